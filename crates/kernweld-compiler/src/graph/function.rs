@@ -1,0 +1,79 @@
+//! What a front end makes of a user's kernel: its IR, and the shape of its arguments.
+
+use super::Element;
+use crate::diagnostic::Span;
+use crate::ir::Kernel;
+
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub name: String,
+    pub span: Span,
+    /// The bindings that the kernel reaches. The nth is its `Memory::Binding(n)`.
+    pub bindings: Vec<Binding>,
+    /// Its accesses are inside each binding that has at least [`Layout::min_size`] bytes.
+    pub kernel: Kernel,
+}
+
+#[derive(Clone, Debug)]
+pub struct Binding {
+    pub name: String,
+    pub span: Span,
+    pub kind: BindingKind,
+    pub layout: Layout,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BindingKind {
+    Storage,
+    Uniform,
+}
+
+/// How a binding's type lies in memory. Offsets and strides are in bytes; an atomic is its scalar.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Layout {
+    Scalar(Element),
+    Vector(Element, u32),
+    /// An array, or a matrix as an array of its columns. With no `count`, it takes the rest of the binding.
+    Array {
+        item: Box<Layout>,
+        stride: u32,
+        count: Option<u32>,
+    },
+    Struct {
+        members: Vec<Member>,
+        size: u32,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Member {
+    pub name: String,
+    pub offset: u32,
+    pub layout: Layout,
+}
+
+impl Layout {
+    /// The bytes that its fixed-size part takes. A runtime-sized array may be empty.
+    pub fn min_size(&self) -> u64 {
+        match self {
+            Layout::Scalar(element) => element.size(),
+            Layout::Vector(element, lanes) => element.size() * u64::from(*lanes),
+            Layout::Array { stride, count, .. } => u64::from(*stride) * u64::from(count.unwrap_or(0)),
+            Layout::Struct { members, size } => match members.last() {
+                Some(Member { offset, layout: Layout::Array { count: None, .. }, .. }) => u64::from(*offset),
+                _ => u64::from(*size),
+            },
+        }
+    }
+
+    /// The type of its scalars, if they all have the same.
+    pub fn sole_element(&self) -> Option<Element> {
+        match self {
+            Layout::Scalar(element) | Layout::Vector(element, _) => Some(*element),
+            Layout::Array { item, .. } => item.sole_element(),
+            Layout::Struct { members, .. } => {
+                members.iter().map(|member| member.layout.sole_element()).reduce(|a, b| a.filter(|_| a == b))?
+            }
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! A graph as its user wrote it. It means its nodes, run one after another.
+
+mod function;
+mod number;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use function::{Binding, BindingKind, Function, Layout, Member};
+pub use number::{Element, Number};
+
+use crate::Arena;
+use crate::diagnostic::{Sources, Span};
+
+/// The most nodes in one graph, with each loop's body counted once.
+pub const MAX_NODES: usize = 100_000;
+/// The deepest nesting of a graph's loops.
+pub const MAX_LOOP_NESTING: usize = 32;
+/// The most elements in one buffer: kernels index with 32 bits.
+pub const MAX_ELEMENTS: u64 = u32::MAX as u64;
+
+crate::arena::id!(BufferId, "buffer");
+crate::arena::id!(ParamId, "param");
+crate::arena::id!(
+    /// The pass number of one loop. Each loop that has a counter has its own.
+    CounterId,
+    "counter"
+);
+
+#[derive(Clone, Debug, Default)]
+pub struct Graph {
+    pub name: String,
+    pub buffers: Arena<BufferId, Buffer>,
+    pub params: Arena<ParamId, Param>,
+    /// Their names.
+    pub counters: Arena<CounterId, String>,
+    pub nodes: Vec<Node>,
+    pub sources: Sources,
+}
+
+#[derive(Clone, Debug)]
+pub struct Buffer {
+    pub name: String,
+    pub element: Element,
+    pub shape: Vec<u64>,
+    pub role: Role,
+    pub span: Span,
+}
+
+impl Buffer {
+    pub fn elements(&self) -> u64 {
+        self.shape.iter().fold(1, |product, &extent| extent.saturating_mul(product))
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.elements().saturating_mul(self.element.size())
+    }
+}
+
+/// Who sees a buffer, and what it holds when a run starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Role {
+    /// Set by the caller, and never stored to.
+    Input,
+    /// Zero when each run starts, and readable after it.
+    Output,
+    /// Starts as zero or as set, is kept between runs, and is readable.
+    State,
+    /// Zero when each run starts and never visible, so it is free to vanish.
+    Temp,
+}
+
+/// A scalar that may change between runs. It is an integer or a float as its default is.
+#[derive(Clone, Debug)]
+pub struct Param {
+    pub name: String,
+    pub default: Number,
+    pub span: Span,
+}
+
+/// A range of a buffer, in bytes. Its ends fall on the buffer's elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Slice {
+    pub buffer: BufferId,
+    pub start: u64,
+    pub len: u64,
+}
+
+impl Slice {
+    pub fn range(self) -> Range<u64> {
+        self.start..self.start + self.len
+    }
+
+    pub fn overlaps(self, other: Slice) -> bool {
+        self.buffer == other.buffer && self.start.max(other.start) < self.range().end.min(other.range().end)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    /// The user's name for it, or else one made from what it does.
+    pub name: String,
+    pub span: Span,
+    pub kind: NodeKind,
+}
+
+#[derive(Clone, Debug)]
+pub enum NodeKind {
+    Launch(Launch),
+    /// Like `memmove`.
+    Copy {
+        from: Slice,
+        to: Slice,
+    },
+    Fill {
+        to: Slice,
+        value: Number,
+    },
+    /// The two are the same slice, or do not overlap.
+    Swap(Slice, Slice),
+    /// Nothing is fused or moved across it.
+    Barrier,
+    Loop(Loop),
+}
+
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub function: Arc<Function>,
+    pub grid: Grid,
+    /// One for each of the function's bindings.
+    pub arguments: Vec<Argument>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Grid {
+    /// Rounded up to whole workgroups. The extra threads run.
+    Threads([Count; 3]),
+    Groups([Count; 3]),
+    /// Three `u32` workgroup counts, read when the launch starts.
+    Indirect(Slice),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Count {
+    Fixed(u32),
+    /// An integer param.
+    Param(ParamId),
+    /// The counter of a loop around this node.
+    Counter(CounterId),
+}
+
+#[derive(Clone, Debug)]
+pub enum Argument {
+    Buffer(Slice),
+    /// A value for every scalar of a binding that is never stored to.
+    Values(Vec<Field>),
+}
+
+/// One scalar of a binding that takes values.
+#[derive(Clone, Copy, Debug)]
+pub struct Field {
+    /// In bytes, by the binding's layout.
+    pub offset: u32,
+    pub element: Element,
+    pub value: Scalar,
+    pub span: Span,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Scalar {
+    Fixed(Number),
+    Param(ParamId),
+    /// The counter of a loop around this node.
+    Counter(CounterId),
+}
+
+#[derive(Clone, Debug)]
+pub struct Loop {
+    pub count: Count,
+    /// A `u32` slice. The loop ends after the first pass that leaves its first element non-zero.
+    pub until: Option<Slice>,
+    pub counter: Option<CounterId>,
+    pub body: Vec<Node>,
+}

@@ -1,0 +1,123 @@
+//! The types of buffer elements, and the numbers that users put in them.
+
+use std::fmt;
+
+use half::f16;
+
+use crate::ir::Type;
+
+/// The type of a buffer's elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Element {
+    /// Raw bytes, which bind to any layout.
+    U8,
+    I16,
+    U16,
+    I32,
+    U32,
+    I64,
+    U64,
+    F16,
+    F32,
+    F64,
+}
+
+impl Element {
+    /// In bytes.
+    pub fn size(self) -> u64 {
+        self.cell().size()
+    }
+
+    /// Whether it is `f16`, `f32` or `f64`.
+    pub fn is_float(self) -> bool {
+        matches!(self, Element::F16 | Element::F32 | Element::F64)
+    }
+
+    #[doc(hidden)]
+    pub fn cell(self) -> Type {
+        match self {
+            Element::U8 => Type::U8,
+            Element::I16 | Element::U16 | Element::F16 => Type::U16,
+            Element::I32 => Type::I32,
+            Element::U32 => Type::U32,
+            Element::I64 => Type::I64,
+            Element::U64 => Type::U64,
+            Element::F32 => Type::F32,
+            Element::F64 => Type::F64,
+        }
+    }
+
+    /// The bits of `number` in this type, zero-extended, if the type can hold it. Floats round, but do not overflow.
+    pub fn encode(self, number: Number) -> Option<u64> {
+        let float = number.to_f64();
+        let unless_overflowed = |bits: u64, infinite: bool| (infinite == float.is_infinite()).then_some(bits);
+        match self {
+            Element::F64 => Some(float.to_bits()),
+            Element::F32 => {
+                // An integer is rounded once, and not by way of an `f64`.
+                let rounded = if let Number::Int(integer) = number { integer as f32 } else { float as f32 };
+                unless_overflowed(rounded.to_bits().into(), rounded.is_infinite())
+            }
+            Element::F16 => {
+                unless_overflowed(f16::from_f64(float).to_bits().into(), f16::from_f64(float).is_infinite())
+            }
+            _ => {
+                let integer = match number {
+                    Number::Int(integer) => integer,
+                    Number::Float(_) => (float.fract() == 0.0).then_some(float as i128)?,
+                };
+                let values = 1_i128 << (8 * self.size());
+                let lowest = if matches!(self, Element::I16 | Element::I32 | Element::I64) { -values / 2 } else { 0 };
+                (lowest..lowest + values).contains(&integer).then_some(integer as u64 & self.cell().mask())
+            }
+        }
+    }
+}
+
+impl fmt::Display for Element {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// A number as a user wrote it. Integers stay exact.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub enum Number {
+    Int(i128),
+    Float(f64),
+}
+
+impl Number {
+    /// The nearest `f64`.
+    pub fn to_f64(self) -> f64 {
+        match self {
+            Number::Int(integer) => integer as f64,
+            Number::Float(float) => float,
+        }
+    }
+}
+
+macro_rules! number_from {
+    ($variant:ident: $($ty:ty),*) => {$(
+        impl From<$ty> for Number {
+            fn from(number: $ty) -> Number {
+                Number::$variant(number.into())
+            }
+        }
+    )*};
+}
+
+number_from!(Int: u8, i32, u32, i64, u64);
+number_from!(Float: f16, f32, f64);
+
+impl fmt::Display for Number {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Number::Int(integer) => write!(f, "{integer}"),
+            Number::Float(float) => write!(f, "{float:?}"),
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! The kernel IR: structured SSA over scalars.
+//!
+//! A [`Kernel`] is one function with no calls. Control flow is [`If`] and [`Loop`], each with one exit. A value is
+//! visible in the rest of the block that defines it and in the blocks nested there. Every operation is total, so a
+//! pure one may be moved anywhere that its operands reach.
+
+mod builder;
+mod emit;
+pub mod eval;
+mod op;
+mod print;
+mod promote;
+mod structure;
+mod verify;
+mod walk;
+
+pub use builder::{Builder, Label};
+pub use emit::{Cursor, Emit};
+pub use op::{Access, AtomicOp, Binary, Builtin, Compare, Op, Subgroup, Type, Unary};
+pub use promote::promote_private_memory;
+pub use verify::verify;
+pub use walk::{any_stmt, walk, walk_mut};
+
+use crate::Arena;
+use crate::diagnostic::Span;
+
+/// The most statements in one kernel, with its helpers inlined and its vectors taken apart.
+pub const MAX_STATEMENTS: usize = 1_000_000;
+/// The deepest nesting of `if` and `loop` in one kernel, with its helpers inlined.
+pub const MAX_NESTING: usize = 100;
+
+crate::arena::id!(
+    /// An SSA value.
+    Value,
+    "v"
+);
+crate::arena::id!(
+    /// One of a kernel's [`Memory`]s.
+    MemoryId,
+    "m"
+);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Kernel {
+    /// The size of a workgroup. `None` marks a *free* kernel: its threads share nothing and know only their global
+    /// id, so its grid counts threads exactly and a back end may group them as it likes.
+    pub workgroup: Option<[u32; 3]>,
+    pub memories: Arena<MemoryId, Memory>,
+    pub types: Arena<Value, Type>,
+    pub body: Block,
+}
+
+/// Something that loads and stores address. Once a kernel is bound to its buffers, two memories never overlap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Memory {
+    /// The launch's nth binding: plain bytes, which accesses of several types may share.
+    Binding(u32),
+    /// Shared by a workgroup. While `zeroed` is set it starts as zero; no kernel of a plan has it set.
+    Workgroup { ty: Type, len: u32, zeroed: bool },
+    /// A thread's own. It starts undefined.
+    Private { ty: Type, len: u32 },
+}
+
+pub type Block = Vec<Stmt>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Stmt {
+    pub kind: StmtKind,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum StmtKind {
+    Let(Value, Op),
+    Store(Access, Value),
+    /// Loads consecutive cells, 16 bytes in all, from an address that is a multiple of 16. Only GPU plans have it.
+    LoadWide(Vec<Value>, Access),
+    /// The store that matches [`StmtKind::LoadWide`].
+    StoreWide(Access, Vec<Value>),
+    If(If),
+    Loop(Loop),
+    Barrier(Fence),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct If {
+    pub condition: Value,
+    pub then: Block,
+    pub otherwise: Block,
+    pub merges: Vec<Merge>,
+}
+
+/// A value defined by an [`If`], from whichever branch ran.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Merge {
+    pub result: Value,
+    pub then: Value,
+    pub otherwise: Value,
+}
+
+/// `while ({ test; condition }) { body }`
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Loop {
+    pub carried: Vec<Carry>,
+    /// Only `Let`s of pure operations and loads. Its values are visible in the body.
+    pub test: Block,
+    pub condition: Value,
+    pub body: Block,
+    /// Proved to end.
+    pub finite: bool,
+}
+
+/// A variable of a [`Loop`]. All of a loop's variables take their `next` values at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Carry {
+    /// Its value inside the loop.
+    pub current: Value,
+    pub initial: Value,
+    pub next: Value,
+    /// Its value after the loop.
+    pub result: Value,
+}
+
+/// Who waits at a barrier, and which of their stores it publishes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Fence {
+    /// The running threads of the subgroup; workgroup memory.
+    Subgroup,
+    /// The workgroup; workgroup memory. In a plan, every thread of a workgroup reaches it, or none.
+    Workgroup,
+    /// As `Workgroup`, and buffers too.
+    Storage,
+}
+
+impl Kernel {
+    pub fn new(workgroup: Option<[u32; 3]>) -> Kernel {
+        Kernel { workgroup, memories: Arena::default(), types: Arena::default(), body: Block::new() }
+    }
+
+    /// The number of statements, nested ones included.
+    pub fn size(&self) -> usize {
+        let mut size = 0;
+        walk(&self.body, &mut |_| size += 1);
+        size
+    }
+
+    pub fn workgroup_bytes(&self) -> u64 {
+        let bytes = |memory: &Memory| match *memory {
+            Memory::Workgroup { ty, len, .. } => u64::from(len) * ty.size(),
+            _ => 0,
+        };
+        self.memories.items().iter().map(bytes).sum()
+    }
+
+    /// Which memories the kernel stores to, plainly or atomically.
+    pub fn written_memories(&self) -> Arena<MemoryId, bool> {
+        let mut written = self.memories.table(false);
+        walk(&self.body, &mut |stmt| {
+            if let Some(access) = stmt.kind.access() {
+                written[access.memory] |= stmt.kind.writes();
+            }
+        });
+        written
+    }
+
+    /// The operation behind each value that a `Let` defines.
+    pub fn definitions(&self) -> Arena<Value, Option<Op>> {
+        let mut definitions = self.types.table(None);
+        walk(&self.body, &mut |stmt| {
+            if let StmtKind::Let(value, op) = stmt.kind {
+                definitions[value] = Some(op);
+            }
+        });
+        definitions
+    }
+}

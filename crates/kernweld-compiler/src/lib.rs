@@ -1,0 +1,16 @@
+//! kernweld's compiler: a pure function from a [`graph::Graph`] and a [`target::Target`] to a [`plan::Plan`].
+//!
+//! It knows nothing of devices, files or threads. It is not a stable API: depend on `kernweld`.
+
+#![forbid(unsafe_code)]
+
+pub mod diagnostic;
+pub mod graph;
+pub mod interpret;
+pub mod ir;
+pub mod plan;
+pub mod target;
+
+mod arena;
+
+pub use arena::{Arena, Id};

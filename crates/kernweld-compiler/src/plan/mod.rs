@@ -1,0 +1,139 @@
+//! What a back end runs: allocations, kernels, and launches in loops. Hazards and limits are already dealt with.
+
+mod params;
+
+pub use params::{ParamTable, Slot};
+
+use crate::Arena;
+use crate::diagnostic::Span;
+use crate::graph::BufferId;
+use crate::ir::Kernel;
+
+crate::arena::id!(AllocationId, "allocation");
+crate::arena::id!(KernelId, "kernel");
+
+/// Every allocation starts at a multiple of this many bytes, and is padded to one.
+pub const ALLOCATION_ALIGNMENT: u64 = 16;
+
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    /// Each is zeroed once, when it is made.
+    pub allocations: Arena<AllocationId, Allocation>,
+    /// Where each of the graph's buffers lives. Only a temporary may have no place.
+    pub homes: Arena<BufferId, Option<AllocationId>>,
+    /// Launches that differ only in their buffers and constants share a kernel.
+    pub kernels: Arena<KernelId, Kernel>,
+    pub params: ParamTable,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Allocation {
+    /// The buffer that it holds.
+    pub name: String,
+    /// Without padding. It may be 0, but then no launch binds it.
+    pub bytes: u64,
+}
+
+#[derive(Clone, Debug)]
+pub enum Step {
+    Launch(Launch),
+    Loop(Loop),
+}
+
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub kernel: KernelId,
+    pub grid: Grid,
+    /// One for each of the kernel's `Memory::Binding`s, all different.
+    pub bindings: Vec<AllocationId>,
+    /// One for each of the kernel's `Op::Param`s.
+    pub params: Vec<Slot>,
+    /// The nodes that it does the work of.
+    pub origins: Vec<Origin>,
+}
+
+/// A node of the graph, or work that the graph implies.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Origin {
+    pub name: String,
+    pub span: Span,
+    pub kind: OriginKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OriginKind {
+    Kernel,
+    /// A copy, fill or swap.
+    Transfer,
+    /// The zeroing of an output or temporary.
+    Zeroing,
+    /// The upkeep of a loop's counter or flag.
+    Control,
+}
+
+/// How many workgroups a launch has along each axis, or for a free kernel how many threads. A GPU's are fixed.
+pub type Grid = [Count; 3];
+
+/// A `u32`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Count {
+    Fixed(u32),
+    Param(Slot),
+    /// Read when the step starts.
+    Stored(Word),
+}
+
+/// One `u32` in an allocation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Word {
+    pub allocation: AllocationId,
+    /// In `u32`s.
+    pub index: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Loop {
+    /// If stored, it is the `counter` of a loop around this one.
+    pub count: Count,
+    /// The loop ends after the first pass that leaves this non-zero. On `Machine::Wgpu`, later passes do nothing.
+    pub until: Option<Word>,
+    /// Where the loop's own launches keep the pass number.
+    pub counter: Option<Word>,
+    pub body: Vec<Step>,
+}
+
+impl Count {
+    /// Its value, given the plan's evaluated params and a way to read memory.
+    pub fn resolve(self, params: &Arena<Slot, u64>, read: impl FnOnce(Word) -> u32) -> u32 {
+        match self {
+            Count::Fixed(count) => count,
+            Count::Param(slot) => params[slot] as u32,
+            Count::Stored(word) => read(word),
+        }
+    }
+}
+
+impl Launch {
+    /// The names of its nodes.
+    pub fn name(&self) -> String {
+        self.origins.iter().map(|origin| origin.name.as_str()).collect::<Vec<_>>().join(" + ")
+    }
+}
+
+impl Plan {
+    /// Every launch, in order, with each loop's body taken once.
+    pub fn launches(&self) -> Vec<&Launch> {
+        fn collect<'a>(steps: &'a [Step], launches: &mut Vec<&'a Launch>) {
+            for step in steps {
+                match step {
+                    Step::Launch(launch) => launches.push(launch),
+                    Step::Loop(repeat) => collect(&repeat.body, launches),
+                }
+            }
+        }
+        let mut launches = Vec::new();
+        collect(&self.steps, &mut launches);
+        launches
+    }
+}

@@ -1,0 +1,19 @@
+//! Room for the compilers to recurse.
+
+use crate::{Error, ErrorKind, Result};
+
+/// Address space only: pages are touched as they are needed.
+const STACK_BYTES: usize = 512 << 20;
+
+/// Runs `work` on a stack that holds the deepest input that the limits allow, whatever the caller's own stack is.
+pub(crate) fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().name("kernweld-compile".into()).stack_size(STACK_BYTES);
+        let running = thread.spawn_scoped(scope, work).map_err(|error| {
+            Error::new(ErrorKind::OutOfMemory, format!("cannot start the compiler's thread: {error}"))
+        })?;
+        running
+            .join()
+            .unwrap_or_else(|_| Err(Error::new(ErrorKind::Bug, "the compiler crashed; this is a bug in kernweld")))
+    })
+}
