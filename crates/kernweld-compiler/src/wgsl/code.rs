@@ -1,0 +1,93 @@
+//! The kernel that is being written. Every [`Lane`] refers to it, so that arithmetic can be spelled as arithmetic.
+
+use std::cell::{Cell, RefCell, RefMut};
+
+use super::lane::Lane;
+use super::scalar::Scalar;
+use crate::diagnostic::{Diagnostic, Result, Span};
+use crate::ir::{Builder, Builtin, Emit, Label, MAX_STATEMENTS, Op};
+
+pub(super) struct Code {
+    builder: RefCell<Builder>,
+    /// The importer's own work. Calls of empty functions and folded constants take time but add no statement.
+    steps: Cell<u64>,
+}
+
+impl Code {
+    pub fn new(span: Span) -> Code {
+        let mut builder = Builder::new(None);
+        builder.span = span;
+        Code { builder: RefCell::new(builder), steps: Cell::new(0) }
+    }
+
+    pub fn builder(&self) -> RefMut<'_, Builder> {
+        self.builder.borrow_mut()
+    }
+
+    pub fn into_builder(self) -> Builder {
+        self.builder.into_inner()
+    }
+
+    pub fn span(&self) -> Span {
+        self.builder().span
+    }
+
+    /// Attributes what follows to `span`, if that points somewhere.
+    pub fn locate(&self, span: Span) {
+        self.builder().span = span.or(self.span());
+    }
+
+    /// Counts work, and refuses a kernel that has outgrown the limits.
+    pub fn spend(&self, steps: u64) -> Result<()> {
+        self.steps.set(self.steps.get() + steps);
+        if self.steps.get() > MAX_STATEMENTS as u64 {
+            let excess = format!("has more than {MAX_STATEMENTS} operations, which is the limit");
+            return Err(Diagnostic::unsupported(
+                self.span(),
+                format!("with its helpers inlined, this kernel {excess}"),
+            ));
+        }
+        self.builder().check_limits()
+    }
+
+    pub fn op(&self, scalar: Scalar, op: Op) -> Lane<'_> {
+        Lane::computed(self, scalar, self.builder().op(scalar.register(), op))
+    }
+
+    pub fn builtin(&self, builtin: Builtin) -> Lane<'_> {
+        self.op(Scalar::U32, Op::Builtin(builtin))
+    }
+
+    pub fn u32(&self, number: u32) -> Lane<'_> {
+        Lane::known(self, Scalar::U32, number.into())
+    }
+
+    pub fn bool(&self, truth: bool) -> Lane<'_> {
+        Lane::known(self, Scalar::Bool, truth.into())
+    }
+
+    pub fn begin_if(&self, condition: Lane<'_>) {
+        let condition = condition.value();
+        self.builder().begin_if(condition);
+    }
+
+    pub fn exit_if(&self, condition: Lane<'_>, label: Label) {
+        self.begin_if(condition);
+        self.builder().exit(label);
+        self.builder().end();
+    }
+
+    /// `for index in 0..count { body }`
+    pub fn repeat<'k>(&'k self, count: u32, body: impl FnOnce(Lane<'k>) -> Result<()>) -> Result<()> {
+        let zero = self.u32(0).value();
+        let counter = self.builder().variable(zero);
+        let label = self.builder().begin_loop();
+        let index = self.op(Scalar::U32, Op::Load(counter));
+        self.exit_if(!index.lt(self.u32(count)), label);
+        body(index)?;
+        let next = (index + 1).value();
+        self.builder().store(counter, next);
+        self.builder().end();
+        Ok(())
+    }
+}

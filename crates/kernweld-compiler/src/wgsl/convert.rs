@@ -1,0 +1,82 @@
+//! Conversions between scalar types, by value and by bits.
+
+use super::lane::Lane;
+use super::scalar::Scalar;
+use crate::ir::{Compare, Op, Unary};
+
+const LARGEST_F16: u64 = 65504;
+
+impl<'k> Lane<'k> {
+    /// WGSL's `T(x)`.
+    pub fn convert(self, to: Scalar) -> Self {
+        let known = |scalar, bits| Lane::known(self.code, scalar, bits);
+        match self.scalar {
+            from if from == to => self,
+            from if to == Scalar::Bool => self.compare(Compare::Ne, known(from, 0)),
+            Scalar::Bool => self.select(known(to, 0).like(1), 0),
+            from if from.is_float() && !to.is_float() => self.truncate(to),
+            _ => self.in_register_of(to).narrowed(),
+        }
+    }
+
+    fn in_register_of(self, to: Scalar) -> Self {
+        let (source, target) = (self.scalar.register(), to.register());
+        if source == target {
+            self.retag(to)
+        } else if source.is_integer() && target.is_integer() && source.size() == target.size() {
+            Lane::apply(to, [self], |[a]| Op::Bitcast(a))
+        } else {
+            Lane::apply(to, [self], |[a]| Op::Convert(a))
+        }
+    }
+
+    /// Float to integer. WGSL saturates at the last value that both types hold, and the IR at the integer's own end.
+    fn truncate(self, to: Scalar) -> Self {
+        let magnitude_bits = to.width() - u64::from(to.is_signed());
+        let end = u64::MAX >> (64 - magnitude_bits);
+        let float_end = if self.scalar == Scalar::F16 { LARGEST_F16 } else { u64::MAX };
+        let highest = (end & u64::MAX << magnitude_bits.saturating_sub(self.scalar.precision())).min(float_end);
+
+        let mut integer = self.in_register_of(to.wide());
+        if highest < end || to != to.wide() {
+            integer = integer.min(highest);
+        }
+        if to == Scalar::I16 || to.is_signed() && self.scalar == Scalar::F16 {
+            integer = integer.max(-integer.like((end + 1).min(float_end)));
+        }
+        integer.retag(to)
+    }
+
+    /// The same bits in another type of the same width.
+    pub fn bitcast(self, to: Scalar) -> Self {
+        match (self.scalar, to) {
+            (from, _) if from == to => self,
+            (Scalar::F16, _) => Lane::apply(Scalar::U16, [self], |[a]| Op::Unary(Unary::ToHalf, a)).convert(to),
+            (_, Scalar::F16) => Lane::apply(to, [self.convert(Scalar::U16)], |[a]| Op::Unary(Unary::FromHalf, a)),
+            (Scalar::I16 | Scalar::U16, _) => self.convert(to),
+            _ => Lane::apply(to, [self], |[a]| Op::Bitcast(a)),
+        }
+    }
+}
+
+/// WGSL's `bitcast`, which may join or split lanes. The first lane has the lowest bits.
+pub(super) fn bitcast<'k>(lanes: &[Lane<'k>], to: Scalar) -> Vec<Lane<'k>> {
+    let from = lanes[0].scalar;
+    if from.width() == to.width() {
+        return lanes.iter().map(|lane| lane.bitcast(to)).collect();
+    }
+    let words: Vec<_> = lanes.iter().map(|lane| lane.bitcast(from.unsigned())).collect();
+    let regrouped: Vec<_> = if from.width() < to.width() {
+        let widened: Vec<_> = words.iter().map(|word| word.convert(to.unsigned())).collect();
+        widened.chunks((to.width() / from.width()) as usize).map(|fields| join(fields, from.width())).collect()
+    } else {
+        let fields = |word: Lane<'k>| (0..from.width() / to.width()).map(move |n| word >> (n * to.width()));
+        words.into_iter().flat_map(fields).map(|field| field.convert(to.unsigned())).collect()
+    };
+    regrouped.into_iter().map(|word| word.bitcast(to)).collect()
+}
+
+/// Puts fields of `width` bits side by side.
+pub(super) fn join<'k>(fields: &[Lane<'k>], width: u64) -> Lane<'k> {
+    fields[1..].iter().zip(1_u64..).fold(fields[0], |word, (&field, n)| word | field << (n * width))
+}

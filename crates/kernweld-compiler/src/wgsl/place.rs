@@ -1,0 +1,203 @@
+//! Pointers: where a value lies, whether that is in bounds, and how it is loaded and stored.
+
+use std::rc::Rc;
+
+use super::code::Code;
+use super::item::Item;
+use super::lane::Lane;
+use super::scalar::Scalar;
+use super::types::{Extent, Kind, Ty};
+use crate::diagnostic::Result;
+use crate::ir::{Access, AtomicOp, Emit, Memory, MemoryId, Op, Type};
+
+/// An array with more scalars than this is copied or zeroed by a loop. A smaller one may end up in registers.
+const MAX_UNROLLED_SCALARS: u64 = 128;
+
+/// The memory behind a variable or a binding.
+#[derive(Clone)]
+pub(super) enum Home {
+    Binding(MemoryId),
+    /// A memory for each of [`Scalar::ALL`] that the variable has, and the type of its cells.
+    Variable(Rc<[Option<(MemoryId, Type)>]>),
+}
+
+impl Home {
+    pub fn private(code: &Code, ty: &Ty) -> Home {
+        let is_lone = matches!(ty.kind, Kind::Scalar(_));
+        let cell = |scalar: Scalar| if is_lone { scalar.register() } else { scalar.wide().element().cell() };
+        Home::variable(code, ty, cell, |ty, len| Memory::Private { ty, len })
+    }
+
+    pub fn workgroup(code: &Code, ty: &Ty) -> Home {
+        let cell = |scalar: Scalar| scalar.element().cell();
+        Home::variable(code, ty, cell, |ty, len| Memory::Workgroup { ty, len, zeroed: true })
+    }
+
+    fn variable(code: &Code, ty: &Ty, cell: impl Fn(Scalar) -> Type, memory: fn(Type, u32) -> Memory) -> Home {
+        let allocate = |scalar| {
+            let (cell, len) = (cell(scalar), ty.size.count(scalar));
+            (len > 0).then(|| (code.builder().kernel().memories.push(memory(cell, len)), cell))
+        };
+        Home::Variable(Scalar::ALL.map(allocate).into())
+    }
+
+    /// The memory that holds the scalars of one type, and the type of their cells.
+    pub fn cells(&self, scalar: Scalar) -> (MemoryId, Type) {
+        match self {
+            Home::Binding(memory) => (*memory, scalar.element().cell()),
+            Home::Variable(memories) => memories[scalar as usize].expect("a variable has a memory for each scalar"),
+        }
+    }
+
+    fn distance(&self, extent: Extent, scalar: Scalar) -> u32 {
+        match self {
+            Home::Binding(_) => extent.bytes / scalar.element().size() as u32,
+            Home::Variable(_) => extent.count(scalar),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Place<'k> {
+    code: &'k Code,
+    home: Home,
+    pub ty: Ty,
+    /// It lies at the sum of these products.
+    steps: Vec<(Extent, Lane<'k>)>,
+    /// Whether every index on the way was in bounds.
+    guard: Option<Lane<'k>>,
+}
+
+impl<'k> Place<'k> {
+    pub fn new(code: &'k Code, home: Home, ty: Ty) -> Self {
+        Place { code, home, ty, steps: Vec::new(), guard: None }
+    }
+
+    /// A new variable of the thread's own, with undefined contents.
+    pub fn private(code: &'k Code, ty: Ty) -> Self {
+        Place::new(code, Home::private(code, &ty), ty)
+    }
+
+    fn step(&self, ty: &Ty, extent: Extent, times: Lane<'k>) -> Self {
+        let steps = self.steps.iter().copied().chain([(extent, times)]).collect();
+        Place { code: self.code, home: self.home.clone(), ty: ty.clone(), steps, guard: self.guard }
+    }
+
+    /// A member of a struct, or an item of a list.
+    pub fn part(&self, index: u32) -> Self {
+        match &self.ty.kind {
+            Kind::Struct(members) => self.step(self.ty.part(index), members[index as usize].offset, self.code.u32(1)),
+            _ => self.item(self.code.u32(index)),
+        }
+    }
+
+    /// An item of a list, by an index of any integer type, which may be out of bounds.
+    pub fn item(&self, index: Lane<'k>) -> Self {
+        let index = index.retag(index.scalar.wide());
+        let mut length = self.length();
+        // Read as unsigned, a negative index is past every length up to this one.
+        if index.scalar == Scalar::I32 {
+            length = length.min(1 << 31);
+        }
+        let unsigned = index.convert(index.scalar.unsigned());
+        let inside = unsigned.lt(length.convert(unsigned.scalar));
+        let mut item = self.item_inside(unsigned.convert(Scalar::U32));
+        if inside.known_bits() != Some(1) {
+            item.guard = Some(self.guard.map_or(inside, |guard| guard & inside));
+        }
+        item
+    }
+
+    fn item_inside(&self, index: Lane<'k>) -> Self {
+        let Kind::List(list) = &self.ty.kind else { unreachable!("only a list has items") };
+        self.step(&list.item, list.stride, index)
+    }
+
+    /// The number of items in a list.
+    pub fn length(&self) -> Lane<'k> {
+        match (&self.ty.kind, &self.home) {
+            (Kind::List(list), &Home::Binding(memory)) if list.count.is_none() => {
+                // Such an array is the binding or its last member, so no step is taken more than once.
+                let offset = self.steps.iter().map(|(extent, _)| extent.bytes).sum();
+                self.code.op(Scalar::U32, Op::Length { memory, offset, stride: list.stride.bytes })
+            }
+            _ => self.code.u32(self.ty.parts()),
+        }
+    }
+
+    /// The cell of a scalar, at `index * stride + ... + constant`.
+    pub fn access(&self, scalar: Scalar) -> Access {
+        let (mut terms, mut constant) = (Vec::new(), 0_u32);
+        for &(extent, times) in &self.steps {
+            match (self.home.distance(extent, scalar), times.known_bits()) {
+                (distance, Some(times)) => constant = constant.wrapping_add(distance.wrapping_mul(times as u32)),
+                (1, None) => terms.push(times),
+                (distance, None) => terms.push(times * self.code.u32(distance)),
+            }
+        }
+        if constant != 0 {
+            terms.push(self.code.u32(constant));
+        }
+        let index = terms.into_iter().reduce(|sum, term| sum + term).unwrap_or(self.code.u32(0));
+        let (memory, ty) = self.home.cells(scalar);
+        Access { memory, ty, index: index.value(), guard: self.guard.map(Lane::value) }
+    }
+
+    /// The value that it holds now.
+    pub fn load(&self) -> Result<Item<'k>> {
+        self.code.spend(1)?;
+        Ok(match self.ty.kind {
+            Kind::Scalar(scalar) => {
+                let access = self.access(scalar);
+                Lane::from_cell(self.code, scalar, access.ty, Op::Load(access)).into()
+            }
+            Kind::Atomic(scalar) => self.code.op(scalar, Op::AtomicLoad(self.access(scalar))).into(),
+            // An array may be indexed at run time, so it stays in memory. If it never is, that memory is promoted.
+            _ if self.ty.is_array() => {
+                let copy = Place::private(self.code, self.ty.clone());
+                copy.store(&Item::Snapshot(self.clone()))?;
+                Item::Snapshot(copy)
+            }
+            _ => (0..self.ty.parts()).map(|index| self.part(index).load()).collect::<Result<_>>()?,
+        })
+    }
+
+    /// As [`Place::load`], for memory that does not change.
+    pub fn snapshot(self) -> Result<Item<'k>> {
+        if self.ty.is_array() || matches!(self.ty.kind, Kind::Struct(_)) {
+            Ok(Item::Snapshot(self))
+        } else {
+            self.load()
+        }
+    }
+
+    pub fn store(&self, item: &Item<'k>) -> Result<()> {
+        self.code.spend(1)?;
+        match item {
+            Item::Lane(lane) => {
+                let access = self.access(lane.scalar);
+                let value = lane.to_cell(access.ty).value();
+                if let Kind::Atomic(scalar) = self.ty.kind {
+                    self.code.op(scalar, Op::Atomic(AtomicOp::Exchange, access, value));
+                } else {
+                    self.code.builder().store(access, value);
+                }
+                Ok(())
+            }
+            Item::Parts(parts) => parts.iter().zip(0..).try_for_each(|(part, index)| self.part(index).store(part)),
+            Item::Zero(_) => self.store_parts(|part| Ok(Item::zero(self.code, &part(self).ty))),
+            Item::Snapshot(source) => self.store_parts(|part| part(source).snapshot()),
+            Item::Pointer(_) => unreachable!("pointers are not stored"),
+        }
+    }
+
+    /// Stores each part in turn. `source` is given the way from a whole to that part.
+    fn store_parts(&self, source: impl Fn(&dyn Fn(&Self) -> Self) -> Result<Item<'k>>) -> Result<()> {
+        let store = |part: &dyn Fn(&Self) -> Self| part(self).store(&source(part)?);
+        if self.ty.is_array() && self.ty.size.total() > MAX_UNROLLED_SCALARS {
+            self.code.repeat(self.ty.parts(), |index| store(&|whole| whole.item_inside(index)))
+        } else {
+            (0..self.ty.parts()).try_for_each(|index| store(&|whole| whole.part(index)))
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! WGSL's scalar types, and how the IR holds each.
+
+use naga::ScalarKind;
+
+use crate::graph::Element;
+use crate::ir::Type;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Scalar {
+    Bool,
+    I16,
+    U16,
+    I32,
+    U32,
+    I64,
+    U64,
+    F16,
+    F32,
+    F64,
+}
+
+use Scalar::*;
+
+impl Scalar {
+    pub const ALL: [Scalar; 10] = [Bool, I16, U16, I32, U32, I64, U64, F16, F32, F64];
+
+    pub fn of(scalar: naga::Scalar) -> Scalar {
+        match (scalar.kind, scalar.width) {
+            (ScalarKind::Bool, _) => Bool,
+            (ScalarKind::Sint, 2) => I16,
+            (ScalarKind::Sint, 4) => I32,
+            (ScalarKind::Sint | ScalarKind::AbstractInt, _) => I64,
+            (ScalarKind::Uint, 2) => U16,
+            (ScalarKind::Uint, 4) => U32,
+            (ScalarKind::Uint, _) => U64,
+            (ScalarKind::Float, 2) => F16,
+            (ScalarKind::Float, 4) => F32,
+            (ScalarKind::Float | ScalarKind::AbstractFloat, _) => F64,
+        }
+    }
+
+    /// As it lies in memory that threads share. There a `bool` is 0 or 1.
+    pub fn element(self) -> Element {
+        match self {
+            I16 => Element::I16,
+            U16 => Element::U16,
+            I32 => Element::I32,
+            Bool | U32 => Element::U32,
+            I64 => Element::I64,
+            U64 => Element::U64,
+            F16 => Element::F16,
+            F32 => Element::F32,
+            F64 => Element::F64,
+        }
+    }
+
+    /// The 32-bit type that holds a 16-bit one. Any other holds itself.
+    pub fn wide(self) -> Scalar {
+        match self {
+            I16 => I32,
+            U16 => U32,
+            F16 => F32,
+            other => other,
+        }
+    }
+
+    pub fn register(self) -> Type {
+        if self == Bool { Type::Bool } else { self.wide().element().cell() }
+    }
+
+    /// The unsigned integer of the same width.
+    pub fn unsigned(self) -> Scalar {
+        match self.width() {
+            16 => U16,
+            32 => U32,
+            _ => U64,
+        }
+    }
+
+    /// In bits.
+    pub fn width(self) -> u64 {
+        8 * self.element().size()
+    }
+
+    /// The bits in a float's significand, the hidden one included.
+    pub fn precision(self) -> u64 {
+        match self {
+            F16 => 11,
+            F32 => 24,
+            _ => 53,
+        }
+    }
+
+    pub fn is_float(self) -> bool {
+        self.register().is_float()
+    }
+
+    pub fn is_signed(self) -> bool {
+        self.register().is_signed()
+    }
+}

@@ -1,0 +1,70 @@
+//! Constant arrays that are indexed at run time. Each is written to private memory once, when the kernel starts.
+
+use rustc_hash::FxHashMap;
+
+use super::code::Code;
+use super::item::Item;
+use super::place::{Home, Place};
+use super::scalar::Scalar;
+use super::types::Ty;
+use crate::diagnostic::{Result, Span};
+use crate::ir::{Emit, Kernel};
+
+/// The type and bits of each scalar, in order. naga repeats a constant at each use, so this is its only identity.
+type Contents = Vec<(Scalar, u64)>;
+
+#[derive(Default)]
+pub(super) struct Tables {
+    /// Each with its number, which keeps the kernel's text the same from run to run.
+    homes: FxHashMap<Contents, (usize, Home, Span)>,
+}
+
+impl Tables {
+    /// A place that holds the array `item` for as long as the kernel needs it.
+    pub fn place<'k>(&mut self, code: &'k Code, item: &Item<'k>, ty: Ty) -> Result<Place<'k>> {
+        // Walking a constant is far cheaper than writing a statement, and a table is walked at every use.
+        code.spend(ty.size.total() / 32)?;
+        let mut contents = Contents::new();
+        if flatten(code, item, &mut contents).is_none() {
+            let copy = Place::private(code, ty);
+            copy.store(item)?;
+            return Ok(copy);
+        }
+        if !self.homes.contains_key(&contents) {
+            code.spend(3 * ty.size.total())?;
+        }
+        let number = self.homes.len();
+        let (_, home, _) =
+            self.homes.entry(contents).or_insert_with(|| (number, Home::private(code, &ty), code.span()));
+        Ok(Place::new(code, home.clone(), ty))
+    }
+
+    /// Puts the stores before a finished kernel. Every load of a table has a computed index, so none was promoted.
+    pub fn prepend_to(self, kernel: &mut Kernel) {
+        let mut tables: Vec<_> = self.homes.into_iter().collect();
+        tables.sort_by_key(|(_, (number, ..))| *number);
+        kernel.rebuild(|cursor, body| {
+            for (contents, (_, home, span)) in tables {
+                cursor.span = span;
+                let mut stored = Scalar::ALL.map(|_| 0);
+                for (scalar, bits) in contents {
+                    let (memory, ty) = home.cells(scalar);
+                    let (cell, value) = (cursor.cell(memory, ty, stored[scalar as usize]), cursor.constant(ty, bits));
+                    cursor.store(cell, value);
+                    stored[scalar as usize] += 1;
+                }
+            }
+            cursor.append(body);
+        });
+    }
+}
+
+/// Gives `None` unless every scalar is known.
+fn flatten<'k>(code: &'k Code, item: &Item<'k>, contents: &mut Contents) -> Option<()> {
+    match item {
+        Item::Lane(lane) => lane.known_bits().map(|bits| contents.push((lane.scalar, bits))),
+        Item::Parts(parts) => parts.iter().try_for_each(|part| flatten(code, part, contents)),
+        Item::Zero(ty) => (0..ty.parts()).try_for_each(|n| flatten(code, &Item::zero(code, ty.part(n)), contents)),
+        Item::Snapshot(_) | Item::Pointer(_) => None,
+    }
+}
