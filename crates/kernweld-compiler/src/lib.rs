@@ -4,6 +4,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod compile;
 pub mod diagnostic;
 pub mod graph;
 pub mod interpret;
@@ -11,6 +12,9 @@ pub mod ir;
 pub mod plan;
 pub mod target;
 
+mod analysis;
 mod arena;
+mod flow;
+mod passes;
 
 pub use arena::{Arena, Id};

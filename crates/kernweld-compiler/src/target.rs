@@ -62,6 +62,15 @@ impl Limits {
         ..Limits::HOST
     };
 
+    /// The limits of a typical desktop GPU through wgpu.
+    pub const WGPU: Limits = Limits {
+        max_bindings: 64,
+        max_buffer_bytes: i32::MAX as u64 & !15,
+        max_workgroups: [65535; 3],
+        f64_functions: false,
+        ..Limits::CUDA
+    };
+
     /// The limits of an Apple GPU through wgpu.
     pub const APPLE: Limits = Limits {
         // wgpu leaves 29 slots, and the params take one.

@@ -74,6 +74,13 @@ pub trait Emit {
         self.binary(Binary::Add, product, c)
     }
 
+    /// `a / b` for `U32`s, rounded up without overflow.
+    fn div_ceil(&mut self, a: Value, b: Value) -> Value {
+        let (whole, rest) = (self.binary(Binary::Div, a, b), self.binary(Binary::Rem, a, b));
+        let partial = self.binary_u32(Binary::Min, rest, 1);
+        self.binary(Binary::Add, whole, partial)
+    }
+
     fn compare(&mut self, op: Compare, a: Value, b: Value) -> Value {
         self.op(Type::Bool, Op::Compare(op, a, b))
     }

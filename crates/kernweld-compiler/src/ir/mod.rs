@@ -152,6 +152,21 @@ impl Kernel {
         self.memories.items().iter().map(bytes).sum()
     }
 
+    /// The memory of a binding, which is added if there is none.
+    pub fn binding_memory(&mut self, slot: u32) -> MemoryId {
+        let known = self.memories.iter().find(|(_, memory)| **memory == Memory::Binding(slot)).map(|(id, _)| id);
+        known.unwrap_or_else(|| self.memories.push(Memory::Binding(slot)))
+    }
+
+    /// In one thread.
+    pub fn private_bytes(&self) -> u64 {
+        let bytes = |memory: &Memory| match *memory {
+            Memory::Private { ty, len } => u64::from(len) * ty.size(),
+            _ => 0,
+        };
+        self.memories.items().iter().map(bytes).sum()
+    }
+
     /// Which memories the kernel stores to, plainly or atomically.
     pub fn written_memories(&self) -> Arena<MemoryId, bool> {
         let mut written = self.memories.table(false);

@@ -1,6 +1,7 @@
 //! What a back end runs: allocations, kernels, and launches in loops. Hazards and limits are already dealt with.
 
 mod params;
+mod print;
 
 pub use params::{ParamTable, Slot};
 
@@ -70,24 +71,27 @@ pub enum OriginKind {
     Zeroing,
     /// The upkeep of a loop's counter or flag.
     Control,
+    /// Sets a loop's flag before the loop, even if the loop around that one has ended.
+    Flag,
 }
 
-/// How many workgroups a launch has along each axis, or for a free kernel how many threads. A GPU's are fixed.
-pub type Grid = [Count; 3];
+/// How many workgroups a launch has along each axis, or for a free kernel how many threads. On CUDA they are
+/// fixed, and on wgpu not stored.
+pub type Grid<Place = AllocationId> = [Count<Place>; 3];
 
 /// A `u32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Count {
+pub enum Count<Place = AllocationId> {
     Fixed(u32),
     Param(Slot),
     /// Read when the step starts.
-    Stored(Word),
+    Stored(Word<Place>),
 }
 
-/// One `u32` in an allocation.
+/// One `u32` in an allocation or, before there are allocations, in a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Word {
-    pub allocation: AllocationId,
+pub struct Word<Place = AllocationId> {
+    pub allocation: Place,
     /// In `u32`s.
     pub index: u32,
 }
@@ -103,9 +107,13 @@ pub struct Loop {
     pub body: Vec<Step>,
 }
 
-impl Count {
+impl<Place> Count<Place> {
+    pub fn fixed(&self) -> Option<u32> {
+        if let Count::Fixed(count) = self { Some(*count) } else { None }
+    }
+
     /// Its value, given the plan's evaluated params and a way to read memory.
-    pub fn resolve(self, params: &Arena<Slot, u64>, read: impl FnOnce(Word) -> u32) -> u32 {
+    pub fn resolve(self, params: &Arena<Slot, u64>, read: impl FnOnce(Word<Place>) -> u32) -> u32 {
         match self {
             Count::Fixed(count) => count,
             Count::Param(slot) => params[slot] as u32,
@@ -117,7 +125,18 @@ impl Count {
 impl Launch {
     /// The names of its nodes.
     pub fn name(&self) -> String {
-        self.origins.iter().map(|origin| origin.name.as_str()).collect::<Vec<_>>().join(" + ")
+        Origin::join(&self.origins)
+    }
+}
+
+impl Origin {
+    /// A name for several nodes that is short enough for a message.
+    pub fn join(origins: &[Origin]) -> String {
+        let names: Vec<&str> = origins.iter().map(|origin| origin.name.as_str()).collect();
+        match names[..] {
+            [first, second, _, _, .., last] => format!("{first} + {second} + {} more + {last}", names.len() - 3),
+            _ => names.join(" + "),
+        }
     }
 }
 

@@ -18,6 +18,8 @@ crate::arena::id!(
 enum Entry {
     /// The bits of a param in some type.
     Param(ParamId, Element),
+    /// The low 32 bits of an integer param.
+    Wrapped(ParamId),
     /// A constant, or arithmetic whose operands are numbered as slots.
     Derived(Op),
 }
@@ -34,7 +36,17 @@ pub struct ParamTable {
 
 impl ParamTable {
     pub fn param(&mut self, param: ParamId, element: Element, span: Span) -> Slot {
-        self.intern(element.cell().register(), Entry::Param(param, element), span)
+        let checked = self.intern(element.cell().register(), Entry::Param(param, element), span);
+        // A length is one value to the analysis, whether a kernel takes it as signed or not.
+        if matches!(element, Element::I32 | Element::U32) {
+            self.intern(Type::U32, Entry::Wrapped(param), span)
+        } else {
+            checked
+        }
+    }
+
+    pub fn ty(&self, slot: Slot) -> Type {
+        self.entries[slot].0
     }
 
     pub fn constant(&mut self, ty: Type, bits: u64) -> Slot {
@@ -66,7 +78,7 @@ impl ParamTable {
     /// Computes a slot inside a kernel, from params and constants, where the analysis can see how.
     pub fn expand(&self, slot: Slot, emit: &mut impl Emit) -> Value {
         match self.entries[slot] {
-            (ty, Entry::Derived(mut op), _) if !ty.is_float() => {
+            (ty, Entry::Derived(mut op), _) if !ty.is_float() || matches!(op, Op::Const(_)) => {
                 op.for_each_operand_mut(|operand| *operand = self.expand(Slot::new(operand.index()), emit));
                 emit.op(ty, op)
             }
@@ -90,6 +102,7 @@ impl ParamTable {
                         format!("the param `{name}` is {value}, which does not fit the {element} that it is used as"),
                     )
                 })?,
+                Entry::Wrapped(param) => values[param].to_f64() as i64 as u64 & Type::U32.mask(),
                 Entry::Derived(Op::Const(bits)) => bits,
                 Entry::Derived(op) => eval::scalar(op, ty, |operand| {
                     let slot = Slot::new(operand.index());

@@ -1,0 +1,94 @@
+//! Which bytes are certain to be stored to, so that what they held before does not matter.
+
+use rustc_hash::FxHashMap;
+
+use super::{Interval, RangeSet, Site, Sites, bytes_of};
+use crate::ir::{Builtin, MemoryId, Type};
+
+impl Sites {
+    /// The bytes of a binding that every launch stores to.
+    pub fn overwritten(&self, memory: MemoryId) -> RangeSet {
+        if !self.domain.grid.iter().all(|extent| extent.is_some_and(|extent| extent > 0)) {
+            return RangeSet::default();
+        }
+        self.covered(
+            self.sites.iter().filter(|site| site.access.memory == memory && site.opaque_conditions == 0),
+            false,
+        )
+    }
+
+    /// Whether each read of a workgroup memory comes after a barrier that follows stores to all that it can reach.
+    pub fn is_set_before_read(&self, memory: MemoryId, len: u32) -> bool {
+        let sites = || self.sites.iter().filter(|site| site.access.memory == memory);
+        let mut stored: Vec<Vec<&Site>> = vec![Vec::new(); self.segments.len()];
+        sites()
+            .filter(|site| site.opaque_conditions == self.segments[site.segment].opaque_conditions)
+            .for_each(|site| stored[site.segment].push(site));
+        let mut published: Vec<RangeSet> = Vec::new();
+        for segment in &self.segments {
+            let mut known = RangeSet::default();
+            if let Some(earlier) = segment.after {
+                known = self.covered(stored[earlier].iter().copied(), true);
+                known.extend(&published[earlier]);
+            }
+            published.push(known);
+        }
+        sites().filter(|site| site.reads).all(|site| {
+            published[site.segment]
+                .covers(bytes_of(site.cells.intersect(Interval::new(0, i128::from(len) - 1)), site.access.ty))
+        })
+    }
+
+    /// The bytes that these sites store to between them, in every workgroup if `per_group`.
+    fn covered<'a>(&self, sites: impl Iterator<Item = &'a Site>, per_group: bool) -> RangeSet {
+        // Stores that move alike, such as the lanes of a vector, may only be dense together.
+        let mut patterns: FxHashMap<(Type, Vec<(i128, i128)>), RangeSet> = FxHashMap::default();
+        for site in sites.filter(|site| site.writes && !site.reads) {
+            let cells = site.evaluate(&site.index);
+            if let Some(steps) = self.steps(site, per_group).filter(|_| cells.is_within(Interval::of(Type::U32))) {
+                patterns.entry((site.access.ty, steps)).or_default().insert(cells.lo as u64..cells.lo as u64 + 1);
+            }
+        }
+        let mut covered = RangeSet::default();
+        for ((ty, steps), starts) in patterns {
+            for run in starts.ranges() {
+                let length = (steps.iter()).try_fold(i128::from(run.end - run.start), |length, &(stride, count)| {
+                    (stride <= length).then(|| length + stride * (count - 1))
+                });
+                if let Some(length) = length {
+                    covered.insert(bytes_of(Interval::new(run.start, i128::from(run.start) + length - 1), ty));
+                }
+            }
+        }
+        covered
+    }
+
+    /// The stride and the number of values of each id and counter in an index, finest first.
+    fn steps(&self, site: &Site, per_group: bool) -> Option<Vec<(i128, i128)>> {
+        let matters = |builtin| {
+            self.id(builtin).is_some_and(|id| site.index.coefficient(id) != 0)
+                || self.id_range(site, builtin) != self.domain.range(builtin)
+        };
+        for axis in 0..3 {
+            let [global, local, group] =
+                [Builtin::GlobalId, Builtin::LocalId, Builtin::GroupId].map(|id| matters(id(axis)));
+            // The global id is tied to the other two, so their ranges would not combine freely.
+            if global && (local || group) || per_group && (global || group) {
+                return None;
+            }
+        }
+        if site.ranges.iter().any(|(_, range)| range.is_empty()) {
+            return None;
+        }
+        let mut steps = Vec::new();
+        for &(monomial, coefficient) in site.index.terms() {
+            let atom = monomial
+                .as_atom()
+                .filter(|atom| site.counters.contains(atom) || self.ids.iter().any(|(_, id)| id == atom))?;
+            steps.push((i128::from(coefficient).abs(), site.range(atom).count()));
+        }
+        steps.retain(|&(_, count)| count > 1);
+        steps.sort_unstable();
+        Some(steps)
+    }
+}

@@ -1,0 +1,122 @@
+//! What a launch does to each of its bindings, in the terms that passes over the graph need: which bytes, and whose.
+
+use std::ops::Range;
+
+use super::{Form, Interval, RangeSet, Site, Sites, bytes_of, overlap};
+use crate::diagnostic::Span;
+use crate::ir::{Builtin, Type};
+
+/// One binding of one launch.
+#[derive(Clone, Debug, Default)]
+pub struct Footprint {
+    /// Empty if the launch does not touch it.
+    pub uses: Vec<Use>,
+    /// What every launch stores to.
+    pub overwritten: RangeSet,
+    /// Whether a load may see one of the launch's own stores.
+    pub reads_back: bool,
+}
+
+/// One or more accesses of the same kind.
+#[derive(Clone, Debug)]
+pub struct Use {
+    /// It touches nothing outside these.
+    pub bytes: Range<u64>,
+    pub reads: bool,
+    pub writes: bool,
+    pub owner: Option<Owner>,
+    pub span: Span,
+}
+
+/// Thread number `t` touches only the bytes `offsets`, moved by `t * stride`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Owner {
+    /// `None` if thread 0 is the only one.
+    pub stride: Option<i64>,
+    pub offsets: Range<i64>,
+}
+
+/// Gives each thread of a launch a number of its own: `x + width * (y + height * z)`, for `x < width`.
+pub struct Numbering {
+    /// That number, over the kernel's ids.
+    pub number: Form,
+    /// If threads past it exist, which then have no number.
+    pub width: Option<u32>,
+}
+
+impl Footprint {
+    pub fn writes(&self) -> bool {
+        self.uses.iter().any(|found| found.writes)
+    }
+}
+
+impl Owner {
+    /// Whether a byte that both touch is touched by the same thread in both.
+    pub fn agrees_with(&self, other: &Owner) -> bool {
+        let window = self.offsets.end.max(other.offsets.end) - self.offsets.start.min(other.offsets.start);
+        match (self.stride, other.stride) {
+            (None, None) => true,
+            (Some(a), Some(b)) if a != b => false,
+            (Some(stride), _) | (_, Some(stride)) => window <= stride.abs(),
+        }
+    }
+}
+
+impl Use {
+    /// Whether the order of the two matters.
+    pub fn conflicts_with(&self, other: &Use) -> bool {
+        (self.writes || other.writes) && overlap(&self.bytes, &other.bytes)
+    }
+
+    /// Whether it is enough that each thread keeps the order of the two.
+    pub fn stays_in_thread(&self, other: &Use) -> bool {
+        !self.conflicts_with(other)
+            || self.owner.as_ref().zip(other.owner.as_ref()).is_some_and(|(a, b)| a.agrees_with(b))
+    }
+
+    /// Adds it to a list, as part of a like use if there is one, so that lists stay short.
+    pub fn add_to(self, uses: &mut Vec<Use>) {
+        let touches = |known: &Use| known.bytes.start <= self.bytes.end && self.bytes.start <= known.bytes.end;
+        let key = |found: &Use| (found.reads, found.writes, found.owner.clone());
+        match uses.iter_mut().rev().take(32).find(|known| touches(known) && key(known) == key(&self)) {
+            Some(known) => known.bytes = known.bytes.start.min(self.bytes.start)..known.bytes.end.max(self.bytes.end),
+            None => uses.push(self),
+        }
+    }
+}
+
+impl Sites {
+    /// What an access does to a binding of `len` bytes.
+    pub fn use_of(&self, site: &Site, numbering: Option<&Numbering>, len: u64) -> Use {
+        let bytes = bytes_of(site.cells, site.access.ty);
+        let bytes = bytes.start.min(len)..bytes.end.min(len);
+        let owner = self.owner(site, numbering, &bytes);
+        Use { bytes, reads: site.reads, writes: site.writes, owner, span: site.span }
+    }
+
+    fn owner(&self, site: &Site, numbering: Option<&Numbering>, bytes: &Range<u64>) -> Option<Owner> {
+        let is_zero = |id| self.id_range(site, id).hi == 0;
+        let grouped = self.domain.workgroup.is_some();
+        if (0..3).all(|axis| {
+            is_zero(Builtin::GlobalId(axis))
+                || grouped && is_zero(Builtin::LocalId(axis)) && is_zero(Builtin::GroupId(axis))
+        }) {
+            return Some(Owner { stride: None, offsets: bytes.start as i64..bytes.end as i64 });
+        }
+        let numbering = numbering?;
+        if numbering.width.is_some_and(|width| self.id_range(site, Builtin::GlobalId(0)).hi >= width.into()) {
+            return None;
+        }
+        let stride = site.index.coefficient(self.id(Builtin::GlobalId(0))?);
+        let rest = site.index.plus(-stride, &numbering.number);
+        // An index that can wrap might meet another thread's. A thread's own number never wraps.
+        let reach = site.evaluate(&site.index);
+        let out_of_bounds_when_wrapped = reach.lo + (1 << 32) > site.cells.hi && reach.hi <= u32::MAX.into();
+        if !(reach.is_within(Interval::of(Type::U32)) || out_of_bounds_when_wrapped || site.index == numbering.number) {
+            return None;
+        }
+        let (offsets, size) = (site.evaluate(&rest), site.access.ty.size() as i64);
+        let [first, last] = [offsets.lo, offsets.hi].map(|offset| i32::try_from(offset).ok().map(i64::from));
+        (stride != 0).then_some(Owner { stride: Some(stride * size), offsets: first? * size..(last? + 1) * size })
+    }
+}

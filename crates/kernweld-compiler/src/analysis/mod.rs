@@ -1,0 +1,20 @@
+//! What can be proved about a kernel. Nothing here changes one.
+
+mod coverage;
+mod facts;
+mod footprint;
+mod form;
+mod induction;
+mod interval;
+mod range_set;
+mod sites;
+mod uniformity;
+
+pub use facts::{Domain, Facts, is_index};
+pub use footprint::{Footprint, Numbering, Use};
+pub use form::{Form, Monomial};
+pub use induction::LoopShape;
+pub use interval::Interval;
+pub use range_set::{RangeSet, overlap};
+pub use sites::{Site, Sites, bytes_of, is_group_barrier};
+pub use uniformity::varying_values;

@@ -1,0 +1,141 @@
+//! The graph as passes see it. Every node has become a task, which is a kernel bound to whole buffers, and the
+//! zeroing that roles imply is spelled out. Its buffers have no storage yet.
+
+mod body;
+mod extent;
+
+use std::sync::Arc;
+
+pub use body::{Body, Sketch};
+pub use extent::{Extent, Extents};
+
+use crate::Arena;
+use crate::analysis::{Footprint, Use};
+use crate::diagnostic::Span;
+use crate::graph::{Buffer, BufferId, Element, Role};
+use crate::plan::{Count, Origin, OriginKind, ParamTable, Word};
+
+#[derive(Clone, Debug)]
+pub struct Flow {
+    /// The graph's buffers, then those that the compiler adds.
+    pub buffers: Arena<BufferId, Buffer>,
+    pub params: ParamTable,
+    pub items: Vec<Item>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Item {
+    Task(Task),
+    Loop(Loop),
+    /// Nothing is fused or moved across it.
+    Barrier,
+}
+
+#[derive(Clone, Debug)]
+pub struct Task {
+    pub body: Arc<Body>,
+    /// One for each binding of the body, all different.
+    pub buffers: Vec<BufferId>,
+    pub origins: Vec<Origin>,
+}
+
+/// As [`crate::plan::Loop`].
+#[derive(Clone, Debug)]
+pub struct Loop {
+    pub name: String,
+    pub span: Span,
+    pub count: Extent,
+    pub until: Option<Word<BufferId>>,
+    pub counter: Option<Word<BufferId>>,
+    pub body: Vec<Item>,
+}
+
+impl Flow {
+    /// A temporary of the compiler's own. It starts undefined.
+    pub fn add_buffer(&mut self, name: String, element: Element, elements: u64) -> BufferId {
+        self.buffers.push(Buffer { name, element, shape: vec![elements], role: Role::Temp, span: Span::NONE })
+    }
+}
+
+impl Word<BufferId> {
+    /// The read of it by whatever runs the plan.
+    pub fn read(self, span: Span) -> (BufferId, Use) {
+        let start = 4 * u64::from(self.index);
+        (self.allocation, Use { bytes: start..start + 4, reads: true, writes: false, owner: None, span })
+    }
+}
+
+impl Task {
+    /// The buffers that its kernel touches.
+    pub fn footprints(&self) -> impl Iterator<Item = (BufferId, &Footprint)> {
+        self.buffers.iter().copied().zip(&self.body.footprints).filter(|(_, footprint)| !footprint.uses.is_empty())
+    }
+
+    pub fn written(&self) -> impl Iterator<Item = BufferId> {
+        self.footprints().filter(|(_, footprint)| footprint.writes()).map(|(buffer, _)| buffer)
+    }
+
+    /// Everything that it touches, the counts of an indirect grid included.
+    pub fn uses(&self) -> impl Iterator<Item = (BufferId, Use)> {
+        let own = self
+            .footprints()
+            .flat_map(|(buffer, footprint)| footprint.uses.iter().map(move |found| (buffer, found.clone())));
+        own.chain(self.body.grid.iter().filter_map(|extent| stored_read(*extent, self.span())))
+    }
+
+    pub fn name(&self) -> String {
+        Origin::join(&self.origins)
+    }
+
+    pub fn span(&self) -> Span {
+        self.origins.iter().fold(Span::NONE, |span, origin| span.or(origin.span))
+    }
+
+    pub fn is_only(&self, kind: OriginKind) -> bool {
+        self.origins.iter().all(|origin| origin.kind == kind)
+    }
+}
+
+fn stored_read(extent: Extent, span: Span) -> Option<(BufferId, Use)> {
+    if let Count::Stored(word) = extent { Some(word.read(span)) } else { None }
+}
+
+impl Loop {
+    /// What is read to decide whether to run a pass.
+    pub fn control_reads(&self) -> impl Iterator<Item = (BufferId, Use)> {
+        stored_read(self.count, self.span).into_iter().chain(self.until.map(|word| word.read(self.span)))
+    }
+}
+
+impl Item {
+    pub fn holds_barrier(&self) -> bool {
+        match self {
+            Item::Task(_) => false,
+            Item::Loop(repeat) => repeat.body.iter().any(Item::holds_barrier),
+            Item::Barrier => true,
+        }
+    }
+
+    /// Visits everything that it touches.
+    pub fn for_each_use(&self, visit: &mut impl FnMut(BufferId, Use)) {
+        match self {
+            Item::Task(task) => task.uses().for_each(|(buffer, found)| visit(buffer, found)),
+            Item::Loop(repeat) => {
+                repeat.control_reads().for_each(|(buffer, found)| visit(buffer, found));
+                repeat.body.iter().for_each(|item| item.for_each_use(visit));
+            }
+            Item::Barrier => {}
+        }
+    }
+}
+
+/// Visits every task, with each loop's body taken once.
+pub fn for_each_task<'a>(items: &'a [Item], visit: &mut impl FnMut(&'a Task)) {
+    for item in items {
+        match item {
+            Item::Task(task) => visit(task),
+            Item::Loop(repeat) => for_each_task(&repeat.body, visit),
+            Item::Barrier => {}
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Turns a flow into a plan that its target can run as it stands.
+
+mod coarsen;
+mod gate;
+mod grid;
+mod share;
+mod storage;
+mod widen;
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::Arena;
+use crate::compile::{Context, Pass};
+use crate::diagnostic::{Diagnostic, Result};
+use crate::flow::{Body, Extent, Flow, Item, Sketch, Task};
+use crate::graph::BufferId;
+use crate::ir::verify;
+use crate::passes::lower::slot_of;
+use crate::passes::simplify::simplify;
+use crate::plan::{AllocationId, Count, Grid, Launch, Loop, ParamTable, Plan, Step, Word};
+use crate::target::Machine;
+use share::{Library, Variant};
+
+pub fn legalize(mut flow: Flow, context: &mut Context<'_>) -> Result<Plan> {
+    if context.target.machine == Machine::Wgpu {
+        gate::add_flags(&mut flow, context.target.limits);
+    }
+    let (allocations, homes) = storage::assign(&flow, context)?;
+    let mut legalizer =
+        Legalizer { context, params: flow.params, homes, library: Library::default(), done: FxHashMap::default() };
+    let mut steps = legalizer.steps(&flow.items, None)?;
+    let Legalizer { mut params, homes, library, .. } = legalizer;
+    let kernels = library.finish(&mut steps, &mut params);
+    Ok(Plan { allocations, homes, kernels, params, steps })
+}
+
+/// The bindings that a GPU's kernel needs beyond its own.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+struct Extras {
+    /// Those that hold the grid's stored counts.
+    counts: [Option<u32>; 3],
+    /// The one that holds the flag of the loop around it.
+    flag: Option<u32>,
+}
+
+struct Legalizer<'a, 'b> {
+    context: &'a mut Context<'b>,
+    params: ParamTable,
+    homes: Arena<BufferId, Option<AllocationId>>,
+    library: Library,
+    /// By the body's address: the flow keeps it alive.
+    done: FxHashMap<(*const Body, Extras), (Variant, Grid<BufferId>)>,
+}
+
+impl Legalizer<'_, '_> {
+    fn home(&self, buffer: BufferId) -> AllocationId {
+        self.homes[buffer].unwrap_or_else(|| unreachable!("each buffer that is used has storage"))
+    }
+
+    fn word(&self, word: Word<BufferId>) -> Word {
+        Word { allocation: self.home(word.allocation), index: word.index }
+    }
+
+    fn count(&self, extent: Extent) -> Count {
+        match extent {
+            Count::Fixed(count) => Count::Fixed(count),
+            Count::Param(slot) => Count::Param(slot),
+            Count::Stored(word) => Count::Stored(self.word(word)),
+        }
+    }
+
+    fn steps(&mut self, items: &[Item], flag: Option<BufferId>) -> Result<Vec<Step>> {
+        let mut steps = Vec::new();
+        for item in items {
+            match item {
+                Item::Task(task) => {
+                    steps.push(Step::Launch(self.launch(task, flag.filter(|_| gate::applies_to(task)))?))
+                }
+                Item::Loop(repeat) => {
+                    let own_flag = repeat
+                        .until
+                        .filter(|_| self.context.target.machine == Machine::Wgpu)
+                        .map(|word| word.allocation);
+                    steps.push(Step::Loop(Loop {
+                        count: self.count(repeat.count),
+                        until: repeat.until.map(|word| self.word(word)),
+                        counter: repeat
+                            .counter
+                            .filter(|word| self.homes[word.allocation].is_some())
+                            .map(|word| self.word(word)),
+                        body: self.steps(&repeat.body, own_flag.or(flag))?,
+                    }));
+                }
+                Item::Barrier => {}
+            }
+        }
+        Ok(steps)
+    }
+
+    fn launch(&mut self, task: &Task, flag: Option<BufferId>) -> Result<Launch> {
+        let target = self.context.target;
+        let mut buffers = task.buffers.clone();
+        let mut extras = Extras::default();
+        if target.machine != Machine::Host {
+            let stored =
+                |extent| if let Count::Stored(Word { allocation, .. }) = extent { Some(allocation) } else { None };
+            extras.counts = task.body.grid.map(|extent| stored(extent).map(|buffer| slot_of(&mut buffers, buffer)));
+            extras.flag = flag.map(|buffer| slot_of(&mut buffers, buffer));
+        }
+        let key = (Arc::as_ptr(&task.body), extras);
+        if !self.done.contains_key(&key) {
+            let mut sketch = Sketch::clone(&task.body);
+            if target.machine != Machine::Host {
+                self.for_gpu(&mut sketch, extras);
+            }
+            verify(&sketch.kernel)?;
+            self.done.insert(key, (self.library.add(sketch.kernel), sketch.grid));
+        }
+        let (variant, grid) = &self.done[&key];
+        let (count, limit) = (variant.bindings.len(), target.limits.max_bindings);
+        if count > limit as usize {
+            let message =
+                format!("`{}` binds {count} buffers, and the limit of {} is {limit}", task.name(), target.name);
+            return Err(Diagnostic::unsupported(task.span(), message));
+        }
+        Ok(Launch {
+            kernel: variant.id,
+            grid: grid.map(|extent| self.count(extent)),
+            bindings: variant.bindings.iter().map(|&slot| self.home(buffers[slot as usize])).collect(),
+            params: Vec::new(),
+            origins: task.origins.clone(),
+        })
+    }
+
+    fn for_gpu(&mut self, sketch: &mut Sketch, extras: Extras) {
+        let (target, params) = (self.context.target, &mut self.params);
+        let widens = self.context.runs(Pass::Coarsen);
+        if sketch.kernel.workgroup.is_none() {
+            if widens && let Some(coarse) = coarsen::coarsen(sketch, target, params) {
+                *sketch = coarse;
+            }
+            grid::form_workgroups(sketch, target, params);
+        }
+        grid::fit(sketch, extras.counts, target, params);
+        if let Some(flag) = extras.flag {
+            gate::test_flag(&mut sketch.kernel, flag);
+        }
+        simplify(sketch, params);
+        if widens {
+            widen::widen(sketch);
+        }
+    }
+}

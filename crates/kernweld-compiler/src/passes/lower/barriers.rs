@@ -1,0 +1,158 @@
+//! Moves barriers out of control flow that the threads of a workgroup may disagree on.
+//!
+//! A GPU may hang at such a barrier, and the CPU back end splits kernels at barriers. Afterwards every thread reaches
+//! each one, and those that had left do nothing on the way.
+
+use crate::Arena;
+use crate::analysis::{is_group_barrier, varying_values};
+use crate::diagnostic::Span;
+use crate::ir::{
+    Access, Binary, Block, Builtin, Carry, Compare, Cursor, Emit, Fence, If, Kernel, Loop, Memory, MemoryId, Op, Stmt,
+    StmtKind, Type, Unary, Value, any_stmt, walk,
+};
+
+/// Returns the first barrier that had to move.
+pub(super) fn converge(kernel: &mut Kernel) -> Option<Span> {
+    let mut pass = Convergence {
+        varying: Arena::default(),
+        first: None,
+        changed: any_stmt(&kernel.body, &is_group_barrier),
+        vote: None,
+    };
+    // Each round undoes the outermost level, which can make conditions inside it vary.
+    while std::mem::take(&mut pass.changed) {
+        pass.varying = varying_values(kernel);
+        kernel.rebuild(|cursor, body| pass.block(cursor, body));
+    }
+    pass.first
+}
+
+struct Convergence {
+    varying: Arena<Value, bool>,
+    first: Option<Span>,
+    changed: bool,
+    /// Where a workgroup finds out whether any of its threads is still in a loop.
+    vote: Option<MemoryId>,
+}
+
+fn has_barrier(stmt: &Stmt) -> bool {
+    any_stmt(std::slice::from_ref(stmt), &is_group_barrier)
+}
+
+impl Convergence {
+    fn block(&mut self, cursor: &mut Cursor<'_>, block: Block) {
+        for mut stmt in block {
+            cursor.span = stmt.span;
+            let diverges = match &stmt.kind {
+                StmtKind::If(If { condition, .. }) | StmtKind::Loop(Loop { condition, .. }) => {
+                    self.varying[*condition] && has_barrier(&stmt)
+                }
+                _ => false,
+            };
+            if diverges {
+                self.changed = true;
+                walk(std::slice::from_ref(&stmt), &mut |inner| {
+                    self.first = self.first.or(is_group_barrier(&inner.kind).then_some(inner.span))
+                });
+            }
+            match stmt.kind {
+                StmtKind::If(branch) if diverges => flatten(cursor, branch),
+                StmtKind::Loop(repeat) if diverges => self.run_together(cursor, repeat),
+                _ => {
+                    for inner in stmt.kind.blocks_mut() {
+                        *inner = cursor.nested(|cursor| self.block(cursor, std::mem::take(inner))).0;
+                    }
+                    cursor.append([stmt]);
+                }
+            }
+        }
+    }
+
+    /// Makes every thread go round the loop until the last one is done.
+    fn run_together(&mut self, cursor: &mut Cursor<'_>, repeat: Loop) {
+        let span = cursor.span;
+        let always = cursor.bool(true);
+        let [active, going] = [(); 2].map(|()| [(); 2].map(|()| cursor.kernel().types.push(Type::Bool)));
+        let mut carried = repeat.carried;
+        let (body, nexts) = cursor.nested(|cursor| {
+            repeat.test.into_iter().for_each(|stmt| cursor.predicated(active[0], stmt));
+            cursor.span = span;
+            let passes = cursor.binary(Binary::And, active[0], repeat.condition);
+            let anyone = self.any_thread(cursor, passes);
+            let (then, nexts) = cursor.nested(|cursor| {
+                predicate(cursor, passes, repeat.body);
+                carried.iter().map(|carry| cursor.select(passes, carry.next, carry.current)).collect::<Vec<_>>()
+            });
+            let merges = (carried.iter_mut().zip(nexts))
+                .map(|(carry, then)| {
+                    let ty = cursor.type_of(then);
+                    carry.next = cursor.kernel().types.push(ty);
+                    crate::ir::Merge { result: carry.next, then, otherwise: carry.current }
+                })
+                .collect();
+            cursor.push(StmtKind::If(If { condition: anyone, then, otherwise: Block::new(), merges }));
+            [passes, anyone]
+        });
+        for ([current, result], next) in [active, going].into_iter().zip(nexts) {
+            carried.push(Carry { current, initial: always, next, result });
+        }
+        cursor.push(StmtKind::Loop(Loop {
+            carried,
+            test: Block::new(),
+            condition: going[0],
+            body,
+            finite: repeat.finite,
+        }));
+    }
+
+    fn any_thread(&mut self, cursor: &mut Cursor<'_>, condition: Value) -> Value {
+        let memory = *self.vote.get_or_insert_with(|| {
+            cursor.kernel().memories.push(Memory::Workgroup { ty: Type::U32, len: 1, zeroed: false })
+        });
+        let cell = cursor.cell(memory, Type::U32, 0);
+        let [no, yes] = [0, 1].map(|vote| cursor.u32(vote));
+        let ids = [0, 1, 2].map(|axis| cursor.builtin(Builtin::LocalId(axis)));
+        let any_id = ids.into_iter().fold(no, |all, id| cursor.binary(Binary::Or, all, id));
+        let is_first = cursor.compare(Compare::Eq, any_id, no);
+        for (voter, vote) in [(is_first, no), (condition, yes)] {
+            cursor.push(StmtKind::Barrier(Fence::Workgroup));
+            cursor.store(Access { guard: Some(voter), ..cell }, vote);
+        }
+        cursor.push(StmtKind::Barrier(Fence::Workgroup));
+        let vote = cursor.load(cell);
+        let vote = cursor.op(Type::U32, Op::Uniform(vote));
+        cursor.compare(Compare::Ne, vote, no)
+    }
+}
+
+/// Runs both sides of a branch, one after the other.
+fn flatten(cursor: &mut Cursor<'_>, branch: If) {
+    let opposite = cursor.unary(Unary::Not, branch.condition);
+    predicate(cursor, branch.condition, branch.then);
+    predicate(cursor, opposite, branch.otherwise);
+    for merge in branch.merges {
+        cursor.push(StmtKind::Let(merge.result, Op::Select(branch.condition, merge.then, merge.otherwise)));
+    }
+}
+
+/// Emits a block so that only its barriers have effect where the condition is false.
+fn predicate(cursor: &mut Cursor<'_>, condition: Value, block: Block) {
+    for mut stmt in block {
+        cursor.span = stmt.span;
+        if let StmtKind::Let(result, Op::Uniform(value)) = stmt.kind {
+            cursor.define(result, value);
+        } else if !has_barrier(&stmt) {
+            cursor.predicated(condition, stmt);
+        } else {
+            for inner in stmt.kind.blocks_mut() {
+                *inner = cursor.nested(|cursor| predicate(cursor, condition, std::mem::take(inner))).0;
+            }
+            if let StmtKind::Loop(repeat) = &mut stmt.kind {
+                let (test, both) = cursor.nested(|cursor| cursor.binary(Binary::And, condition, repeat.condition));
+                repeat.test.extend(test);
+                repeat.condition = both;
+            }
+            cursor.append([stmt]);
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! Turns a graph into a flow. Each kernel is made as good as it can be alone, and the same whether or not the graph
+//! is optimized afterwards. Every choice that affects a float's bits is made here.
+
+mod barriers;
+mod bind;
+mod contract;
+mod hoist;
+mod launch;
+pub mod regrid;
+mod support;
+pub mod transfer;
+mod workgroup_memory;
+
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::compile::Context;
+use crate::diagnostic::{Result, Span};
+use crate::flow::{Body, Extent, Flow, Item, Loop, Task};
+use crate::graph::{self, BufferId, CounterId, Element, Graph, Node, NodeKind, Role, Slice};
+use crate::plan::{Count, Origin, OriginKind, ParamTable, Word};
+use transfer::{Transfer, Transfers};
+
+pub fn lower(graph: &Graph, context: &mut Context<'_>) -> Result<Flow> {
+    let flow = Flow { buffers: graph.buffers.clone(), params: ParamTable::default(), items: Vec::new() };
+    let transfers = Transfers::new(context.target.limits);
+    let mut lowering =
+        Lowering { graph, context, flow, transfers, launches: FxHashMap::default(), counters: FxHashMap::default() };
+    let items = lowering.nodes(&graph.nodes)?;
+    lowering.flow.items = lowering.with_zeroing(items);
+    Ok(lowering.flow)
+}
+
+struct Lowering<'a, 'b> {
+    graph: &'a Graph,
+    context: &'a mut Context<'b>,
+    flow: Flow,
+    transfers: Transfers,
+    launches: FxHashMap<launch::Signature, Arc<Body>>,
+    /// The buffer that holds each counter that something uses.
+    counters: FxHashMap<CounterId, BufferId>,
+}
+
+impl Lowering<'_, '_> {
+    fn nodes(&mut self, nodes: &[Node]) -> Result<Vec<Item>> {
+        let mut items = Vec::new();
+        for node in nodes {
+            let origin = |kind| Origin { name: node.name.clone(), span: node.span, kind };
+            match &node.kind {
+                NodeKind::Launch(launch) => self.launch(launch, origin(OriginKind::Kernel), &mut items)?,
+                &NodeKind::Copy { from, to } if from == to => {}
+                &NodeKind::Copy { from, to } => {
+                    let from = if from.overlaps(to) {
+                        self.snapshot(from, origin(OriginKind::Transfer), &mut items)
+                    } else {
+                        from
+                    };
+                    self.transfer(Transfer::Copy { from, to }, origin(OriginKind::Transfer), &mut items);
+                }
+                &NodeKind::Fill { to, value } => {
+                    let bits = self.flow.buffers[to.buffer].element.encode(value).unwrap_or_default();
+                    self.transfer(Transfer::Fill { to, bits, stride: 0 }, origin(OriginKind::Transfer), &mut items);
+                }
+                &NodeKind::Swap(a, b) if a == b => {}
+                &NodeKind::Swap(a, b) => self.transfer(Transfer::Swap(a, b), origin(OriginKind::Transfer), &mut items),
+                NodeKind::Barrier => items.push(Item::Barrier),
+                NodeKind::Loop(repeat) => self.repeat(repeat, origin(OriginKind::Control), &mut items)?,
+            }
+        }
+        Ok(items)
+    }
+
+    fn transfer(&mut self, transfer: Transfer, origin: Origin, items: &mut Vec<Item>) {
+        items.extend(self.transfers.task(transfer, origin, &self.flow).map(Item::Task));
+    }
+
+    /// Copies a slice aside.
+    fn snapshot(&mut self, from: Slice, origin: Origin, items: &mut Vec<Item>) -> Slice {
+        let source = &self.flow.buffers[from.buffer];
+        let (name, element) = (format!("a copy of {}", source.name), source.element);
+        let to =
+            Slice { buffer: self.flow.add_buffer(name, element, from.len / element.size()), start: 0, len: from.len };
+        self.transfer(Transfer::Copy { from, to }, origin, items);
+        to
+    }
+
+    fn counter(&mut self, counter: CounterId) -> BufferId {
+        let name = &self.graph.counters[counter];
+        *self.counters.entry(counter).or_insert_with(|| self.flow.add_buffer(name.clone(), Element::U32, 1))
+    }
+
+    fn extent(&mut self, count: graph::Count, span: Span) -> Extent {
+        match count {
+            graph::Count::Fixed(count) => Count::Fixed(count),
+            graph::Count::Param(param) => Count::Param(self.flow.params.param(param, Element::U32, span)),
+            graph::Count::Counter(counter) => Count::Stored(Word { allocation: self.counter(counter), index: 0 }),
+        }
+    }
+
+    fn repeat(&mut self, repeat: &graph::Loop, origin: Origin, items: &mut Vec<Item>) -> Result<()> {
+        let count = self.extent(repeat.count, origin.span);
+        let mut body = self.nodes(&repeat.body)?;
+        if count == Count::Fixed(0) || body.is_empty() {
+            return Ok(());
+        }
+        let counter = repeat.counter.and_then(|counter| self.counters.remove(&counter));
+        if let Some(buffer) = counter {
+            let to = Slice { buffer, start: 0, len: 4 };
+            let named =
+                |verb: &str| Origin { name: format!("{verb} {}", self.flow.buffers[buffer].name), ..origin.clone() };
+            let (reset, advance) = (named("reset"), named("advance"));
+            self.transfer(Transfer::Fill { to, bits: 0, stride: 0 }, reset, items);
+            self.transfer(Transfer::Increment(to), advance, &mut body);
+        }
+        let until = repeat.until.map(|slice| Word { allocation: slice.buffer, index: (slice.start / 4) as u32 });
+        let counter = counter.map(|allocation| Word { allocation, index: 0 });
+        items.push(Item::Loop(Loop { name: origin.name, span: origin.span, count, until, counter, body }));
+        Ok(())
+    }
+
+    /// Zeroes each output and temporary just before its first use. One that nothing writes is zero already, but a
+    /// temporary may not have its storage to itself.
+    fn with_zeroing(&mut self, items: Vec<Item>) -> Vec<Item> {
+        let mut written = FxHashSet::default();
+        items
+            .iter()
+            .for_each(|item| item.for_each_use(&mut |buffer, found| written.extend(found.writes.then_some(buffer))));
+        let mut pending: FxHashSet<BufferId> = (self.graph.buffers.iter())
+            .filter(|(id, buffer)| buffer.role == Role::Temp || buffer.role == Role::Output && written.contains(id))
+            .map(|(id, _)| id)
+            .collect();
+        let mut zeroed = Vec::new();
+        for item in items {
+            item.for_each_use(&mut |id, found| {
+                if pending.remove(&id) {
+                    let buffer = &self.flow.buffers[id];
+                    let origin =
+                        Origin { name: format!("zero {}", buffer.name), span: buffer.span, kind: OriginKind::Zeroing };
+                    // Shared out as its first user shares it out, the fill can fuse with that user.
+                    let stride = found.owner.and_then(|owner| owner.stride).map_or(0, |stride| stride.max(0) as u64);
+                    let to = Slice { buffer: id, start: 0, len: buffer.bytes() };
+                    self.transfer(Transfer::Fill { to, bits: 0, stride }, origin, &mut zeroed);
+                }
+            });
+            zeroed.push(item);
+        }
+        zeroed
+    }
+}
+
+/// The position of a buffer in a task's bindings, where it is added if it is new.
+pub fn slot_of(buffers: &mut Vec<BufferId>, buffer: BufferId) -> u32 {
+    let position = buffers.iter().position(|&known| known == buffer).unwrap_or_else(|| {
+        buffers.push(buffer);
+        buffers.len() - 1
+    });
+    position as u32
+}
+
+impl Task {
+    fn new(body: &Arc<Body>, buffers: Vec<BufferId>, origin: Origin) -> Task {
+        Task { body: Arc::clone(body), buffers, origins: vec![origin] }
+    }
+}

@@ -1,0 +1,268 @@
+//! Frees a kernel from its workgroups, and gives it the plainest grid that does the same work.
+//!
+//! Two kernels that visit the same elements then have the same grid and the same indices, however they were spelled:
+//! the grid is cut to the threads that have an effect, which folds the guard away; its axes are ordered as memory is;
+//! and it is one-dimensional unless the kernel needs coordinates.
+
+use super::hoist::HostValues;
+use crate::analysis::{Site, Sites};
+use crate::diagnostic::Span;
+use crate::flow::{Extent, Extents, Sketch};
+use crate::ir::{Binary, Builtin, Compare, Emit, Loop, Memory, Op, StmtKind, Value, any_stmt, walk};
+use crate::passes::simplify::simplify;
+use crate::plan::{Count, ParamTable};
+
+/// Shorter rows would leave the lanes of a vector or a warp idle.
+const MIN_ROW: u32 = 16;
+const ONE: Extent = Count::Fixed(1);
+
+pub(super) fn can_free(sketch: &Sketch) -> bool {
+    let needs_group = |kind: &StmtKind| {
+        use Builtin::*;
+        matches!(
+            kind,
+            StmtKind::Barrier(_)
+                | StmtKind::Let(
+                    _,
+                    Op::Subgroup(..) | Op::Builtin(SubgroupLane | SubgroupSize | SubgroupId | SubgroupCount)
+                )
+        )
+    };
+    !sketch.grid.iter().any(|extent| matches!(extent, Count::Stored(_)))
+        && sketch.kernel.workgroup_bytes() == 0
+        && !any_stmt(&sketch.kernel.body, &needs_group)
+}
+
+/// `threads` are those that run, and `requested` those that were asked for before rounding.
+pub(super) fn free(sketch: &mut Sketch, threads: Extents, requested: Extents, params: &mut ParamTable, span: Span) {
+    let (size, groups) =
+        (sketch.kernel.workgroup.take().unwrap_or([1; 3]), std::mem::replace(&mut sketch.grid, threads));
+    sketch.kernel.rebuild(|cursor, body| {
+        cursor.with_builtins(body, |cursor, builtin| {
+            let (op, axis) = match builtin {
+                Builtin::LocalId(axis) => (Binary::Rem, axis),
+                Builtin::GroupId(axis) => (Binary::Div, axis),
+                Builtin::GroupCount(axis) => return Some(params.emit_extent(groups[usize::from(axis)], cursor)),
+                _ => return None,
+            };
+            let id = cursor.builtin(Builtin::GlobalId(axis));
+            Some(cursor.binary_u32(op, id, size[usize::from(axis)]))
+        });
+    });
+    simplify(sketch, params);
+    if let Some(plain) = without_stride_loop(sketch, params) {
+        *sketch = plain;
+    }
+    trim(sketch, requested, params);
+    if sketch.grid[1..] != [ONE; 2] && !sketch.grid.contains(&Count::Fixed(0)) {
+        order_axes(sketch, params);
+        flatten(sketch, params, span);
+    }
+    unflatten(sketch, params);
+}
+
+fn stores<'a>(sketch: &'a Sketch, sites: &'a Sites) -> impl Iterator<Item = &'a Site> {
+    sites.sites.iter().filter(|site| site.writes && sketch.binding(site).is_some())
+}
+
+/// Drops the threads at the end of each axis that store nothing.
+pub fn trim(sketch: &mut Sketch, requested: Extents, params: &mut ParamTable) {
+    let sites = sketch.sites();
+    let mut grid = sketch.grid;
+    for (axis, extent) in (0..).zip(&mut grid) {
+        let id = Builtin::GlobalId(axis);
+        let Some(last) = stores(sketch, &sites).map(|site| sites.id_range(site, id).hi).max() else { return };
+        let bounds = |site: &Site| -> Vec<Value> {
+            let bound = |&condition: &Value| match sites.facts.op(condition) {
+                Some(Op::Compare(Compare::Lt, lesser, bound))
+                    if Some(lesser) == sites.id(id) && sites.facts.constant(bound).is_none() =>
+                {
+                    Some(bound)
+                }
+                _ => None,
+            };
+            site.conditions.iter().filter_map(bound).collect()
+        };
+        let mut by_param = None;
+        if extent.fixed().is_none() {
+            let common = stores(sketch, &sites)
+                .map(bounds)
+                .reduce(|all, own| all.into_iter().filter(|bound| own.contains(bound)).collect());
+            let mut host = HostValues::new(&sketch.kernel);
+            by_param = common.into_iter().flatten().find_map(|bound| host.slot(bound, params)).map(Count::Param);
+        }
+        *extent = match (by_param, u32::try_from((last + 1).max(0))) {
+            (Some(bound), _) if bound == requested[usize::from(axis)] => bound,
+            (Some(bound), _) => params.combine(Binary::Min, *extent, bound),
+            (None, Ok(count)) if count < u32::MAX => params.combine(Binary::Min, *extent, Count::Fixed(count)),
+            (None, _) => *extent,
+        };
+    }
+    if std::mem::replace(&mut sketch.grid, grid) != grid {
+        simplify(sketch, params);
+    }
+}
+
+/// Gives each pass of `for (i = id; i < n; i += threads)` a thread of its own, if the passes are independent.
+fn without_stride_loop(sketch: &Sketch, params: &mut ParamTable) -> Option<Sketch> {
+    let mut rest = sketch
+        .kernel
+        .body
+        .iter()
+        .filter(|stmt| !matches!(stmt.kind, StmtKind::Let(_, op) if op.is_pure() || matches!(op, Op::Load(_))));
+    let (StmtKind::Loop(Loop { carried, test, condition, .. }), None) = (&rest.next()?.kind, rest.next()) else {
+        return None;
+    };
+    let ([counter], [_], [threads, ONE, ONE]) = (&carried[..], &test[..], sketch.grid) else { return None };
+    let definitions = sketch.kernel.definitions();
+    let mut host = HostValues::new(&sketch.kernel);
+    let mut extent = |value: Value| match definitions[value] {
+        Some(Op::Const(count)) => Some(Count::Fixed(count as u32)),
+        _ => host.slot(value, params).map(Count::Param),
+    };
+    let (Op::Compare(Compare::Lt, tested, end), Op::Binary(Binary::Add, a, b)) =
+        (definitions[*condition]?, definitions[counter.next]?)
+    else {
+        return None;
+    };
+    let step = if a == counter.current { b } else { Some(a).filter(|_| b == counter.current)? };
+    let count = extent(end)?;
+    let wraps = count.fixed().zip(threads.fixed()).is_some_and(|(count, threads)| count.checked_add(threads).is_none());
+    let starts_at_id = definitions[counter.initial] == Some(Op::Builtin(Builtin::GlobalId(0)));
+    let keeps_state = sketch.kernel.memories.items().iter().any(|memory| matches!(memory, Memory::Private { .. }));
+    // With no threads at all, the loop visits nothing.
+    let count = match threads {
+        Count::Fixed(0) => return None,
+        _ if !starts_at_id || tested != counter.current || extent(step)? != threads || wraps || keeps_state => {
+            return None;
+        }
+        Count::Fixed(_) => count,
+        _ => {
+            let any = params.combine(Binary::Min, threads, ONE);
+            params.combine(Binary::Mul, count, any)
+        }
+    };
+
+    let mut plain = Sketch { grid: [count, ONE, ONE], ..sketch.clone() };
+    plain.kernel.rebuild(|cursor, body| {
+        let (element, stride) = (cursor.builtin(Builtin::GlobalId(0)), params.emit_extent(threads, cursor));
+        let (thread, zero) = (cursor.binary(Binary::Rem, element, stride), cursor.u32(0));
+        for stmt in body {
+            match stmt.kind {
+                StmtKind::Loop(repeat) => {
+                    cursor.define(counter.current, element);
+                    cursor.define(counter.result, element);
+                    cursor.append(repeat.test.into_iter().chain(repeat.body));
+                }
+                _ => cursor.with_global_id(vec![stmt], [thread, zero, zero]),
+            }
+        }
+    });
+    simplify(&mut plain, params);
+    let body = plain.clone().finish();
+    let independent = body
+        .footprints
+        .iter()
+        .all(|footprint| footprint.uses.iter().all(|a| footprint.uses.iter().all(|b| a.stays_in_thread(b))));
+    independent.then_some(plain)
+}
+
+/// Makes x the axis along which the stores are closest together, and widens each axis to the pitch of the next.
+fn order_axes(sketch: &mut Sketch, params: &ParamTable) {
+    let mut axes: Vec<usize> = (0..3).filter(|&axis| sketch.grid[axis] != ONE).collect();
+    let mut widened = sketch.grid;
+    let sites = sketch.sites();
+    let nested_strides = |site: &Site| {
+        let stride = |axis: usize| Some((site.index.coefficient(sites.id(Builtin::GlobalId(axis as u8))?), axis));
+        let mut strides: Vec<(i64, usize)> =
+            axes.iter().map(|&axis| stride(axis).filter(|(stride, _)| *stride > 0)).collect::<Option<_>>()?;
+        strides.sort_unstable();
+        let mut grid = sketch.grid;
+        for pair in strides.windows(2) {
+            let (pitch, extent) = (pair[1].0 / pair[0].0, i64::from(grid[pair[0].1].fixed()?));
+            (pair[1].0 % pair[0].0 == 0 && (extent..=2 * extent).contains(&pitch)).then_some(())?;
+            grid[pair[0].1] = Count::Fixed(pitch as u32);
+        }
+        Some((strides.into_iter().map(|(_, axis)| axis).collect(), grid))
+    };
+    if let Some(found) = stores(sketch, &sites).find_map(nested_strides) {
+        (axes, widened) = found;
+    }
+    let old = sketch.grid;
+    sketch.grid = [0, 1, 2].map(|position| axes.get(position).map_or(ONE, |&axis| widened[axis]));
+    if sketch.grid == old && axes.is_sorted() {
+        return;
+    }
+    sketch.kernel.rebuild(|cursor, body| {
+        let (mut ids, mut inside) = ([cursor.u32(0); 3], cursor.bool(true));
+        for (position, &axis) in (0..).zip(&axes) {
+            ids[axis] = cursor.builtin(Builtin::GlobalId(position));
+            let end = params.emit_extent(old[axis], cursor);
+            let below = cursor.compare(Compare::Lt, ids[axis], end);
+            inside = cursor.binary(Binary::And, inside, below);
+        }
+        cursor.when(inside, |cursor| cursor.with_global_id(body, ids));
+    });
+    simplify(sketch, params);
+}
+
+/// The coordinates of thread `number` of a grid.
+pub fn coordinates(number: Value, grid: &Extents, params: &ParamTable, emit: &mut impl Emit) -> [Value; 3] {
+    let (mut ids, mut rest) = ([emit.u32(0); 3], number);
+    let last = grid.iter().rposition(|&extent| extent != ONE).unwrap_or(0);
+    for axis in 0..last {
+        let extent = params.emit_extent(grid[axis], emit);
+        (ids[axis], rest) = (emit.binary(Binary::Rem, rest, extent), emit.binary(Binary::Div, rest, extent));
+    }
+    ids[last] = rest;
+    ids
+}
+
+/// What the kernel divides its id by.
+fn id_divisors(sketch: &Sketch) -> Vec<Option<u32>> {
+    let definitions = sketch.kernel.definitions();
+    let mut divisors = Vec::new();
+    walk(&sketch.kernel.body, &mut |stmt| {
+        if let StmtKind::Let(_, Op::Binary(Binary::Div | Binary::Rem, id, by)) = stmt.kind
+            && definitions[id] == Some(Op::Builtin(Builtin::GlobalId(0)))
+        {
+            divisors.push(if let Some(Op::Const(by)) = definitions[by] { Some(by as u32) } else { None });
+        }
+    });
+    divisors
+}
+
+/// Makes the grid one-dimensional, if the kernel only ever puts its coordinates together again.
+fn flatten(sketch: &mut Sketch, params: &mut ParamTable, span: Span) {
+    let Some(count) = params.product(&sketch.grid, span).filter(|_| sketch.grid[1] != ONE) else { return };
+    let mut flat = Sketch { grid: [count, ONE, ONE], ..sketch.clone() };
+    flat.kernel.rebuild(|cursor, body| {
+        let number = cursor.builtin(Builtin::GlobalId(0));
+        let ids = coordinates(number, &sketch.grid, params, cursor);
+        cursor.with_global_id(body, ids);
+    });
+    simplify(&mut flat, params);
+    if id_divisors(&flat).is_empty() || sketch.grid[0].fixed().is_some_and(|width| width < MIN_ROW) {
+        *sketch = flat;
+    }
+}
+
+/// Gives rows to a kernel that takes its id apart with `/` and `%`.
+fn unflatten(sketch: &mut Sketch, params: &ParamTable) {
+    let [Count::Fixed(count), ONE, ONE] = sketch.grid else { return };
+    let widths = id_divisors(sketch).into_iter().flatten();
+    let Some(width) =
+        widths.filter(|&width| (MIN_ROW..count).contains(&width) && count.checked_add(width).is_some()).min()
+    else {
+        return;
+    };
+    sketch.grid = [Count::Fixed(width), Count::Fixed(count.div_ceil(width)), ONE];
+    sketch.kernel.rebuild(|cursor, body| {
+        let [x, y] = [0, 1].map(|axis| cursor.builtin(Builtin::GlobalId(axis)));
+        let [zero, width, count] = [0, width, count].map(|number| cursor.u32(number));
+        let number = cursor.multiply_add(y, width, x);
+        let inside = cursor.compare(Compare::Lt, number, count);
+        cursor.when(inside, |cursor| cursor.with_global_id(body, [number, zero, zero]));
+    });
+    simplify(sketch, params);
+}

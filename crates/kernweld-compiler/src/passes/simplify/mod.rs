@@ -1,0 +1,236 @@
+//! Makes a kernel smaller without changing a bit of what it computes: folds what is exact, shares what is computed
+//! twice, unrolls short loops, and drops the conditions and bounds checks that the analysis can decide.
+
+mod control;
+mod dead;
+mod indices;
+mod rules;
+mod unroll;
+
+use rustc_hash::FxHashMap;
+
+pub use dead::remove_dead_code;
+
+use crate::Arena;
+use crate::analysis::{Domain, Facts, Form};
+use crate::diagnostic::Span;
+use crate::flow::{Extents, Sketch};
+use crate::ir::{
+    Access, Binary, Block, Builtin, Compare, Emit, Kernel, MemoryId, Op, Stmt, StmtKind, Type, Value,
+    promote_private_memory,
+};
+use crate::plan::{Count, ParamTable};
+
+/// Each round unrolls one level of loops. Most kernels settle in two or three.
+const MAX_ROUNDS: usize = 10;
+
+pub fn simplify(sketch: &mut Sketch, params: &ParamTable) {
+    let mut size = sketch.kernel.size();
+    for _ in 0..MAX_ROUNDS {
+        promote_private_memory(&mut sketch.kernel);
+        let mut simplifier = Simplifier::new(&sketch.kernel, sketch.domain(), size);
+        simplifier.assume_grid(&sketch.grid, params);
+        simplifier.block(&sketch.kernel.body);
+        let reshaped = simplifier.reshaped;
+        sketch.kernel = simplifier.finish();
+        remove_dead_code(&mut sketch.kernel);
+        if std::mem::replace(&mut size, sketch.kernel.size()) == size && !reshaped {
+            break;
+        }
+    }
+}
+
+/// Something that has been computed, and need not be again.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Known {
+    Op(Type, Op),
+    Form(Type, Form),
+    /// With the version of its memory.
+    Cell(Access, u32),
+}
+
+/// Copies a kernel statement by statement, simplifying each as it is emitted.
+struct Simplifier {
+    kernel: Kernel,
+    /// The new value for each of the old kernel's.
+    values: Arena<Value, Option<Value>>,
+    old_types: Arena<Value, Type>,
+    facts: Facts,
+    /// Constants, params and ids, which are visible everywhere.
+    prologue: Block,
+    block: Block,
+    span: Span,
+    known: FxHashMap<Known, Value>,
+    /// The keys of `known` that go out of scope, oldest first.
+    scoped: Vec<Known>,
+    /// Changes whenever a memory may have.
+    versions: Arena<MemoryId, u32>,
+    written: Arena<MemoryId, bool>,
+    /// An estimate of the new kernel's statements.
+    size: usize,
+    /// Another round may find more, even if the size has not changed.
+    reshaped: bool,
+}
+
+impl Emit for Simplifier {
+    fn kernel(&mut self) -> &mut Kernel {
+        &mut self.kernel
+    }
+
+    fn push(&mut self, kind: StmtKind) {
+        self.block.push(Stmt { kind, span: self.span });
+    }
+
+    fn op(&mut self, ty: Type, op: Op) -> Value {
+        match op {
+            Op::Const(_) | Op::Param(_) | Op::Builtin(_) => self.leaf(ty, op),
+            _ if op.is_arithmetic() => self.arithmetic(ty, op),
+            Op::Uniform(value) if self.facts.constant(value).is_some() => value,
+            _ => self.effect(ty, op),
+        }
+    }
+}
+
+impl Simplifier {
+    fn new(old: &Kernel, domain: Domain, size: usize) -> Simplifier {
+        Simplifier {
+            kernel: Kernel { memories: old.memories.clone(), ..Kernel::new(old.workgroup) },
+            values: old.types.table(None),
+            old_types: old.types.clone(),
+            facts: Facts::new(domain),
+            prologue: Block::new(),
+            block: Block::new(),
+            span: Span::NONE,
+            known: FxHashMap::default(),
+            scoped: Vec::new(),
+            versions: old.memories.table(0),
+            written: old.written_memories(),
+            size,
+            reshaped: false,
+        }
+    }
+
+    /// A free kernel's threads are inside its grid, also where that is a param.
+    fn assume_grid(&mut self, grid: &Extents, params: &ParamTable) {
+        for (axis, extent) in (0..).zip(grid) {
+            if let (Count::Param(slot), None) = (extent, self.kernel.workgroup) {
+                let (id, end) = (self.builtin(Builtin::GlobalId(axis)), params.expand(*slot, self));
+                let inside = self.compare(Compare::Lt, id, end);
+                self.facts.assume(inside, true);
+                self.assume_factors_positive(end);
+            }
+        }
+    }
+
+    fn assume_factors_positive(&mut self, product: Value) {
+        if let Some(Op::Binary(Binary::Mul, a, b)) = self.facts.op(product) {
+            for factor in [a, b] {
+                let zero = self.u32(0);
+                let positive = self.compare(Compare::Lt, zero, factor);
+                self.facts.assume(positive, true);
+                self.assume_factors_positive(factor);
+            }
+        }
+    }
+
+    fn finish(mut self) -> Kernel {
+        self.prologue.append(&mut self.block);
+        Kernel { body: self.prologue, ..self.kernel }
+    }
+
+    /// What an old value is here.
+    fn get(&mut self, old: Value) -> Value {
+        let Some(mut value) = self.values[old] else { unreachable!("{old} is used before it is defined") };
+        while let Some(Op::Select(condition, a, b)) = self.facts.op(value)
+            && let Some(truth) = self.facts.truth(condition)
+        {
+            value = if truth { a } else { b };
+        }
+        if self.facts.ty(value) == Type::Bool
+            && let Some(truth) = self.facts.truth(value)
+        {
+            return self.bool(truth);
+        }
+        value
+    }
+
+    fn remember(&mut self, key: Known, value: Value) {
+        if self.known.insert(key.clone(), value).is_none() {
+            self.scoped.push(key);
+        }
+    }
+
+    fn leaf(&mut self, ty: Type, op: Op) -> Value {
+        if let Some(&value) = self.known.get(&Known::Op(ty, op)) {
+            return value;
+        }
+        if let Op::Builtin(_) = op
+            && let Some(only) = self.facts.range_of(ty, op, None).as_point()
+        {
+            return self.constant(ty, only as u64);
+        }
+        let value = self.kernel.types.push(ty);
+        self.facts.define(value, ty, op);
+        self.prologue.push(Stmt { kind: StmtKind::Let(value, op), span: self.span });
+        self.known.insert(Known::Op(ty, op), value);
+        value
+    }
+
+    /// The access without a guard that always holds; `None` if it never happens.
+    fn checked(&mut self, access: Access) -> Option<Access> {
+        match access.guard.map(|guard| self.facts.truth(guard)) {
+            Some(Some(false)) => None,
+            Some(Some(true)) => Some(Access { guard: None, ..access }),
+            _ => Some(access),
+        }
+    }
+
+    fn contents(&self, access: Access) -> Known {
+        Known::Cell(access, self.versions[access.memory])
+    }
+
+    fn effect(&mut self, ty: Type, mut op: Op) -> Value {
+        if let Some(access) = op.access_mut() {
+            let Some(checked) = self.checked(*access) else { return self.constant(ty, 0) };
+            *access = checked;
+        }
+        if let Op::Load(access) = op
+            && let Some(&value) = self.known.get(&self.contents(access))
+        {
+            return value;
+        }
+        let value = self.kernel.types.push(ty);
+        self.facts.define(value, ty, op);
+        self.push(StmtKind::Let(value, op));
+        match op {
+            Op::Load(access) => self.remember(self.contents(access), value),
+            // Programs do rely on an atomic to order what is around it.
+            _ if op.access().is_some() => self.forget_memory(),
+            _ => {}
+        }
+        value
+    }
+
+    fn store_cell(&mut self, access: Access, value: Value) {
+        let Some(access) = self.checked(access) else { return };
+        let mut value = value;
+        while let Some(Op::Select(condition, then, _)) = self.facts.op(value)
+            && access.guard == Some(condition)
+        {
+            value = then;
+        }
+        self.store(access, value);
+        self.versions[access.memory] += 1;
+        if access.ty == access.ty.register() {
+            let loaded = self.zero_unless(access.guard, value);
+            self.remember(self.contents(access), loaded);
+        }
+    }
+
+    /// Takes it that each memory that the kernel writes has changed.
+    fn forget_memory(&mut self) {
+        for (version, &written) in self.versions.items_mut().iter_mut().zip(self.written.items()) {
+            *version += u32::from(written);
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! A plan as text, in the user's names.
+
+use std::fmt::{Display, Formatter, Result};
+
+use super::{AllocationId, Count, Launch, Plan, Step};
+use crate::ir::{Memory, walk};
+
+impl Plan {
+    /// The allocations that a launch reads, and those that it writes.
+    pub fn traffic(&self, launch: &Launch) -> (Vec<AllocationId>, Vec<AllocationId>) {
+        let kernel = &self.kernels[launch.kernel];
+        let (mut reads, mut writes) = (Vec::new(), Vec::new());
+        walk(&kernel.body, &mut |stmt| {
+            if let Some(Memory::Binding(slot)) = stmt.kind.access().map(|access| kernel.memories[access.memory]) {
+                let allocation = launch.bindings[slot as usize];
+                reads.extend(stmt.kind.reads().then_some(allocation));
+                writes.extend(stmt.kind.writes().then_some(allocation));
+            }
+        });
+        for list in [&mut reads, &mut writes] {
+            list.sort_unstable();
+            list.dedup();
+        }
+        (reads, writes)
+    }
+
+    fn count_text(&self, count: Count) -> String {
+        match count {
+            Count::Fixed(count) => count.to_string(),
+            Count::Param(_) => "(by params)".to_owned(),
+            Count::Stored(word) => format!("{}[{}]", self.allocations[word.allocation].name, word.index),
+        }
+    }
+
+    fn shape_text(&self, launch: &Launch) -> String {
+        let axes = |counts: [Count; 3]| {
+            let used = counts.iter().rposition(|&count| count != Count::Fixed(1)).unwrap_or(0) + 1;
+            counts[..used].iter().map(|&count| self.count_text(count)).collect::<Vec<_>>().join(" x ")
+        };
+        match self.kernels[launch.kernel].workgroup {
+            None => format!("threads: {}", axes(launch.grid)),
+            Some(size) => format!("workgroups: {} of {}", axes(launch.grid), axes(size.map(Count::Fixed))),
+        }
+    }
+
+    fn print_steps(&self, f: &mut Formatter<'_>, steps: &[Step], indent: &str) -> Result {
+        for step in steps {
+            match step {
+                Step::Launch(launch) => {
+                    writeln!(f, "{indent}launch {} ({})", launch.kernel, self.shape_text(launch))?;
+                    let names = |allocations: Vec<AllocationId>| {
+                        allocations.iter().map(|&id| self.allocations[id].name.as_str()).collect()
+                    };
+                    let (reads, writes) = self.traffic(launch);
+                    let nodes = launch.origins.iter().map(|origin| origin.name.as_str()).collect();
+                    for (label, names) in [("runs", nodes), ("reads", names(reads)), ("writes", names(writes))] {
+                        print_list(f, &format!("{indent}  {label:<7}"), names)?;
+                    }
+                }
+                Step::Loop(repeat) => {
+                    write!(f, "{indent}repeat {}", self.count_text(repeat.count))?;
+                    match repeat.until {
+                        Some(word) => writeln!(f, ", until {}", self.allocations[word.allocation].name)?,
+                        None => writeln!(f)?,
+                    }
+                    self.print_steps(f, &repeat.body, &format!("{indent}  "))?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Names after a label, wrapped to 100 columns.
+fn print_list(f: &mut Formatter<'_>, label: &str, names: Vec<&str>) -> Result {
+    let mut line = label.to_owned();
+    for (position, name) in names.iter().enumerate() {
+        if position > 0 && line.len() + name.len() + 3 > 100 {
+            writeln!(f, "{line},")?;
+            line = " ".repeat(label.len());
+        } else if position > 0 {
+            line.push_str(", ");
+        }
+        line.push_str(name);
+    }
+    if names.is_empty() { Ok(()) } else { writeln!(f, "{line}") }
+}
+
+impl Display for Plan {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        self.print_steps(f, &self.steps, "")
+    }
+}
