@@ -3,11 +3,20 @@
 #![warn(missing_docs)]
 
 mod backend;
+mod device;
 mod error;
 mod graph;
+mod plan;
+mod program;
+mod report;
 mod stack;
 
+pub use device::{Availability, Backend, Device, DeviceInfo};
 pub use error::{Error, ErrorKind, Result};
 pub use graph::Graph;
+pub use kernweld_compiler::compile::Pass;
 pub use kernweld_compiler::graph::{Element, Number, Role};
 pub use kernweld_compiler::target::Limits;
+pub use plan::{Language, Options, Plan};
+pub use program::Program;
+pub use report::{GraphStatistics, OptimizationReport};

@@ -1,0 +1,134 @@
+//! A graph, optimized for one kind of device.
+
+use std::fmt::{self, Write};
+use std::sync::Arc;
+use std::time::Instant;
+
+use kernweld_compiler::compile::{self, Pass};
+use kernweld_compiler::plan;
+use kernweld_compiler::target::{Limits, Machine, Target};
+
+use crate::stack::with_deep_stack;
+use crate::{Backend, DeviceInfo, Error, ErrorKind, Graph, OptimizationReport, Result};
+
+/// How to compile a graph.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// If false, no node is merged, moved or removed, and each buffer has its own allocation.
+    pub optimize: bool,
+    /// Keeps the plan within these as well as the device's own, such as [`Limits::APPLE`].
+    pub limits: Option<Limits>,
+    /// The passes to leave out.
+    pub disabled: Vec<Pass>,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        Options { optimize: true, limits: None, disabled: Vec::new() }
+    }
+}
+
+/// What [`Plan::emit`] can print.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Language {
+    /// The kernels as wgpu gets them.
+    Wgsl,
+    /// The kernels as Metal gets them.
+    Msl,
+    /// The kernels as NVRTC gets them.
+    Cuda,
+    /// The kernels as the C compiler gets them.
+    C,
+    /// The kernels in kernweld's own IR.
+    Ir,
+    /// The launches and buffers, for Graphviz.
+    Dot,
+}
+
+impl Language {
+    /// The back end to plan for, if the language belongs to one.
+    pub fn backend(self) -> Option<Backend> {
+        match self {
+            Language::Wgsl => Some(Backend::Vulkan),
+            Language::Msl => Some(Backend::Metal),
+            Language::Cuda => Some(Backend::Cuda),
+            Language::C => Some(Backend::Cpu),
+            Language::Ir | Language::Dot => None,
+        }
+    }
+}
+
+/// The launches and allocations that a graph became. It prints as a list of them. Making one needs no device.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub(crate) inner: Arc<plan::Plan>,
+    pub(crate) graph: Graph,
+    target: Target,
+    report: OptimizationReport,
+    warnings: Vec<String>,
+}
+
+impl Plan {
+    /// Optimizes a graph for a device, which may be a [typical](Backend::typical) one.
+    pub fn new(graph: &Graph, device: &DeviceInfo, options: &Options) -> Result<Plan> {
+        let mut target = device.target.clone();
+        if let Some(limits) = options.limits {
+            target.limits = target.limits.within(limits);
+            target.name = format!(
+                "{}{}",
+                target.name,
+                if limits == Limits::APPLE { " within Apple's limits" } else { " within the given limits" }
+            );
+        }
+        let sources = &graph.inner.sources;
+        let options = compile::Options { optimize: options.optimize, disabled: options.disabled.clone() };
+        let (start_time, started) = (jiff::Timestamp::now(), Instant::now());
+        let compiled = with_deep_stack(|| {
+            compile::compile(&graph.inner, &target, &options).map_err(|error| Error::from_diagnostic(&error, sources))
+        })?;
+        Ok(Plan {
+            report: OptimizationReport::new(&graph.inner, &compiled, start_time, started.elapsed()),
+            warnings: compiled.log.warnings.iter().map(|warning| sources.render(warning)).collect(),
+            inner: Arc::new(compiled.plan),
+            graph: graph.clone(),
+            target,
+        })
+    }
+
+    /// What optimizing did.
+    pub fn report(&self) -> &OptimizationReport {
+        &self.report
+    }
+
+    /// The limits that it keeps within.
+    pub fn limits(&self) -> Limits {
+        self.target.limits
+    }
+
+    /// What is suspect in the graph, each with its source line.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// The plan's code. A language that has a [`Language::backend`] needs a plan for that kind of device.
+    pub fn emit(&self, language: Language) -> Result<String> {
+        let plan = &*self.inner;
+        with_deep_stack(|| match (language, self.target.machine) {
+            (Language::Ir, _) => Ok(plan.kernels.iter().fold(format!("{plan}"), |mut text, (id, kernel)| {
+                _ = write!(text, "\n{id}: {kernel}");
+                text
+            })),
+            (_, Machine::Host | Machine::Cuda | Machine::Wgpu) => {
+                Err(Error::new(ErrorKind::Input, format!("a plan for {} has no {language:?} code", self.target.name)))
+            }
+        })
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.inner.fmt(f)
+    }
+}
