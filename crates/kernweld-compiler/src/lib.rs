@@ -11,6 +11,7 @@ pub mod interpret;
 pub mod ir;
 pub mod plan;
 pub mod target;
+pub mod wgsl;
 
 mod analysis;
 mod arena;
