@@ -1,9 +1,14 @@
 //! A graph that is ready to compile.
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
+use kernweld_compiler::diagnostic::{Diagnostic, Span};
 use kernweld_compiler::graph::{self, BufferId};
+
+use crate::{Element, Error, GraphFile, Number, Result, Role};
 
 /// Buffers, params, and the nodes that work on them. It is cheap to clone.
 #[derive(Clone, Debug)]
@@ -12,4 +17,100 @@ pub struct Graph {
     pub(crate) inner: Arc<graph::Graph>,
     /// What some inputs and states start with, as little-endian bytes of the whole buffer.
     pub(crate) contents: BTreeMap<BufferId, Arc<[u8]>>,
+    pub(crate) bound_by_name: Arc<[BoundByName]>,
+}
+
+/// One of a [`Graph`]'s buffers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BufferInfo<'a> {
+    /// Its name in the graph.
+    pub name: &'a str,
+    /// The type of its elements.
+    pub element: Element,
+    /// Row-major dimensions.
+    pub shape: &'a [u64],
+    /// Who sees it, and what it holds when a run starts.
+    pub role: Role,
+    /// Whether the graph itself says what it starts with.
+    pub has_contents: bool,
+}
+
+/// An argument that a launch left out, and that took the buffer, size or param of its own name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BoundByName {
+    /// The launch's name.
+    pub node: String,
+    /// A binding, an override, or `binding.member`.
+    pub argument: String,
+    /// What it took.
+    pub source: NameKind,
+}
+
+/// What a name in a graph stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum NameKind {
+    Buffer,
+    Size,
+    Param,
+    Counter,
+}
+
+impl fmt::Display for NameKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl Graph {
+    /// Reads a graph file and its kernels. [`GraphFile`] can change its sizes first.
+    ///
+    /// This crate reads no data files, so a buffer with a `file` key is an error here.
+    pub fn load(path: impl AsRef<Path>) -> Result<Graph> {
+        GraphFile::open(path)?.build()
+    }
+
+    /// What reports call it.
+    pub fn name(&self) -> &str {
+        &self.inner.name
+    }
+
+    /// Its buffers, in the order declared.
+    pub fn buffers(&self) -> impl Iterator<Item = BufferInfo<'_>> {
+        self.inner.buffers.iter().map(|(id, buffer)| BufferInfo {
+            name: &buffer.name,
+            element: buffer.element,
+            shape: &buffer.shape,
+            role: buffer.role,
+            has_contents: self.contents.contains_key(&id),
+        })
+    }
+
+    /// The buffer of this name.
+    pub fn buffer(&self, name: &str) -> Result<BufferInfo<'_>> {
+        self.buffers().find(|buffer| buffer.name == name).ok_or_else(|| {
+            let error = Diagnostic::input(Span::NONE, format!("the graph `{}` has no buffer `{name}`", self.name()));
+            Error::from_diagnostic(&error.suggest(name, self.buffers().map(|buffer| buffer.name)), &self.inner.sources)
+        })
+    }
+
+    /// The name and default of each param.
+    pub fn params(&self) -> impl Iterator<Item = (&str, Number)> {
+        self.inner.params.items().iter().map(|param| (&*param.name, param.default))
+    }
+
+    /// The arguments that were left out and found by their names, in the order of the nodes.
+    pub fn bound_by_name(&self) -> &[BoundByName] {
+        &self.bound_by_name
+    }
+}
+
+impl BufferInfo<'_> {
+    /// The product of its dimensions.
+    pub fn elements(&self) -> u64 {
+        if self.shape.contains(&0) { 0 } else { self.shape.iter().product() }
+    }
 }

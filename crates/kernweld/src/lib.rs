@@ -6,6 +6,7 @@ mod backend;
 mod device;
 mod error;
 mod graph;
+mod graph_file;
 mod plan;
 mod program;
 mod report;
@@ -13,7 +14,8 @@ mod stack;
 
 pub use device::{Availability, Backend, Device, DeviceInfo};
 pub use error::{Error, ErrorKind, Result};
-pub use graph::Graph;
+pub use graph::{BoundByName, BufferInfo, Graph, NameKind};
+pub use graph_file::GraphFile;
 pub use kernweld_compiler::compile::Pass;
 pub use kernweld_compiler::graph::{Element, Number, Role};
 pub use kernweld_compiler::target::Limits;

@@ -2,12 +2,14 @@
 
 mod function;
 mod number;
+mod validate;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 pub use function::{Binding, BindingKind, Function, Layout, Member};
 pub use number::{Element, Number};
+pub use validate::validate;
 
 use crate::Arena;
 use crate::diagnostic::{Sources, Span};

@@ -1,0 +1,256 @@
+//! Graph files. What is particular to TOML is checked here, and the rules of a graph by `graph::validate`.
+
+mod arguments;
+mod declarations;
+mod document;
+mod expression;
+mod kernels;
+mod names;
+mod nodes;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use kernweld_compiler::diagnostic::{self, Diagnostic, Sources, Span};
+use kernweld_compiler::graph::{self, Buffer};
+
+use crate::stack::with_deep_stack;
+use crate::{Error, Graph, NameKind, Number, Result};
+use declarations::Declaration;
+use document::{Kind, Table, Value};
+use names::Names;
+use nodes::Loader;
+
+/// A graph file whose sizes and params can still be changed.
+///
+/// ```no_run
+/// let mut file = kernweld::GraphFile::open("examples/nbody/graph.toml")?;
+/// file.set("n", 4096)?;
+/// file.set("dt", 0.01)?;
+/// let graph = file.build()?;
+/// # Ok::<(), kernweld::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct GraphFile {
+    path: PathBuf,
+    sources: Sources,
+    root: Arc<Value>,
+    settings: Settings,
+    /// The shape and source of the data that the caller has for a buffer.
+    expected: BTreeMap<String, (Vec<u64>, String)>,
+}
+
+/// Sizes and params, by name.
+type Settings = BTreeMap<String, Setting>;
+
+#[derive(Clone, Debug)]
+struct Setting {
+    value: Number,
+    /// The data whose shape gave it, unless it was set by name.
+    source: Option<String>,
+}
+
+impl GraphFile {
+    /// Reads the TOML. Its kernels are read by [`GraphFile::build`].
+    pub fn open(path: impl AsRef<Path>) -> Result<GraphFile> {
+        let (path, mut sources) = (path.as_ref(), Sources::default());
+        let root = with_deep_stack(|| {
+            let file = document::read(path, "graph file", Span::NONE, &mut sources);
+            let root = file.and_then(|file| document::parse(&sources, file));
+            root.map_err(|error| Error::from_diagnostic(&error, &sources))
+        })?;
+        let file = GraphFile {
+            path: path.to_owned(),
+            sources,
+            root: Arc::new(root),
+            settings: Settings::new(),
+            expected: BTreeMap::new(),
+        };
+        file.check_declarations().map_err(|error| file.render(&error))?;
+        Ok(file)
+    }
+
+    /// What a name stands for, if the file declares it.
+    pub fn kind_of(&self, name: &str) -> Option<NameKind> {
+        [("sizes", NameKind::Size), ("params", NameKind::Param), ("buffers", NameKind::Buffer)]
+            .into_iter()
+            .find_map(|(section, kind)| self.section(section).get(name).map(|_| kind))
+    }
+
+    /// Sets a size, or the default of a param. Only a float param takes a float.
+    pub fn set(&mut self, name: &str, value: impl Into<Number>) -> Result<()> {
+        self.settle(name, Setting { value: value.into(), source: None }).map_err(|error| self.render(&error))
+    }
+
+    /// Each buffer that has a `file` key, and the path that it names.
+    ///
+    /// This crate reads no data files. The caller reads each, and tells [`GraphFile::expect_data`] its shape.
+    pub fn data_files(&self) -> impl Iterator<Item = (&str, PathBuf)> {
+        self.declarations().flatten().filter_map(|buffer| Some((buffer.name, self.folder().join(buffer.file?.0))))
+    }
+
+    /// The shape that data for a buffer must have, with `None` for each dimension that the data would decide.
+    pub fn data_shape(&self, buffer: &str) -> Result<Vec<Option<u64>>> {
+        let shape = || {
+            let (declaration, mut names) = (self.declaration(buffer)?, Names::new(self.table(), &self.settings)?);
+            let is_open = |dimension| self.lone_size(dimension).is_some_and(|size| !self.settings.contains_key(size));
+            let fixed =
+                |dimension| (!is_open(dimension)).then(|| declaration.extent(dimension, &mut names)).transpose();
+            declaration.shape.iter().map(fixed).collect::<diagnostic::Result<_>>()
+        };
+        with_deep_stack(|| shape().map_err(|error| self.render(&error)))
+    }
+
+    /// Promises that the caller will write data of this shape to an input or a state before the first run, in place
+    /// of its `data` or `file`. Messages call the data `source`.
+    ///
+    /// The shape sets each size that stands alone as one of the buffer's dimensions. It is an error if that size has
+    /// been set to something else.
+    pub fn expect_data(&mut self, buffer: &str, shape: &[u64], source: &str) -> Result<()> {
+        let sizes = self.sizes_from(buffer, shape, source).map_err(|error| self.render(&error))?;
+        for (size, extent) in sizes {
+            let setting = Setting { value: extent.into(), source: Some(source.to_owned()) };
+            self.settle(&size, setting).map_err(|error| self.render(&error))?;
+        }
+        self.expected.insert(buffer.to_owned(), (shape.to_vec(), source.to_owned()));
+        Ok(())
+    }
+
+    /// Works out the sizes, reads the kernels and checks the graph.
+    pub fn build(&self) -> Result<Graph> {
+        with_deep_stack(|| {
+            let mut graph = graph::Graph { sources: self.sources.clone(), ..graph::Graph::default() };
+            self.load(&mut graph).map_err(|error| Error::from_diagnostic(&error, &graph.sources))
+        })
+    }
+
+    fn render(&self, error: &Diagnostic) -> Error {
+        Error::from_diagnostic(error, &self.sources)
+    }
+
+    fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new(""))
+    }
+
+    fn table(&self) -> Table<'_> {
+        self.root.table("").unwrap_or(Table::EMPTY)
+    }
+
+    /// `open` has checked that each is a table.
+    fn section(&self, name: &str) -> Table<'_> {
+        self.table().table(name).unwrap_or(Table::EMPTY)
+    }
+
+    fn declarations(&self) -> impl Iterator<Item = diagnostic::Result<Declaration<'_>>> {
+        self.section("buffers").entries.iter().map(Declaration::new)
+    }
+
+    fn declaration(&self, name: &str) -> diagnostic::Result<Declaration<'_>> {
+        let found = self.section("buffers").entries.iter().find(|entry| entry.key == name);
+        found.map_or_else(|| Err(self.lacks("buffer", name, &["buffers"])), Declaration::new)
+    }
+
+    fn lacks(&self, what: &str, name: &str, sections: &[&str]) -> Diagnostic {
+        let known = sections.iter().flat_map(|section| self.section(section).entries).map(|entry| &*entry.key);
+        Diagnostic::input(Span::NONE, format!("`{}` has no {what} `{name}`", self.path.display())).suggest(name, known)
+    }
+
+    fn check_declarations(&self) -> diagnostic::Result<()> {
+        let root = self.table();
+        root.refuse("setup", "`[[setup]]` nodes")?;
+        root.refuse("counter", "counters of runs")?;
+        root.allow("key", &["name", "sizes", "params", "buffers", "nodes"])?;
+        Names::new(root, &self.settings)?;
+        self.section("params").entries.iter().try_for_each(|entry| declarations::param(entry).map(drop))?;
+        self.declarations().try_for_each(|declaration| declaration.map(drop))
+    }
+
+    fn settle(&mut self, name: &str, mut setting: Setting) -> diagnostic::Result<()> {
+        let (size, param) = (self.section("sizes").get(name), self.section("params").get(name));
+        let declared = size.or(param).ok_or_else(|| self.lacks("size or param", name, &["sizes", "params"]))?;
+        let what = format!("the {} `{name}`", if size.is_some() { NameKind::Size } else { NameKind::Param });
+        match (&declared.kind, setting.value) {
+            (Kind::Number(Number::Float(_)), value) => setting.value = Number::Float(value.to_f64()),
+            (_, Number::Int(integer)) if expression::RANGE.contains(&integer) => {}
+            (_, Number::Int(integer)) => return Err(declared.error(format!("{integer} overflows {what}"))),
+            (_, float) => return Err(declared.error(format!("{what} is an integer, so it cannot be set to {float}"))),
+        }
+        if let Some(earlier) = self.settings.get(name)
+            && earlier.value != setting.value
+            && (earlier.source.is_some() || setting.source.is_some())
+        {
+            let [earlier, later] = [earlier, &setting].map(|Setting { value, source }| match source {
+                Some(source) => format!("is {value} by the shape of `{source}`"),
+                None => format!("is set to {value}"),
+            });
+            return Err(declared.error(format!("{what} {earlier}, but {later}")));
+        }
+        self.settings.insert(name.to_owned(), setting);
+        Ok(())
+    }
+
+    fn lone_size<'a>(&self, dimension: &'a Value) -> Option<&'a str> {
+        dimension.text("").ok().map(str::trim).filter(|name| self.section("sizes").get(name).is_some())
+    }
+
+    fn sizes_from(&self, buffer: &str, shape: &[u64], source: &str) -> diagnostic::Result<Vec<(String, u64)>> {
+        let Declaration { role, span, shape: dimensions, .. } = self.declaration(buffer)?;
+        declarations::require_settable(buffer, role, span)?;
+        if dimensions.len() != shape.len() {
+            let rank = dimensions.len();
+            let message = format!("`{source}` has shape {shape:?}, but the buffer `{buffer}` is {rank}-dimensional");
+            return Err(Diagnostic::input(span, message));
+        }
+        let sizes = dimensions.iter().zip(shape);
+        Ok(sizes.filter_map(|(dimension, &extent)| Some((self.lone_size(dimension)?.to_owned(), extent))).collect())
+    }
+
+    /// The caller keeps `graph`, whose sources an error points into.
+    fn load(&self, graph: &mut graph::Graph) -> diagnostic::Result<Graph> {
+        let root = self.table();
+        graph.name = match root.get("name") {
+            Some(name) => name.text("`name`")?.to_owned(),
+            None => self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+        };
+        let mut names = Names::new(root, &self.settings)?;
+        for entry in self.section("sizes").entries {
+            names.size(&entry.key, entry.key_span)?;
+        }
+        for entry in self.section("params").entries {
+            let mut param = declarations::param(entry)?;
+            param.default = self.settings.get(&param.name).map_or(param.default, |setting| setting.value);
+            graph.params.push(param);
+        }
+        let mut contents = BTreeMap::new();
+        for declaration in self.declarations() {
+            let declaration = declaration?;
+            let id = graph.buffers.push(declaration.buffer(&mut names)?);
+            contents.extend(self.contents(&declaration, &graph.buffers[id])?.map(|bytes| (id, bytes)));
+        }
+
+        let (folder, kernels, bound_by_name) = (self.folder(), kernels::Kernels::default(), Vec::new());
+        let mut loader = Loader { graph, names, folder, kernels, bound_by_name };
+        loader.graph.nodes = root.get("nodes").map_or(Ok(Vec::new()), |nodes| loader.nodes(nodes, "`nodes`"))?;
+        let bound_by_name = loader.bound_by_name.into();
+        graph::validate(graph)?;
+        Ok(Graph { inner: Arc::new(std::mem::take(graph)), contents, bound_by_name })
+    }
+
+    fn contents(&self, declaration: &Declaration<'_>, buffer: &Buffer) -> diagnostic::Result<Option<Arc<[u8]>>> {
+        let Buffer { name, shape, span, .. } = buffer;
+        match (self.expected.get(name), declaration.file) {
+            (Some((given, _)), _) if given == shape => Ok(None),
+            (Some((given, source)), _) => {
+                let message = format!("`{source}` has shape {given:?}, but the buffer `{name}` has shape {shape:?}");
+                Err(Diagnostic::input(*span, message))
+            }
+            (None, Some((path, span))) => {
+                Err(Diagnostic::unsupported(span, format!("`{path}` has not been read for the buffer `{name}`"))
+                    .note("the `kernweld` command reads data files, and the library does not")
+                    .note("read it, call `GraphFile::expect_data` with its shape, and write it to the program"))
+            }
+            (None, None) => declaration.data.map(|data| declarations::contents(data, buffer)).transpose(),
+        }
+    }
+}
