@@ -148,7 +148,8 @@ fn inexact(op: Unary) -> fn(f64) -> f64 {
         Unary::Cosh => libm::cosh,
         Unary::Tanh => libm::tanh,
         Unary::Asinh => libm::asinh,
-        Unary::Acosh => libm::acosh,
+        // libm gives numbers for some negative operands.
+        Unary::Acosh => |x| if x < 1.0 { f64::NAN } else { libm::acosh(x) },
         Unary::Atanh => libm::atanh,
         _ => unreachable!("the verifier refuses {op:?} on floats"),
     }
