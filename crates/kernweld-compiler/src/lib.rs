@@ -6,6 +6,7 @@
 
 pub mod compile;
 pub mod diagnostic;
+pub mod emit;
 pub mod graph;
 pub mod interpret;
 pub mod ir;

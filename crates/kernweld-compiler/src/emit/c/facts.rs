@@ -1,0 +1,104 @@
+//! What is known of a kernel whatever the width of its gangs.
+
+use crate::Arena;
+use crate::ir::{Binary, Kernel, Memory, MemoryId, Op, Stmt, StmtKind, Unary, Value, any_stmt, walk};
+
+/// A second vector in a gang doubles the code, which a kernel of more statements than this takes too long to compile.
+const MAX_INTERLEAVED_STATEMENTS: usize = 400;
+
+pub(super) struct Facts<'a> {
+    pub kernel: &'a Kernel,
+    pub definitions: Arena<Value, Option<Op>>,
+    pub written: Arena<MemoryId, bool>,
+    /// The values that an index, a guard or the condition of an `if` or loop depends on.
+    pub steers: Arena<Value, bool>,
+    /// How many statements may expand to a long piece of the prelude.
+    pub expansions: usize,
+}
+
+impl Facts<'_> {
+    pub fn of(kernel: &Kernel) -> Facts<'_> {
+        let mut expansions = 0;
+        walk(&kernel.body, &mut |stmt| {
+            expansions += usize::from(stmt.kind.access().is_some() || is_inexact(&stmt.kind))
+        });
+        let (definitions, written) = (kernel.definitions(), kernel.written_memories());
+        Facts { kernel, definitions, written, steers: steering_values(kernel), expansions }
+    }
+
+    pub fn constant(&self, value: Value) -> Option<u64> {
+        match self.definitions[value] {
+            Some(Op::Const(bits)) => Some(bits),
+            _ => None,
+        }
+    }
+
+    /// Whether the memory is a buffer that stays the same throughout a launch.
+    pub fn is_read_only(&self, memory: MemoryId) -> bool {
+        matches!(self.kernel.memories[memory], Memory::Binding(_)) && !self.written[memory]
+    }
+
+    pub fn is_private(&self, memory: MemoryId) -> bool {
+        matches!(self.kernel.memories[memory], Memory::Private { .. })
+    }
+
+    /// Whether the kernel waits on long chains of instructions, which a second vector in each gang would overlap.
+    pub fn gains_by_interleaving(&self) -> bool {
+        let has_latency = |kind: &StmtKind| matches!(kind, StmtKind::Loop(_)) || is_inexact(kind);
+        self.kernel.size() <= MAX_INTERLEAVED_STATEMENTS && any_stmt(&self.kernel.body, &has_latency)
+    }
+}
+
+fn is_inexact(kind: &StmtKind) -> bool {
+    matches!(kind, StmtKind::Let(_, op) if !op.is_exact())
+}
+
+fn steering_values(kernel: &Kernel) -> Arena<Value, bool> {
+    let mut sources = kernel.types.table(Vec::new());
+    let mut pending = Vec::new();
+    walk(&kernel.body, &mut |stmt| {
+        if let Some(access) = stmt.kind.access() {
+            pending.push(access.index);
+            pending.extend(access.guard);
+        }
+        match &stmt.kind {
+            StmtKind::Let(value, op) => op.for_each_operand(|operand| sources[*value].push(operand)),
+            StmtKind::If(branch) => {
+                pending.push(branch.condition);
+                branch.merges.iter().for_each(|merge| sources[merge.result] = vec![merge.then, merge.otherwise]);
+            }
+            StmtKind::Loop(repeat) => {
+                pending.push(repeat.condition);
+                for carry in &repeat.carried {
+                    sources[carry.current] = vec![carry.initial, carry.next];
+                    sources[carry.result] = vec![carry.current];
+                }
+            }
+            _ => {}
+        }
+    });
+    let mut steers = kernel.types.table(false);
+    while let Some(value) = pending.pop() {
+        steers[value] = true;
+        pending.append(&mut sources[value]);
+    }
+    steers
+}
+
+/// A guess at the instructions that one gang runs in a block.
+pub(super) fn cost(block: &[Stmt]) -> u64 {
+    const GUESSED_PASSES: u64 = 64;
+    let of_stmt = |stmt: &Stmt| {
+        let inner = stmt.kind.blocks().map(|block| cost(block)).fold(1, u64::saturating_add);
+        match &stmt.kind {
+            StmtKind::Let(_, Op::Const(_) | Op::Param(_) | Op::Builtin(_)) => 0,
+            StmtKind::Let(_, Op::Binary(Binary::Div | Binary::Rem, ..) | Op::Unary(Unary::Sqrt, _)) => 10,
+            StmtKind::Loop(_) => inner.saturating_mul(GUESSED_PASSES),
+            kind if kind.is_atomic() => 200,
+            kind if is_inexact(kind) => 20,
+            kind if kind.access().is_some() => 2,
+            _ => inner,
+        }
+    };
+    block.iter().map(of_stmt).fold(0, u64::saturating_add)
+}

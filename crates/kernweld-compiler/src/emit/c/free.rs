@@ -1,0 +1,49 @@
+//! Free kernels: along each row, [runs](super::runs) of whole gangs, and one masked vector wherever no run fits.
+
+use super::facts::Facts;
+use super::shape::{Gang, Level, Shapes};
+use super::writer::{Function, Writer};
+use super::{ITEM_THREADS, Isa};
+
+/// A kernel of more statements than this takes too long to compile twice, and gets only the masked body.
+const MAX_VERSIONED_STATEMENTS: usize = 5000;
+
+/// The masked body seldom runs, so it is worth inlining only while that is cheap.
+const MAX_EXPANSIONS_AT_EDGES: usize = 16;
+
+pub(super) fn function(facts: &Facts<'_>, isa: Isa) -> Function {
+    let (body, lanes) = (&facts.kernel.body, isa.lanes());
+    let vectors = if facts.gains_by_interleaving() { 2 } else { 1 };
+    let mut function = Function::new(facts, vectors);
+    let code = &mut function.body;
+
+    let anywhere = Shapes::of(facts, Gang::Anywhere);
+    Writer::new(&anywhere, code, lanes, 1).hoist(Level::Launch);
+    code.open(format_args!("FOR_ROWS(row, {ITEM_THREADS}) for (u64 x = row.x; x < row.end;)"));
+
+    if facts.kernel.size() <= MAX_VERSIONED_STATEMENTS {
+        let (in_run, gang) = (Shapes::of(facts, Gang::InRun), vectors * lanes);
+        let mut writer = Writer::new(&in_run, code, lanes, vectors);
+        writer.code.open(format_args!("if (row.end - x >= {gang})"));
+        writer.hoist(Level::Run);
+        writer.code.line("u64 run = row.end - x;");
+        writer.limit_run(body);
+        writer.code.line(format_args!("run -= run % {gang};"));
+        writer.code.open(format_args!("for (u32 step = 0; step < (u32)run; step += {gang})"));
+        writer.stepping = true;
+        writer.block(body);
+        code.close();
+        code.line("x += run;");
+        code.line("if (run > 0) continue;");
+        code.close();
+    }
+
+    code.line("vtruth present = first_lanes(row.end - x);");
+    let mut writer = Writer::new(&anywhere, code, lanes, 1);
+    writer.mask = Some("present".into());
+    writer.compact = facts.expansions > MAX_EXPANSIONS_AT_EDGES;
+    writer.block(body);
+    code.line("x += LANES;");
+    code.close();
+    function
+}

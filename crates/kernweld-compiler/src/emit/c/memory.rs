@@ -1,0 +1,121 @@
+//! Loads and stores: scalar, whole-vector, masked, strided or gathered, by the shape of the index.
+
+use super::shape::Shape;
+use super::writer::{Writer, cell_name, type_name};
+use crate::ir::{Access, Memory, Type, Value};
+
+/// The widest stride that the prelude has shuffles for.
+const MAX_SHUFFLED_STRIDE: u32 = 4;
+
+/// A vector of some type as plain words, which is how memory holds it.
+pub(super) fn to_words(ty: Type, vector: &str) -> String {
+    match ty {
+        Type::Bool => format!("(vu32)words_from_mask({vector})"),
+        _ => format!("(v{}){vector}", cell_name(ty)),
+    }
+}
+
+pub(super) fn from_words(ty: Type, words: &str) -> String {
+    match ty {
+        Type::Bool => format!("mask_from_words((vi32){words})"),
+        _ => format!("(v{}){words}", type_name(ty)),
+    }
+}
+
+impl Writer<'_> {
+    pub(super) fn load(&self, result: Value, access: Access) -> String {
+        let (ty, c_type) = (self.type_of(result), self.c_type(result));
+        let zero = format!("({c_type}){{0}}");
+        let mut loaded = match self.lanes_of(access) {
+            _ if !self.is_vector(result) => self.scalar_cell(access),
+            Some(mask) if self.has_one_cell(access) => {
+                let all = format!("splat_{c_type}({})", self.scalar_cell(access));
+                format!("any({mask}) ? select_{c_type}({mask}, {all}, {zero}) : {zero}")
+            }
+            _ => from_words(ty, &self.vector_access(access, None)),
+        };
+        if let Some(guard) = self.uniform_guard(access) {
+            loaded = format!("{guard} ? {loaded} : {zero}");
+        }
+        // A private array counts, since the C compiler may forward a racing load through it.
+        let may_change = !self.facts.is_read_only(access.memory);
+        if may_change && self.facts.steers[result] { format!("SNAPSHOT({c_type}, {loaded})") } else { loaded }
+    }
+
+    pub(super) fn store(&mut self, access: Access, value: Value) {
+        let is_scalar = |value| self.shapes[value].is_uniform();
+        let store = if self.has_one_cell(access) && is_scalar(value) && access.guard.is_none_or(is_scalar) {
+            format!("{} = {}", self.scalar_cell(access), self.scalar(value))
+        } else {
+            self.vector_access(access, Some(to_words(self.type_of(value), &self.vector(value))))
+        };
+        self.guarded_line(access, format!("{store};"));
+    }
+
+    pub(super) fn guarded_line(&mut self, access: Access, line: String) {
+        self.line(self.uniform_guard(access).map_or_else(|| line.clone(), |guard| format!("if ({guard}) {line}")));
+    }
+
+    /// A pointer to the memory's first cell.
+    pub(super) fn cells(&self, access: Access, cell: &str) -> String {
+        let id = access.memory;
+        match self.facts.kernel.memories[id] {
+            Memory::Binding(_) => format!("({cell} *){id}"),
+            Memory::Workgroup { .. } => format!("({cell} *)scratch->{id}"),
+            Memory::Private { .. } => format!("({cell} *)frame->{id}[{}]", if self.vectors > 1 { "#" } else { "0" }),
+        }
+    }
+
+    /// The lanes that run and pass a varying guard, unless that is all of them.
+    pub(super) fn lanes_of(&self, access: Access) -> Option<String> {
+        match access.guard {
+            Some(guard) if self.is_vector(guard) => Some(self.narrowed(self.vector(guard))),
+            _ => self.mask.clone(),
+        }
+    }
+
+    pub(super) fn has_one_cell(&self, access: Access) -> bool {
+        self.shapes[access.index].is_uniform() && !self.facts.is_private(access.memory)
+    }
+
+    fn uniform_guard(&self, access: Access) -> Option<String> {
+        access.guard.filter(|&guard| !self.is_vector(guard)).map(|guard| self.scalar(guard))
+    }
+
+    fn scalar_cell(&self, access: Access) -> String {
+        format!("({})[{}]", self.cells(access, type_name(access.ty)), self.scalar(access.index))
+    }
+
+    /// A call that loads words, or stores the ones given.
+    fn vector_access(&self, access: Access, stored: Option<String>) -> String {
+        let (cell, mask) = (cell_name(access.ty), self.lanes_of(access));
+        let (verb, apart) = if stored.is_some() { ("store", "scatter") } else { ("load", "gather") };
+        let long = |kind: &str| self.long_function(format_args!("{verb}_{kind}_{cell}"));
+        let first = |stride| self.in_first_lane(self.scalar(access.index), stride);
+        // A private array has a vector for each cell, so threads that agree on the index are side by side.
+        let (stride, index) = match (self.shapes[access.index], self.facts.is_private(access.memory)) {
+            (shape, true) if shape.is_uniform() => (Some(1), format!("{} * LANES", self.scalar(access.index))),
+            (_, true) => (None, format!("{} * LANES + ramp(0, 1)", self.vector(access.index))),
+            (Shape::Linear(1), _) => (Some(1), first(1)),
+            (Shape::Linear(stride @ ..=MAX_SHUFFLED_STRIDE), _) if access.ty.size() == 4 => {
+                (Some(stride), first(stride))
+            }
+            _ => (None, self.vector(access.index)),
+        };
+        let is_whole = stride == Some(1) && mask.is_none();
+        let function = match stride {
+            _ if is_whole => format!("{verb}_{cell}"),
+            Some(1) => long("masked"),
+            Some(stride) => long(&format!("stride{stride}")),
+            None if self.is_vector(access.index) => long("indexed"),
+            None => format!("{apart}_{cell}"),
+        };
+        let mask = (!is_whole).then(|| or_every_lane(mask));
+        let arguments: Vec<String> = [self.cells(access, &cell), index].into_iter().chain(stored).chain(mask).collect();
+        format!("{function}({})", arguments.join(", "))
+    }
+}
+
+pub(super) fn or_every_lane(mask: Option<String>) -> String {
+    mask.unwrap_or_else(|| "splat_vtruth(1)".into())
+}

@@ -1,0 +1,59 @@
+//! C with explicit vectors, for the CPU.
+//!
+//! A *gang* is the threads that run a statement together: one in each lane of a vector or two. A value that the gang
+//! shares, or that grows evenly along it, is a scalar ([`shape`]). Where its threads part ways the gang takes both
+//! ways under masks ([`control`]). A workgroup's gangs take turns between barriers ([`workgroup`]), and a free kernel
+//! has a second, faster body for the stretches of a row where no edge is near ([`runs`]).
+
+mod arithmetic;
+mod control;
+mod facts;
+mod free;
+mod isa;
+mod memory;
+mod runs;
+mod shape;
+mod together;
+mod workgroup;
+mod writer;
+
+pub use isa::Isa;
+
+use crate::interpret::SUBGROUP_SIZE;
+use crate::ir::Kernel;
+use crate::plan::KernelId;
+use facts::Facts;
+use writer::Code;
+
+/// The threads of a free kernel in one item of work. It is a whole number of gangs.
+const ITEM_THREADS: u32 = 32;
+
+/// A translation unit that exports an `Entry` (see `prelude/launch.h`) for each kernel, named as its id prints.
+pub fn source<'a>(kernels: impl IntoIterator<Item = (KernelId, &'a Kernel)>, isa: Isa) -> String {
+    let mut code = Code::default();
+    code.line(format_args!("// Compile with {}", isa.flags().collect::<Vec<_>>().join(" ")));
+    code.line(format_args!("#define LANES {}", isa.lanes()));
+    code.line(format_args!("#define HAS_FMA {}", u8::from(isa.has_fma())));
+    code.line(format_args!("#define SUBGROUP_SIZE {SUBGROUP_SIZE}\n\n{}", isa.prelude()));
+    for (id, kernel) in kernels {
+        let facts = Facts::of(kernel);
+        let function = match kernel.workgroup {
+            None => free::function(&facts, isa),
+            Some(size) => workgroup::function(&facts, size, isa),
+        };
+        function.write(id, &mut code);
+    }
+    code.finish()
+}
+
+/// How many items of work a launch is: workgroups, or short stretches of a free kernel's rows.
+pub fn items(kernel: &Kernel, [x, y, z]: [u32; 3]) -> u64 {
+    let row = if kernel.workgroup.is_some() { x } else { x.div_ceil(ITEM_THREADS) };
+    (u64::from(row) * u64::from(y)).saturating_mul(z.into())
+}
+
+/// A guess at the instructions that one item takes. It is at least 1.
+pub fn item_cost(kernel: &Kernel, isa: Isa) -> u64 {
+    let threads = kernel.workgroup.map_or(ITEM_THREADS, |size| size.iter().product());
+    facts::cost(&kernel.body).max(1).saturating_mul(threads.div_ceil(isa.lanes()).into())
+}

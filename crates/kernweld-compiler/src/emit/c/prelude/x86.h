@@ -1,0 +1,47 @@
+// What AVX2 and AVX-512 share.
+
+#define UNARY(name, Result, T, instruction)                          \
+    INLINE Result name(T a) {                                        \
+        Result result;                                               \
+        __asm__(instruction " %1, %0" : "=v"(result) : "v"(a));      \
+        return result;                                               \
+    }
+#define BINARY(name, T, instruction)                                        \
+    INLINE T name(T a, T b) {                                               \
+        T result;                                                           \
+        __asm__(instruction " %2, %1, %0" : "=v"(result) : "v"(a), "v"(b)); \
+        return result;                                                      \
+    }
+
+#if LANES == 16
+#define ROUND "vrndscale"
+#define FMA(suffix, a, b, c) __builtin_ia32_vfmadd##suffix##512_mask(a, b, c, -1, 4)
+#else
+#define ROUND "vround"
+#define FMA(suffix, a, b, c) __builtin_ia32_vfmadd##suffix##256(a, b, c)
+#endif
+// Newer versions of clang drop the built-ins above for this one.
+#ifdef __has_builtin
+#if __has_builtin(__builtin_elementwise_fma)
+#undef FMA
+#define FMA(suffix, a, b, c) __builtin_elementwise_fma(a, b, c)
+#endif
+#endif
+
+#define FLOAT_INSTRUCTIONS(T, suffix)                                                             \
+    INLINE T fma_##T(T a, T b, T c) { return FMA(suffix, a, b, c); }                              \
+    UNARY(sqrt_##T, T, T, "vsqrt" #suffix)                                                        \
+    UNARY(round_##T, T, T, ROUND #suffix " $8,") UNARY(floor_##T, T, T, ROUND #suffix " $9,")     \
+    UNARY(ceil_##T, T, T, ROUND #suffix " $10,") UNARY(trunc_##T, T, T, ROUND #suffix " $11,")
+FLOAT_INSTRUCTIONS(vf32, ps) FLOAT_INSTRUCTIONS(hf64, pd)
+
+BINARY(min_vi32, vi32, "vpminsd") BINARY(max_vi32, vi32, "vpmaxsd")
+BINARY(min_vu32, vu32, "vpminud") BINARY(max_vu32, vu32, "vpmaxud")
+// Each gives its second operand if either is NaN.
+BINARY(at_most, vf32, "vminps") BINARY(at_least, vf32, "vmaxps")
+UNARY(pack_halves, vu16, vf32, "vcvtps2ph $0,") UNARY(unpack_halves, vf32, vu16, "vcvtph2ps")
+
+// The gathers take signed indices, so they start from the middle of the range.
+#define MIDDLE(cells) ((__UINTPTR_TYPE__)(cells) + ((u64)4 << 31))
+#define FROM_MIDDLE(index) ((index) ^ 0x80000000u)
+#define HAS_MASKED_WORDS

@@ -1,0 +1,326 @@
+//! Lines of C, and the names and forms of values in them.
+//!
+//! A gang may be two vectors. Text about vectors has `#` where the vector's number goes, and is written once for each.
+
+use std::fmt::{Display, Write};
+
+use super::facts::Facts;
+use super::shape::{Level, Shape, Shapes};
+use super::workgroup::Turns;
+use crate::ir::{Memory, Op, Stmt, StmtKind, Type, Value, walk};
+use crate::plan::KernelId;
+
+#[derive(Default)]
+pub(super) struct Code {
+    text: String,
+    depth: usize,
+}
+
+impl Code {
+    pub fn line(&mut self, line: impl Display) {
+        _ = writeln!(self.text, "{:indent$}{line}", "", indent = 4 * self.depth);
+    }
+
+    pub fn open(&mut self, head: impl Display) {
+        self.line(format_args!("{head} {{"));
+        self.depth += 1;
+    }
+
+    pub fn close(&mut self) {
+        self.close_with("");
+    }
+
+    fn close_with(&mut self, tail: impl Display) {
+        self.depth -= 1;
+        self.line(format_args!("}}{tail}"));
+    }
+
+    pub fn finish(self) -> String {
+        self.text
+    }
+}
+
+/// A kernel in C. Its arrays are in the thread's scratch memory, since they may be too large for a stack.
+pub(super) struct Function {
+    pub body: Code,
+    /// The fields that each gang has to itself, and for how many gangs at a time.
+    pub frame: Vec<String>,
+    pub frames: u32,
+    /// The fields that the workgroup shares.
+    pub shared: Vec<String>,
+}
+
+impl Function {
+    /// Starts the body, with the bindings in scope and room for the kernel's arrays.
+    pub fn new(facts: &Facts<'_>, vectors: u32) -> Function {
+        let body = Code { text: String::new(), depth: 1 };
+        let mut function = Function { body, frame: Vec::new(), frames: 1, shared: Vec::new() };
+        let mut accessed = facts.kernel.memories.table(false);
+        walk(&facts.kernel.body, &mut |stmt| {
+            stmt.kind.access().iter().for_each(|access| accessed[access.memory] = true)
+        });
+        for (id, memory) in facts.kernel.memories.iter().filter(|(id, _)| accessed[*id]) {
+            match *memory {
+                Memory::Binding(slot) => function.body.line(format_args!("void *{id} = launch->bindings[{slot}];")),
+                Memory::Workgroup { ty, len, .. } => {
+                    function.shared.push(format!("_Alignas(64) {} {id}[{len}];", cell_name(ty)));
+                }
+                Memory::Private { ty, len } => {
+                    function.frame.push(format!("v{} {id}[{vectors}][{len}];", cell_name(ty)))
+                }
+            }
+        }
+        function
+    }
+
+    pub fn write(mut self, id: KernelId, code: &mut Code) {
+        self.shared.push(format!("struct {id}_frame frames[{}];", self.frames));
+        for (name, fields) in [("frame", &self.frame), ("scratch", &self.shared)] {
+            code.open(format_args!("struct {id}_{name}"));
+            fields.iter().for_each(|field| code.line(field));
+            code.close_with(";");
+        }
+        code.open(format_args!("static void run_{id}(const Launch *launch, u64 begin, u64 end, void *memory)"));
+        code.line(format_args!("struct {id}_scratch *scratch = memory;"));
+        code.line(format_args!("struct {id}_frame *frame = scratch->frames;"));
+        code.line("const volatile u8 *stop = launch->stop;");
+        code.text += &self.body.text;
+        code.close();
+        code.line(format_args!("const Entry {id} = {{run_{id}, sizeof(struct {id}_scratch)}};\n"));
+    }
+}
+
+pub(super) fn type_name(ty: Type) -> &'static str {
+    match ty {
+        Type::Bool => "truth",
+        Type::U8 => "u8",
+        Type::U16 => "u16",
+        Type::I32 => "i32",
+        Type::U32 => "u32",
+        Type::I64 => "i64",
+        Type::U64 => "u64",
+        Type::F32 => "f32",
+        Type::F64 => "f64",
+    }
+}
+
+/// The unsigned type of the same size.
+pub(super) fn cell_name(ty: Type) -> String {
+    format!("u{}", 8 * ty.size())
+}
+
+/// Rust prints the shortest decimal that reads back as the same float.
+pub(super) fn literal(ty: Type, bits: u64) -> String {
+    let (single, double) = (f32::from_bits(bits as u32), f64::from_bits(bits));
+    let text = match ty {
+        Type::F32 if single.is_finite() => format!("{single:?}f"),
+        Type::F64 if double.is_finite() => format!("{double:?}"),
+        Type::F32 | Type::F64 => format!("BITCAST({}, {}, {bits:#x})", type_name(ty), cell_name(ty)),
+        Type::Bool | Type::I32 if bits >> 31 == 0 => format!("{bits}"),
+        Type::I32 | Type::I64 => format!("(({}){bits:#x})", type_name(ty)),
+        Type::U64 => format!("{bits}ull"),
+        _ => format!("{bits}u"),
+    };
+    if text.starts_with('-') { format!("({text})") } else { text }
+}
+
+/// Writes one version of a kernel's body.
+pub(super) struct Writer<'a> {
+    pub facts: &'a Facts<'a>,
+    pub shapes: &'a Shapes<'a>,
+    pub code: &'a mut Code,
+    pub lanes: u32,
+    /// In a gang.
+    pub vectors: u32,
+    /// The lanes that run, unless all do. At least one of the gang's does.
+    pub mask: Option<String>,
+    /// Whether long functions of the prelude are called, for the sake of compile time, or inlined.
+    pub compact: bool,
+    /// Whether the gang is `step` threads past the one that the run-level values were computed for.
+    pub stepping: bool,
+    pub turns: Turns,
+    names: u32,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(shapes: &'a Shapes<'a>, code: &'a mut Code, lanes: u32, vectors: u32) -> Writer<'a> {
+        const MAX_INLINED_EXPANSIONS: usize = 200;
+        let (facts, turns) = (shapes.facts, Turns::default());
+        let compact = facts.expansions > MAX_INLINED_EXPANSIONS;
+        Writer { facts, shapes, code, lanes, vectors, mask: None, compact, stepping: false, turns, names: 0 }
+    }
+
+    pub fn type_of(&self, value: Value) -> Type {
+        self.facts.kernel.types[value]
+    }
+
+    /// The C type of one thread's value.
+    pub fn type_name(&self, value: Value) -> &'static str {
+        type_name(self.type_of(value))
+    }
+
+    pub fn is_vector(&self, value: Value) -> bool {
+        self.shapes[value] == Shape::Varying
+    }
+
+    /// The C type of the variable that holds the value.
+    pub fn c_type(&self, value: Value) -> String {
+        format!("{}{}", if self.is_vector(value) { "v" } else { "" }, self.type_name(value))
+    }
+
+    /// The name of the variable that holds the value.
+    pub fn name(&self, value: Value) -> String {
+        if self.is_vector(value) { self.numbered(value) } else { value.to_string() }
+    }
+
+    /// A name for each of the gang's vectors.
+    pub fn numbered(&self, name: impl Display) -> String {
+        if self.vectors > 1 { format!("{name}_#") } else { name.to_string() }
+    }
+
+    pub fn fresh_name(&mut self, stem: &str) -> String {
+        self.names += 1;
+        format!("{stem}{}", self.names)
+    }
+
+    pub fn variable(&self, value: Value) -> String {
+        if self.turns.is_framed(value) { format!("frame->{}", self.name(value)) } else { self.name(value) }
+    }
+
+    /// The value in the gang's first thread. It must not be varying.
+    pub fn scalar(&self, value: Value) -> String {
+        match (self.facts.constant(value), self.shapes[value]) {
+            (Some(bits), _) => literal(self.type_of(value), bits),
+            (_, Shape::Linear(stride)) if self.stepping && self.shapes.levels[value] == Level::Run => {
+                format!("({})({value} + {stride}u * step)", self.type_name(value))
+            }
+            _ => self.variable(value),
+        }
+    }
+
+    /// The first thread's `first`, advanced to each vector's first lane.
+    pub fn in_first_lane(&self, first: impl Display, stride: u32) -> String {
+        if self.vectors > 1 {
+            format!("({first} + {}u * #)", stride.wrapping_mul(self.lanes))
+        } else {
+            first.to_string()
+        }
+    }
+
+    pub fn vector(&self, value: Value) -> String {
+        let ty = self.type_name(value);
+        match self.shapes[value] {
+            Shape::Varying => self.variable(value),
+            Shape::Linear(stride) => {
+                format!("(v{ty})ramp({}, {stride}u)", self.in_first_lane(self.scalar(value), stride))
+            }
+            Shape::Shared | Shape::Uniform => format!("splat_v{ty}({})", self.scalar(value)),
+        }
+    }
+
+    /// The value in the form that `like` is held in.
+    pub fn operand(&self, value: Value, like: Value) -> String {
+        if self.is_vector(like) { self.vector(value) } else { self.scalar(value) }
+    }
+
+    /// A function of the prelude that has both an inlined and a called form.
+    pub fn long_function(&self, name: impl Display) -> String {
+        format!("{name}{}", if self.compact { "_call" } else { "" })
+    }
+
+    /// The text for each of the gang's vectors, or once if it is about none.
+    pub fn copies(&self, text: &str) -> Vec<String> {
+        let count = if text.contains('#') { self.vectors } else { 1 };
+        (0..count).map(|vector| text.replace('#', &vector.to_string())).collect()
+    }
+
+    pub fn line(&mut self, text: impl AsRef<str>) {
+        for copy in self.copies(text.as_ref()) {
+            self.code.line(copy);
+        }
+    }
+
+    /// Whether any of the gang's lanes is in the mask.
+    pub fn any(&self, mask: &str) -> String {
+        format!("any({})", self.copies(mask).join(" | "))
+    }
+
+    /// The lanes that run and are in `condition`.
+    pub fn narrowed(&self, condition: String) -> String {
+        self.mask.as_ref().map_or_else(|| condition.clone(), |mask| format!("({mask} & {condition})"))
+    }
+
+    /// Makes a value's variable, and gives it its first contents.
+    pub fn define(&mut self, value: Value, contents: impl Display) {
+        self.go_to(self.shapes[value]);
+        let (ty, name) = (self.c_type(value), self.name(value));
+        self.define_variable(&ty, &name, self.turns.is_framed(value), contents);
+    }
+
+    /// Gives what to call the variable.
+    pub fn define_variable(&mut self, ty: &str, name: &str, framed: bool, contents: impl Display) -> String {
+        if !framed {
+            self.line(format!("{ty} {name} = {contents};"));
+            return name.into();
+        }
+        let fields = self.copies(&format!("{ty} {name};"));
+        self.turns.fields.extend(fields);
+        self.line(format!("frame->{name} = {contents};"));
+        format!("frame->{name}")
+    }
+
+    /// Defines a value that is to be assigned later.
+    pub fn declare(&mut self, value: Value) {
+        self.define(value, format!("({}){{0}}", self.c_type(value)));
+    }
+
+    pub fn assign(&mut self, value: Value, contents: impl Display) {
+        self.go_to(self.shapes[value]);
+        self.line(format!("{} = {contents};", self.variable(value)));
+    }
+
+    /// Computes every value of this level, wherever its statement stands.
+    pub fn hoist(&mut self, level: Level) {
+        let shapes = self.shapes;
+        walk(&self.facts.kernel.body, &mut |stmt| match stmt.kind {
+            StmtKind::Let(value, op) if shapes.levels[value] == level => self.operation(value, op),
+            _ => {}
+        });
+    }
+
+    pub fn stmt(&mut self, stmt: &Stmt) {
+        match &stmt.kind {
+            StmtKind::Let(value, op) if self.shapes.levels[*value] == Level::InPlace => self.operation(*value, *op),
+            StmtKind::Let(..) => {}
+            StmtKind::Store(access, value) => self.store(*access, *value),
+            StmtKind::If(branch) => self.branch(branch),
+            StmtKind::Loop(repeat) => self.repeat(repeat),
+            StmtKind::Barrier(_) => self.go_to(Shape::Shared),
+            StmtKind::LoadWide(..) | StmtKind::StoreWide(..) => unreachable!("only a GPU's plan has wide accesses"),
+        }
+    }
+
+    fn operation(&mut self, value: Value, op: Op) {
+        let contents = match op {
+            Op::Const(_) => return,
+            Op::Param(slot) if self.type_of(value) == Type::Bool => format!("launch->params[{slot}] != 0"),
+            Op::Param(slot) => {
+                format!(
+                    "BITCAST({}, {}, launch->params[{slot}])",
+                    self.type_name(value),
+                    cell_name(self.type_of(value))
+                )
+            }
+            Op::Builtin(builtin) => self.builtin(value, builtin),
+            Op::Length { .. } => unreachable!("binding removes lengths"),
+            Op::Uniform(operand) => self.operand(operand, value),
+            Op::Load(access) => self.load(value, access),
+            Op::AtomicLoad(access) | Op::Atomic(_, access, _) | Op::CompareExchange { access, .. } => {
+                return self.atomic(value, op, access);
+            }
+            Op::Subgroup(op, operand) => return self.subgroup(value, op, operand),
+            _ => self.arithmetic(value, op),
+        };
+        self.define(value, contents);
+    }
+}

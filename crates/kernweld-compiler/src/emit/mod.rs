@@ -1,0 +1,3 @@
+//! Source code for each kind of device, from the kernels of a plan.
+
+pub mod c;
