@@ -1,6 +1,7 @@
 //! What the `cpu` and `reference` devices share: memory on the host, and the walk through a plan's steps.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
@@ -30,21 +31,34 @@ pub(crate) trait Kernels: Send {
 /// Zeroed pages, straight from the system.
 pub(crate) struct Allocation {
     pages: MmapMut,
-    len: usize,
+    bytes: Range<usize>,
 }
 
 impl Allocation {
-    fn new(len: u64) -> Option<Allocation> {
+    /// It starts at a multiple of 64 bytes.
+    pub fn new(len: u64) -> Option<Allocation> {
+        const HUGE_PAGE: usize = 2 << 20;
+        static MADE: AtomicUsize = AtomicUsize::new(0);
         let len = usize::try_from(len).ok()?;
-        Some(Allocation { pages: MmapMut::map_anon(len.max(1)).ok()?, len })
+        // Kernels walk several buffers at one index. If they all started on a page, those cells would compete for one
+        // set of each cache, and the processor would take a load from one for a load of its last store to another.
+        let stagger = MADE.fetch_add(1, Ordering::Relaxed) % 32 * (4096 + 11 * 64);
+        let start = if len < HUGE_PAGE { stagger % 4096 } else { stagger };
+        let end = start.checked_add(len)?;
+        let pages = MmapMut::map_anon(end.max(1)).ok()?;
+        #[cfg(target_os = "linux")]
+        if len >= HUGE_PAGE {
+            _ = pages.advise(memmap2::Advice::HugePage);
+        }
+        Some(Allocation { pages, bytes: start..end })
     }
 
     pub fn bytes(&self) -> &[u8] {
-        &self.pages[..self.len]
+        &self.pages[self.bytes.clone()]
     }
 
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        &mut self.pages[..self.len]
+        &mut self.pages[self.bytes.clone()]
     }
 }
 

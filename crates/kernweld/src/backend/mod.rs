@@ -1,5 +1,6 @@
 //! Drivers: each loads a plan onto one kind of device and runs it. They decide nothing.
 
+pub(crate) mod cpu;
 pub(crate) mod host;
 pub(crate) mod reference;
 

@@ -1,0 +1,93 @@
+//! The compiled C against the interpreter, for each instruction set and compiler that this host has.
+
+mod accuracy;
+mod operations;
+mod random;
+mod running;
+
+use std::sync::Arc;
+
+use kernweld_compiler::ir::{self, Access, Builder, Builtin, Emit, Kernel, Memory, MemoryId, Type, Value};
+use kernweld_compiler::plan::{Allocation, Count, Launch, Plan, Step};
+use kernweld_compiler::{Arena, Id};
+
+use super::{Compiler, Cpu, Pool, available_isas, setting};
+use crate::backend::Driver;
+use crate::backend::reference::Reference;
+
+/// Each device, with a name for messages. `KERNWELD_CC` narrows the compilers to one.
+fn devices() -> Vec<(String, Cpu)> {
+    let commands = setting("KERNWELD_CC").map_or(vec!["gcc".into(), "clang".into()], |command| vec![command]);
+    let pool = Arc::new(Pool::new(3));
+    let mut devices = Vec::new();
+    for (command, isa) in commands.iter().flat_map(|command| available_isas().map(move |isa| (command, isa))) {
+        match Compiler::probe(command.clone(), isa) {
+            Ok(compiler) => {
+                devices.push((format!("{command} {}", isa.name()), Cpu { compiler, pool: Arc::clone(&pool) }))
+            }
+            Err(cause) => eprintln!("skipped: {cause}"),
+        }
+    }
+    devices
+}
+
+/// One launch, with buffers of its own.
+struct Case {
+    kernel: Kernel,
+    grid: [u32; 3],
+    params: Vec<u32>,
+    buffers: Vec<Vec<u8>>,
+}
+
+fn plan(cases: &[Case]) -> Arc<Plan> {
+    let mut plan = Plan::default();
+    for case in cases {
+        ir::verify(&case.kernel).unwrap();
+        let allocation = |buffer: &Vec<u8>| Allocation { name: String::new(), bytes: buffer.len() as u64 };
+        let launch = Launch {
+            kernel: plan.kernels.push(case.kernel.clone()),
+            grid: case.grid.map(Count::Fixed),
+            bindings: case.buffers.iter().map(|buffer| plan.allocations.push(allocation(buffer))).collect(),
+            params: case.params.iter().map(|&param| plan.params.constant(Type::U32, param.into())).collect(),
+            origins: Vec::new(),
+        };
+        plan.steps.push(Step::Launch(launch));
+    }
+    Arc::new(plan)
+}
+
+/// What each case's buffers hold after its launch.
+fn run(driver: &dyn Driver, cases: &[Case]) -> Vec<Vec<Vec<u8>>> {
+    let plan = plan(cases);
+    let mut executable = driver.load(&plan).unwrap();
+    let mut buffers: Vec<_> = cases.iter().map(|case| case.buffers.clone()).collect();
+    for (index, buffer) in buffers.iter().flatten().enumerate() {
+        executable.write(Id::new(index), buffer).unwrap();
+    }
+    executable.run(&plan.params.evaluate(&Arena::default(), &Arena::default()).unwrap(), None).unwrap();
+    for (index, buffer) in buffers.iter_mut().flatten().enumerate() {
+        executable.read(Id::new(index), buffer).unwrap();
+    }
+    buffers
+}
+
+fn bindings<const N: usize>(builder: &mut Builder) -> [MemoryId; N] {
+    std::array::from_fn(|slot| builder.kernel().memories.push(Memory::Binding(slot as u32)))
+}
+
+fn cell(memory: MemoryId, ty: Type, index: Value) -> Access {
+    Access { memory, ty, index, guard: None }
+}
+
+fn thread_x(builder: &mut Builder) -> Value {
+    builder.builtin(Builtin::GlobalId(0))
+}
+
+fn encode(ty: Type, values: impl IntoIterator<Item = u64>) -> Vec<u8> {
+    values.into_iter().flat_map(|bits| bits.to_le_bytes().into_iter().take(ty.size() as usize)).collect()
+}
+
+fn decode(ty: Type, bytes: &[u8]) -> Vec<u64> {
+    let value = |bytes: &[u8]| bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+    bytes.chunks(ty.size() as usize).map(value).collect()
+}
