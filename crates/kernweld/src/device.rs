@@ -7,7 +7,7 @@ use kernweld_compiler::target::{Limits, Machine, Target};
 use serde::Serialize;
 
 use crate::backend::reference::Reference;
-use crate::backend::{Driver, Missing};
+use crate::backend::{Driver, Missing, cpu};
 use crate::{Error, ErrorKind, Graph, Options, Plan, Program, Result};
 
 /// A way of running graphs.
@@ -50,6 +50,7 @@ impl Backend {
             vec![Found { target: driver.target(), software: false, open: Box::new(|| Ok(driver)) }]
         };
         match self {
+            Backend::Cpu => Ok(only(Arc::new(cpu::open()?))),
             Backend::Reference => Ok(only(Arc::new(Reference))),
             _ => Err(Missing::new("not built", "wait")),
         }

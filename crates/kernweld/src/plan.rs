@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use kernweld_compiler::compile::{self, Pass};
-use kernweld_compiler::plan;
 use kernweld_compiler::target::{Limits, Machine, Target};
+use kernweld_compiler::{emit, plan};
 
+use crate::backend::{Missing, cpu};
 use crate::stack::with_deep_stack;
 use crate::{Backend, DeviceInfo, Error, ErrorKind, Graph, OptimizationReport, Result};
 
@@ -120,6 +121,11 @@ impl Plan {
                 _ = write!(text, "\n{id}: {kernel}");
                 text
             })),
+            (Language::C, Machine::Host) => {
+                let isa = cpu::chosen_isa()
+                    .map_err(|Missing { reason, cure }| Error::new(ErrorKind::Input, format!("{reason}; {cure}")))?;
+                Ok(emit::c::source(plan.kernels.iter(), isa))
+            }
             (_, Machine::Host | Machine::Cuda | Machine::Wgpu) => {
                 Err(Error::new(ErrorKind::Input, format!("a plan for {} has no {language:?} code", self.target.name)))
             }
