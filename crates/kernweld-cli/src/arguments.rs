@@ -1,0 +1,169 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use kernweld::{Language, Limits, Number, Options};
+
+/// Runs graphs of WGSL kernels, fused, on CUDA, Metal, Vulkan, DX12 or the CPU.
+#[derive(Parser)]
+#[command(name = "kernweld", version)]
+pub struct CommandLine {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print one JSON object and nothing else
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List the devices, and say why each missing back end is missing
+    Devices(Placement),
+    /// Run graphs, write their outputs and print a summary
+    Run(Run),
+    /// Show the plan: what was fused, and why the rest was not
+    Explain(Explain),
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// Graph files, run one after another
+    #[arg(value_name = "GRAPH", required = true)]
+    pub graphs: Vec<PathBuf>,
+    #[command(flatten)]
+    pub setup: Setup,
+    /// Write an output or state to a .npy file or an image
+    #[arg(long = "out", value_name = "BUFFER=FILE", value_parser = buffer_file)]
+    pub outputs: Vec<(String, PathBuf)>,
+    /// Run N times; the outputs are those of the last run
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
+    pub runs: u64,
+    /// Give up on a run that takes longer
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Args)]
+pub struct Explain {
+    /// A graph file
+    pub graph: PathBuf,
+    #[command(flatten)]
+    pub setup: Setup,
+    /// Print the plan in this form; no such device is needed
+    #[arg(long, value_name = "FORM")]
+    pub emit: Option<Form>,
+}
+
+/// Where a graph runs.
+#[derive(Args)]
+pub struct Placement {
+    /// auto (the default), cuda, metal, vulkan, dx12, cpu or reference, with an optional `:N`
+    #[arg(
+        long,
+        value_name = "D",
+        env = "KERNWELD_DEVICE",
+        default_value = "auto",
+        hide_default_value = true,
+        hide_env = true
+    )]
+    pub device: String,
+    /// Plan within another GPU's limits
+    #[arg(long, value_name = "GPU")]
+    limits: Option<Profile>,
+}
+
+/// What is compiled, and with which contents.
+#[derive(Args)]
+pub struct Setup {
+    #[command(flatten)]
+    pub placement: Placement,
+    /// Set a size or param
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = setting)]
+    pub settings: Vec<(String, Number)>,
+    /// Read an input or state from a .npy file or an image
+    #[arg(long = "in", value_name = "BUFFER=FILE", value_parser = buffer_file)]
+    pub inputs: Vec<(String, PathBuf)>,
+    /// Fill float inputs and states that have no contents, uniformly in (0, 1]
+    #[arg(long, value_name = "SEED")]
+    pub random: Option<u64>,
+    /// Merge, move and remove no node, and give each buffer its own memory
+    #[arg(long)]
+    no_optimize: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Profile {
+    Apple,
+}
+
+impl Placement {
+    pub fn limits(&self) -> Option<Limits> {
+        self.limits.map(|Profile::Apple| Limits::APPLE)
+    }
+}
+
+impl Setup {
+    pub fn options(&self) -> Options {
+        let mut options = Options::default();
+        options.optimize = !self.no_optimize;
+        options.limits = self.placement.limits();
+        options
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Form {
+    Wgsl,
+    Msl,
+    Cuda,
+    C,
+    Ir,
+    Dot,
+}
+
+impl From<Form> for Language {
+    fn from(form: Form) -> Language {
+        match form {
+            Form::Wgsl => Language::Wgsl,
+            Form::Msl => Language::Msl,
+            Form::Cuda => Language::Cuda,
+            Form::C => Language::C,
+            Form::Ir => Language::Ir,
+            Form::Dot => Language::Dot,
+        }
+    }
+}
+
+fn pair<'a>(text: &'a str, form: &str) -> Result<(String, &'a str), String> {
+    match text.split_once('=') {
+        Some((name, value)) if !name.is_empty() && !value.is_empty() => Ok((name.to_owned(), value)),
+        _ => Err(format!("expected {form}")),
+    }
+}
+
+fn buffer_file(text: &str) -> Result<(String, PathBuf), String> {
+    pair(text, "BUFFER=FILE").map(|(buffer, file)| (buffer, file.into()))
+}
+
+fn setting(text: &str) -> Result<(String, Number), String> {
+    let (name, value) = pair(text, "NAME=VALUE")?;
+    let digits = value.trim().replace('_', "");
+    let number = match (digits.parse(), digits.parse::<f64>()) {
+        (Ok(integer), _) => Number::Int(integer),
+        (_, Ok(float)) if float.is_infinite() && digits.contains(|c: char| c.is_ascii_digit()) => {
+            return Err(format!("`{value}` is too large"));
+        }
+        (_, Ok(float)) => Number::Float(float),
+        _ => return Err(format!("`{value}` is not a number")),
+    };
+    Ok((name, number))
+}
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().filter(|&seconds: &f64| seconds > 0.0);
+    let seconds = seconds.ok_or("expected a number of seconds above 0")?;
+    // Longer than anyone waits, and short enough to add to a clock.
+    Ok(Duration::from_secs_f64(seconds.min(u32::MAX.into())))
+}

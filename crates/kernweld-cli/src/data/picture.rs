@@ -1,0 +1,119 @@
+//! Images. A float buffer holds a sample as 0 to 1, and a `u8` buffer as 0 to 255.
+
+use std::io::{Seek, Write};
+use std::path::Path;
+
+use image::{ColorType, DynamicImage, ImageDecoder, ImageFormat, ImageReader};
+use kernweld::{BufferInfo, Element, Number};
+
+use super::encoding::{Encoding, append};
+use super::{Attempt, allocate};
+
+const SHAPES: &str = "an image has the shape [h, w], or [h, w, c] with 1, 3 or 4 channels";
+
+pub struct Picture {
+    image: DynamicImage,
+    /// As its buffer sees it.
+    pub shape: Vec<u64>,
+}
+
+impl Picture {
+    /// `wanted` is the buffer's shape, as far as it is fixed.
+    pub fn open(path: &Path, buffer: &str, wanted: &[Option<u64>]) -> Attempt<Picture> {
+        let mut decoder = ImageReader::open(path)?.with_guessed_format()?.into_decoder()?;
+        image::Limits::default().reserve(decoder.total_bytes())?;
+        let orientation = decoder.orientation()?;
+        let mut image = DynamicImage::from_decoder(decoder)?;
+        image.apply_orientation(orientation);
+        let channels = match *wanted {
+            [_, _] => None,
+            [_, _, None] => Some(if image.has_alpha() { 4 } else { 3 }),
+            [_, _, Some(channels @ (1 | 3 | 4))] => Some(channels),
+            _ => return Err(format!("{SHAPES}, and the buffer `{buffer}` does not").into()),
+        };
+        let shape = [image.height().into(), image.width().into()].into_iter().chain(channels).collect();
+        Ok(Picture { image, shape })
+    }
+
+    pub fn read(self, buffer: BufferInfo<'_>) -> Attempt<Vec<u8>> {
+        let samples = match self.shape.get(2) {
+            Some(3) => self.image.into_rgb32f().into_raw(),
+            Some(4) => self.image.into_rgba32f().into_raw(),
+            _ => self.image.to_luma32f().into_raw(),
+        };
+        let BufferInfo { name, element, .. } = buffer;
+        if element == Element::U8 {
+            return Ok(samples.into_iter().map(|sample| to_byte(sample.into())).collect());
+        }
+        if !element.is_float() {
+            return Err(format!("an image loads into a float or u8 buffer, and `{name}` is {element}").into());
+        }
+        let mut contents = allocate(buffer)?;
+        append(&mut contents, samples.into_iter().map(Number::from), buffer)?;
+        Ok(contents)
+    }
+}
+
+/// NaN gives 0.
+fn to_byte(sample: f64) -> u8 {
+    (sample * 255.0).round() as u8
+}
+
+/// Width, height and channels.
+fn geometry(buffer: BufferInfo<'_>) -> Attempt<(u32, u32, ColorType)> {
+    let BufferInfo { name, shape, .. } = buffer;
+    let color = match shape {
+        _ if shape.contains(&0) => {
+            return Err(format!("an image cannot be empty, and `{name}` has shape {shape:?}").into());
+        }
+        [_, _] | [_, _, 1] => ColorType::L8,
+        [_, _, 3] => ColorType::Rgb8,
+        [_, _, 4] => ColorType::Rgba8,
+        _ => return Err(format!("{SHAPES}, and `{name}` has shape {shape:?}").into()),
+    };
+    Ok((shape[1].try_into()?, shape[0].try_into()?, color))
+}
+
+/// Refuses a buffer that this format cannot hold, by encoding its first row and its first column.
+pub fn check(format: ImageFormat, buffer: BufferInfo<'_>) -> Attempt<()> {
+    let (width, height, color) = geometry(buffer)?;
+    for (width, height) in [(width, 1), (1, height)] {
+        let black = vec![0; width as usize * height as usize * usize::from(color.channel_count())];
+        image::write_buffer_with_format(&mut std::io::Cursor::new(Vec::new()), &black, width, height, color, format)?;
+    }
+    Ok(())
+}
+
+/// Returns notes on what was done to make the values fit.
+pub fn write(
+    mut file: impl Write + Seek,
+    format: ImageFormat,
+    buffer: BufferInfo<'_>,
+    contents: &[u8],
+) -> Attempt<Vec<String>> {
+    let (width, height, color) = geometry(buffer)?;
+    let (samples, notes) = match buffer.element {
+        Element::U8 => (contents.to_vec(), Vec::new()),
+        element => fit(Encoding::of(element).numbers(contents).map(Number::to_f64), color, buffer.name),
+    };
+    image::write_buffer_with_format(&mut file, &samples, width, height, color, format)?;
+    Ok(notes)
+}
+
+fn fit(values: impl Iterator<Item = f64> + Clone, color: ColorType, name: &str) -> (Vec<u8>, Vec<String>) {
+    let finite = values.clone().filter(|value| value.is_finite());
+    let (low, high) = finite.fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), x| (low.min(x), high.max(x)));
+    let (mut black, mut white, mut notes) = (0.0, 1.0, Vec::new());
+    if low < 0.0 || high > 1.0 {
+        let mut action = "clipped to 0 to 1";
+        if color == ColorType::L8 && low < high {
+            (black, white, action) = (low, high, "scaled to fit");
+        }
+        notes.push(format!("`{name}` runs from {low:.3e} to {high:.3e}, and its image is {action}"));
+    }
+    match values.clone().filter(|value| !value.is_finite()).count() {
+        0 => {}
+        count => notes.push(format!("`{name}` has {count} NaN or infinite values, which are drawn black or white")),
+    }
+    (values.map(|value| to_byte((value - black) / (white - black))).collect(), notes)
+}

@@ -1,0 +1,40 @@
+//! Why a command stops, and the exit status that says so.
+
+use std::fmt::Display;
+use std::path::Path;
+
+use kernweld::ErrorKind;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    /// Bad usage or a bad file.
+    #[error("{0}")]
+    Input(String),
+    /// The input was good, and the work failed.
+    #[error("{0}")]
+    Run(String),
+}
+
+pub type Result<T> = std::result::Result<T, Failure>;
+
+impl Failure {
+    pub fn status(&self) -> u8 {
+        match self {
+            Failure::Run(_) => 1,
+            Failure::Input(_) => 2,
+        }
+    }
+
+    pub fn reading(path: &Path, cause: impl Display) -> Failure {
+        Failure::Input(format!("cannot read `{}`: {cause}", path.display()))
+    }
+}
+
+impl From<kernweld::Error> for Failure {
+    fn from(error: kernweld::Error) -> Failure {
+        match error.kind() {
+            ErrorKind::Input | ErrorKind::Unsupported | ErrorKind::Unavailable => Failure::Input(error.to_string()),
+            _ => Failure::Run(error.to_string()),
+        }
+    }
+}

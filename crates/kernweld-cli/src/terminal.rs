@@ -1,0 +1,65 @@
+//! What the user sees: results on standard output, and everything else on standard error.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::failure::{Failure, Result};
+
+const COLUMNS: usize = 100;
+
+/// `label     text`, as the library's reports are laid out.
+pub fn field(label: &str, text: &str) -> String {
+    hanging(&format!("{label:<9} "), text)
+}
+
+pub fn bullet(text: &str) -> String {
+    hanging("  - ", text)
+}
+
+/// Whole lines, with those after the first indented as far as `prefix` reaches.
+fn hanging(prefix: &str, text: &str) -> String {
+    let indent = " ".repeat(prefix.len());
+    let options = textwrap::Options::new(COLUMNS).initial_indent(prefix).subsequent_indent(&indent);
+    textwrap::fill(text, options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation)) + "\n"
+}
+
+/// A reader that has gone, like `head`, has had all that it wants.
+pub fn print(text: impl Display) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match writeln!(stdout, "{}", text.to_string().trim_end()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Failure::Run(format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// An error, a warning or a note. If that cannot be shown, nothing else can.
+pub fn report(level: &str, text: impl Display) {
+    let _ = writeln!(io::stderr(), "{level}: {text}");
+}
+
+/// Shows on a terminal that work goes on, until it is dropped.
+pub fn spinner(work: String) -> ProgressBar {
+    progress(ProgressBar::no_length(), "{spinner} {wide_msg}", work)
+}
+
+/// As [`spinner`], for work that comes in steps.
+pub fn bar(work: String, steps: u64) -> ProgressBar {
+    match steps {
+        1 => spinner(work),
+        _ => progress(ProgressBar::new(steps), "{spinner} {msg:.40} [{bar:30}] {pos}/{len}, {eta} left", work),
+    }
+}
+
+fn progress(bar: ProgressBar, template: &str, work: String) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).expect("the templates are valid").progress_chars("=> ");
+    let bar = bar.with_style(style).with_message(work).with_finish(ProgressFinish::AndClear);
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(Duration::from_millis(100));
+    }
+    bar
+}
