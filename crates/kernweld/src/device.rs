@@ -7,7 +7,7 @@ use kernweld_compiler::target::{Limits, Machine, Target};
 use serde::Serialize;
 
 use crate::backend::reference::Reference;
-use crate::backend::{Driver, Missing, cpu};
+use crate::backend::{Driver, Missing, cpu, cuda, wgpu};
 use crate::{Error, ErrorKind, Graph, Options, Plan, Program, Result};
 
 /// A way of running graphs.
@@ -46,13 +46,13 @@ impl Backend {
     }
 
     fn find(self) -> std::result::Result<Vec<Found>, Missing> {
-        let only = |driver: Arc<dyn Driver>| {
-            vec![Found { target: driver.target(), software: false, open: Box::new(|| Ok(driver)) }]
-        };
+        let only =
+            |target, driver: Arc<dyn Driver>| vec![Found { target, software: false, open: Box::new(|| Ok(driver)) }];
         match self {
-            Backend::Cpu => Ok(only(Arc::new(cpu::open()?))),
-            Backend::Reference => Ok(only(Arc::new(Reference))),
-            _ => Err(Missing::new("not built", "wait")),
+            Backend::Cuda => cuda::find(),
+            Backend::Metal | Backend::Vulkan | Backend::Dx12 => wgpu::find(self),
+            Backend::Cpu => cpu::open().map(|cpu| only(cpu.target(), Arc::new(cpu))),
+            Backend::Reference => Ok(only(Reference.target(), Arc::new(Reference))),
         }
     }
 }

@@ -115,7 +115,8 @@ impl Plan {
 
     /// The plan's code. A language that has a [`Language::backend`] needs a plan for that kind of device.
     pub fn emit(&self, language: Language) -> Result<String> {
-        let plan = &*self.inner;
+        let (plan, graph) = (&*self.inner, &*self.graph.inner);
+        let failed = |error| Error::from_diagnostic(&error, &graph.sources);
         with_deep_stack(|| match (language, self.target.machine) {
             (Language::Ir, _) => Ok(plan.kernels.iter().fold(format!("{plan}"), |mut text, (id, kernel)| {
                 _ = write!(text, "\n{id}: {kernel}");
@@ -126,9 +127,25 @@ impl Plan {
                     .map_err(|Missing { reason, cure }| Error::new(ErrorKind::Input, format!("{reason}; {cure}")))?;
                 Ok(emit::c::source(plan.kernels.iter(), isa))
             }
-            (_, Machine::Host | Machine::Cuda | Machine::Wgpu) => {
-                Err(Error::new(ErrorKind::Input, format!("a plan for {} has no {language:?} code", self.target.name)))
+            (Language::Cuda, Machine::Cuda) => Ok(emit::cuda::source(plan.kernels.iter())),
+            (Language::Wgsl | Language::Msl, Machine::Wgpu) => {
+                let module = |(id, kernel)| {
+                    let wgsl = emit::wgsl::source(kernel, emit::wgsl::Features { f16: true, float_atomics: false });
+                    let text =
+                        if language == Language::Msl { emit::wgsl::to_msl(&wgsl).map_err(failed)? } else { wgsl };
+                    Ok(format!("// {id}, a module of its own\n{text}\n"))
+                };
+                plan.kernels.iter().map(module).collect()
             }
+            (Language::Dot, _) => {
+                let as_written = compile::Options { optimize: false, disabled: Vec::new() };
+                // It may be only the optimized graph that fits the device.
+                let before = compile::compile(graph, &self.target, &as_written).ok();
+                let plans: Vec<_> =
+                    before.iter().map(|before| ("as written", &before.plan)).chain([("as run", plan)]).collect();
+                Ok(emit::dot::source(graph, &plans))
+            }
+            _ => Err(Error::new(ErrorKind::Input, format!("a plan for {} has no {language:?} code", self.target.name))),
         })
     }
 }

@@ -1,3 +1,8 @@
 //! Source code for each kind of device, from the kernels of a plan.
 
 pub mod c;
+pub mod cuda;
+pub mod dot;
+pub mod wgsl;
+
+mod scalar;

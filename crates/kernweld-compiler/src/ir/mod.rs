@@ -146,7 +146,8 @@ impl Kernel {
 
     pub fn workgroup_bytes(&self) -> u64 {
         let bytes = |memory: &Memory| match *memory {
-            Memory::Workgroup { ty, len, .. } => u64::from(len) * ty.size(),
+            // Devices align each array for wide accesses.
+            Memory::Workgroup { ty, len, .. } => (u64::from(len) * ty.size()).next_multiple_of(16),
             _ => 0,
         };
         self.memories.items().iter().map(bytes).sum()

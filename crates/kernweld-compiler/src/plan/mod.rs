@@ -1,8 +1,10 @@
 //! What a back end runs: allocations, kernels, and launches in loops. Hazards and limits are already dealt with.
 
+mod hazards;
 mod params;
 mod print;
 
+pub use hazards::{Hazards, Touch};
 pub use params::{ParamTable, Slot};
 
 use crate::Arena;
@@ -50,6 +52,7 @@ pub struct Launch {
     pub bindings: Vec<AllocationId>,
     /// One for each of the kernel's `Op::Param`s.
     pub params: Vec<Slot>,
+    pub touches: Vec<Touch>,
     /// The nodes that it does the work of.
     pub origins: Vec<Origin>,
 }
@@ -118,6 +121,16 @@ impl<Place> Count<Place> {
             Count::Fixed(count) => count,
             Count::Param(slot) => params[slot] as u32,
             Count::Stored(word) => read(word),
+        }
+    }
+}
+
+impl Step {
+    /// With each loop's body taken once.
+    pub fn launch_count(&self) -> usize {
+        match self {
+            Step::Launch(_) => 1,
+            Step::Loop(repeat) => repeat.body.iter().map(Step::launch_count).sum(),
         }
     }
 }

@@ -2,21 +2,16 @@
 
 use std::fmt::{Display, Formatter, Result};
 
-use super::{AllocationId, Count, Launch, Plan, Step};
-use crate::ir::{Memory, walk};
+use super::{AllocationId, Count, Launch, Loop, Plan, Step};
 
 impl Plan {
     /// The allocations that a launch reads, and those that it writes.
     pub fn traffic(&self, launch: &Launch) -> (Vec<AllocationId>, Vec<AllocationId>) {
-        let kernel = &self.kernels[launch.kernel];
         let (mut reads, mut writes) = (Vec::new(), Vec::new());
-        walk(&kernel.body, &mut |stmt| {
-            if let Some(Memory::Binding(slot)) = stmt.kind.access().map(|access| kernel.memories[access.memory]) {
-                let allocation = launch.bindings[slot as usize];
-                reads.extend(stmt.kind.reads().then_some(allocation));
-                writes.extend(stmt.kind.writes().then_some(allocation));
-            }
-        });
+        launch
+            .touches
+            .iter()
+            .for_each(|touch| if touch.writes { &mut writes } else { &mut reads }.push(touch.allocation));
         for list in [&mut reads, &mut writes] {
             list.sort_unstable();
             list.dedup();
@@ -30,6 +25,11 @@ impl Plan {
             Count::Param(_) => "(by params)".to_owned(),
             Count::Stored(word) => format!("{}[{}]", self.allocations[word.allocation].name, word.index),
         }
+    }
+
+    pub(crate) fn loop_text(&self, repeat: &Loop) -> String {
+        let until = repeat.until.map(|word| format!(", until {}", self.allocations[word.allocation].name));
+        format!("repeat {}{}", self.count_text(repeat.count), until.unwrap_or_default())
     }
 
     fn shape_text(&self, launch: &Launch) -> String {
@@ -58,11 +58,7 @@ impl Plan {
                     }
                 }
                 Step::Loop(repeat) => {
-                    write!(f, "{indent}repeat {}", self.count_text(repeat.count))?;
-                    match repeat.until {
-                        Some(word) => writeln!(f, ", until {}", self.allocations[word.allocation].name)?,
-                        None => writeln!(f)?,
-                    }
+                    writeln!(f, "{indent}{}", self.loop_text(repeat))?;
                     self.print_steps(f, &repeat.body, &format!("{indent}  "))?;
                 }
             }

@@ -1,23 +1,21 @@
 //! Drivers: each loads a plan onto one kind of device and runs it. They decide nothing.
 
 pub(crate) mod cpu;
+pub(crate) mod cuda;
 pub(crate) mod host;
 pub(crate) mod reference;
+pub(crate) mod wgpu;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kernweld_compiler::Arena;
 use kernweld_compiler::plan::{AllocationId, Plan, Slot};
-use kernweld_compiler::target::Target;
 
 use crate::{Error, ErrorKind, Result};
 
 /// An open device.
 pub(crate) trait Driver: Send + Sync {
-    /// Its `name` is the hardware's.
-    fn target(&self) -> Target;
-
     /// Compiles the plan's kernels and makes its allocations.
     fn load(&self, plan: &Arc<Plan>) -> Result<Box<dyn Executable>>;
 }
@@ -49,6 +47,10 @@ impl Missing {
 
 pub(crate) fn timed_out() -> Error {
     Error::new(ErrorKind::Timeout, "the run timed out")
+}
+
+pub(crate) fn abandoned() -> Error {
+    Error::new(ErrorKind::Device, "the device is lost: a run that timed out may still be using it")
 }
 
 pub(crate) fn out_of_memory(plan: &Plan, allocation: AllocationId) -> Error {

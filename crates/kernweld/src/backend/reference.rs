@@ -15,11 +15,13 @@ use crate::{Error, Result};
 
 pub(crate) struct Reference;
 
-impl Driver for Reference {
-    fn target(&self) -> Target {
+impl Reference {
+    pub fn target(&self) -> Target {
         Target::new("reference interpreter", Machine::Host, Limits::HOST)
     }
+}
 
+impl Driver for Reference {
     fn load(&self, plan: &Arc<Plan>) -> Result<Box<dyn Executable>> {
         host::load(plan, Interpreted(Arc::clone(plan)))
     }

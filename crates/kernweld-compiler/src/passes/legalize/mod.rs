@@ -19,7 +19,7 @@ use crate::graph::BufferId;
 use crate::ir::verify;
 use crate::passes::lower::slot_of;
 use crate::passes::simplify::simplify;
-use crate::plan::{AllocationId, Count, Grid, Launch, Loop, ParamTable, Plan, Step, Word};
+use crate::plan::{AllocationId, Count, Grid, Launch, Loop, ParamTable, Plan, Step, Touch, Word};
 use crate::target::Machine;
 use share::{Library, Variant};
 
@@ -130,8 +130,20 @@ impl Legalizer<'_, '_> {
             grid: grid.map(|extent| self.count(extent)),
             bindings: variant.bindings.iter().map(|&slot| self.home(buffers[slot as usize])).collect(),
             params: Vec::new(),
+            touches: self.touches(task, flag),
             origins: task.origins.clone(),
         })
+    }
+
+    fn touches(&self, task: &Task, flag: Option<BufferId>) -> Vec<Touch> {
+        let mut touches = Vec::new();
+        for (buffer, found) in task.uses().chain(flag.map(|allocation| Word { allocation, index: 0 }.read(task.span())))
+        {
+            for writes in [found.reads.then_some(false), found.writes.then_some(true)].into_iter().flatten() {
+                touches.push(Touch { allocation: self.home(buffer), bytes: found.bytes.clone(), writes });
+            }
+        }
+        touches
     }
 
     fn for_gpu(&mut self, sketch: &mut Sketch, extras: Extras) {

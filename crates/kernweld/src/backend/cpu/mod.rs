@@ -81,13 +81,15 @@ fn available_isas() -> impl Iterator<Item = Isa> {
     })
 }
 
-impl Driver for Cpu {
-    fn target(&self) -> Target {
+impl Cpu {
+    pub fn target(&self) -> Target {
         let (isa, threads) = (self.compiler.isa, self.pool.threads());
         let name = format!("{threads} thread{} with {} vectors", if threads == 1 { "" } else { "s" }, isa.name());
         Target { fma: isa.has_fma(), ..Target::new(name, Machine::Host, Limits::HOST) }
     }
+}
 
+impl Driver for Cpu {
     fn load(&self, plan: &Arc<Plan>) -> Result<Box<dyn Executable>> {
         let isa = self.compiler.isa;
         let units = self.translation_units(plan);

@@ -1,0 +1,296 @@
+//! CUDA C++ for NVRTC.
+//!
+//! A kernel takes a pointer to its launch's params, 8 bytes each, and then a pointer for each binding.
+
+use super::scalar::{AXES, Dialect, Lines, comparison, digits, lower_case, operator, print_body, unsigned};
+use crate::Arena;
+use crate::ir::{
+    Access, AtomicOp, Binary, Builtin, Fence, Kernel, Memory, MemoryId, Op, Stmt, StmtKind, Subgroup, Type, Unary,
+    Value, any_stmt, walk,
+};
+use crate::plan::KernelId;
+
+/// One translation unit. Each kernel has its id for a name.
+pub fn source<'a>(kernels: impl IntoIterator<Item = (KernelId, &'a Kernel)>) -> String {
+    let mut out = Lines::default();
+    out.text.push_str(include_str!("prelude.cuh"));
+    for (id, kernel) in kernels {
+        let cuda = Cuda::new(kernel);
+        cuda.header(id, &mut out);
+        print_body(kernel, &cuda, &mut out);
+        out.line("}");
+    }
+    out.text
+}
+
+struct Cuda<'a> {
+    kernel: &'a Kernel,
+    definitions: Arena<Value, Option<Op>>,
+    written: Arena<MemoryId, bool>,
+    /// Written, and accessed in cells of several sizes, which C++ takes to be different objects.
+    punned: Arena<MemoryId, bool>,
+}
+
+fn needs_lanes(kind: &StmtKind) -> bool {
+    matches!(kind, StmtKind::Let(_, Op::Subgroup(..)) | StmtKind::Barrier(Fence::Subgroup))
+}
+
+fn constant(ty: Type, bits: u64) -> String {
+    match (ty, digits(ty, bits)) {
+        (Type::F32, Some(digits)) => digits + "f",
+        (Type::U32, Some(digits)) => digits + "u",
+        (Type::U64, Some(digits)) => digits + "ull",
+        (_, Some(digits)) => digits,
+        (_, None) => format!("bits<{ty}>(({}){bits:#x})", unsigned(ty)),
+    }
+}
+
+/// `value` as another type of the same size.
+fn reinterpret(value: impl std::fmt::Display, from: Type, to: Type) -> String {
+    if from.is_float() == to.is_float() { value.to_string() } else { format!("bits<{to}>({value})") }
+}
+
+/// Signed arithmetic goes through unsigned, where it wraps.
+fn binary(op: Binary, ty: Type, a: impl std::fmt::Display, b: impl std::fmt::Display) -> String {
+    let (bits, suffix) = (unsigned(ty), if ty == Type::F32 { "f" } else { "" });
+    match (op, operator(op)) {
+        (Binary::Pow | Binary::Atan2, _) => format!("{}{suffix}(opaque({a}), opaque({b}))", lower_case(op)),
+        (_, None) if ty.is_float() => format!("f{}{suffix}({a}, {b})", lower_case(op)),
+        (_, None) => format!("{}({a}, {b})", lower_case(op)),
+        (_, Some(sign)) if !ty.is_integer() => format!("{a} {sign} {b}"),
+        (Binary::Div | Binary::Rem, Some(sign)) => format!("{a} {sign} divisor({a}, {b})"),
+        (Binary::Shl, _) => format!("({bits}){a} << ({b} & {})", 8 * ty.size() - 1),
+        (Binary::Shr, _) => format!("{a} >> ({b} & {})", 8 * ty.size() - 1),
+        (_, Some(sign)) if ty.is_signed() => format!("({bits}){a} {sign} ({bits}){b}"),
+        (_, Some(sign)) => format!("{a} {sign} {b}"),
+    }
+}
+
+fn unary(op: Unary, ty: Type, a: Value) -> String {
+    let (suffix, long) = (if ty == Type::F32 { "f" } else { "" }, if ty.size() == 8 { "ll" } else { "" });
+    match op {
+        Unary::Not => format!("{}{a}", if ty == Type::Bool { '!' } else { '~' }),
+        Unary::Neg if ty.is_float() => format!("-{a}"),
+        Unary::Neg => format!("0 - ({}){a}", unsigned(ty)),
+        Unary::Abs if ty.is_float() => format!("fabs{suffix}({a})"),
+        Unary::Abs if ty.is_signed() => format!("{a} < 0 ? 0 - ({}){a} : {a}", unsigned(ty)),
+        Unary::Abs => a.to_string(),
+        Unary::CountOnes => format!("__popc{long}({a})"),
+        Unary::LeadingZeros => format!("__clz{long}({a})"),
+        Unary::ReverseBits => format!("__brev{long}({a})"),
+        Unary::ToHalf => format!("to_half({a})"),
+        Unary::FromHalf => format!("from_half({a})"),
+        Unary::Round => format!("rint{suffix}({a})"),
+        Unary::InverseSqrt => format!("rsqrt{suffix}(opaque({a}))"),
+        _ if op.is_exact() => format!("{}{suffix}({a})", lower_case(op)),
+        _ => format!("{}{suffix}(opaque({a}))", lower_case(op)),
+    }
+}
+
+fn convert(a: Value, from: Type, to: Type) -> String {
+    let integer = match to {
+        _ if !from.is_float() || to.is_float() => return format!("({to}){a}"),
+        Type::I32 => "int",
+        Type::U32 => "uint",
+        Type::I64 => "ll",
+        _ => "ull",
+    };
+    format!("{a} == {a} ? __{}2{integer}_rz({a}) : 0", if from == Type::F32 { "float" } else { "double" })
+}
+
+fn subgroup(op: Subgroup, ty: Type, a: Value) -> String {
+    let lambda = |op| format!("[]({ty} a, {ty} b) -> {ty} {{ return {}; }}", binary(op, ty, "a", "b"));
+    let scan =
+        |op, inclusive| format!("scan(lanes, {a}, {inclusive}, ({ty}){}, {})", u8::from(op == Binary::Mul), lambda(op));
+    match op {
+        Subgroup::Ballot { word: 0 } => format!("__ballot_sync(lanes, {a})"),
+        Subgroup::Ballot { .. } => "0".to_owned(),
+        Subgroup::Reduce(Binary::Xor) if ty == Type::Bool => format!("__popc(__ballot_sync(lanes, {a})) & 1"),
+        Subgroup::Reduce(op) if ty == Type::Bool => {
+            format!("__{}_sync(lanes, {a})", if op == Binary::And { "all" } else { "any" })
+        }
+        Subgroup::Reduce(op) => format!("reduce(lanes, {a}, {})", lambda(op)),
+        Subgroup::InclusiveScan(op) => scan(op, true),
+        Subgroup::ExclusiveScan(op) => scan(op, false),
+        Subgroup::First => format!("__shfl_sync(lanes, {a}, __ffs(lanes) - 1)"),
+        Subgroup::Shuffle(lane) => format!("__shfl_sync(lanes, {a}, {lane} & 31)"),
+    }
+}
+
+impl<'a> Cuda<'a> {
+    fn new(kernel: &'a Kernel) -> Cuda<'a> {
+        let written = kernel.written_memories();
+        let mut sizes = kernel.memories.table(0_u64);
+        walk(&kernel.body, &mut |stmt| {
+            stmt.kind.access().into_iter().for_each(|access| sizes[access.memory] |= access.ty.size())
+        });
+        let punned = sizes.iter().map(|(memory, sizes)| written[memory] && sizes.count_ones() > 1).collect();
+        Cuda { kernel, definitions: kernel.definitions(), written, punned }
+    }
+
+    fn size(&self) -> [u32; 3] {
+        self.kernel.workgroup.unwrap_or([1; 3])
+    }
+
+    fn header(&self, id: KernelId, out: &mut Lines) {
+        // `__restrict__` would let accesses move across a barrier.
+        let synchronizes =
+            any_stmt(&self.kernel.body, &|kind| matches!(kind, StmtKind::Barrier(_)) || kind.is_atomic());
+        let mut bindings: Vec<(u32, String)> = Vec::new();
+        for (memory, kind) in self.kernel.memories.iter() {
+            if let Memory::Binding(slot) = *kind {
+                let pointer = match self.written[memory] {
+                    false => "const u8* __restrict__",
+                    true if synchronizes || self.punned[memory] => "u8*",
+                    true => "u8* __restrict__",
+                };
+                bindings.push((slot, format!(", {pointer} {memory}")));
+            }
+        }
+        bindings.sort_unstable();
+        let (threads, bindings): (u32, String) =
+            (self.size().iter().product(), bindings.into_iter().map(|(_, text)| text).collect());
+        out.line("");
+        out.line(format!("extern \"C\" __global__ void __launch_bounds__({threads}) {id}(const u64* __restrict__ params{bindings}) {{"));
+        for (memory, kind) in self.kernel.memories.iter() {
+            match *kind {
+                Memory::Workgroup { ty, len, .. } => {
+                    out.line(format!("__shared__ __align__(16) {} {memory}[{len}];", unsigned(ty)))
+                }
+                Memory::Private { ty, len } => out.line(format!("{} {memory}[{len}];", unsigned(ty))),
+                Memory::Binding(_) => {}
+            }
+        }
+        if any_stmt(&self.kernel.body, &needs_lanes) {
+            out.line(format!(
+                "u32 lanes = {} < {} ? ~0u : {:#x}u;",
+                self.builtin(Builtin::SubgroupId),
+                threads / 32,
+                (1_u32 << (threads % 32)) - 1
+            ));
+        }
+    }
+
+    fn builtin(&self, builtin: Builtin) -> String {
+        let (name, [width, height, depth]) = (|axis: u8| AXES[usize::from(axis)], self.size());
+        match builtin {
+            Builtin::GlobalId(axis) => {
+                format!("blockIdx.{0} * {1}u + threadIdx.{0}", name(axis), self.size()[usize::from(axis)])
+            }
+            Builtin::LocalId(axis) => format!("threadIdx.{}", name(axis)),
+            Builtin::GroupId(axis) => format!("blockIdx.{}", name(axis)),
+            Builtin::GroupCount(axis) => format!("gridDim.{}", name(axis)),
+            Builtin::SubgroupLane => "lane()".to_owned(),
+            Builtin::SubgroupSize => "32".to_owned(),
+            Builtin::SubgroupId => format!("((threadIdx.z * {height} + threadIdx.y) * {width} + threadIdx.x) / 32"),
+            Builtin::SubgroupCount => (width * height * depth).div_ceil(32).to_string(),
+        }
+    }
+
+    fn pointer(&self, access: Access, ty: Type) -> String {
+        format!(
+            "({}{ty}*){} + {}",
+            if self.written[access.memory] { "" } else { "const " },
+            access.memory,
+            access.index
+        )
+    }
+
+    /// The vector type that is as wide as a wide access.
+    fn wide(access: Access) -> &'static str {
+        if access.ty.size() == 8 { "ulonglong2" } else { "uint4" }
+    }
+
+    fn atomic(&self, op: AtomicOp, access: Access, value: Value) -> String {
+        let (name, by_type) = match op {
+            AtomicOp::Exchange => ("Exch".to_owned(), false),
+            AtomicOp::Apply(op) => (format!("{op:?}"), matches!(op, Binary::Min | Binary::Max)),
+        };
+        let ty = if by_type || access.ty.is_float() { access.ty } else { unsigned(access.ty) };
+        format!("atomic{name}({}, ({ty}){value})", self.pointer(access, ty))
+    }
+}
+
+impl Dialect for Cuda<'_> {
+    fn declare(&self, name: Value, ty: Type, mutable: bool) -> String {
+        format!("{}{ty} {name}", if mutable { "" } else { "const " })
+    }
+
+    fn zero(&self, ty: Type) -> String {
+        constant(ty, 0)
+    }
+
+    fn expression(&self, _: &mut Lines, result: Value, op: Op, _: bool) -> Option<String> {
+        let (types, ty) = (&self.kernel.types, self.kernel.types[result]);
+        Some(match op {
+            Op::Const(bits) => constant(ty, bits),
+            Op::Param(slot) => reinterpret(format!("({})params[{slot}]", unsigned(ty)), unsigned(ty), ty),
+            Op::Builtin(builtin) => self.builtin(builtin),
+            Op::Length { .. } => unreachable!("binding removes lengths"),
+            Op::Unary(op, a) => unary(op, ty, a),
+            Op::Binary(op @ (Binary::Div | Binary::Rem), a, b)
+                if matches!(self.definitions[b], Some(Op::Const(1..0x8000_0000))) =>
+            {
+                format!("{a} {} {b}", operator(op).unwrap_or_default())
+            }
+            Op::Binary(op, a, b) => binary(op, ty, a, b),
+            Op::Compare(op, a, b) => comparison(op, a, b),
+            Op::Fma(a, b, c) => format!("fma{}({a}, {b}, {c})", if ty == Type::F32 { "f" } else { "" }),
+            Op::Select(condition, a, b) => format!("{condition} ? {a} : {b}"),
+            Op::Convert(a) => convert(a, types[a], ty),
+            Op::Bitcast(a) | Op::Uniform(a) => reinterpret(a, types[a], ty),
+            Op::Load(access) => {
+                reinterpret(format!("*({})", self.pointer(access, unsigned(access.ty))), unsigned(ty), ty)
+            }
+            Op::AtomicLoad(access) => format!("*(const volatile {ty}*)({})", self.pointer(access, ty)),
+            Op::Atomic(op, access, value) => self.atomic(op, access, value),
+            Op::CompareExchange { access, expected, value } => {
+                format!(
+                    "atomicCAS({}, ({1}){expected}, ({1}){value})",
+                    self.pointer(access, unsigned(ty)),
+                    unsigned(ty)
+                )
+            }
+            Op::Subgroup(op, a) => subgroup(op, ty, a),
+        })
+    }
+
+    fn load_wide(&self, out: &mut Lines, access: Access, name: &str) -> Vec<String> {
+        let (wide, cell) = (Cuda::wide(access), unsigned(access.ty));
+        out.line(format!("const {wide} {name} = *(const {wide}*)({});", self.pointer(access, cell)));
+        AXES[..16 / cell.size() as usize]
+            .iter()
+            .map(|lane| reinterpret(format!("{name}.{lane}"), cell, access.ty))
+            .collect()
+    }
+
+    fn store(&self, out: &mut Lines, access: Access, values: &[Value]) {
+        let cell = unsigned(access.ty);
+        let pointer = self.pointer(access, cell);
+        let values: Vec<String> = values.iter().map(|value| reinterpret(value, access.ty, cell)).collect();
+        let store = match &values[..] {
+            [value] => format!("*({pointer}) = {value};"),
+            _ => format!("*({0}*)({pointer}) = make_{0}({1});", Cuda::wide(access), values.join(", ")),
+        };
+        out.line(if self.punned[access.memory] {
+            format!("{0} {store} {0}", r#"asm volatile("" ::: "memory");"#)
+        } else {
+            store
+        });
+    }
+
+    fn barrier(&self, fence: Fence) -> &'static str {
+        if fence == Fence::Subgroup { "__syncwarp(lanes);" } else { "__syncthreads();" }
+    }
+
+    /// A warp's threads are not bound to run together, so the kernel keeps track of which ones took its path.
+    fn around(&self, stmt: &Stmt, condition: Value, position: usize) -> Option<[String; 3]> {
+        any_stmt(std::slice::from_ref(stmt), &needs_lanes).then(|| {
+            [
+                format!("const u32 outer_{position} = lanes;"),
+                format!("lanes = agreeing(lanes, {condition});"),
+                format!("lanes = outer_{position};"),
+            ]
+        })
+    }
+}

@@ -1,0 +1,235 @@
+//! WGSL has no pointer casts, so each memory is declared as one array of words, typed by its accesses. Accesses of
+//! any other type or size are built from those words.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+
+use super::{Features, binary, constant};
+use crate::Arena;
+use crate::emit::scalar::{AXES, Lines, unsigned};
+use crate::ir::{Access, AtomicOp, Binary, Kernel, Memory, MemoryId, Op, StmtKind, Type, Value, walk};
+
+pub(super) struct Array {
+    name: MemoryId,
+    /// `U16` stands for `f16`, the 16-bit type that most devices have.
+    word: Type,
+    form: Form,
+    written: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Form {
+    Plain,
+    Atomic,
+    /// Of 16-byte vectors. A store to one lane might rewrite its neighbours, so every store must be wide.
+    Vector,
+}
+
+#[derive(Clone, Default)]
+struct Usage {
+    types: BTreeSet<Type>,
+    stored: BTreeSet<Type>,
+    atomic: BTreeSet<Type>,
+    wide: bool,
+    narrow_stores: bool,
+}
+
+pub(super) fn arrays(kernel: &Kernel, features: Features) -> Arena<MemoryId, Array> {
+    let mut usage = kernel.memories.table(Usage::default());
+    walk(&kernel.body, &mut |stmt| {
+        let Some(Access { memory, ty, .. }) = stmt.kind.access() else { return };
+        let usage = &mut usage[memory];
+        usage.types.insert(ty);
+        usage.stored.extend(stmt.kind.writes().then_some(ty));
+        usage.atomic.extend(stmt.kind.is_atomic().then_some(ty));
+        usage.wide |= matches!(stmt.kind, StmtKind::LoadWide(..) | StmtKind::StoreWide(..));
+        usage.narrow_stores |= matches!(stmt.kind, StmtKind::Store(..));
+    });
+    let array = |(name, usage): (MemoryId, &Usage)| {
+        let sole = |types: &BTreeSet<Type>| types.first().copied().filter(|_| types.len() == 1);
+        let has_float_atomics = features.float_atomics && matches!(kernel.memories[name], Memory::Binding(_));
+        let word = match (sole(&usage.atomic), sole(&usage.types)) {
+            (Some(ty), only)
+                if ty.is_integer() && (only.is_some() || usage.types.iter().all(|other| other.size() == ty.size())) =>
+            {
+                ty
+            }
+            (Some(Type::F32), Some(_)) if has_float_atomics => Type::F32,
+            _ if usage.atomic.iter().any(|ty| ty.size() == 8) => Type::U64,
+            (None, Some(ty)) if ty.size() >= 4 || ty == Type::U16 && features.f16 => ty,
+            _ => Type::U32,
+        };
+        let form = if !usage.atomic.is_empty() || usage.stored.iter().any(|ty| ty.size() < word.size()) {
+            Form::Atomic
+        } else if usage.wide && !usage.narrow_stores && usage.types.iter().all(|ty| ty.size() == word.size()) {
+            Form::Vector
+        } else {
+            Form::Plain
+        };
+        Array { name, word, form, written: !usage.stored.is_empty() || form == Form::Atomic }
+    };
+    usage.iter().map(array).collect()
+}
+
+pub(super) fn reinterpret(value: impl Display, from: Type, to: Type) -> String {
+    if from == to { value.to_string() } else { format!("bitcast<{to}>({value})") }
+}
+
+impl Array {
+    pub fn is_f16(&self) -> bool {
+        self.word == Type::U16
+    }
+
+    fn lanes(&self) -> u64 {
+        if self.form == Form::Vector { 16 / self.word.size() } else { 1 }
+    }
+
+    pub fn declaration(&self, memory: &Memory) -> String {
+        let (name, word) = (self.name, if self.is_f16() { "f16".to_owned() } else { self.word.to_string() });
+        let item = match self.form {
+            Form::Plain => word,
+            Form::Atomic => format!("atomic<{word}>"),
+            Form::Vector => format!("vec{}<{word}>", self.lanes()),
+        };
+        let items = |ty: Type, len: u32| (u64::from(len) * ty.size()).div_ceil(self.word.size() * self.lanes());
+        match *memory {
+            Memory::Binding(slot) => {
+                let mode = if self.written { "read_write" } else { "read" };
+                format!("@group(0) @binding({}) var<storage, {mode}> {name}: array<{item}>;", slot + 1)
+            }
+            Memory::Workgroup { ty, len, .. } => format!("var<workgroup> {name}: array<{item}, {}>;", items(ty, len)),
+            Memory::Private { ty, len } => format!("var {name}: array<{item}, {}>;", items(ty, len)),
+        }
+    }
+
+    fn word_at(&self, index: &str) -> String {
+        let (name, lanes) = (self.name, self.lanes());
+        match self.form {
+            Form::Plain => format!("{name}[{index}]"),
+            Form::Atomic => format!("atomicLoad(&{name}[{index}])"),
+            Form::Vector => format!("{name}[({index}) / {lanes}u][({index}) % {lanes}u]"),
+        }
+    }
+
+    fn set_word(&self, out: &mut Lines, index: &str, word: &str) {
+        let name = self.name;
+        out.line(if self.form == Form::Atomic {
+            format!("atomicStore(&{name}[{index}], {word});")
+        } else {
+            format!("{name}[{index}] = {word};")
+        });
+    }
+
+    /// The index of the word that holds a cell, and the cell's position in it in bits.
+    fn locate(&self, ty: Type, index: &str) -> (String, String) {
+        match self.word.size() / ty.size() {
+            1 => (index.to_owned(), String::new()),
+            cells => (format!("({index}) / {cells}u"), format!("(({index}) % {cells}u * {}u)", 8 * ty.size())),
+        }
+    }
+
+    /// A cell, from the word that holds it.
+    fn extract(&self, word: &str, ty: Type, shift: &str) -> String {
+        match ty.size() {
+            _ if self.is_f16() => format!("bitcast<u32>(vec2({word}, 0h))"),
+            size if size == self.word.size() => reinterpret(word, self.word, ty),
+            _ => reinterpret(format!("(u32({word} >> {shift}) & {:#x}u)", ty.mask()), Type::U32, ty.register()),
+        }
+    }
+
+    /// The mask that clears a cell in its word, and the bits that then set it.
+    fn insertion(&self, value: impl Display, ty: Type, shift: &str) -> (String, String) {
+        let bits = format!("{}({} & {:#x}u)", self.word, reinterpret(value, ty.register(), Type::U32), ty.mask());
+        (format!("~({} << {shift})", constant(self.word, ty.mask())), format!("({bits} << {shift})"))
+    }
+
+    pub fn load(&self, ty: Type, index: &str) -> String {
+        if ty.size() > self.word.size() {
+            let [low, high] = [0, 1].map(|half| self.word_at(&format!("2u * ({index}) + {half}u")));
+            return format!("bitcast<{ty}>(vec2({low}, {high}))");
+        }
+        let (index, shift) = self.locate(ty, index);
+        self.extract(&self.word_at(&index), ty, &shift)
+    }
+
+    pub fn load_wide(&self, out: &mut Lines, Access { ty, index, .. }: Access, name: &str) -> Vec<String> {
+        let lanes = 0..16 / ty.size() as usize;
+        if self.form != Form::Vector {
+            return lanes.map(|lane| self.load(ty, &format!("{index} + {lane}u"))).collect();
+        }
+        out.line(format!("let {name} = {}[{index} / {}u];", self.name, self.lanes()));
+        lanes.map(|lane| reinterpret(format!("{name}.{}", AXES[lane]), self.word, ty)).collect()
+    }
+
+    pub fn store(&self, out: &mut Lines, Access { ty, index, .. }: Access, values: &[Value]) {
+        if self.form == Form::Vector {
+            let words: Vec<String> = values.iter().map(|value| reinterpret(value, ty, self.word)).collect();
+            return out.line(format!("{0}[{index} / {1}u] = vec{1}({2});", self.name, self.lanes(), words.join(", ")));
+        }
+        for (lane, value) in values.iter().enumerate() {
+            let index = if lane == 0 { index.to_string() } else { format!("{index} + {lane}u") };
+            if self.is_f16() {
+                self.set_word(out, &index, &format!("bitcast<vec2<f16>>({value}).x"));
+            } else if ty.size() == self.word.size() {
+                self.set_word(out, &index, &reinterpret(value, ty, self.word));
+            } else if ty.size() > self.word.size() {
+                (0..2).for_each(|half| {
+                    self.set_word(
+                        out,
+                        &format!("2u * ({index}) + {half}u"),
+                        &format!("bitcast<vec2<u32>>({value})[{half}]"),
+                    )
+                });
+            } else {
+                let (index, shift) = self.locate(ty, &index);
+                let (clear, set) = self.insertion(value, ty, &shift);
+                out.line(format!("atomicAnd(&{0}[{index}], {clear}); atomicOr(&{0}[{index}], {set});", self.name));
+            }
+        }
+    }
+
+    /// An atomic update: by its own instruction if the word has one, and otherwise by compare-and-swap.
+    pub fn atomic(&self, out: &mut Lines, result: Value, op: Op, used: bool) -> Option<String> {
+        let Access { ty, index, .. } = op.access()?;
+        let (index, shift) = self.locate(ty, &index.to_string());
+        let pointer = format!("&{}[{index}]", self.name);
+        let same_bits = |op: Binary| ty == self.word || ty.is_integer() && !matches!(op, Binary::Min | Binary::Max);
+        let direct = match op {
+            _ if ty.size() != self.word.size() => None,
+            Op::Atomic(AtomicOp::Exchange, _, value) => Some(("Exchange".to_owned(), value)),
+            Op::Atomic(AtomicOp::Apply(op), _, value) if same_bits(op) => Some((format!("{op:?}"), value)),
+            _ => None,
+        };
+        if let Some((name, value)) = direct {
+            let call = format!("atomic{name}({pointer}, {})", reinterpret(value, ty, self.word));
+            if !used {
+                out.line(format!("{call};"));
+            }
+            return used.then(|| reinterpret(call, self.word, ty));
+        }
+        let seen = format!("seen_{result}");
+        let old = self.extract(&seen, ty, &shift);
+        out.line(format!("var {seen} = atomicLoad({pointer});"));
+        out.line("loop {");
+        let new = match op {
+            Op::CompareExchange { expected, value, .. } => {
+                out.line(format!("if ({old} != {expected}) {{ break; }}"));
+                value.to_string()
+            }
+            Op::Atomic(AtomicOp::Apply(op), _, value) => binary(op, ty, &old, value),
+            Op::Atomic(AtomicOp::Exchange, _, value) => value.to_string(),
+            _ => return None,
+        };
+        let word = if unsigned(ty) == unsigned(self.word) {
+            reinterpret(new, ty, self.word)
+        } else {
+            let (clear, set) = self.insertion(format!("({new})"), ty, &shift);
+            format!("({seen} & {clear}) | {set}")
+        };
+        out.line(format!("let attempt = atomicCompareExchangeWeak({pointer}, {seen}, {word});"));
+        out.line("if (attempt.exchanged) { break; }");
+        out.line(format!("{seen} = attempt.old_value;"));
+        out.line("}");
+        Some(old)
+    }
+}

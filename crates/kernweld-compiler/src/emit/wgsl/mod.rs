@@ -1,0 +1,226 @@
+//! WGSL for wgpu, one module for each kernel.
+//!
+//! The entry point is `main`. Binding 0 is the launch's params, 8 bytes each, if it has any; the kernel's own
+//! bindings follow from 1. All bounds checks and all zeroing are in the code.
+
+mod memory;
+mod msl;
+
+use std::collections::BTreeSet;
+
+pub use msl::to_msl;
+
+use super::scalar::{AXES, Dialect, Lines, comparison, digits, lower_case, operator, print_body};
+use crate::Arena;
+use crate::ir::{
+    Access, Binary, Builtin, Fence, Kernel, Memory, MemoryId, Op, StmtKind, Subgroup, Type, Unary, Value, walk,
+};
+use memory::Array;
+
+/// Optional features that make some accesses faster. Every kernel runs without them.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Features {
+    pub f16: bool,
+    pub float_atomics: bool,
+}
+
+pub fn source(kernel: &Kernel, features: Features) -> String {
+    let wgsl = Wgsl { kernel, arrays: memory::arrays(kernel, features) };
+    let mut out = Lines::default();
+    let (mut inputs, mut params, mut halves) = (BTreeSet::new(), 0, false);
+    walk(&kernel.body, &mut |stmt| match stmt.kind {
+        StmtKind::Let(_, Op::Builtin(builtin)) => _ = inputs.insert(input(builtin)),
+        StmtKind::Let(_, Op::Param(slot)) => params = params.max(slot + 1),
+        StmtKind::Let(_, Op::Unary(Unary::ToHalf | Unary::FromHalf, _)) => halves = true,
+        _ => {}
+    });
+    if wgsl.arrays.items().iter().any(Array::is_f16) {
+        out.line("enable f16;");
+    }
+    if kernel.types.items().contains(&Type::F64) {
+        out.line("enable wgpu_f64;");
+    }
+    if params > 0 {
+        out.line(format!("@group(0) @binding(0) var<uniform> params: array<vec4<u32>, {}>;", params.div_ceil(2)));
+    }
+    let (private, shared): (Vec<_>, Vec<_>) =
+        kernel.memories.iter().partition(|(_, memory)| matches!(memory, Memory::Private { .. }));
+    shared.into_iter().for_each(|(id, memory)| out.line(wgsl.arrays[id].declaration(memory)));
+    if halves {
+        out.text.push_str(concat!("\n", include_str!("helpers.wgsl")));
+    }
+    let [x, y, z] = kernel.workgroup.unwrap_or([1; 3]);
+    let inputs: Vec<String> = (inputs.into_iter())
+        .map(|(name, axis_count)| {
+            format!("@builtin({name}) {name}: {}", if axis_count > 1 { "vec3<u32>" } else { "u32" })
+        })
+        .collect();
+    out.line("");
+    out.line(format!("@compute @workgroup_size({x}, {y}, {z})"));
+    out.line(format!("fn main({}) {{", inputs.join(", ")));
+    private.into_iter().for_each(|(id, memory)| out.line(wgsl.arrays[id].declaration(memory)));
+    print_body(kernel, &wgsl, &mut out);
+    out.line("}");
+    out.text
+}
+
+struct Wgsl<'a> {
+    kernel: &'a Kernel,
+    arrays: Arena<MemoryId, Array>,
+}
+
+/// The input that holds a built-in, and its number of axes.
+fn input(builtin: Builtin) -> (&'static str, u8) {
+    match builtin {
+        Builtin::GlobalId(_) => ("global_invocation_id", 3),
+        Builtin::LocalId(_) => ("local_invocation_id", 3),
+        Builtin::GroupId(_) => ("workgroup_id", 3),
+        Builtin::GroupCount(_) => ("num_workgroups", 3),
+        Builtin::SubgroupLane => ("subgroup_invocation_id", 1),
+        Builtin::SubgroupSize => ("subgroup_size", 1),
+        Builtin::SubgroupId => ("subgroup_id", 1),
+        Builtin::SubgroupCount => ("num_subgroups", 1),
+    }
+}
+
+fn constant(ty: Type, bits: u64) -> String {
+    let suffix = match ty {
+        Type::Bool => "",
+        Type::I32 => "i",
+        Type::I64 => "li",
+        Type::U64 => "lu",
+        Type::F32 => "f",
+        Type::F64 => "lf",
+        _ => "u",
+    };
+    match digits(ty, bits) {
+        Some(digits) => digits + suffix,
+        None if ty.size() == 8 => format!("bitcast<{ty}>(vec2({:#x}u, {:#x}u))", bits as u32, bits >> 32),
+        None => format!("bitcast<{ty}>({bits:#x}u)"),
+    }
+}
+
+fn binary(op: Binary, ty: Type, a: impl std::fmt::Display, b: impl std::fmt::Display) -> String {
+    match (op, operator(op)) {
+        (Binary::Xor, _) if ty == Type::Bool => format!("{a} != {b}"),
+        (Binary::Shl | Binary::Shr, Some(sign)) => format!("{a} {sign} ({b} & {}u)", 8 * ty.size() - 1),
+        (_, Some(sign)) => format!("{a} {sign} {b}"),
+        (_, None) => format!("{}({a}, {b})", lower_case(op)),
+    }
+}
+
+fn unary(op: Unary, ty: Type, a: Value) -> String {
+    // Vulkan counts and reverses only 32 bits at a time.
+    let [low, high] = ["x", "y"].map(|half| format!("bitcast<vec2<u32>>({a}).{half}"));
+    match (op, ty.size()) {
+        (Unary::Not, _) => format!("{}{a}", if ty == Type::Bool { '!' } else { '~' }),
+        (Unary::Neg, _) if ty.is_float() => format!("-{a}"),
+        (Unary::Neg, _) => format!("{} - {a}", constant(ty, 0)),
+        (Unary::CountOnes, 8) => format!("{ty}(countOneBits({low}) + countOneBits({high}))"),
+        (Unary::LeadingZeros, 8) => {
+            format!("{ty}(select(countLeadingZeros({high}), 32u + countLeadingZeros({low}), {high} == 0u))")
+        }
+        (Unary::ReverseBits, 8) => format!("bitcast<{ty}>(vec2(reverseBits({high}), reverseBits({low})))"),
+        (Unary::CountOnes, _) => format!("countOneBits({a})"),
+        (Unary::LeadingZeros, _) => format!("countLeadingZeros({a})"),
+        (Unary::ReverseBits, _) => format!("reverseBits({a})"),
+        (Unary::ToHalf, _) => format!("to_half({a})"),
+        (Unary::FromHalf, _) => format!("from_half({a})"),
+        (Unary::InverseSqrt, _) => format!("inverseSqrt({a})"),
+        _ => format!("{}({a})", lower_case(op)),
+    }
+}
+
+/// WGSL stops at the last integer that the float type holds, and leaves NaN open. Fast math would fold `a != a`.
+fn convert(a: Value, from: Type, to: Type) -> String {
+    if !from.is_float() || to.is_float() {
+        return format!("{to}({a})");
+    }
+    let largest = to.mask() >> u8::from(to.is_signed());
+    let limit = format!("{from}({:?})", largest as f64 + 1.0);
+    let is_nan = match from {
+        Type::F32 => format!("(bitcast<u32>({a}) & 0x7fffffffu) > 0x7f800000u"),
+        _ => format!("((bitcast<vec2<u32>>({a}).y & 0x7fffffffu) | min(bitcast<vec2<u32>>({a}).x, 1u)) > 0x7ff00000u"),
+    };
+    format!("select(select({to}({a}), {}, {a} >= {limit}), {}, {is_nan})", constant(to, largest), constant(to, 0))
+}
+
+fn subgroup(op: Subgroup, ty: Type, a: Value) -> String {
+    match op {
+        Subgroup::Ballot { word } => format!("subgroupBallot({a}).{}", AXES[usize::from(word)]),
+        Subgroup::Reduce(Binary::Xor) if ty == Type::Bool => format!("subgroupXor(u32({a})) == 1u"),
+        Subgroup::Reduce(op) if ty == Type::Bool => {
+            format!("subgroup{}({a})", if op == Binary::And { "All" } else { "Any" })
+        }
+        Subgroup::Reduce(op) => format!("subgroup{op:?}({a})"),
+        Subgroup::InclusiveScan(op) => format!("subgroupInclusive{op:?}({a})"),
+        Subgroup::ExclusiveScan(op) => format!("subgroupExclusive{op:?}({a})"),
+        Subgroup::First => format!("subgroupBroadcastFirst({a})"),
+        Subgroup::Shuffle(lane) => format!("subgroupShuffle({a}, {lane})"),
+    }
+}
+
+impl Dialect for Wgsl<'_> {
+    fn declare(&self, name: Value, ty: Type, mutable: bool) -> String {
+        format!("{} {name}: {ty}", if mutable { "var" } else { "let" })
+    }
+
+    fn zero(&self, ty: Type) -> String {
+        constant(ty, 0)
+    }
+
+    fn expression(&self, out: &mut Lines, result: Value, op: Op, used: bool) -> Option<String> {
+        let (types, ty) = (&self.kernel.types, self.kernel.types[result]);
+        Some(match op {
+            Op::Const(bits) => constant(ty, bits),
+            Op::Param(slot) => {
+                let lanes: String = AXES[2 * (slot as usize % 2)..][..ty.size() as usize / 4].iter().collect();
+                format!(
+                    "{}(params[{}].{lanes})",
+                    if ty == Type::Bool { "bool".to_owned() } else { format!("bitcast<{ty}>") },
+                    slot / 2
+                )
+            }
+            Op::Builtin(
+                builtin @ (Builtin::GlobalId(axis)
+                | Builtin::LocalId(axis)
+                | Builtin::GroupId(axis)
+                | Builtin::GroupCount(axis)),
+            ) => {
+                format!("{}.{}", input(builtin).0, AXES[usize::from(axis)])
+            }
+            Op::Builtin(builtin) => input(builtin).0.to_owned(),
+            Op::Length { .. } => unreachable!("binding removes lengths"),
+            Op::Unary(op, a) => unary(op, ty, a),
+            Op::Binary(op, a, b) => binary(op, ty, a, b),
+            Op::Compare(op, a, b) => comparison(op, a, b),
+            Op::Fma(a, b, c) => format!("fma({a}, {b}, {c})"),
+            Op::Select(condition, a, b) => format!("select({b}, {a}, {condition})"),
+            Op::Convert(a) => convert(a, types[a], ty),
+            Op::Bitcast(a) | Op::Uniform(a) => memory::reinterpret(a, types[a], ty),
+            Op::Load(access) | Op::AtomicLoad(access) => {
+                self.arrays[access.memory].load(access.ty, &access.index.to_string())
+            }
+            Op::Atomic(_, access, _) | Op::CompareExchange { access, .. } => {
+                return self.arrays[access.memory].atomic(out, result, op, used);
+            }
+            Op::Subgroup(op, a) => subgroup(op, ty, a),
+        })
+    }
+
+    fn load_wide(&self, out: &mut Lines, access: Access, name: &str) -> Vec<String> {
+        self.arrays[access.memory].load_wide(out, access, name)
+    }
+
+    fn store(&self, out: &mut Lines, access: Access, values: &[Value]) {
+        self.arrays[access.memory].store(out, access, values);
+    }
+
+    fn barrier(&self, fence: Fence) -> &'static str {
+        match fence {
+            Fence::Subgroup => "subgroupBarrier();",
+            Fence::Workgroup => "workgroupBarrier();",
+            Fence::Storage => "storageBarrier(); workgroupBarrier();",
+        }
+    }
+}
