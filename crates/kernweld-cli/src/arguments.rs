@@ -13,7 +13,7 @@ pub struct CommandLine {
     #[command(subcommand)]
     pub command: Command,
     /// Print one JSON object and nothing else
-    #[arg(long, global = true)]
+    #[arg(long, global = true, display_order = 100)]
     pub json: bool,
 }
 
@@ -59,7 +59,7 @@ pub struct Explain {
 /// Where a graph runs.
 #[derive(Args)]
 pub struct Placement {
-    /// auto (the default), cuda, metal, vulkan, dx12, cpu or reference, with an optional `:N`
+    /// auto (default), cuda, metal, vulkan, dx12, cpu or reference, or D:N
     #[arg(
         long,
         value_name = "D",

@@ -1,7 +1,7 @@
 //! NumPy's `.npy` files. npyz handles the header; the data moves in bulk.
 
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom, Write};
+use std::io::{Cursor, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use kernweld::BufferInfo;
@@ -12,6 +12,8 @@ use super::{Attempt, allocate};
 
 /// NumPy's own limit.
 const MAX_HEADER_BYTES: u64 = 10_000;
+/// The header of an array of numbers has two. npyz's parser takes twice as long for each one that is nested.
+const MAX_HEADER_BRACKETS: usize = 12;
 const NUMBERS_PER_CHUNK: usize = 1 << 16;
 
 /// A file whose header has been read. It is closed meanwhile, since a graph may have thousands of inputs.
@@ -27,9 +29,8 @@ pub struct Array {
 
 impl Array {
     pub fn open(path: &Path) -> Attempt<Array> {
-        let mut file = File::open(path)?;
-        let header = NpyHeader::from_reader((&file).take(MAX_HEADER_BYTES));
-        let header = header.map_err(|error| format!("it is not a valid .npy file: {error}"))?;
+        let file = File::open(path)?;
+        let (header, start) = read_header(&file).map_err(|error| format!("it is not a valid .npy file: {error}"))?;
         let number = match header.dtype() {
             DType::Plain(ty)
                 if matches!(ty.type_char(), TypeChar::Bool | TypeChar::Int | TypeChar::Uint | TypeChar::Float) =>
@@ -38,7 +39,7 @@ impl Array {
             }
             other => return Err(format!("its dtype is {}, which is not a real number", other.descr()).into()),
         };
-        let (shape, start) = (header.shape().to_vec(), file.stream_position()?);
+        let shape = header.shape().to_vec();
         let bytes = shape.iter().fold(number.size_field(), |bytes, &extent| bytes.saturating_mul(extent));
         let present = file.metadata()?.len().saturating_sub(start);
         if present < bytes {
@@ -83,6 +84,20 @@ impl Array {
         }
         Ok(())
     }
+}
+
+/// Gives the header and its length.
+fn read_header(file: &File) -> Attempt<(NpyHeader, u64)> {
+    let mut head = Vec::new();
+    file.take(MAX_HEADER_BYTES).read_to_end(&mut head)?;
+    if let [b'\x93', _, _, _, _, _, _, _, low, high, ref rest @ ..] = head[..] {
+        let text = rest.iter().take(u16::from_le_bytes([low, high]).into());
+        if text.filter(|byte| b"([{".contains(byte)).count() > MAX_HEADER_BRACKETS {
+            return Err("its header does not describe a plain array of numbers".into());
+        }
+    }
+    let mut reader = Cursor::new(head);
+    Ok((NpyHeader::from_reader(&mut reader)?, reader.position()))
 }
 
 /// Visits the cells of a column-major array in row-major order. `depth` counts the dimensions that are fixed.

@@ -184,6 +184,7 @@ fn vast_kernels_are_refused() {
         (format!("fn f0() {{}} {doubling} {}", main("f60();")), "more than 1000000 operations"),
         (format!("fn f0() {{}} {nesting} {}", main("f200();")), "more than 100 deep"),
         (main(&format!("out[0] = out[1]{};", " + 1".repeat(100_000))), "longer than 5000"),
+        (main(&format!("out[0] = {}1;", "(".repeat(1000))), "more than 190 deep"),
     ] {
         let error = import(&source, &[]).unwrap_err();
         assert!(error.lines().next().unwrap().contains(message), "{error:.300}");

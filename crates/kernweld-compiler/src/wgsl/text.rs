@@ -7,6 +7,8 @@ use crate::diagnostic::{Diagnostic, FileId, Result, Span};
 
 /// The longest chain of operators or `else if`s. naga recurses along these with no limit of its own.
 const MAX_CHAIN: usize = 5_000;
+/// The deepest nesting of brackets of any kind. A little deeper, naga gives up without saying where.
+const MAX_BRACKETS: usize = 190;
 /// The most declarations in one file. naga recurses along those that depend on each other, too.
 const MAX_DECLARATIONS: usize = 20_000;
 
@@ -143,6 +145,8 @@ fn check_chains(source: &str, file: FileId) -> Result<()> {
         previous = token;
         let excess = if bracket.deepest > MAX_CHAIN {
             format!("this chain of operators or `else if`s is longer than {MAX_CHAIN}")
+        } else if around.len() > MAX_BRACKETS {
+            format!("brackets are nested more than {MAX_BRACKETS} deep")
         } else if declarations > MAX_DECLARATIONS {
             format!("this file has more than {MAX_DECLARATIONS} declarations")
         } else {

@@ -1,0 +1,126 @@
+//! `.npy` files and images.
+
+use image::{GrayImage, ImageBuffer, Luma, RgbaImage};
+
+use crate::{Folder, SCALE};
+
+/// A graph with nothing but the state `a`.
+fn state(element: &str, shape: &str) -> Folder {
+    Folder::with_graph(&format!(
+        "sizes = {{ h = 1, w = 1, c = 1 }}\nbuffers.a = {{ type = \"{element}\", shape = {shape}, role = \"state\" }}"
+    ))
+}
+
+const THROUGH: &str = "run g.toml --in a=in.npy --out a=out.npy";
+
+#[test]
+fn every_real_dtype_converts() {
+    let folder = state("f32", r#"["w"]"#);
+    for (dtype, data, expected) in [
+        ("|b1", &[1][..], 1.0),
+        ("|i1", &[0xFE], -2.0),
+        (">u2", &[1, 2], 258.0),
+        ("<f2", &[0, 0xC1], -2.5),
+        (">f4", &1.5_f32.to_be_bytes(), 1.5),
+        ("<f8", &0.1_f64.to_le_bytes(), 0.1),
+        (">i8", &(-1_i64 << 40).to_be_bytes(), -1_099_511_627_776.0),
+    ] {
+        folder.write_npy("in.npy", dtype, "'shape': (1,)", data);
+        folder.succeeds(THROUGH);
+        assert_eq!(folder.array::<f32>("out.npy"), [expected], "{dtype}");
+    }
+}
+
+#[test]
+fn fortran_order_becomes_row_major() {
+    let folder = state("i32", r#"["h", "w", "c"]"#);
+    folder.write_npy(
+        "in.npy",
+        "|u1",
+        "'shape': (2, 3, 2), 'fortran_order': True",
+        &[0, 6, 2, 8, 4, 10, 1, 7, 3, 9, 5, 11],
+    );
+    folder.succeeds(THROUGH);
+    assert_eq!(folder.array::<i32>("out.npy"), Vec::from_iter(0..12));
+    assert_eq!(npyz::NpyFile::new(&folder.read("out.npy")[..]).unwrap().shape(), [2, 3, 2]);
+}
+
+#[test]
+fn a_conversion_keeps_every_integer() {
+    for (element, dtype, data, message) in [
+        ("f32", "<u4", &16_777_217_u32.to_le_bytes()[..], "it holds 16777217"),
+        ("f64", "<u8", &u64::MAX.to_le_bytes(), "it holds 18446744073709551615"),
+        ("u32", "<i4", &(-1_i32).to_le_bytes(), "it holds -1"),
+        ("i32", "<f4", &0.5_f32.to_le_bytes(), "it holds 0.5"),
+        ("i32", "<f4", &f32::NAN.to_le_bytes(), "it holds NaN"),
+        ("f32", "<c8", &[0; 8], "not a real number"),
+    ] {
+        let folder = state(element, "[1]");
+        folder.write_npy("in.npy", dtype, "'shape': (1,)", data);
+        folder.refuses(THROUGH, message);
+    }
+}
+
+#[test]
+fn a_header_is_not_trusted() {
+    let folder = state("u8", r#"["w", 2]"#);
+    for (shape, message) in [
+        ("(4,)", "has shape [4], but the buffer `a` is 2-dimensional"),
+        ("(1, 4)", "has shape [1, 4], but the buffer `a` has shape [1, 2]"),
+        ("(3, 2)", "truncated"),
+        ("(9223372036854775808, 2)", "truncated"),
+        ("(-1, 2)", "not a valid .npy file"),
+        (&format!("{}2{}", "[".repeat(60), "]".repeat(60)), "not a valid .npy file"),
+    ] {
+        folder.write_npy("in.npy", "|u1", &format!("'shape': {shape}"), &[0; 4]);
+        folder.refuses(THROUGH, message);
+    }
+    folder.write("in.npy", "");
+    folder.refuses(THROUGH, "not a valid .npy file");
+}
+
+#[test]
+fn shapes_set_sizes_and_may_not_clash() {
+    let folder = Folder::with_graph(SCALE);
+    folder.write_npy("in.npy", "|u1", "'shape': (2,)", &[3, 4]);
+    folder.succeeds("run g.toml --in src=in.npy --set n=2 --out dst=out.npy");
+    assert_eq!(folder.array::<f32>("out.npy"), [6.0, 8.0]);
+    folder.refuses("run g.toml --in src=in.npy --set n=5", "`n` is set to 5, but is 2 by the shape of `in.npy`");
+    folder.write_npy("in.npy", "<f4", "'shape': (0,)", &[]);
+    folder.succeeds("run g.toml --in src=in.npy --out dst=out.npy");
+    assert!(folder.array::<f32>("out.npy").is_empty());
+}
+
+#[test]
+fn images_take_the_channels_of_their_buffer() {
+    let load = |shape: &str, name: &str| {
+        let folder = state("f32", shape);
+        let path = |name: &str| folder.0.path().join(name);
+        RgbaImage::from_raw(1, 1, vec![255, 0, 51, 102]).unwrap().save(path("color.PNG")).unwrap();
+        ImageBuffer::<Luma<u16>, _>::from_raw(2, 1, vec![13107, 65535]).unwrap().save(path("deep.png")).unwrap();
+        folder.succeeds(&format!("run g.toml --in a={name} --out a=out.npy"));
+        folder.array::<f32>("out.npy").into_iter().map(|sample| (sample * 1e4).round() / 1e4).collect::<Vec<_>>()
+    };
+    assert_eq!(load(r#"["h", "w", 3]"#, "color.PNG"), [1.0, 0.0, 0.2]);
+    assert_eq!(load(r#"["h", "w", "c"]"#, "color.PNG"), [1.0, 0.0, 0.2, 0.4]);
+    assert_eq!(load(r#"["h", "w"]"#, "deep.png"), [0.2, 1.0]);
+    assert_eq!(load(r#"[1, 2, 4]"#, "deep.png"), [0.2, 0.2, 0.2, 1.0, 1.0, 1.0, 1.0, 1.0]);
+}
+
+#[test]
+fn an_image_is_scaled_only_if_it_leaves_0_to_1() {
+    let draw = |values: &[f32]| {
+        let folder = state("f32", r#"[1, "w"]"#);
+        let data: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
+        folder.write_npy("in.npy", "<f4", &format!("'shape': (1, {})", values.len()), &data);
+        let (_, notes) = folder.exits(0, "run g.toml --in a=in.npy --out a=out.png");
+        (GrayImage::into_raw(image::load_from_memory(&folder.read("out.png")).unwrap().into_luma8()), notes)
+    };
+    assert_eq!(draw(&[0.2, 0.6]), (vec![51, 153], String::new()));
+    let (levels, notes) = draw(&[-1.0, 0.0, 4.0, f32::NAN]);
+    assert_eq!(levels, [0, 51, 255, 0]);
+    assert!(notes.contains("scaled to fit\n") && notes.contains("1 NaN"), "{notes}");
+    let (levels, notes) = draw(&[&[1000.0][..], &[1.0; 20], &[0.0; 79]].concat());
+    assert_eq!([levels[0], levels[1], levels[99]], [255, 26, 0]);
+    assert!(notes.contains("cube root"), "{notes}");
+}
