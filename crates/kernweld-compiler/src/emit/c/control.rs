@@ -42,10 +42,8 @@ impl Writer<'_> {
         if branch.otherwise.is_empty() {
             sides.reverse();
         }
-        for (order, (truth, block)) in sides.into_iter().enumerate() {
-            if block.is_empty() && merges.is_empty() {
-                continue;
-            }
+        let sides = sides.into_iter().filter(|(_, block)| !block.is_empty() || !merges.is_empty());
+        for (order, (truth, block)) in sides.enumerate() {
             let write_side = |this: &mut Self| {
                 this.block(block);
                 for &Merge { result, then, otherwise } in this.shared_first(merges, |merge| merge.result).rev() {
@@ -54,7 +52,8 @@ impl Writer<'_> {
                 }
             };
             if self.is_agreed(condition) {
-                self.open(format!("if ({}{})", if truth { "" } else { "!" }, self.scalar(condition)));
+                let test = format!("if ({}{})", if truth { "" } else { "!" }, self.scalar(condition));
+                self.open(if order == 0 { &test } else { "else" });
                 write_side(self);
                 self.close();
                 continue;

@@ -33,9 +33,17 @@ impl Facts<'_> {
         }
     }
 
+    pub fn is_buffer(&self, memory: MemoryId) -> bool {
+        matches!(self.kernel.memories[memory], Memory::Binding(_))
+    }
+
+    fn touches_buffer(&self, block: &[Stmt]) -> bool {
+        any_stmt(block, &|kind| kind.access().is_some_and(|access| self.is_buffer(access.memory)))
+    }
+
     /// Whether the memory is a buffer that stays the same throughout a launch.
     pub fn is_read_only(&self, memory: MemoryId) -> bool {
-        matches!(self.kernel.memories[memory], Memory::Binding(_)) && !self.written[memory]
+        self.is_buffer(memory) && !self.written[memory]
     }
 
     pub fn is_private(&self, memory: MemoryId) -> bool {
@@ -44,7 +52,11 @@ impl Facts<'_> {
 
     /// Whether the kernel waits on long chains of instructions, which a second vector in each gang would overlap.
     pub fn gains_by_interleaving(&self) -> bool {
-        let has_latency = |kind: &StmtKind| matches!(kind, StmtKind::Loop(_)) || is_inexact(kind);
+        let has_latency = |kind: &StmtKind| match kind {
+            // A workgroup's loop over a buffer feeds a reduction, whose many masked steps are slow to compile twice.
+            StmtKind::Loop(repeat) => self.kernel.workgroup.is_none() || !self.touches_buffer(&repeat.body),
+            _ => is_inexact(kind),
+        };
         self.kernel.size() <= MAX_INTERLEAVED_STATEMENTS && any_stmt(&self.kernel.body, &has_latency)
     }
 }

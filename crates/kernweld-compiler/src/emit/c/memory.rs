@@ -49,6 +49,11 @@ impl Writer<'_> {
         } else {
             self.vector_access(access, Some(to_words(self.type_of(value), &self.vector(value))))
         };
+        let is_stream = matches!(self.shapes[access.index], Shape::Linear(1..=MAX_SHUFFLED_STRIDE));
+        if is_stream && self.facts.is_buffer(access.memory) {
+            let first = self.in_first_lane(self.scalar(access.index), 1);
+            self.line(format!("FETCH_AHEAD({}, {first});", self.cells(access, type_name(access.ty))));
+        }
         self.guarded_line(access, format!("{store};"));
     }
 
@@ -91,10 +96,11 @@ impl Writer<'_> {
         let (cell, mask) = (cell_name(access.ty), self.lanes_of(access));
         let (verb, apart) = if stored.is_some() { ("store", "scatter") } else { ("load", "gather") };
         let long = |kind: &str| self.long_function(format_args!("{verb}_{kind}_{cell}"));
-        let first = |stride| self.in_first_lane(self.scalar(access.index), stride);
+        let sign = if self.facts.is_buffer(access.memory) { "" } else { "(i32)" };
+        let first = |stride| format!("{sign}{}", self.in_first_lane(self.scalar(access.index), stride));
         // A private array has a vector for each cell, so threads that agree on the index are side by side.
         let (stride, index) = match (self.shapes[access.index], self.facts.is_private(access.memory)) {
-            (shape, true) if shape.is_uniform() => (Some(1), format!("{} * LANES", self.scalar(access.index))),
+            (shape, true) if shape.is_uniform() => (Some(1), format!("(i32){} * LANES", self.scalar(access.index))),
             (_, true) => (None, format!("{} * LANES + ramp(0, 1)", self.vector(access.index))),
             (Shape::Linear(1), _) => (Some(1), first(1)),
             (Shape::Linear(stride @ ..=MAX_SHUFFLED_STRIDE), _) if access.ty.size() == 4 => {

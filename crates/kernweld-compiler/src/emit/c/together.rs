@@ -4,7 +4,7 @@ use super::arithmetic::binary;
 use super::memory::{from_words, or_every_lane, to_words};
 use super::shape::Shape;
 use super::writer::{Writer, cell_name, type_name};
-use crate::ir::{Access, AtomicOp, Binary, Memory, Op, Subgroup, Type, Value};
+use crate::ir::{Access, AtomicOp, Binary, Op, Subgroup, Type, Value};
 
 impl Writer<'_> {
     pub(super) fn atomic(&mut self, result: Value, op: Op, access: Access) {
@@ -16,7 +16,7 @@ impl Writer<'_> {
         }
         let cell = format!("{} + {index}", self.cells(access, name));
         // One processor runs a whole workgroup, so only buffers are contended for.
-        let is_contended = matches!(self.facts.kernel.memories[access.memory], Memory::Binding(_));
+        let is_contended = self.facts.is_buffer(access.memory);
         let combined = |op| if let AtomicOp::Apply(op) = op { binary(op, ty, "", "a", "b") } else { "b".into() };
         let update = |op: AtomicOp, cell: &str, operand: &str| match op {
             _ if !is_contended => format!("UPDATE_UNSHARED({name}, {cell}, {operand}, {})", combined(op)),

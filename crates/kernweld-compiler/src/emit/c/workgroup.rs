@@ -4,14 +4,17 @@
 //! The statements between two of them are a *turn*, which runs in a loop over the gangs. What a gang needs in a later
 //! turn it keeps in its *frame*; shared values are computed once, outside the turns.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Isa;
 use super::facts::Facts;
 use super::shape::{Gang, Level, Shape, Shapes};
 use super::writer::{Function, Writer};
 use crate::interpret::SUBGROUP_SIZE;
-use crate::ir::{Builtin, Op, Stmt, StmtKind, Value, any_stmt, walk};
+use crate::ir::{Binary, Builtin, Op, Stmt, StmtKind, Value, any_stmt, walk};
+
+/// The most operations that are repeated at each use of an index, to keep it out of the frame.
+const MAX_RECOMPUTED_OPERATIONS: u32 = 8;
 
 pub(super) fn is_collective(kind: &StmtKind) -> bool {
     let waits = |kind: &StmtKind| matches!(kind, StmtKind::Barrier(_)) || is_subgroup_operation(kind);
@@ -50,6 +53,11 @@ impl Digit {
         (radix > 1).then_some(Digit { unit, radix })
     }
 
+    fn text(self, index: &str, size: [u32; 3]) -> String {
+        let units = if self.unit > 1 { format!("{index} / {}", self.unit) } else { index.into() };
+        if self.unit * self.radix < threads(size) { format!("{units} % {}", self.radix) } else { units }
+    }
+
     pub fn shape(self, size: [u32; 3], gang_threads: u32) -> Shape {
         if self.unit.is_multiple_of(gang_threads) {
             Shape::Uniform
@@ -83,9 +91,13 @@ enum Position {
 pub(super) struct Turns {
     position: Position,
     threads: u32,
+    gang_threads: u32,
     /// Whether the gangs have a frame each, or use one in turn.
     has_frames: bool,
     framed: FxHashSet<Value>,
+    /// Indices that follow from the gang's position, each with its number of operations. They have no variable, so
+    /// that the C compiler can see how addresses relate.
+    recomputed: FxHashMap<Value, u32>,
     /// The frame's declarations.
     pub fields: Vec<String>,
     /// A gang takes its turn if all of these hold.
@@ -97,6 +109,10 @@ impl Turns {
         self.position != Position::Alone
     }
 
+    pub fn is_recomputed(&self, value: Value) -> bool {
+        self.recomputed.contains_key(&value)
+    }
+
     pub fn is_framed(&self, value: Value) -> bool {
         self.framed.contains(&value)
     }
@@ -105,7 +121,9 @@ impl Turns {
 pub(super) fn function(facts: &Facts<'_>, size: [u32; 3], isa: Isa) -> Function {
     let (body, threads) = (&facts.kernel.body, threads(size));
     let vectors = if facts.gains_by_interleaving() && size[0].is_multiple_of(2 * isa.lanes()) { 2 } else { 1 };
-    let gang_threads = vectors * isa.lanes();
+    // Half a vector that stays in one row is faster than a whole one that must gather from two.
+    let has_short_rows = size[0] < threads && size[0] % isa.lanes() == isa.lanes() / 2;
+    let gang_threads = if has_short_rows { isa.lanes() / 2 } else { vectors * isa.lanes() };
     let shapes = Shapes::of(facts, Gang::InWorkgroup { size, threads: gang_threads });
     let has_frames = body.iter().any(|stmt| is_collective(&stmt.kind));
     let mut framed = FxHashSet::default();
@@ -122,8 +140,11 @@ pub(super) fn function(facts: &Facts<'_>, size: [u32; 3], isa: Isa) -> Function 
     }
     let mut writer = Writer::new(&shapes, &mut function.body, isa.lanes(), vectors);
     writer.hoist(Level::Launch);
-    writer.turns = Turns { position: Position::BetweenTurns, threads, has_frames, framed, ..Turns::default() };
-    if !threads.is_multiple_of(gang_threads) {
+    let (position, recomputed) = (Position::BetweenTurns, find_recomputed(&shapes));
+    writer.turns = Turns { position, threads, gang_threads, has_frames, framed, recomputed, ..Turns::default() };
+    if has_short_rows {
+        writer.mask = Some(format!("first_lanes({gang_threads})"));
+    } else if !threads.is_multiple_of(gang_threads) {
         writer.mask = Some(format!("first_lanes({threads} - thread)"));
     }
     writer.code.open("FOR_ROWS(row, 1) for (u32 x = row.x; x < row.end; x++)");
@@ -149,6 +170,30 @@ fn find_framed(block: &[Stmt], framed: &mut FxHashSet<Value>) {
             kind.blocks().for_each(|inner| find_framed(inner, framed));
         }
     }
+}
+
+fn find_recomputed(shapes: &Shapes<'_>) -> FxHashMap<Value, u32> {
+    let mut recomputed = FxHashMap::default();
+    walk(&shapes.facts.kernel.body, &mut |stmt| {
+        let StmtKind::Let(value, op) = stmt.kind else { return };
+        let is_cheap = matches!(
+            op,
+            Op::Builtin(_) | Op::Bitcast(_) | Op::Convert(_) | Op::Binary(Binary::Add | Binary::Sub | Binary::Mul, ..)
+        );
+        let mut operations = 1;
+        op.for_each_operand(|operand| {
+            if shapes[operand] != Shape::Shared {
+                operations += recomputed.get(&operand).copied().unwrap_or(MAX_RECOMPUTED_OPERATIONS);
+            }
+        });
+        if is_cheap
+            && operations <= MAX_RECOMPUTED_OPERATIONS
+            && matches!(shapes[value], Shape::Uniform | Shape::Linear(_))
+        {
+            recomputed.insert(value, operations);
+        }
+    });
+    recomputed
 }
 
 fn definitions(kind: &StmtKind) -> Vec<Value> {
@@ -184,7 +229,7 @@ impl Writer<'_> {
                 self.turns.position = Position::BetweenTurns;
             }
             (Position::BetweenTurns, Shape::Uniform | Shape::Linear(_) | Shape::Varying) => {
-                let (threads, gang) = (self.turns.threads, self.vectors * self.lanes);
+                let (threads, gang) = (self.turns.threads, self.turns.gang_threads);
                 self.code.open(format_args!("for (u32 thread = 0; thread < {threads}; thread += {gang})"));
                 if self.turns.has_frames {
                     self.code.line(format_args!("frame = &scratch->frames[thread / {gang}];"));
@@ -231,8 +276,7 @@ impl Writer<'_> {
         } else {
             "thread".into()
         };
-        let digit =
-            Digit::of(builtin, size).map_or("0".into(), |Digit { unit, radix }| format!("{thread} / {unit} % {radix}"));
+        let digit = Digit::of(builtin, size).map_or("0".into(), |digit| digit.text(&thread, size));
         match builtin {
             Builtin::GlobalId(axis) if self.facts.kernel.workgroup.is_none() => position(axis).into(),
             Builtin::GlobalId(axis) => format!("{} * {} + {digit}", position(axis), size[usize::from(axis)]),

@@ -194,6 +194,9 @@ impl<'a> Writer<'a> {
             (_, Shape::Linear(stride)) if self.stepping && self.shapes.levels[value] == Level::Run => {
                 format!("({})({value} + {stride}u * step)", self.type_name(value))
             }
+            _ if let Some(op) = self.facts.definitions[value].filter(|_| self.turns.is_recomputed(value)) => {
+                format!("({})({})", self.type_name(value), self.expression(value, op))
+            }
             _ => self.variable(value),
         }
     }
@@ -301,26 +304,26 @@ impl<'a> Writer<'a> {
     }
 
     fn operation(&mut self, value: Value, op: Op) {
-        let contents = match op {
-            Op::Const(_) => return,
-            Op::Param(slot) if self.type_of(value) == Type::Bool => format!("launch->params[{slot}] != 0"),
-            Op::Param(slot) => {
-                format!(
-                    "BITCAST({}, {}, launch->params[{slot}])",
-                    self.type_name(value),
-                    cell_name(self.type_of(value))
-                )
+        match op {
+            Op::Const(_) => {}
+            _ if self.turns.is_recomputed(value) => {}
+            Op::AtomicLoad(access) | Op::Atomic(_, access, _) | Op::CompareExchange { access, .. } => {
+                self.atomic(value, op, access);
             }
+            Op::Subgroup(op, operand) => self.subgroup(value, op, operand),
+            _ => self.define(value, self.expression(value, op)),
+        }
+    }
+
+    fn expression(&self, value: Value, op: Op) -> String {
+        let ty = self.type_of(value);
+        match op {
+            Op::Param(slot) if ty == Type::Bool => format!("launch->params[{slot}] != 0"),
+            Op::Param(slot) => format!("BITCAST({}, {}, launch->params[{slot}])", type_name(ty), cell_name(ty)),
             Op::Builtin(builtin) => self.builtin(value, builtin),
-            Op::Length { .. } => unreachable!("binding removes lengths"),
             Op::Uniform(operand) => self.operand(operand, value),
             Op::Load(access) => self.load(value, access),
-            Op::AtomicLoad(access) | Op::Atomic(_, access, _) | Op::CompareExchange { access, .. } => {
-                return self.atomic(value, op, access);
-            }
-            Op::Subgroup(op, operand) => return self.subgroup(value, op, operand),
             _ => self.arithmetic(value, op),
-        };
-        self.define(value, contents);
+        }
     }
 }

@@ -16,7 +16,10 @@ real probe(whole a) { return __builtin_convertvector(a, real); }
 ";
 
 /// The source is already vectors, so the compiler's own vectorizers would only take time.
-const OPTIONS: &str = "-O2 -fno-tree-vectorize -fno-tree-slp-vectorize -fno-stack-protector -w -pipe -fPIC -shared";
+const OPTIONS: &str = "-fno-tree-vectorize -fno-tree-slp-vectorize -fno-stack-protector -w -pipe -fPIC -shared";
+
+/// Source that is longer than this is optimized less, which takes a third of the time.
+const MAX_FULLY_OPTIMIZED_BYTES: usize = 120_000;
 
 const LINES_OF_ERRORS_SHOWN: usize = 10;
 
@@ -58,7 +61,9 @@ impl Compiler {
         let input = directory.path().join("kernels.c");
         let output = input.with_extension(std::env::consts::DLL_EXTENSION);
         std::fs::write(&input, source).map_err(unwritable)?;
-        self.compile(&input, &output)?;
+        // gcc clears the upper halves of the vector registers, as the code around it expects, only with the second flag.
+        let effort = if source.len() > MAX_FULLY_OPTIMIZED_BYTES { "-O1 -fexpensive-optimizations" } else { "-O2" };
+        self.compile(&input, &output, effort)?;
         // SAFETY: the library is built from kernweld's own source, which has no initializers.
         unsafe { Library::new(&output) }.map_err(|error| {
             let cause = std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
@@ -66,13 +71,14 @@ impl Compiler {
         })
     }
 
-    fn compile(&self, input: &Path, output: &Path) -> Result<(), String> {
+    fn compile(&self, input: &Path, output: &Path, effort: &str) -> Result<(), String> {
         let command = &self.command;
         let is_path = Path::new(command).is_file();
         let mut words =
             command.split(|letter: char| !is_path && letter.is_whitespace()).filter(|word| !word.is_empty());
         let result = Command::new(words.next().unwrap_or_default())
-            .args(words.chain(OPTIONS.split_whitespace()).chain(self.isa.flags().map(|flag| flag as &str)))
+            .args(words.chain(effort.split(' ')).chain(OPTIONS.split(' ')))
+            .args(self.isa.flags())
             .args([input, "-o".as_ref(), output, "-lm".as_ref()])
             .stdin(Stdio::null())
             .output()

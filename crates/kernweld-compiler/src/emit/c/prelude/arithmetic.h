@@ -49,8 +49,14 @@ MIN_MAX(i32) MIN_MAX(u32) MIN_MAX(i64) MIN_MAX(u64) MIN_MAX(vi64) MIN_MAX(vu64)
     INLINE T abs_##T(T a) { return max_##T(a, -a); }
 // No vector unit divides integers, but an f64 quotient of 32-bit ones truncates to the right answer.
 #define THROUGH_F64(T) CONVERT(T, CONVERT(f64, a) / CONVERT(f64, b))
-SIGNED(i32, 32, a / b) SIGNED(vi32, 32, THROUGH_F64(i32)) SIGNED(i64, 64, a / b) SIGNED(vi64, 64, a / b)
-DIVISION(u32, 0, a / b) DIVISION(vu32, 0, THROUGH_F64(u32)) DIVISION(u64, 0, a / b) DIVISION(vu64, 0, a / b)
+#define QUOTIENTS(T)                                                 \
+    OUTLINE v##T quotients_##T(v##T a, v##T b) {                     \
+        for (u32 lane = 0; lane < LANES; lane++) a[lane] /= b[lane]; \
+        return a;                                                    \
+    }
+QUOTIENTS(i64) QUOTIENTS(u64)
+SIGNED(i32, 32, a / b) SIGNED(vi32, 32, THROUGH_F64(i32)) SIGNED(i64, 64, a / b) SIGNED(vi64, 64, quotients_i64(a, b))
+DIVISION(u32, 0, a / b) DIVISION(vu32, 0, THROUGH_F64(u32)) DIVISION(u64, 0, a / b) DIVISION(vu64, 0, quotients_u64(a, b))
 
 // Ones in the low half of every field of twice this width: 0x55.., 0x33.., 0x0f.. and so on.
 #define LOW_FIELDS(Word, width) (Word)((Word)-1 / (((Word)1 << width) + 1))

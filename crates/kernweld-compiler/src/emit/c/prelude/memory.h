@@ -3,8 +3,9 @@
 
 #define FOR_LANES(lane, mask) for (u32 rest = bits(mask), lane; rest && (lane = __builtin_ctz(rest), 1); rest &= rest - 1)
 
-// Whether the lanes' indices wrap past 2^32, as those of `x - 1` do in the first vector of a row.
-INLINE truth wraps(u32 first, u32 stride) { return RARELY(first > -1u - stride * (LANES - 1)); }
+// Whether the lanes' indices wrap past 2^32, as those of `x - 1` do in the first vector of a row. An index into a
+// small array is passed as an i32, so that it runs through zero instead and this test folds away.
+INLINE truth wraps(i64 first, u32 stride) { return RARELY(first > -1u - stride * (LANES - 1)); }
 
 // `Cell` is the type in memory, and `Word` the type in a register.
 #define WHOLE_VECTORS(Cell, Word)                                                             \
@@ -25,10 +26,10 @@ INLINE truth wraps(u32 first, u32 stride) { return RARELY(first > -1u - stride *
         FOR_LANES(lane, mask) value[lane] = cells[index[lane]];                               \
         return value;                                                                         \
     }                                                                                         \
-    INLINE v##Word load_masked_##Cell(const Cell *cells, u32 first, vtruth mask) {            \
+    INLINE v##Word load_masked_##Cell(const Cell *cells, i64 first, vtruth mask) {            \
         return all(mask) ? load_##Cell(cells, first) : gather_##Cell(cells, ramp(first, 1), mask); \
     }                                                                                         \
-    INLINE void store_masked_##Cell(Cell *cells, u32 first, v##Word value, vtruth mask) {     \
+    INLINE void store_masked_##Cell(Cell *cells, i64 first, v##Word value, vtruth mask) {     \
         if (all(mask)) store_##Cell(cells, first, value);                                     \
         else scatter_##Cell(cells, ramp(first, 1), value, mask);                              \
     }
@@ -48,7 +49,7 @@ INLINE truth consecutive(vu32 index, vtruth mask) { return !any(mask & ne_vu32(i
         if (consecutive(index, mask)) store_masked_##Cell(cells, index[0], value, mask);                       \
         else scatter_##Cell(cells, index, value, mask);                                                        \
     }                                                                                                          \
-    CALL_FORMS(load_masked_##Cell, store_masked_##Cell, u32, Cell, Word)                                       \
+    CALL_FORMS(load_masked_##Cell, store_masked_##Cell, i64, Cell, Word)                                       \
     CALL_FORMS(load_indexed_##Cell, store_indexed_##Cell, vu32, Cell, Word)
 
 #define CELL(Cell, Word) WHOLE_VECTORS(Cell, Word) WITHOUT_MASKED_INSTRUCTIONS(Cell, Word) ANY_INDICES(Cell, Word)
@@ -57,11 +58,11 @@ CELL(u8, u32) CELL(u16, u32) CELL(u64, u64)
 #ifdef HAS_MASKED_WORDS
 WHOLE_VECTORS(u32, u32)
 
-INLINE vu32 load_masked_u32(const u32 *cells, u32 first, vtruth mask) {
+INLINE vu32 load_masked_u32(const u32 *cells, i64 first, vtruth mask) {
     return wraps(first, 1) ? gather_u32(cells, ramp(first, 1), mask) : read_words(cells + first, mask);
 }
 
-INLINE void store_masked_u32(u32 *cells, u32 first, vu32 value, vtruth mask) {
+INLINE void store_masked_u32(u32 *cells, i64 first, vu32 value, vtruth mask) {
     if (wraps(first, 1)) scatter_u32(cells, ramp(first, 1), value, mask);
     else write_words(cells + first, value, mask);
 }
@@ -101,23 +102,26 @@ CELL(u32, u32)
         WRITE_PIECE(stride, 0) WRITE_PIECE(stride, 1) WRITE_PIECE(stride, 2) WRITE_PIECE(stride, 3) \
     } else scatter_u32(cells, ramp(first, stride), value, mask);
 #else
-#define STORE_LANE(lane, stride) cells[first + lane * stride] = value[lane]
+#define STORE_LANE(lane, stride) cells[(u32)first + lane * stride] = value[lane]
 #define STORE_STRIDED(stride)                       \
     if (all(mask)) LIST_LANES(STORE_LANE, stride);  \
     else scatter_u32(cells, ramp(first, stride), value, mask);
 #endif
 
 #define STRIDE(stride)                                                                              \
-    INLINE vu32 load_stride##stride##_u32(const u32 *cells, u32 first, vtruth mask) {               \
+    INLINE vu32 load_stride##stride##_u32(const u32 *cells, i64 first, vtruth mask) {               \
         if (!all(mask) || wraps(first, stride)) return gather_u32(cells, ramp(first, stride), mask); \
         vu32 value = SHUFFLE(PIECE(stride, 0), PIECE(stride, 1), PICK_FIRST_TWO, stride);           \
         if (stride > 2) value = SHUFFLE(value, PIECE(stride, 2), PICK, stride, 2);                  \
         if (stride > 3) value = SHUFFLE(value, PIECE(stride, 3), PICK, stride, 3);                  \
         return value;                                                                               \
     }                                                                                               \
-    INLINE void store_stride##stride##_u32(u32 *cells, u32 first, vu32 value, vtruth mask) { STORE_STRIDED(stride) } \
-    CALL_FORMS(load_stride##stride##_u32, store_stride##stride##_u32, u32, u32, u32)
+    INLINE void store_stride##stride##_u32(u32 *cells, i64 first, vu32 value, vtruth mask) { STORE_STRIDED(stride) } \
+    CALL_FORMS(load_stride##stride##_u32, store_stride##stride##_u32, i64, u32, u32)
 STRIDE(2) STRIDE(3) STRIDE(4)
+
+// Processors fetch ahead of a stream of loads more eagerly than ahead of a stream of stores.
+#define FETCH_AHEAD(cells, first) __builtin_prefetch((const void *)((__UINTPTR_TYPE__)(cells + first) + 1024))
 
 // A copy that the compiler cannot replace by a second load, which a racing thread could make differ.
 #define SNAPSHOT(T, x) ({ volatile T snapshot = x; snapshot; })

@@ -25,13 +25,15 @@
         FOR_LANES(lane, mask) results = a, b = operands, a = combined;                  \
     }
 
+// A gang of half a vector still posts a whole one.
+#define SLOTS (SUBGROUP_SIZE + LANES / 2)
+
 // A subgroup spans several vectors, so its threads post their operands here and collect their results.
 typedef struct {
     // One bit for each thread that has posted. FOR_SUBGROUPS clears it.
     u32 running;
-    u32 sources[SUBGROUP_SIZE];
-    union { i32 i32[SUBGROUP_SIZE]; u32 u32[SUBGROUP_SIZE]; i64 i64[SUBGROUP_SIZE]; u64 u64[SUBGROUP_SIZE];
-            f32 f32[SUBGROUP_SIZE]; f64 f64[SUBGROUP_SIZE]; } operands, results;
+    u32 sources[SLOTS];
+    union { i32 i32[SLOTS]; u32 u32[SLOTS]; i64 i64[SLOTS]; u64 u64[SLOTS]; f32 f32[SLOTS]; f64 f64[SLOTS]; } operands, results;
 } Subgroup;
 
 // Runs the statements for each thread that has posted, in order. In them `b` is its operand, `before` is what the
