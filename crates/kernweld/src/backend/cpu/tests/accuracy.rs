@@ -5,6 +5,9 @@ use kernweld_compiler::ir::{Binary, Op, Unary};
 
 use super::*;
 
+/// A free kernel, or a multiple of two vectors, would have each function compiled several times.
+const WORKGROUP: u32 = 20;
+
 #[derive(Clone, Copy, Debug)]
 enum Function {
     One(Unary),
@@ -56,14 +59,14 @@ fn operands() -> Vec<[f32; 2]> {
             _ => (signed * 2_f64.powi(random.i32(-2..8))) as f32,
         }
     };
-    let samples = setting("KERNWELD_ULP_SAMPLES").map_or(20_000, |text| text.parse().unwrap());
-    pairs.extend((0..samples).map(|_| [sample(), sample()]));
+    let samples: usize = setting("KERNWELD_ULP_SAMPLES").map_or(20_000, |text| text.parse().unwrap());
+    pairs.resize_with((pairs.len() + samples).next_multiple_of(WORKGROUP as usize), || [sample(), sample()]);
     pairs
 }
 
 /// Stores each function of the operands to a buffer of its own.
 fn case(ty: Type, axis: u8, pairs: &[[f32; 2]]) -> Case {
-    let mut builder = Builder::new(None);
+    let mut builder = Builder::new(Some([if axis == 0 { WORKGROUP } else { 1 }, 1, 1]));
     let memories: [_; 2 + FUNCTIONS.len()] = bindings(&mut builder);
     let row = builder.builtin(Builtin::GlobalId(axis));
     let [a, b] = [0, 1].map(|operand| builder.load(cell(memories[operand], ty, row)));
@@ -77,8 +80,7 @@ fn case(ty: Type, axis: u8, pairs: &[[f32; 2]]) -> Case {
     }
     let bits = |x: f32| if ty == Type::F32 { x.raw() } else { f64::from(x).raw() };
     let buffers = (0..memories.len()).map(|slot| encode(ty, pairs.iter().map(|pair| bits(pair[slot % 2])))).collect();
-    let mut grid = [1; 3];
-    grid[usize::from(axis)] = pairs.len() as u32;
+    let grid = if axis == 0 { [pairs.len() as u32 / WORKGROUP, 1, 1] } else { [1, pairs.len() as u32, 1] };
     Case { kernel: builder.finish().unwrap(), grid, params: Vec::new(), buffers }
 }
 

@@ -4,6 +4,7 @@ mod accuracy;
 mod operations;
 mod random;
 mod running;
+mod runs;
 
 use std::sync::Arc;
 
@@ -49,6 +50,7 @@ fn plan(cases: &[Case]) -> Arc<Plan> {
             grid: case.grid.map(Count::Fixed),
             bindings: case.buffers.iter().map(|buffer| plan.allocations.push(allocation(buffer))).collect(),
             params: case.params.iter().map(|&param| plan.params.constant(Type::U32, param.into())).collect(),
+            touches: Vec::new(),
             origins: Vec::new(),
         };
         plan.steps.push(Step::Launch(launch));

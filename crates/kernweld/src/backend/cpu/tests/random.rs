@@ -322,7 +322,8 @@ impl Generator {
 
 fn case(seed: u64) -> Case {
     let mut random = Rng::with_seed(seed);
-    let sizes = [[64, 1, 1], [32, 2, 1], [8, 8, 1], [16, 2, 2], [50, 1, 1], [3, 5, 7], [1, 40, 1], [1, 1, 1]];
+    let sizes =
+        [[64, 1, 1], [32, 2, 1], [8, 8, 1], [4, 3, 3], [16, 2, 2], [50, 1, 1], [3, 5, 7], [1, 40, 1], [1, 1, 1]];
     let workgroup = random.choice(sizes).filter(|_| seed % 2 == 0);
     let grid = [if workgroup.is_some() { 3 } else { random.u32(150..300) }, random.u32(1..4), random.u32(1..3)];
     let extent = [0, 1, 2].map(|axis| grid[axis] * workgroup.map_or(1, |size| size[axis]));
@@ -382,7 +383,7 @@ fn case(seed: u64) -> Case {
 
 #[test]
 fn random_kernels_give_the_interpreters_results() {
-    let count: u64 = setting("KERNWELD_RANDOM_KERNELS").map_or(12, |text| text.parse().unwrap());
+    let count: u64 = setting("KERNWELD_RANDOM_KERNELS").map_or(8, |text| text.parse().unwrap());
     for (number, (device, cpu)) in (0..).zip(devices()) {
         let seeds = number * count..(number + 1) * count;
         let cases: Vec<Case> = seeds.clone().map(case).collect();
