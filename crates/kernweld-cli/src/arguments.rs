@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use kernweld::{Language, Limits, Number, Options};
+use kernweld::{Language, Limits, Number, Options, Pass};
 
 /// Runs graphs of WGSL kernels, fused, on CUDA, Metal, Vulkan, DX12 or the CPU.
 #[derive(Parser)]
@@ -91,6 +92,14 @@ pub struct Setup {
     /// Merge, move and remove no node, and give each buffer its own memory
     #[arg(long)]
     no_optimize: bool,
+    /// Switch passes off
+    #[arg(long, value_name = "PASS", value_delimiter = ',', value_parser = passes())]
+    without: Vec<Pass>,
+}
+
+fn passes() -> impl TypedValueParser<Value = Pass> {
+    PossibleValuesParser::new(Pass::ALL.iter().map(Pass::to_string))
+        .try_map(|name| Pass::ALL.iter().copied().find(|pass| pass.to_string() == name).ok_or("no such pass"))
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -108,6 +117,7 @@ impl Setup {
     pub fn options(&self) -> Options {
         let mut options = Options::default();
         options.optimize = !self.no_optimize;
+        options.disabled.clone_from(&self.without);
         options.limits = self.placement.limits();
         options
     }

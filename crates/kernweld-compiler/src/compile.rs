@@ -1,12 +1,24 @@
 //! The whole pipeline, from graph to plan.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use rustc_hash::FxHashSet;
+
 use crate::Id;
-use crate::diagnostic::{Diagnostic, Result, Span};
+use crate::diagnostic::{Blame, Diagnostic, Result, Span};
+use crate::flow::{Flow, for_each_task};
 use crate::graph::{BufferId, Graph};
-use crate::passes::optimize::{Removable, fuse, remove_dead_stores};
-use crate::passes::{legalize::legalize, lower::lower};
-use crate::plan::Plan;
+use crate::ir::verify;
+use crate::passes::optimize::{self, Joiners, Memo, Removable};
+use crate::passes::{cost, legalize::legalize, lower::lower};
+use crate::plan::{AllocationId, OriginKind, Plan, Schedule, Touch};
 use crate::target::Target;
+
+/// One kind of fusion can open the way for another, so they take turns, at most this many times.
+const MAX_ROUNDS: usize = 4;
+/// The statements that fusion into readers may write for the cost model to look at. It bounds the time that a graph
+/// of thousands of different stencils takes.
+const EFFORT: usize = 300_000;
 
 /// A transformation that can be switched off alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,18 +28,71 @@ pub enum Pass {
     Regrid,
     /// Drops the zeroing of memory that is overwritten before it is read.
     Zeroing,
-    /// Gives each GPU thread several elements, and makes accesses 128 bits wide.
+    /// Gives each thread several elements, drops edge tests away from the edges, and makes accesses 128 bits wide.
     Coarsen,
     /// Removes the launches, stores and temporaries that nothing observes.
     DeadStores,
+    /// Moves work that a loop does not change out of it.
+    Invariants,
+    /// Merges copies and fills of adjacent ranges, and forwards copies and swaps into their writers.
+    Copies,
+    /// Turns a copy back or a swap inside a loop into buffers that take turns.
+    Alternate,
+    /// Gives each version of a temporary a buffer of its own.
+    Versions,
     /// Merges launches in which each thread uses only its own results.
     SameThread,
+    /// Moves a launch into one that visits each of its elements exactly once.
+    Visitor,
+    /// Computes a launch's elements where they are loaded.
+    Reader,
+    /// Merges launches in which each workgroup uses only its own results.
+    SameWorkgroup,
+    /// Lets small independent launches share one.
+    SideBySide,
+    /// Lets temporaries that are never live together share storage.
+    ShareStorage,
+    /// Refuses a fusion that would lose. Without it, each one that is possible is made.
+    CostModel,
 }
 
 impl Pass {
+    /// Every pass.
+    pub const ALL: &[Pass] = {
+        use Pass::*;
+        &[
+            Regrid,
+            Zeroing,
+            Coarsen,
+            DeadStores,
+            Invariants,
+            Copies,
+            Alternate,
+            Versions,
+            SameThread,
+            Visitor,
+            Reader,
+            SameWorkgroup,
+            SideBySide,
+            ShareStorage,
+            CostModel,
+        ]
+    };
+
     /// Whether it merges, moves or removes nodes. The others only compile each kernel well.
-    pub fn changes_graph(self) -> bool {
+    fn changes_graph(self) -> bool {
         !matches!(self, Pass::Regrid | Pass::Zeroing | Pass::Coarsen)
+    }
+}
+
+/// Its name in lower case, with hyphens.
+impl std::fmt::Display for Pass {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let name = format!("{self:?}");
+        let hyphenated = name.char_indices().flat_map(|(at, letter)| {
+            (at > 0 && letter.is_uppercase()).then_some('-').into_iter().chain(letter.to_lowercase())
+        });
+        f.pad(&hyphenated.collect::<String>())
     }
 }
 
@@ -47,32 +112,117 @@ pub struct Compiled {
 #[derive(Clone, Debug, Default)]
 pub struct Log {
     pub warnings: Vec<Diagnostic>,
+    /// Why a pass was left out, if one failed.
+    pub failures: Vec<String>,
     /// One line for each decision, in the user's names.
     pub decisions: Vec<String>,
-    /// Launches saved by merging.
-    pub fusions: usize,
-    /// Copies and fills removed, and temporaries that have no storage of their own.
+    /// Copies and fills merged or removed, and temporaries that have no storage of their own.
     pub memory_optimizations: usize,
+    /// Fusions that a limit of the device's cut short.
+    pub splits: usize,
+    /// Of the nodes as written.
+    pub schedule: Schedule,
+    /// What a run takes by the cost model, as written and as planned.
+    pub seconds: [f64; 2],
 }
 
-/// Compiles a graph that [`crate::graph::validate`] has accepted.
+/// Compiles a graph that [`crate::graph::validate`] has accepted. A pass that fails is left out, with a warning.
 pub fn compile(graph: &Graph, target: &Target, options: &Options) -> Result<Compiled> {
-    let context = &mut Context { graph, target, options, log: Log::default() };
-    let mut flow = lower(graph, context)?;
-    if context.runs(Pass::Zeroing) {
-        remove_dead_stores(&mut flow, Removable::Zeroing, context);
+    with_fallback(graph, target, options, pipeline)
+}
+
+fn pipeline(context: &mut Context<'_>) -> Result<Plan> {
+    let flow = &mut lower(context.graph, context)?;
+    context
+        .run(Pass::Zeroing, flow, |flow, context| optimize::remove_dead_stores(flow, Removable::Zeroing, context))?;
+    context.log.schedule = schedule_as_written(flow);
+    context.log.seconds[0] = cost::total_seconds(&flow.items, context.target, &flow.params);
+
+    let sweep_up =
+        |flow: &mut Flow, context: &mut Context<'_>| optimize::remove_dead_stores(flow, Removable::Anything, context);
+    context.run(Pass::DeadStores, flow, sweep_up)?;
+    context.run(Pass::Versions, flow, optimize::split_versions)?;
+    context.run(Pass::Invariants, flow, optimize::hoist_invariants)?;
+    context.run(Pass::Copies, flow, optimize::remove_copies)?;
+    context.run(Pass::Alternate, flow, optimize::alternate_buffers)?;
+    context.run(Pass::Versions, flow, optimize::split_versions)?;
+    for round in 0..MAX_ROUNDS {
+        let before = task_count(flow);
+        let joiners = if round == 0 { Joiners::Kernels } else { Joiners::All };
+        let fusions: [(Pass, &dyn Fn(&mut Flow, &mut Context<'_>)); 4] = [
+            (Pass::SameThread, &|flow, context| optimize::fuse_same_thread(flow, joiners, context)),
+            (Pass::Visitor, &optimize::fuse_into_visitors),
+            (Pass::Reader, &optimize::fuse_into_readers),
+            (Pass::SameWorkgroup, &optimize::fuse_same_workgroup),
+        ];
+        for (pass, fuse) in fusions.into_iter().filter(|(pass, _)| round > 0 || *pass != Pass::SameWorkgroup) {
+            if context.run(pass, flow, fuse)? {
+                context.run(Pass::DeadStores, flow, sweep_up)?;
+            }
+        }
+        if task_count(flow) == before && round > 0 {
+            break;
+        }
     }
-    if context.runs(Pass::DeadStores) {
-        remove_dead_stores(&mut flow, Removable::Anything, context);
+    if context.options.optimize {
+        optimize::explain_boundaries(flow, context);
     }
-    if context.runs(Pass::SameThread) {
-        fuse(&mut flow, context);
+    context.run(Pass::SideBySide, flow, optimize::fuse_side_by_side)?;
+
+    context.log.seconds[1] = cost::total_seconds(&flow.items, context.target, &flow.params);
+    legalize(std::mem::take(flow), context)
+}
+
+fn with_fallback(
+    graph: &Graph,
+    target: &Target,
+    options: &Options,
+    pipeline: impl Fn(&mut Context<'_>) -> Result<Plan>,
+) -> Result<Compiled> {
+    let (mut options, mut failures) = (options.clone(), Vec::<String>::new());
+    loop {
+        let mut context = Context {
+            graph,
+            target,
+            options: &options,
+            log: Log::default(),
+            said: FxHashSet::default(),
+            running: None,
+            verified: FxHashSet::default(),
+            memo: Memo::default(),
+            effort: EFFORT,
+        };
+        let outcome = catch_unwind(AssertUnwindSafe(|| pipeline(&mut context)))
+            .unwrap_or_else(|_| Err(Diagnostic::bug(Span::NONE, "the compiler crashed")));
+        let Context { mut log, running, .. } = context;
+        match (outcome, running) {
+            (Ok(plan), _) => {
+                log.warnings.extend(failures.iter().map(|failure| Diagnostic::bug(Span::NONE, failure)));
+                return Ok(Compiled { plan, log: Log { failures, ..log } });
+            }
+            (Err(error), Some(pass)) if error.blame == Blame::Bug => {
+                failures.push(format!("the graph runs without the pass `{pass}`, which failed: {}", error.message));
+                options.disabled.push(pass);
+            }
+            (Err(error), _) => return Err(error),
+        }
     }
-    if context.runs(Pass::DeadStores) {
-        remove_dead_stores(&mut flow, Removable::Anything, context);
-    }
-    let plan = legalize(flow, context)?;
-    Ok(Compiled { plan, log: std::mem::take(&mut context.log) })
+}
+
+fn task_count(flow: &Flow) -> usize {
+    let mut count = 0;
+    for_each_task(&flow.items, &mut |_| count += 1);
+    count
+}
+
+fn schedule_as_written(flow: &Flow) -> Schedule {
+    let mut nodes = Vec::new();
+    for_each_task(&flow.items, &mut |task| {
+        if task.is_only(OriginKind::Kernel) || task.is_only(OriginKind::Transfer) {
+            nodes.push(Touch::of(task.uses(), |buffer| AllocationId::new(buffer.index())));
+        }
+    });
+    Schedule::of(nodes.iter().map(Vec::as_slice))
 }
 
 /// What every pass is given.
@@ -81,13 +231,22 @@ pub(crate) struct Context<'a> {
     pub target: &'a Target,
     options: &'a Options,
     log: Log,
+    /// A loop's body may be written out more than once, and a refusal met more than once.
+    said: FxHashSet<String>,
+    /// The pass to blame for a fault now.
+    running: Option<Pass>,
+    /// By address. At worst a new body at an old address goes unchecked until it is legalized.
+    verified: FxHashSet<usize>,
+    pub memo: Memo,
+    /// What is left of [`EFFORT`].
+    pub effort: usize,
 }
 
 /// What a decision adds to the counts in the [`Log`].
 pub(crate) enum Tally {
     None,
-    Fusions(usize),
     Memory(usize),
+    Split,
 }
 
 impl Context<'_> {
@@ -95,13 +254,39 @@ impl Context<'_> {
         (self.options.optimize || !pass.changes_graph()) && !self.options.disabled.contains(&pass)
     }
 
+    /// Runs a pass unless it is switched off, and verifies what it made. Returns whether fewer tasks are left.
+    fn run(
+        &mut self,
+        pass: Pass,
+        flow: &mut Flow,
+        transform: impl FnOnce(&mut Flow, &mut Context<'_>),
+    ) -> Result<bool> {
+        if !self.runs(pass) {
+            return Ok(false);
+        }
+        self.running = Some(pass);
+        let before = task_count(flow);
+        transform(flow, self);
+        let mut outcome = Ok(());
+        for_each_task(&flow.items, &mut |task| {
+            if outcome.is_ok() && self.verified.insert(std::sync::Arc::as_ptr(&task.body).addr()) {
+                outcome = verify(&task.body.kernel);
+            }
+        });
+        outcome?;
+        self.running = None;
+        Ok(task_count(flow) < before)
+    }
+
     pub fn decide(&mut self, tally: Tally, line: String) {
         match tally {
             Tally::None => {}
-            Tally::Fusions(count) => self.log.fusions += count,
             Tally::Memory(count) => self.log.memory_optimizations += count,
+            Tally::Split => self.log.splits += 1,
         }
-        self.log.decisions.push(line);
+        if self.said.insert(line.clone()) {
+            self.log.decisions.push(line);
+        }
     }
 
     pub fn warn(&mut self, warning: Diagnostic) {

@@ -125,13 +125,17 @@ pub struct Target {
     pub limits: Limits,
     /// Whether a multiply and an add are cheaper as one operation.
     pub fma: bool,
-    /// How many threads keep a GPU busy. Past that, each thread takes several elements.
+    /// How many threads keep the device busy. Past that, each thread takes several elements.
     pub resident_threads: u32,
 }
 
 impl Target {
+    /// What one CPU core counts for in `resident_threads`: about one workgroup.
+    pub const THREADS_PER_CORE: u32 = 256;
+
     /// A typical device of its kind.
     pub fn new(name: impl Into<String>, machine: Machine, limits: Limits) -> Target {
-        Target { name: name.into(), machine, limits, fma: true, resident_threads: 1 << 17 }
+        let resident_threads = if machine == Machine::Host { 4 * Target::THREADS_PER_CORE } else { 1 << 17 };
+        Target { name: name.into(), machine, limits, fma: true, resident_threads }
     }
 }

@@ -21,4 +21,4 @@ pub use kernweld_compiler::graph::{Element, Number, Role};
 pub use kernweld_compiler::target::Limits;
 pub use plan::{Language, Options, Plan};
 pub use program::Program;
-pub use report::{GraphStatistics, OptimizationReport};
+pub use report::{GraphAnalysis, GraphStatistics, OptimizationReport};

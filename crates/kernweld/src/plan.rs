@@ -90,7 +90,7 @@ impl Plan {
             compile::compile(&graph.inner, &target, &options).map_err(|error| Error::from_diagnostic(&error, sources))
         })?;
         Ok(Plan {
-            report: OptimizationReport::new(&graph.inner, &compiled, start_time, started.elapsed()),
+            report: OptimizationReport::new(&graph.inner, &target, &compiled, start_time, started.elapsed()),
             warnings: compiled.log.warnings.iter().map(|warning| sources.render(warning)).collect(),
             inner: Arc::new(compiled.plan),
             graph: graph.clone(),

@@ -25,6 +25,8 @@ pub struct Use {
     pub reads: bool,
     pub writes: bool,
     pub owner: Option<Owner>,
+    /// The same for workgroups, numbered `x + width * (y + height * z)`.
+    pub group_owner: Option<Owner>,
     pub span: Span,
 }
 
@@ -51,6 +53,17 @@ impl Footprint {
 }
 
 impl Owner {
+    /// From a stride and offsets in cells.
+    fn new(stride: i64, offsets: Interval, cell: Type) -> Option<Owner> {
+        let size = cell.size() as i64;
+        let [stride, first, last] =
+            [stride.into(), offsets.lo, offsets.hi].map(|cells| i32::try_from(cells).ok().map(i64::from));
+        Some(Owner {
+            stride: Some(stride.filter(|&stride| stride != 0)? * size),
+            offsets: first? * size..(last? + 1) * size,
+        })
+    }
+
     /// Whether a byte that both touch is touched by the same thread in both.
     pub fn agrees_with(&self, other: &Owner) -> bool {
         let window = self.offsets.end.max(other.offsets.end) - self.offsets.start.min(other.offsets.start);
@@ -74,10 +87,16 @@ impl Use {
             || self.owner.as_ref().zip(other.owner.as_ref()).is_some_and(|(a, b)| a.agrees_with(b))
     }
 
+    /// Whether it is enough that each workgroup keeps the order of the two.
+    pub fn stays_in_workgroup(&self, other: &Use) -> bool {
+        !self.conflicts_with(other)
+            || self.group_owner.as_ref().zip(other.group_owner.as_ref()).is_some_and(|(a, b)| a.agrees_with(b))
+    }
+
     /// Adds it to a list, as part of a like use if there is one, so that lists stay short.
     pub fn add_to(self, uses: &mut Vec<Use>) {
         let touches = |known: &Use| known.bytes.start <= self.bytes.end && self.bytes.start <= known.bytes.end;
-        let key = |found: &Use| (found.reads, found.writes, found.owner.clone());
+        let key = |found: &Use| (found.reads, found.writes, found.owner.clone(), found.group_owner.clone());
         match uses.iter_mut().rev().take(32).find(|known| touches(known) && key(known) == key(&self)) {
             Some(known) => known.bytes = known.bytes.start.min(self.bytes.start)..known.bytes.end.max(self.bytes.end),
             None => uses.push(self),
@@ -91,7 +110,14 @@ impl Sites {
         let bytes = bytes_of(site.cells, site.access.ty);
         let bytes = bytes.start.min(len)..bytes.end.min(len);
         let owner = self.owner(site, numbering, &bytes);
-        Use { bytes, reads: site.reads, writes: site.writes, owner, span: site.span }
+        Use {
+            group_owner: self.group_owner(site, &bytes),
+            bytes,
+            reads: site.reads,
+            writes: site.writes,
+            owner,
+            span: site.span,
+        }
     }
 
     fn owner(&self, site: &Site, numbering: Option<&Numbering>, bytes: &Range<u64>) -> Option<Owner> {
@@ -109,14 +135,36 @@ impl Sites {
         }
         let stride = site.index.coefficient(self.id(Builtin::GlobalId(0))?);
         let rest = site.index.plus(-stride, &numbering.number);
-        // An index that can wrap might meet another thread's. A thread's own number never wraps.
-        let reach = site.evaluate(&site.index);
-        let out_of_bounds_when_wrapped = reach.lo + (1 << 32) > site.cells.hi && reach.hi <= u32::MAX.into();
-        if !(reach.is_within(Interval::of(Type::U32)) || out_of_bounds_when_wrapped || site.index == numbering.number) {
-            return None;
-        }
-        let (offsets, size) = (site.evaluate(&rest), site.access.ty.size() as i64);
-        let [first, last] = [offsets.lo, offsets.hi].map(|offset| i32::try_from(offset).ok().map(i64::from));
-        (stride != 0).then_some(Owner { stride: Some(stride * size), offsets: first? * size..(last? + 1) * size })
+        // A thread's own number never wraps.
+        let exact = site.index == numbering.number || cannot_wrap(site);
+        exact.then(|| Owner::new(stride, site.evaluate(&rest), site.access.ty))?
     }
+
+    fn group_owner(&self, site: &Site, bytes: &Range<u64>) -> Option<Owner> {
+        let (size, grid) = (self.domain.workgroup?, self.domain.grid);
+        if grid == [Some(1); 3] {
+            return Some(Owner { stride: None, offsets: bytes.start as i64..bytes.end as i64 });
+        }
+        let (mut rest, mut local, mut stride, mut pitch) = (site.index.clone(), Interval::point(0), None, Some(1));
+        for axis in (0..3).filter(|&axis| grid[usize::from(axis)] != Some(1)) {
+            let [global, group] = [Builtin::GlobalId(axis), Builtin::GroupId(axis)].map(|builtin| {
+                let Some(id) = self.id(builtin) else { return 0 };
+                let coefficient = rest.coefficient(id);
+                rest = rest.plus(-1, &Form::term(id, coefficient));
+                coefficient
+            });
+            let threads = i64::from(size[usize::from(axis)]);
+            local = local + Interval::point(global) * Interval::new(0, threads - 1);
+            let step = global * threads + group;
+            (stride.get_or_insert(step).checked_mul(pitch?)? == step).then_some(())?;
+            pitch = grid[usize::from(axis)].and_then(|extent| pitch?.checked_mul(extent.into()));
+        }
+        cannot_wrap(site).then(|| Owner::new(stride?, local + site.evaluate(&rest), site.access.ty))?
+    }
+}
+
+/// An index that wraps might meet another thread's, unless wrapping takes it out of bounds.
+fn cannot_wrap(site: &Site) -> bool {
+    let reach = site.evaluate(&site.index);
+    reach.hi <= u32::MAX.into() && (reach.lo >= 0 || reach.lo + (1 << 32) > site.cells.hi)
 }

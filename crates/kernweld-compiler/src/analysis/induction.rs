@@ -82,6 +82,18 @@ impl<'a> LoopShape<'a> {
         Some(Induction { range, ends_loop: step.lo > 0 || step.hi < 0, step: step.as_point() })
     }
 
+    /// The constant that each pass adds, if the loop's whole test is that this variable is below something.
+    pub fn stride(&self, carry: &Carry, constant: impl Fn(Value) -> Option<u64>) -> Option<i64> {
+        match (*self.ops.get(&self.repeat.condition)?, *self.ops.get(&carry.next)?) {
+            (Op::Compare(Compare::Lt, tested, _), Op::Binary(Binary::Add, from, by))
+                if [tested, from] == [carry.current; 2] =>
+            {
+                i32::try_from(constant(by)?).ok().filter(|&step| step > 0).map(i64::from)
+            }
+            _ => None,
+        }
+    }
+
     /// The values of `current` for which `condition` can hold.
     fn passes(
         &self,

@@ -9,12 +9,14 @@ mod interval;
 mod range_set;
 mod sites;
 mod uniformity;
+mod visits;
 
 pub use facts::{Domain, Facts, is_index};
 pub use footprint::{Footprint, Numbering, Use};
 pub use form::{Form, Monomial};
-pub use induction::LoopShape;
+pub use induction::{Induction, LoopShape};
 pub use interval::Interval;
 pub use range_set::{RangeSet, overlap};
 pub use sites::{Site, Sites, bytes_of, is_group_barrier};
 pub use uniformity::varying_values;
+pub use visits::Elements;

@@ -1,8 +1,10 @@
 //! The access analysis: for each load and store, its index in normal form and the threads that perform it.
 
-use super::{Domain, Facts, Form, Interval, LoopShape, is_index};
+use super::{Domain, Facts, Form, Induction, Interval, LoopShape, is_index};
 use crate::diagnostic::Span;
-use crate::ir::{Access, Binary, Builtin, Compare, Fence, If, Kernel, Loop, Op, Stmt, StmtKind, Type, Value, any_stmt};
+use crate::ir::{
+    Access, Binary, Builtin, Compare, Fence, If, Kernel, Loop, Op, Stmt, StmtKind, Type, Unary, Value, any_stmt,
+};
 
 /// One statement that accesses memory.
 #[derive(Clone, Debug)]
@@ -25,9 +27,25 @@ pub struct Site {
     pub opaque_conditions: usize,
     /// The counters of the loops around it that run through a fixed range.
     pub counters: Vec<Value>,
-    pub loop_depth: usize,
+    /// The loops around it, outermost first.
+    pub loops: Vec<Option<Stride>>,
+    /// How many of `conditions` come from branches and loops, and not from its guard; `None` if those are not all.
+    pub control_conditions: Option<usize>,
     pub segment: usize,
+    /// An estimate of how often one thread runs it.
+    pub frequency: f64,
 }
+
+/// A loop's only test is `counter < bound`, and each pass adds a constant to the counter.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stride {
+    pub counter: Value,
+    pub initial: Form,
+    pub step: i64,
+}
+
+/// What the cost model takes a loop to run, where the analysis cannot tell.
+const TYPICAL_PASSES: f64 = 16.0;
 
 /// Code between two barriers.
 #[derive(Clone, Copy, Debug)]
@@ -47,6 +65,8 @@ pub struct Sites {
     /// The thread ids that the kernel uses.
     pub ids: Vec<(Builtin, Value)>,
     pub domain: Domain,
+    /// An estimate of one thread's work, in simple operations.
+    pub operations: f64,
 }
 
 impl Site {
@@ -74,6 +94,7 @@ impl Sites {
             facts: Facts::new(domain),
             ids: Vec::new(),
             domain,
+            operations: 0.0,
         };
         let mut walker = Walker {
             kernel,
@@ -81,7 +102,9 @@ impl Sites {
             conditions: Vec::new(),
             opaque: 0,
             counters: Vec::new(),
-            loop_depth: 0,
+            loops: Vec::new(),
+            unlisted: 0,
+            frequency: 1.0,
             defined: kernel.types.table(false),
         };
         walker.block(&kernel.body);
@@ -105,7 +128,10 @@ struct Walker<'a> {
     conditions: Vec<Value>,
     opaque: usize,
     counters: Vec<Value>,
-    loop_depth: usize,
+    loops: Vec<Option<Stride>>,
+    /// The conditions in force that are not in `conditions`.
+    unlisted: usize,
+    frequency: f64,
     defined: crate::Arena<Value, bool>,
 }
 
@@ -118,8 +144,10 @@ impl Walker<'_> {
     fn block(&mut self, block: &[Stmt]) {
         for stmt in block {
             if let Some(access) = stmt.kind.access() {
-                self.under(access.guard.map(|guard| (guard, true)), |walker| walker.site(stmt, access));
+                let control = (self.unlisted == 0).then_some(self.conditions.len());
+                self.under(access.guard.map(|guard| (guard, true)), |walker| walker.site(stmt, access, control));
             }
+            self.found.operations += self.frequency * operations(&stmt.kind, self.kernel);
             match &stmt.kind {
                 StmtKind::Let(value, op) => {
                     self.found.facts.define(*value, self.kernel.types[*value], *op);
@@ -148,7 +176,7 @@ impl Walker<'_> {
         self.found.segments.push(Segment { after, opaque_conditions: self.opaque });
     }
 
-    fn site(&mut self, stmt: &Stmt, access: Access) {
+    fn site(&mut self, stmt: &Stmt, access: Access, control_conditions: Option<usize>) {
         let Sites { facts, ids, segments, sites, .. } = &mut self.found;
         let index = facts.form(access.index);
         let atoms = ids.iter().map(|(_, id)| *id).chain(self.counters.iter().copied()).chain(index.atoms());
@@ -164,7 +192,9 @@ impl Walker<'_> {
             conditions: self.conditions.clone(),
             opaque_conditions: self.opaque,
             counters: self.counters.clone(),
-            loop_depth: self.loop_depth,
+            loops: self.loops.clone(),
+            control_conditions,
+            frequency: self.frequency,
             segment: segments.len() - 1,
         });
     }
@@ -189,7 +219,10 @@ impl Walker<'_> {
         }
         self.found.facts.assume(condition, truth);
         self.opaque += usize::from(!narrows || !parts.is_empty());
+        let unlisted = usize::from(!truth || !parts.is_empty());
+        self.unlisted += unlisted;
         let result = visit(self);
+        self.unlisted -= unlisted;
         self.found.facts.reset(mark);
         self.conditions.truncate(conditions);
         self.opaque = opaque;
@@ -270,7 +303,7 @@ impl Walker<'_> {
         let counters = self.counters.len();
         // A barrier in a loop publishes one pass at a time, so the counter's whole range says nothing there.
         let synchronizes = any_stmt(&repeat.body, &is_group_barrier);
-        let mut ranges = Vec::new();
+        let (mut ranges, mut passes, mut stride) = (Vec::new(), None, None);
         for carry in &repeat.carried {
             let induction = shape.induction(carry, &mut self.found.facts, |value| self.defined[value].then_some(value));
             let counts = induction.as_ref().is_some_and(|induction| induction.step == Some(1));
@@ -280,19 +313,52 @@ impl Walker<'_> {
             if counts && tested && !synchronizes && self.found.facts.constant(carry.initial).is_some() {
                 self.counters.push(carry.current);
             }
+            if let Some(Induction { range, step: Some(step), ends_loop: true }) = &induction {
+                passes = passes.or(Some((range.count() / step.abs()) as f64).filter(|_| range.count() < 1 << 31));
+            }
+            if let Some(step) =
+                shape.stride(carry, |value| self.found.facts.constant(self.defined[value].then_some(value)?))
+            {
+                stride = Some(Stride { counter: carry.current, initial: self.found.facts.form(carry.initial), step });
+            }
             ranges.push(induction.map_or(Interval::of(self.kernel.types[carry.current]), |induction| induction.range));
         }
         repeat.carried.iter().zip(&ranges).for_each(|(carry, &range)| self.declare(carry.current, range));
         let uncounted = usize::from(self.counters.len() == counters);
-        self.loop_depth += 1;
+        let frequency = self.frequency;
+        self.frequency *= passes.unwrap_or(TYPICAL_PASSES);
+        self.loops.push(stride);
         self.block(&repeat.test);
         self.opaque += uncounted;
         self.under(Some((repeat.condition, true)), |walker| walker.nested(&repeat.body));
         self.opaque -= uncounted;
-        self.loop_depth -= 1;
+        self.loops.pop();
+        self.frequency = frequency;
         self.counters.truncate(counters);
         self.resume();
         repeat.carried.iter().zip(ranges).for_each(|(carry, range)| self.declare(carry.result, range));
+    }
+}
+
+/// What a statement costs, without those inside it.
+fn operations(kind: &StmtKind, kernel: &Kernel) -> f64 {
+    match kind {
+        _ if kind.is_atomic() => 20.0,
+        _ if kind.access().is_some() => 2.0,
+        StmtKind::Let(_, Op::Const(_) | Op::Param(_) | Op::Builtin(_) | Op::Bitcast(_) | Op::Uniform(_)) => 0.0,
+        StmtKind::Let(
+            _,
+            Op::Unary(Unary::Sqrt | Unary::InverseSqrt, _) | Op::Binary(Binary::Div | Binary::Rem, ..),
+        ) => 6.0,
+        StmtKind::Let(_, op) if !op.is_exact() => 16.0,
+        // Most of these end up in an address, for nothing.
+        StmtKind::Let(value, Op::Binary(Binary::Add | Binary::Sub | Binary::Mul, ..))
+            if is_index(kernel.types[*value]) =>
+        {
+            0.3
+        }
+        StmtKind::Let(_, Op::Subgroup(..)) | StmtKind::Barrier(_) => 8.0,
+        _ => 1.0,
     }
 }
 

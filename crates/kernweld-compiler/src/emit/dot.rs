@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::scalar::Lines;
-use crate::graph::{Graph, Role};
-use crate::plan::{AllocationId, OriginKind, Plan, Step};
+use crate::graph::{BufferId, Graph, Role};
+use crate::plan::{OriginKind, Plan, Step};
 
 /// The most names in one box.
 const MAX_NAMES: usize = 12;
@@ -34,8 +34,8 @@ fn quoted<'a>(lines: impl IntoIterator<Item = &'a str>) -> String {
 struct Drawing {
     out: Lines,
     nodes: usize,
-    /// The node that last wrote each allocation.
-    writers: BTreeMap<AllocationId, usize>,
+    /// The node that last wrote each buffer.
+    writers: BTreeMap<BufferId, usize>,
     /// They come last: a node belongs to the first frame that mentions it.
     edges: Vec<String>,
 }
@@ -59,16 +59,16 @@ impl Drawing {
         let with_role = |role: Role| {
             let visible =
                 graph.buffers.iter().filter(move |(_, buffer)| buffer.role == role || buffer.role == Role::State);
-            visible.filter_map(|(id, buffer)| Some((plan.homes[id]?, quoted([buffer.name.as_str()]))))
+            visible.map(|(id, buffer)| (id, quoted([buffer.name.as_str()])))
         };
-        for (allocation, label) in with_role(Role::Input) {
+        for (buffer, label) in with_role(Role::Input) {
             let node = self.node(&label, ", shape=ellipse");
-            self.writers.insert(allocation, node);
+            self.writers.insert(buffer, node);
         }
         self.steps(plan, &plan.steps);
-        for (allocation, label) in with_role(Role::Output) {
+        for (buffer, label) in with_role(Role::Output) {
             let node = self.node(&label, ", shape=ellipse");
-            self.edges.extend(self.writers.get(&allocation).map(|writer| format!("n{writer} -> n{node};")));
+            self.edges.extend(self.writers.get(&buffer).map(|writer| format!("n{writer} -> n{node};")));
         }
         self.edges.drain(..).for_each(|edge| self.out.line(edge));
         self.out.line("}");
@@ -85,15 +85,12 @@ impl Drawing {
                     let node =
                         self.node(&label, if computes { ", fillcolor=lightblue" } else { ", fillcolor=lightgray" });
                     let (reads, writes) = plan.traffic(launch);
-                    for (allocation, writer) in
-                        reads.into_iter().filter_map(|read| Some((read, self.writers.get(&read)?)))
+                    for (buffer, writer) in reads.into_iter().filter_map(|read| Some((read, self.writers.get(&read)?)))
                     {
-                        self.edges.push(format!(
-                            "n{writer} -> n{node} [label={}];",
-                            quoted([plan.allocations[allocation].name.as_str()])
-                        ));
+                        self.edges
+                            .push(format!("n{writer} -> n{node} [label={}];", quoted([plan.names[buffer].as_str()])));
                     }
-                    self.writers.extend(writes.into_iter().map(|allocation| (allocation, node)));
+                    self.writers.extend(writes.into_iter().map(|buffer| (buffer, node)));
                 }
                 Step::Loop(repeat) => {
                     self.frame(&plan.loop_text(repeat), "dashed");

@@ -1,11 +1,11 @@
 //! A simplified kernel with its grid, and what the analysis found in it. Launches of the same shape share one.
 
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use super::Extents;
+use super::{Extents, Transfer};
 use crate::Id;
-use crate::analysis::{Domain, Footprint, Form, Numbering, Site, Sites};
+use crate::analysis::{Domain, Footprint, Form, Numbering, RangeSet, Site, Sites};
 use crate::ir::{Builtin, Kernel, Memory, Op, StmtKind, Value};
 use crate::plan::Count;
 
@@ -21,13 +21,39 @@ pub struct Sketch {
 
 #[derive(Debug)]
 pub struct Body {
-    sketch: Sketch,
+    pub sketch: Sketch,
     /// One for each binding.
     pub footprints: Vec<Footprint>,
     /// For a kernel with workgroups and rows of threads, the [`Numbering::width`] that its footprints use.
     pub width: Option<u32>,
     /// In statements.
     pub size: usize,
+    pub work: Work,
+    /// What it is, if only that. Its slices name bindings in place of buffers.
+    pub transfer: Option<Transfer>,
+    /// Chosen when it is first needed.
+    pub tiling: OnceLock<Tiling>,
+}
+
+/// What the cost model knows of a launch. All of it is estimated where it depends on params or data.
+#[derive(Clone, Copy, Debug)]
+pub struct Work {
+    pub threads: f64,
+    /// Of one thread.
+    pub operations: f64,
+    /// The distinct bytes that it reads, plus those that it writes.
+    pub bytes: f64,
+}
+
+/// How the threads of a free kernel are best shared out.
+#[derive(Clone, Debug)]
+pub struct Tiling {
+    /// The threads along x and y that become one.
+    pub block: [u32; 2],
+    /// A faster kernel, and how far from each end of each axis a thread must be to run it.
+    pub interior: Option<(Kernel, [u32; 3])>,
+    /// For each of the original threads.
+    pub operations: f64,
 }
 
 impl Deref for Body {
@@ -53,10 +79,15 @@ impl Sketch {
     }
 
     pub fn finish(self) -> Arc<Body> {
+        Arc::new(self.analyze())
+    }
+
+    pub fn analyze(self) -> Body {
         let sites = self.sites();
         let numbering = self.numbering(&sites);
         let mut footprints = vec![Footprint::default(); self.lengths.len()];
         let mut read_in_loop = vec![false; self.lengths.len()];
+        let mut bytes_by_thread = vec![[0.0; 2]; self.lengths.len()];
         for site in &sites.sites {
             let Some(slot) = self.binding(site) else { continue };
             let (footprint, found) =
@@ -65,13 +96,55 @@ impl Sketch {
             if site.writes && !written {
                 footprint.overwritten = sites.overwritten(site.access.memory);
             }
-            read_in_loop[slot] |= site.reads && site.loop_depth > 0;
+            read_in_loop[slot] |= site.reads && !site.loops.is_empty();
             footprint.reads_back |=
-                site.atomic || site.reads && written || site.writes && site.loop_depth > 0 && read_in_loop[slot];
+                site.atomic || site.reads && written || site.writes && !site.loops.is_empty() && read_in_loop[slot];
+            bytes_by_thread[slot][usize::from(site.writes)] += site.frequency * site.access.ty.size() as f64;
             found.add_to(&mut footprint.uses);
         }
         let width = numbering.and_then(|numbering| numbering.width);
-        Arc::new(Body { size: self.kernel.size(), sketch: self, footprints, width })
+        let work = self.work(&sites, &footprints, &bytes_by_thread);
+        Body {
+            size: self.kernel.size(),
+            sketch: self,
+            footprints,
+            width,
+            work,
+            transfer: None,
+            tiling: OnceLock::new(),
+        }
+    }
+
+    /// `bytes_by_thread` has what one thread reads of each binding, and what it writes.
+    fn work(&self, sites: &Sites, footprints: &[Footprint], bytes_by_thread: &[[f64; 2]]) -> Work {
+        let reach = |footprint: &Footprint, writes: bool| {
+            let ranges: RangeSet =
+                footprint.uses.iter().filter(|found| found.writes == writes).map(|found| found.bytes.clone()).collect();
+            ranges.ranges().map(|range| range.end - range.start).sum::<u64>() as f64
+        };
+        let traffic = || {
+            footprints.iter().zip(bytes_by_thread).flat_map(|(footprint, each)| {
+                [false, true].map(|writes| (reach(footprint, writes), each[usize::from(writes)]))
+            })
+        };
+        let group_threads = f64::from(self.kernel.workgroup.map_or(1, |size| size.iter().product()));
+        let threads = match self
+            .grid
+            .iter()
+            .try_fold(group_threads, |product, extent| Some(product * f64::from(extent.fixed()?)))
+        {
+            Some(threads) => threads,
+            // A grid that follows the params is taken to fill its buffers.
+            None => traffic()
+                .filter(|&(_, each)| each > 0.0)
+                .map(|(reach, each)| reach / each)
+                .fold(group_threads, f64::max),
+        };
+        Work {
+            threads,
+            operations: sites.operations,
+            bytes: traffic().map(|(reach, each)| reach.min(each * threads)).sum(),
+        }
     }
 
     /// How the threads of a launch are numbered, if its kernel has the values to say it with.

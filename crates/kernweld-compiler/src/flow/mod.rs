@@ -3,19 +3,25 @@
 
 mod body;
 mod extent;
+mod live;
+mod transfer;
+mod users;
 
 use std::sync::Arc;
 
-pub use body::{Body, Sketch};
+pub use body::{Body, Sketch, Tiling, Work};
 pub use extent::{Extent, Extents};
+pub use live::Live;
+pub use transfer::Transfer;
+pub use users::{Users, Uses};
 
-use crate::Arena;
 use crate::analysis::{Footprint, Use};
 use crate::diagnostic::Span;
 use crate::graph::{Buffer, BufferId, Element, Role};
 use crate::plan::{Count, Origin, OriginKind, ParamTable, Word};
+use crate::{Arena, Id};
 
-#[derive(Clone, Debug)]
+#[derive(Debug, Default)]
 pub struct Flow {
     /// The graph's buffers, then those that the compiler adds.
     pub buffers: Arena<BufferId, Buffer>,
@@ -47,6 +53,8 @@ pub struct Loop {
     pub count: Extent,
     pub until: Option<Word<BufferId>>,
     pub counter: Option<Word<BufferId>>,
+    /// How many passes of the user's loop the body holds.
+    pub passes: u32,
     pub body: Vec<Item>,
 }
 
@@ -61,7 +69,10 @@ impl Word<BufferId> {
     /// The read of it by whatever runs the plan.
     pub fn read(self, span: Span) -> (BufferId, Use) {
         let start = 4 * u64::from(self.index);
-        (self.allocation, Use { bytes: start..start + 4, reads: true, writes: false, owner: None, span })
+        (
+            self.allocation,
+            Use { bytes: start..start + 4, reads: true, writes: false, owner: None, group_owner: None, span },
+        )
     }
 }
 
@@ -81,6 +92,13 @@ impl Task {
             .footprints()
             .flat_map(|(buffer, footprint)| footprint.uses.iter().map(move |found| (buffer, found.clone())));
         own.chain(self.body.grid.iter().filter_map(|extent| stored_read(*extent, self.span())))
+    }
+
+    /// The copy, fill or swap that it is, unless it has been fused.
+    pub fn transfer(&self) -> Option<Transfer> {
+        let mut transfer = self.body.transfer?;
+        transfer.slices_mut().into_iter().for_each(|slice| slice.buffer = self.buffers[slice.buffer.index()]);
+        Some(transfer)
     }
 
     pub fn name(&self) -> String {
@@ -113,6 +131,35 @@ impl Item {
             Item::Task(_) => false,
             Item::Loop(repeat) => repeat.body.iter().any(Item::holds_barrier),
             Item::Barrier => true,
+        }
+    }
+
+    /// Replaces each buffer with another of the same size.
+    pub fn rename(&mut self, new: &impl Fn(BufferId) -> BufferId) {
+        let rename_count = |extent: &mut Extent| {
+            if let Count::Stored(word) = extent {
+                word.allocation = new(word.allocation);
+            }
+        };
+        match self {
+            Item::Task(task) => {
+                task.buffers.iter_mut().for_each(|buffer| *buffer = new(*buffer));
+                let mut grid = task.body.grid;
+                grid.iter_mut().for_each(rename_count);
+                if grid != task.body.grid {
+                    task.body = Sketch { grid, ..Sketch::clone(&task.body) }.finish();
+                }
+            }
+            Item::Loop(repeat) => {
+                rename_count(&mut repeat.count);
+                repeat
+                    .until
+                    .iter_mut()
+                    .chain(&mut repeat.counter)
+                    .for_each(|word| word.allocation = new(word.allocation));
+                repeat.body.iter_mut().for_each(|item| item.rename(new));
+            }
+            Item::Barrier => {}
         }
     }
 

@@ -1,8 +1,8 @@
 //! Appending statements: the vocabulary that front ends and passes share.
 
 use super::{
-    Access, Binary, Block, Builtin, Compare, If, Kernel, Memory, MemoryId, Merge, Op, Stmt, StmtKind, Type, Unary,
-    Value, walk_mut,
+    Access, Binary, Block, Builtin, Carry, Compare, If, Kernel, Loop, Memory, MemoryId, Merge, Op, Stmt, StmtKind,
+    Type, Unary, Value, walk_mut,
 };
 use crate::diagnostic::Span;
 use crate::{Arena, Id};
@@ -101,6 +101,11 @@ pub trait Emit {
         let ty = self.type_of(value);
         let zero = self.constant(ty, 0);
         self.select(guard, value, zero)
+    }
+
+    /// What a load would give after a store of `value` to a cell of this type.
+    fn as_stored(&mut self, value: Value, cell: Type) -> Value {
+        if cell == cell.register() { value } else { self.binary_u32(Binary::And, value, cell.mask() as u32) }
     }
 
     /// Defines `result`, which already has uses, as a copy of `value`.
@@ -210,6 +215,31 @@ impl Cursor<'_> {
             Builtin::GlobalId(axis) => Some(id[usize::from(axis)]),
             _ => None,
         });
+    }
+
+    /// Emits `block` as the workgroup with this id, in a grid of `counts` workgroups of this size.
+    pub fn with_group_id(&mut self, block: Block, id: [Value; 3], counts: [Value; 3], size: [u32; 3]) {
+        self.with_builtins(block, |cursor, builtin| match builtin {
+            Builtin::GroupId(axis) => Some(id[usize::from(axis)]),
+            Builtin::GroupCount(axis) => Some(counts[usize::from(axis)]),
+            Builtin::GlobalId(axis) => {
+                let (size, local) = (cursor.u32(size[usize::from(axis)]), cursor.builtin(Builtin::LocalId(axis)));
+                Some(cursor.multiply_add(id[usize::from(axis)], size, local))
+            }
+            _ => None,
+        });
+    }
+
+    /// `for (i = initial; i < end; i += step) { write(i) }`, which must not wrap.
+    pub fn count_from(&mut self, initial: Value, end: Value, step: u32, write: impl FnOnce(&mut Self, Value)) {
+        let [current, result] = [(); 2].map(|()| self.kernel.types.push(Type::U32));
+        let (test, condition) = self.nested(|cursor| cursor.compare(Compare::Lt, current, end));
+        let (body, next) = self.nested(|cursor| {
+            write(cursor, current);
+            cursor.binary_u32(Binary::Add, current, step)
+        });
+        let carried = vec![Carry { current, initial, next, result }];
+        self.push(StmtKind::Loop(Loop { carried, test, condition, body, finite: true }));
     }
 
     /// `if condition { write }`

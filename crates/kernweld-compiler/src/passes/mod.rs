@@ -1,7 +1,9 @@
-//! The passes, in the order that a graph goes through them. [`crate::compile`] calls them.
+//! The passes. A graph goes through `lower`, `optimize` and `legalize`, which share the rest. [`crate::compile`] calls them.
 
+pub mod cost;
 pub mod legalize;
 pub mod lower;
 pub mod optimize;
 
 mod simplify;
+mod tile;

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::{AllocationId, Count, Step};
-use crate::analysis::overlap;
+use super::{AllocationId, Step};
+use crate::analysis::{Use, overlap};
+use crate::graph::BufferId;
 
 /// Past this many separate writes to one allocation, the next counts as a write to all of it. It keeps this linear.
 const MAX_TRACKED_WRITES: usize = 64;
@@ -13,9 +14,30 @@ const MAX_TRACKED_WRITES: usize = 64;
 /// Bytes that a step may read, or may write.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Touch {
+    /// What the allocation holds at the time.
+    pub buffer: BufferId,
     pub allocation: AllocationId,
     pub bytes: Range<u64>,
     pub writes: bool,
+}
+
+impl Touch {
+    pub(crate) fn of(
+        uses: impl Iterator<Item = (BufferId, Use)>,
+        home: impl Fn(BufferId) -> AllocationId,
+    ) -> Vec<Touch> {
+        let mut touches = Vec::new();
+        for (buffer, found) in uses {
+            let kinds = [found.reads.then_some(false), found.writes.then_some(true)].into_iter().flatten();
+            touches.extend(kinds.map(|writes| Touch {
+                buffer,
+                allocation: home(buffer),
+                bytes: found.bytes.clone(),
+                writes,
+            }));
+        }
+        touches
+    }
 }
 
 impl Step {
@@ -24,13 +46,36 @@ impl Step {
         match self {
             Step::Launch(launch) => launch.touches.clone(),
             Step::Loop(repeat) => {
-                let count = if let Count::Stored(word) = repeat.count { Some(word) } else { None };
-                let controls = count.into_iter().chain(repeat.until).map(|word| {
-                    let start = 4 * u64::from(word.index);
-                    Touch { allocation: word.allocation, bytes: start..start + 4, writes: false }
-                });
-                controls.chain(repeat.body.iter().flat_map(Step::touches)).collect()
+                repeat.controls.iter().cloned().chain(repeat.body.iter().flat_map(Step::touches)).collect()
             }
+        }
+    }
+}
+
+/// The shape of a graph of nodes, where each runs as soon as it may.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Schedule {
+    /// The nodes on the longest chain of dependencies, which is also the number of levels.
+    pub critical_path: usize,
+    /// The nodes on the widest level.
+    pub width: usize,
+    /// The nodes that depend on another.
+    pub dependent_nodes: usize,
+}
+
+impl Schedule {
+    pub fn of<'a>(nodes: impl IntoIterator<Item = &'a [Touch]>) -> Schedule {
+        let (mut hazards, mut levels, mut widths) = (Hazards::default(), Vec::<usize>::new(), Vec::new());
+        for touches in nodes {
+            let level = hazards.add(touches).into_iter().map(|earlier| levels[earlier] + 1).max().unwrap_or(0);
+            widths.resize(widths.len().max(level + 1), 0);
+            widths[level] += 1;
+            levels.push(level);
+        }
+        Schedule {
+            critical_path: widths.len(),
+            width: widths.iter().copied().max().unwrap_or(0),
+            dependent_nodes: widths.iter().skip(1).sum(),
         }
     }
 }

@@ -4,7 +4,7 @@ mod hazards;
 mod params;
 mod print;
 
-pub use hazards::{Hazards, Touch};
+pub use hazards::{Hazards, Schedule, Touch};
 pub use params::{ParamTable, Slot};
 
 use crate::Arena;
@@ -24,6 +24,8 @@ pub struct Plan {
     pub allocations: Arena<AllocationId, Allocation>,
     /// Where each of the graph's buffers lives. Only a temporary may have no place.
     pub homes: Arena<BufferId, Option<AllocationId>>,
+    /// Of those buffers, and of the ones that the compiler added.
+    pub names: Arena<BufferId, String>,
     /// Launches that differ only in their buffers and constants share a kernel.
     pub kernels: Arena<KernelId, Kernel>,
     pub params: ParamTable,
@@ -32,7 +34,7 @@ pub struct Plan {
 
 #[derive(Clone, Debug)]
 pub struct Allocation {
-    /// The buffer that it holds.
+    /// The first buffer that it holds.
     pub name: String,
     /// Without padding. It may be 0, but then no launch binds it.
     pub bytes: u64,
@@ -53,6 +55,8 @@ pub struct Launch {
     /// One for each of the kernel's `Op::Param`s.
     pub params: Vec<Slot>,
     pub touches: Vec<Touch>,
+    /// How long it takes, by the cost model.
+    pub seconds: f64,
     /// The nodes that it does the work of.
     pub origins: Vec<Origin>,
 }
@@ -107,6 +111,10 @@ pub struct Loop {
     pub until: Option<Word>,
     /// Where the loop's own launches keep the pass number.
     pub counter: Option<Word>,
+    /// The reads of `count` and `until`.
+    pub controls: Vec<Touch>,
+    /// How many passes of the user's loop the body holds.
+    pub passes: u32,
     pub body: Vec<Step>,
 }
 
@@ -156,16 +164,25 @@ impl Origin {
 impl Plan {
     /// Every launch, in order, with each loop's body taken once.
     pub fn launches(&self) -> Vec<&Launch> {
-        fn collect<'a>(steps: &'a [Step], launches: &mut Vec<&'a Launch>) {
-            for step in steps {
-                match step {
-                    Step::Launch(launch) => launches.push(launch),
-                    Step::Loop(repeat) => collect(&repeat.body, launches),
-                }
+        collect(&self.steps, false)
+    }
+
+    /// The same, but of a body that holds several passes of the user's loop, only the first one's share.
+    pub fn one_pass(&self) -> Vec<&Launch> {
+        collect(&self.steps, true)
+    }
+}
+
+fn collect(steps: &[Step], one_pass: bool) -> Vec<&Launch> {
+    let mut launches = Vec::new();
+    for step in steps {
+        match step {
+            Step::Launch(launch) => launches.push(launch),
+            Step::Loop(repeat) => {
+                let body = collect(&repeat.body, one_pass);
+                launches.extend(&body[..body.len().div_ceil(if one_pass { repeat.passes as usize } else { 1 })]);
             }
         }
-        let mut launches = Vec::new();
-        collect(&self.steps, &mut launches);
-        launches
     }
+    launches
 }

@@ -2,16 +2,14 @@
 
 use std::fmt::{Display, Formatter, Result};
 
-use super::{AllocationId, Count, Launch, Loop, Plan, Step};
+use super::{Count, Launch, Loop, Plan, Step};
+use crate::graph::BufferId;
 
 impl Plan {
-    /// The allocations that a launch reads, and those that it writes.
-    pub fn traffic(&self, launch: &Launch) -> (Vec<AllocationId>, Vec<AllocationId>) {
+    /// The buffers that a launch reads, and those that it writes.
+    pub fn traffic(&self, launch: &Launch) -> (Vec<BufferId>, Vec<BufferId>) {
         let (mut reads, mut writes) = (Vec::new(), Vec::new());
-        launch
-            .touches
-            .iter()
-            .for_each(|touch| if touch.writes { &mut writes } else { &mut reads }.push(touch.allocation));
+        launch.touches.iter().for_each(|touch| if touch.writes { &mut writes } else { &mut reads }.push(touch.buffer));
         for list in [&mut reads, &mut writes] {
             list.sort_unstable();
             list.dedup();
@@ -28,8 +26,10 @@ impl Plan {
     }
 
     pub(crate) fn loop_text(&self, repeat: &Loop) -> String {
-        let until = repeat.until.map(|word| format!(", until {}", self.allocations[word.allocation].name));
-        format!("repeat {}{}", self.count_text(repeat.count), until.unwrap_or_default())
+        let until =
+            repeat.until.and(repeat.controls.last()).map(|touch| format!(", until {}", self.names[touch.buffer]));
+        let passes = (repeat.passes > 1).then(|| format!(", {} passes each time", repeat.passes));
+        format!("repeat {}{}{}", self.count_text(repeat.count), passes.unwrap_or_default(), until.unwrap_or_default())
     }
 
     fn shape_text(&self, launch: &Launch) -> String {
@@ -48,9 +48,7 @@ impl Plan {
             match step {
                 Step::Launch(launch) => {
                     writeln!(f, "{indent}launch {} ({})", launch.kernel, self.shape_text(launch))?;
-                    let names = |allocations: Vec<AllocationId>| {
-                        allocations.iter().map(|&id| self.allocations[id].name.as_str()).collect()
-                    };
+                    let names = |buffers: Vec<BufferId>| buffers.iter().map(|&id| self.names[id].as_str()).collect();
                     let (reads, writes) = self.traffic(launch);
                     let nodes = launch.origins.iter().map(|origin| origin.name.as_str()).collect();
                     for (label, names) in [("runs", nodes), ("reads", names(reads)), ("writes", names(writes))] {
@@ -67,11 +65,11 @@ impl Plan {
     }
 }
 
-/// Names after a label, wrapped to 100 columns.
+/// Names after a label, wrapped to leave an indent in 100 columns.
 fn print_list(f: &mut Formatter<'_>, label: &str, names: Vec<&str>) -> Result {
     let mut line = label.to_owned();
     for (position, name) in names.iter().enumerate() {
-        if position > 0 && line.len() + name.len() + 3 > 100 {
+        if position > 0 && line.len() + name.len() + 3 > 98 {
             writeln!(f, "{line},")?;
             line = " ".repeat(label.len());
         } else if position > 0 {

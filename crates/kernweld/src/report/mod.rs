@@ -3,7 +3,7 @@
 mod optimization;
 mod statistics;
 
-pub use optimization::OptimizationReport;
+pub use optimization::{GraphAnalysis, OptimizationReport};
 pub use statistics::GraphStatistics;
 
 use std::time::Duration;

@@ -1,16 +1,20 @@
 //! What compiling one graph did.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use kernweld_compiler::compile::Compiled;
 use kernweld_compiler::graph::{Graph, Node, NodeKind};
+use kernweld_compiler::plan::{OriginKind, Plan};
+use kernweld_compiler::target::{Limits, Machine, Target};
 use serde::Serialize;
 
 use super::{bytes_text, milliseconds, ratio};
+use crate::backend::wgpu::LAUNCHES_PER_BATCH;
 
-/// What compiling one graph did. Node counts take a loop's body once, and the loop itself not at all.
+/// What compiling one graph did. Node counts take one pass of a loop's body, and the loop itself not at all.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct OptimizationReport {
@@ -40,44 +44,111 @@ pub struct OptimizationReport {
     pub kernel_fusions_applied: usize,
     /// Copies and fills merged or removed, and temporaries removed or sharing storage.
     pub memory_optimizations_applied: usize,
+    /// Submissions saved against one for each node.
+    pub command_buffer_optimizations_applied: usize,
+    /// Fusions that were split to keep within Apple's limits.
+    pub apple_silicon_optimizations_applied: usize,
+    /// The cost model's time before over its time after.
+    pub estimated_performance_improvement: Option<f64>,
     /// A line for each decision, refusals and their reasons included.
     pub optimization_steps: Vec<String>,
+    /// Of the graph as written.
+    pub analysis_results: GraphAnalysis,
 }
 
-fn node_count(nodes: &[Node]) -> usize {
-    let count = |node: &Node| match &node.kind {
-        NodeKind::Loop(repeat) => node_count(&repeat.body),
-        NodeKind::Barrier => 0,
-        _ => 1,
-    };
-    nodes.iter().map(count).sum()
+/// A graph as it was written.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct GraphAnalysis {
+    /// Launches, copies and fills.
+    pub node_count: usize,
+    /// Bytes in every buffer as declared.
+    pub estimated_memory_footprint: u64,
+    /// The nodes on the longest chain of dependencies.
+    pub critical_path_length: usize,
+    /// The most nodes that could run at once, each as soon as it may.
+    pub parallelism_opportunities: usize,
+    /// The nodes that depend on another, and so might merge with it.
+    pub fusion_opportunities: usize,
+    /// The copies, fills and swaps that directly follow another.
+    pub memory_coalescing_opportunities: usize,
+    /// The nodes that could share a submission with the one before.
+    pub command_buffer_batching_opportunities: usize,
+    /// What a run takes by the cost model, which is good for ranking plans and not for predicting a device.
+    pub estimated_execution_time_ms: f64,
+}
+
+/// Sums something over the top level and each loop's body.
+fn over_blocks(nodes: &[Node], count: &impl Fn(&[Node]) -> usize) -> usize {
+    let inner =
+        |node: &Node| if let NodeKind::Loop(repeat) = &node.kind { over_blocks(&repeat.body, count) } else { 0 };
+    count(nodes) + nodes.iter().map(inner).sum::<usize>()
+}
+
+/// A node that runs in several launches, as in a loop that is written out, counts where it is first seen.
+fn launches_saved(plan: &Plan) -> usize {
+    let mut seen = HashSet::new();
+    let new_nodes = plan.launches().into_iter().map(|launch| {
+        let nodes =
+            launch.origins.iter().filter(|origin| matches!(origin.kind, OriginKind::Kernel | OriginKind::Transfer));
+        nodes.filter(|origin| seen.insert((origin.span, &origin.name))).count()
+    });
+    new_nodes.map(|count| count.saturating_sub(1)).sum()
 }
 
 impl OptimizationReport {
     pub(crate) fn new(
         graph: &Graph,
+        target: &Target,
         Compiled { plan, log }: &Compiled,
         start: Timestamp,
         duration: Duration,
     ) -> OptimizationReport {
+        let is_transfer =
+            |node: &Node| matches!(node.kind, NodeKind::Copy { .. } | NodeKind::Fill { .. } | NodeKind::Swap(..));
+        let nodes = over_blocks(&graph.nodes, &|nodes| {
+            nodes.iter().filter(|node| is_transfer(node) || matches!(node.kind, NodeKind::Launch(_))).count()
+        });
         let original_memory_footprint: u64 = graph.buffers.items().iter().map(|buffer| buffer.bytes()).sum();
         let final_memory_footprint: u64 = plan.allocations.items().iter().map(|allocation| allocation.bytes).sum();
+        let final_node_count = plan.one_pass().len();
+        let submissions =
+            if target.machine == Machine::Wgpu { final_node_count.div_ceil(LAUNCHES_PER_BATCH) } else { 1 };
         OptimizationReport {
             graph_name: graph.name.clone(),
             start_time: start.to_string(),
             end_time: start.saturating_add(duration).unwrap_or(start).to_string(),
             optimization_duration_ms: milliseconds(duration),
-            success: true,
-            error_message: None,
-            original_node_count: node_count(&graph.nodes),
-            final_node_count: plan.launches().len(),
+            success: log.failures.is_empty(),
+            error_message: Some(log.failures.join("\n")).filter(|message| !message.is_empty()),
+            original_node_count: nodes,
+            final_node_count,
             original_memory_footprint,
             final_memory_footprint,
             memory_reduction: ratio(final_memory_footprint as f64, original_memory_footprint as f64)
                 .map(|kept| 1.0 - kept),
-            kernel_fusions_applied: log.fusions,
+            kernel_fusions_applied: launches_saved(plan),
             memory_optimizations_applied: log.memory_optimizations,
+            command_buffer_optimizations_applied: nodes.saturating_sub(submissions),
+            apple_silicon_optimizations_applied: if target.limits.within(Limits::APPLE) == target.limits {
+                log.splits
+            } else {
+                0
+            },
+            estimated_performance_improvement: ratio(log.seconds[0], log.seconds[1]),
             optimization_steps: log.decisions.clone(),
+            analysis_results: GraphAnalysis {
+                node_count: nodes,
+                estimated_memory_footprint: original_memory_footprint,
+                critical_path_length: log.schedule.critical_path,
+                parallelism_opportunities: log.schedule.width,
+                fusion_opportunities: log.schedule.dependent_nodes,
+                memory_coalescing_opportunities: over_blocks(&graph.nodes, &|nodes| {
+                    nodes.windows(2).filter(|pair| pair.iter().all(is_transfer)).count()
+                }),
+                command_buffer_batching_opportunities: nodes.saturating_sub(1),
+                estimated_execution_time_ms: log.seconds[0] * 1e3,
+            },
         }
     }
 }

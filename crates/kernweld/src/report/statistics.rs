@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use kernweld_compiler::plan::{OriginKind, Plan};
+use kernweld_compiler::plan::{Launch, OriginKind, Plan, Schedule};
 use serde::Serialize;
 
 use super::{milliseconds, ratio};
@@ -20,6 +20,14 @@ pub struct GraphStatistics {
     pub kernel_node_count: usize,
     /// Those that only copy, fill or swap.
     pub memory_operation_node_count: usize,
+    /// The launches on the longest chain of dependencies.
+    pub critical_path_length: usize,
+    /// The levels that the launches fall into when each runs as soon as it may.
+    pub execution_levels: usize,
+    /// The launches on the widest level.
+    pub parallelism_opportunities: usize,
+    /// Launches over the critical path.
+    pub parallelization_effectiveness: Option<f64>,
     /// All runs.
     pub total_executions: u64,
     /// Those that succeeded.
@@ -52,16 +60,19 @@ pub struct GraphStatistics {
 
 impl GraphStatistics {
     pub(crate) fn new(name: &str, plan: &Plan) -> GraphStatistics {
-        let launches = plan.launches();
-        let kernels = launches
-            .iter()
-            .filter(|launch| launch.origins.iter().any(|origin| origin.kind == OriginKind::Kernel))
-            .count();
+        let computes = |launch: &Launch| launch.origins.iter().any(|origin| origin.kind == OriginKind::Kernel);
+        let schedule = Schedule::of(plan.one_pass().into_iter().map(|launch| &launch.touches[..]));
+        let node_count = plan.one_pass().len();
+        let kernels = plan.one_pass().into_iter().filter(|launch| computes(launch)).count();
         GraphStatistics {
             name: name.to_owned(),
-            node_count: launches.len(),
+            node_count,
+            critical_path_length: schedule.critical_path,
+            execution_levels: schedule.critical_path,
+            parallelism_opportunities: schedule.width,
+            parallelization_effectiveness: ratio(node_count as f64, schedule.critical_path as f64),
             kernel_node_count: kernels,
-            memory_operation_node_count: launches.len() - kernels,
+            memory_operation_node_count: node_count - kernels,
             ..GraphStatistics::default()
         }
     }

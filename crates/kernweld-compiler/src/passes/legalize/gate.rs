@@ -1,9 +1,9 @@
 //! `until` for a host that records passes ahead: each loop gets a flag, and its launches do nothing once that is set.
 
-use crate::flow::{Flow, Item, Task};
+use crate::flow::{Flow, Item, Task, Transfer};
 use crate::graph::{BufferId, Element, Slice};
 use crate::ir::{Compare, Emit, Kernel, Type};
-use crate::passes::lower::transfer::{Transfer, Transfers};
+use crate::passes::lower::transfer::Transfers;
 use crate::plan::{Origin, OriginKind, Word};
 use crate::target::Limits;
 

@@ -63,20 +63,8 @@ pub(super) fn fit(sketch: &mut Sketch, stored: [Option<u32>; 3], target: &Target
         let axes = wanted.iter().rposition(|&extent| extent != Count::Fixed(1)).unwrap_or(0) + 1;
         let stride = params.emit_extent(real, cursor);
         for_each_position(cursor, &counts[..axes], stride, |cursor, position| {
-            cursor.with_builtins(body, |cursor, builtin| {
-                let mut group = |axis: u8| position.get(usize::from(axis)).copied().unwrap_or_else(|| cursor.u32(0));
-                match builtin {
-                    Builtin::GroupId(axis) => Some(group(axis)),
-                    Builtin::GroupCount(axis) => Some(counts[usize::from(axis)]),
-                    Builtin::GlobalId(axis) => {
-                        let group = group(axis);
-                        let (size, local) =
-                            (cursor.u32(size[usize::from(axis)]), cursor.builtin(Builtin::LocalId(axis)));
-                        Some(cursor.multiply_add(group, size, local))
-                    }
-                    _ => None,
-                }
-            });
+            let id = [0, 1, 2].map(|axis| position.get(axis).copied().unwrap_or_else(|| cursor.u32(0)));
+            cursor.with_group_id(body, id, counts, size);
             if reuses_memory {
                 cursor.push(StmtKind::Barrier(Fence::Workgroup));
             }

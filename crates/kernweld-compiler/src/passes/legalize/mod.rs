@@ -1,6 +1,5 @@
 //! Turns a flow into a plan that its target can run as it stands.
 
-mod coarsen;
 mod gate;
 mod grid;
 mod share;
@@ -14,14 +13,18 @@ use rustc_hash::FxHashMap;
 use crate::Arena;
 use crate::compile::{Context, Pass};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::flow::{Body, Extent, Flow, Item, Sketch, Task};
+use crate::flow::{Body, Extent, Flow, Item, Sketch, Task, Tiling};
 use crate::graph::BufferId;
 use crate::ir::verify;
 use crate::passes::lower::slot_of;
 use crate::passes::simplify::simplify;
+use crate::passes::{cost, tile};
 use crate::plan::{AllocationId, Count, Grid, Launch, Loop, ParamTable, Plan, Step, Touch, Word};
 use crate::target::Machine;
 use share::{Library, Variant};
+
+/// In statements. A larger kernel is bound by arithmetic, and wide accesses would not make it faster.
+const MAX_WIDENED_SIZE: usize = 600;
 
 pub fn legalize(mut flow: Flow, context: &mut Context<'_>) -> Result<Plan> {
     if context.target.machine == Machine::Wgpu {
@@ -33,7 +36,8 @@ pub fn legalize(mut flow: Flow, context: &mut Context<'_>) -> Result<Plan> {
     let mut steps = legalizer.steps(&flow.items, None)?;
     let Legalizer { mut params, homes, library, .. } = legalizer;
     let kernels = library.finish(&mut steps, &mut params);
-    Ok(Plan { allocations, homes, kernels, params, steps })
+    let names = flow.buffers.items().iter().map(|buffer| buffer.name.clone()).collect();
+    Ok(Plan { allocations, homes, names, kernels, params, steps })
 }
 
 /// The bindings that a GPU's kernel needs beyond its own.
@@ -90,6 +94,8 @@ impl Legalizer<'_, '_> {
                             .counter
                             .filter(|word| self.homes[word.allocation].is_some())
                             .map(|word| self.word(word)),
+                        controls: Touch::of(repeat.control_reads(), |buffer| self.home(buffer)),
+                        passes: repeat.passes,
                         body: self.steps(&repeat.body, own_flag.or(flag))?,
                     }));
                 }
@@ -111,7 +117,7 @@ impl Legalizer<'_, '_> {
         }
         let key = (Arc::as_ptr(&task.body), extras);
         if !self.done.contains_key(&key) {
-            let mut sketch = Sketch::clone(&task.body);
+            let mut sketch = self.tiled(&task.body);
             if target.machine != Machine::Host {
                 self.for_gpu(&mut sketch, extras);
             }
@@ -130,29 +136,46 @@ impl Legalizer<'_, '_> {
             grid: grid.map(|extent| self.count(extent)),
             bindings: variant.bindings.iter().map(|&slot| self.home(buffers[slot as usize])).collect(),
             params: Vec::new(),
-            touches: self.touches(task, flag),
+            touches: Touch::of(
+                task.uses().chain(flag.map(|allocation| Word { allocation, index: 0 }.read(task.span()))),
+                |buffer| self.home(buffer),
+            ),
+            seconds: cost::seconds(&task.body, target, &self.params),
             origins: task.origins.clone(),
         })
     }
 
-    fn touches(&self, task: &Task, flag: Option<BufferId>) -> Vec<Touch> {
-        let mut touches = Vec::new();
-        for (buffer, found) in task.uses().chain(flag.map(|allocation| Word { allocation, index: 0 }.read(task.span())))
+    /// The kernel with as many elements for each thread as pays.
+    fn tiled(&mut self, body: &Body) -> Sketch {
+        let (target, params) = (self.context.target, &mut self.params);
+        if body.kernel.workgroup.is_some() || !self.context.runs(Pass::Coarsen) {
+            return Sketch::clone(body);
+        }
+        let tiling = tile::choose(body, target, params);
+        let wider = Tiling { block: [tile::WIDTH, tiling.block[1]], ..tiling.clone() };
+        if target.machine != Machine::Host
+            && tiling.block[0] == 1
+            && body.size <= MAX_WIDENED_SIZE
+            && tile::can_block(body, tiling, wider.block, target)
         {
-            for writes in [found.reads.then_some(false), found.writes.then_some(true)].into_iter().flatten() {
-                touches.push(Touch { allocation: self.home(buffer), bytes: found.bytes.clone(), writes });
+            let mut coarse = tile::tiled(body, &wider, true, params);
+            coarse.grid[0] = params.div_ceil(body.grid[0], Count::Fixed(tile::WIDTH));
+            // It has to widen something that was not wide already, and it must not spread a warp's stores thin.
+            let [before, after] = [&body.sketch, &coarse].map(|sketch| widen::widen(&mut sketch.clone()));
+            if after.cells > tile::WIDTH as usize * before.cells && before.stores == 0 {
+                return coarse;
             }
         }
-        touches
+        if tiling.block == [1, 1] && tiling.interior.is_none() {
+            Sketch::clone(body)
+        } else {
+            tile::tiled(body, tiling, true, params)
+        }
     }
 
     fn for_gpu(&mut self, sketch: &mut Sketch, extras: Extras) {
         let (target, params) = (self.context.target, &mut self.params);
-        let widens = self.context.runs(Pass::Coarsen);
         if sketch.kernel.workgroup.is_none() {
-            if widens && let Some(coarse) = coarsen::coarsen(sketch, target, params) {
-                *sketch = coarse;
-            }
             grid::form_workgroups(sketch, target, params);
         }
         grid::fit(sketch, extras.counts, target, params);
@@ -160,7 +183,7 @@ impl Legalizer<'_, '_> {
             gate::test_flag(&mut sketch.kernel, flag);
         }
         simplify(sketch, params);
-        if widens {
+        if self.context.runs(Pass::Coarsen) {
             widen::widen(sketch);
         }
     }

@@ -17,10 +17,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::compile::Context;
 use crate::diagnostic::{Result, Span};
-use crate::flow::{Body, Extent, Flow, Item, Loop, Task};
+use crate::flow::{Body, Extent, Flow, Item, Loop, Task, Transfer};
 use crate::graph::{self, BufferId, CounterId, Element, Graph, Node, NodeKind, Role, Slice};
 use crate::plan::{Count, Origin, OriginKind, ParamTable, Word};
-use transfer::{Transfer, Transfers};
+use transfer::Transfers;
 
 pub fn lower(graph: &Graph, context: &mut Context<'_>) -> Result<Flow> {
     let flow = Flow { buffers: graph.buffers.clone(), params: ParamTable::default(), items: Vec::new() };
@@ -115,7 +115,7 @@ impl Lowering<'_, '_> {
         }
         let until = repeat.until.map(|slice| Word { allocation: slice.buffer, index: (slice.start / 4) as u32 });
         let counter = counter.map(|allocation| Word { allocation, index: 0 });
-        items.push(Item::Loop(Loop { name: origin.name, span: origin.span, count, until, counter, body }));
+        items.push(Item::Loop(Loop { name: origin.name, span: origin.span, count, until, counter, passes: 1, body }));
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::slot_of;
 use crate::Id;
-use crate::flow::{Body, Flow, Sketch, Task};
+use crate::flow::{Body, Flow, Sketch, Task, Transfer};
 use crate::graph::{BufferId, Element, Slice};
 use crate::ir::{Access, Binary, Builtin, Emit, Kernel, Memory, MemoryId, Type};
 use crate::passes::simplify::simplify;
@@ -15,41 +15,6 @@ use crate::target::Limits;
 
 /// The most cells that one thread of a fill takes.
 const MAX_FILL_CELLS: u64 = 16;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Transfer {
-    /// With the bits of one element. Each thread takes `stride` bytes, if that suits.
-    Fill {
-        to: Slice,
-        bits: u64,
-        stride: u64,
-    },
-    /// The two do not overlap.
-    Copy {
-        from: Slice,
-        to: Slice,
-    },
-    Swap(Slice, Slice),
-    /// Of one `u32`.
-    Increment(Slice),
-    /// Of one `u32`.
-    DivCeil {
-        from: Slice,
-        to: Slice,
-        by: u32,
-    },
-}
-
-impl Transfer {
-    fn slices_mut(&mut self) -> Vec<&mut Slice> {
-        match self {
-            Transfer::Fill { to, .. } | Transfer::Increment(to) => vec![to],
-            Transfer::Copy { from: a, to: b } | Transfer::Swap(a, b) | Transfer::DivCeil { from: a, to: b, .. } => {
-                vec![a, b]
-            }
-        }
-    }
-}
 
 /// Makes the tasks, with one body for each shape.
 pub struct Transfers {
@@ -77,7 +42,7 @@ impl Transfers {
         let body = self.bodies.entry((transfer, element, lengths.clone())).or_insert_with(|| {
             let mut sketch = sketch(transfer, element, lengths, &self.limits);
             simplify(&mut sketch, &flow.params);
-            sketch.finish()
+            Arc::new(Body { transfer: Some(transfer), ..sketch.analyze() })
         });
         Some(Task::new(body, buffers, origin))
     }

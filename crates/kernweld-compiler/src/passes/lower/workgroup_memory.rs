@@ -1,7 +1,7 @@
 //! Spells out the zeroing of workgroup memory, where a kernel might read it before it has set it.
 
 use crate::flow::Sketch;
-use crate::ir::{Access, Binary, Carry, Compare, Emit, Fence, Loop, Memory, StmtKind, Type};
+use crate::ir::{Access, Emit, Fence, Memory, StmtKind};
 
 /// Returns whether it added any. Unless `only_if_needed`, all of it is zeroed.
 pub(super) fn zero(sketch: &mut Sketch, only_if_needed: bool) -> bool {
@@ -19,16 +19,10 @@ pub(super) fn zero(sketch: &mut Sketch, only_if_needed: bool) -> bool {
     sketch.kernel.rebuild(|cursor, rest| {
         let initial = cursor.local_index(size);
         for (memory, ty, len) in arrays {
-            let [current, result] = [(); 2].map(|()| cursor.kernel().types.push(Type::U32));
-            let end = cursor.u32(len);
-            let (test, condition) = cursor.nested(|cursor| cursor.compare(Compare::Lt, current, end));
-            let (body, next) = cursor.nested(|cursor| {
-                let zero = cursor.constant(ty.register(), 0);
-                cursor.store(Access { memory, ty, index: current, guard: None }, zero);
-                cursor.binary_u32(Binary::Add, current, size.iter().product())
+            let (end, zero) = (cursor.u32(len), cursor.constant(ty.register(), 0));
+            cursor.count_from(initial, end, size.iter().product(), |cursor, index| {
+                cursor.store(Access { memory, ty, index, guard: None }, zero)
             });
-            let carried = vec![Carry { current, initial, next, result }];
-            cursor.push(StmtKind::Loop(Loop { carried, test, condition, body, finite: true }));
         }
         cursor.push(StmtKind::Barrier(Fence::Workgroup));
         cursor.append(rest);

@@ -2,10 +2,11 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::analysis::RangeSet;
+use super::merge::{Part, finish};
+use crate::analysis::Footprint;
 use crate::compile::{Context, Tally};
-use crate::flow::{Flow, Item, Sketch, Task, for_each_task};
-use crate::graph::{BufferId, Role};
+use crate::flow::{Flow, Item, Live, Sketch, Task, for_each_task};
+use crate::graph::BufferId;
 use crate::ir::{Emit, Memory, StmtKind};
 use crate::passes::lower::regrid::trim;
 use crate::passes::simplify::simplify;
@@ -18,12 +19,8 @@ pub enum Removable {
     Anything,
 }
 
-/// The bytes whose contents will be read before they are next overwritten.
-type Live = FxHashMap<BufferId, RangeSet>;
-
 pub fn remove_dead_stores(flow: &mut Flow, removable: Removable, context: &mut Context<'_>) {
-    let visible = flow.buffers.iter().filter(|(_, buffer)| matches!(buffer.role, Role::Output | Role::State));
-    let mut live: Live = visible.map(|(id, buffer)| (id, std::iter::once(0..buffer.bytes()).collect())).collect();
+    let mut live = Live::at_end(flow);
     let observed = observed_buffers(&flow.items, &live);
     let mut pass = DeadStores { removable, observed, params: &mut flow.params, context };
     pass.items(&mut flow.items, &mut live);
@@ -41,7 +38,7 @@ fn observed_buffers(items: &[Item], visible: &Live) -> FxHashSet<BufferId> {
     }
     let mut writers: FxHashMap<BufferId, Vec<&Task>> = FxHashMap::default();
     for_each_task(items, &mut |task| task.written().for_each(|buffer| writers.entry(buffer).or_default().push(task)));
-    let (mut observed, mut pending): (_, Vec<BufferId>) = (FxHashSet::default(), visible.keys().copied().collect());
+    let (mut observed, mut pending): (_, Vec<BufferId>) = (FxHashSet::default(), visible.buffers().collect());
     controls(items, &mut pending);
     while let Some(buffer) = pending.pop() {
         if observed.insert(buffer) {
@@ -50,38 +47,6 @@ fn observed_buffers(items: &[Item], visible: &Live) -> FxHashSet<BufferId> {
         }
     }
     observed
-}
-
-/// Steps backwards over a task.
-fn step_over(task: &Task, live: &mut Live) {
-    for (buffer, footprint) in task.footprints() {
-        if let Some(live) = live.get_mut(&buffer) {
-            footprint.overwritten.ranges().for_each(|range| live.remove(range));
-        }
-    }
-    task.uses()
-        .filter(|(_, found)| found.reads)
-        .for_each(|(buffer, found)| live.entry(buffer).or_default().insert(found.bytes));
-}
-
-/// What some items may read before they overwrite it.
-pub fn exposed(items: &[Item]) -> Live {
-    let mut live = Live::default();
-    for item in items.iter().rev() {
-        match item {
-            Item::Task(task) => step_over(task, &mut live),
-            Item::Loop(repeat) => {
-                join(&mut live, &exposed(&repeat.body));
-                repeat.control_reads().for_each(|(buffer, found)| live.entry(buffer).or_default().insert(found.bytes));
-            }
-            Item::Barrier => {}
-        }
-    }
-    live
-}
-
-fn join(live: &mut Live, other: &Live) {
-    other.iter().for_each(|(buffer, bytes)| live.entry(*buffer).or_default().extend(bytes));
 }
 
 struct DeadStores<'a, 'b> {
@@ -98,15 +63,7 @@ impl DeadStores<'_, '_> {
         items.retain_mut(|item| match item {
             Item::Task(task) => self.task(task, live),
             Item::Loop(repeat) => {
-                let mut skipped = Live::default();
-                if !matches!(repeat.count, Count::Fixed(1..)) {
-                    let mut keep = |buffer, _| skipped.extend(live.get(&buffer).map(|bytes| (buffer, bytes.clone())));
-                    repeat.body.iter().for_each(|item| item.for_each_use(&mut keep));
-                }
-                join(live, &exposed(&repeat.body));
-                repeat.control_reads().for_each(|(buffer, found)| live.entry(buffer).or_default().insert(found.bytes));
-                self.items(&mut repeat.body, live);
-                join(live, &skipped);
+                live.step_through(repeat, |body, live| self.items(body, live));
                 repeat.body.iter().any(|item| !matches!(item, Item::Barrier))
             }
             Item::Barrier => true,
@@ -116,10 +73,8 @@ impl DeadStores<'_, '_> {
 
     /// Returns whether the task stays.
     fn task(&mut self, task: &mut Task, live: &mut Live) -> bool {
-        let matters = |buffer: BufferId, footprint: &crate::analysis::Footprint| {
-            let read_later =
-                |live: &RangeSet| footprint.uses.iter().any(|found| found.writes && live.overlaps(&found.bytes));
-            live.get(&buffer).is_some_and(read_later)
+        let matters = |buffer: BufferId, footprint: &Footprint| {
+            footprint.uses.iter().any(|found| found.writes && live.overlaps(buffer, &found.bytes))
                 && (self.removable == Removable::Zeroing || self.observed.contains(&buffer))
         };
         let is_zeroing = task.is_only(OriginKind::Zeroing);
@@ -142,7 +97,7 @@ impl DeadStores<'_, '_> {
                 self.remove_stores(task, &dead);
             }
         }
-        step_over(task, live);
+        live.step_over(task);
         !task.body.grid.contains(&Count::Fixed(0))
     }
 
@@ -156,6 +111,7 @@ impl DeadStores<'_, '_> {
         if sketch.kernel.workgroup.is_none() && sketch.grid.iter().all(|extent| extent.fixed().is_some()) {
             trim(&mut sketch, task.body.grid, self.params);
         }
-        task.body = sketch.finish();
+        let slots = (0..).zip(dead).map(|(slot, &dead)| (!dead).then_some(slot)).collect();
+        task.body = finish(sketch, &[Part { body: task.body.clone(), slots }]);
     }
 }

@@ -4,8 +4,9 @@
 use rustc_hash::FxHashMap;
 
 use crate::analysis::{Form, Site, Sites, Use};
+use crate::diagnostic::Span;
 use crate::flow::Sketch;
-use crate::ir::{Access, Binary, Compare, Cursor, Emit, MemoryId, Op, StmtKind, Type, Value, walk};
+use crate::ir::{Access, Compare, Cursor, Emit, MemoryId, Op, StmtKind, Type, Value, walk};
 
 /// In one buffer.
 const MAX_CELLS: usize = 64;
@@ -20,6 +21,8 @@ struct Cell {
     /// The top-level statements that hold its first access and its last store.
     first: usize,
     last_store: usize,
+    /// Of its first store.
+    span: Span,
     variables: Option<Variables>,
 }
 
@@ -31,7 +34,8 @@ struct Variables {
     dirty: Access,
 }
 
-pub(super) fn forward_stores(sketch: &mut Sketch) {
+/// Returns whether there were any.
+pub(super) fn forward_stores(sketch: &mut Sketch) -> bool {
     let sites = sketch.sites();
     let mut positions = Vec::new();
     for (position, stmt) in sketch.kernel.body.iter().enumerate() {
@@ -57,7 +61,7 @@ pub(super) fn forward_stores(sketch: &mut Sketch) {
                 continue;
             };
             cell_at.extend(same.iter().map(|(site, _)| ((site.access.memory, site.access.index), cells.len())));
-            let Site { access: Access { memory, ty, .. }, index, .. } = same[first_store].0;
+            let Site { access: Access { memory, ty, .. }, index, span, .. } = same[first_store].0;
             let last_store =
                 same.iter().filter(|(site, _)| site.writes).map(|(_, position)| *position).max().unwrap_or(0);
             let len = (len / ty.size()) as u32;
@@ -68,12 +72,13 @@ pub(super) fn forward_stores(sketch: &mut Sketch) {
                 len,
                 first: same[0].1,
                 last_store,
+                span: *span,
                 variables: None,
             });
         }
     }
     if cells.is_empty() {
-        return;
+        return false;
     }
     let mut around: FxHashMap<usize, (Vec<usize>, Vec<usize>)> = FxHashMap::default();
     for (number, cell) in cells.iter().enumerate() {
@@ -95,6 +100,7 @@ pub(super) fn forward_stores(sketch: &mut Sketch) {
             closing.into_iter().for_each(|cell| cells[cell].close(cursor));
         }
     });
+    true
 }
 
 /// The accesses to one buffer, by cell, if every access goes to a fixed cell of the thread's own.
@@ -142,10 +148,8 @@ impl Cell {
         };
         match *kind {
             StmtKind::Store(Access { guard, .. }, value) => {
-                let mut value = cursor.op(self.ty.register(), Op::Bitcast(value));
-                if self.ty != self.ty.register() {
-                    value = cursor.binary_u32(Binary::And, value, self.ty.mask() as u32);
-                }
+                let value = cursor.op(self.ty.register(), Op::Bitcast(value));
+                let value = cursor.as_stored(value, self.ty);
                 let stored = cursor.bool(true);
                 for (variable, value) in [(current, value), (pending, value), (dirty, stored)] {
                     cursor.store(Access { guard, ..variable }, value);
@@ -163,6 +167,7 @@ impl Cell {
         let Some(Variables { pending, dirty, .. }) = self.variables else {
             unreachable!("opened before its first access")
         };
+        cursor.span = self.span;
         let (index, value, guard) = (self.index.emit(cursor), cursor.load(pending), Some(cursor.load(dirty)));
         cursor.store(Access { memory: self.memory, ty: self.ty, index, guard }, value);
     }

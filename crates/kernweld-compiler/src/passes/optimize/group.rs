@@ -1,30 +1,21 @@
-//! Tasks that are to become one launch, and the rules for what may join them.
+//! Tasks that one set of threads is to run in turn, and the rules for what may join them.
 
-use std::collections::BTreeMap;
-
+use super::merge::{Demand, Excess};
 use crate::analysis::Use;
 use crate::diagnostic::Span;
-use crate::flow::{Extent, Extents, Task};
+use crate::flow::{Body, Extent, Extents, Task, Uses};
 use crate::graph::BufferId;
 use crate::plan::{Count, ParamTable};
 use crate::target::Limits;
 
-/// In statements. Devices' compilers slow down sharply on larger kernels, and a launch is cheap beside this much work.
-const MAX_FUSED_SIZE: usize = 4000;
-
-pub(super) type Uses = BTreeMap<BufferId, Vec<Use>>;
-
 pub(super) struct Group {
     /// In the order that each thread runs them.
-    pub members: Vec<Task>,
-    pub uses: Uses,
+    pub members: std::collections::VecDeque<Task>,
     /// The grid of the members that have workgroups. The free ones are spread over it.
     pub host: Option<Host>,
     /// The thread counts of the free members; `None` for one that is too large to number.
     pub counts: Vec<Option<Extent>>,
-    size: usize,
-    workgroup_bytes: u64,
-    private_bytes: u64,
+    demand: Demand,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,17 +27,20 @@ pub(super) struct Host {
 
 /// Why two groups stay apart.
 pub(super) enum Refusal {
-    /// One thread touches what another does.
+    /// One thread may touch what another does.
     CrossesThreads {
         buffer: BufferId,
-        first: Use,
-        second: Use,
+        uses: Box<[Use; 2]>,
     },
     Grids,
-    Limit(&'static str),
+    Limit(Excess),
 }
 
 impl Host {
+    pub fn of(body: &Body) -> Option<Host> {
+        body.kernel.workgroup.map(|workgroup| Host { workgroup, grid: body.grid, width: body.width })
+    }
+
     /// Whether it has a numbered thread for each of `count`.
     fn holds(&self, count: Extent, params: &mut ParamTable) -> bool {
         let threads = |axis: usize| Some(u64::from(self.grid[axis].fixed()?) * u64::from(self.workgroup[axis]));
@@ -64,66 +58,43 @@ impl Host {
 
 impl Group {
     pub fn new(task: Task, params: &mut ParamTable) -> Group {
-        let mut uses = Uses::new();
-        task.uses().for_each(|(buffer, found)| uses.entry(buffer).or_default().push(found));
-        let body = &task.body;
-        let host = body.kernel.workgroup.map(|workgroup| Host { workgroup, grid: body.grid, width: body.width });
-        Group {
-            uses,
-            host,
-            counts: host.is_none().then(|| params.product(&body.grid, Span::NONE)).into_iter().collect(),
-            size: body.size,
-            workgroup_bytes: body.kernel.workgroup_bytes(),
-            private_bytes: body.kernel.private_bytes(),
-            members: vec![task],
-        }
+        let host = Host::of(&task.body);
+        let counts = host.is_none().then(|| params.product(&task.body.grid, Span::NONE)).into_iter().collect();
+        Group { host, counts, demand: Demand::of(&task.body), members: [task].into() }
     }
 
-    /// Whether each thread may run this group's members and then `next`'s.
-    pub fn admits(&self, next: &Group, limits: &Limits, params: &mut ParamTable) -> Result<(), Refusal> {
-        let (fewer, more) = if self.uses.len() < next.uses.len() { (self, next) } else { (next, self) };
-        for buffer in fewer.uses.keys().filter(|buffer| more.uses.contains_key(buffer)) {
-            for (first, second) in
-                self.uses[buffer].iter().flat_map(|first| next.uses[buffer].iter().map(move |second| (first, second)))
-            {
-                if !first.stays_in_thread(second) {
-                    return Err(Refusal::CrossesThreads {
-                        buffer: *buffer,
-                        first: first.clone(),
-                        second: second.clone(),
-                    });
-                }
-            }
+    /// Whether each thread may run the members of this group and of another, given the uses of the one that goes first
+    /// and of the one that follows.
+    pub fn admits(
+        &self,
+        other: &Group,
+        [first, second]: [&Uses; 2],
+        limits: &Limits,
+        params: &mut ParamTable,
+    ) -> Result<(), Refusal> {
+        if let Some((buffer, a, b)) = first.conflicts(second).find(|(_, a, b)| !a.stays_in_thread(b)) {
+            return Err(Refusal::CrossesThreads { buffer, uses: Box::new([a.clone(), b.clone()]) });
         }
-        let mut counts = self.counts.iter().chain(&next.counts);
-        let grids_agree = match (self.host, next.host) {
+        let mut counts = self.counts.iter().chain(&other.counts);
+        let grids_agree = match (self.host, other.host) {
             (Some(a), Some(b)) => a == b,
             (Some(host), None) | (None, Some(host)) => {
                 counts.all(|count| count.is_some_and(|count| host.holds(count, params)))
             }
             (None, None) => counts.all(|count| count.is_some_and(|count| count.fixed() < Some(1 << 31))),
         };
-        let bindings = more.uses.len() + fewer.uses.keys().filter(|buffer| !more.uses.contains_key(buffer)).count();
-        let limit = if bindings > limits.max_bindings as usize {
-            "bind more buffers than the device allows"
-        } else if self.workgroup_bytes + next.workgroup_bytes > limits.max_workgroup_memory_bytes.into() {
-            "need more workgroup memory than the device has"
-        } else if self.private_bytes + next.private_bytes > limits.max_private_memory_bytes.into() {
-            "need more private memory than the device has"
-        } else if self.size + next.size > MAX_FUSED_SIZE {
-            "be too large to compile quickly"
-        } else {
-            return if grids_agree { Ok(()) } else { Err(Refusal::Grids) };
-        };
-        Err(if grids_agree { Refusal::Limit(limit) } else { Refusal::Grids })
+        if !grids_agree {
+            return Err(Refusal::Grids);
+        }
+        self.demand.plus(other.demand).check(first.count_with(second), limits).map_err(Refusal::Limit)
     }
 
     /// Takes in another group, whose members run after its own, or before them if `in_front`.
-    pub fn absorb(&mut self, other: Group, in_front: bool) {
-        let position = if in_front { 0 } else { self.members.len() };
-        self.members.splice(position..position, other.members);
-        for (buffer, uses) in other.uses {
-            uses.into_iter().for_each(|found| found.add_to(self.uses.entry(buffer).or_default()));
+    pub fn absorb(&mut self, mut other: Group, in_front: bool) {
+        if in_front {
+            other.members.into_iter().rev().for_each(|member| self.members.push_front(member));
+        } else {
+            self.members.append(&mut other.members);
         }
         for count in other.counts {
             if !self.counts.contains(&count) {
@@ -131,8 +102,6 @@ impl Group {
             }
         }
         self.host = self.host.or(other.host);
-        self.size += other.size;
-        self.workgroup_bytes += other.workgroup_bytes;
-        self.private_bytes += other.private_bytes;
+        self.demand = self.demand.plus(other.demand);
     }
 }

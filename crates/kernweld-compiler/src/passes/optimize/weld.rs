@@ -1,67 +1,64 @@
 //! Writes the kernel of a group: its members one after another, each on the threads that have its numbers.
 
+use std::sync::Arc;
+
 use super::forward::forward_stores;
-use super::group::{Group, Host};
-use crate::Id;
+use super::group::Host;
+use super::merge::{Part, finish};
 use crate::diagnostic::Span;
-use crate::flow::{Extent, Extents, Flow, Sketch, Task};
-use crate::ir::{Binary, Builtin, Compare, Cursor, Emit, Kernel, Memory, MemoryId, Value};
+use crate::flow::{Body, Extent, Extents, Sketch};
+use crate::ir::{Binary, Builtin, Compare, Cursor, Emit, Kernel, Value};
 use crate::passes::lower::regrid::coordinates;
 use crate::passes::simplify::simplify;
 use crate::plan::{Count, ParamTable};
 
 const ONE: Extent = Count::Fixed(1);
 
-pub(super) fn weld(group: Group, flow: &mut Flow) -> Task {
-    let params = &mut flow.params;
-    let buffers: Vec<_> = group.uses.keys().copied().collect();
-    let grid = group.host.map_or_else(|| free_grid(&group, params), |host| host.grid);
-    let total = if group.host.is_none() { params.product(&grid, Span::NONE) } else { None };
+pub(super) fn weld(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Arc<Body> {
+    let host = parts.iter().find_map(|part| Host::of(&part.body));
+    let grid = host.map_or_else(|| free_grid(parts, params), |host| host.grid);
+    let total = if host.is_none() { params.product(&grid, Span::NONE) } else { None };
 
-    let mut kernel = Kernel::new(group.host.map(|host| host.workgroup));
-    kernel.memories = (0..buffers.len() as u32).map(Memory::Binding).collect();
+    let mut kernel = Kernel::new(host.map(|host| host.workgroup));
     kernel.rebuild(|cursor, _| {
-        let (number, numbered) = thread_number(cursor, group.host, &grid, params);
-        for member in &group.members {
-            let body = cursor.import(&member.body.kernel, |_, slot| {
-                MemoryId::new(buffers.binary_search(&member.buffers[slot as usize]).unwrap_or(0))
-            });
-            if member.body.kernel.workgroup.is_some() || group.host.is_none() && member.body.grid == grid {
+        let (number, numbered) = thread_number(cursor, host, &grid, params);
+        for part in parts {
+            let body = part.import(cursor);
+            if part.body.kernel.workgroup.is_some() || host.is_none() && part.body.grid == grid {
                 cursor.append(body);
                 continue;
             }
             let mut runs = numbered;
-            if let Some(count) = params.product(&member.body.grid, Span::NONE).filter(|&count| Some(count) != total) {
+            if let Some(count) = params.product(&part.body.grid, Span::NONE).filter(|&count| Some(count) != total) {
                 let count = params.emit_extent(count, cursor);
                 let inside = cursor.compare(Compare::Lt, number, count);
                 runs = cursor.binary(Binary::And, runs, inside);
             }
             cursor.when(runs, |cursor| {
-                let ids = coordinates(number, &member.body.grid, params, cursor);
+                let ids = coordinates(number, &part.body.grid, params, cursor);
                 cursor.with_global_id(body, ids);
             });
         }
     });
-    let mut sketch =
-        Sketch { kernel, grid, lengths: buffers.iter().map(|&buffer| flow.buffers[buffer].bytes()).collect() };
+    let mut sketch = Sketch { kernel, grid, lengths };
     simplify(&mut sketch, params);
-    forward_stores(&mut sketch);
-    simplify(&mut sketch, params);
-    Task {
-        body: sketch.finish(),
-        buffers,
-        origins: group.members.into_iter().flat_map(|member| member.origins).collect(),
+    if forward_stores(&mut sketch) {
+        simplify(&mut sketch, params);
     }
+    finish(sketch, parts)
 }
 
-/// A grid with a thread for every member's, and with the rows of the first member that has any.
-fn free_grid(group: &Group, params: &mut ParamTable) -> Extents {
-    let counts = group.counts.iter().flatten().copied();
-    let most = counts.reduce(|a, b| params.combine(Binary::Max, a, b)).unwrap_or(ONE);
-    let Some(mut grid) = group.members.iter().map(|member| member.body.grid).find(|grid| grid[1] != ONE) else {
+/// A grid with a thread for every part's, and with the rows of the first part that has any.
+fn free_grid(parts: &[Part], params: &mut ParamTable) -> Extents {
+    let mut counts: Vec<Extent> = Vec::new();
+    for count in parts.iter().filter_map(|part| params.product(&part.body.grid, Span::NONE)) {
+        counts.extend((!counts.contains(&count)).then_some(count));
+    }
+    let most = counts.iter().copied().reduce(|a, b| params.combine(Binary::Max, a, b)).unwrap_or(ONE);
+    let Some(mut grid) = parts.iter().map(|part| part.body.grid).find(|grid| grid[1] != ONE) else {
         return [most, ONE, ONE];
     };
-    if group.counts.len() > 1 {
+    if counts.len() > 1 {
         let outer = if grid[2] == ONE { 1 } else { 2 };
         let (Some(Count::Fixed(inner)), Count::Fixed(most)) = (params.product(&grid[..outer], Span::NONE), most) else {
             return [most, ONE, ONE];

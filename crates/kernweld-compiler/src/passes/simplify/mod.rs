@@ -70,6 +70,8 @@ struct Simplifier {
     size: usize,
     /// Another round may find more, even if the size has not changed.
     reshaped: bool,
+    /// How many rules are being applied, one inside another.
+    depth: u32,
 }
 
 impl Emit for Simplifier {
@@ -107,6 +109,7 @@ impl Simplifier {
             written: old.written_memories(),
             size,
             reshaped: false,
+            depth: 0,
         }
     }
 

@@ -4,6 +4,9 @@ use super::{Known, Simplifier};
 use crate::ir::eval::{self, Bits};
 use crate::ir::{Binary, Compare, Emit, Op, StmtKind, Type, Unary, Value};
 
+/// Rules emit operations, to which rules apply in turn. Past this depth they stop, so that they always end.
+const MAX_DEPTH: u32 = 16;
+
 /// Whether the compiler's result for constant operands is every device's. `min(0.0, -0.0)` is not.
 pub(super) fn folds(ty: Type, op: Op) -> bool {
     op.is_arithmetic() && op.is_exact() && !(ty.is_float() && matches!(op, Op::Binary(Binary::Min | Binary::Max, ..)))
@@ -11,15 +14,24 @@ pub(super) fn folds(ty: Type, op: Op) -> bool {
 
 impl Simplifier {
     pub(super) fn arithmetic(&mut self, ty: Type, op: Op) -> Value {
+        self.depth += 1;
+        let value = self.simplest(ty, op, self.depth < MAX_DEPTH);
+        self.depth -= 1;
+        value
+    }
+
+    fn simplest(&mut self, ty: Type, op: Op, rewrites: bool) -> Value {
         let op = self.canonical(ty, op);
-        if let Some(value) = self.fold(ty, op).or_else(|| self.identity(ty, op)).or_else(|| self.index_rule(ty, op)) {
+        if rewrites
+            && let Some(value) = self.fold(ty, op).or_else(|| self.identity(ty, op)).or_else(|| self.index_rule(ty, op))
+        {
             return value;
         }
         if let Some(&value) = self.known.get(&Known::Op(ty, op)) {
             return self.decided(value).unwrap_or(value);
         }
         let form = self.facts.form_of(ty, op);
-        if let Some(value) = form.as_ref().and_then(|form| self.by_form(ty, op, form)) {
+        if let Some(value) = form.as_ref().filter(|_| rewrites).and_then(|form| self.by_form(ty, op, form)) {
             return value;
         }
         let range = self.facts.range_of(ty, op, form.as_ref());
@@ -148,8 +160,14 @@ impl Simplifier {
             }
             Binary::Mul | Binary::And | Binary::Rem if zero => Some(b),
             Binary::Mul | Binary::Div if right == Some(1) => Some(a),
+            Binary::Rem if right == Some(1) => Some(self.constant(ty, 0)),
             Binary::And if full => Some(a),
             Binary::Or if full => Some(b),
+            Binary::Or if ty == Type::Bool => {
+                let mut implies =
+                    |first, second| self.facts.supposing(Some(first), true, |facts| facts.truth(second)) == Some(true);
+                if implies(a, b) { Some(b) } else { implies(b, a).then_some(a) }
+            }
             // One side may say nothing that the other does not, as with a bounds check on a clamped index.
             Binary::And if ty == Type::Bool => {
                 let mut implies = |first, second| self.facts.supposing(Some(first), true, |facts| facts.truth(second));

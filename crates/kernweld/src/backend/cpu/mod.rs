@@ -85,7 +85,11 @@ impl Cpu {
     pub fn target(&self) -> Target {
         let (isa, threads) = (self.compiler.isa, self.pool.threads());
         let name = format!("{threads} thread{} with {} vectors", if threads == 1 { "" } else { "s" }, isa.name());
-        Target { fma: isa.has_fma(), ..Target::new(name, Machine::Host, Limits::HOST) }
+        Target {
+            fma: isa.has_fma(),
+            resident_threads: threads as u32 * Target::THREADS_PER_CORE,
+            ..Target::new(name, Machine::Host, Limits::HOST)
+        }
     }
 }
 

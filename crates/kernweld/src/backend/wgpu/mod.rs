@@ -10,6 +10,8 @@ use kernweld_compiler::emit::wgsl::Features;
 use kernweld_compiler::plan::Plan;
 use kernweld_compiler::target::{Limits, Machine, Target};
 
+pub(crate) use recorder::LAUNCHES_PER_BATCH;
+
 use super::{Driver, Executable, Missing, abandoned, timed_out};
 use crate::device::Found;
 use crate::{Backend, Error, ErrorKind, Result};

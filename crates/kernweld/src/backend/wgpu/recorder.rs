@@ -11,7 +11,10 @@ use crate::Result;
 use crate::backend::timed_out;
 
 /// Launches in one command buffer. The device starts on one while the next is recorded.
-const BATCH: usize = 256;
+pub(crate) const LAUNCHES_PER_BATCH: usize = 256;
+/// The most work in one command buffer, by the cost model. A display's watchdog ends one that takes about two seconds,
+/// and the model may be far off for a small GPU.
+const SECONDS_PER_BATCH: f64 = 0.01;
 /// Command buffers that may be unfinished. It bounds the memory that a long loop takes.
 const IN_FLIGHT: usize = 4;
 /// Passes of an `until` loop that are recorded before the host first looks at its flag, and at most between two looks.
@@ -25,6 +28,7 @@ pub(super) struct Recorder<'a> {
     /// The pass comes first, since it has to end before its encoder does.
     open: Option<(wgpu::ComputePass<'static>, wgpu::CommandEncoder)>,
     launches: usize,
+    seconds: f64,
     submitted: VecDeque<wgpu::SubmissionIndex>,
     /// The pass that each loop with a counter has reached.
     counters: HashMap<Word, u32>,
@@ -38,6 +42,7 @@ impl<'a> Recorder<'a> {
             deadline,
             open: None,
             launches: 0,
+            seconds: 0.0,
             submitted: VecDeque::new(),
             counters: HashMap::new(),
         };
@@ -92,7 +97,8 @@ impl<'a> Recorder<'a> {
         pass.set_bind_group(0, self.loaded.bind_groups[number].as_ref(), &[]);
         pass.dispatch_workgroups(x, y, z);
         self.launches += 1;
-        if self.launches == BATCH {
+        self.seconds += launch.seconds;
+        if self.launches == LAUNCHES_PER_BATCH || self.seconds >= SECONDS_PER_BATCH {
             let submission = gpu.submit(self.close())?;
             self.submitted.push_back(submission);
             if self.submitted.len() > IN_FLIGHT {
@@ -104,7 +110,7 @@ impl<'a> Recorder<'a> {
 
     /// Ends the pass, and gives what has been recorded.
     fn close(&mut self) -> wgpu::CommandEncoder {
-        self.launches = 0;
+        (self.launches, self.seconds) = (0, 0.0);
         self.open.take().map_or_else(|| self.loaded.gpu.encoder(), |(_pass, encoder)| encoder)
     }
 }

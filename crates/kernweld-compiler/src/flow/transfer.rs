@@ -1,0 +1,38 @@
+//! The tasks that only move data.
+
+use crate::graph::Slice;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Transfer {
+    /// With the bits of one element. Each thread takes `stride` bytes, if that suits.
+    Fill {
+        to: Slice,
+        bits: u64,
+        stride: u64,
+    },
+    /// The two do not overlap.
+    Copy {
+        from: Slice,
+        to: Slice,
+    },
+    Swap(Slice, Slice),
+    /// Of one `u32`.
+    Increment(Slice),
+    /// Of one `u32`.
+    DivCeil {
+        from: Slice,
+        to: Slice,
+        by: u32,
+    },
+}
+
+impl Transfer {
+    pub fn slices_mut(&mut self) -> Vec<&mut Slice> {
+        match self {
+            Transfer::Fill { to, .. } | Transfer::Increment(to) => vec![to],
+            Transfer::Copy { from: a, to: b } | Transfer::Swap(a, b) | Transfer::DivCeil { from: a, to: b, .. } => {
+                vec![a, b]
+            }
+        }
+    }
+}

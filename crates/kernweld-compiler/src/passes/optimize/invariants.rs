@@ -1,0 +1,68 @@
+//! Moves the launches that do the same on every pass out of their loop.
+
+use super::blocks::for_each_block;
+use crate::compile::{Context, Tally};
+use crate::flow::{Flow, Item, Loop, Users, Uses};
+use crate::ir::Binary;
+use crate::plan::Count;
+
+pub fn hoist_invariants(flow: &mut Flow, context: &mut Context<'_>) {
+    for_each_block(flow, context, |items, _, flow, context| {
+        for mut item in std::mem::take(items) {
+            match &mut item {
+                // One pass is no loop, whatever its `until` says.
+                Item::Loop(Loop { count: Count::Fixed(1), body, .. })
+                    if !body.iter().any(|inner| matches!(inner, Item::Loop(Loop { count: Count::Stored(_), .. }))) =>
+                {
+                    items.append(body);
+                    continue;
+                }
+                Item::Loop(repeat) if !matches!(repeat.count, Count::Stored(_)) => {
+                    let body = take_invariants(repeat, context);
+                    match flow.params.combine(Binary::Min, repeat.count, Count::Fixed(1)) {
+                        Count::Fixed(_) => items.extend(body),
+                        _ if body.is_empty() => {}
+                        count => items.push(Item::Loop(Loop {
+                            count,
+                            until: None,
+                            counter: None,
+                            body,
+                            name: repeat.name.clone(),
+                            ..*repeat
+                        })),
+                    }
+                    if repeat.body.is_empty() {
+                        continue;
+                    }
+                }
+                _ => {}
+            }
+            items.push(item);
+        }
+    });
+}
+
+fn take_invariants(repeat: &mut Loop, context: &mut Context<'_>) -> Vec<Item> {
+    let mut users = Users::of(&repeat.body);
+    let mut taken = Vec::new();
+    for (position, item) in std::mem::take(&mut repeat.body).into_iter().enumerate() {
+        let own = &users.uses[position];
+        // Nothing in the loop changes what it reads or writes, and nothing looks at its results before it has run.
+        let is_steady = |buffer| {
+            let mut rivals = users.writing(buffer, 0).filter(|&writer| writer != position || own.reads(buffer));
+            rivals.next().is_none() && (!own.writes(buffer) || users.touching(buffer, 0).next() == Some(position))
+        };
+        match &item {
+            Item::Task(task) if own.buffers().all(is_steady) && !users.has_barrier(0..position) => {
+                context.decide(
+                    Tally::None,
+                    format!("moved {} out of its loop: it does the same on every pass", task.name()),
+                );
+                users.replace(position, Uses::default());
+                taken.push(item);
+            }
+            _ => repeat.body.push(item),
+        }
+    }
+    taken
+}

@@ -1,0 +1,120 @@
+//! Same-thread fusion: merges launches whose every conflict is between a thread and itself, and launches of the same
+//! threads that share an input.
+
+use std::collections::BTreeSet;
+
+use super::blocks::for_each_block;
+use super::group::Group;
+use super::merge::merge;
+use super::weld::weld;
+use crate::compile::{Context, Pass, Tally};
+use crate::flow::{Flow, Item, Task, Users, Uses};
+use crate::plan::{OriginKind, ParamTable};
+use crate::target::Limits;
+
+const MAX_SWEEPS: usize = 6;
+
+/// Which tasks take part.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Joiners {
+    /// Kernels have the first pick: a copy that joins one early may keep a better partner out, and zeroing may turn
+    /// out to be needless.
+    Kernels,
+    All,
+}
+
+pub fn fuse_same_thread(flow: &mut Flow, joiners: Joiners, context: &mut Context<'_>) {
+    for_each_block(flow, context, |items, around, flow, context| {
+        let unit = |item: Item| {
+            let uses = Uses::of(&item);
+            match item {
+                Item::Task(task) if joiners == Joiners::All || task.body.transfer.is_none() => {
+                    (Unit::Group(Group::new(task, &mut flow.params)), uses)
+                }
+                item => (Unit::Fixed(item), uses),
+            }
+        };
+        let mut units: Vec<(Unit, Uses)> = items.drain(..).map(unit).collect();
+        // Going forwards, consumers move up to their producers. Going backwards, producers move down.
+        for round in 0..MAX_SWEEPS {
+            let before = units.len();
+            units = sweep(units, round % 2 == 1, &around.limits, &mut flow.params);
+            if units.len() == before && round > 0 {
+                break;
+            }
+        }
+        for (unit, _) in units {
+            items.push(match unit {
+                Unit::Fixed(item) => item,
+                Unit::Group(group) => Item::Task(finish(group, &mut flow.params, context)),
+            });
+        }
+    });
+}
+
+enum Unit {
+    Group(Group),
+    Fixed(Item),
+}
+
+fn sweep(mut units: Vec<(Unit, Uses)>, backwards: bool, limits: &Limits, params: &mut ParamTable) -> Vec<(Unit, Uses)> {
+    if backwards {
+        units.reverse();
+    }
+    let (mut placed, mut users) = (Vec::new(), Users::default());
+    for (unit, uses) in units {
+        let partner =
+            if let Unit::Group(group) = &unit { partner(group, &uses, &placed, &users, limits, params) } else { None };
+        match (partner.map(|position| (position, &mut placed[position])), unit) {
+            (Some((position, Unit::Group(partner))), Unit::Group(group)) => {
+                partner.absorb(group, backwards);
+                users.extend(position, uses);
+            }
+            (_, unit) => {
+                users.push(uses, matches!(&unit, Unit::Fixed(item) if item.holds_barrier()));
+                placed.push(unit);
+            }
+        }
+    }
+    let mut units: Vec<_> = placed.into_iter().zip(users.uses).collect();
+    if backwards {
+        units.reverse();
+    }
+    units
+}
+
+/// The group to join: the one that it depends on last, or else a later one with the same threads and a buffer in common.
+fn partner(
+    group: &Group,
+    uses: &Uses,
+    placed: &[Unit],
+    users: &Users,
+    limits: &Limits,
+    params: &mut ParamTable,
+) -> Option<usize> {
+    let dependency = users.last_dependency(uses);
+    let from = dependency.map_or(0, |position| position + 1);
+    let sharers: BTreeSet<usize> =
+        uses.buffers().filter_map(|buffer| users.touching(buffer, from).next_back()).collect();
+    dependency.into_iter().chain(sharers.into_iter().rev()).find(|&position| {
+        let Unit::Group(other) = &placed[position] else { return false };
+        let same_threads = other.host == group.host && (other.host.is_some() || other.counts == group.counts);
+        (Some(position) == dependency || same_threads)
+            && other.admits(group, [&users.uses[position], uses], limits, params).is_ok()
+    })
+}
+
+fn finish(mut group: Group, params: &mut ParamTable, context: &mut Context<'_>) -> Task {
+    if group.members.len() == 1
+        && let Some(task) = group.members.pop_front()
+    {
+        return task;
+    }
+    let members: Vec<&Task> = group.members.iter().collect();
+    let fused = merge(Pass::SameThread, &members, context, |parts, lengths| Some(weld(parts, lengths, params)));
+    let fused = fused.unwrap_or_else(|| unreachable!("welding cannot fail"));
+    if fused.origins.iter().filter(|origin| origin.kind != OriginKind::Zeroing).count() > 1 {
+        context.decide(Tally::None, format!("fused {}: each thread uses only its own results", fused.name()));
+    }
+    fused
+}

@@ -1,0 +1,168 @@
+//! Side-by-side fusion: independent launches that are too small to be worth a launch each share one, and each gets
+//! its own run of the threads or workgroups.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::blocks::for_each_block;
+use super::merge::{Demand, Excess, Part, finish, merge};
+use crate::compile::{Context, Pass, Tally};
+use crate::diagnostic::Span;
+use crate::flow::{Body, Extent, Flow, Item, Sketch, Task, Users, Uses};
+use crate::ir::{Binary, Builtin, Compare, Cursor, Emit, If, Kernel, StmtKind, Value};
+use crate::passes::cost::{self, Rates};
+use crate::passes::lower::regrid::coordinates;
+use crate::passes::simplify::simplify;
+use crate::plan::{Count, ParamTable};
+use crate::target::Machine;
+
+/// Each free kernel's run of threads starts at a multiple of this, so that no warp or vector spans two.
+const ALIGNMENT: u32 = 64;
+/// How many launches a task is offered to.
+const ATTEMPTS: usize = 4;
+/// The most threads or workgroups that one of the launches has.
+const MAX_UNITS: u32 = 1 << 20;
+const MAX_MEMBERS: usize = 128;
+
+pub fn fuse_side_by_side(flow: &mut Flow, context: &mut Context<'_>) {
+    for_each_block(flow, context, |items, around, flow, context| {
+        let mut users = Users::default();
+        let mut placed: Vec<(Item, Vec<Task>, Demand)> = Vec::new();
+        // The positions that have room, for each size of workgroup.
+        let mut open: FxHashMap<Option<[u32; 3]>, BTreeSet<usize>> = FxHashMap::default();
+        for item in std::mem::take(items) {
+            let (uses, mut demand) = (Uses::of(&item), Demand::default());
+            if let Item::Task(task) = &item
+                && is_small(&task.body, &mut flow.params, context)
+            {
+                demand = Demand::of(&task.body);
+                let open = open.entry(task.body.kernel.workgroup).or_default();
+                let from = users.last_dependency(&uses).map_or(0, |position| position + 1);
+                let fits = |position: usize| {
+                    placed[position].2.plus(demand).check(users.uses[position].count_with(&uses), &around.limits)
+                };
+                let attempts: Vec<_> =
+                    open.range(from..).take(ATTEMPTS).map(|&position| (position, fits(position))).collect();
+                attempts.iter().filter(|(_, fits)| fits.is_err()).for_each(|(position, _)| _ = open.remove(position));
+                if let Some(&(position, _)) = attempts.iter().find(|(_, fits)| fits.is_ok()) {
+                    let (_, others, total) = &mut placed[position];
+                    others.push(task.clone());
+                    *total = total.plus(demand);
+                    if others.len() + 1 == MAX_MEMBERS {
+                        open.remove(&position);
+                    }
+                    users.extend(position, uses);
+                    continue;
+                }
+                if attempts.iter().any(|(_, fits)| *fits == Err(Excess::Bindings)) {
+                    context.decide(
+                        Tally::Split,
+                        format!("started another launch at {}: the device allows no more buffers in one", task.name()),
+                    );
+                }
+                open.insert(placed.len());
+            }
+            users.push(uses, item.holds_barrier());
+            placed.push((item, Vec::new(), demand));
+        }
+        for (mut item, others, _) in placed {
+            if let (Item::Task(first), [_, ..]) = (&mut item, &others[..]) {
+                let members: Vec<&Task> = std::iter::once(&*first).chain(&others).collect();
+                let fused = merge(Pass::SideBySide, &members, context, |parts, lengths| {
+                    Some(partition(parts, lengths, &mut flow.params))
+                });
+                *first = fused.unwrap_or_else(|| unreachable!("partitioning cannot fail"));
+                context
+                    .decide(Tally::None, format!("put {} side by side: they are small and independent", first.name()));
+            }
+            items.push(item);
+        }
+    });
+}
+
+/// Whether a launch would gain more by sharing than it loses by giving up a grid of its own shape.
+fn is_small(body: &Body, params: &mut ParamTable, context: &Context<'_>) -> bool {
+    let is_host = context.target.machine == Machine::Host;
+    let units = match body
+        .grid
+        .iter()
+        .all(|extent| !matches!(extent, Count::Stored(_)))
+        .then(|| params.product(&body.grid, Span::NONE))
+    {
+        Some(Some(Count::Fixed(units))) => f64::from(units),
+        Some(Some(_)) if body.kernel.workgroup.is_none() => body.work.threads,
+        _ => return false,
+    };
+    // The CPU's vectors would lose their rows. Otherwise it gains a launch that is worth waking its cores for.
+    let keeps_rows = is_host && body.kernel.workgroup.is_none() && body.grid[1] != Count::Fixed(1) && units > 4096.0;
+    let launches = cost::seconds(body, context.target, params) / Rates::of(context.target).launch;
+    units <= MAX_UNITS.into()
+        && (!context.runs(Pass::CostModel) || !keeps_rows && launches < if is_host { 100.0 } else { 2.5 })
+}
+
+fn partition(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Arc<Body> {
+    let workgroup = parts[0].body.kernel.workgroup;
+    let alignment = Count::Fixed(if workgroup.is_some() { 1 } else { ALIGNMENT });
+    let (mut runs, mut end) = (Vec::new(), Count::Fixed(0));
+    for part in parts {
+        let count = params.product(&part.body.grid, Span::NONE).unwrap_or(Count::Fixed(0));
+        if let Count::Param(count) = count {
+            // All the runs together must not wrap.
+            let spare = params.slot_of(Count::Fixed(2 * parts.len() as u32));
+            params.limit_threads(vec![count, spare], Span::NONE);
+        }
+        runs.push(Run { part, start: end, count });
+        let padded = params.div_ceil(count, alignment);
+        let padded = params.combine(Binary::Mul, padded, alignment);
+        end = params.combine(Binary::Add, end, padded);
+    }
+    let mut kernel = Kernel::new(workgroup);
+    kernel.rebuild(|cursor, _| {
+        let unit = cursor.builtin(if workgroup.is_some() { Builtin::GroupId(0) } else { Builtin::GlobalId(0) });
+        dispatch(cursor, &runs, unit, params);
+    });
+    let mut sketch = Sketch { kernel, grid: [end, Count::Fixed(1), Count::Fixed(1)], lengths };
+    simplify(&mut sketch, params);
+    let mut body = finish(sketch, parts);
+    // Each thread takes one branch, which the analysis does not know.
+    if let Some(body) = Arc::get_mut(&mut body) {
+        body.work.threads = parts.iter().map(|part| part.body.work.threads).sum();
+        body.work.operations = parts.iter().map(|part| part.body.work.operations * part.body.work.threads).sum::<f64>()
+            / body.work.threads;
+        _ = body.tiling.set(crate::flow::Tiling { block: [1, 1], interior: None, operations: body.work.operations });
+    }
+    body
+}
+
+/// The threads or workgroups of one part.
+struct Run<'a> {
+    part: &'a Part,
+    start: Extent,
+    count: Extent,
+}
+
+/// Finds a unit's run by halving, and runs its part.
+fn dispatch(cursor: &mut Cursor<'_>, runs: &[Run<'_>], unit: Value, params: &ParamTable) {
+    let [Run { part, start, count }] = runs else {
+        let (low, high) = runs.split_at(runs.len() / 2);
+        let boundary = params.emit_extent(high[0].start, cursor);
+        let condition = cursor.compare(Compare::Lt, unit, boundary);
+        let [then, otherwise] = [low, high].map(|half| cursor.nested(|cursor| dispatch(cursor, half, unit, params)).0);
+        return cursor.push(StmtKind::If(If { condition, then, otherwise, merges: Vec::new() }));
+    };
+    let [start, count] = [start, count].map(|&extent| params.emit_extent(extent, cursor));
+    let number = cursor.binary(Binary::Sub, unit, start);
+    let inside = cursor.compare(Compare::Lt, number, count);
+    cursor.when(inside, |cursor| {
+        let (ids, body) = (coordinates(number, &part.body.grid, params, cursor), part.import(cursor));
+        match part.body.kernel.workgroup {
+            None => cursor.with_global_id(body, ids),
+            Some(size) => {
+                let counts = part.body.grid.map(|extent| params.emit_extent(extent, cursor));
+                cursor.with_group_id(body, ids, counts, size);
+            }
+        }
+    });
+}

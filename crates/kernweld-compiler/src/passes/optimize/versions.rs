@@ -1,0 +1,45 @@
+//! Gives each version of a temporary a buffer of its own. A user who reuses a scratch buffer then ties no launches
+//! together by it, and the memory plan shares the storage again.
+
+use rustc_hash::FxHashMap;
+
+use super::blocks::for_each_block;
+use crate::compile::Context;
+use crate::flow::{Flow, Item, Live};
+use crate::graph::{BufferId, Role};
+
+pub fn split_versions(flow: &mut Flow, context: &mut Context<'_>) {
+    for_each_block(flow, context, |items, around, flow, _| {
+        // Going backwards, a version starts to be tracked at its last use, and ends where nothing of it is live.
+        let mut live: Live = around.live_after.clone();
+        let mut open: FxHashMap<BufferId, Vec<usize>> = FxHashMap::default();
+        let mut versions: Vec<(BufferId, Vec<usize>)> = Vec::new();
+        for (position, item) in items.iter().enumerate().rev() {
+            let mut touched = Vec::new();
+            item.for_each_use(&mut |buffer, _| {
+                touched.extend((flow.buffers[buffer].role == Role::Temp).then_some(buffer))
+            });
+            touched.sort_unstable();
+            touched.dedup();
+            for &buffer in &touched {
+                if !live.contains(buffer) {
+                    open.insert(buffer, Vec::new());
+                }
+                open.entry(buffer).and_modify(|positions| positions.push(position));
+            }
+            live.step_back(item);
+            versions.extend(
+                touched
+                    .into_iter()
+                    .filter(|&buffer| !live.contains(buffer))
+                    .filter_map(|buffer| open.remove_entry(&buffer)),
+            );
+        }
+        for (old, positions) in versions {
+            let new = flow.buffers.push(flow.buffers[old].clone());
+            positions.into_iter().for_each(|position| {
+                Item::rename(&mut items[position], &|buffer| if buffer == old { new } else { buffer })
+            });
+        }
+    });
+}

@@ -1,0 +1,207 @@
+//! Gives each thread of a free kernel a block of neighbouring elements, and a version of the kernel without edge tests
+//! for the blocks in the interior. The elements of a block then share their loads and whatever follows from them.
+
+use super::cost::Rates;
+use super::simplify::{remove_dead_code, simplify};
+use crate::flow::{Body, Extents, Sketch, Tiling, Work};
+use crate::ir::{Binary, Block, Builtin, Compare, Cursor, Emit, If, Kernel, Op, StmtKind, Value, any_stmt, walk};
+use crate::plan::{Count, ParamTable};
+use crate::target::{Machine, Target};
+
+/// The elements along x in a GPU thread's block: 128 bits of them. On the CPU, x is already the lanes of a vector.
+pub const WIDTH: u32 = 4;
+/// The widest edge that is given up to have an interior.
+const MAX_MARGIN: u32 = 8;
+/// In statements, before the elements share any. A larger block would run short of registers.
+const MAX_BLOCK_SIZE: usize = 8000;
+/// A version has to be this much cheaper than the last to be worth its code.
+const WORTHWHILE: f64 = 0.87;
+
+/// The best way to tile a body, by the cost model.
+pub fn choose<'a>(body: &'a Body, target: &Target, params: &ParamTable) -> &'a Tiling {
+    body.tiling.get_or_init(|| {
+        let mut best = Tiling { block: [1, 1], interior: None, operations: body.work.operations };
+        let rates = Rates::of(target);
+        let arithmetic_matters = |operations| {
+            let (memory, arithmetic) = rates.times(Work { operations, ..body.work });
+            arithmetic > 0.25 * memory.max(rates.launch)
+        };
+        // Without several loads there is nothing to share, and hardly an edge.
+        let mut loads = 0;
+        walk(&body.kernel.body, &mut |stmt| loads += usize::from(stmt.kind.reads()));
+        if body.kernel.workgroup.is_some() || body.grid.iter().any(|extent| extent.fixed().is_none()) || loads < 2 {
+            return best;
+        }
+        if arithmetic_matters(best.operations)
+            && let Some((interior, margins)) = interior(body, params)
+        {
+            best.operations = interior.sites().operations;
+            best.interior = Some((interior.kernel, margins));
+        }
+        let width = if target.machine == Machine::Host { 1 } else { WIDTH };
+        for block in [[width, 1], [width, 2], [width, 4]] {
+            let reads_neighbours = body
+                .footprints
+                .iter()
+                .any(|footprint| footprint.uses.len() > 1 || footprint.uses.iter().any(|found| found.owner.is_none()));
+            if block != [1, 1]
+                && reads_neighbours
+                && arithmetic_matters(best.operations)
+                && can_block(body, &best, block, target)
+            {
+                let tiling = Tiling { block, ..best.clone() };
+                let operations =
+                    tiled(body, &tiling, false, params).sites().operations / f64::from(block[0] * block[1]);
+                if operations < WORTHWHILE * best.operations {
+                    best = Tiling { operations, ..tiling };
+                }
+            }
+        }
+        best
+    })
+}
+
+/// Whether blocks leave enough threads, and a kernel of a sensible size.
+pub fn can_block(body: &Body, tiling: &Tiling, block: [u32; 2], target: &Target) -> bool {
+    let kernel = tiling.interior.as_ref().map_or(&body.kernel, |(kernel, _)| kernel);
+    let elements = block[0] * block[1];
+    let threads = body
+        .grid
+        .iter()
+        .fold(1_u64, |product, extent| product.saturating_mul(extent.fixed().unwrap_or(u32::MAX).into()));
+    threads >= u64::from(elements) * u64::from(target.resident_threads)
+        && (0..2).all(|axis| block[axis] == 1 || body.grid[axis].fixed().is_none_or(|extent| extent >= 4 * block[axis]))
+        && kernel.size() * elements as usize <= MAX_BLOCK_SIZE
+        && kernel.private_bytes() == 0
+        && !any_stmt(&kernel.body, &|kind| matches!(kind, StmtKind::Loop(_)))
+}
+
+/// The kernel as it simplifies away from the edges, and the narrowest margins for which it does.
+fn interior(body: &Body, params: &ParamTable) -> Option<(Sketch, [u32; 3])> {
+    let tests_edges = |kind: &StmtKind| matches!(kind, StmtKind::Let(_, Op::Binary(Binary::Min | Binary::Max | Binary::Rem, a, _) | Op::Compare(_, a, _)) if body.kernel.types[*a].is_integer());
+    any_stmt(&body.kernel.body, &tests_edges).then_some(())?;
+    let within = |margin: u32| {
+        let margins = body.grid.map(|extent| margin.min(extent.fixed().unwrap_or(0) / 8));
+        let mut sketch = Sketch::clone(body);
+        sketch.kernel.rebuild(|cursor, rest| {
+            let inside = in_interior(cursor, &body.grid, margins, [1, 1], params);
+            cursor.when(inside, |cursor| cursor.append(rest));
+        });
+        simplify(&mut sketch, params);
+        // What is left is right only inside the margins, and the tiled kernel runs it only there.
+        if margins != [0; 3]
+            && let Some(StmtKind::If(branch)) = sketch.kernel.body.last().map(|stmt| stmt.kind.clone())
+        {
+            sketch.kernel.body.pop();
+            sketch.kernel.body.extend(branch.then);
+            remove_dead_code(&mut sketch.kernel);
+        }
+        (sketch.sites().operations, sketch, margins)
+    };
+    let widest = within(MAX_MARGIN);
+    (widest.0 < WORTHWHILE * body.work.operations).then_some(())?;
+    let (_, sketch, margins) =
+        [1, 2, 4].into_iter().map(within).find(|narrower| narrower.0 <= widest.0).unwrap_or(widest);
+    Some((sketch, margins))
+}
+
+/// Whether all of this thread's block is inside the grid and its margins.
+fn in_interior(
+    cursor: &mut Cursor<'_>,
+    grid: &Extents,
+    margins: [u32; 3],
+    block: [u32; 2],
+    params: &ParamTable,
+) -> Value {
+    let mut inside = cursor.bool(true);
+    for (axis, size) in [block[0], block[1], 1].into_iter().enumerate() {
+        let (id, extent) = (cursor.builtin(Builtin::GlobalId(axis as u8)), params.emit_extent(grid[axis], cursor));
+        let end = cursor.binary_u32(Binary::Sub, extent, margins[axis]);
+        let (first, end) = (cursor.u32(margins[axis].div_ceil(size)), cursor.binary_u32(Binary::Div, end, size));
+        for side in [cursor.compare(Compare::Le, first, id), cursor.compare(Compare::Lt, id, end)] {
+            inside = cursor.binary(Binary::And, inside, side);
+        }
+    }
+    inside
+}
+
+/// The kernel with one thread for each block. Without its edges it is good only for counting operations. Where the
+/// grid is a param, the caller still has to divide that.
+pub fn tiled(body: &Body, tiling: &Tiling, with_edges: bool, params: &ParamTable) -> Sketch {
+    let Tiling { block, interior, .. } = tiling;
+    let (fast, margins) = interior.as_ref().map_or((&body.kernel, [0; 3]), |(kernel, margins)| (kernel, *margins));
+    let mut sketch = Sketch { kernel: Kernel::new(None), grid: body.grid, lengths: body.lengths.clone() };
+    for (extent, &size) in sketch.grid.iter_mut().zip(block) {
+        *extent = extent.fixed().map_or(*extent, |count| Count::Fixed(count.div_ceil(size)));
+    }
+    sketch.kernel.rebuild(|cursor, _| {
+        let [x, y, z] = [0, 1, 2].map(|axis| cursor.builtin(Builtin::GlobalId(axis)));
+        let corner = [cursor.binary_u32(Binary::Mul, x, block[0]), cursor.binary_u32(Binary::Mul, y, block[1])];
+        let element = |cursor: &mut Cursor<'_>, kernel: &Kernel, [x, y]: [Value; 2]| {
+            let body = cursor.import(kernel, Kernel::binding_memory);
+            cursor.nested(|cursor| cursor.with_global_id(body, [x, y, z])).0
+        };
+        let (then, ()) = cursor.nested(|cursor| {
+            for row in 0..block[1] {
+                let mut copies = Vec::new();
+                for column in 0..block[0] {
+                    let id = [
+                        cursor.binary_u32(Binary::Add, corner[0], column),
+                        cursor.binary_u32(Binary::Add, corner[1], row),
+                    ];
+                    copies.push(element(cursor, fast, id).into_iter());
+                }
+                // Statement by statement, so that like accesses and like branches end up next to each other.
+                while let Some(alike) = copies.iter_mut().map(Iterator::next).collect::<Option<Block>>() {
+                    cursor.append(alike);
+                }
+            }
+        });
+        let (otherwise, ()) = cursor.nested(|cursor| {
+            let mut left = |axis: usize| {
+                let extent = params.emit_extent(body.grid[axis], cursor);
+                let left = cursor.binary(Binary::Sub, extent, corner[axis]);
+                cursor.binary_u32(Binary::Min, left, if with_edges { block[axis] } else { 0 })
+            };
+            let [columns, rows] = [left(0), left(1)];
+            let (zero, count) = (cursor.u32(0), cursor.binary(Binary::Mul, columns, rows));
+            cursor.count_from(zero, count, 1, |cursor, position| {
+                let offsets =
+                    [cursor.binary(Binary::Rem, position, columns), cursor.binary(Binary::Div, position, columns)];
+                let id = [0, 1].map(|axis| {
+                    if block[axis] == 1 {
+                        corner[axis]
+                    } else {
+                        cursor.binary(Binary::Add, corner[axis], offsets[axis])
+                    }
+                });
+                let body = element(cursor, &body.kernel, id);
+                cursor.append(body);
+            });
+        });
+        let mut condition = in_interior(cursor, &body.grid, margins, *block, params);
+        if body.grid[0].fixed().is_none() {
+            let checked = cursor.u32(least_bounds_check(&body.kernel) / block[0]);
+            let in_bounds = cursor.compare(Compare::Lt, x, checked);
+            condition = cursor.binary(Binary::And, condition, in_bounds);
+        }
+        cursor.push(StmtKind::If(If { condition, then, otherwise, merges: Vec::new() }));
+    });
+    simplify(&mut sketch, params);
+    sketch
+}
+
+/// Where the length is a param, bounds checks remain. Below this id, those on the id itself all pass.
+fn least_bounds_check(kernel: &Kernel) -> u32 {
+    let definitions = kernel.definitions();
+    let mut least = u32::MAX;
+    walk(&kernel.body, &mut |stmt| {
+        if let Some(Op::Compare(Compare::Lt, id, len)) =
+            stmt.kind.access().and_then(|access| definitions[access.guard?])
+            && let (Some(Op::Builtin(Builtin::GlobalId(0))), Some(Op::Const(len))) = (definitions[id], definitions[len])
+        {
+            least = least.min(len as u32);
+        }
+    });
+    least
+}
