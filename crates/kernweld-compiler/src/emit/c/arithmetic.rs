@@ -41,7 +41,7 @@ impl Writer<'_> {
                 format!("select_{c_type}({}, {}, {})", text(condition), text(a), text(b))
             }
             Op::Select(condition, a, b) => format!("{} ? {} : {}", self.scalar(condition), text(a), text(b)),
-            Op::Convert(a) if self.type_of(a).is_float() && ty.is_integer() => {
+            Op::Convert(a) if needs_conversion_function(self.type_of(a), ty, self.is_vector(result)) => {
                 format!("{c_type}_from_{v}{}({})", self.type_name(a), text(a))
             }
             Op::Convert(a) if self.is_vector(result) => format!("CONVERT({}, {})", type_name(ty), text(a)),
@@ -81,6 +81,10 @@ impl Writer<'_> {
             _ => format!("{name}_call"),
         }
     }
+}
+
+fn needs_conversion_function(from: Type, to: Type, is_vector: bool) -> bool {
+    from.is_float() && to.is_integer() || is_vector && matches!((from, to), (Type::I64 | Type::U64, Type::F32))
 }
 
 /// An exact operation whose operands have one type. `v` is "v" for vectors, and empty for scalars.

@@ -110,6 +110,15 @@ INLINE vu32 to_half_vf32(vf32 a) { return CONVERT(u32, pack_halves(a)); }
 INLINE vf32 from_half_vu32(vu32 a) { return unpack_halves(CONVERT(u16, a)); }
 SCALAR_FORM(to_half, u32, f32) SCALAR_FORM(from_half, f32, u32)
 
+// clang for AArch64 converts these vectors by way of f64, which rounds twice.
+#define NARROW(T)                                                    \
+    OUTLINE vf32 vf32_from_v##T(v##T a) {                            \
+        vf32 result;                                                 \
+        for (u32 lane = 0; lane < LANES; lane++) result[lane] = a[lane]; \
+        return result;                                               \
+    }
+NARROW(i64) NARROW(u64)
+
 // A float outside [low, high) must not reach C's conversion, which leaves it undefined.
 #define SATURATE(To, From, low, high, greatest, converted)                              \
     INLINE To To##_from_##From(From a) {                                                \

@@ -21,7 +21,7 @@ fn edges(ty: Type) -> [u64; EDGES] {
     #[rustfmt::skip]
     let integers: [u64; EDGES / 2] = [
         0, 1, 2, 3, 7, 31, 32, 33, 63, 64, 0x3ff, 0x400, 0x7c00, 0x7c01, 0xffff, 0x100_0001, 0x7fff_ffff, 0x8000_0000,
-        0xffff_ffff, 1 << 32, (1 << 53) + 1, (1 << 63) - 1, 1 << 63, (1 << 63) + (1 << 39) + 1,
+        0xffff_ffff, 1 << 32, (1 << 60) + (1 << 36) + 1, (1 << 63) - 1, 1 << 63, (1 << 63) + (1 << 39) + 1,
     ];
     std::array::from_fn(|index| {
         let (float, integer) = (floats[index / 2], integers[index / 2]);

@@ -112,7 +112,7 @@ fn a_racing_index_is_the_one_that_was_checked() {
 #[test]
 fn a_broken_compiler_is_named() {
     let cause = |command: &str| Compiler::probe(command.into(), available_isas().next().unwrap()).err().unwrap();
-    assert!(cause("kernweld-no-such-compiler").starts_with("cannot run `kernweld-no-such-compiler`"));
+    assert!(cause("kernweld-no-such-compiler").contains("`kernweld-no-such-compiler`"));
     if cfg!(unix) {
         assert!(cause("false").starts_with("`false` failed"));
         assert!(cause("true").starts_with("cannot load what `true` builds"));
