@@ -55,8 +55,8 @@ impl Isa {
             ($($name:literal)*) => { concat!($(include_str!(concat!("prelude/", $name, ".h")), "\n"),*) };
         }
         let instructions = match self {
-            Isa::Avx512 => headers!("bit_masks" "x86" "avx512"),
-            Isa::Avx2 => headers!("word_masks" "x86" "avx2"),
+            Isa::Avx512 => headers!("bit_masks" "x86"),
+            Isa::Avx2 => headers!("word_masks" "x86"),
             Isa::Neon => headers!("word_masks" "neon"),
             Isa::Portable => headers!("word_masks" "portable"),
         };

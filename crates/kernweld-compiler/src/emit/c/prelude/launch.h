@@ -48,4 +48,5 @@ INLINE u64 steady(i64 first, i32 stride, i64 threshold) {
 
 // For how many threads a rising value has the same quotient.
 #define SAME_QUOTIENT(T, first, stride, divisor) \
-    ((first) >= 0 && (divisor) > 0 ? STEADY(T, first, stride, min_i64((i64)(first) - (first) % (divisor) + (divisor), LEAST_##T + ((i64)1 << 32))) : 0)
+    ((first) >= 0 && (divisor) > 0 ? STEADY(T, first, stride, NEXT_MULTIPLE(T, first, divisor)) : 0)
+#define NEXT_MULTIPLE(T, a, b) min_i64((i64)(a) - (a) % (b) + (b), LEAST_##T + ((i64)1 << 32))

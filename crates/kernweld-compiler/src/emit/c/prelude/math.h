@@ -29,13 +29,13 @@ INLINE vf32 fused(vf32 a, vf32 b, vf32 c) { return CONVERT(f32, CONVERT(f64, a) 
 #endif
 
 // Horner's rule, from the highest power.
-#define HORNER(T, mad, x, ...)                                                         \
-    ({                                                                                 \
-        const T terms[] = {__VA_ARGS__};                                               \
-        v##T sum = splat_v##T(terms[0]);                                               \
-        _Pragma("GCC unroll 16") for (u32 i = 1; i < sizeof terms / sizeof(T); i++)    \
-            sum = mad(sum, x, splat_v##T(terms[i]));                                   \
-        sum;                                                                           \
+#define HORNER(T, mad, x, ...)                                                      \
+    ({                                                                              \
+        const T terms[] = {__VA_ARGS__};                                            \
+        v##T sum = splat_v##T(terms[0]);                                            \
+        _Pragma("GCC unroll 16") for (u32 i = 1; i < sizeof terms / sizeof(T); i++) \
+            sum = mad(sum, x, splat_v##T(terms[i]));                                \
+        sum;                                                                        \
     })
 #define POLYNOMIAL(...) HORNER(f32, mad, __VA_ARGS__)
 
@@ -47,6 +47,8 @@ INLINE vf32 clamp(vf32 x, f32 limit) { return at_least(F(-limit), at_most(F(limi
 
 // x * 2^n, rounded once, for an x near one and a whole n within 250 of zero.
 INLINE vf32 scale(vf32 x, vf32 n) {
+    // Intel's processors take microcode to underflow, even to zero, and the far tail of a Gaussian is common.
+    x = select_vf32(lt_vf32(n, F(-150)), F(0), x);
 #ifdef HAS_ESTIMATES
     return scale_by_float(x, n);
 #else
@@ -194,7 +196,8 @@ typedef struct { vf32 rest; vu32 quadrant; } Angle;
 
 // Payne and Hanek's reduction: the bits of 2 / pi that only add whole turns are skipped.
 OUTLINE Angle reduce_large(vf32 size, vtruth large, Angle angle) {
-    static const u32 two_over_pi[] = {0, 0xa2f9836e, 0x4e441529, 0xfc2757d1, 0xf534ddc0, 0xdb629599, 0x3c439041, 0xfe5163ab};
+    static const u32 two_over_pi[] = {0,          0xa2f9836e, 0x4e441529, 0xfc2757d1,
+                                      0xf534ddc0, 0xdb629599, 0x3c439041, 0xfe5163ab};
     FOR_LANES(lane, large) {
         u32 word = ((vu32)size)[lane], skipped = (word >> 23) - 120;
         u64 mantissa = (word & 0x7fffff) | 0x800000, product[3];

@@ -1,55 +1,59 @@
 // Vector loads and stores, named for the unsigned type of a cell. A lane outside the mask touches no memory and
 // loads zero.
 
-#define FOR_LANES(lane, mask) for (u32 rest = bits(mask), lane; rest && (lane = __builtin_ctz(rest), 1); rest &= rest - 1)
+#define FOR_LANES(lane, mask) \
+    for (u32 rest = bits(mask), lane; rest && (lane = __builtin_ctz(rest), 1); rest &= rest - 1)
 
 // Whether the lanes' indices wrap past 2^32, as those of `x - 1` do in the first vector of a row. An index into a
 // small array is passed as an i32, so that it runs through zero instead and this test folds away.
 INLINE truth wraps(i64 first, u32 stride) { return RARELY(first > -1u - stride * (LANES - 1)); }
 
 // `Cell` is the type in memory, and `Word` the type in a register.
-#define WHOLE_VECTORS(Cell, Word)                                                             \
-    typedef v##Cell unaligned_##Cell __attribute__((aligned(sizeof(Cell))));                  \
-    INLINE v##Word load_##Cell(const Cell *cells, u64 first) {                                \
-        return CONVERT(Word, *(const unaligned_##Cell *)(cells + first));                     \
-    }                                                                                         \
-    INLINE void store_##Cell(Cell *cells, u64 first, v##Word value) {                         \
-        *(unaligned_##Cell *)(cells + first) = CONVERT(Cell, value);                          \
-    }                                                                                         \
-    OUTLINE void scatter_##Cell(Cell *cells, vu32 index, v##Word value, vtruth mask) {        \
-        FOR_LANES(lane, mask) cells[index[lane]] = value[lane];                               \
+#define WHOLE_VECTORS(Cell, Word)                                                      \
+    typedef v##Cell unaligned_##Cell __attribute__((aligned(sizeof(Cell))));           \
+    INLINE v##Word load_##Cell(const Cell *cells, u64 first) {                         \
+        return CONVERT(Word, *(const unaligned_##Cell *)(cells + first));              \
+    }                                                                                  \
+    INLINE void store_##Cell(Cell *cells, u64 first, v##Word value) {                  \
+        *(unaligned_##Cell *)(cells + first) = CONVERT(Cell, value);                   \
+    }                                                                                  \
+    OUTLINE void scatter_##Cell(Cell *cells, vu32 index, v##Word value, vtruth mask) { \
+        FOR_LANES(lane, mask) cells[index[lane]] = value[lane];                        \
     }
 
-#define WITHOUT_MASKED_INSTRUCTIONS(Cell, Word)                                               \
-    OUTLINE v##Word gather_##Cell(const Cell *cells, vu32 index, vtruth mask) {               \
-        v##Word value = {0};                                                                  \
-        FOR_LANES(lane, mask) value[lane] = cells[index[lane]];                               \
-        return value;                                                                         \
-    }                                                                                         \
-    INLINE v##Word load_masked_##Cell(const Cell *cells, i64 first, vtruth mask) {            \
+#define WITHOUT_MASKED_INSTRUCTIONS(Cell, Word)                                                    \
+    OUTLINE v##Word gather_##Cell(const Cell *cells, vu32 index, vtruth mask) {                    \
+        v##Word value = {0};                                                                       \
+        FOR_LANES(lane, mask) value[lane] = cells[index[lane]];                                    \
+        return value;                                                                              \
+    }                                                                                              \
+    INLINE v##Word load_masked_##Cell(const Cell *cells, i64 first, vtruth mask) {                 \
         return all(mask) ? load_##Cell(cells, first) : gather_##Cell(cells, ramp(first, 1), mask); \
-    }                                                                                         \
-    INLINE void store_masked_##Cell(Cell *cells, i64 first, v##Word value, vtruth mask) {     \
-        if (all(mask)) store_##Cell(cells, first, value);                                     \
-        else scatter_##Cell(cells, ramp(first, 1), value, mask);                              \
+    }                                                                                              \
+    INLINE void store_masked_##Cell(Cell *cells, i64 first, v##Word value, vtruth mask) {          \
+        if (all(mask)) store_##Cell(cells, first, value);                                          \
+        else scatter_##Cell(cells, ramp(first, 1), value, mask);                                   \
     }
 
 // An index that the compiler knows nothing about is often consecutive all the same.
 INLINE truth consecutive(vu32 index, vtruth mask) { return !any(mask & ne_vu32(index, ramp(index[0], 1))); }
 
-#define CALL_FORMS(load, store, Index, Cell, Word)                                                             \
+#define CALL_FORMS(load, store, Index, Cell, Word)                                                                \
     OUTLINE v##Word load##_call(const Cell *cells, Index index, vtruth mask) { return load(cells, index, mask); } \
-    OUTLINE void store##_call(Cell *cells, Index index, v##Word value, vtruth mask) { store(cells, index, value, mask); }
+    OUTLINE void store##_call(Cell *cells, Index index, v##Word value, vtruth mask) {                             \
+        store(cells, index, value, mask);                                                                         \
+    }
 
-#define ANY_INDICES(Cell, Word)                                                                                \
-    INLINE v##Word load_indexed_##Cell(const Cell *cells, vu32 index, vtruth mask) {                           \
-        return consecutive(index, mask) ? load_masked_##Cell(cells, index[0], mask) : gather_##Cell(cells, index, mask); \
-    }                                                                                                          \
-    INLINE void store_indexed_##Cell(Cell *cells, vu32 index, v##Word value, vtruth mask) {                    \
-        if (consecutive(index, mask)) store_masked_##Cell(cells, index[0], value, mask);                       \
-        else scatter_##Cell(cells, index, value, mask);                                                        \
-    }                                                                                                          \
-    CALL_FORMS(load_masked_##Cell, store_masked_##Cell, i64, Cell, Word)                                       \
+#define ANY_INDICES(Cell, Word)                                                             \
+    INLINE v##Word load_indexed_##Cell(const Cell *cells, vu32 index, vtruth mask) {        \
+        if (consecutive(index, mask)) return load_masked_##Cell(cells, index[0], mask);     \
+        return gather_##Cell(cells, index, mask);                                           \
+    }                                                                                       \
+    INLINE void store_indexed_##Cell(Cell *cells, vu32 index, v##Word value, vtruth mask) { \
+        if (consecutive(index, mask)) store_masked_##Cell(cells, index[0], value, mask);    \
+        else scatter_##Cell(cells, index, value, mask);                                     \
+    }                                                                                       \
+    CALL_FORMS(load_masked_##Cell, store_masked_##Cell, i64, Cell, Word)                    \
     CALL_FORMS(load_indexed_##Cell, store_indexed_##Cell, vu32, Cell, Word)
 
 #define CELL(Cell, Word) WHOLE_VECTORS(Cell, Word) WITHOUT_MASKED_INSTRUCTIONS(Cell, Word) ANY_INDICES(Cell, Word)
@@ -90,8 +94,8 @@ CELL(u32, u32)
 
 #define OWNER(lane, stride, piece) ((START(stride, piece) + lane) / stride)
 #define OWNED(lane, stride, piece) -((START(stride, piece) + lane) % stride == 0)
-#define WRITE_PIECE(stride, piece)                                                                  \
-    if (piece < stride)                                                                             \
+#define WRITE_PIECE(stride, piece)                                                                     \
+    if (piece < stride)                                                                                \
         write_words(cells + first + START(stride, piece), SHUFFLE(value, value, OWNER, stride, piece), \
                     mask_from_words((vi32){LIST_LANES(OWNED, stride, piece)}));
 
@@ -103,19 +107,19 @@ CELL(u32, u32)
     } else scatter_u32(cells, ramp(first, stride), value, mask);
 #else
 #define STORE_LANE(lane, stride) cells[(u32)first + lane * stride] = value[lane]
-#define STORE_STRIDED(stride)                       \
-    if (all(mask)) LIST_LANES(STORE_LANE, stride);  \
+#define STORE_STRIDED(stride)                      \
+    if (all(mask)) LIST_LANES(STORE_LANE, stride); \
     else scatter_u32(cells, ramp(first, stride), value, mask);
 #endif
 
-#define STRIDE(stride)                                                                              \
-    INLINE vu32 load_stride##stride##_u32(const u32 *cells, i64 first, vtruth mask) {               \
-        if (!all(mask) || wraps(first, stride)) return gather_u32(cells, ramp(first, stride), mask); \
-        vu32 value = SHUFFLE(PIECE(stride, 0), PIECE(stride, 1), PICK_FIRST_TWO, stride);           \
-        if (stride > 2) value = SHUFFLE(value, PIECE(stride, 2), PICK, stride, 2);                  \
-        if (stride > 3) value = SHUFFLE(value, PIECE(stride, 3), PICK, stride, 3);                  \
-        return value;                                                                               \
-    }                                                                                               \
+#define STRIDE(stride)                                                                                               \
+    INLINE vu32 load_stride##stride##_u32(const u32 *cells, i64 first, vtruth mask) {                                \
+        if (!all(mask) || wraps(first, stride)) return gather_u32(cells, ramp(first, stride), mask);                 \
+        vu32 value = SHUFFLE(PIECE(stride, 0), PIECE(stride, 1), PICK_FIRST_TWO, stride);                            \
+        if (stride > 2) value = SHUFFLE(value, PIECE(stride, 2), PICK, stride, 2);                                   \
+        if (stride > 3) value = SHUFFLE(value, PIECE(stride, 3), PICK, stride, 3);                                   \
+        return value;                                                                                                \
+    }                                                                                                                \
     INLINE void store_stride##stride##_u32(u32 *cells, i64 first, vu32 value, vtruth mask) { STORE_STRIDED(stride) } \
     CALL_FORMS(load_stride##stride##_u32, store_stride##stride##_u32, i64, u32, u32)
 STRIDE(2) STRIDE(3) STRIDE(4)

@@ -1,10 +1,10 @@
 // AArch64's Advanced SIMD.
 
-#define UNARY(name, Result, T, instruction)               \
-    INLINE Result name(T a) {                             \
-        Result result;                                    \
-        __asm__(instruction : "=w"(result) : "w"(a));     \
-        return result;                                    \
+#define UNARY(name, Result, T, instruction)           \
+    INLINE Result name(T a) {                         \
+        Result result;                                \
+        __asm__(instruction : "=w"(result) : "w"(a)); \
+        return result;                                \
     }
 #define BINARY(name, T, instruction)                                                 \
     INLINE T name(T a, T b) {                                                        \
@@ -14,13 +14,13 @@
     }
 
 #define LANEWISE(name, T, lanes, instruction) UNARY(name##_##T, T, T, instruction " %0." lanes ", %1." lanes)
-#define FLOAT_INSTRUCTIONS(T, lanes)                                                       \
-    INLINE T fma_##T(T a, T b, T c) {                                                      \
-        __asm__("fmla %0." lanes ", %1." lanes ", %2." lanes : "+w"(c) : "w"(a), "w"(b));  \
-        return c;                                                                          \
-    }                                                                                      \
-    LANEWISE(sqrt, T, lanes, "fsqrt")                                                      \
-    LANEWISE(round, T, lanes, "frintn") LANEWISE(floor, T, lanes, "frintm")                \
+#define FLOAT_INSTRUCTIONS(T, lanes)                                                      \
+    INLINE T fma_##T(T a, T b, T c) {                                                     \
+        __asm__("fmla %0." lanes ", %1." lanes ", %2." lanes : "+w"(c) : "w"(a), "w"(b)); \
+        return c;                                                                         \
+    }                                                                                     \
+    LANEWISE(sqrt, T, lanes, "fsqrt")                                                     \
+    LANEWISE(round, T, lanes, "frintn") LANEWISE(floor, T, lanes, "frintm")               \
     LANEWISE(ceil, T, lanes, "frintp") LANEWISE(trunc, T, lanes, "frintz")
 FLOAT_INSTRUCTIONS(vf32, "4s") FLOAT_INSTRUCTIONS(hf64, "2d")
 

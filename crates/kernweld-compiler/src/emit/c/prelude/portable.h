@@ -9,16 +9,16 @@ INLINE vf32 sqrt_vf32(vf32 a) { return (vf32){LIST_LANES(SQRT_LANE, __builtin_sq
 INLINE hf64 sqrt_hf64(hf64 a) { return (hf64){SQRT_LANE(0, __builtin_sqrt), SQRT_LANE(1, __builtin_sqrt)}; }
 
 // Floats of at least `whole` have no fraction, so adding it rounds. Every result has its operand's sign.
-#define ROUNDING(T, Bits, whole)                                                                 \
-    INLINE T signed_like_##T(T magnitude, T a) {                                                 \
-        return (T)((Bits)magnitude | ((Bits)a & (Bits)-(T){0}));                                 \
-    }                                                                                            \
-    INLINE T round_##T(T a) {                                                                    \
+#define ROUNDING(T, Bits, whole)                                                                      \
+    INLINE T signed_like_##T(T magnitude, T a) {                                                      \
+        return (T)((Bits)magnitude | ((Bits)a & (Bits)-(T){0}));                                      \
+    }                                                                                                 \
+    INLINE T round_##T(T a) {                                                                         \
         T size = (T)((Bits)a & ~(Bits)-(T){0}), shift = (T)((Bits)((T){0} + whole) & (size < whole)); \
-        return signed_like_##T(size + shift - shift, a);                                         \
-    }                                                                                            \
-    INLINE T floor_##T(T a) { return round_##T(a) - (T)((Bits)((T){0} + 1) & (round_##T(a) > a)); } \
-    INLINE T ceil_##T(T a) { return -floor_##T(-a); }                                            \
+        return signed_like_##T(size + shift - shift, a);                                              \
+    }                                                                                                 \
+    INLINE T floor_##T(T a) { return round_##T(a) - (T)((Bits)((T){0} + 1) & (round_##T(a) > a)); }   \
+    INLINE T ceil_##T(T a) { return -floor_##T(-a); }                                                 \
     INLINE T trunc_##T(T a) { return signed_like_##T(floor_##T((T)((Bits)a & ~(Bits)-(T){0})), a); }
 ROUNDING(vf32, vi32, 0x1p23f) ROUNDING(hf64, hi64, 0x1p52)
 

@@ -28,7 +28,8 @@ typedef f64 hf64 __attribute__((vector_size(LANES * 4)));
 
 // f(lane, ...) for each lane, with commas between.
 #define LANES_4(f, ...) f(0, __VA_ARGS__), f(1, __VA_ARGS__), f(2, __VA_ARGS__), f(3, __VA_ARGS__)
-#define LANES_8(f, ...) LANES_4(f, __VA_ARGS__), f(4, __VA_ARGS__), f(5, __VA_ARGS__), f(6, __VA_ARGS__), f(7, __VA_ARGS__)
+#define LANES_8(f, ...) \
+    LANES_4(f, __VA_ARGS__), f(4, __VA_ARGS__), f(5, __VA_ARGS__), f(6, __VA_ARGS__), f(7, __VA_ARGS__)
 #define LANES_16(f, ...)                                                                                   \
     LANES_8(f, __VA_ARGS__), f(8, __VA_ARGS__), f(9, __VA_ARGS__), f(10, __VA_ARGS__), f(11, __VA_ARGS__), \
         f(12, __VA_ARGS__), f(13, __VA_ARGS__), f(14, __VA_ARGS__), f(15, __VA_ARGS__)
@@ -47,8 +48,8 @@ typedef f64 hf64 __attribute__((vector_size(LANES * 4)));
 #define BITCAST(To, From, x) (((union { From from; To to; }){x}).to)
 
 // The scalar forms let one macro define an operation for both T and vT.
-#define SPLATS(T)                                         \
-    INLINE T splat_##T(T x) { return x; }                 \
+#define SPLATS(T)                         \
+    INLINE T splat_##T(T x) { return x; } \
     INLINE v##T splat_v##T(T x) { return SPLAT(T, x); }
 SPLATS(i32) SPLATS(u32) SPLATS(i64) SPLATS(u64) SPLATS(f32) SPLATS(f64)
 

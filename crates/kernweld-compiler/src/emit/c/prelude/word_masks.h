@@ -23,7 +23,7 @@ INLINE vtruth first_lanes(u32 count) { return (vi32)ramp(0, 1) < (i32)(count < L
 INLINE vtruth mask_from_words(vi32 words) { return words; }
 INLINE vi32 words_from_mask(vtruth mask) { return mask; }
 
-#define COMPARES(T)                                                                         \
+#define COMPARES(T)                                                                                     \
     INLINE vtruth eq_##T(T a, T b) { return a == b; } INLINE vtruth ne_##T(T a, T b) { return a != b; } \
     INLINE vtruth lt_##T(T a, T b) { return a < b; } INLINE vtruth le_##T(T a, T b) { return a <= b; }
 COMPARES(vi32) COMPARES(vu32) COMPARES(vf32)

@@ -1,10 +1,10 @@
-// What AVX2 and AVX-512 share.
+// AVX2 with FMA and F16C, and AVX-512 F, DQ, BW and VL.
 
-#define UNARY(name, Result, T, instruction)                          \
-    INLINE Result name(T a) {                                        \
-        Result result;                                               \
-        __asm__(instruction " %1, %0" : "=v"(result) : "v"(a));      \
-        return result;                                               \
+#define UNARY(name, Result, T, instruction)                     \
+    INLINE Result name(T a) {                                   \
+        Result result;                                          \
+        __asm__(instruction " %1, %0" : "=v"(result) : "v"(a)); \
+        return result;                                          \
     }
 #define BINARY(name, T, instruction)                                        \
     INLINE T name(T a, T b) {                                               \
@@ -28,10 +28,10 @@
 #endif
 #endif
 
-#define FLOAT_INSTRUCTIONS(T, suffix)                                                             \
-    INLINE T fma_##T(T a, T b, T c) { return FMA(suffix, a, b, c); }                              \
-    UNARY(sqrt_##T, T, T, "vsqrt" #suffix)                                                        \
-    UNARY(round_##T, T, T, ROUND #suffix " $8,") UNARY(floor_##T, T, T, ROUND #suffix " $9,")     \
+#define FLOAT_INSTRUCTIONS(T, suffix)                                                         \
+    INLINE T fma_##T(T a, T b, T c) { return FMA(suffix, a, b, c); }                          \
+    UNARY(sqrt_##T, T, T, "vsqrt" #suffix)                                                    \
+    UNARY(round_##T, T, T, ROUND #suffix " $8,") UNARY(floor_##T, T, T, ROUND #suffix " $9,") \
     UNARY(ceil_##T, T, T, ROUND #suffix " $10,") UNARY(trunc_##T, T, T, ROUND #suffix " $11,")
 FLOAT_INSTRUCTIONS(vf32, ps) FLOAT_INSTRUCTIONS(hf64, pd)
 
@@ -45,3 +45,33 @@ UNARY(pack_halves, vu16, vf32, "vcvtps2ph $0,") UNARY(unpack_halves, vf32, vu16,
 #define MIDDLE(cells) ((__UINTPTR_TYPE__)(cells) + ((u64)4 << 31))
 #define FROM_MIDDLE(index) ((index) ^ 0x80000000u)
 #define HAS_MASKED_WORDS
+
+// `mask_in` is the constraint for a mask's register, and the others are instructions.
+#define MASKED_WORDS(mask_in, read, write, gather)                                                            \
+    INLINE vu32 read_words(const u32 *cells, vtruth mask) {                                                   \
+        vu32 value;                                                                                           \
+        __asm__(read : [value] "=v"(value) : [cells] "m"(*(const u32(*)[LANES])cells), [mask] mask_in(mask)); \
+        return value;                                                                                         \
+    }                                                                                                         \
+    INLINE void write_words(u32 *cells, vu32 value, vtruth mask) {                                            \
+        __asm__(write : [cells] "+m"(*(u32(*)[LANES])cells) : [value] "v"(value), [mask] mask_in(mask));      \
+    }                                                                                                         \
+    INLINE vu32 gather_u32(const u32 *cells, vu32 index, vtruth mask) {                                       \
+        vu32 value = {0};                                                                                     \
+        __asm__ volatile(gather                                                                               \
+                         : [value] "+&v"(value), [mask] "+&" mask_in(mask)                                    \
+                         : [cells] "r"(MIDDLE(cells)), [index] "v"(FROM_MIDDLE(index))                        \
+                         : "memory");                                                                         \
+        return value;                                                                                         \
+    }
+
+#if LANES == 16
+MASKED_WORDS("Yk", "vmovdqu32 %[cells], %[value]%{%[mask]%}%{z%}", "vmovdqu32 %[value], %[cells]%{%[mask]%}",
+             "vpgatherdd (%[cells],%[index],4), %[value]%{%[mask]%}")
+#define HAS_ESTIMATES
+BINARY(scale_by_float, vf32, "vscalefps")
+UNARY(estimate_inverse_sqrt, vf32, vf32, "vrsqrt14ps")
+#else
+MASKED_WORDS("v", "vpmaskmovd %[cells], %[mask], %[value]", "vpmaskmovd %[value], %[mask], %[cells]",
+             "vpgatherdd %[mask], (%[cells],%[index],4), %[value]")
+#endif

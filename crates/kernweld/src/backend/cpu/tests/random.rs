@@ -324,7 +324,7 @@ fn case(seed: u64) -> Case {
     let mut random = Rng::with_seed(seed);
     let sizes =
         [[64, 1, 1], [32, 2, 1], [8, 8, 1], [4, 3, 3], [16, 2, 2], [50, 1, 1], [3, 5, 7], [1, 40, 1], [1, 1, 1]];
-    let workgroup = random.choice(sizes).filter(|_| seed % 2 == 0);
+    let workgroup = random.choice(sizes).filter(|_| seed.is_multiple_of(2));
     let grid = [if workgroup.is_some() { 3 } else { random.u32(150..300) }, random.u32(1..4), random.u32(1..3)];
     let extent = [0, 1, 2].map(|axis| grid[axis] * workgroup.map_or(1, |size| size[axis]));
     let threads = extent.iter().product();
