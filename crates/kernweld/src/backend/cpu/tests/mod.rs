@@ -51,6 +51,7 @@ fn plan(cases: &[Case]) -> Arc<Plan> {
             bindings: case.buffers.iter().map(|buffer| plan.allocations.push(allocation(buffer))).collect(),
             params: case.params.iter().map(|&param| plan.params.constant(Type::U32, param.into())).collect(),
             touches: Vec::new(),
+            seconds: 0.0,
             origins: Vec::new(),
         };
         plan.steps.push(Step::Launch(launch));
