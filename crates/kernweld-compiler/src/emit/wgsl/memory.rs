@@ -75,6 +75,16 @@ pub(super) fn reinterpret(value: impl Display, from: Type, to: Type) -> String {
     if from == to { value.to_string() } else { format!("bitcast<{to}>({value})") }
 }
 
+/// The low and high words of a 64-bit value. naga has no `bitcast` for that.
+pub(super) fn split(value: impl Display, ty: Type) -> [String; 2] {
+    let bits = reinterpret(value, ty, Type::U64);
+    [format!("u32({bits})"), format!("u32({bits} >> 32u)")]
+}
+
+pub(super) fn join([low, high]: [String; 2], ty: Type) -> String {
+    reinterpret(format!("(u64({low}) | (u64({high}) << 32u))"), Type::U64, ty)
+}
+
 impl Array {
     pub fn is_f16(&self) -> bool {
         self.word == Type::U16
@@ -145,8 +155,7 @@ impl Array {
 
     pub fn load(&self, ty: Type, index: &str) -> String {
         if ty.size() > self.word.size() {
-            let [low, high] = [0, 1].map(|half| self.word_at(&format!("2u * ({index}) + {half}u")));
-            return format!("bitcast<{ty}>(vec2({low}, {high}))");
+            return join([0, 1].map(|half| self.word_at(&format!("2u * ({index}) + {half}u"))), ty);
         }
         let (index, shift) = self.locate(ty, index);
         self.extract(&self.word_at(&index), ty, &shift)
@@ -173,13 +182,9 @@ impl Array {
             } else if ty.size() == self.word.size() {
                 self.set_word(out, &index, &reinterpret(value, ty, self.word));
             } else if ty.size() > self.word.size() {
-                (0..2).for_each(|half| {
-                    self.set_word(
-                        out,
-                        &format!("2u * ({index}) + {half}u"),
-                        &format!("bitcast<vec2<u32>>({value})[{half}]"),
-                    )
-                });
+                for (half, word) in split(value, ty).iter().enumerate() {
+                    self.set_word(out, &format!("2u * ({index}) + {half}u"), word);
+                }
             } else {
                 let (index, shift) = self.locate(ty, &index);
                 let (clear, set) = self.insertion(value, ty, &shift);

@@ -15,7 +15,7 @@ use crate::Arena;
 use crate::ir::{
     Access, Binary, Builtin, Fence, Kernel, Memory, MemoryId, Op, StmtKind, Subgroup, Type, Unary, Value, walk,
 };
-use memory::Array;
+use memory::{Array, join, reinterpret, split};
 
 /// Optional features that make some accesses faster. Every kernel runs without them.
 #[derive(Clone, Copy, Debug, Default)]
@@ -29,6 +29,9 @@ pub fn source(kernel: &Kernel, features: Features) -> String {
     let mut out = Lines::default();
     let (mut inputs, mut params, mut halves) = (BTreeSet::new(), 0, false);
     walk(&kernel.body, &mut |stmt| match stmt.kind {
+        StmtKind::Let(_, Op::Builtin(Builtin::SubgroupCount)) => {
+            inputs.extend([Builtin::SubgroupCount, Builtin::SubgroupSize].map(input))
+        }
         StmtKind::Let(_, Op::Builtin(builtin)) => _ = inputs.insert(input(builtin)),
         StmtKind::Let(_, Op::Param(slot)) => params = params.max(slot + 1),
         StmtKind::Let(_, Op::Unary(Unary::ToHalf | Unary::FromHalf, _)) => halves = true,
@@ -95,7 +98,7 @@ fn constant(ty: Type, bits: u64) -> String {
     };
     match digits(ty, bits) {
         Some(digits) => digits + suffix,
-        None if ty.size() == 8 => format!("bitcast<{ty}>(vec2({:#x}u, {:#x}u))", bits as u32, bits >> 32),
+        None if ty.size() == 8 => format!("bitcast<{ty}>({bits:#x}lu)"),
         None => format!("bitcast<{ty}>({bits:#x}u)"),
     }
 }
@@ -111,7 +114,7 @@ fn binary(op: Binary, ty: Type, a: impl std::fmt::Display, b: impl std::fmt::Dis
 
 fn unary(op: Unary, ty: Type, a: Value) -> String {
     // Vulkan counts and reverses only 32 bits at a time.
-    let [low, high] = ["x", "y"].map(|half| format!("bitcast<vec2<u32>>({a}).{half}"));
+    let [low, high] = split(a, ty);
     match (op, ty.size()) {
         (Unary::Not, _) => format!("{}{a}", if ty == Type::Bool { '!' } else { '~' }),
         (Unary::Neg, _) if ty.is_float() => format!("-{a}"),
@@ -120,7 +123,7 @@ fn unary(op: Unary, ty: Type, a: Value) -> String {
         (Unary::LeadingZeros, 8) => {
             format!("{ty}(select(countLeadingZeros({high}), 32u + countLeadingZeros({low}), {high} == 0u))")
         }
-        (Unary::ReverseBits, 8) => format!("bitcast<{ty}>(vec2(reverseBits({high}), reverseBits({low})))"),
+        (Unary::ReverseBits, 8) => join([high, low].map(|half| format!("reverseBits({half})")), ty),
         (Unary::CountOnes, _) => format!("countOneBits({a})"),
         (Unary::LeadingZeros, _) => format!("countLeadingZeros({a})"),
         (Unary::ReverseBits, _) => format!("reverseBits({a})"),
@@ -133,6 +136,11 @@ fn unary(op: Unary, ty: Type, a: Value) -> String {
 
 /// WGSL stops at the last integer that the float type holds, and leaves NaN open. Fast math would fold `a != a`.
 fn convert(a: Value, from: Type, to: Type) -> String {
+    if from.is_integer() && to.is_integer() && from.size() < to.size() {
+        // naga's SPIR-V extends by the sign of the wider type.
+        let wide = if from.is_signed() { Type::I64 } else { Type::U64 };
+        return reinterpret(format!("{wide}({a})"), wide, to);
+    }
     if !from.is_float() || to.is_float() {
         return format!("{to}({a})");
     }
@@ -140,7 +148,7 @@ fn convert(a: Value, from: Type, to: Type) -> String {
     let limit = format!("{from}({:?})", largest as f64 + 1.0);
     let is_nan = match from {
         Type::F32 => format!("(bitcast<u32>({a}) & 0x7fffffffu) > 0x7f800000u"),
-        _ => format!("((bitcast<vec2<u32>>({a}).y & 0x7fffffffu) | min(bitcast<vec2<u32>>({a}).x, 1u)) > 0x7ff00000u"),
+        _ => format!("(bitcast<u64>({a}) & 0x7ffffffffffffffflu) > 0x7ff0000000000000lu"),
     };
     format!("select(select({to}({a}), {}, {a} >= {limit}), {}, {is_nan})", constant(to, largest), constant(to, 0))
 }
@@ -174,12 +182,12 @@ impl Dialect for Wgsl<'_> {
         Some(match op {
             Op::Const(bits) => constant(ty, bits),
             Op::Param(slot) => {
-                let lanes: String = AXES[2 * (slot as usize % 2)..][..ty.size() as usize / 4].iter().collect();
-                format!(
-                    "{}(params[{}].{lanes})",
-                    if ty == Type::Bool { "bool".to_owned() } else { format!("bitcast<{ty}>") },
-                    slot / 2
-                )
+                let words = [0, 1].map(|half| format!("params[{}].{}", slot / 2, AXES[2 * (slot as usize % 2) + half]));
+                match ty {
+                    Type::Bool => format!("bool({})", words[0]),
+                    _ if ty.size() == 8 => join(words, ty),
+                    _ => reinterpret(&words[0], Type::U32, ty),
+                }
             }
             Op::Builtin(
                 builtin @ (Builtin::GlobalId(axis)
@@ -189,6 +197,11 @@ impl Dialect for Wgsl<'_> {
             ) => {
                 format!("{}.{}", input(builtin).0, AXES[usize::from(axis)])
             }
+            Op::Builtin(Builtin::SubgroupCount) => {
+                // Mesa's software driver does not count a partial subgroup.
+                let threads: u32 = self.kernel.workgroup.unwrap_or([1; 3]).iter().product();
+                format!("max(num_subgroups, {}u / subgroup_size + 1u)", threads - 1)
+            }
             Op::Builtin(builtin) => input(builtin).0.to_owned(),
             Op::Length { .. } => unreachable!("binding removes lengths"),
             Op::Unary(op, a) => unary(op, ty, a),
@@ -197,7 +210,7 @@ impl Dialect for Wgsl<'_> {
             Op::Fma(a, b, c) => format!("fma({a}, {b}, {c})"),
             Op::Select(condition, a, b) => format!("select({b}, {a}, {condition})"),
             Op::Convert(a) => convert(a, types[a], ty),
-            Op::Bitcast(a) | Op::Uniform(a) => memory::reinterpret(a, types[a], ty),
+            Op::Bitcast(a) | Op::Uniform(a) => reinterpret(a, types[a], ty),
             Op::Load(access) | Op::AtomicLoad(access) => {
                 self.arrays[access.memory].load(access.ty, &access.index.to_string())
             }

@@ -67,7 +67,8 @@ fn limits(adapter: &wgpu::Adapter) -> Limits {
     limits.max_workgroup_size =
         [own.max_compute_workgroup_size_x, own.max_compute_workgroup_size_y, own.max_compute_workgroup_size_z];
     limits.max_workgroups = [own.max_compute_workgroups_per_dimension; 3];
-    limits.f64 = has(wgpu::Features::SHADER_F64);
+    // The bits of an `f64` are only to be had as a `u64`.
+    limits.f64 = has(wgpu::Features::SHADER_F64 | wgpu::Features::SHADER_INT64);
     limits.f64_functions = false;
     limits.int64 = has(wgpu::Features::SHADER_INT64);
     limits.int64_atomic_min_max = has(wgpu::Features::SHADER_INT64_ATOMIC_MIN_MAX);
