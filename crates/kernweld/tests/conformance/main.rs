@@ -1,0 +1,96 @@
+//! One suite for every device. A case is a graph file, its kernels and the values that it must give.
+//!
+//! A trial is named `topic::case::target`. One whose device is absent is ignored, unless `KERNWELD_REQUIRE` names it.
+//! The binary holds all that it needs, so it can be copied to a machine that has a GPU and no toolchain.
+
+mod case;
+mod table;
+mod trial;
+mod value;
+
+mod atomics;
+mod control;
+mod floats;
+mod grids;
+mod integers;
+mod large;
+mod layout;
+mod loops;
+mod meaning;
+mod nodes;
+mod programs;
+mod subgroups;
+mod workgroups;
+
+use std::process::ExitCode;
+use std::sync::{Arc, LazyLock};
+
+use kernweld::{Device, ErrorKind, Limits};
+use libtest_mimic::{Arguments, Completion, Trial};
+
+use case::Case;
+
+const TOPICS: [case::Topic; 13] = [
+    atomics::CASES,
+    control::CASES,
+    floats::CASES,
+    grids::CASES,
+    integers::CASES,
+    large::CASES,
+    layout::CASES,
+    loops::CASES,
+    meaning::CASES,
+    nodes::CASES,
+    programs::CASES,
+    subgroups::CASES,
+    workgroups::CASES,
+];
+
+const DEVICES: [&str; 6] = ["reference", "cpu", "vulkan", "cuda", "metal", "dx12"];
+
+/// What a target does with a case.
+type Attempt = Arc<dyn Fn(&Case) -> trial::Outcome<Completion> + Send + Sync>;
+
+fn on_device(device: Device, limits: Option<Limits>) -> Attempt {
+    Arc::new(move |case| trial::run(case, &device, limits))
+}
+
+/// Each target, or why it is absent.
+fn targets() -> Vec<(&'static str, Result<Attempt, String>)> {
+    let devices = DEVICES.map(|name| (name, Device::open(name)));
+    let present = |wanted| devices.iter().find(|(name, _)| *name == wanted)?.1.clone().ok();
+    // wgpu is the path that Metal takes.
+    let stand_in = ["vulkan", "dx12", "reference"].into_iter().find_map(present);
+    let mut targets = vec![
+        ("apple", stand_in.map(|device| on_device(device, Some(Limits::APPLE))).ok_or("no device opens".to_owned())),
+        ("msl", Ok(Arc::new(trial::translate_to_msl) as Attempt)),
+        ("nvrtc", trial::find_nvrtc().map(|()| Arc::new(trial::compile_with_nvrtc) as Attempt)),
+    ];
+    targets.extend(devices.map(|(name, device)| match device {
+        Ok(device) => (name, Ok(on_device(device, None))),
+        Err(error) if error.kind() == ErrorKind::Unavailable => (name, Err(error.to_string())),
+        Err(error) => (name, Ok(Arc::new(move |_: &Case| Err(error.to_string().into())) as Attempt)),
+    }));
+    targets
+}
+
+fn main() -> ExitCode {
+    let (arguments, targets) = (Arguments::from_args(), targets());
+    let mut trials = Vec::new();
+    for name in std::env::var("KERNWELD_REQUIRE").unwrap_or_default().split_terminator(',').map(str::trim) {
+        let presence = match targets.iter().find(|(known, _)| *known == name) {
+            Some((_, target)) => target.clone().map(drop),
+            None => Err(format!("KERNWELD_REQUIRE names `{name}`, which is no target")),
+        };
+        trials.push(Trial::test(format!("required::{name}"), move || Ok(presence?)));
+    }
+    for &(path, build) in TOPICS.into_iter().flatten() {
+        let case = Arc::new(LazyLock::new(build));
+        for (name, target) in &targets {
+            let (case, attempt) = (Arc::clone(&case), target.clone());
+            let name = format!("{}::{name}", path.trim_start_matches("conformance::"));
+            trials.push(Trial::ignorable_test(name, move || attempt?(&case)).with_ignored_flag(target.is_err()));
+        }
+    }
+    libtest_mimic::run(&arguments, trials).exit_code()
+}
