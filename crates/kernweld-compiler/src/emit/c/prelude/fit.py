@@ -1,9 +1,12 @@
 """Prints the coefficients in math.h, highest power first. It needs NumPy."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 
-def fit(name, terms, low, high, parts):
+def fit(name: str, terms: int, low: float, high: float, parts: Callable[[Any], tuple[Any, ...]]) -> None:
     """Minimizes the largest error of `head + factor * P(z)` relative to `exact`, by Lawson's reweighting.
 
     Each coefficient in turn is rounded to f32 and the higher ones are fitted again, to absorb the rounding.
