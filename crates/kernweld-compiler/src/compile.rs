@@ -131,6 +131,8 @@ pub fn compile(graph: &Graph, target: &Target, options: &Options) -> Result<Comp
     with_fallback(graph, target, options, pipeline)
 }
 
+type Transform<'a> = &'a dyn Fn(&mut Flow, &mut Context<'_>);
+
 fn pipeline(context: &mut Context<'_>) -> Result<Plan> {
     let flow = &mut lower(context.graph, context)?;
     context
@@ -140,16 +142,19 @@ fn pipeline(context: &mut Context<'_>) -> Result<Plan> {
 
     let sweep_up =
         |flow: &mut Flow, context: &mut Context<'_>| optimize::remove_dead_stores(flow, Removable::Anything, context);
-    context.run(Pass::DeadStores, flow, sweep_up)?;
+    context.run(Pass::DeadStores, flow, |flow, context| {
+        optimize::remove_dead_stores(flow, Removable::KeepingSwaps, context)
+    })?;
     context.run(Pass::Versions, flow, optimize::split_versions)?;
     context.run(Pass::Invariants, flow, optimize::hoist_invariants)?;
     context.run(Pass::Copies, flow, optimize::remove_copies)?;
     context.run(Pass::Alternate, flow, optimize::alternate_buffers)?;
+    context.run(Pass::DeadStores, flow, sweep_up)?;
     context.run(Pass::Versions, flow, optimize::split_versions)?;
     for round in 0..MAX_ROUNDS {
         let before = task_count(flow);
         let joiners = if round == 0 { Joiners::Kernels } else { Joiners::All };
-        let fusions: [(Pass, &dyn Fn(&mut Flow, &mut Context<'_>)); 4] = [
+        let fusions: [(Pass, Transform<'_>); 4] = [
             (Pass::SameThread, &|flow, context| optimize::fuse_same_thread(flow, joiners, context)),
             (Pass::Visitor, &optimize::fuse_into_visitors),
             (Pass::Reader, &optimize::fuse_into_readers),
@@ -303,5 +308,54 @@ impl Context<'_> {
     /// Whether the user declared a buffer, or else the compiler added it.
     pub fn is_declared(&self, buffer: BufferId) -> bool {
         buffer.index() < self.graph.buffers.len()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::flow::{Item, Sketch};
+    use crate::graph::{Buffer, Element, Node, NodeKind, Number, Role, Slice};
+    use crate::target::{Limits, Machine};
+
+    /// Compiles a fill, with `fault` standing in for the pass that removes copies.
+    fn compile_with(fault: fn(&mut Flow)) -> Compiled {
+        let mut graph = Graph::default();
+        let buffer =
+            Buffer { name: "a".into(), element: Element::U32, shape: vec![9], role: Role::Output, span: Span::NONE };
+        let to = Slice { buffer: graph.buffers.push(buffer), start: 0, len: 36 };
+        graph.nodes.push(Node {
+            name: "fill".into(),
+            span: Span::NONE,
+            kind: NodeKind::Fill { to, value: Number::Int(1) },
+        });
+        let (target, options) =
+            (Target::new("test", Machine::Host, Limits::HOST), Options { optimize: true, disabled: Vec::new() });
+        let pipeline = |context: &mut Context<'_>| {
+            let mut flow = lower(context.graph, context)?;
+            context.run(Pass::Copies, &mut flow, |flow, _| fault(flow))?;
+            legalize(flow, context)
+        };
+        with_fallback(&graph, &target, &options, pipeline).unwrap()
+    }
+
+    #[test]
+    fn a_pass_that_breaks_a_kernel_or_crashes_is_left_out() {
+        let breaks = |flow: &mut Flow| {
+            let Item::Task(task) = &mut flow.items[1] else { unreachable!() };
+            let mut sketch = Sketch::clone(&task.body);
+            sketch.kernel.body.push(sketch.kernel.body[0].clone());
+            task.body = sketch.finish();
+        };
+        for (fault, cause) in [(breaks as fn(&mut Flow), "defined twice"), (|_| panic!("on purpose"), "crashed")] {
+            let Compiled { plan, log } = compile_with(fault);
+            assert_eq!((plan.launches().len(), log.warnings.len()), (2, 1));
+            assert!(
+                log.failures[0].contains("without the pass `copies`") && log.failures[0].contains(cause),
+                "{:?}",
+                log.failures
+            );
+        }
+        assert!(compile_with(|_| {}).log.failures.is_empty());
     }
 }

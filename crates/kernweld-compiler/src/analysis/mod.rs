@@ -8,6 +8,8 @@ mod induction;
 mod interval;
 mod range_set;
 mod sites;
+#[cfg(test)]
+mod tests;
 mod uniformity;
 mod visits;
 

@@ -3,7 +3,7 @@
 use super::{Domain, Facts, Form, Induction, Interval, LoopShape, is_index};
 use crate::diagnostic::Span;
 use crate::ir::{
-    Access, Binary, Builtin, Compare, Fence, If, Kernel, Loop, Op, Stmt, StmtKind, Type, Unary, Value, any_stmt,
+    Access, Binary, Builtin, Compare, Fence, If, Kernel, Loop, Merge, Op, Stmt, StmtKind, Type, Unary, Value, any_stmt,
 };
 
 /// One statement that accesses memory.
@@ -266,35 +266,52 @@ impl Walker<'_> {
         segment.opaque_conditions = segment.opaque_conditions.min(self.opaque);
     }
 
+    /// How sure it is that code here runs: the opaque conditions around it, and the range of each id and counter.
+    fn reach(&mut self) -> (usize, Vec<(Value, Interval)>) {
+        let Sites { facts, ids, .. } = &mut self.found;
+        (
+            self.opaque,
+            ids.iter().map(|(_, id)| id).chain(&self.counters).map(|&atom| (atom, facts.range(atom))).collect(),
+        )
+    }
+
     fn branch(&mut self, branch: &If) {
         let start = self.found.sites.len();
-        let (outer, mut both_opaque) = (self.opaque, true);
-        let [(middle, then), (_, otherwise)] =
+        let [(middle, then_reach, then), (_, otherwise_reach, otherwise)] =
             [(&branch.then, true), (&branch.otherwise, false)].map(|(block, truth)| {
-                let ranges: Vec<Interval> = self.under(Some((branch.condition, truth)), |walker| {
-                    both_opaque &= walker.opaque > outer;
+                self.under(Some((branch.condition, truth)), |walker| {
+                    let reach = (!branch.otherwise.is_empty()).then(|| walker.reach());
                     walker.nested(block);
-                    branch
-                        .merges
-                        .iter()
-                        .map(|merge| walker.found.facts.range(if truth { merge.then } else { merge.otherwise }))
-                        .collect()
-                });
-                (self.found.sites.len(), ranges)
+                    let merged =
+                        |merge: &Merge| walker.found.facts.range(if truth { merge.then } else { merge.otherwise });
+                    let ranges: Vec<Interval> = branch.merges.iter().map(merged).collect();
+                    (walker.found.sites.len(), reach, ranges)
+                })
             });
         self.resume();
         for ((merge, then), otherwise) in branch.merges.iter().zip(then).zip(otherwise) {
             self.declare(merge.result, then.hull(otherwise));
         }
-        // A cell that both branches store to is stored to whatever the condition is.
+        // A cell that both sides are sure to store to is stored to whatever the condition is.
+        let Some((then_reach, otherwise_reach)) = then_reach.zip(otherwise_reach) else { return };
+        let (opaque, ranges) = self.reach();
         let (then, otherwise) = self.found.sites[start..].split_at_mut(middle - start);
-        let certain = |site: &Site| both_opaque && site.writes && !site.reads && site.opaque_conditions == outer + 1;
-        for site in then.iter_mut().filter(|site| certain(site)) {
-            let key = |site: &Site| (site.access.memory, site.access.ty, site.segment);
-            let twin = |other: &Site| {
-                certain(other) && key(other) == key(site) && other.index == site.index && other.ranges == site.ranges
-            };
-            site.opaque_conditions -= usize::from(otherwise.iter().any(twin));
+        let is_sure = |site: &Site, (opaque, ranges): &(usize, Vec<(Value, Interval)>)| {
+            site.writes
+                && !site.reads
+                && site.opaque_conditions == *opaque
+                && site.counters == self.counters
+                && site.ranges.starts_with(ranges)
+        };
+        let key = |site: &Site| (site.access.memory, site.access.ty, site.segment);
+        for site in then.iter_mut().filter(|site| is_sure(site, &then_reach)) {
+            if otherwise
+                .iter()
+                .any(|other| key(other) == key(site) && other.index == site.index && is_sure(other, &otherwise_reach))
+            {
+                site.opaque_conditions = opaque;
+                site.ranges.splice(..ranges.len(), ranges.iter().copied());
+            }
         }
     }
 

@@ -53,6 +53,8 @@ pub struct Loop {
     pub count: Extent,
     pub until: Option<Word<BufferId>>,
     pub counter: Option<Word<BufferId>>,
+    /// Its count is stored, and is 0 or 1. On a GPU its launches test that themselves.
+    pub is_branch: bool,
     /// How many passes of the user's loop the body holds.
     pub passes: u32,
     pub body: Vec<Item>,
@@ -126,6 +128,10 @@ impl Loop {
 }
 
 impl Item {
+    pub fn as_task(&self) -> Option<&Task> {
+        if let Item::Task(task) = self { Some(task) } else { None }
+    }
+
     pub fn holds_barrier(&self) -> bool {
         match self {
             Item::Task(_) => false,

@@ -129,6 +129,20 @@ impl Users {
         self.barriers.range(between).next().is_some()
     }
 
+    /// Whether nothing after a position has to stay after it.
+    pub fn can_move_to_end(&self, position: usize) -> bool {
+        let own = &self.uses[position];
+        let is_free = |buffer| {
+            if own.writes(buffer) {
+                self.touching(buffer, position + 1).next()
+            } else {
+                self.writing(buffer, position + 1).next()
+            }
+            .is_none()
+        };
+        own.buffers().all(is_free) && !self.has_barrier(position..self.uses.len())
+    }
+
     /// The last position that has to stay before something with these uses.
     pub fn last_dependency(&self, later: &Uses) -> Option<usize> {
         let on_buffer = |buffer: BufferId| {

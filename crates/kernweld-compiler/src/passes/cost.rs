@@ -8,6 +8,9 @@ use crate::target::{Machine, Target};
 /// What a loop is taken to run when its count is not fixed.
 const TYPICAL_PASSES: u32 = 16;
 
+/// The seconds that it takes to share a launch out among the CPU's cores and wait for them.
+const WAKING_CORES: f64 = 5e-6;
+
 /// What a device does in a second, and the seconds that it takes to start a launch.
 pub struct Rates {
     pub launch: f64,
@@ -17,15 +20,15 @@ pub struct Rates {
     serial_operations: f64,
     /// How many threads it takes to reach the first two rates.
     saturating_threads: f64,
+    /// A launch that moves no more bytes than this finds them in a GPU's cache.
+    cached_bytes: f64,
 }
 
 impl Rates {
     pub fn of(target: &Target) -> Rates {
         let threads = f64::from(target.resident_threads);
         if target.machine == Machine::Host {
-            let cores = threads / f64::from(Target::THREADS_PER_CORE);
-            let (bytes, operations) = (8e9 * cores.min(12.0), 5e10 * cores);
-            return Rates { launch: 1e-6, bytes, operations, serial_operations: 3e9, saturating_threads: threads };
+            return Rates::of_cores(threads / f64::from(Target::THREADS_PER_CORE));
         }
         let launch = if target.machine == Machine::Cuda { 2.5e-6 } else { 4e-6 };
         Rates {
@@ -34,6 +37,18 @@ impl Rates {
             operations: 1e8 * threads,
             serial_operations: 5e8,
             saturating_threads: threads / 8.0,
+            cached_bytes: 64.0 * threads,
+        }
+    }
+
+    fn of_cores(cores: f64) -> Rates {
+        Rates {
+            launch: 1e-6,
+            bytes: 8e9 * cores.min(12.0),
+            operations: 5e10 * cores,
+            serial_operations: 3e9,
+            saturating_threads: if cores > 1.0 { cores * f64::from(Target::THREADS_PER_CORE) } else { 16.0 },
+            cached_bytes: 0.0,
         }
     }
 
@@ -42,18 +57,25 @@ impl Rates {
         let busy = (threads / self.saturating_threads).clamp(1e-6, 1.0);
         let arithmetic =
             (threads * operations / self.operations / busy).min(threads * operations / self.serial_operations);
-        // Even one thread has several loads in flight.
-        (bytes / self.bytes / busy.max(1e-3), arithmetic.max(operations / self.serial_operations))
+        // The cache answers sooner, so fewer threads keep it busy. Even one thread has several loads in flight.
+        let streaming = (if bytes <= self.cached_bytes { 3.0 * busy } else { busy }).clamp(1e-3, 1.0);
+        (bytes / self.bytes / streaming, arithmetic.max(operations / self.serial_operations))
     }
 }
 
 /// The seconds that one launch takes.
 pub fn seconds(body: &Body, target: &Target, params: &ParamTable) -> f64 {
-    let rates = Rates::of(target);
-    let (memory, arithmetic) =
-        rates.times(Work { operations: tile::choose(body, target, params).operations, ..body.work });
-    // The shorter one is never quite hidden.
-    rates.launch + memory.max(arithmetic) + 0.1 * memory.min(arithmetic)
+    let work = Work { operations: tile::choose(body, target, params).operations, ..body.work };
+    let on = |rates: Rates| {
+        let (memory, arithmetic) = rates.times(work);
+        // The shorter one is never quite hidden.
+        rates.launch + memory.max(arithmetic) + 0.1 * memory.min(arithmetic)
+    };
+    match target.machine {
+        // A short launch stays on the caller's core, whatever its grid.
+        Machine::Host => on(Rates::of_cores(1.0)).min(on(Rates::of(target)) + WAKING_CORES),
+        Machine::Cuda | Machine::Wgpu => on(Rates::of(target)),
+    }
 }
 
 /// The seconds that some items take, one after another.

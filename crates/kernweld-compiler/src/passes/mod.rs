@@ -5,5 +5,5 @@ pub mod legalize;
 pub mod lower;
 pub mod optimize;
 
-mod simplify;
+pub mod simplify;
 mod tile;

@@ -42,12 +42,21 @@ pub(super) fn applies_to(task: &Task) -> bool {
     !task.is_only(OriginKind::Flag)
 }
 
-pub(super) fn test_flag(kernel: &mut Kernel, slot: u32) {
-    let memory = kernel.binding_memory(slot);
+/// A word that a launch tests before it does anything.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Gate<Place> {
+    pub word: Word<Place>,
+    /// How the word compares with zero when the launch is to run.
+    pub opens: Compare,
+}
+
+/// The gate's place is a binding.
+pub(super) fn test(kernel: &mut Kernel, Gate { word, opens }: Gate<u32>) {
+    let memory = kernel.binding_memory(word.allocation);
     kernel.rebuild(|cursor, body| {
-        let (cell, zero) = (cursor.cell(memory, Type::U32, 0), cursor.u32(0));
+        let (cell, zero) = (cursor.cell(memory, Type::U32, word.index), cursor.u32(0));
         let flag = cursor.load(cell);
-        let running = cursor.compare(Compare::Eq, flag, zero);
+        let running = cursor.compare(opens, flag, zero);
         cursor.when(running, |cursor| cursor.append(body));
     });
 }

@@ -15,12 +15,13 @@ use crate::compile::{Context, Pass};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::flow::{Body, Extent, Flow, Item, Sketch, Task, Tiling};
 use crate::graph::BufferId;
-use crate::ir::verify;
+use crate::ir::{Compare, verify};
 use crate::passes::lower::slot_of;
 use crate::passes::simplify::simplify;
 use crate::passes::{cost, tile};
 use crate::plan::{AllocationId, Count, Grid, Launch, Loop, ParamTable, Plan, Step, Touch, Word};
 use crate::target::Machine;
+use gate::Gate;
 use share::{Library, Variant};
 
 /// In statements. A larger kernel is bound by arithmetic, and wide accesses would not make it faster.
@@ -33,7 +34,7 @@ pub fn legalize(mut flow: Flow, context: &mut Context<'_>) -> Result<Plan> {
     let (allocations, homes) = storage::assign(&flow, context)?;
     let mut legalizer =
         Legalizer { context, params: flow.params, homes, library: Library::default(), done: FxHashMap::default() };
-    let mut steps = legalizer.steps(&flow.items, None)?;
+    let mut steps = legalizer.steps(&flow.items, [None; 2])?;
     let Legalizer { mut params, homes, library, .. } = legalizer;
     let kernels = library.finish(&mut steps, &mut params);
     let names = flow.buffers.items().iter().map(|buffer| buffer.name.clone()).collect();
@@ -45,9 +46,11 @@ pub fn legalize(mut flow: Flow, context: &mut Context<'_>) -> Result<Plan> {
 struct Extras {
     /// Those that hold the grid's stored counts.
     counts: [Option<u32>; 3],
-    /// The one that holds the flag of the loop around it.
-    flag: Option<u32>,
+    gates: [Option<Gate<u32>>; 2],
 }
+
+/// The flag of the `until` loop around a launch, and the condition of the branch around it.
+type Gates = [Option<Gate<BufferId>>; 2];
 
 struct Legalizer<'a, 'b> {
     context: &'a mut Context<'b>,
@@ -75,18 +78,22 @@ impl Legalizer<'_, '_> {
         }
     }
 
-    fn steps(&mut self, items: &[Item], flag: Option<BufferId>) -> Result<Vec<Step>> {
-        let mut steps = Vec::new();
+    fn steps(&mut self, items: &[Item], [flag, branch]: Gates) -> Result<Vec<Step>> {
+        let (mut steps, machine) = (Vec::new(), self.context.target.machine);
         for item in items {
             match item {
                 Item::Task(task) => {
-                    steps.push(Step::Launch(self.launch(task, flag.filter(|_| gate::applies_to(task)))?))
+                    steps.push(Step::Launch(self.launch(task, [flag.filter(|_| gate::applies_to(task)), branch])?))
+                }
+                Item::Loop(repeat)
+                    if let (true, Machine::Cuda | Machine::Wgpu, Count::Stored(word)) =
+                        (repeat.is_branch, machine, repeat.count) =>
+                {
+                    steps.extend(self.steps(&repeat.body, [flag, Some(Gate { word, opens: Compare::Ne })])?);
                 }
                 Item::Loop(repeat) => {
-                    let own_flag = repeat
-                        .until
-                        .filter(|_| self.context.target.machine == Machine::Wgpu)
-                        .map(|word| word.allocation);
+                    let own_flag =
+                        repeat.until.filter(|_| machine == Machine::Wgpu).map(|word| Gate { word, opens: Compare::Eq });
                     steps.push(Step::Loop(Loop {
                         count: self.count(repeat.count),
                         until: repeat.until.map(|word| self.word(word)),
@@ -96,7 +103,7 @@ impl Legalizer<'_, '_> {
                             .map(|word| self.word(word)),
                         controls: Touch::of(repeat.control_reads(), |buffer| self.home(buffer)),
                         passes: repeat.passes,
-                        body: self.steps(&repeat.body, own_flag.or(flag))?,
+                        body: self.steps(&repeat.body, [own_flag.or(flag), branch])?,
                     }));
                 }
                 Item::Barrier => {}
@@ -105,7 +112,7 @@ impl Legalizer<'_, '_> {
         Ok(steps)
     }
 
-    fn launch(&mut self, task: &Task, flag: Option<BufferId>) -> Result<Launch> {
+    fn launch(&mut self, task: &Task, gates: Gates) -> Result<Launch> {
         let target = self.context.target;
         let mut buffers = task.buffers.clone();
         let mut extras = Extras::default();
@@ -113,7 +120,11 @@ impl Legalizer<'_, '_> {
             let stored =
                 |extent| if let Count::Stored(Word { allocation, .. }) = extent { Some(allocation) } else { None };
             extras.counts = task.body.grid.map(|extent| stored(extent).map(|buffer| slot_of(&mut buffers, buffer)));
-            extras.flag = flag.map(|buffer| slot_of(&mut buffers, buffer));
+            let bind = |Gate { word, opens }: Gate<BufferId>, buffers: &mut _| Gate {
+                word: Word { allocation: slot_of(buffers, word.allocation), index: word.index },
+                opens,
+            };
+            extras.gates = gates.map(|gate| gate.map(|gate| bind(gate, &mut buffers)));
         }
         let key = (Arc::as_ptr(&task.body), extras);
         if !self.done.contains_key(&key) {
@@ -137,7 +148,7 @@ impl Legalizer<'_, '_> {
             bindings: variant.bindings.iter().map(|&slot| self.home(buffers[slot as usize])).collect(),
             params: Vec::new(),
             touches: Touch::of(
-                task.uses().chain(flag.map(|allocation| Word { allocation, index: 0 }.read(task.span()))),
+                task.uses().chain(gates.into_iter().flatten().map(|gate| gate.word.read(task.span()))),
                 |buffer| self.home(buffer),
             ),
             seconds: cost::seconds(&task.body, target, &self.params),
@@ -179,9 +190,7 @@ impl Legalizer<'_, '_> {
             grid::form_workgroups(sketch, target, params);
         }
         grid::fit(sketch, extras.counts, target, params);
-        if let Some(flag) = extras.flag {
-            gate::test_flag(&mut sketch.kernel, flag);
-        }
+        extras.gates.into_iter().flatten().for_each(|gate| gate::test(&mut sketch.kernel, gate));
         simplify(sketch, params);
         if self.context.runs(Pass::Coarsen) {
             widen::widen(sketch);

@@ -11,10 +11,12 @@ mod support;
 pub mod transfer;
 mod workgroup_memory;
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
+use crate::analysis::Use;
 use crate::compile::Context;
 use crate::diagnostic::{Result, Span};
 use crate::flow::{Body, Extent, Flow, Item, Loop, Task, Transfer};
@@ -115,31 +117,56 @@ impl Lowering<'_, '_> {
         }
         let until = repeat.until.map(|slice| Word { allocation: slice.buffer, index: (slice.start / 4) as u32 });
         let counter = counter.map(|allocation| Word { allocation, index: 0 });
-        items.push(Item::Loop(Loop { name: origin.name, span: origin.span, count, until, counter, passes: 1, body }));
+        items.push(Item::Loop(Loop {
+            name: origin.name,
+            span: origin.span,
+            count,
+            until,
+            counter,
+            is_branch: false,
+            passes: 1,
+            body,
+        }));
         Ok(())
     }
 
-    /// Zeroes each output and temporary just before its first use. One that nothing writes is zero already, but a
-    /// temporary may not have its storage to itself.
+    /// Zeroes each output and temporary just before its first use. What nothing writes of an output is zero already,
+    /// but a temporary may not have its storage to itself.
     fn with_zeroing(&mut self, items: Vec<Item>) -> Vec<Item> {
-        let mut written = FxHashSet::default();
-        items
-            .iter()
-            .for_each(|item| item.for_each_use(&mut |buffer, found| written.extend(found.writes.then_some(buffer))));
-        let mut pending: FxHashSet<BufferId> = (self.graph.buffers.iter())
-            .filter(|(id, buffer)| buffer.role == Role::Temp || buffer.role == Role::Output && written.contains(id))
-            .map(|(id, _)| id)
-            .collect();
+        let temporaries = self.graph.buffers.iter().filter(|(_, buffer)| buffer.role == Role::Temp);
+        let mut pending: FxHashMap<BufferId, Range<u64>> =
+            temporaries.map(|(id, buffer)| (id, 0..buffer.bytes())).collect();
+        for item in &items {
+            item.for_each_use(&mut |id, Use { bytes, writes, .. }| {
+                let buffer = &self.flow.buffers[id];
+                if writes && buffer.role == Role::Output {
+                    let size = buffer.element.size();
+                    let bytes = bytes.start / size * size..bytes.end.next_multiple_of(size);
+                    let hull = pending.entry(id).or_insert(bytes.clone());
+                    *hull = hull.start.min(bytes.start)..hull.end.max(bytes.end);
+                }
+            });
+        }
         let mut zeroed = Vec::new();
         for item in items {
             item.for_each_use(&mut |id, found| {
-                if pending.remove(&id) {
+                if let Some(bytes) = pending.remove(&id) {
                     let buffer = &self.flow.buffers[id];
                     let origin =
                         Origin { name: format!("zero {}", buffer.name), span: buffer.span, kind: OriginKind::Zeroing };
                     // Shared out as its first user shares it out, the fill can fuse with that user.
-                    let stride = found.owner.and_then(|owner| owner.stride).map_or(0, |stride| stride.max(0) as u64);
-                    let to = Slice { buffer: id, start: 0, len: buffer.bytes() };
+                    let shares = found.owner.and_then(|owner| {
+                        Some((owner.offsets.start.max(0) as u64, u64::try_from(owner.stride?).ok()?))
+                    });
+                    // An offset within the stride is a field of the first element.
+                    let (first, stride) = shares.unwrap_or((bytes.start, 0));
+                    let size = buffer.element.size();
+                    let start = bytes.start.min(if stride <= first { first } else { 0 }) / size * size;
+                    let len = (bytes.end - start)
+                        .next_multiple_of(stride.max(size))
+                        .next_multiple_of(size)
+                        .min(buffer.bytes() - start);
+                    let to = Slice { buffer: id, start, len };
                     self.transfer(Transfer::Fill { to, bits: 0, stride }, origin, &mut zeroed);
                 }
             });

@@ -242,8 +242,15 @@ fn flatten(sketch: &mut Sketch, params: &mut ParamTable, span: Span) {
         cursor.with_global_id(body, ids);
     });
     simplify(&mut flat, params);
-    if id_divisors(&flat).is_empty() || sketch.grid[0].fixed().is_some_and(|width| width < MIN_ROW) {
+    let needs_rows = |divisor: Option<u32>| match sketch.grid[0].fixed() {
+        Some(width) => width >= MIN_ROW && divisor.is_some_and(|divisor| divisor.is_multiple_of(width)),
+        None => divisor.is_none(),
+    };
+    if !id_divisors(&flat).into_iter().any(needs_rows) {
         *sketch = flat;
+        if count.fixed().is_some() {
+            trim(sketch, sketch.grid, params);
+        }
     }
 }
 
@@ -251,18 +258,16 @@ fn flatten(sketch: &mut Sketch, params: &mut ParamTable, span: Span) {
 fn unflatten(sketch: &mut Sketch, params: &ParamTable) {
     let [Count::Fixed(count), ONE, ONE] = sketch.grid else { return };
     let widths = id_divisors(sketch).into_iter().flatten();
-    let Some(width) =
-        widths.filter(|&width| (MIN_ROW..count).contains(&width) && count.checked_add(width).is_some()).min()
+    let Some(width) = widths.filter(|&width| (MIN_ROW..count).contains(&width) && count.is_multiple_of(width)).min()
     else {
         return;
     };
-    sketch.grid = [Count::Fixed(width), Count::Fixed(count.div_ceil(width)), ONE];
+    sketch.grid = [Count::Fixed(width), Count::Fixed(count / width), ONE];
     sketch.kernel.rebuild(|cursor, body| {
         let [x, y] = [0, 1].map(|axis| cursor.builtin(Builtin::GlobalId(axis)));
-        let [zero, width, count] = [0, width, count].map(|number| cursor.u32(number));
+        let [zero, width] = [0, width].map(|number| cursor.u32(number));
         let number = cursor.multiply_add(y, width, x);
-        let inside = cursor.compare(Compare::Lt, number, count);
-        cursor.when(inside, |cursor| cursor.with_global_id(body, [number, zero, zero]));
+        cursor.with_global_id(body, [number, zero, zero]);
     });
     simplify(sketch, params);
 }

@@ -1,14 +1,19 @@
 //! Turns a copy back or a swap inside a loop into buffers that take turns: the body is written out until each buffer is
 //! in its own place again. The passes that are left over run first, as they were written.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::FxHashMap;
 
 use super::blocks::for_each_block;
 use super::copies::{as_exchange, exchanged, whole_buffers};
-use crate::compile::{Context, Tally};
-use crate::flow::{Flow, Item, Live, Loop, Task, Users};
+use super::turns::take_turns;
+use crate::analysis::Use;
+use crate::compile::{Context, Pass, Tally};
+use crate::flow::{Flow, Item, Live, Loop, Task, Users, Uses};
 use crate::graph::BufferId;
 use crate::ir::{Binary, Memory, Op, Stmt, StmtKind, Value};
+use crate::passes::cost::{self, Rates};
 use crate::plan::Count;
 
 /// The most passes that one body may hold.
@@ -36,15 +41,26 @@ struct Exchange {
 
 fn alternate(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &mut Context<'_>) -> Option<Vec<Item>> {
     // A host that counts passes for an inner loop would count bodies.
-    let counts_inner_loops = repeat.counter.is_some() && repeat.body.iter().any(|item| matches!(item, Item::Loop(_)));
-    if repeat.until.is_some() || counts_inner_loops || matches!(repeat.count, Count::Stored(_) | Count::Fixed(0 | 1)) {
+    let nests = repeat.body.iter().any(|item| matches!(item, Item::Loop(_)));
+    if nests && (repeat.counter.is_some() || repeat.until.is_some())
+        || matches!(repeat.count, Count::Stored(_) | Count::Fixed(0 | 1))
+    {
         return None;
     }
     let exchanges = exchanges(repeat, live_after, flow);
-    let (mut places, mut body, mut turns) = (FxHashMap::<BufferId, BufferId>::default(), Vec::new(), 0);
-    while turns == 0 || places.iter().any(|(buffer, place)| buffer != place) {
-        (turns < MAX_TURNS && !exchanges.is_empty()).then_some(())?;
-        turns += 1;
+    let removed: Vec<&Task> = repeat
+        .body
+        .iter()
+        .enumerate()
+        .filter(|(position, _)| exchanges.contains_key(position))
+        .filter_map(|(_, item)| item.as_task())
+        .collect();
+    let (mut places, mut turns, mut pairs) = (BTreeMap::<BufferId, BufferId>::new(), Vec::new(), Vec::new());
+    while turns.is_empty() || places.iter().any(|(buffer, place)| buffer != place) {
+        (turns.len() < MAX_TURNS && !removed.is_empty()).then_some(())?;
+        pairs =
+            places.iter().filter(|(buffer, place)| buffer < place).map(|(&buffer, &place)| [buffer, place]).collect();
+        let mut turn = Vec::new();
         for (position, item) in repeat.body.iter().enumerate() {
             let place = |buffer| places.get(&buffer).copied().unwrap_or(buffer);
             match exchanges.get(&position) {
@@ -54,33 +70,42 @@ fn alternate(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &mut Co
                 None => {
                     let mut item = item.clone();
                     item.rename(&place);
-                    body.push(item);
+                    turn.push(item);
                 }
             }
         }
+        turns.push(turn);
     }
-    let (params, turns) = (&mut flow.params, turns as u32);
     let priming = Count::Fixed(exchanges.values().any(|exchange| exchange.needs_equal_buffers).into());
-    let primed = params.combine(Binary::Min, repeat.count, priming);
-    let rest = params.combine(Binary::Sub, repeat.count, primed);
-    let [count, left_over] = [Binary::Div, Binary::Rem].map(|op| params.combine(op, rest, Count::Fixed(turns)));
-    (count != Count::Fixed(0)).then_some(())?;
-    let as_written = Loop { count: params.combine(Binary::Add, primed, left_over), ..repeat.clone() };
-
-    for (position, item) in repeat.body.iter().enumerate() {
-        if let (Item::Task(task), true) = (item, exchanges.contains_key(&position)) {
-            context.decide(Tally::Memory(1), format!("removed {} from its loop: the buffers take turns", task.name()));
+    let mut first_passes = flow.params.combine(Binary::Min, repeat.count, priming);
+    let rest = match repeat.until {
+        Some(until) => {
+            let copying: f64 = removed.iter().map(|task| cost::seconds(&task.body, context.target, &flow.params)).sum();
+            let pays = copying > 2.0 * Rates::of(context.target).launch || !context.runs(Pass::CostModel);
+            // Each launch may have to test two flags.
+            let has_room = repeat
+                .body
+                .iter()
+                .all(|item| Uses::of(item).0.len() + 2 <= context.target.limits.max_bindings as usize);
+            (pays && has_room && turns.len() == 2 && !places.contains_key(&until.allocation)).then_some(())?;
+            take_turns(repeat, turns, &pairs, first_passes, context.target.limits, flow)?
         }
+        None => {
+            let (rest, passes) = (flow.params.combine(Binary::Sub, repeat.count, first_passes), turns.len() as u32);
+            let [count, left_over] =
+                [Binary::Div, Binary::Rem].map(|op| flow.params.combine(op, rest, Count::Fixed(passes)));
+            (count != Count::Fixed(0)).then_some(())?;
+            first_passes = flow.params.combine(Binary::Add, first_passes, left_over);
+            let alternating =
+                Loop { count, body: turns.concat(), passes, counter: None, name: repeat.name.clone(), ..*repeat };
+            (!alternating.body.is_empty()).then_some(Item::Loop(alternating)).into_iter().collect()
+        }
+    };
+    for task in removed {
+        context.decide(Tally::Memory(1), format!("removed {} from its loop: the buffers take turns", task.name()));
     }
-    let alternating =
-        Loop { count, body, passes: repeat.passes * turns, counter: None, name: repeat.name.clone(), ..*repeat };
-    Some(
-        [as_written, alternating]
-            .into_iter()
-            .filter(|part| part.count != Count::Fixed(0) && !part.body.is_empty())
-            .map(Item::Loop)
-            .collect(),
-    )
+    let first = (first_passes != Count::Fixed(0)).then(|| Item::Loop(Loop { count: first_passes, ..repeat.clone() }));
+    Some(first.into_iter().chain(rest).collect())
 }
 
 /// By position in the body.
@@ -95,10 +120,11 @@ fn exchanges(repeat: &Loop, live_after: &Live, flow: &Flow) -> FxHashMap<usize, 
         {
             let others = |buffer| users.touching(buffer, 0).filter(move |&user| user != position);
             // A copy that its thread could make anyway is better fused, since then its source vanishes.
-            let own = &users.uses[position];
-            let crosses_threads = others(from)
-                .chain(others(to))
-                .any(|user| own.conflicts(&users.uses[user]).any(|(_, a, b)| !a.stays_in_thread(b)));
+            let own = users.uses[position].on(to)[0].owner.as_ref();
+            let is_elementwise = |found: &Use| found.owner.as_ref().zip(own).is_some_and(|(a, b)| a.agrees_with(b));
+            let crosses_threads = pair
+                .iter()
+                .any(|&buffer| others(buffer).any(|user| !users.uses[user].on(buffer).iter().all(is_elementwise)));
             let is_primed = || {
                 let writes_the_same_cells = |user: usize| matches!(&repeat.body[user], Item::Task(task) if user < position && !users.uses[user].reads(from) && stores_steadily(task, from));
                 !live_after.contains(from)

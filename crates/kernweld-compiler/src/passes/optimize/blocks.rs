@@ -10,6 +10,7 @@ pub(super) struct Around {
     pub live_after: Live,
     /// What is left of the device's for its launches.
     pub limits: Limits,
+    pub is_loop: bool,
 }
 
 /// Inner blocks come first. The pass must not make a block read anything that was dead before it.
@@ -19,7 +20,7 @@ pub(super) fn for_each_block(
     mut pass: impl FnMut(&mut Vec<Item>, &Around, &mut Flow, &mut Context<'_>),
 ) {
     let (mut items, mut live) = (std::mem::take(&mut flow.items), Live::at_end(flow));
-    visit(&mut items, &mut live, context.target.limits, flow, context, &mut pass);
+    visit(&mut items, &mut live, context.target.limits, false, flow, context, &mut pass);
     flow.items = items;
 }
 
@@ -27,21 +28,23 @@ fn visit(
     items: &mut Vec<Item>,
     live: &mut Live,
     limits: Limits,
+    is_loop: bool,
     flow: &mut Flow,
     context: &mut Context<'_>,
     pass: &mut impl FnMut(&mut Vec<Item>, &Around, &mut Flow, &mut Context<'_>),
 ) {
-    let around = Around { live_after: live.restricted_to(items), limits };
+    let around = Around { live_after: live.restricted_to(items), limits, is_loop };
     for item in items.iter_mut().rev() {
         let Item::Loop(repeat) = item else {
             live.step_back(item);
             continue;
         };
-        // The loop's flag takes a binding of every launch in it.
-        let gated = repeat.until.is_some() && context.target.machine == Machine::Wgpu;
-        let limits =
-            if gated { Limits { max_bindings: context.target.limits.max_bindings - 1, ..limits } } else { limits };
-        live.step_through(repeat, |body, live| visit(body, live, limits, flow, context, pass));
+        // A flag takes a binding of every launch that tests it.
+        let machine = context.target.machine;
+        let is_gated =
+            repeat.until.is_some() && machine == Machine::Wgpu || repeat.is_branch && machine != Machine::Host;
+        let limits = Limits { max_bindings: limits.max_bindings.saturating_sub(is_gated.into()), ..limits };
+        live.step_through(repeat, |body, live| visit(body, live, limits, true, flow, context, pass));
     }
     pass(items, &around, flow, context);
 }

@@ -16,6 +16,8 @@ use crate::plan::{Count, OriginKind, ParamTable};
 pub enum Removable {
     /// Only the zeroing that the compiler added, so every node still runs.
     Zeroing,
+    /// Anything but half of a swap, which is worth more whole to the passes that follow.
+    KeepingSwaps,
     Anything,
 }
 
@@ -78,7 +80,7 @@ impl DeadStores<'_, '_> {
                 && (self.removable == Removable::Zeroing || self.observed.contains(&buffer))
         };
         let is_zeroing = task.is_only(OriginKind::Zeroing);
-        if self.removable == Removable::Anything || is_zeroing {
+        if self.removable != Removable::Zeroing || is_zeroing {
             if !task.footprints().any(|(buffer, footprint)| matters(buffer, footprint)) {
                 if !is_zeroing {
                     let tally = if task.is_only(OriginKind::Transfer) {
@@ -93,7 +95,7 @@ impl DeadStores<'_, '_> {
             let dead: Vec<bool> = (task.buffers.iter().zip(&task.body.footprints))
                 .map(|(&buffer, footprint)| footprint.writes() && !footprint.reads_back && !matters(buffer, footprint))
                 .collect();
-            if dead.contains(&true) {
+            if dead.contains(&true) && (self.removable == Removable::Anything || task.body.transfer.is_none()) {
                 self.remove_stores(task, &dead);
             }
         }

@@ -1,5 +1,6 @@
 //! What all kinds of fusion share: the bindings of the merged launch, its limits, and doing each merge only once.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -15,6 +16,9 @@ use crate::target::Limits;
 
 /// In statements. Devices' compilers slow down sharply on larger kernels, and a launch is cheap beside this much work.
 const MAX_FUSED_SIZE: usize = 4000;
+
+/// How many earlier tasks one is offered to.
+const MAX_PARTNERS: usize = 4;
 
 /// A body that goes into a merged one.
 #[derive(Clone)]
@@ -156,7 +160,8 @@ pub(super) fn pays(
     pays
 }
 
-/// Offers `fuse` each task with the one that it depends on last. `reason` says what makes that right.
+/// Offers `fuse` each task with those that it depends on, where nothing has to come between the two. `reason` says what
+/// makes the fusion right.
 pub(super) fn fuse_pairs(
     flow: &mut Flow,
     context: &mut Context<'_>,
@@ -164,28 +169,43 @@ pub(super) fn fuse_pairs(
     mut fuse: impl FnMut(&Task, &Task, &mut ParamTable, &mut Context<'_>) -> Option<Task>,
 ) {
     for_each_block(flow, context, |items, around, flow, context| {
-        let mut users = Users::default();
-        for item in std::mem::take(items) {
+        let (mut users, mut placed) = (Users::default(), Vec::<Option<Item>>::new());
+        for item in items.drain(..) {
             let uses = Uses::of(&item);
-            if let Some(position) = users.last_dependency(&uses)
-                && let (Item::Task(first), Item::Task(second)) = (&items[position], &item)
-                && Demand::of(&first.body)
-                    .plus(Demand::of(&second.body))
-                    .check(users.uses[position].count_with(&uses), &around.limits)
-                    .is_ok()
-                && let Some(fused) = fuse(first, second, &mut flow.params, context)
-                && Demand::of(&fused.body).check(0, &around.limits).is_ok()
-                && pays(&[first, second], &[&fused], &flow.params, context, || {
-                    format!("fuse {} with {}", first.name(), second.name())
-                })
-            {
-                context.decide(Tally::None, format!("fused {} with {}: {reason}", first.name(), second.name()));
-                items[position] = Item::Task(fused);
-                users.replace(position, Uses::of(&items[position]));
-            } else {
-                users.push(uses, item.holds_barrier());
-                items.push(item);
-            }
+            let last = users.last_dependency(&uses);
+            let writers: BTreeSet<usize> =
+                uses.buffers().filter_map(|buffer| users.writing(buffer, 0).next_back()).collect();
+            let movable =
+                writers.into_iter().rev().filter(|&position| Some(position) < last && users.can_move_to_end(position));
+            let mut attempt = |position: usize| {
+                let (first, second) = (placed[position].as_ref()?.as_task()?, item.as_task()?);
+                let bindings = users.uses[position].count_with(&uses);
+                Demand::of(&first.body).plus(Demand::of(&second.body)).check(bindings, &around.limits).ok()?;
+                let fused = fuse(first, second, &mut flow.params, context)?;
+                Demand::of(&fused.body).check(bindings, &around.limits).ok()?;
+                let names = || format!("{} with {}", first.name(), second.name());
+                pays(&[first, second], &[&fused], &flow.params, context, || format!("fuse {}", names()))
+                    .then_some(())?;
+                context.decide(Tally::None, format!("fused {}: {reason}", names()));
+                Some((position, Item::Task(fused)))
+            };
+            let (item, uses) = match last.into_iter().chain(movable).take(MAX_PARTNERS).find_map(&mut attempt) {
+                Some((position, fused)) if Some(position) == last => {
+                    users.replace(position, Uses::of(&fused));
+                    placed[position] = Some(fused);
+                    continue;
+                }
+                Some((position, fused)) => {
+                    users.replace(position, Uses::default());
+                    placed[position] = None;
+                    let uses = Uses::of(&fused);
+                    (fused, uses)
+                }
+                None => (item, uses),
+            };
+            users.push(uses, item.holds_barrier());
+            placed.push(Some(item));
         }
+        items.extend(placed.into_iter().flatten());
     });
 }

@@ -13,6 +13,7 @@ mod reader;
 mod same_thread;
 mod same_workgroup;
 mod side_by_side;
+mod turns;
 mod versions;
 mod visitor;
 mod weld;

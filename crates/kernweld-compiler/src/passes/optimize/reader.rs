@@ -18,6 +18,8 @@ use crate::plan::{Origin, ParamTable};
 
 /// The most statements that one reader may grow by, before they are shared. It stops a chain of stencils in time.
 const MAX_GROWTH: usize = 12_000;
+/// The most statements that it may have then. The cost model does not count the time that they take to compile.
+const MAX_GROWN_SIZE: usize = 1500;
 const MAX_READERS: usize = 8;
 
 pub fn fuse_into_readers(flow: &mut Flow, context: &mut Context<'_>) {
@@ -27,8 +29,11 @@ pub fn fuse_into_readers(flow: &mut Flow, context: &mut Context<'_>) {
         for position in (0..items.len()).rev() {
             let Item::Task(producer) = &items[position] else { continue };
             let Some(positions) = readers(producer, position, &users, around) else { continue };
-            let task = |&position: &usize| if let Item::Task(task) = &items[position] { Some(task) } else { None };
-            let Some(old) = positions.iter().map(task).collect::<Option<Vec<&Task>>>() else { continue };
+
+            let Some(old) = positions.iter().map(|&position| items[position].as_task()).collect::<Option<Vec<&Task>>>()
+            else {
+                continue;
+            };
             let recompute = |reader: &&Task| {
                 let mut effort = context.effort;
                 let fused = merge(Pass::Reader, &[producer, reader], context, |parts, lengths| {
@@ -189,7 +194,8 @@ fn inline(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable, effort: &m
     });
     let mut sketch = Sketch { kernel, grid: reader.body.grid, lengths };
     simplify(&mut sketch, params);
-    Some(finish(sketch, std::slice::from_ref(reader)))
+    let is_modest = sketch.kernel.size() <= MAX_GROWN_SIZE.max(producer.body.size + reader.body.size);
+    is_modest.then(|| finish(sketch, std::slice::from_ref(reader)))
 }
 
 /// Runs the producer's thread that stores to one cell, and gives what it would have stored there.

@@ -17,18 +17,19 @@ const MAX_SWEEPS: usize = 6;
 /// Which tasks take part.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Joiners {
-    /// Kernels have the first pick: a copy that joins one early may keep a better partner out, and zeroing may turn
-    /// out to be needless.
+    /// Kernels have the first pick: a loop's copy back may keep a better partner out, and zeroing may turn out to be
+    /// needless.
     Kernels,
     All,
 }
 
 pub fn fuse_same_thread(flow: &mut Flow, joiners: Joiners, context: &mut Context<'_>) {
     for_each_block(flow, context, |items, around, flow, context| {
+        let waits = |task: &Task| task.is_only(OriginKind::Zeroing) || around.is_loop && task.body.transfer.is_some();
         let unit = |item: Item| {
             let uses = Uses::of(&item);
             match item {
-                Item::Task(task) if joiners == Joiners::All || task.body.transfer.is_none() => {
+                Item::Task(task) if joiners == Joiners::All || !waits(&task) => {
                     (Unit::Group(Group::new(task, &mut flow.params)), uses)
                 }
                 item => (Unit::Fixed(item), uses),

@@ -14,6 +14,16 @@ impl Simplifier {
                 let ordered = self.facts.decide(Compare::Le, a, b).or_else(|| self.facts.decide(Compare::Lt, a, b))?;
                 Some(if ordered == (op == Binary::Min) { a } else { b })
             }
+            // Fields packed side by side, as in `group << 6 | local`.
+            Op::Binary(Binary::Or | Binary::Xor, a, b) => {
+                let mut fits_below = |low: Value, high: Value| {
+                    let form = self.facts.form(high);
+                    let zeros =
+                        form.terms().iter().fold(form.constant, |bits, term| bits | term.1).trailing_zeros().min(31);
+                    self.facts.range(low).is_within(Interval::new(0, (1_i64 << zeros) - 1))
+                };
+                (fits_below(a, b) || fits_below(b, a)).then(|| self.binary(Binary::Add, a, b))
+            }
             Op::Unary(Unary::Abs, a) => (self.facts.range(a).lo >= 0).then_some(a),
             Op::Binary(op @ (Binary::Div | Binary::Rem), a, b) => self.divide(ty, op, a, b),
             _ => None,

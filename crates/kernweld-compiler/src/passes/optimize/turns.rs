@@ -1,0 +1,91 @@
+//! Buffers that take turns in a loop with an `until`. It may end after either turn, so each turn runs only if a
+//! one-thread kernel before it says so, and the buffers change places at the end if the number of turns was odd.
+
+use crate::flow::{Extent, Flow, Item, Loop, Sketch, Task, Transfer};
+use crate::graph::{BufferId, Element, Slice};
+use crate::ir::{Binary, Compare, Emit, Kernel, Type};
+use crate::passes::lower::transfer::Transfers;
+use crate::passes::simplify::simplify;
+use crate::plan::{Count, Origin, OriginKind, Word};
+use crate::target::Limits;
+
+/// The words of the loop's state.
+const TURNS_TAKEN: u32 = 0;
+const TAKES_NEXT: u32 = 1;
+const IS_ODD: u32 = 2;
+
+/// The items that run what is left of `repeat` after `primed` passes. `pairs` have changed places after one turn.
+pub(super) fn take_turns(
+    repeat: &Loop,
+    turns: Vec<Vec<Item>>,
+    pairs: &[[BufferId; 2]],
+    primed: Extent,
+    limits: Limits,
+    flow: &mut Flow,
+) -> Option<Vec<Item>> {
+    let until = repeat.until?;
+    let state = flow.add_buffer(format!("the turns of {}", repeat.name), Element::U32, 3);
+    let origin =
+        |verb: &str| Origin { name: format!("{verb} {}", repeat.name), span: repeat.span, kind: OriginKind::Control };
+    let only_if = |index: u32, body: Vec<Item>| {
+        let count = Count::Stored(Word { allocation: state, index });
+        Item::Loop(Loop {
+            count,
+            until: None,
+            counter: None,
+            is_branch: true,
+            passes: 1,
+            body,
+            name: repeat.name.clone(),
+            span: repeat.span,
+        })
+    };
+    let decide = Task {
+        body: decision(repeat, until, primed, flow).finish(),
+        buffers: vec![state, until.allocation],
+        origins: vec![origin("test")],
+    };
+    let body = turns.into_iter().flat_map(|turn| [Item::Task(decide.clone()), only_if(TAKES_NEXT, turn)]).collect();
+    let rest = flow.params.combine(Binary::Sub, repeat.count, primed);
+    let count = flow.params.div_ceil(rest, Count::Fixed(2));
+
+    let mut transfers = Transfers::new(limits);
+    let whole = |buffer: BufferId| Slice { buffer, start: 0, len: flow.buffers[buffer].bytes() };
+    let start = transfers.task(Transfer::Fill { to: whole(state), bits: 0, stride: 0 }, origin("start"), flow)?;
+    let swaps = pairs
+        .iter()
+        .filter_map(|&[a, b]| transfers.task(Transfer::Swap(whole(a), whole(b)), origin("finish"), flow))
+        .map(Item::Task)
+        .collect();
+    let alternating = Loop { count, body, passes: 2, counter: None, name: repeat.name.clone(), ..*repeat };
+    Some(vec![Item::Task(start), Item::Loop(alternating), only_if(IS_ODD, swaps)])
+}
+
+/// Decides whether there is another turn. Binding 0 is the state, and binding 1 holds the `until`.
+fn decision(repeat: &Loop, until: Word<BufferId>, primed: Extent, flow: &Flow) -> Sketch {
+    let mut kernel = Kernel::new(None);
+    let [state, flags] = [0, 1].map(|slot| kernel.binding_memory(slot));
+    kernel.rebuild(|cursor, _| {
+        let [taken, next, odd] = [TURNS_TAKEN, TAKES_NEXT, IS_ODD].map(|index| cursor.cell(state, Type::U32, index));
+        let flag = cursor.cell(flags, Type::U32, until.index);
+        let (turns, flag, [zero, one]) =
+            (cursor.load(taken), cursor.load(flag), [0, 1].map(|number| cursor.u32(number)));
+        let [primed, count] = [primed, repeat.count].map(|extent| flow.params.emit_extent(extent, cursor));
+        let passes = cursor.binary(Binary::Add, turns, primed);
+        // What the flag holds before the first pass means nothing.
+        let [is_first, is_clear] = [passes, flag].map(|value| cursor.compare(Compare::Eq, value, zero));
+        let (wanted, allowed) =
+            (cursor.binary(Binary::Or, is_first, is_clear), cursor.compare(Compare::Lt, passes, count));
+        let goes_on = cursor.binary(Binary::And, wanted, allowed);
+        let goes_on = cursor.select(goes_on, one, zero);
+        let turns = cursor.binary(Binary::Add, turns, goes_on);
+        let is_odd = cursor.binary_u32(Binary::Rem, turns, 2);
+        [(taken, turns), (next, goes_on), (odd, is_odd)]
+            .into_iter()
+            .for_each(|(cell, value)| cursor.store(cell, value));
+    });
+    let mut sketch =
+        Sketch { kernel, grid: [Count::Fixed(1); 3], lengths: vec![12, flow.buffers[until.allocation].bytes()] };
+    simplify(&mut sketch, &flow.params);
+    sketch
+}

@@ -1,0 +1,149 @@
+use kernweld::{Backend, Pass};
+
+use crate::{Case, ELEMENTWISE, Spelling, assert_says};
+
+/// The ways that kernels read `src` at `(x + dx, y + dy)`, all signed.
+const EDGES: [&str; 6] = [
+    "return src[clamp(y + dy, 0, i32(h) - 1) * i32(w) + clamp(x + dx, 0, i32(w) - 1)];",
+    "let p = clamp(vec2(x, y) + vec2(dx, dy), vec2(0), vec2i(vec2(w, h)) - 1); return src[u32(p.y) * w + u32(p.x)];",
+    "return src[(u32(y + dy) + h) % h * w + (u32(x + dx) + w) % w];",
+    "if (x + dx < 0 || x + dx >= i32(w) || y + dy < 0 || y + dy >= i32(h)) { return 0.0; } return src[(y + dy) * i32(w) + x + dx];",
+    "var u = x + dx; var v = y + dy; if (u < 0) { u = -u; } else if (u >= i32(w)) { u = 2 * i32(w) - 2 - u; }
+     if (v < 0) { v += i32(h); } if (v >= i32(h)) { v -= i32(h); } return src[v * i32(w) + u];",
+    "let u = u32(x) + u32(dx); let v = u32(y) + u32(dy); return select(0.0, src[v * w + u], u < w && v < h);",
+];
+
+const CROSS: &str = "let x = i32(u32(i) % w); let y = i32(u32(i) / w); dst[i] = at(x, y, -1, 0) + at(x, y, 1, 0) - at(x, y, 0, -1) * at(x, y, 0, 1);";
+
+pub fn with_edges(case: Case, edge: usize) -> Case {
+    case.declare(&format!("fn at(x: i32, y: i32, dx: i32, dy: i32) -> f32 {{ {} }}", EDGES[edge]))
+}
+
+pub fn cross(case: Case, from: &str, to: &str) -> Case {
+    case.spelled(ELEMENTWISE[8], CROSS, &format!("src = '{from}', dst = '{to}'"))
+}
+
+#[test]
+fn stencils_of_stencils_fuse_with_any_edge_rule_on_any_grid() {
+    for edge in 0..EDGES.len() {
+        for grid in [0, 7, 9] {
+            with_edges(Case::new().temps("a b"), edge)
+                .map("src[i] * 1.5", "src = 'input', dst = 'a'")
+                .spelled(ELEMENTWISE[grid], CROSS, "src = 'a', dst = 'b'")
+                .spelled(ELEMENTWISE[8], CROSS, "src = 'b', dst = 'output'")
+                .takes_no_temporary(1);
+        }
+    }
+}
+
+#[test]
+fn a_large_grid_gets_an_interior_and_keeps_its_results() {
+    for edge in 0..EDGES.len() {
+        let case = cross(with_edges(Case::sized(203, 110).temps("a"), edge), "input", "a");
+        cross(case, "a", "output").takes_no_temporary(1);
+    }
+}
+
+#[test]
+fn a_producer_fuses_in_every_spelling() {
+    for spelling in ELEMENTWISE {
+        let case = Case::new().temps("t").spelled(spelling, "dst[i] = src[i] * 1.5;", "src = 'input', dst = 't'");
+        case.map("src[i + 1u] - src[i - 1u]", "src = 't', dst = 'output'").takes_no_temporary(1);
+    }
+}
+
+#[test]
+fn a_border_that_is_never_written_reads_as_zero() {
+    let interior = "if (id.x == 0u || id.y == 0u || id.x >= w - 1u || id.y >= h - 1u) { return; }
+                    let i = id.y * w + id.x; dst[i] = src[i - 1u] + src[i + w];";
+    let [first, second] = ["src = 'input', dst = 't'", "src = 't', dst = 'output'"];
+    let spelling = Spelling("8, 8", "threads = ['w', 'h']", interior);
+    Case::new().temps("t").launch(spelling, first).launch(spelling, second).takes_no_temporary(1);
+}
+
+#[test]
+fn gathers_channels_and_several_readers_fuse() {
+    let produce = |case: Case| case.temps("t").map("src[i] * 1.5", "src = 'input', dst = 't'");
+    let gather = produce(Case::new().buffer("count", "u32", "len", "input"))
+        .map("src[2u * count[i]]", "src = 't', dst = 'output'");
+    gather.takes_no_temporary(1);
+
+    let channels = Case::new().buffer("pairs", "f32", "2 * len", "temp");
+    let channels = channels.spelled(
+        ELEMENTWISE[0],
+        "dst[2u * i] = src[i]; dst[2u * i + 1u] = -src[i];",
+        "src = 'input', dst = 'pairs'",
+    );
+    channels.map("src[2u * i + 3u] * src[i]", "src = 'pairs', dst = 'output'").takes_no_temporary(1);
+
+    let two =
+        produce(Case::new().buffer("second", "f32", "len", "output")).map("src[i + 1u]", "src = 't', dst = 'output'");
+    two.map("src[n - 1u - i]", "src = 't', dst = 'second'").only(Pass::Reader).takes_no_temporary(2);
+}
+
+#[test]
+fn it_works_with_a_param_length_and_in_a_loop() {
+    let pair = |case: Case| {
+        case.map("src[i] * 1.5", "src = 'input', dst = 't'")
+            .map("dst[i] + src[i + 1u] - src[i - 1u]", "src = 't', dst = 'output'")
+    };
+    pair(Case::new().temps("t").with_param_length()).takes_no_temporary(1);
+    Case::new().temps("t").without(&[Pass::Invariants]).repeat("repeat = 3", pair).takes_no_temporary(2);
+}
+
+#[test]
+fn a_scratch_buffer_that_is_reused_does_not_stop_it() {
+    let case = cross(with_edges(Case::new().temps("a b"), 0), "input", "a");
+    case.map("src[i + 1u]", "src = 'a', dst = 'b'")
+        .map("src[i + 2u]", "src = 'b', dst = 'a'")
+        .map("src[i + 3u]", "src = 'a', dst = 'output'")
+        .takes_no_temporary(1);
+}
+
+#[test]
+fn a_producer_whose_input_changes_first_is_refused() {
+    let case =
+        Case::new().temps("t").buffer("field", "f32", "len", "state").map("src[i] * 1.5", "src = 'field', dst = 't'");
+    case.clone().map("src[i + 1u]", "src = 't', dst = 'field'").takes(2);
+    case.map("src[i] + 1.0", "src = 'field', dst = 'field'")
+        .map("src[i + 1u]", "src = 't', dst = 'output'")
+        .only(Pass::Reader)
+        .takes(3);
+}
+
+#[test]
+fn a_scatter_is_no_function_of_the_index() {
+    let case = Case::new().temps("t").spelled(ELEMENTWISE[0], "dst[i * 3u % n] = src[i];", "src = 'input', dst = 't'");
+    case.map("src[i + 1u]", "src = 't', dst = 'output'").only(Pass::Reader).takes(3);
+}
+
+#[test]
+fn the_cost_model_refuses_to_compute_a_dear_value_many_times() {
+    let case = Case::sized(1024, 1024)
+        .temps("t")
+        .map("pow(sin(src[i]), cos(src[i])) + atan2(exp(src[i]), tanh(src[i]))", "src = 'input', dst = 't'")
+        .spelled(
+            ELEMENTWISE[0],
+            "var sum = 0.0; for (var k = 0u; k < 50u; k++) { sum += src[i * k % n]; } dst[i] = sum;",
+            "src = 't', dst = 'output'",
+        );
+    for backend in [Backend::Cpu, Backend::Cuda] {
+        assert_eq!(case.report(backend).final_node_count, 2);
+        assert_says(&case.report(backend), &["did not compute k0 inside k1", "cost model"]);
+        assert_eq!(case.clone().without(&[Pass::CostModel]).report(backend).final_node_count, 1);
+    }
+}
+
+#[test]
+fn a_long_chain_of_stencils_does_not_blow_up() {
+    let mut case = cross(with_edges(Case::new().temps("a b"), 0), "input", "a");
+    for _ in 0..30 {
+        case = cross(cross(case, "a", "b"), "b", "a");
+    }
+    let case = cross(case, "a", "output");
+    for options in [case.options.clone(), case.clone().without(&[Pass::CostModel]).options] {
+        let plan = kernweld::Plan::new(&case.graph(), &Backend::Cuda.typical(), &options).unwrap();
+        let lines = plan.emit(kernweld::Language::Ir).unwrap().lines().count();
+        assert!(lines < 25_000 && plan.report().final_node_count <= 62, "{lines} lines\n{:#}", plan.report());
+    }
+}
