@@ -272,6 +272,16 @@ impl Cursor<'_> {
         body
     }
 
+    /// Runs both sides of a branch, one after the other. `side` emits one so that it has effect only under a condition.
+    pub fn flatten(&mut self, branch: If, mut side: impl FnMut(&mut Self, Value, Block)) {
+        let opposite = self.unary(Unary::Not, branch.condition);
+        side(self, branch.condition, branch.then);
+        side(self, opposite, branch.otherwise);
+        for merge in branch.merges {
+            self.push(StmtKind::Let(merge.result, Op::Select(branch.condition, merge.then, merge.otherwise)));
+        }
+    }
+
     /// Emits a statement so that it has effect only where `condition` holds, and keeps its values visible.
     pub fn predicated(&mut self, condition: Value, mut stmt: Stmt) {
         self.span = stmt.span;

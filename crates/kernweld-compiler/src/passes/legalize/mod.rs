@@ -2,6 +2,7 @@
 
 mod gate;
 mod grid;
+mod overlap;
 mod share;
 mod storage;
 mod widen;
@@ -188,6 +189,10 @@ impl Legalizer<'_, '_> {
         let (target, params) = (self.context.target, &mut self.params);
         if sketch.kernel.workgroup.is_none() {
             grid::form_workgroups(sketch, target, params);
+        }
+        if self.context.runs(Pass::Coarsen) && overlap::count_stride_loops(sketch) {
+            simplify(sketch, params);
+            overlap::load_early(sketch);
         }
         grid::fit(sketch, extras.counts, target, params);
         extras.gates.into_iter().flatten().for_each(|gate| gate::test(&mut sketch.kernel, gate));

@@ -8,7 +8,7 @@ use crate::analysis::{is_group_barrier, varying_values};
 use crate::diagnostic::Span;
 use crate::ir::{
     Access, Binary, Block, Builtin, Carry, Compare, Cursor, Emit, Fence, If, Kernel, Loop, Memory, MemoryId, Op, Stmt,
-    StmtKind, Type, Unary, Value, any_stmt, walk,
+    StmtKind, Type, Value, any_stmt, walk,
 };
 
 /// Returns the first barrier that had to move.
@@ -56,7 +56,7 @@ impl Convergence {
                 });
             }
             match stmt.kind {
-                StmtKind::If(branch) if diverges => flatten(cursor, branch),
+                StmtKind::If(branch) if diverges => cursor.flatten(branch, predicate),
                 StmtKind::Loop(repeat) if diverges => self.run_together(cursor, repeat),
                 _ => {
                     for inner in stmt.kind.blocks_mut() {
@@ -122,16 +122,6 @@ impl Convergence {
         let vote = cursor.load(cell);
         let vote = cursor.op(Type::U32, Op::Uniform(vote));
         cursor.compare(Compare::Ne, vote, no)
-    }
-}
-
-/// Runs both sides of a branch, one after the other.
-fn flatten(cursor: &mut Cursor<'_>, branch: If) {
-    let opposite = cursor.unary(Unary::Not, branch.condition);
-    predicate(cursor, branch.condition, branch.then);
-    predicate(cursor, opposite, branch.otherwise);
-    for merge in branch.merges {
-        cursor.push(StmtKind::Let(merge.result, Op::Select(branch.condition, merge.then, merge.otherwise)));
     }
 }
 

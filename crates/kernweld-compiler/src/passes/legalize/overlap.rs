@@ -1,0 +1,140 @@
+//! Lets the passes of a GPU thread's stride loop wait for memory together, and not one after another. The loop is
+//! written out and its loads move to the front, which a device's compiler may not do past the stores between them.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::analysis::{Facts, Form, LoopShape};
+use crate::flow::Sketch;
+use crate::ir::{
+    Access, Binary, Block, Carry, Compare, Cursor, Emit, Loop, MemoryId, Op, Stmt, StmtKind, Type, Value, any_stmt,
+};
+
+/// More would take too many registers.
+const MAX_PASSES: i128 = 16;
+const MAX_EARLY_LOADS: usize = 40;
+
+/// Gives a counter of its own to each loop that makes the same few passes in every thread, which the simplifier then
+/// writes out. Returns whether there was one.
+pub(super) fn count_stride_loops(sketch: &mut Sketch) -> bool {
+    let is_candidate =
+        |stmt: &Stmt| matches!(&stmt.kind, StmtKind::Loop(repeat) if any_stmt(&repeat.body, &StmtKind::writes));
+    if !sketch.kernel.body.iter().any(is_candidate) {
+        return false;
+    }
+    let (mut facts, mut found) = (sketch.sites().facts, false);
+    sketch.kernel.rebuild(|cursor, body| {
+        for mut stmt in body {
+            cursor.span = stmt.span;
+            if is_candidate(&stmt)
+                && let StmtKind::Loop(repeat) = &mut stmt.kind
+                && let Some(passes) = passes(repeat, &mut facts)
+            {
+                recount(cursor, repeat, passes);
+                found = true;
+            }
+            cursor.append([stmt]);
+        }
+    });
+    found
+}
+
+fn passes(repeat: &Loop, facts: &mut Facts) -> Option<u32> {
+    let Op::Compare(Compare::Lt, counter, end) = facts.op(repeat.condition)? else { return None };
+    let carry = repeat.carried.iter().find(|carry| carry.current == counter && facts.ty(counter) == Type::U32)?;
+    let step = i128::from(LoopShape::new(repeat).stride(carry, |value| facts.constant(value))?);
+    let (first, end) = (facts.range(carry.initial), i128::from(facts.constant(end)?));
+    let from = |first: i128| (end - first + step - 1).div_euclid(step);
+    let is_plain = !any_stmt(&repeat.body, &|kind| matches!(kind, StmtKind::Loop(_) | StmtKind::Barrier(_)));
+    let passes = from(first.lo);
+    (is_plain && passes == from(first.hi) && (2..=MAX_PASSES).contains(&passes) && end + step <= u32::MAX.into())
+        .then_some(passes as u32)
+}
+
+fn recount(cursor: &mut Cursor<'_>, repeat: &mut Loop, passes: u32) {
+    let [current, result] = [(); 2].map(|()| cursor.kernel().types.push(Type::U32));
+    let (initial, end) = (cursor.u32(0), cursor.u32(passes));
+    let (test, condition) = cursor.nested(|cursor| cursor.compare(Compare::Lt, current, end));
+    let (body, next) = cursor.nested(|cursor| {
+        cursor.rewrite(std::mem::take(&mut repeat.body), &mut flatten_loads);
+        cursor.binary_u32(Binary::Add, current, 1)
+    });
+    repeat.test.extend(test);
+    repeat.carried.push(Carry { current, initial, next, result });
+    (repeat.condition, repeat.body) = (condition, body);
+}
+
+/// Turns a branch that only loads and computes into guarded loads, which are free to move.
+fn flatten_loads(cursor: &mut Cursor<'_>, kind: StmtKind) {
+    let only_loads = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Let(_, op) if matches!(op, Op::Load(_)) || op.is_pure() && op.is_exact());
+    match kind {
+        StmtKind::If(branch) if branch.then.iter().chain(&branch.otherwise).all(only_loads) => {
+            cursor.flatten(branch, |cursor, condition, block| {
+                block.into_iter().for_each(|stmt| cursor.predicated(condition, stmt))
+            });
+        }
+        kind => cursor.push(kind),
+    }
+}
+
+/// Moves the loads of the kernel's opening straight run up, a batch at a time, with the indices that they need.
+pub(super) fn load_early(sketch: &mut Sketch) {
+    let facts = sketch.sites().facts;
+    let mut body = std::mem::take(&mut sketch.kernel.body);
+    let straight = body
+        .iter()
+        .take_while(|stmt| matches!(stmt.kind, StmtKind::Let(..) | StmtKind::Store(..)) && !stmt.kind.is_atomic())
+        .count();
+    let rest = body.split_off(straight);
+    let mut batch = Batch::default();
+    for stmt in body {
+        batch.add(stmt, &facts);
+        if batch.loads == MAX_EARLY_LOADS {
+            std::mem::take(&mut batch).finish(&mut sketch.kernel.body);
+        }
+    }
+    batch.finish(&mut sketch.kernel.body);
+    sketch.kernel.body.extend(rest);
+}
+
+#[derive(Default)]
+struct Batch {
+    early: Block,
+    late: Block,
+    loads: usize,
+    /// What has to wait for a load or follow a store.
+    late_values: FxHashSet<Value>,
+    stores: FxHashMap<MemoryId, Vec<(Type, Form)>>,
+}
+
+impl Batch {
+    fn add(&mut self, stmt: Stmt, facts: &Facts) {
+        let mut is_early = true;
+        stmt.kind.for_each_operand(|operand| is_early &= !self.late_values.contains(&operand));
+        match stmt.kind {
+            StmtKind::Let(value, Op::Load(Access { memory, ty, index, .. })) => {
+                let index = facts.form(index);
+                let is_elsewhere = |(other_ty, other): &(Type, Form)| {
+                    *other_ty == ty && other.terms() == index.terms() && other.constant != index.constant
+                };
+                is_early &= self.stores.get(&memory).is_none_or(|stores| stores.iter().all(is_elsewhere));
+                self.loads += usize::from(is_early);
+                self.late_values.insert(value);
+            }
+            StmtKind::Let(value, op) => {
+                is_early &= op.is_pure();
+                self.late_values.extend((!is_early).then_some(value));
+            }
+            _ => {
+                is_early = false;
+                stmt.kind.access().into_iter().for_each(|access| {
+                    self.stores.entry(access.memory).or_default().push((access.ty, facts.form(access.index)))
+                });
+            }
+        }
+        if is_early { &mut self.early } else { &mut self.late }.push(stmt);
+    }
+
+    fn finish(self, body: &mut Block) {
+        body.extend(self.early.into_iter().chain(self.late));
+    }
+}
