@@ -1,6 +1,7 @@
 //! Launches whose threads work alone: maps, stencils, gathers, scatters, atomics and scalar kernels.
 
 use super::Generator;
+use super::indices::comparison;
 use super::kernel::{Binding, Kernel, Layout};
 use super::spellings::{FLAT, NEAR_MISSES, PLANAR, Spelling, fill_in};
 use super::values::as_float;
@@ -14,6 +15,11 @@ const SCATTERS: &[(&str, &str)] = &[
     ("true", "i ^ 1u"),
     ("true", "n - 1u - i"),
     ("i < n", "2u * i"),
+    ("i < n", "3u * (n - i)"),
+    ("true", "u32(i32(i) - i32(w))"),
+    ("i < n", "i / 4u * 8u + i % 4u"),
+    ("x < w && y < h", "(h - 1u - y) * w + x"),
+    ("x < w && y < h", "y * (w + 2u) + x + 1u"),
     ("i < n", "2u * i + 1u"),
     ("i % 2u == 0u", "i / 2u"),
     ("x < w && y < h", "x * h + y"),
@@ -73,6 +79,9 @@ impl Generator<'_> {
             if self.dice.percent(6) {
                 work += &kernel.statement(output, index);
             }
+        }
+        if self.odd() && self.dice.percent(25) {
+            work = format!("if ({}) {{ return; }} {work}", comparison(self.dice));
         }
         if guard != "true" {
             work = format!("if ({guard}) {{ {work} }}");

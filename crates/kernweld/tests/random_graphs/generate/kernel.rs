@@ -72,8 +72,13 @@ impl<'a> Kernel<'a> {
 
     /// A `u32` uniform that holds a size expression.
     pub fn uniform(&mut self, value: &str) -> String {
-        let name = format!("value{}", self.args.len());
-        self.declare(format!("var<uniform> {name}: u32;"));
+        self.uniform_of(value, "u32")
+    }
+
+    /// `value` may also be a buffer.
+    pub fn uniform_of(&mut self, value: &str, element: &str) -> String {
+        let name = format!("value{}_{element}", self.args.len());
+        self.declare(format!("var<uniform> {name}: {element};"));
         self.args.push(format!("{name} = '{value}'"));
         name
     }

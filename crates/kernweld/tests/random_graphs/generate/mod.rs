@@ -2,9 +2,11 @@
 
 mod dice;
 mod elementwise;
+mod indices;
 mod kernel;
 mod loops;
 mod spellings;
+mod stores;
 mod transfers;
 mod values;
 mod workgroups;
@@ -33,7 +35,7 @@ struct Generator<'a> {
 pub fn generate(seed: u64, device: &DeviceInfo) -> Case {
     let dice = &Dice::new(seed);
     let arithmetic = match device.backend {
-        Backend::Reference | Backend::Cpu | Backend::Cuda if dice.percent(6) => Arithmetic::Approximate,
+        Backend::Reference | Backend::Cpu | Backend::Cuda if dice.percent(4) => Arithmetic::Approximate,
         Backend::Reference | Backend::Cpu | Backend::Cuda => Arithmetic::Rounded,
         _ => Arithmetic::Whole,
     };
@@ -43,7 +45,8 @@ pub fn generate(seed: u64, device: &DeviceInfo) -> Case {
     let mut generator = Generator { dice, arithmetic, buffers, written, counters, names: 0, oddness };
     generator.declare("f32", "len", "input");
     generator.declare(dice.pick(&["f32", "u32"]), "len", dice.pick(&["input", "state"]));
-    let mut nodes = generator.nodes(dice.roll(1..=5));
+    // The C compiler takes most of a graph's time on the CPU.
+    let mut nodes = generator.nodes(dice.roll(1..=if device.backend == Backend::Cpu { 3 } else { 5 }));
     let result = generator.declare("f32", "len", "output");
     if dice.percent(70) || generator.written.iter().all(|&buffer| generator.buffers[buffer].role == "temp") {
         nodes.push(generator.elementwise(result));
@@ -119,7 +122,7 @@ impl Generator<'_> {
     }
 
     fn target(&mut self) -> usize {
-        let odd_lengths = ["len / 2", "len + 3", "2 * len", "4 * len", "h", "w", "8", "1"];
+        let odd_lengths = ["len / 2", "len + 3", "2 * len", "4 * len", "h", "w", "8", "1", "len / 20"];
         self.target_of(self.element(), if self.odd() { self.dice.pick(&odd_lengths) } else { "len" })
     }
 
@@ -152,6 +155,9 @@ impl Generator<'_> {
             47..49 => self.indirect(),
             49..65 => self.transfers(),
             65 => vec![Node::Plain("barrier = true".into())],
+            66..71 => vec![self.several_cells()],
+            71..73 => vec![self.within_one_buffer()],
+            73..77 => vec![self.through_storage()],
             _ => {
                 let target = self.target();
                 vec![self.elementwise(target)]

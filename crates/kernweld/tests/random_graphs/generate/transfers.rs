@@ -41,6 +41,10 @@ impl Generator<'_> {
                 let orders: [&[usize]; 5] = [&[0, 1, 2], &[2, 1, 0], &[0, 2, 1], &[1, 2], &[0, 2]];
                 dice.pick(&orders).iter().copied().map(piece).collect()
             }
+            10 if source.role != "input" && source.len != "3" && from != to => {
+                let half = format!("{shared} / 2");
+                vec![Node::Plain(format!("swap = ['{}', '{}']", self.range(from, &half), self.range(to, &half)))]
+            }
             _ => {
                 let part = self.part_of(&shared);
                 vec![copy(&self.range(from, &part), &self.range(to, &part))]

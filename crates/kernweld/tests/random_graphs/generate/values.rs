@@ -1,5 +1,6 @@
 //! Expressions for a thread that knows `i`, `x` and `y`. Every stored float is between -8 and 8.
 
+use super::indices::{comparison, index, short_loop};
 use super::kernel::{Binding, Kernel};
 use crate::case::Arithmetic;
 
@@ -50,6 +51,7 @@ impl Kernel<'_> {
             (0..3, _) => format!("f32({})", dice.roll(1..8)),
             (3..8, _) => format!("f32({} % 7u)", dice.pick(&["i", "(x + 2u * y)", "(i + n)"])),
             (8, _) => format!("f32({} % 7u)", dice.pick(&["ids.local.x", "ids.group.x", "ids.groups.x"])),
+            (14, _) => format!("f32({} % 7u)", index(dice)),
             (9, _) => format!("f32({})", self.uniform("steps")),
             (10..14, false) => format!("f32({})", self.uniform(&dice.pick(&graph.counters))),
             _ => self.load(graph.source()),
@@ -63,6 +65,12 @@ impl Kernel<'_> {
         }
         let binding = self.readable(buffer);
         let natural = match graph.buffers[binding.buffer].len {
+            "1" if binding.element != "f16"
+                && binding.view == graph.buffers[binding.buffer].name
+                && dice.percent(30) =>
+            {
+                return as_float(self.uniform_of(&binding.view, binding.element), binding.element);
+            }
             "1" => "0",
             "h" => dice.pick(&["y", "i / w"]),
             "w" => "x",
@@ -87,6 +95,7 @@ impl Kernel<'_> {
             (0, _) => format!("arrayLength(&{}) - 1u - i", binding.name),
             (1, _) => format!("(i + u32({} + 9.0) * 5u) % n", self.leaf()),
             (2, Some(counter)) => format!("i + {}", self.uniform(counter)),
+            (3..6, _) => index(dice),
             _ => {
                 let near = ["i + 1u", "i - 1u", "i + w", "i ^ 1u", "y + 1u", "i / (w + 1u)", "i % h", "min(i, n - 2u)"];
                 let far =
@@ -134,14 +143,15 @@ impl Kernel<'_> {
         let (graph, dice) = (self.graph, self.graph.dice);
         let (binding, start) = (self.readable(graph.source()), self.value(0));
         let [left, right, moving] = ["i - 1u", "i + 1u", "i + j"].map(|index| self.cell(&binding, index));
-        let statements = match dice.roll(..4) {
+        let statements = match dice.roll(..6) {
             0 => format!(
                 "if (x == 0u) {{ v = {right}; }} else if (x == w - 1u) {{ v = {left}; }} else {{ v = wrap(v + {left} - {right}); }}"
             ),
             1 => format!("if (i > 0u) {{ v += {left}; }} if (i + 1u < n) {{ v += {right}; }} v = wrap(v);"),
-            2 => format!(
-                "for (var j = 0u; j < {}; j++) {{ v = wrap(v + {moving}); }}",
-                dice.pick(&["3u", "i % 3u", "min(w, 20u)"])
+            2 | 3 => format!("{} v = wrap(v + {moving}); }}", short_loop(dice)),
+            4 => format!(
+                "var kept: array<f32, 4>; kept[{} % 5u] = {left}; kept[i % 4u] += v; v = wrap(kept[1] + kept[x % 4u]);",
+                index(dice)
             ),
             _ => format!("for (var j = 0u; j < 4u; j++) {{ if (v > 2.0) {{ break; }} v = wrap(v + {moving}); }}"),
         };
@@ -166,6 +176,7 @@ impl Kernel<'_> {
             (0..3, _) => format!("{} > 0.0", self.value(0)),
             (3, Some(counter)) => format!("(i + {}) % 2u == 0u", self.uniform(counter)),
             (4, _) => format!("{} < {}", dice.pick(&["2u", "i"]), self.uniform("steps")),
+            (5..8, _) => comparison(dice),
             _ => dice.pick(&by_place).into(),
         }
     }
