@@ -310,6 +310,9 @@ impl Facts {
         let (least, most) = (self.range(low).lo + i128::from(gap), self.range(high).hi - i128::from(gap));
         self.narrow(low, Interval::new(i128::MIN, most));
         self.narrow(high, Interval::new(least, i128::MAX));
+        if least > 0 {
+            self.assume_factors_positive(high, DEPTH);
+        }
         for &(monomial, coefficient) in relation.terms() {
             if let Some(atom) = monomial.as_atom() {
                 let rest = self.evaluate(&relation.plus(-1, &Form::term(atom, coefficient)));
@@ -323,6 +326,16 @@ impl Facts {
         if relation.terms().len() > 1 {
             self.relations.push(relation);
             self.epoch += 1;
+        }
+    }
+
+    /// A product that is not zero, wrapped or not, has no zero factor. So a grid that has threads has a width.
+    fn assume_factors_positive(&mut self, product: Value, depth: u32) {
+        if let (Some(Op::Binary(Binary::Mul, a, b)), Type::U32, 1..) = (self.op(product), self.ty(product), depth) {
+            for factor in [a, b] {
+                self.narrow(factor, Interval::new(1, u32::MAX));
+                self.assume_factors_positive(factor, depth - 1);
+            }
         }
     }
 

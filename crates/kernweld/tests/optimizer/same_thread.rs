@@ -60,6 +60,13 @@ fn both_extents_may_be_params() {
 }
 
 #[test]
+fn rows_by_params_fuse_with_a_line_by_another_param() {
+    let mut case = case().spelled(ELEMENTWISE[8], "dst[i] = src[i] * f32(id.y);", "src = 'input', dst = 't'");
+    (case.sizes, case.params) = ("len = 3000".into(), "w = 50\nh = 41\nn = 2100".into());
+    case.map("src[i] + 1.0", "src = 't', dst = 'output'").takes_no_temporary(1);
+}
+
+#[test]
 fn what_a_partial_write_leaves_is_zero() {
     case()
         .spelled(ELEMENTWISE[0], "if (src[i] > 0.0) { dst[i] = src[i]; }", "src = 'input', dst = 't'")

@@ -84,10 +84,10 @@ fn a_border_that_no_pass_writes_is_copied_once() {
     let step = |work: &'static str| {
         move |case: Case| case.spelled(ELEMENTWISE[0], work, "src = 'field', dst = 'next'").copy("next", "field")
     };
-    // The zeroing, a pass with its copy, and the loop.
+    // A pass, its copy, and the loop.
     let report = field()
         .repeat("repeat = 7", step("if (i > 0u && i < n - 1u) { dst[i] = src[i - 1u] + src[i + 1u]; }"))
-        .takes(4);
+        .takes(3);
     assert_says(&report, &["take turns"]);
     // Here the data decide which cells are written, so an old value may show through.
     field()

@@ -104,8 +104,12 @@ fn alternate(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &mut Co
     for task in removed {
         context.decide(Tally::Memory(1), format!("removed {} from its loop: the buffers take turns", task.name()));
     }
-    let first = (first_passes != Count::Fixed(0)).then(|| Item::Loop(Loop { count: first_passes, ..repeat.clone() }));
-    Some(first.into_iter().chain(rest).collect())
+    let first = match first_passes {
+        Count::Fixed(0) => Vec::new(),
+        Count::Fixed(1) => repeat.body.clone(),
+        count => vec![Item::Loop(Loop { count, ..repeat.clone() })],
+    };
+    Some([first, rest].concat())
 }
 
 /// By position in the body.

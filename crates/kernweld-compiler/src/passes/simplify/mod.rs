@@ -16,8 +16,7 @@ use crate::analysis::{Domain, Facts, Form};
 use crate::diagnostic::Span;
 use crate::flow::{Extents, Sketch};
 use crate::ir::{
-    Access, Binary, Block, Builtin, Compare, Emit, Kernel, MemoryId, Op, Stmt, StmtKind, Type, Value,
-    promote_private_memory,
+    Access, Block, Builtin, Compare, Emit, Kernel, MemoryId, Op, Stmt, StmtKind, Type, Value, promote_private_memory,
 };
 use crate::plan::{Count, ParamTable};
 
@@ -120,18 +119,6 @@ impl Simplifier {
                 let (id, end) = (self.builtin(Builtin::GlobalId(axis)), params.expand(*slot, self));
                 let inside = self.compare(Compare::Lt, id, end);
                 self.facts.assume(inside, true);
-                self.assume_factors_positive(end);
-            }
-        }
-    }
-
-    fn assume_factors_positive(&mut self, product: Value) {
-        if let Some(Op::Binary(Binary::Mul, a, b)) = self.facts.op(product) {
-            for factor in [a, b] {
-                let zero = self.u32(0);
-                let positive = self.compare(Compare::Lt, zero, factor);
-                self.facts.assume(positive, true);
-                self.assume_factors_positive(factor);
             }
         }
     }
