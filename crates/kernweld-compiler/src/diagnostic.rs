@@ -1,10 +1,16 @@
 //! Source files, places in them, and the messages that point there.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
 use codespan_reporting::files::{Files, SimpleFiles};
 use codespan_reporting::{diagnostic as codespan, term};
+
+/// In bytes. Of a longer line, messages show an excerpt.
+const LONGEST_SOURCE_LINE: usize = 300;
+const EXCERPT: usize = 100;
+const LONGEST_MESSAGE_LINE: usize = 2000;
 
 /// A range of bytes in one of the [`Sources`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -64,20 +70,44 @@ impl Sources {
 
     /// The message with its source lines, as a compiler prints it, less the leading `error: ` or `warning: `.
     pub fn render(&self, diagnostic: &Diagnostic) -> String {
-        let labels =
-            diagnostic.labels.iter().filter(|(span, _)| *span != Span::NONE).enumerate().map(|(n, (span, text))| {
-                let style = if n == 0 { codespan::LabelStyle::Primary } else { codespan::LabelStyle::Secondary };
-                codespan::Label::new(style, span.file.0 as usize, span.range()).with_message(text)
-            });
-        let report = codespan::Diagnostic::error()
-            .with_message(&diagnostic.message)
-            .with_labels_iter(labels)
-            .with_notes(diagnostic.notes.clone());
-        match term::emit_into_string(&term::Config::default(), &self.files, &report) {
-            Ok(text) => text.trim_start_matches("error: ").trim_end().to_owned(),
-            Err(_) => diagnostic.message.clone(),
+        let mut report = codespan::Diagnostic::error().with_message(&diagnostic.message);
+        for (n, (span, text)) in diagnostic.labels.iter().filter(|(span, _)| *span != Span::NONE).enumerate() {
+            let style = if n == 0 { codespan::LabelStyle::Primary } else { codespan::LabelStyle::Secondary };
+            let label = codespan::Label::new(style, span.file.0 as usize, span.range()).with_message(text);
+            match self.excerpt(*span) {
+                Some(excerpt) => report.notes.push(format!("{excerpt} {text}").trim_end().to_owned()),
+                None => report.labels.push(label),
+            }
         }
+        report.notes.extend_from_slice(&diagnostic.notes);
+        let text = term::emit_into_string(&term::Config::default(), &self.files, &report);
+        let text = text.as_deref().map_or(&*diagnostic.message, |text| text.trim_start_matches("error: ").trim_end());
+        text.lines().map(shorten).collect::<Vec<_>>().join("\n")
     }
+
+    /// The place and surroundings of a span, if its line is too long to show.
+    fn excerpt(&self, span: Span) -> Option<String> {
+        let (file, text, Range { start, end }) = (span.file.0 as usize, self.text(span.file), span.range());
+        let line = self.files.line_range(file, self.files.line_index(file, start).ok()?).ok()?;
+        if line.len() <= LONGEST_SOURCE_LINE {
+            return None;
+        }
+        let from = text.floor_char_boundary(start.saturating_sub(EXCERPT / 2).max(line.start));
+        let to = text.floor_char_boundary(line.end.min(from + EXCERPT));
+        let width = |range: Range<usize>| text.get(range).map_or(0, |part| part.chars().count());
+        let marks = " ".repeat(width(from..start)) + &"^".repeat(width(start..end.min(to)).max(1));
+        let (place, column) = (self.place(span)?, width(line.start..start) + 1);
+        Some(format!("{place}:{column}, in a long line:\n{}\n{marks}", text[from..to].replace('\t', " ").trim_end()))
+    }
+}
+
+/// Cuts the middle out of a line that a vast name has swollen.
+fn shorten(line: &str) -> Cow<'_, str> {
+    if line.len() <= LONGEST_MESSAGE_LINE {
+        return line.into();
+    }
+    let [head, tail] = [LONGEST_MESSAGE_LINE / 2, line.len() - EXCERPT].map(|at| line.floor_char_boundary(at));
+    format!("{}…{}", &line[..head], &line[tail..]).into()
 }
 
 /// Whose problem a [`Diagnostic`] is.
@@ -128,7 +158,9 @@ impl Diagnostic {
 
     /// Suggests the known name nearest to `unknown`, if any is near.
     pub fn suggest<'a>(self, unknown: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
-        let distances = known.into_iter().map(|name| (strsim::damerau_levenshtein(unknown, name), name));
+        // The distance takes time and memory in the product of the lengths.
+        let known = known.into_iter().filter(|name| name.len().max(unknown.len()) <= LONGEST_SOURCE_LINE);
+        let distances = known.map(|name| (strsim::damerau_levenshtein(unknown, name), name));
         match distances.min_by_key(|(distance, _)| *distance) {
             Some((distance, name)) if distance <= unknown.len().max(name.len()).div_ceil(2) => {
                 self.note(format!("did you mean `{name}`?"))

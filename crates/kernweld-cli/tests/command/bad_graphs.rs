@@ -126,3 +126,18 @@ fn a_bad_kernel_is_shown_at_its_own_line() {
         assert!(folder.refuses("run g.toml", message).contains("k.wgsl:3:"));
     }
 }
+
+#[test]
+fn long_lines_and_names_are_cut_short() {
+    let folder = Folder::with_graph(r#"nodes = [{ kernel = "k.wgsl:main", groups = [1] }]"#);
+    let comment = format!("/*{}*/", "é".repeat(100_000));
+    folder.write("k.wgsl", format!("\n{comment} @compute @workgroup_size(1) fn main() {{ _ = nope; }} {comment}"));
+    let message = folder.refuses("run g.toml", "k.wgsl:2:100050");
+    let lines: Vec<_> = message.lines().collect();
+    let shown = lines.iter().position(|line| line.contains("_ = nope;")).unwrap();
+    let column = |line: &str, text| line[..line.find(text).unwrap()].chars().count();
+    assert!(message.len() < 1000 && column(lines[shown], "nope") == column(lines[shown + 1], "^^^^"), "{message}");
+
+    folder.write("g.toml", format!("{} = 1", "z".repeat(200_000)));
+    assert!(folder.refuses("run g.toml", "unknown key `zzz").len() < 3000);
+}
