@@ -11,6 +11,7 @@ mod expression;
 mod import;
 mod item;
 mod lane;
+mod limits;
 mod linear;
 mod math;
 mod place;
@@ -53,7 +54,8 @@ pub struct Entry(usize);
 
 impl Module {
     pub fn parse(sources: &Sources, file: FileId) -> Result<Module> {
-        let text::Prepared { text, origin, functions } = text::prepare(&sources.text(file), file)?;
+        limits::check(&sources.text(file), file)?;
+        let text::Prepared { text, origin, functions } = text::prepare(&sources.text(file), file);
         let mut naga = naga::front::wgsl::parse_str(&text).map_err(|error| {
             let mut diagnostic = origin.diagnostic(error.message(), error.labels());
             diagnostic.notes.extend(error.notes().map(str::to_owned));
@@ -65,7 +67,9 @@ impl Module {
                 global.binding = Some(naga::ResourceBinding { group: 0, binding });
             }
         }
-        let checks = ValidationFlags::all() - ValidationFlags::CONTROL_FLOW_UNIFORMITY;
+        // Uniforms are read as storage is, so they need none of the stricter layout.
+        let checks =
+            ValidationFlags::all() - ValidationFlags::CONTROL_FLOW_UNIFORMITY - ValidationFlags::STRUCT_LAYOUTS;
         let info = Validator::new(checks, Capabilities::all()).validate(&naga).map_err(|error| {
             let causes = std::iter::successors(Some(error.as_inner() as &dyn Error), |&error| error.source());
             let mut causes: Vec<String> = causes.map(ToString::to_string).collect();

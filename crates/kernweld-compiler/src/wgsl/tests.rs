@@ -180,7 +180,13 @@ fn vast_kernels_are_refused() {
         |count: u32, level: &dyn Fn(u32, u32) -> String| (1..=count).map(|n| level(n, n - 1)).collect::<String>();
     let doubling = levels(60, &|n, last| format!("fn f{n}() {{ f{last}(); f{last}(); }}"));
     let nesting = levels(200, &|n, last| format!("fn f{n}() {{ if out[0] > {n} {{ f{last}(); }} }}"));
+    let structs =
+        levels(27, &|n, last| format!("alias A{n} = array<S{last}, 1>; struct S{n} {{ a: S{last}, b: A{n} }}"));
+    let cases = levels(5000, &|n, _| format!("case {n}: {{ out[0] = {n}; }}"));
     for (source, message) in [
+        (format!("{structs} struct S0 {{ a: u32 }} {}", main("")), "more than 65535 members"),
+        (main(&format!("switch out[1] {{ {cases} default: {{}} }}")), "more than 2047 cases"),
+        (main(&"out[0] += 1;".repeat(100_000)), "more than 200000 words and marks"),
         (format!("fn f0() {{}} {doubling} {}", main("f60();")), "more than 1000000 operations"),
         (format!("fn f0() {{}} {nesting} {}", main("f200();")), "more than 100 deep"),
         (main(&format!("out[0] = out[1]{};", " + 1".repeat(100_000))), "longer than 5000"),

@@ -3,14 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::diagnostic::{Diagnostic, FileId, Result, Span};
-
-/// The longest chain of operators or `else if`s. naga recurses along these with no limit of its own.
-const MAX_CHAIN: usize = 5_000;
-/// The deepest nesting of brackets of any kind. A little deeper, naga gives up without saying where.
-const MAX_BRACKETS: usize = 190;
-/// The most declarations in one file. naga recurses along those that depend on each other, too.
-const MAX_DECLARATIONS: usize = 20_000;
+use crate::diagnostic::{Diagnostic, FileId, Span};
 
 const PRELUDE: &str = "enable wgpu_f64;";
 /// naga has subgroups always on and refuses to `enable` them. This name is as long, so nothing after it moves.
@@ -52,14 +45,19 @@ impl Origin {
     }
 }
 
-/// Bridges the gaps between the WGSL that people write and naga's, and refuses what would overflow naga's stack.
-pub(super) fn prepare(source: &str, file: FileId) -> Result<Prepared> {
-    check_chains(source, file)?;
+/// Bridges the gaps between the WGSL that people write and naga's.
+pub(super) fn prepare(source: &str, file: FileId) -> Prepared {
     let mut text = source.to_owned();
     let mut functions = BTreeMap::new();
     let (mut previous, mut in_enable, mut elects) = ("", false, false);
+    let mut in_requires = false;
     for (token, range) in tokens(source) {
         match token {
+            // naga refuses the names of features that work here. One that does not work is refused where it is used.
+            _ if in_requires || token == "requires" && matches!(previous, "" | ";") && functions.is_empty() => {
+                in_requires = token != ";";
+                text.replace_range(range, &" ".repeat(token.len()));
+            }
             _ if previous == "fn" => drop(functions.insert(token.to_owned(), Span::new(file, range))),
             "enable" | ";" => in_enable = token == "enable",
             "subgroups" if in_enable => text.replace_range(range, IN_PLACE_OF_SUBGROUPS),
@@ -69,11 +67,11 @@ pub(super) fn prepare(source: &str, file: FileId) -> Result<Prepared> {
         previous = token;
     }
     let helper = if elects && !functions.contains_key("subgroupElect") { SUBGROUP_ELECT } else { "" };
-    Ok(Prepared { text: [PRELUDE, &text, helper].concat(), origin: Origin { file, length: source.len() }, functions })
+    Prepared { text: [PRELUDE, &text, helper].concat(), origin: Origin { file, length: source.len() }, functions }
 }
 
 /// Words, numbers and single marks of punctuation, without comments.
-fn tokens(source: &str) -> impl Iterator<Item = (&str, Range<usize>)> {
+pub(super) fn tokens(source: &str) -> impl Iterator<Item = (&str, Range<usize>)> {
     let is_word = |c: char| c == '_' || c.is_alphanumeric();
     let ends_line = |c: char| matches!(c, '\n'..='\r' | '\u{85}' | '\u{2028}' | '\u{2029}');
     let mut rest = source;
@@ -111,48 +109,4 @@ fn after_block_comment(text: &str) -> &str {
         }
     }
     ""
-}
-
-/// Bounds the depth of the syntax tree between a pair of brackets.
-#[derive(Default)]
-struct Bracket {
-    /// The operators and `else`s of the present statement or list item.
-    links: usize,
-    /// The depth of the deepest bracket in that statement or item.
-    inner: usize,
-    deepest: usize,
-}
-
-fn check_chains(source: &str, file: FileId) -> Result<()> {
-    let (mut bracket, mut around) = (Bracket::default(), Vec::new());
-    let (mut previous, mut declarations) = ("", 0);
-    for (token, range) in tokens(source) {
-        if matches!(token, "," | ";") || previous == "}" && token != "else" {
-            (bracket.links, bracket.inner) = (0, 0);
-        }
-        match token {
-            "(" | "[" | "{" => around.push(std::mem::take(&mut bracket)),
-            ")" | "]" | "}" => {
-                let closed = std::mem::replace(&mut bracket, around.pop().unwrap_or_default());
-                bracket.inner = bracket.inner.max(closed.deepest);
-                bracket.links += usize::from(token == "]");
-            }
-            "else" | "+" | "-" | "*" | "/" | "%" | "&" | "|" | "^" | "!" | "~" | "<" | ">" | "." => bracket.links += 1,
-            _ => {}
-        }
-        bracket.deepest = bracket.deepest.max(bracket.links + bracket.inner);
-        declarations += usize::from(around.is_empty() && matches!(token, ";" | "}"));
-        previous = token;
-        let excess = if bracket.deepest > MAX_CHAIN {
-            format!("this chain of operators or `else if`s is longer than {MAX_CHAIN}")
-        } else if around.len() > MAX_BRACKETS {
-            format!("brackets are nested more than {MAX_BRACKETS} deep")
-        } else if declarations > MAX_DECLARATIONS {
-            format!("this file has more than {MAX_DECLARATIONS} declarations")
-        } else {
-            continue;
-        };
-        return Err(Diagnostic::unsupported(Span::new(file, range), format!("{excess}, which is the limit")));
-    }
-    Ok(())
 }

@@ -152,12 +152,13 @@ fn uniforms() -> Case {
         |rate: f32, count: f32| [rate, count, 12.0, -2.0, 6.0, 7.0, 2.0, 0.5, rate, 24.0, 1.0, 8.0, 2.5, 16.0];
     Case::new(
         "enable f16;
+        requires uniform_buffer_standard_layout, pointer_composite_access;
         struct Inner { weight: f16, scale: f32 }
-        struct Settings { rate: f32, count: u32, size: vec3i, @align(16) inner: Inner }
+        struct Settings { rate: f32, count: u32, size: vec3i, inner: Inner }
         var<uniform> settings: Settings;
         var<uniform> rows: array<vec4f, 2>;
         var<uniform> turn: mat2x2f;
-        var<uniform> stored: vec4f;
+        var<uniform> stored: array<f32, 4>;
         override width: u32;
         @id(3) override twice = 2u * width;
         override enabled: bool = false;
@@ -169,7 +170,7 @@ fn uniforms() -> Case {
             scratch[i + 8u] = f32(i + 1u);
             workgroupBarrier();
             let all = array(settings.rate, f32(settings.count), f32(settings.size.x), f32(settings.size.z),
-                rows[i / 4u].y, stored.w, turn[0].y, f32(settings.inner.weight), settings.inner.scale, f32(twice),
+                rows[i / 4u].y, stored[3], turn[0].y, f32(settings.inner.weight), settings.inner.scale, f32(twice),
                 f32(enabled), rows[1][i % 4u], gain, scratch[twice - 1u]);
             out[i] = all[i];
         }",
