@@ -1,5 +1,7 @@
 //! Room for the compilers to recurse.
 
+use rayon::prelude::*;
+
 use crate::{Error, ErrorKind, Result};
 
 /// Address space only: pages are touched as they are needed.
@@ -16,4 +18,12 @@ pub(crate) fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) 
             .join()
             .unwrap_or_else(|_| Err(Error::new(ErrorKind::Bug, "the compiler crashed; this is a bug in kernweld")))
     })
+}
+
+/// As [`with_deep_stack`] for each item, on all cores.
+pub(crate) fn map_with_deep_stacks<I: Sync, T: Send>(
+    items: &[I],
+    work: impl Fn(&I) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    items.par_iter().map(|item| with_deep_stack(|| work(item))).collect()
 }

@@ -3,13 +3,17 @@
 use crate::case::{Case, cases};
 use crate::value::{tabulate, words};
 
-cases![branches, kernel_loops, variables_and_pointers, long_kernel_loop];
+cases![branches, kernel_loops, variables_and_pointers, long_kernel_loop, deepest_nesting];
 
 const THREADS: usize = 100;
 
+fn source() -> Vec<u32> {
+    (0..20).chain(words(THREADS - 20).into_iter().map(|word| word % 1000)).collect()
+}
+
 /// Each thread passes a word to `compute`, which gives `N` words.
 fn for_each_word<const N: usize>(wgsl: &str, model: fn(u32) -> [u32; N]) -> Case {
-    let source: Vec<u32> = (0..20).chain(words(THREADS - 20).into_iter().map(|word| word % 1000)).collect();
+    let source = source();
     Case::new(format!(
         "{wgsl}
         var<storage> source: array<u32>;
@@ -177,6 +181,21 @@ fn variables_and_pointers() -> Case {
             if x / 2 == x % 300 { x } else { 0 },
             [7, 8, 9, 0][at(4)],
         ]
+    })
+}
+
+/// As deep as the limit allows, with early exits, which nest further.
+fn deepest_nesting() -> Case {
+    let exits: String = (0..20).map(|n| format!("if x == {}u {{ return array(1000u); }}\n", 500 + n)).collect();
+    let opened: String =
+        (0..98).map(|n| format!("if x % {}u != 0u {{ depth += source[{n}] % 2u + 1u;\n", 30 + n)).collect();
+    let wgsl = format!(
+        "fn compute(x: u32) -> array<u32, 1> {{ var depth = 0u; {exits} {opened} {} return array(depth); }}",
+        "}".repeat(98)
+    );
+    for_each_word(&wgsl, |x| {
+        let levels = (30..).zip(source()).take(98).take_while(|(divisor, _)| !x.is_multiple_of(*divisor));
+        [if (500..520).contains(&x) { 1000 } else { levels.map(|(_, word)| word % 2 + 1).sum() }]
     })
 }
 

@@ -7,9 +7,9 @@ use cudarc::driver::{CudaContext, CudaFunction, CudaModule};
 use cudarc::nvrtc::{Ptx, result, sys};
 use kernweld_compiler::plan::{KernelId, Plan};
 use kernweld_compiler::{Arena, emit};
-use rayon::prelude::*;
 
 use crate::backend::Missing;
+use crate::stack::map_with_deep_stacks;
 use crate::{Error, ErrorKind, Result};
 
 /// Checks that NVRTC is there, and makes code that a driver for this major version of CUDA can load.
@@ -38,15 +38,12 @@ pub(super) fn check(driver_major: i32) -> std::result::Result<(), Missing> {
 /// Compiles and loads a plan's kernels, on all cores.
 pub(super) fn load_kernels(plan: &Plan, context: &Arc<CudaContext>) -> Result<Arena<KernelId, CudaFunction>> {
     let ids: Vec<KernelId> = plan.kernels.ids().collect();
-    let load_unit = |ids: &[KernelId]| -> Result<Vec<CudaFunction>> {
+    let load_unit = |ids: &&[KernelId]| -> Result<Vec<CudaFunction>> {
         let module = load(&emit::cuda::source(ids.iter().map(|&id| (id, &plan.kernels[id]))), context)?;
         ids.iter().map(|id| Ok(module.load_function(&id.to_string())?)).collect()
     };
-    let units: Vec<_> = ids
-        .par_chunks(ids.len().div_ceil(rayon::current_num_threads()).max(1))
-        .map(load_unit)
-        .collect::<Result<_>>()?;
-    Ok(units.into_iter().flatten().collect())
+    let units: Vec<_> = ids.chunks(ids.len().div_ceil(rayon::current_num_threads()).max(1)).collect();
+    Ok(map_with_deep_stacks(&units, load_unit)?.into_iter().flatten().collect())
 }
 
 pub(super) fn load(source: &str, context: &Arc<CudaContext>) -> Result<Arc<CudaModule>> {

@@ -1,22 +1,25 @@
 //! A plan's buffers, pipelines and bind groups on a wgpu device.
 
 use std::num::NonZeroU64;
-use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use kernweld_compiler::ir::{Kernel, StmtKind, any_stmt};
 use kernweld_compiler::plan::{ALLOCATION_ALIGNMENT, AllocationId, KernelId, Launch, Plan, Slot};
 use kernweld_compiler::{Arena, emit};
-use rayon::prelude::*;
 use wgpu::BufferUsages;
 
 use super::Gpu;
 use super::recorder::Recorder;
 use crate::backend::{Executable, out_of_memory};
-use crate::{ErrorKind, Result};
+use crate::stack::map_with_deep_stacks;
+use crate::{Error, ErrorKind, Result};
 
 /// Transfers go in pieces of this many bytes, which bounds the staging memory.
 const TRANSFER_BYTES: usize = 64 << 20;
+/// How long past its deadline a run has to give up by itself.
+const GRACE: Duration = Duration::from_millis(500);
 
 pub(super) struct Loaded {
     pub gpu: Gpu,
@@ -29,7 +32,7 @@ pub(super) struct Loaded {
     block: wgpu::Buffer,
     cells: Vec<Option<Slot>>,
     /// What the block holds.
-    values: Vec<u64>,
+    values: Mutex<Vec<u64>>,
 }
 
 impl Loaded {
@@ -41,8 +44,7 @@ impl Loaded {
             buffer.map_err(|error| if error.kind() == ErrorKind::OutOfMemory { out_of_memory(plan, id) } else { error })
         };
         let buffers: Arena<AllocationId, _> = plan.allocations.ids().map(allocate).collect::<Result<_>>()?;
-        let pipelines: Vec<_> =
-            plan.kernels.items().par_iter().map(|kernel| pipeline(gpu, kernel)).collect::<Result<_>>()?;
+        let pipelines = map_with_deep_stacks(plan.kernels.items(), |kernel| pipeline(gpu, kernel))?;
         let pipelines: Arena<KernelId, _> = pipelines.into_iter().collect();
 
         let alignment = (gpu.device.limits().min_uniform_buffer_offset_alignment as usize).max(16) / 8;
@@ -82,9 +84,23 @@ impl Loaded {
                 bind_groups,
                 block,
                 cells,
-                values: Vec::new(),
+                values: Mutex::default(),
             })
         })
+    }
+
+    fn record_and_wait(&self, params: &Arena<Slot, u64>, deadline: Option<Instant>) -> Result<()> {
+        let values: Vec<u64> = self.cells.iter().map(|cell| cell.map_or(0, |slot| params[slot])).collect();
+        let mut held = self.values.lock().unwrap_or_else(PoisonError::into_inner);
+        let uploaded = std::mem::take(&mut *held);
+        self.gpu.checked(ErrorKind::Device, || {
+            if values != uploaded {
+                self.gpu.queue.write_buffer(&self.block, 0, bytemuck::cast_slice(&values));
+            }
+            Recorder::run(self, params, deadline)
+        })?;
+        *held = values;
+        Ok(())
     }
 }
 
@@ -116,7 +132,7 @@ fn pipeline(gpu: &Gpu, kernel: &Kernel) -> Result<wgpu::ComputePipeline> {
     })
 }
 
-impl Executable for Loaded {
+impl Executable for Arc<Loaded> {
     fn write(&mut self, allocation: AllocationId, bytes: &[u8]) -> Result<()> {
         let (gpu, buffer) = (&self.gpu, &self.buffers[allocation]);
         // wgpu copies whole words only.
@@ -142,15 +158,20 @@ impl Executable for Loaded {
     }
 
     fn run(&mut self, params: &Arena<Slot, u64>, deadline: Option<Instant>) -> Result<Option<Duration>> {
-        let values: Vec<u64> = self.cells.iter().map(|cell| cell.map_or(0, |slot| params[slot])).collect();
-        let uploaded = std::mem::take(&mut self.values);
-        self.gpu.checked(ErrorKind::Device, || {
-            if values != uploaded {
-                self.gpu.queue.write_buffer(&self.block, 0, bytemuck::cast_slice(&values));
-            }
-            Recorder::run(self, params, deadline)
-        })?;
-        self.values = values;
-        Ok(None)
+        let Some(deadline) = deadline else { return self.record_and_wait(params, None).map(|()| None) };
+        // A driver may block in a submission until the work is done, as Mesa's software one does.
+        let (loaded, params, (sender, outcome)) = (Arc::clone(self), params.clone(), mpsc::channel());
+        std::thread::Builder::new()
+            .spawn(move || {
+                let result = loaded.record_and_wait(&params, Some(deadline));
+                drop(loaded);
+                _ = sender.send(result);
+            })
+            .map_err(|error| Error::new(ErrorKind::OutOfMemory, format!("cannot start the run's thread: {error}")))?;
+        match outcome.recv_timeout(deadline.saturating_duration_since(Instant::now()).saturating_add(GRACE)) {
+            Ok(result) => result.map(|()| None),
+            Err(RecvTimeoutError::Timeout) => Err(self.gpu.abandon()),
+            Err(RecvTimeoutError::Disconnected) => Err(Error::new(ErrorKind::Bug, "the run's thread crashed")),
+        }
     }
 }

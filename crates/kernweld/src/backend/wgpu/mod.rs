@@ -151,14 +151,17 @@ impl Gpu {
         let timeout = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         match self.device.poll(wgpu::PollType::Wait { submission_index: Some(submission), timeout }) {
             Ok(_) => self.check(),
-            Err(wgpu::PollError::Timeout) => {
-                _ = self.lost.set(abandoned());
-                // Dropping the last handle to the queue would wait for the run.
-                std::mem::forget(self.clone());
-                Err(timed_out())
-            }
+            Err(wgpu::PollError::Timeout) => Err(self.abandon()),
             Err(error) => Err(Error::new(ErrorKind::Device, error.to_string())),
         }
+    }
+
+    /// Gives up on a run that nothing can stop.
+    fn abandon(&self) -> Error {
+        _ = self.lost.set(abandoned());
+        // Dropping the last handle to the queue would wait for the run.
+        std::mem::forget(self.clone());
+        timed_out()
     }
 
     /// Submits what is in the encoder, and then reads part of a buffer. The start is a multiple of 4.
@@ -196,6 +199,6 @@ impl Gpu {
 
 impl Driver for Gpu {
     fn load(&self, plan: &Arc<Plan>) -> Result<Box<dyn Executable>> {
-        Ok(Box::new(loaded::Loaded::new(self, plan)?))
+        Ok(Box::new(Arc::new(loaded::Loaded::new(self, plan)?)))
     }
 }
