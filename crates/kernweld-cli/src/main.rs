@@ -7,6 +7,7 @@ mod failure;
 mod job;
 mod terminal;
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -14,6 +15,11 @@ use clap::Parser;
 use arguments::{Command, CommandLine};
 
 fn main() -> ExitCode {
+    // Mesa looks for a Wayland socket here when it lists Vulkan devices, and prints an error if it is not a full path.
+    if cfg!(unix) && !std::env::var_os("XDG_RUNTIME_DIR").is_some_and(|folder| Path::new(&folder).is_absolute()) {
+        // SAFETY: there is no other thread yet.
+        unsafe { std::env::set_var("XDG_RUNTIME_DIR", "/dev/null") };
+    }
     let CommandLine { command, json } = CommandLine::parse();
     let outcome = match command {
         Command::Devices(placement) => commands::devices(&placement),

@@ -120,3 +120,42 @@ fn a_closed_pipe_is_no_failure() {
     let output = folder.command("explain g.toml").stdout(writer).stderr(Stdio::piped()).output().unwrap();
     assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
 }
+
+#[test]
+fn names_stay_text_in_every_form() {
+    let name = r#""*/ \" \\\n#error INJECTED""#;
+    let named = SCALE.replace("{ kernel", &format!("{{ name = {name}, kernel"));
+    let folder = Folder::with_graph(&format!("name = {name}\n{named}"));
+    for form in ["wgsl", "msl", "cuda", "c"] {
+        assert!(!folder.succeeds(&format!("explain g.toml --emit {form}")).contains("INJECTED"), "{form}");
+    }
+    assert!(folder.succeeds("explain g.toml --emit ir").contains(r#"*/ " \ #error INJECTED"#));
+    assert!(folder.succeeds("explain g.toml --emit dot").contains(r#"[label="*/ \" \\ #error INJECTED""#));
+}
+
+#[test]
+fn looking_for_devices_is_silent_and_needs_no_compiler() {
+    let folder = Folder::with_graph(SCALE);
+    let mut command = folder.command("devices --device auto --json");
+    let output = command.env_remove("XDG_RUNTIME_DIR").env_remove("KERNWELD_CC").env("PATH", "").output().unwrap();
+    let answer: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert!(answer["device"]["backend"].as_str().is_some_and(|backend| backend != "cpu"), "{answer}");
+    assert!(!String::from_utf8(output.stderr).unwrap().contains("error:"));
+}
+
+/// Hardware GPUs are left out, since nothing could stop them afterwards.
+#[test]
+fn a_timeout_ends_one_endless_launch() {
+    let folder = Folder::with_graph(
+        r#"buffers.dst = { type = "f32", shape = [2], role = "output" }
+        nodes = [{ kernel = "k.wgsl:spin", groups = [4000000000, 4000000000] }]"#,
+    );
+    let survey = json(&folder, "devices");
+    for device in survey["backends"].as_array().unwrap().iter().flat_map(|each| each["devices"].as_array().unwrap()) {
+        let (backend, index) = (device["backend"].as_str().unwrap(), &device["index"]);
+        if matches!(backend, "cpu" | "reference") || device["software"] == true {
+            let (_, message) = folder.exits(1, &format!("run g.toml --timeout 0.1 --device {backend}:{index}"));
+            assert!(message.contains("timed out"), "{backend}: {message}");
+        }
+    }
+}

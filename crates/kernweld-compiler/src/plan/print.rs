@@ -75,7 +75,7 @@ fn print_list(f: &mut Formatter<'_>, label: &str, names: Vec<&str>) -> Result {
         } else if position > 0 {
             line.push_str(", ");
         }
-        line.push_str(name);
+        line.push_str(&name.replace(char::is_control, " "));
     }
     if names.is_empty() { Ok(()) } else { writeln!(f, "{line}") }
 }
