@@ -3,7 +3,7 @@
 use crate::case::{Case, cases};
 use crate::value::{tabulate, words};
 
-cases![branches, kernel_loops, variables_and_pointers, long_kernel_loop, deepest_nesting];
+cases![branches, kernel_loops, variables_and_pointers, long_kernel_loop, deep_nesting, deepest_nesting];
 
 const THREADS: usize = 100;
 
@@ -184,17 +184,26 @@ fn variables_and_pointers() -> Case {
     })
 }
 
-/// As deep as the limit allows, with early exits, which nest further.
+fn deep_nesting() -> Case {
+    nested_after_returns::<55>()
+}
+
 fn deepest_nesting() -> Case {
+    let reason = "Mesa's software driver miscompiles branches that are nested about 80 deep";
+    Case { hardware_only: Some(reason), ..nested_after_returns::<98>() }
+}
+
+/// Early returns deepen the nesting of what follows them.
+fn nested_after_returns<const DEPTH: usize>() -> Case {
     let exits: String = (0..20).map(|n| format!("if x == {}u {{ return array(1000u); }}\n", 500 + n)).collect();
     let opened: String =
-        (0..98).map(|n| format!("if x % {}u != 0u {{ depth += source[{n}] % 2u + 1u;\n", 30 + n)).collect();
+        (0..DEPTH).map(|n| format!("if x % {}u != 0u {{ depth += source[{n}] % 2u + 1u;\n", 30 + n)).collect();
     let wgsl = format!(
         "fn compute(x: u32) -> array<u32, 1> {{ var depth = 0u; {exits} {opened} {} return array(depth); }}",
-        "}".repeat(98)
+        "}".repeat(DEPTH)
     );
     for_each_word(&wgsl, |x| {
-        let levels = (30..).zip(source()).take(98).take_while(|(divisor, _)| !x.is_multiple_of(*divisor));
+        let levels = (30..).zip(source()).take(DEPTH).take_while(|(divisor, _)| !x.is_multiple_of(*divisor));
         [if (500..520).contains(&x) { 1000 } else { levels.map(|(_, word)| word % 2 + 1).sum() }]
     })
 }
