@@ -10,8 +10,7 @@ fn examples() -> PathBuf {
 
 #[test]
 fn every_example_loads() {
-    for folder in examples().read_dir().unwrap() {
-        let folder = folder.unwrap();
+    for folder in examples().read_dir().unwrap().map(Result::unwrap).filter(|entry| entry.path().is_dir()) {
         let graph = Graph::load(folder.path().join("graph.toml")).unwrap();
         assert_eq!(folder.file_name(), graph.name());
     }

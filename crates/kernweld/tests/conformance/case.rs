@@ -24,7 +24,7 @@ pub struct Case {
     pub toml: String,
     pub runs: Vec<Run>,
     /// What a device must have, and what its refusal calls that.
-    pub needs: Vec<(fn(&Limits) -> bool, &'static str)>,
+    pub needs: Vec<(Feature, &'static str)>,
     /// Part of the one warning that compiling must give.
     pub warning: Option<&'static str>,
     /// Buffers whose contents depend on the order of threads.
@@ -40,6 +40,7 @@ pub struct Run {
     pub checks: Vec<Box<Check>>,
 }
 
+type Feature = fn(&Limits) -> bool;
 type Check = dyn Fn(&Results) -> Result<(), String> + Send + Sync;
 
 /// The outputs and states after a run.
@@ -127,7 +128,7 @@ impl Case {
         })
     }
 
-    pub fn needs(mut self, feature: &'static str, present: fn(&Limits) -> bool) -> Case {
+    pub fn needs(mut self, feature: &'static str, present: Feature) -> Case {
         self.needs.push((present, feature));
         self
     }
