@@ -97,6 +97,24 @@ impl Generator<'_> {
         self.launch(finished)
     }
 
+    /// Shows what a few buffers hold, and leaves no zeros in outputs, so that the next run shows a missing zeroing.
+    pub(super) fn digest(&mut self, result: usize) -> Node {
+        let mut kernel = Kernel::new(self);
+        let mut work = String::from("var digest = 0u;");
+        for _ in 0..self.written.len().min(3) {
+            let buffer = self.dice.pick(&self.written);
+            let cells = kernel.bind(buffer, self.buffers[buffer].name.clone(), Layout::Scalar);
+            let seen = kernel.convert(as_float(format!("{}[i]", cells.name), cells.element), "u32");
+            work += &format!(" digest = digest * 31u + {seen};");
+            if self.buffers[buffer].role == "output" {
+                work += &format!(" {}[i] += {}({0}[i] == 0);", cells.name, cells.element);
+            }
+        }
+        work += &format!(" {}[i] = digest;", kernel.claim(result, Layout::Scalar, None).name);
+        let finished = kernel.finish("64", "threads = ['#']", "len", fill_in(FLAT[0].2, &work));
+        self.launch(finished)
+    }
+
     /// A launch whose count of workgroups another computes.
     pub(super) fn indirect(&mut self) -> Vec<Node> {
         let target = self.target();
@@ -175,7 +193,7 @@ impl Kernel<'_> {
                 format!("{cell}{} = {};", dice.pick(members), kernel.stored(output.element))
             }
         };
-        match (graph.odd() || dice.percent(5), dice.percent(30)) {
+        match (graph.odd() || dice.percent(graph.partial_stores), dice.percent(30)) {
             (false, _) => store(self),
             (true, false) => format!("if ({}) {{ {} }}", self.condition(), store(self)),
             (true, true) => format!("if ({}) {{ {} }} else {{ {} }}", self.condition(), store(self), store(self)),

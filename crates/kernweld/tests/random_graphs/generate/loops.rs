@@ -1,12 +1,29 @@
 //! Loops, and the bodies that solvers have.
 
-use super::Generator;
 use super::transfers::copy;
+use super::{Generator, INPUT};
 use crate::case::{Loop, Node};
 
 impl Generator<'_> {
     pub(super) fn any_loop(&mut self) -> Node {
-        self.repeat(|generator| generator.nodes(generator.dice.roll(1..=3)))
+        self.repeat(|generator| {
+            let dice = generator.dice;
+            // It is written last, so whatever reads it sees what the pass before left.
+            let carried = dice.percent(50).then(|| generator.declare("f32", "len", "temp"));
+            generator.written.extend(carried);
+            let mut body = generator.nodes(dice.roll(1..=2));
+            if dice.percent(50) {
+                // What reads only the input does the same on every pass.
+                generator.written.extend([INPUT; 3]);
+                let target = carried.filter(|_| dice.percent(50)).unwrap_or_else(|| generator.target());
+                body.push(generator.elementwise(target));
+                generator.written.retain(|&buffer| buffer != INPUT);
+                body.extend(generator.nodes(dice.roll(..2)));
+            } else {
+                body.extend(carried.map(|carried| generator.elementwise(carried)));
+            }
+            body
+        })
     }
 
     /// Computes the next version of one or two fields, and then puts it in the old one's place.

@@ -30,6 +30,10 @@ struct Generator<'a> {
     names: u32,
     /// The percentage of choices that leave the common path. One oddity in a plain graph gets furthest.
     oddness: u32,
+    /// The percentage of loads that take neighbours.
+    stencils: u32,
+    /// The percentage of stores that have a condition, besides the odd ones.
+    partial_stores: u32,
 }
 
 pub fn generate(seed: u64, device: &DeviceInfo) -> Case {
@@ -40,9 +44,13 @@ pub fn generate(seed: u64, device: &DeviceInfo) -> Case {
         _ => Arithmetic::Whole,
     };
     let (w, h) = sizes(dice, device);
-    let oddness = dice.pick(&[3, 8, 15, 30]);
+    // Tiles are for plain stencils.
+    let is_large = w * h > 2000;
+    let (oddness, stencils) = if is_large { (dice.pick(&[0, 8]), 70) } else { (dice.pick(&[3, 8, 15, 30]), 25) };
+    let partial_stores = dice.pick(&[3, 3, 10, 40]);
     let (buffers, written, counters) = Default::default();
-    let mut generator = Generator { dice, arithmetic, buffers, written, counters, names: 0, oddness };
+    let mut generator =
+        Generator { dice, arithmetic, buffers, written, counters, names: 0, oddness, stencils, partial_stores };
     generator.declare("f32", "len", "input");
     generator.declare(dice.pick(&["f32", "u32"]), "len", dice.pick(&["input", "state"]));
     // The C compiler takes most of a graph's time on the CPU.
@@ -50,6 +58,11 @@ pub fn generate(seed: u64, device: &DeviceInfo) -> Case {
     let result = generator.declare("f32", "len", "output");
     if dice.percent(70) || generator.written.iter().all(|&buffer| generator.buffers[buffer].role == "temp") {
         nodes.push(generator.elementwise(result));
+    }
+
+    if dice.percent(40) {
+        let result = generator.declare("u32", "len", "output");
+        nodes.push(generator.digest(result));
     }
 
     let some_off = dice.pick(&[0, 0, 10, 35]);
@@ -60,7 +73,7 @@ pub fn generate(seed: u64, device: &DeviceInfo) -> Case {
         arithmetic,
         w,
         h,
-        param_length: dice.percent(20),
+        param_length: dice.percent(if is_large { 10 } else { 20 }),
         buffers: generator.buffers,
         nodes,
         runs: vec![run(), run()],

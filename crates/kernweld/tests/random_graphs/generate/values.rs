@@ -77,7 +77,7 @@ impl Kernel<'_> {
             "8" => dice.pick(&["i", "i", "ids.group.x", "i / 64u", "i % 8u"]),
             "len / 2" => "i / 2u",
             "2 * len" => dice.pick(&["2u * i", "2u * i + 1u"]),
-            _ if dice.percent(25) => return self.stencil(&binding),
+            _ if dice.percent(graph.stencils) => return self.stencil(&binding),
             _ => "i",
         };
         let index = if graph.odd() { self.odd_index(&binding) } else { natural.into() };

@@ -39,7 +39,7 @@ impl Generator<'_> {
         let repeats = self.odd() && self.dice.percent(40);
         let (groups, visit) = self.dice.pick(if repeats {
             REPEATING_VISITS
-        } else if self.odd() {
+        } else if self.odd() || self.dice.percent(10) {
             SKIPPING_VISITS
         } else {
             visits
