@@ -136,12 +136,15 @@ impl Case {
 }
 
 fn launches(nodes: &[Node]) -> Vec<&Launch> {
-    let within = |node| match node {
-        &Node::Launch(ref launch) => vec![launch],
-        Node::Plain(_) => Vec::new(),
-        Node::Loop(repeat) => launches(&repeat.body),
-    };
-    nodes.iter().flat_map(within).collect()
+    let mut found = Vec::new();
+    for node in nodes {
+        match node {
+            Node::Launch(launch) => found.push(launch),
+            Node::Plain(_) => {}
+            Node::Loop(repeat) => found.extend(launches(&repeat.body)),
+        }
+    }
+    found
 }
 
 fn list(nodes: &[Node], depth: usize) -> String {
