@@ -1,5 +1,7 @@
 //! The normal form of an index: a polynomial with integer coefficients over the values that are not sums or products.
 
+use smallvec::{SmallVec, smallvec};
+
 use crate::ir::{Binary, Emit, Op, Type, Value};
 
 /// Longer sums and products are hashes, not indices. They stay opaque.
@@ -36,20 +38,26 @@ impl From<Value> for Monomial {
     }
 }
 
+/// Most indices have one or two, and the analysis makes forms by the million.
+type Terms = SmallVec<[(Monomial, i64); 2]>;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Form {
     /// In order, and none with a coefficient of zero.
-    terms: Vec<(Monomial, i64)>,
+    terms: Terms,
     pub constant: i64,
 }
 
 impl Form {
     pub fn constant(constant: i64) -> Form {
-        Form { terms: Vec::new(), constant }
+        Form { terms: Terms::new(), constant }
     }
 
     pub fn term(monomial: impl Into<Monomial>, coefficient: i64) -> Form {
-        Form { terms: if coefficient == 0 { Vec::new() } else { vec![(monomial.into(), coefficient)] }, constant: 0 }
+        Form {
+            terms: if coefficient == 0 { Terms::new() } else { smallvec![(monomial.into(), coefficient)] },
+            constant: 0,
+        }
     }
 
     pub fn terms(&self) -> &[(Monomial, i64)] {
@@ -86,8 +94,7 @@ impl Form {
     /// `self + scale * other`
     #[must_use]
     pub fn plus(&self, scale: i64, other: &Form) -> Form {
-        let mut terms = Vec::with_capacity(self.terms.len() + other.terms.len());
-        terms.extend_from_slice(&self.terms);
+        let mut terms = Terms::from_slice(&self.terms);
         for &(monomial, coefficient) in &other.terms {
             let added = scale.wrapping_mul(coefficient);
             match terms.binary_search_by_key(&monomial, |term| term.0) {
@@ -121,7 +128,7 @@ impl Form {
 
     /// `(q, r)` such that it is `q * divisor + r`, where `q` takes the terms that divide evenly and `r` the constant.
     pub fn split(&self, divisor: i64) -> (Form, Form) {
-        let (even, rest): (Vec<_>, Vec<_>) = self.terms.iter().partition(|term| term.1 % divisor == 0);
+        let (even, rest): (Terms, Terms) = self.terms.iter().copied().partition(|term| term.1 % divisor == 0);
         let terms =
             even.into_iter().map(|(monomial, coefficient): (_, i64)| (monomial, coefficient / divisor)).collect();
         (Form { terms, constant: 0 }, Form { terms: rest, constant: self.constant })

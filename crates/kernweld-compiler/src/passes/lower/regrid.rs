@@ -9,7 +9,7 @@ use crate::analysis::{Site, Sites};
 use crate::diagnostic::Span;
 use crate::flow::{Extent, Extents, Sketch};
 use crate::ir::{Binary, Builtin, Compare, Emit, Loop, Memory, Op, StmtKind, Value, any_stmt, walk};
-use crate::passes::simplify::simplify;
+use crate::passes::simplify::{remove_dead_code, simplify};
 use crate::plan::{Count, ParamTable};
 
 /// Shorter rows would leave the lanes of a vector or a warp idle.
@@ -37,6 +37,10 @@ pub(super) fn can_free(sketch: &Sketch) -> bool {
 pub(super) fn free(sketch: &mut Sketch, threads: Extents, requested: Extents, params: &mut ParamTable, span: Span) {
     let (size, groups) =
         (sketch.kernel.workgroup.take().unwrap_or([1; 3]), std::mem::replace(&mut sketch.grid, threads));
+    let names_group =
+        |kind: &StmtKind| matches!(kind, StmtKind::Let(_, Op::Builtin(id)) if !matches!(id, Builtin::GlobalId(_)));
+    let is_unchanged =
+        !any_stmt(&sketch.kernel.body, &names_group) && threads.iter().all(|extent| extent.fixed().is_some());
     sketch.kernel.rebuild(|cursor, body| {
         cursor.with_builtins(body, |cursor, builtin| {
             let (op, axis) = match builtin {
@@ -49,7 +53,11 @@ pub(super) fn free(sketch: &mut Sketch, threads: Extents, requested: Extents, pa
             Some(cursor.binary_u32(op, id, size[usize::from(axis)]))
         });
     });
-    simplify(sketch, params);
+    if is_unchanged {
+        remove_dead_code(&mut sketch.kernel);
+    } else {
+        simplify(sketch, params);
+    }
     if let Some(plain) = without_stride_loop(sketch, params) {
         *sketch = plain;
     }

@@ -4,11 +4,14 @@
 use rustc_hash::FxHashMap;
 
 use super::blocks::for_each_block;
+use crate::Id;
 use crate::compile::Context;
 use crate::flow::{Flow, Item, Live};
 use crate::graph::{BufferId, Role};
 
 pub fn split_versions(flow: &mut Flow, context: &mut Context<'_>) {
+    let mut uses = flow.buffers.table(0_usize);
+    flow.items.iter().for_each(|item| item.for_each_use(&mut |buffer, _| uses[buffer] += 1));
     for_each_block(flow, context, |items, around, flow, _| {
         // Going backwards, a version starts to be tracked at its last use, and ends where nothing of it is live.
         let mut live: Live = around.live_after.clone();
@@ -36,6 +39,14 @@ pub fn split_versions(flow: &mut Flow, context: &mut Context<'_>) {
             );
         }
         for (old, positions) in versions {
+            let mut own_uses = 0;
+            positions.iter().for_each(|&position| {
+                items[position].for_each_use(&mut |buffer, _| own_uses += usize::from(buffer == old))
+            });
+            // The only version has its buffer to itself already. So has one that an inner block has split off.
+            if uses.items().get(old.index()).is_none_or(|&all| all == own_uses) {
+                continue;
+            }
             let new = flow.buffers.push(flow.buffers[old].clone());
             positions.into_iter().for_each(|position| {
                 Item::rename(&mut items[position], &|buffer| if buffer == old { new } else { buffer })
