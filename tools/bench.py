@@ -8,15 +8,21 @@ torch.compile on the same device, and a plain copy, which shows the memory bandw
 import argparse
 import importlib
 import json
-import runpy
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 RUNS = 30
+
+
+def load_reference(example: Path) -> dict[str, Any]:
+    """The names in its reference.py. torch.compile imports the module again, so it has to be importable."""
+    sys.path.insert(0, str(example.resolve().parent))
+    return vars(importlib.import_module(f"{example.resolve().name}.reference"))
 
 
 def kernweld(command: list[str], example: Path, sizes: dict[str, int]) -> tuple[float, int]:
@@ -68,7 +74,7 @@ def main() -> None:
 
     print("| example | launches | ms | GB/s | ms with `--no-optimize` | ms with torch.compile |\n" + "| --- " * 6 + "|")
     for example in options.examples:
-        reference = runpy.run_path(str(example / "reference.py"))
+        reference = load_reference(example)
         sizes = reference["SIZES"][options.size]
         (fused, after), (plain, before) = (
             kernweld(command + flags, example, sizes) for flags in ([], ["--no-optimize"])
