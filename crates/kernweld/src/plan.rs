@@ -127,7 +127,7 @@ impl Plan {
                     .map_err(|Missing { reason, cure }| Error::new(ErrorKind::Input, format!("{reason}; {cure}")))?;
                 Ok(emit::c::source(plan.kernels.iter(), isa))
             }
-            (Language::Cuda, Machine::Cuda) => Ok(emit::cuda::source(plan.kernels.iter())),
+            (Language::Cuda, Machine::Cuda) => Ok(emit::cuda::source(plan, &plan.kernels.ids().collect::<Vec<_>>())),
             (Language::Wgsl | Language::Msl, Machine::Wgpu) => {
                 let module = |(id, kernel)| {
                     let wgsl = emit::wgsl::source(kernel, emit::wgsl::Features { f16: true, float_atomics: false });

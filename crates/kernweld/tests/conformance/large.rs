@@ -1,11 +1,11 @@
-//! Launches so large that a GPU thread takes several elements, with 128-bit accesses. No length is a multiple of 4.
+//! Launches so large that a GPU thread takes several elements, with 128-bit accesses. Few lengths are multiples of 4.
 
 use half::f16;
 
 use crate::case::{Case, cases};
 use crate::value::{tabulate, whole_floats, words};
 
-cases![chain, param_length, shifted_ranges, stencil, other_widths];
+cases![chain, param_length, shifted_ranges, stencil, index_that_wraps, other_widths];
 
 const N: usize = 1_200_003;
 
@@ -75,6 +75,36 @@ fn stencil() -> Case {
     .temp::<f32>("across", w * h)
     .output("out", &tabulate(w * h, |at| across[at] - across.get(at + w).unwrap_or(&0.0)))
     .nodes(r#"{ kernel = "k.wgsl:rows", threads = ["w", "h"] }, { kernel = "k.wgsl:columns", threads = ["w * h"] }"#)
+}
+
+/// The first thread's index wraps below zero, at a constant distance from indices that do not.
+fn index_that_wraps() -> Case {
+    let (w, h) = (2176, 1059);
+    let (a, b) = (whole_floats(w * h), tabulate(w * h, |at| (at % 7) as f32));
+    let near = |at: usize| a.get(at).copied().unwrap_or(0.0);
+    let above = |at: usize| b[if at < w { at } else { at - w }];
+    let below = |at: usize| b[if at + w < w * h { at + w } else { at }];
+    let sums = tabulate(w * h, |i| near(i.wrapping_sub(2)) + a[i] + near(i + 3) + above(i) + b[i] + below(i));
+    Case::new(
+        "var<storage> a: array<f32>;
+        var<storage> b: array<f32>;
+        var<storage, read_write> sums: array<f32>;
+        var<uniform> w: u32;
+        var<uniform> h: u32;
+        @compute @workgroup_size(64) fn main(@builtin(global_invocation_id) id: vec3u) {
+            let i = id.x;
+            if i >= w * h { return; }
+            let x = i % w;
+            let y = i / w;
+            sums[i] = a[i - 2u] + a[i] + a[i + 3u]
+                + b[(max(y, 1u) - 1u) * w + x] + b[y * w + x] + b[min(y + 1u, h - 1u) * w + x];
+        }",
+    )
+    .keys(&format!("sizes.w = {w}\nsizes.h = {h}"))
+    .input("a", &a)
+    .input("b", &b)
+    .output("sums", &sums)
+    .nodes(r#"{ kernel = "k.wgsl:main", threads = ["w * h"] }"#)
 }
 
 fn other_widths() -> Case {

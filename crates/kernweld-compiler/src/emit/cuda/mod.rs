@@ -8,14 +8,24 @@ use crate::ir::{
     Access, AtomicOp, Binary, Builtin, Fence, Kernel, Memory, MemoryId, Op, Stmt, StmtKind, Subgroup, Type, Unary,
     Value, any_stmt, walk,
 };
-use crate::plan::KernelId;
+use crate::plan::{KernelId, Plan};
+
+/// NVRTC moves constants out of an index as if it never wrapped: it may reach `a[i + 5]` from the address of `a[i - 2]`.
+/// That is harmless if the index is signed and far from 2^31. An index into more cells than this is hidden instead.
+const MAX_SIGNED_CELLS: u64 = 1 << 30;
 
 /// One translation unit. Each kernel has its id for a name.
-pub fn source<'a>(kernels: impl IntoIterator<Item = (KernelId, &'a Kernel)>) -> String {
+pub fn source(plan: &Plan, kernels: &[KernelId]) -> String {
     let mut out = Lines::default();
     out.text.push_str(include_str!("prelude.cuh"));
-    for (id, kernel) in kernels {
-        let cuda = Cuda::new(kernel);
+    let mut largest = plan.kernels.table(0);
+    for launch in plan.launches() {
+        let bytes = launch.bindings.iter().map(|&allocation| plan.allocations[allocation].bytes);
+        largest[launch.kernel] = bytes.fold(largest[launch.kernel], u64::max);
+    }
+    for &id in kernels {
+        let kernel = &plan.kernels[id];
+        let cuda = Cuda::new(kernel, largest[id]);
         cuda.header(id, &mut out);
         print_body(kernel, &cuda, &mut out);
         out.line("}");
@@ -25,6 +35,8 @@ pub fn source<'a>(kernels: impl IntoIterator<Item = (KernelId, &'a Kernel)>) -> 
 
 struct Cuda<'a> {
     kernel: &'a Kernel,
+    /// The bytes of the largest allocation that it is ever given.
+    largest: u64,
     definitions: Arena<Value, Option<Op>>,
     written: Arena<MemoryId, bool>,
     /// Written, and accessed in cells of several sizes, which C++ takes to be different objects.
@@ -118,14 +130,14 @@ fn subgroup(op: Subgroup, ty: Type, a: Value) -> String {
 }
 
 impl<'a> Cuda<'a> {
-    fn new(kernel: &'a Kernel) -> Cuda<'a> {
+    fn new(kernel: &'a Kernel, largest: u64) -> Cuda<'a> {
         let written = kernel.written_memories();
         let mut sizes = kernel.memories.table(0_u64);
         walk(&kernel.body, &mut |stmt| {
             stmt.kind.access().into_iter().for_each(|access| sizes[access.memory] |= access.ty.size())
         });
         let punned = sizes.iter().map(|(memory, sizes)| written[memory] && sizes.count_ones() > 1).collect();
-        Cuda { kernel, definitions: kernel.definitions(), written, punned }
+        Cuda { kernel, largest, definitions: kernel.definitions(), written, punned }
     }
 
     fn size(&self) -> [u32; 3] {
@@ -187,13 +199,11 @@ impl<'a> Cuda<'a> {
         }
     }
 
-    fn pointer(&self, access: Access, ty: Type) -> String {
-        format!(
-            "({}{ty}*){} + {}",
-            if self.written[access.memory] { "" } else { "const " },
-            access.memory,
-            access.index
-        )
+    fn pointer(&self, Access { memory, ty: cell, index, .. }: Access, ty: Type) -> String {
+        let is_huge =
+            matches!(self.kernel.memories[memory], Memory::Binding(_)) && self.largest / cell.size() > MAX_SIGNED_CELLS;
+        let index = if is_huge { format!("opaque({index})") } else { format!("(i32){index}") };
+        format!("({}{ty}*){memory} + {index}", if self.written[memory] { "" } else { "const " })
     }
 
     /// The vector type that is as wide as a wide access.

@@ -39,7 +39,7 @@ pub(super) fn check(driver_major: i32) -> std::result::Result<(), Missing> {
 pub(super) fn load_kernels(plan: &Plan, context: &Arc<CudaContext>) -> Result<Arena<KernelId, CudaFunction>> {
     let ids: Vec<KernelId> = plan.kernels.ids().collect();
     let load_unit = |ids: &&[KernelId]| -> Result<Vec<CudaFunction>> {
-        let module = load(&emit::cuda::source(ids.iter().map(|&id| (id, &plan.kernels[id]))), context)?;
+        let module = load(&emit::cuda::source(plan, ids), context)?;
         ids.iter().map(|id| Ok(module.load_function(&id.to_string())?)).collect()
     };
     let units: Vec<_> = ids.chunks(ids.len().div_ceil(rayon::current_num_threads()).max(1)).collect();
