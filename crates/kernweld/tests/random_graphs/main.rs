@@ -79,6 +79,10 @@ fn run(selector: &str, shared: &Device, count: u64) -> Result<(), Failed> {
                     tally.lock().unwrap().failed.push(seed);
                     println!("\nseed {seed} fails on {selector}: {:?}", fault.symptom);
                     let (case, fault) = shrink::shrink(case, fault, device);
+                    if shrink::is_lost(device, &case) {
+                        println!("\n=== seed {seed} on {selector}, not shrunk: the device is lost\n{fault}\n{case}");
+                        break;
+                    }
                     println!("\n=== seed {seed} on {selector}, shrunk\n{fault}\n{case}");
                 }
             }

@@ -5,6 +5,14 @@ use kernweld::{Device, Pass};
 use crate::case::{Case, Loop, Node};
 use crate::check::{Fault, Symptom, check};
 
+/// Whether even a graph with no nodes fails now. After an illegal access, CUDA refuses all work in the process.
+pub fn is_lost(device: &Device, like: &Case) -> bool {
+    let empty = Case { nodes: Vec::new(), ..like.clone() };
+    check(&empty, device)
+        .is_err_and(|fault| matches!(fault.symptom, Symptom::FailsOptimized | Symptom::FailsUnoptimized))
+}
+
+/// It stops if the device is lost, since every smaller graph would then seem to fail too.
 pub fn shrink(mut case: Case, mut fault: Fault, device: &Device) -> (Case, Fault) {
     // After a success it goes on from the same position, since the changes before it have just been refused.
     let (mut position, mut refused) = (0, 0);
@@ -17,6 +25,7 @@ pub fn shrink(mut case: Case, mut fault: Fault, device: &Device) -> (Case, Fault
         position %= candidates.len();
         let candidate = candidates.swap_remove(position);
         match check(&candidate, device) {
+            Err(_) if is_lost(device, &case) => return (case, fault),
             Err(found) if found.symptom == fault.symptom => (case, fault, refused) = (candidate, found, 0),
             _ => (position, refused) = (position + 1, refused + 1),
         }

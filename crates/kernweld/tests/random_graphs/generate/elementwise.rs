@@ -97,6 +97,17 @@ impl Generator<'_> {
         self.launch(finished)
     }
 
+    /// A copy of one buffer of `len` elements to another, or nearly so.
+    pub(super) fn copy_by_kernel(&mut self, from: usize, to: usize) -> Node {
+        let mut kernel = Kernel::new(self);
+        let to = kernel.claim(to, Layout::Scalar, None).name;
+        let from = kernel.bind(from, self.buffers[from].name.clone(), Layout::Scalar).name;
+        let work = format!("{to}[i] = {from}[{}];", if self.odd() { "n - 1u - i" } else { "i" });
+        let Spelling(workgroup, grid, body) = self.spelling("n");
+        let finished = kernel.finish(workgroup, grid, "n", fill_in(&body.replace('$', &to), &work));
+        self.launch(finished)
+    }
+
     /// Shows what a few buffers hold, and leaves no zeros in outputs, so that the next run shows a missing zeroing.
     pub(super) fn digest(&mut self, result: usize) -> Node {
         let mut kernel = Kernel::new(self);

@@ -66,6 +66,8 @@ pub fn short_loop(dice: &Dice) -> &'static str {
         "for (var j = 0u; j < i % 3u; j++) {",
         "for (var j = i % 2u; j < 12u; j += 2u) {",
         "for (var j = 0u; j < min(w, 20u); j++) {",
+        "for (var near = i32(i) - 2; near <= i32(i) + 2; near += 2) { let j = u32(near + 2) - i;",
+        "for (var near = i - 1u; near < i + 2u; near++) { let j = near + 1u - i;",
         "for (var j = 12u; j > 0u; j--) {",
         "for (var j = 1u; j < 20u; j *= 2u) {",
         "for (var j = 0u; j != 12u; j += 3u) {",

@@ -50,7 +50,8 @@ impl Generator<'_> {
                         let part = generator.part_of("len");
                         copy(&generator.range(next, &part), &generator.range(field, &part))
                     }
-                    0..7 => generator.copy(next, field),
+                    0..5 => generator.copy(next, field),
+                    5..7 => generator.copy_by_kernel(next, field),
                     _ => generator.swap(next, field),
                 });
                 generator.written.push(field);
@@ -68,7 +69,7 @@ impl Generator<'_> {
         })
     }
 
-    fn repeat(&mut self, body: impl FnOnce(&mut Self) -> Vec<Node>) -> Node {
+    pub(super) fn repeat(&mut self, body: impl FnOnce(&mut Self) -> Vec<Node>) -> Node {
         let (counter, dice) = (self.name("pass"), self.dice);
         let repeat = match self.counters.last() {
             Some(outer) => dice.pick(&["0", "1", "2", "3", "4", "steps", outer]).to_owned(),

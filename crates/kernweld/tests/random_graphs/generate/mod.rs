@@ -5,6 +5,7 @@ mod elementwise;
 mod indices;
 mod kernel;
 mod loops;
+mod lures;
 mod spellings;
 mod stores;
 mod transfers;
@@ -159,7 +160,7 @@ impl Generator<'_> {
             0..10 if may_loop => vec![self.any_loop()],
             10..20 if may_loop => vec![self.time_steps()],
             20..34 => self.reduction_and_tail(),
-            34..39 => vec![self.shared_tile()],
+            34..39 => vec![self.shared_tile(self.dice.pick(&[4, 16, 16, 64]))],
             39..43 => vec![self.atomics()],
             43..47 => {
                 let target = self.target();
@@ -170,7 +171,9 @@ impl Generator<'_> {
             65 => vec![Node::Plain("barrier = true".into())],
             66..71 => vec![self.several_cells()],
             71..73 => vec![self.within_one_buffer()],
-            73..77 => vec![self.through_storage()],
+            73..75 => vec![self.through_storage()],
+            75..83 => self.lure(),
+            83..87 if may_loop => vec![self.repeat(Self::partial_step)],
             _ => {
                 let target = self.target();
                 vec![self.elementwise(target)]

@@ -21,6 +21,12 @@ pub const FLAT: &[Spelling] = &[
         "threads = ['(# + 3) / 4']",
         "for (var k = 0u; k < 4u; k++) { let i = id.x * 4u + k; if (i < n) { @ } }",
     ),
+    Spelling(
+        "4, 4",
+        "groups = [2, '(# + 31) / 32']",
+        "let i = (ids.group.y * 2u + ids.group.x) * 16u + ids.local.y * 4u + ids.local.x; if (i < n) { @ }",
+    ),
+    Spelling("16", "groups = [2]", "for (var s = i32(id.x); s <= i32(n) - 1; s += 32) { let i = u32(s); @ }"),
 ];
 
 /// Each `i` below `w * h`.
@@ -110,6 +116,11 @@ pub const VISITS: &[Visit] = &[
         "# / (9 * %%) + 1",
         "for (var k = 0u; k < 9u; k++) { let i = (ids.group.x * 9u + k) * %%u + ids.local.x; if (i < n) { @ } }",
     ),
+    ("# / (3 * %%) + 1", "for (var i = id.x * 3u; i < min(id.x * 3u + 3u, n); i++) { @ }"),
+    (
+        "# / 70 + 1",
+        "for (var i = ids.group.x * 70u + ids.local.x; i < min(ids.group.x * 70u + 70u, n); i += %%u) { @ }",
+    ),
 ];
 
 pub const ROW_VISITS: &[Visit] = &[
@@ -124,6 +135,11 @@ pub const SKIPPING_VISITS: &[Visit] = &[
     ("2", "for (var i = id.x; i < n; i += 2u * %%u) { if (sum < 1.0) { @ } }"),
     ("2", "for (var i = id.x; i < n; i += 2u * %%u) { @ if (sum > 1.0) { break; } }"),
     ("2", "for (var i = id.x; i < n; i += 2u * %%u) { if (i == 5u) { continue; } @ }"),
+    ("# / (3 * %%) + 1", "for (var i = id.x * 3u; i < min(id.x * 3u + 2u, n); i++) { @ }"),
+    (
+        "# / 70 + 1",
+        "for (var i = ids.group.x * 70u + ids.local.x; i < min(ids.group.x * 70u + 69u, n); i += %%u) { @ }",
+    ),
     ("# / %%", "{ let i = id.x; @ }"),
     ("# / (4 * %%)", "for (var k = 0u; k < 4u; k++) { let i = id.x * 4u + k; if (i < n) { @ } }"),
     ("h - 1", "let y = ids.group.x; for (var x = ids.local.x; x < w; x += %%u) { let i = y * w + x; @ }"),
@@ -132,6 +148,10 @@ pub const SKIPPING_VISITS: &[Visit] = &[
 /// These give one `i` to several threads.
 pub const REPEATING_VISITS: &[Visit] = &[
     ("2", "for (var i = id.x; i < n; i += %%u) { @ }"),
+    (
+        "# / 70 + 1",
+        "for (var i = ids.group.x * 70u + ids.local.x; i < min(ids.group.x * 70u + 71u, n); i += %%u) { @ }",
+    ),
     ("2", "for (var i = ids.local.x; i < n; i += %%u) { @ }"),
     ("2", "for (var i = id.x; i < n; i += 2u * %%u - 1u) { @ }"),
     ("h", "let y = ids.group.x; for (var x = ids.local.x; x <= w; x += %%u) { let i = y * w + x; @ }"),

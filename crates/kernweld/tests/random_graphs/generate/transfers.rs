@@ -41,15 +41,6 @@ impl Generator<'_> {
                 let orders: [&[usize]; 5] = [&[0, 1, 2], &[2, 1, 0], &[0, 2, 1], &[1, 2], &[0, 2]];
                 dice.pick(&orders).iter().copied().map(piece).collect()
             }
-            11 if dice.percent(30) => {
-                // Each piece may read what the one before it wrote.
-                let piece = |at: u32| format!("{name}[({len}) / 4 * {at}..({len}) / 4 * {}]", at + 1);
-                let (by, order) = (dice.roll(1..3), dice.pick(&[[0, 1], [1, 0]]));
-                let is_upwards = dice.percent(50);
-                let shift =
-                    |at| if is_upwards { copy(&piece(at), &piece(at + by)) } else { copy(&piece(at + by), &piece(at)) };
-                order.map(shift).into()
-            }
             10 if source.role != "input" && source.len != "3" && from != to => {
                 let half = format!("{shared} / 2");
                 vec![Node::Plain(format!("swap = ['{}', '{}']", self.range(from, &half), self.range(to, &half)))]

@@ -75,8 +75,8 @@ impl Generator<'_> {
     }
 
     /// Threads pass their values to others of their workgroup.
-    pub(super) fn shared_tile(&mut self) -> Node {
-        let (size, target) = (self.dice.pick(&[4, 16, 16, 64]), self.target());
+    pub(super) fn shared_tile(&mut self, size: u32) -> Node {
+        let target = self.target();
         let mut kernel = Kernel::new(self);
         let output = kernel.claim(target, Layout::Scalar, Some("i"));
         kernel.declare(format!("var<workgroup> scratch{size}: array<f32, {size}>;"));
