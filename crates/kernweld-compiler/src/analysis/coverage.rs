@@ -46,7 +46,15 @@ impl Sites {
         for site in sites.filter(|site| site.writes && !site.reads) {
             let cells = site.evaluate(&site.index);
             if let Some(steps) = self.steps(site, per_group).filter(|_| cells.is_within(Interval::of(Type::U32))) {
-                patterns.entry((site.access.ty, steps)).or_default().insert(cells.lo as u64..cells.lo as u64 + 1);
+                let mut add = |steps, start: i128| {
+                    patterns.entry((site.access.ty, steps)).or_default().insert(start as u64..start as u64 + 1)
+                };
+                // The last thread may store only some of its cells, so the others must also be matched without it.
+                if let [(stride @ 2.., count)] = steps[..] {
+                    add(vec![(stride, count - 1)], cells.lo);
+                    add(Vec::new(), cells.hi);
+                }
+                add(steps, cells.lo);
             }
         }
         let mut covered = RangeSet::default();

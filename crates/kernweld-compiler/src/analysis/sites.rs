@@ -315,6 +315,22 @@ impl Walker<'_> {
         }
     }
 
+    /// Estimates the passes of a loop over a short run, which may start anywhere in a long range.
+    fn passes_of_run(&mut self, repeat: &Loop, stride: &Stride) -> Option<f64> {
+        let end = repeat.test.iter().find_map(|stmt| match stmt.kind {
+            StmtKind::Let(test, Op::Compare(_, _, end)) if test == repeat.condition && self.defined[end] => Some(end),
+            _ => None,
+        })?;
+        let facts = &mut self.found.facts;
+        let ends = if let Some(Op::Binary(Binary::Min, a, b)) = facts.op(end) { [a, b] } else { [end; 2] };
+        let length = ends
+            .map(|end| facts.form(end).plus(-1, &stride.initial))
+            .iter()
+            .map(|length| facts.evaluate(length).hi)
+            .min()?;
+        (1..1 << 24).contains(&length).then(|| (length as f64 / stride.step as f64).ceil())
+    }
+
     fn repeat(&mut self, repeat: &Loop) {
         let shape = LoopShape::new(repeat);
         let counters = self.counters.len();
@@ -337,6 +353,9 @@ impl Walker<'_> {
                 shape.stride(carry, |value| self.found.facts.constant(self.defined[value].then_some(value)?))
             {
                 stride = Some(Stride { counter: carry.current, initial: self.found.facts.form(carry.initial), step });
+            }
+            if let Some(own) = stride.as_ref().filter(|stride| stride.counter == carry.current) {
+                passes = passes.into_iter().chain(self.passes_of_run(repeat, own)).reduce(f64::min);
             }
             ranges.push(induction.map_or(Interval::of(self.kernel.types[carry.current]), |induction| induction.range));
         }

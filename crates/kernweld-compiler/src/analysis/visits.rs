@@ -1,14 +1,14 @@
 //! Proves that a launch visits each element of an array exactly once, however it shares them out among its threads.
 
 use super::{Form, Interval, Site, Sites};
-use crate::ir::{Builtin, Compare, Op, Value};
+use crate::ir::{Binary, Builtin, Compare, Op, Value};
 
-/// How many elements there are.
+/// What the numbers of the elements are below.
 #[derive(Clone, Copy)]
-pub enum Elements {
-    Fixed(u32),
+pub struct Elements {
+    pub fixed: Option<u32>,
     /// This param of the kernel's.
-    Param(u32),
+    pub param: Option<u32>,
 }
 
 /// One digit of an element's number.
@@ -41,45 +41,56 @@ impl Sites {
         let total = digits.iter().try_fold(Some(1), |total, digit| {
             (total == Some(digit.stride)).then(|| digit.count.map(|count| count * digit.stride))
         })?;
-        match (total, elements) {
-            (None, _) => Some(()),
-            (Some(total), Elements::Fixed(count)) => (i128::from(count)..=1 << 32).contains(&total).then_some(()),
-            (Some(_), Elements::Param(_)) => None,
-        }
+        let Some(total) = total else { return Some(()) };
+        (i128::from(elements.fixed?)..=1 << 32).contains(&total).then_some(())
     }
 
     /// The first element that an access visits, and the digits that it runs through.
     fn digits(&mut self, site: &Site, element: &Form, elements: Elements) -> Option<(i128, Vec<Digit>)> {
-        let mut limits: Vec<(Value, i128)> = Vec::new();
+        let mut limits: Vec<(Value, Value)> = Vec::new();
         for &condition in &site.conditions[..site.control_conditions?] {
             let Op::Compare(Compare::Lt, low, high) = self.facts.op(condition)? else { return None };
-            if !self.fails_only_past_the_end(site, element, low, high, elements) {
-                limits.push((low, self.facts.constant(high).filter(|&bound| bound < 1 << 31)?.into()));
+            let bounds =
+                if let Some(Op::Binary(Binary::Min, a, b)) = self.facts.op(high) { vec![a, b] } else { vec![high] };
+            for high in bounds {
+                if !self.fails_only_past_the_end(site, element, low, high, elements) {
+                    limits.push((low, high));
+                }
             }
         }
-        let (mut rest, mut digits) = (element.clone(), Vec::new());
+        let (mut rest, mut digits, mut lanes_are_counted) = (element.clone(), Vec::new(), false);
         for stride in site.loops.iter().rev() {
             let stride = stride.as_ref()?;
             let (scale, step) = (rest.coefficient(stride.counter), i128::from(stride.step));
-            let count = match limits.iter().position(|(limited, _)| *limited == stride.counter) {
-                None => None,
-                // Every thread must make as many passes.
-                Some(position) => {
-                    let (bound, first) = (limits.swap_remove(position).1, self.facts.evaluate(&stride.initial));
-                    let passes = |first: i128| (bound - first + step - 1).div_euclid(step);
-                    Some(
-                        Some(passes(first.lo))
-                            .filter(|&count| count > 0 && first.lo >= 0 && count == passes(first.hi))?,
-                    )
-                }
-            };
-            digits.push(Digit { stride: i128::from(scale) * step, count });
             rest = rest.plus(-1, &Form::term(stride.counter, scale)).plus(scale, &stride.initial);
+            let Some(position) = limits.iter().position(|(limited, _)| *limited == stride.counter) else {
+                digits.push(Digit { stride: i128::from(scale) * step, count: None });
+                continue;
+            };
+            let bound = self.facts.form(limits.swap_remove(position).1);
+            let cannot_wrap =
+                |form| self.facts.evaluate(form).is_within(Interval::new(0, i32::MAX - stride.step as i32));
+            [&bound, &stride.initial].into_iter().all(cannot_wrap).then_some(())?;
+            let distance = bound.plus(-1, &stride.initial);
+            let Interval { lo, hi } = self.facts.evaluate(&distance);
+            let [fewest, most] = [lo, hi].map(|distance| (distance + step - 1).div_euclid(step));
+            digits.push(if fewest == most && most > 0 {
+                Digit { stride: i128::from(scale) * step, count: Some(most) }
+            } else {
+                // The lanes of a workgroup take turns along one run, whose length need not be a multiple of theirs.
+                let lane = self.id(Builtin::LocalId(0)).filter(|_| !lanes_are_counted)?;
+                let length = distance.plus(1, &Form::term(lane, 1)).as_constant().filter(|&length| length > 0)?;
+                (step == self.domain.range(Builtin::LocalId(0)).count()).then_some(())?;
+                (rest, lanes_are_counted) = (rest.plus(-1, &Form::term(lane, scale)), true);
+                Digit { stride: scale.into(), count: Some(length.into()) }
+            });
         }
         for axis in 0..3 {
             let uses = |builtin| self.id(builtin).is_some_and(|id| rest.coefficient(id) != 0);
             let by_parts = uses(Builtin::LocalId(axis)) || uses(Builtin::GroupId(axis));
-            let ids = if by_parts {
+            let ids = if axis == 0 && lanes_are_counted {
+                vec![Builtin::GroupId(axis)]
+            } else if by_parts {
                 vec![Builtin::LocalId(axis), Builtin::GroupId(axis)]
             } else {
                 vec![Builtin::GlobalId(axis)]
@@ -113,13 +124,13 @@ impl Sites {
         if scale <= 0 || !grows(&tested) || !grows(&rest) || tested.constant < 0 {
             return false;
         }
-        match (self.facts.op(high), elements) {
-            (Some(Op::Const(bound)), Elements::Fixed(count)) => {
+        match (self.facts.op(high), elements.fixed) {
+            (Some(Op::Const(bound)), Some(count)) => {
                 let least = Interval::point(bound).wrapped(self.facts.ty(high)).lo * i128::from(scale)
                     + i128::from(rest.constant);
                 least >= count.into()
             }
-            (Some(Op::Param(bound)), Elements::Param(count)) => bound == count && rest.constant >= 0,
+            (Some(Op::Param(bound)), _) => Some(bound) == elements.param && rest.constant >= 0,
             _ => false,
         }
     }

@@ -8,6 +8,7 @@ mod reader;
 mod reductions;
 mod same_thread;
 mod side_by_side;
+mod spellings;
 mod transfers;
 
 use kernweld::{Backend, Device, Element, Graph, Limits, OptimizationReport, Options, Pass, Plan, Role};

@@ -31,11 +31,11 @@ const VISITS: [(&str, &str); 7] = [
     ("'(n + 63) / 64'", "sum = src[id.x];"),
 ];
 
-fn case() -> Case {
+pub fn case() -> Case {
     Case::new().declare(TREE).buffer("partials", "f32", "64", "output").buffer("field", "f32", "len", "state")
 }
 
-fn sum(case: Case, (groups, visit): (&str, &str), from: &str, to: &str) -> Case {
+pub fn sum(case: Case, (groups, visit): (&str, &str), from: &str, to: &str) -> Case {
     let body = format!(
         "var sum = 0.0; {visit} let all = total(ids.local.x, sum); if (ids.local.x == 0u) {{ dst[ids.group.x] = all; }}"
     );
@@ -43,7 +43,7 @@ fn sum(case: Case, (groups, visit): (&str, &str), from: &str, to: &str) -> Case 
 }
 
 /// An update in place, which no reader could compute for itself.
-fn update(case: Case, spelling: Spelling<'_>) -> Case {
+pub fn update(case: Case, spelling: Spelling<'_>) -> Case {
     case.spelled(spelling, "dst[i] = 0.5 * dst[i] + src[i];", "src = 'input', dst = 'field'")
 }
 

@@ -114,7 +114,8 @@ fn a_loop_with_a_test_takes_turns_and_ends_after_any_pass() {
 #[test]
 fn a_source_that_is_read_again_is_still_copied() {
     let step = |case| cross(case, "field", "output").copy("output", "field");
-    field().repeat("repeat = 6", step).takes(2);
+    // By the last pass, and here by the odd one before the loop.
+    field().repeat("repeat = 6", step).takes(5);
 }
 
 #[test]

@@ -5,10 +5,10 @@
 //! and it is one-dimensional unless the kernel needs coordinates.
 
 use super::hoist::HostValues;
-use crate::analysis::{Site, Sites};
+use crate::analysis::{Interval, Site, Sites, is_index};
 use crate::diagnostic::Span;
 use crate::flow::{Extent, Extents, Sketch};
-use crate::ir::{Binary, Builtin, Compare, Emit, Loop, Memory, Op, StmtKind, Value, any_stmt, walk};
+use crate::ir::{Binary, Builtin, Compare, Emit, Loop, Memory, Op, StmtKind, Type, Value, any_stmt, walk};
 use crate::passes::simplify::{remove_dead_code, simplify};
 use crate::plan::{Count, ParamTable};
 
@@ -35,6 +35,10 @@ pub(super) fn can_free(sketch: &Sketch) -> bool {
 
 /// `threads` are those that run, and `requested` those that were asked for before rounding.
 pub(super) fn free(sketch: &mut Sketch, threads: Extents, requested: Extents, params: &mut ParamTable, span: Span) {
+    if let Some(line) = numbered_by_workgroup(sketch, params, span) {
+        *sketch = line;
+        return;
+    }
     let (size, groups) =
         (sketch.kernel.workgroup.take().unwrap_or([1; 3]), std::mem::replace(&mut sketch.grid, threads));
     let names_group =
@@ -67,6 +71,34 @@ pub(super) fn free(sketch: &mut Sketch, threads: Extents, requested: Extents, pa
         flatten(sketch, params, span);
     }
     unflatten(sketch, params);
+}
+
+/// The freed kernel with its threads in one line, workgroup after workgroup, if that is how it numbers them itself.
+fn numbered_by_workgroup(sketch: &Sketch, params: &mut ParamTable, span: Span) -> Option<Sketch> {
+    let size = sketch.kernel.workgroup.filter(|size| size[1..] != [1; 2])?;
+    let names_lane = |kind: &StmtKind| matches!(kind, StmtKind::Let(_, Op::Builtin(Builtin::LocalId(_))));
+    any_stmt(&sketch.kernel.body, &names_lane).then_some(())?;
+    let (lanes, groups) = (size.iter().product(), params.product(&sketch.grid, span)?);
+    let threads = [params.product(&[groups, Count::Fixed(lanes)], span)?, ONE, ONE];
+    let mut line = Sketch { grid: [groups, ONE, ONE], ..sketch.clone() };
+    line.kernel.workgroup = Some([lanes, 1, 1]);
+    line.kernel.rebuild(|cursor, body| {
+        let [lane, group] = [Builtin::LocalId(0), Builtin::GroupId(0)].map(|id| cursor.builtin(id));
+        let local = coordinates(lane, &size.map(Count::Fixed), params, cursor);
+        let group = coordinates(group, &sketch.grid, params, cursor);
+        let counts = sketch.grid.map(|extent| params.emit_extent(extent, cursor));
+        let (body, ()) = cursor.nested(|cursor| cursor.with_group_id(body, group, counts, size));
+        cursor.with_builtins(body, |_, builtin| match builtin {
+            Builtin::LocalId(axis) => Some(local[usize::from(axis)]),
+            _ => None,
+        });
+    });
+    free(&mut line, threads, threads, params, span);
+    let sites = line.sites();
+    let numbering = line.numbering(&sites);
+    let is_owned = |site: &Site| sites.use_of(site, numbering.as_ref(), u64::MAX).owner.is_some();
+    let fits = stores(&line, &sites).all(is_owned);
+    fits.then_some(line)
 }
 
 fn stores<'a>(sketch: &'a Sketch, sites: &'a Sites) -> impl Iterator<Item = &'a Site> {
@@ -102,7 +134,8 @@ pub fn trim(sketch: &mut Sketch, requested: Extents, params: &mut ParamTable) {
         *extent = match (by_param, u32::try_from((last + 1).max(0))) {
             (Some(bound), _) if bound == requested[usize::from(axis)] => bound,
             (Some(bound), _) => params.combine(Binary::Min, *extent, bound),
-            (None, Ok(count)) if count < u32::MAX => params.combine(Binary::Min, *extent, Count::Fixed(count)),
+            // Under a param the guard stays, since it is all that tells the analysis that an index cannot wrap.
+            (None, Ok(count)) if let Count::Fixed(threads) = *extent => Count::Fixed(threads.min(count)),
             (None, _) => *extent,
         };
     }
@@ -135,8 +168,12 @@ fn without_stride_loop(sketch: &Sketch, params: &mut ParamTable) -> Option<Sketc
     };
     let step = if a == counter.current { b } else { Some(a).filter(|_| b == counter.current)? };
     let count = extent(end)?;
-    let wraps = count.fixed().zip(threads.fixed()).is_some_and(|(count, threads)| count.checked_add(threads).is_none());
-    let starts_at_id = definitions[counter.initial] == Some(Op::Builtin(Builtin::GlobalId(0)));
+    let (ty, fixed) = (sketch.kernel.types[counter.current], count.fixed().zip(threads.fixed()));
+    // A signed param may be negative.
+    let wraps =
+        fixed.map_or(ty != Type::U32, |(count, threads)| i128::from(count) + i128::from(threads) > Interval::of(ty).hi);
+    let start = if let Some(Op::Bitcast(id)) = definitions[counter.initial] { id } else { counter.initial };
+    let starts_at_id = is_index(ty) && definitions[start] == Some(Op::Builtin(Builtin::GlobalId(0)));
     let keeps_state = sketch.kernel.memories.items().iter().any(|memory| matches!(memory, Memory::Private { .. }));
     // With no threads at all, the loop visits nothing.
     let count = match threads {

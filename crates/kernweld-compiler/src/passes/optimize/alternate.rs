@@ -7,29 +7,66 @@ use rustc_hash::FxHashMap;
 
 use super::blocks::for_each_block;
 use super::copies::{as_exchange, exchanged, whole_buffers};
+use super::copy_kernels::as_copies;
 use super::turns::take_turns;
 use crate::analysis::Use;
 use crate::compile::{Context, Pass, Tally};
-use crate::flow::{Flow, Item, Live, Loop, Task, Users, Uses};
+use crate::flow::{Extent, Flow, Item, Live, Loop, Task, Users, Uses};
 use crate::graph::BufferId;
 use crate::ir::{Binary, Memory, Op, Stmt, StmtKind, Value};
 use crate::passes::cost::{self, Rates};
+use crate::passes::lower::transfer::Transfers;
 use crate::plan::Count;
 
 /// The most passes that one body may hold.
 const MAX_TURNS: usize = 4;
+/// The most levels of loops that a body may hold. Each level that is written out multiplies the plan.
+const MAX_DEPTH: usize = 2;
 
 pub fn alternate_buffers(flow: &mut Flow, context: &mut Context<'_>) {
     for_each_block(flow, context, |items, around, flow, context| {
         let mut live = around.live_after.clone();
         let mut reversed = Vec::new();
         for item in std::mem::take(items).into_iter().rev() {
-            let loops = if let Item::Loop(repeat) = &item { alternate(repeat, &live, flow, context) } else { None };
+            let loops =
+                if let Item::Loop(repeat) = &item { alternate_most(repeat, &live, flow, context) } else { None };
             live.step_back(&item);
             reversed.extend(loops.unwrap_or_else(|| vec![item]).into_iter().rev());
         }
         items.extend(reversed.into_iter().rev());
     });
+}
+
+/// Where a copy's source is read after the loop, the last pass runs as it was written, and so leaves it right.
+fn alternate_most(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &mut Context<'_>) -> Option<Vec<Item>> {
+    let mut transfers = Transfers::new(context.target.limits);
+    let spelled_out = |item: &Item| {
+        item.as_task().and_then(|task| as_copies(task, &mut transfers, flow)).unwrap_or_else(|| vec![item.clone()])
+    };
+    let repeat =
+        &Loop { body: repeat.body.iter().flat_map(spelled_out).collect(), name: repeat.name.clone(), ..*repeat };
+    let mut live_before_last = live_after.restricted_to(&repeat.body);
+    repeat.body.iter().rev().for_each(|item| live_before_last.step_back(item));
+    let removable = |live| exchanges(repeat, live, flow).len();
+    if repeat.until.is_some()
+        || matches!(repeat.count, Count::Stored(_))
+        || removable(&live_before_last) <= removable(live_after)
+    {
+        return alternate(repeat, live_after, flow, context);
+    }
+    let last = flow.params.combine(Binary::Min, repeat.count, Count::Fixed(1));
+    let count = flow.params.combine(Binary::Sub, repeat.count, last);
+    let mut items = alternate(&Loop { count, ..repeat.clone() }, &live_before_last, flow, context)?;
+    items.extend(as_written(&Loop { counter: None, ..repeat.clone() }, last));
+    Some(items)
+}
+
+fn as_written(repeat: &Loop, passes: Extent) -> Vec<Item> {
+    match passes {
+        Count::Fixed(0) => Vec::new(),
+        Count::Fixed(1) => repeat.body.clone(),
+        count => vec![Item::Loop(Loop { count, ..repeat.clone() })],
+    }
 }
 
 /// An item of the body that only has to change which buffer is which.
@@ -41,8 +78,9 @@ struct Exchange {
 
 fn alternate(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &mut Context<'_>) -> Option<Vec<Item>> {
     // A host that counts passes for an inner loop would count bodies.
-    let nests = repeat.body.iter().any(|item| matches!(item, Item::Loop(_)));
-    if nests && (repeat.counter.is_some() || repeat.until.is_some())
+    let depth = depth(&repeat.body);
+    if depth > MAX_DEPTH
+        || depth > 0 && (repeat.counter.is_some() || repeat.until.is_some())
         || matches!(repeat.count, Count::Stored(_) | Count::Fixed(0 | 1))
     {
         return None;
@@ -104,12 +142,11 @@ fn alternate(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &mut Co
     for task in removed {
         context.decide(Tally::Memory(1), format!("removed {} from its loop: the buffers take turns", task.name()));
     }
-    let first = match first_passes {
-        Count::Fixed(0) => Vec::new(),
-        Count::Fixed(1) => repeat.body.clone(),
-        count => vec![Item::Loop(Loop { count, ..repeat.clone() })],
-    };
-    Some([first, rest].concat())
+    Some([as_written(repeat, first_passes), rest].concat())
+}
+
+fn depth(items: &[Item]) -> usize {
+    items.iter().map(|item| if let Item::Loop(inner) = item { 1 + depth(&inner.body) } else { 0 }).max().unwrap_or(0)
 }
 
 /// By position in the body.

@@ -4,6 +4,7 @@ mod alternate;
 mod blocks;
 mod boundaries;
 mod copies;
+mod copy_kernels;
 mod dead_stores;
 mod forward;
 mod group;

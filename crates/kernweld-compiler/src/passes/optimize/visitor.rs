@@ -37,12 +37,23 @@ fn first_cell(producer: &Part, slot: u32, visit: &Site) -> Option<i64> {
         .then(|| owner.offsets.start / size)
 }
 
+/// How many threads can have a cell to store to, however many are launched.
+fn storing_threads(body: &Body) -> Option<u32> {
+    let mut stores = body.footprints.iter().flat_map(|footprint| &footprint.uses).filter(|found| found.writes);
+    stores.try_fold(0, |most: u32, found| {
+        let owner = found.owner.as_ref()?;
+        let (stride, room) =
+            (u64::try_from(owner.stride?).ok()?, found.bytes.end.saturating_add_signed(-owner.offsets.start));
+        Some(most.max(u32::try_from(room.div_ceil(stride)).ok()?))
+    })
+}
+
 fn move_in(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Option<Arc<Body>> {
     let [producer, visitor] = parts else { return None };
     let count = params.product(&producer.body.grid, Span::NONE)?;
     let elements = match count {
-        Count::Fixed(count) => Elements::Fixed(count),
-        Count::Param(slot) => Elements::Param(slot.index() as u32),
+        Count::Fixed(count) => Elements { fixed: Some(count), param: None },
+        Count::Param(slot) => Elements { fixed: storing_threads(&producer.body), param: Some(slot.index() as u32) },
         Count::Stored(_) => return None,
     };
     let mut sites = visitor.body.sites();

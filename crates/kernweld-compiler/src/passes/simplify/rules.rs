@@ -1,6 +1,7 @@
 //! Simplifies one arithmetic operation. No rule changes a float's bits: `x * 0.0` and `x + 0.0` stay.
 
 use super::{Known, Simplifier};
+use crate::analysis::{Interval, is_index};
 use crate::ir::eval::{self, Bits};
 use crate::ir::{Binary, Compare, Emit, Op, StmtKind, Type, Unary, Value};
 
@@ -54,7 +55,7 @@ impl Simplifier {
         Some(self.constant(self.facts.ty(value), only as u64))
     }
 
-    /// One spelling for each operation: constants go right, and 32-bit shifts and masks are arithmetic.
+    /// One spelling for each operation: constants go right, `<= 4` is `< 5`, and 32-bit shifts and masks are arithmetic.
     fn canonical(&mut self, ty: Type, op: Op) -> Op {
         let rank = |value: Value| (self.facts.constant(value).is_some(), value);
         let is_word = matches!(ty, Type::I32 | Type::U32);
@@ -65,6 +66,13 @@ impl Simplifier {
                 b,
             ) if !ty.is_float() && rank(a) > rank(b) => self.canonical(ty, Op::Binary(op, b, a)),
             Op::Compare(op @ (Compare::Eq | Compare::Ne), a, b) if rank(a) > rank(b) => Op::Compare(op, b, a),
+            Op::Compare(Compare::Le, a, b)
+                if let (ty, Some(bits)) = (self.facts.ty(b), self.facts.constant(b))
+                    && is_index(ty)
+                    && i128::from(bits) != Interval::of(ty).hi =>
+            {
+                Op::Compare(Compare::Lt, a, self.constant(ty, (bits + 1) & ty.mask()))
+            }
             Op::Binary(binary, a, b) if is_word && let Some(bits) = self.facts.constant(b) => match binary {
                 Binary::Shl => Op::Binary(Binary::Mul, a, self.constant(ty, 1 << (bits % 32))),
                 Binary::Shr if ty == Type::U32 => Op::Binary(Binary::Div, a, self.u32(1 << (bits % 32))),

@@ -4,7 +4,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Simplifier;
 use super::rules::folds;
-use crate::ir::{Carry, Loop, Stmt, StmtKind, Value, any_stmt, eval, walk};
+use crate::analysis::{Interval, is_index};
+use crate::ir::{Binary, Carry, Compare, Loop, Op, Stmt, StmtKind, Value, any_stmt, eval, walk};
 
 const MAX_PASSES: usize = 32;
 /// In statements.
@@ -14,7 +15,9 @@ const MAX_UNROLLED_KERNEL: usize = 6000;
 impl Simplifier {
     /// Emits each pass of an innermost loop, if there are few. `inside` has the values that the loop defines.
     pub(super) fn unroll(&mut self, repeat: &Loop, inside: &FxHashSet<Value>) -> bool {
-        let Some(passes) = self.count_passes(repeat, inside) else { return false };
+        let Some(passes) = self.count_passes(repeat, inside).or_else(|| self.window_passes(repeat, inside)) else {
+            return false;
+        };
         let mut size = 0;
         walk(&repeat.body, &mut |_| size += passes);
         let nests = any_stmt(&repeat.body, &|kind| matches!(kind, StmtKind::Loop(_)));
@@ -32,6 +35,29 @@ impl Simplifier {
         }
         repeat.carried.iter().zip(state).for_each(|(carry, value)| self.values[carry.result] = Some(value));
         true
+    }
+
+    /// The passes of a loop whose ends are a fixed distance apart, such as one from `x - 1` to `x + 1`.
+    fn window_passes(&mut self, repeat: &Loop, inside: &FxHashSet<Value>) -> Option<usize> {
+        let definition = |value: Value| {
+            repeat.test.iter().chain(&repeat.body).find_map(|stmt| match stmt.kind {
+                StmtKind::Let(result, op) if result == value => Some(op),
+                _ => None,
+            })
+        };
+        let Op::Compare(test @ (Compare::Lt | Compare::Le), counter, end) = definition(repeat.condition)? else {
+            return None;
+        };
+        let carry = repeat.carried.iter().find(|carry| carry.current == counter)?;
+        let Op::Binary(Binary::Add, from, step) = definition(carry.next)? else { return None };
+        let ty = self.old_types[counter];
+        (from == counter && is_index(ty) && !inside.contains(&end) && !inside.contains(&step)).then_some(())?;
+        let [start, end, step] = [carry.initial, end, step].map(|value| self.get(value));
+        let step = self.facts.range(step).as_point().filter(|&step| step > 0)?;
+        let distance = self.facts.exact(end).plus(-1, &self.facts.exact(start)).as_constant()?;
+        let passes = (i128::from(distance) + i128::from(test == Compare::Le) + step - 1).div_euclid(step).max(0);
+        let wraps = self.facts.range(start).hi + passes * step > Interval::of(ty).hi;
+        usize::try_from(passes).ok().filter(|&passes| passes <= MAX_PASSES && !wraps)
     }
 
     /// Runs the part of the loop that depends on constants alone, and counts its passes if that part decides them.

@@ -1,0 +1,44 @@
+//! Finds the kernels that only copy whole buffers, so that the rules for copies apply to them too.
+
+use std::collections::BTreeMap;
+
+use crate::flow::{Flow, Item, Task, Transfer};
+use crate::graph::Slice;
+use crate::ir::{Access, Memory, Op, StmtKind};
+use crate::passes::lower::transfer::Transfers;
+use crate::plan::{Origin, OriginKind};
+
+/// The copies that do all that a user's kernel does, if there are such.
+pub(super) fn as_copies(task: &Task, transfers: &mut Transfers, flow: &Flow) -> Option<Vec<Item>> {
+    let (body, [origin]) = (&task.body, &task.origins[..]) else { return None };
+    (origin.kind == OriginKind::Kernel).then_some(())?;
+    let definitions = body.kernel.definitions();
+    let binding = |access: Access| match (body.kernel.memories[access.memory], access.guard) {
+        (Memory::Binding(slot), None) => Some(slot as usize),
+        _ => None,
+    };
+    // For each binding that it writes.
+    let mut sources = BTreeMap::new();
+    for stmt in &body.kernel.body {
+        match stmt.kind {
+            StmtKind::Let(_, op) if op.is_pure() || matches!(op, Op::Load(_)) => {}
+            StmtKind::Store(store, value) => {
+                let Op::Load(load) = definitions[value]? else { return None };
+                let (from, to) = (binding(load)?, binding(store)?);
+                let is_same_cell = load.index == store.index && load.ty == store.ty;
+                (is_same_cell && *sources.entry(to).or_insert(from) == from).then_some(())?;
+            }
+            _ => return None,
+        }
+    }
+    let mut copy = |(&to, &from): (&usize, &usize)| {
+        let len = body.lengths[to];
+        let is_whole = body.lengths[from] == len && body.footprints[to].overwritten.covers(0..len);
+        let [from_slice, to_slice] = [from, to].map(|slot| Slice { buffer: task.buffers[slot], start: 0, len });
+        let is_alike = flow.buffers[from_slice.buffer].element == flow.buffers[to_slice.buffer].element;
+        (is_whole && is_alike && !sources.contains_key(&from)).then_some(())?;
+        let origin = Origin { kind: OriginKind::Transfer, ..origin.clone() };
+        transfers.task(Transfer::Copy { from: from_slice, to: to_slice }, origin, flow).map(Item::Task)
+    };
+    sources.iter().map(&mut copy).collect()
+}
