@@ -56,6 +56,19 @@ fn an_output_needs_no_zeroing_where_the_last_thread_has_fewer_cells() {
 }
 
 #[test]
+fn a_thread_may_leave_its_run_of_elements_early() {
+    for exit in ["break", "return"] {
+        let body = format!("for (var k = 0u; k < 4u; k++) {{ let i = id.x * 4u + k; if (i >= n) {{ {exit}; }} @ }}");
+        let runs = Spelling("64", "threads = ['(n + 3) / 4']", &body);
+        let case = Case::new().temps("t").spelled(runs, "dst[i] = src[i] + 1.0;", "src = 'input', dst = 't'");
+        case.map("src[i] * 2.0", "src = 't', dst = 'output'").takes_no_temporary(1);
+    }
+    let visit = "for (var k = 0u; k < 16u; k++) { let i = ids.group.x * 1024u + k * 64u + ids.local.x; if (i >= n) { break; } sum += src[i]; }";
+    let case = update(summing().only(Pass::Visitor).without(&[Pass::CostModel]), ELEMENTWISE[0]);
+    sum(case, ("3", visit), "field", "partials").takes(1);
+}
+
+#[test]
 fn a_window_may_be_a_loop_over_coordinates() {
     let window = |case: Case, args| {
         let work = "var sum = 0.0; for (var j = i32(i) - 1; j <= i32(i) + 1; j++) { sum += src[j]; } dst[i] = sum;";

@@ -57,7 +57,7 @@ impl Simplifier {
     }
 
     /// Collects what `write` emits into a block, and forgets what it learned.
-    fn scope<T>(&mut self, write: impl FnOnce(&mut Self) -> T) -> (Block, T) {
+    pub(super) fn scope<T>(&mut self, write: impl FnOnce(&mut Self) -> T) -> (Block, T) {
         let (outer, span) = (std::mem::take(&mut self.block), self.span);
         let (mark, scoped) = (self.facts.mark(), self.scoped.len());
         let result = write(self);
@@ -125,7 +125,7 @@ impl Simplifier {
     }
 
     /// A new value like an old one, of which only its range is known.
-    fn opaque(&mut self, like: Value, range: Interval) -> Value {
+    pub(super) fn opaque(&mut self, like: Value, range: Interval) -> Value {
         let ty = self.old_types[like];
         let value = self.kernel.types.push(ty);
         self.facts.declare(value, ty, range);

@@ -26,6 +26,11 @@ pub const FLAT: &[Spelling] = &[
         "groups = [2, '(# + 31) / 32']",
         "let i = (ids.group.y * 2u + ids.group.x) * 16u + ids.local.y * 4u + ids.local.x; if (i < n) { @ }",
     ),
+    Spelling(
+        "16",
+        "threads = ['(# + 2) / 3']",
+        "for (var k = 0u; k < 3u; k++) { let i = id.x * 3u + k; if (i >= n) { break; } @ }",
+    ),
     Spelling("16", "groups = [2]", "for (var s = i32(id.x); s <= i32(n) - 1; s += 32) { let i = u32(s); @ }"),
 ];
 
