@@ -20,10 +20,24 @@ const MAX_ROUNDS: usize = 4;
 /// of thousands of different stencils takes.
 const EFFORT: usize = 300_000;
 
-/// A transformation that can be switched off alone.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Pass {
+/// Declares [`Pass`] and its list together, so that none can be left out.
+macro_rules! passes {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// A transformation that can be switched off alone.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Pass {
+            $($(#[$doc])* $name,)*
+        }
+
+        impl Pass {
+            /// Every pass.
+            pub const ALL: &[Pass] = &[$(Pass::$name),*];
+        }
+    };
+}
+
+passes! {
     /// Gives a kernel that does not use its workgroups the plainest grid.
     Regrid,
     /// Drops the zeroing of memory that is overwritten before it is read.
@@ -57,28 +71,6 @@ pub enum Pass {
 }
 
 impl Pass {
-    /// Every pass.
-    pub const ALL: &[Pass] = {
-        use Pass::*;
-        &[
-            Regrid,
-            Zeroing,
-            Coarsen,
-            DeadStores,
-            Invariants,
-            Copies,
-            Alternate,
-            Versions,
-            SameThread,
-            Visitor,
-            Reader,
-            SameWorkgroup,
-            SideBySide,
-            ShareStorage,
-            CostModel,
-        ]
-    };
-
     /// Whether it merges, moves or removes nodes. The others only compile each kernel well.
     fn changes_graph(self) -> bool {
         !matches!(self, Pass::Regrid | Pass::Zeroing | Pass::Coarsen)

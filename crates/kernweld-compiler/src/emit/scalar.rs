@@ -196,9 +196,9 @@ pub(super) fn comparison(op: Compare, a: Value, b: Value) -> String {
     }
 }
 
-/// The name of an operation, which is also both languages' name for most of them.
-pub(super) fn lower_case(name: impl std::fmt::Debug) -> String {
-    format!("{name:?}").to_lowercase()
+/// The name of an operation.
+pub(super) fn lower_case(op: impl std::fmt::Display) -> String {
+    op.to_string()
 }
 
 /// The unsigned type of the same size.

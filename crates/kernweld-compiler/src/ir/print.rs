@@ -3,21 +3,25 @@
 use std::fmt::{Display, Formatter, Result};
 
 use super::eval::Bits;
-use super::{Access, AtomicOp, Builtin, Kernel, Memory, Op, Stmt, StmtKind, Subgroup, Type, Value};
-
-fn lower(name: impl std::fmt::Debug) -> String {
-    format!("{name:?}").to_lowercase()
-}
+use super::{
+    Access, AtomicOp, Binary, Builtin, Compare, Fence, Kernel, Memory, Op, Stmt, StmtKind, Subgroup, Type, Unary, Value,
+};
 
 fn list(values: impl IntoIterator<Item = Value>) -> String {
     values.into_iter().map(|value| value.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-impl Display for Type {
-    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        f.write_str(&lower(self))
-    }
+/// Each prints as its name in lower case, which for most operations is also their name in C, CUDA and WGSL.
+macro_rules! display_in_lower_case {
+    ($($name:ty),*) => {$(
+        impl Display for $name {
+            fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+                f.write_str(&format!("{self:?}").to_lowercase())
+            }
+        }
+    )*};
 }
+display_in_lower_case!(Type, Unary, Binary, Compare, Subgroup, Fence);
 
 impl Display for Access {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
@@ -58,9 +62,9 @@ fn op_text(op: Op, ty: Type) -> String {
         Op::Param(slot) => format!("param {slot}"),
         Op::Builtin(builtin) => builtin.to_string(),
         Op::Length { memory, offset, stride } => format!("length {memory} from {offset} by {stride}"),
-        Op::Unary(op, a) => format!("{} {a}", lower(op)),
-        Op::Binary(op, a, b) => format!("{} {a}, {b}", lower(op)),
-        Op::Compare(op, a, b) => format!("{} {a}, {b}", lower(op)),
+        Op::Unary(op, a) => format!("{op} {a}"),
+        Op::Binary(op, a, b) => format!("{op} {a}, {b}"),
+        Op::Compare(op, a, b) => format!("{op} {a}, {b}"),
         Op::Fma(a, b, c) => format!("fma {a}, {b}, {c}"),
         Op::Select(condition, a, b) => format!("select {condition}, {a}, {b}"),
         Op::Convert(a) => format!("convert {a}"),
@@ -68,11 +72,11 @@ fn op_text(op: Op, ty: Type) -> String {
         Op::Uniform(a) => format!("uniform {a}"),
         Op::Load(access) => access.to_string(),
         Op::AtomicLoad(access) => format!("atomic load {access}"),
-        Op::Atomic(AtomicOp::Apply(op), access, value) => format!("atomic {} {access}, {value}", lower(op)),
+        Op::Atomic(AtomicOp::Apply(op), access, value) => format!("atomic {op} {access}, {value}"),
         Op::Atomic(AtomicOp::Exchange, access, value) => format!("atomic exchange {access}, {value}"),
         Op::CompareExchange { access, expected, value } => format!("atomic replace {access}, {expected} by {value}"),
         Op::Subgroup(Subgroup::Shuffle(lane), a) => format!("subgroup shuffle {a} from {lane}"),
-        Op::Subgroup(op, a) => format!("subgroup {} {a}", lower(op)),
+        Op::Subgroup(op, a) => format!("subgroup {op} {a}"),
     }
 }
 
@@ -111,7 +115,7 @@ impl Kernel {
                 StmtKind::Store(access, value) => writeln!(f, "{access} = {value}")?,
                 StmtKind::LoadWide(values, access) => writeln!(f, "{} = wide {access}", list(values.iter().copied()))?,
                 StmtKind::StoreWide(access, values) => writeln!(f, "wide {access} = {}", list(values.iter().copied()))?,
-                StmtKind::Barrier(fence) => writeln!(f, "barrier {}", lower(fence))?,
+                StmtKind::Barrier(fence) => writeln!(f, "barrier {fence}")?,
                 StmtKind::If(branch) => {
                     let merges = || branch.merges.iter();
                     writeln!(f, "{}if {} {{", results(list(merges().map(|merge| merge.result))), branch.condition)?;

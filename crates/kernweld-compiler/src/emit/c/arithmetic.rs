@@ -26,7 +26,7 @@ impl Writer<'_> {
                 format!("{} {} {}", text(a), if op == Binary::Div { "/" } else { "%" }, text(b))
             }
             Op::Binary(op @ (Binary::Pow | Binary::Atan2), a, b) => {
-                format!("{}({}, {})", self.inexact(&format!("{op:?}"), ty, v), text(a), text(b))
+                format!("{}({}, {})", self.inexact(op, ty, v), text(a), text(b))
             }
             Op::Binary(op, a, b) => binary(op, ty, v, &text(a), &text(b)),
             Op::Compare(op, a, b) if self.type_of(a) == Type::Bool => {
@@ -34,7 +34,7 @@ impl Writer<'_> {
                 if op == Compare::Eq { self.unary(Unary::Not, ty, v, &differ) } else { differ }
             }
             Op::Compare(op, a, b) => {
-                format!("{}_{v}{}({}, {})", format!("{op:?}").to_lowercase(), self.type_name(a), text(a), text(b))
+                format!("{op}_{v}{}({}, {})", self.type_name(a), text(a), text(b))
             }
             Op::Fma(a, b, c) => format!("fma_{c_type}({}, {}, {})", text(a), text(b), text(c)),
             Op::Select(condition, a, b) if self.is_vector(condition) => {
@@ -68,13 +68,13 @@ impl Writer<'_> {
             Unary::ToHalf => call("to_half"),
             Unary::FromHalf => call("from_half"),
             Unary::InverseSqrt => call("inverse_sqrt"),
-            _ if op.is_exact() => call(&format!("{op:?}").to_lowercase()),
-            _ => format!("{}({a})", self.inexact(&format!("{op:?}"), ty, v)),
+            _ if op.is_exact() => call(&op.to_string()),
+            _ => format!("{}({a})", self.inexact(op, ty, v)),
         }
     }
 
-    fn inexact(&self, operation: &str, ty: Type, v: &str) -> String {
-        let name = format!("{}_{v}{}", operation.to_lowercase(), type_name(ty));
+    fn inexact(&self, operation: impl std::fmt::Display, ty: Type, v: &str) -> String {
+        let name = format!("{operation}_{v}{}", type_name(ty));
         match ty {
             _ if v.is_empty() => name,
             Type::F32 => self.long_function(name),
@@ -97,7 +97,7 @@ pub(super) fn binary(op: Binary, ty: Type, v: &str, a: &str, b: &str) -> String 
         Binary::And => "&",
         Binary::Or => "|",
         Binary::Xor => "^",
-        _ => return format!("{}_{v}{}({a}, {b})", format!("{op:?}").to_lowercase(), type_name(ty)),
+        _ => return format!("{op}_{v}{}({a}, {b})", type_name(ty)),
     };
     format!("{a} {operator} {b}")
 }

@@ -21,7 +21,7 @@ impl Writer<'_> {
         let update = |op: AtomicOp, cell: &str, operand: &str| match op {
             _ if !is_contended => format!("UPDATE_UNSHARED({name}, {cell}, {operand}, {})", combined(op)),
             AtomicOp::Apply(op @ (Binary::Add | Binary::And | Binary::Or | Binary::Xor)) if ty.is_integer() => {
-                format!("UPDATE_NATIVE(fetch_{}, {cell}, {operand})", format!("{op:?}").to_lowercase())
+                format!("UPDATE_NATIVE(fetch_{op}, {cell}, {operand})")
             }
             _ => format!("UPDATE_BY_EXCHANGE({name}, {cell}, {operand}, {})", combined(op)),
         };

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 
 pub use msl::to_msl;
 
-use super::scalar::{AXES, Dialect, Lines, comparison, digits, lower_case, operator, print_body};
+use super::scalar::{AXES, Dialect, Lines, comparison, digits, operator, print_body};
 use crate::Arena;
 use crate::ir::{
     Access, Binary, Builtin, Fence, Kernel, Memory, MemoryId, Op, StmtKind, Subgroup, Type, Unary, Value, walk,
@@ -108,7 +108,7 @@ fn binary(op: Binary, ty: Type, a: impl std::fmt::Display, b: impl std::fmt::Dis
         (Binary::Xor, _) if ty == Type::Bool => format!("{a} != {b}"),
         (Binary::Shl | Binary::Shr, Some(sign)) => format!("{a} {sign} ({b} & {}u)", 8 * ty.size() - 1),
         (_, Some(sign)) => format!("{a} {sign} {b}"),
-        (_, None) => format!("{}({a}, {b})", lower_case(op)),
+        (_, None) => format!("{op}({a}, {b})"),
     }
 }
 
@@ -130,7 +130,7 @@ fn unary(op: Unary, ty: Type, a: Value) -> String {
         (Unary::ToHalf, _) => format!("to_half({a})"),
         (Unary::FromHalf, _) => format!("from_half({a})"),
         (Unary::InverseSqrt, _) => format!("inverseSqrt({a})"),
-        _ => format!("{}({a})", lower_case(op)),
+        _ => format!("{op}({a})"),
     }
 }
 

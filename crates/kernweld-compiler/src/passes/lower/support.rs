@@ -85,10 +85,10 @@ fn missing_feature(kernel: &Kernel, op: Op, ty: Type, used: bool, target: &Targe
         _ if ty == Type::F64 && !limits.f64 || is_wide_integer && !limits.int64 => Some(ty.to_string()),
         Op::Unary(Unary::InverseSqrt, _) => None,
         Op::Unary(name, _) if ty == Type::F64 && !op.is_exact() && !limits.f64_functions => {
-            Some(format!("{name:?} on f64").to_lowercase())
+            Some(format!("{name} on f64"))
         }
         Op::Binary(name, ..) if ty == Type::F64 && !op.is_exact() && !limits.f64_functions => {
-            Some(format!("{name:?} on f64").to_lowercase())
+            Some(format!("{name} on f64"))
         }
         Op::Atomic(AtomicOp::Apply(Binary::Min | Binary::Max), access, _)
             if limits.int64_atomic_min_max && !used && matches!(kernel.memories[access.memory], Memory::Binding(_)) =>
