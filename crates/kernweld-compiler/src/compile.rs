@@ -138,11 +138,14 @@ fn pipeline(context: &mut Context<'_>) -> Result<Plan> {
         optimize::remove_dead_stores(flow, Removable::KeepingSwaps, context)
     })?;
     context.run(Pass::Versions, flow, optimize::split_versions)?;
-    context.run(Pass::Invariants, flow, optimize::hoist_invariants)?;
-    context.run(Pass::Copies, flow, optimize::remove_copies)?;
-    context.run(Pass::Alternate, flow, optimize::alternate_buffers)?;
-    context.run(Pass::DeadStores, flow, sweep_up)?;
-    context.run(Pass::Versions, flow, optimize::split_versions)?;
+    // These start from a loop or a transfer, and walking a large graph for nothing is not cheap.
+    if flow.items.iter().any(|item| item.as_task().is_none_or(|task| task.is_only(OriginKind::Transfer))) {
+        context.run(Pass::Invariants, flow, optimize::hoist_invariants)?;
+        context.run(Pass::Copies, flow, optimize::remove_copies)?;
+        context.run(Pass::Alternate, flow, optimize::alternate_buffers)?;
+        context.run(Pass::DeadStores, flow, sweep_up)?;
+        context.run(Pass::Versions, flow, optimize::split_versions)?;
+    }
     for round in 0..MAX_ROUNDS {
         let before = task_count(flow);
         let joiners = if round == 0 { Joiners::Kernels } else { Joiners::All };

@@ -78,13 +78,24 @@ impl Facts {
         Facts { domain, entries: Vec::new(), relations: Vec::new(), undo: Vec::new(), epoch: 1 }
     }
 
+    /// Makes room for this many more values.
+    pub fn reserve(&mut self, values: usize) {
+        self.entries.reserve(values);
+    }
+
     /// Introduces a value of which only its range is known.
     pub fn declare(&mut self, value: Value, ty: Type, bounds: Interval) {
         let entry = Entry { ty, op: None, form: None, bounds, refined: (0, bounds) };
-        if self.entries.len() <= value.index() {
-            self.entries.resize(value.index() + 1, entry.clone());
+        self.set(value, entry);
+    }
+
+    fn set(&mut self, value: Value, entry: Entry) {
+        if let Some(known) = self.entries.get_mut(value.index()) {
+            *known = entry;
+        } else {
+            self.entries.resize_with(value.index(), || Entry { op: None, form: None, ..entry });
+            self.entries.push(entry);
         }
-        self.entries[value.index()] = entry;
     }
 
     pub fn define(&mut self, value: Value, ty: Type, op: Op) {
@@ -95,8 +106,7 @@ impl Facts {
 
     /// [`Facts::define`], for a caller that has already asked for the form and the range.
     pub fn record(&mut self, value: Value, ty: Type, op: Op, form: Option<Form>, bounds: Interval) {
-        self.declare(value, ty, bounds);
-        self.entries[value.index()] = Entry { ty, op: Some(op), form, bounds, refined: (self.epoch, bounds) };
+        self.set(value, Entry { ty, op: Some(op), form, bounds, refined: (self.epoch, bounds) });
     }
 
     pub fn op(&self, value: Value) -> Option<Op> {

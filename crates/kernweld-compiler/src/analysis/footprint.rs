@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::{Form, Interval, RangeSet, Site, Sites, bytes_of, overlap};
 use crate::diagnostic::Span;
 use crate::ir::{Builtin, Type};
@@ -10,12 +12,15 @@ use crate::ir::{Builtin, Type};
 #[derive(Clone, Debug, Default)]
 pub struct Footprint {
     /// Empty if the launch does not touch it.
-    pub uses: Vec<Use>,
+    pub uses: UseList,
     /// What every launch stores to.
     pub overwritten: RangeSet,
     /// Whether a load may see one of the launch's own stores.
     pub reads_back: bool,
 }
+
+/// The uses of one buffer. Most often there is one.
+pub type UseList = SmallVec<[Use; 1]>;
 
 /// One or more accesses of the same kind.
 #[derive(Clone, Debug)]
@@ -94,7 +99,7 @@ impl Use {
     }
 
     /// Adds it to a list, as part of a like use if there is one, so that lists stay short.
-    pub fn add_to(self, uses: &mut Vec<Use>) {
+    pub fn add_to(self, uses: &mut UseList) {
         let touches = |known: &Use| known.bytes.start <= self.bytes.end && self.bytes.start <= known.bytes.end;
         let key = |found: &Use| (found.reads, found.writes, found.owner.clone(), found.group_owner.clone());
         match uses.iter_mut().rev().take(32).find(|known| touches(known) && key(known) == key(&self)) {

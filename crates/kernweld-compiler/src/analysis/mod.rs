@@ -14,7 +14,7 @@ mod uniformity;
 mod visits;
 
 pub use facts::{Domain, Facts, is_index};
-pub use footprint::{Footprint, Numbering, Use};
+pub use footprint::{Footprint, Numbering, Owner, Use, UseList};
 pub use form::{Form, Monomial};
 pub use induction::{Induction, LoopShape};
 pub use interval::Interval;

@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 /// Ranges in order, none of them empty and no two touching.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct RangeSet(Vec<Range<u64>>);
+pub struct RangeSet(SmallVec<[Range<u64>; 1]>);
 
 pub fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
     a.start.max(b.start) < a.end.min(b.end)
@@ -25,7 +27,7 @@ impl RangeSet {
             let near = self.near(&range);
             let joined =
                 self.0[near.clone()].iter().fold(range, |all, own| all.start.min(own.start)..all.end.max(own.end));
-            self.0.splice(near, [joined]);
+            self.replace(near, [joined]);
         }
     }
 
@@ -36,10 +38,16 @@ impl RangeSet {
     pub fn remove(&mut self, range: Range<u64>) {
         if !range.is_empty() {
             let near = self.near(&range);
-            let sides = |own: &Range<u64>| [own.start..own.end.min(range.start), own.start.max(range.end)..own.end];
-            let left: Vec<_> = self.0[near.clone()].iter().flat_map(sides).filter(|side| !side.is_empty()).collect();
-            self.0.splice(near, left);
+            if let Some((first, last)) = self.0[near.clone()].first().zip(self.0[near.clone()].last()) {
+                self.replace(near, [first.start..range.start, range.end..last.end]);
+            }
         }
+    }
+
+    /// Puts those of `new` that are not empty in the place of some ranges.
+    fn replace<const N: usize>(&mut self, positions: Range<usize>, new: [Range<u64>; N]) {
+        self.0.drain(positions.clone());
+        new.into_iter().rev().filter(|range| !range.is_empty()).for_each(|range| self.0.insert(positions.start, range));
     }
 
     /// The smallest range that holds all of its bytes within `range`, if it has any there.

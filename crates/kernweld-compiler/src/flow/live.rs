@@ -63,6 +63,10 @@ impl Live {
         for (buffer, footprint) in task.footprints() {
             if let Some(live) = self.0.get_mut(&buffer) {
                 footprint.overwritten.ranges().for_each(|range| live.remove(range));
+                // The table stays as small as what is live, however long the graph.
+                if live.ranges().next().is_none() {
+                    self.0.remove(&buffer);
+                }
             }
         }
         self.read(task.uses());

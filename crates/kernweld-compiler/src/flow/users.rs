@@ -1,11 +1,12 @@
 //! Finds what an item depends on, among those before it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
 
 use super::Item;
-use crate::analysis::Use;
+use crate::analysis::{Use, UseList};
 use crate::graph::BufferId;
 
 /// How many earlier users of a buffer are searched for a conflict before one is assumed. It keeps passes linear.
@@ -13,25 +14,50 @@ const SEARCH_DEPTH: usize = 32;
 
 /// Everything that something touches.
 #[derive(Clone, Default)]
-pub struct Uses(pub BTreeMap<BufferId, Vec<Use>>);
+pub struct Uses {
+    /// In order, each with the position of its list.
+    buffers: SmallVec<[(BufferId, u32); 2]>,
+    lists: Vec<UseList>,
+}
 
 impl Uses {
     pub fn of(item: &Item) -> Uses {
         let mut uses = Uses::default();
         match item {
-            Item::Task(task) => task.uses().for_each(|(buffer, found)| uses.0.entry(buffer).or_default().push(found)),
+            Item::Task(task) => {
+                uses.lists.reserve_exact(task.footprints().count());
+                task.uses().for_each(|(buffer, found)| uses.list(buffer).push(found));
+            }
             _ => item
                 .for_each_use(&mut |buffer, found| uses.add(buffer, Use { owner: None, group_owner: None, ..found })),
         }
         uses
     }
 
+    fn search(&self, buffer: BufferId) -> Result<usize, usize> {
+        self.buffers.binary_search_by_key(&buffer, |(known, _)| *known)
+    }
+
+    fn list(&mut self, buffer: BufferId) -> &mut UseList {
+        let position = self.search(buffer).unwrap_or_else(|position| {
+            self.buffers.insert(position, (buffer, self.lists.len() as u32));
+            self.lists.push(UseList::new());
+            position
+        });
+        &mut self.lists[self.buffers[position].1 as usize]
+    }
+
     pub fn add(&mut self, buffer: BufferId, found: Use) {
-        found.add_to(self.0.entry(buffer).or_default());
+        found.add_to(self.list(buffer));
     }
 
     pub fn on(&self, buffer: BufferId) -> &[Use] {
-        self.0.get(&buffer).map_or(&[], |uses| uses)
+        self.search(buffer).map_or(&[], |position| &self.lists[self.buffers[position].1 as usize])
+    }
+
+    /// How many buffers it touches.
+    pub fn count(&self) -> usize {
+        self.buffers.len()
     }
 
     pub fn reads(&self, buffer: BufferId) -> bool {
@@ -43,18 +69,18 @@ impl Uses {
     }
 
     pub fn buffers(&self) -> impl Iterator<Item = BufferId> {
-        self.0.keys().copied()
+        self.buffers.iter().map(|(buffer, _)| *buffer)
     }
 
     /// The buffers that the two touch between them.
     pub fn count_with(&self, other: &Uses) -> usize {
-        let (fewer, more) = if self.0.len() < other.0.len() { (self, other) } else { (other, self) };
-        more.0.len() + fewer.buffers().filter(|buffer| !more.0.contains_key(buffer)).count()
+        let (fewer, more) = if self.count() < other.count() { (self, other) } else { (other, self) };
+        more.count() + fewer.buffers().filter(|buffer| more.search(*buffer).is_err()).count()
     }
 
     /// Each pair of one of its uses and one of `later`'s whose order matters.
     pub fn conflicts<'a>(&'a self, later: &'a Uses) -> impl Iterator<Item = (BufferId, &'a Use, &'a Use)> {
-        let fewer = if self.0.len() < later.0.len() { self } else { later };
+        let fewer = if self.count() < later.count() { self } else { later };
         let pairs = move |buffer| {
             self.on(buffer)
                 .iter()
@@ -64,19 +90,51 @@ impl Uses {
     }
 }
 
+/// Some positions for each buffer, in order.
+#[derive(Default)]
+struct Index(FxHashMap<BufferId, SmallVec<[u32; 4]>>);
+
+impl Index {
+    fn insert(&mut self, buffer: BufferId, position: usize) {
+        let positions = self.0.entry(buffer).or_default();
+        if let Err(place) = positions.binary_search(&(position as u32)) {
+            positions.insert(place, position as u32);
+        }
+    }
+
+    fn remove(&mut self, buffer: BufferId, position: usize) {
+        if let Some(positions) = self.0.get_mut(&buffer)
+            && let Ok(place) = positions.binary_search(&(position as u32))
+        {
+            positions.remove(place);
+        }
+    }
+
+    fn starting_at(&self, buffer: BufferId, first: usize) -> impl DoubleEndedIterator<Item = usize> {
+        let positions = self.0.get(&buffer).map_or(&[][..], |positions| positions);
+        let earlier = positions.partition_point(|&position| (position as usize) < first);
+        positions[earlier..].iter().map(|&position| position as usize)
+    }
+}
+
 /// The positions in a block that touch each buffer.
 #[derive(Default)]
 pub struct Users {
     /// By position.
     pub uses: Vec<Uses>,
-    all: FxHashMap<BufferId, BTreeSet<usize>>,
-    writers: FxHashMap<BufferId, BTreeSet<usize>>,
+    all: Index,
+    writers: Index,
     barriers: BTreeSet<usize>,
 }
 
 impl Users {
+    pub fn with_capacity(items: usize) -> Users {
+        let [all, writers] = [(); 2].map(|()| Index(FxHashMap::with_capacity_and_hasher(items, FxBuildHasher)));
+        Users { uses: Vec::with_capacity(items), all, writers, barriers: BTreeSet::new() }
+    }
+
     pub fn of(items: &[Item]) -> Users {
-        let mut users = Users::default();
+        let mut users = Users::with_capacity(items.len());
         items.iter().for_each(|item| users.push(Uses::of(item), item.holds_barrier()));
         users
     }
@@ -90,18 +148,16 @@ impl Users {
     /// Adds to what a position touches.
     pub fn extend(&mut self, position: usize, uses: Uses) {
         self.index(position, &uses);
-        for (buffer, uses) in uses.0 {
-            uses.into_iter().for_each(|found| self.uses[position].add(buffer, found));
+        for buffer in uses.buffers() {
+            uses.on(buffer).iter().for_each(|found| self.uses[position].add(buffer, found.clone()));
         }
     }
 
     /// Changes what a position touches.
     pub fn replace(&mut self, position: usize, uses: Uses) {
         for buffer in self.uses[position].buffers() {
-            [&mut self.all, &mut self.writers]
-                .into_iter()
-                .filter_map(|index| index.get_mut(&buffer))
-                .for_each(|users| _ = users.remove(&position));
+            self.all.remove(buffer, position);
+            self.writers.remove(buffer, position);
         }
         self.index(position, &uses);
         self.uses[position] = uses;
@@ -109,20 +165,20 @@ impl Users {
 
     fn index(&mut self, position: usize, uses: &Uses) {
         for buffer in uses.buffers() {
-            self.all.entry(buffer).or_default().insert(position);
+            self.all.insert(buffer, position);
             if uses.writes(buffer) {
-                self.writers.entry(buffer).or_default().insert(position);
+                self.writers.insert(buffer, position);
             }
         }
     }
 
     /// Those that touch a buffer, from a position on.
     pub fn touching(&self, buffer: BufferId, from: usize) -> impl DoubleEndedIterator<Item = usize> {
-        self.all.get(&buffer).into_iter().flat_map(move |users| users.range(from..).copied())
+        self.all.starting_at(buffer, from)
     }
 
     pub fn writing(&self, buffer: BufferId, from: usize) -> impl DoubleEndedIterator<Item = usize> {
-        self.writers.get(&buffer).into_iter().flat_map(move |users| users.range(from..).copied())
+        self.writers.starting_at(buffer, from)
     }
 
     pub fn has_barrier(&self, between: std::ops::Range<usize>) -> bool {
@@ -150,10 +206,10 @@ impl Users {
             let conflicts = |position: usize| {
                 self.uses[position].on(buffer).iter().any(|a| later.on(buffer).iter().any(|b| a.conflicts_with(b)))
             };
-            let mut latest_first = users.get(&buffer)?.iter().rev().enumerate();
+            let mut latest_first = users.starting_at(buffer, 0).rev().enumerate();
             latest_first
-                .find(|&(depth, &position)| depth >= SEARCH_DEPTH || conflicts(position))
-                .map(|(_, &position)| position)
+                .find(|&(depth, position)| depth >= SEARCH_DEPTH || conflicts(position))
+                .map(|(_, position)| position)
         };
         later.buffers().filter_map(on_buffer).chain(self.barriers.last().copied()).max()
     }

@@ -124,7 +124,7 @@ fn alternate(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &mut Co
             let has_room = repeat
                 .body
                 .iter()
-                .all(|item| Uses::of(item).0.len() + 2 <= context.target.limits.max_bindings as usize);
+                .all(|item| Uses::of(item).count() + 2 <= context.target.limits.max_bindings as usize);
             (pays && has_room && turns.len() == 2 && !places.contains_key(&until.allocation)).then_some(())?;
             take_turns(repeat, turns, &pairs, first_passes, context.target.limits, flow)?
         }

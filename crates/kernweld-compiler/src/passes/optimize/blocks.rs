@@ -6,7 +6,7 @@ use crate::target::{Limits, Machine};
 
 /// What is around a block.
 pub(super) struct Around {
-    /// Of the buffers that the block touches.
+    /// At least of the buffers that the block touches.
     pub live_after: Live,
     /// What is left of the device's for its launches.
     pub limits: Limits,
@@ -19,21 +19,24 @@ pub(super) fn for_each_block(
     context: &mut Context<'_>,
     mut pass: impl FnMut(&mut Vec<Item>, &Around, &mut Flow, &mut Context<'_>),
 ) {
-    let (mut items, mut live) = (std::mem::take(&mut flow.items), Live::at_end(flow));
-    visit(&mut items, &mut live, context.target.limits, false, flow, context, &mut pass);
+    let (mut items, limits) = (std::mem::take(&mut flow.items), context.target.limits);
+    let around = Around { live_after: Live::at_end(flow), limits, is_loop: false };
+    if let Some(first) = items.iter().position(|item| matches!(item, Item::Loop(_))) {
+        visit_loops(&mut items[first..], &mut around.live_after.clone(), limits, flow, context, &mut pass);
+    }
+    pass(&mut items, &around, flow, context);
     flow.items = items;
 }
 
-fn visit(
-    items: &mut Vec<Item>,
+/// `live` holds after the items on entry, and before them on return.
+fn visit_loops(
+    items: &mut [Item],
     live: &mut Live,
     limits: Limits,
-    is_loop: bool,
     flow: &mut Flow,
     context: &mut Context<'_>,
     pass: &mut impl FnMut(&mut Vec<Item>, &Around, &mut Flow, &mut Context<'_>),
 ) {
-    let around = Around { live_after: live.restricted_to(items), limits, is_loop };
     for item in items.iter_mut().rev() {
         let Item::Loop(repeat) = item else {
             live.step_back(item);
@@ -44,7 +47,10 @@ fn visit(
         let is_gated =
             repeat.until.is_some() && machine == Machine::Wgpu || repeat.is_branch && machine != Machine::Host;
         let limits = Limits { max_bindings: limits.max_bindings.saturating_sub(is_gated.into()), ..limits };
-        live.step_through(repeat, |body, live| visit(body, live, limits, true, flow, context, pass));
+        live.step_through(repeat, |body, live| {
+            let around = Around { live_after: live.restricted_to(body), limits, is_loop: true };
+            visit_loops(body, live, limits, flow, context, pass);
+            pass(body, &around, flow, context);
+        });
     }
-    pass(items, &around, flow, context);
 }

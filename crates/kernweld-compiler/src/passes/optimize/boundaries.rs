@@ -9,7 +9,7 @@ use crate::plan::OriginKind;
 
 pub fn explain_boundaries(flow: &mut Flow, context: &mut Context<'_>) {
     for_each_block(flow, context, |items, around, flow, context| {
-        let mut users = Users::default();
+        let mut users = Users::with_capacity(items.len());
         for item in items.iter() {
             let uses = Uses::of(item);
             if let Some(position) = users.last_dependency(&uses)

@@ -1,8 +1,9 @@
 //! Removes what nothing observes: zeroing that is overwritten, stores that are never read, and launches left idle.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
 use super::merge::{Part, finish};
+use crate::Arena;
 use crate::analysis::Footprint;
 use crate::compile::{Context, Tally};
 use crate::flow::{Flow, Item, Live, Sketch, Task, for_each_task};
@@ -23,13 +24,13 @@ pub enum Removable {
 
 pub fn remove_dead_stores(flow: &mut Flow, removable: Removable, context: &mut Context<'_>) {
     let mut live = Live::at_end(flow);
-    let observed = observed_buffers(&flow.items, &live);
+    let observed = observed_buffers(flow, &live);
     let mut pass = DeadStores { removable, observed, params: &mut flow.params, context };
     pass.items(&mut flow.items, &mut live);
 }
 
 /// The buffers that a visible one depends on. Liveness alone would keep a loop that only feeds itself.
-fn observed_buffers(items: &[Item], visible: &Live) -> FxHashSet<BufferId> {
+fn observed_buffers(Flow { items, buffers, .. }: &Flow, visible: &Live) -> Arena<BufferId, bool> {
     fn controls(items: &[Item], pending: &mut Vec<BufferId>) {
         for item in items {
             if let Item::Loop(repeat) = item {
@@ -38,14 +39,19 @@ fn observed_buffers(items: &[Item], visible: &Live) -> FxHashSet<BufferId> {
             }
         }
     }
-    let mut writers: FxHashMap<BufferId, Vec<&Task>> = FxHashMap::default();
-    for_each_task(items, &mut |task| task.written().for_each(|buffer| writers.entry(buffer).or_default().push(task)));
-    let (mut observed, mut pending): (_, Vec<BufferId>) = (FxHashSet::default(), visible.buffers().collect());
+    let (mut tasks, mut writers) = (Vec::new(), buffers.table(SmallVec::<[u32; 4]>::new()));
+    for_each_task(items, &mut |task| {
+        task.written().for_each(|buffer| writers[buffer].push(tasks.len() as u32));
+        tasks.push(Some(task));
+    });
+    let (mut observed, mut pending): (_, Vec<BufferId>) = (buffers.table(false), visible.buffers().collect());
     controls(items, &mut pending);
     while let Some(buffer) = pending.pop() {
-        if observed.insert(buffer) {
-            let uses = writers.get(&buffer).into_iter().flatten().flat_map(|task| task.uses());
-            pending.extend(uses.filter(|(_, found)| found.reads).map(|(buffer, _)| buffer));
+        if !std::mem::replace(&mut observed[buffer], true) {
+            // Each task is followed once, however many buffers it writes.
+            for task in writers[buffer].iter().filter_map(|&number| tasks[number as usize].take()) {
+                pending.extend(task.uses().filter(|(_, found)| found.reads).map(|(buffer, _)| buffer));
+            }
         }
     }
     observed
@@ -53,7 +59,7 @@ fn observed_buffers(items: &[Item], visible: &Live) -> FxHashSet<BufferId> {
 
 struct DeadStores<'a, 'b> {
     removable: Removable,
-    observed: FxHashSet<BufferId>,
+    observed: Arena<BufferId, bool>,
     params: &'a mut ParamTable,
     context: &'a mut Context<'b>,
 }
@@ -77,7 +83,7 @@ impl DeadStores<'_, '_> {
     fn task(&mut self, task: &mut Task, live: &mut Live) -> bool {
         let matters = |buffer: BufferId, footprint: &Footprint| {
             footprint.uses.iter().any(|found| found.writes && live.overlaps(buffer, &found.bytes))
-                && (self.removable == Removable::Zeroing || self.observed.contains(&buffer))
+                && (self.removable == Removable::Zeroing || self.observed[buffer])
         };
         let is_zeroing = task.is_only(OriginKind::Zeroing);
         if self.removable != Removable::Zeroing || is_zeroing {
@@ -92,7 +98,7 @@ impl DeadStores<'_, '_> {
                 }
                 return false;
             }
-            let dead: Vec<bool> = (task.buffers.iter().zip(&task.body.footprints))
+            let dead: SmallVec<[bool; 16]> = (task.buffers.iter().zip(&task.body.footprints))
                 .map(|(&buffer, footprint)| footprint.writes() && !footprint.reads_back && !matters(buffer, footprint))
                 .collect();
             if dead.contains(&true) && (self.removable == Removable::Anything || task.body.transfer.is_none()) {

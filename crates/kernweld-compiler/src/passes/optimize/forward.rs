@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::analysis::{Form, Site, Sites, Use};
+use crate::analysis::{Form, Site, Sites, Use, UseList};
 use crate::diagnostic::Span;
 use crate::flow::Sketch;
 use crate::ir::{Access, Compare, Cursor, Emit, MemoryId, Op, StmtKind, Type, Value, walk};
@@ -111,7 +111,7 @@ fn own_cells<'a>(
 ) -> Option<Vec<Vec<(&'a Site, usize)>>> {
     let reference = accesses[0].0;
     let mut cells: Vec<Vec<(&Site, usize)>> = Vec::new();
-    let mut uses = Vec::new();
+    let mut uses = UseList::new();
     for &(site, position) in accesses {
         let is_fixed =
             site.index.atoms().all(|atom| matches!(sites.facts.op(atom), Some(Op::Builtin(_) | Op::Param(_))));

@@ -1,5 +1,7 @@
 //! Tasks that one set of threads is to run in turn, and the rules for what may join them.
 
+use smallvec::SmallVec;
+
 use super::merge::{Demand, Excess};
 use crate::analysis::Use;
 use crate::diagnostic::Span;
@@ -14,7 +16,7 @@ pub(super) struct Group {
     /// The grid of the members that have workgroups. The free ones are spread over it.
     pub host: Option<Host>,
     /// The thread counts of the free members; `None` for one that is too large to number.
-    pub counts: Vec<Option<Extent>>,
+    pub counts: SmallVec<[Option<Extent>; 1]>,
     demand: Demand,
 }
 

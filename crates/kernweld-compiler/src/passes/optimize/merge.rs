@@ -1,9 +1,9 @@
 //! What all kinds of fusion share: the bindings of the merged launch, its limits, and doing each merge only once.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::blocks::for_each_block;
 use crate::compile::{Context, Pass, Tally};
@@ -11,7 +11,7 @@ use crate::flow::{Body, Flow, Item, Sketch, Task, Users, Uses};
 use crate::graph::BufferId;
 use crate::ir::{Block, Cursor};
 use crate::passes::cost;
-use crate::plan::{Origin, ParamTable};
+use crate::plan::ParamTable;
 use crate::target::Limits;
 
 /// In statements. Devices' compilers slow down sharply on larger kernels, and a launch is cheap beside this much work.
@@ -77,9 +77,9 @@ pub(super) fn merge(
     };
     let parts: Vec<Part> = tasks.iter().map(|task| part(task)).collect();
     let body = context.memo.0.entry((pass, parts)).or_insert_with_key(|(_, parts)| build(parts, lengths)).clone()?;
-    let mut origins: Vec<Origin> = tasks.iter().flat_map(|task| task.origins.iter().cloned()).collect();
     let mut seen = rustc_hash::FxHashSet::default();
-    origins.retain(|origin| seen.insert((origin.span, origin.name.clone())));
+    let origins = tasks.iter().flat_map(|task| &task.origins);
+    let origins = origins.filter(|&origin| seen.insert((origin.span, &origin.name))).cloned().collect();
     Some(Task { body, buffers, origins })
 }
 
@@ -169,12 +169,15 @@ pub(super) fn fuse_pairs(
     mut fuse: impl FnMut(&Task, &Task, &mut ParamTable, &mut Context<'_>) -> Option<Task>,
 ) {
     for_each_block(flow, context, |items, around, flow, context| {
-        let (mut users, mut placed) = (Users::default(), Vec::<Option<Item>>::new());
+        let (mut users, mut placed) =
+            (Users::with_capacity(items.len()), Vec::<Option<Item>>::with_capacity(items.len()));
         for item in items.drain(..) {
             let uses = Uses::of(&item);
             let last = users.last_dependency(&uses);
-            let writers: BTreeSet<usize> =
+            let mut writers: SmallVec<[usize; 4]> =
                 uses.buffers().filter_map(|buffer| users.writing(buffer, 0).next_back()).collect();
+            writers.sort_unstable();
+            writers.dedup();
             let movable =
                 writers.into_iter().rev().filter(|&position| Some(position) < last && users.can_move_to_end(position));
             let mut attempt = |position: usize| {

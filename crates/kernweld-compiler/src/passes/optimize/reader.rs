@@ -40,9 +40,7 @@ pub fn fuse_into_readers(flow: &mut Flow, context: &mut Context<'_>) {
                     inline(parts, lengths, &mut flow.params, &mut effort)
                 });
                 context.effort = effort;
-                fused.filter(|fused| {
-                    Demand::of(&fused.body).check(Uses::of(&Item::Task(fused.clone())).0.len(), &around.limits).is_ok()
-                })
+                fused.filter(|fused| Demand::of(&fused.body).check(fused.footprints().count(), &around.limits).is_ok())
             };
             let Some(new) = old.iter().map(recompute).collect::<Option<Vec<Task>>>() else { continue };
             let names = || {

@@ -1,7 +1,7 @@
 //! Same-thread fusion: merges launches whose every conflict is between a thread and itself, and launches of the same
 //! threads that share an input.
 
-use std::collections::BTreeSet;
+use smallvec::SmallVec;
 
 use super::blocks::for_each_block;
 use super::group::Group;
@@ -62,7 +62,7 @@ fn sweep(mut units: Vec<(Unit, Uses)>, backwards: bool, limits: &Limits, params:
     if backwards {
         units.reverse();
     }
-    let (mut placed, mut users) = (Vec::new(), Users::default());
+    let (mut placed, mut users) = (Vec::with_capacity(units.len()), Users::with_capacity(units.len()));
     for (unit, uses) in units {
         let partner =
             if let Unit::Group(group) = &unit { partner(group, &uses, &placed, &users, limits, params) } else { None };
@@ -95,8 +95,10 @@ fn partner(
 ) -> Option<usize> {
     let dependency = users.last_dependency(uses);
     let from = dependency.map_or(0, |position| position + 1);
-    let sharers: BTreeSet<usize> =
+    let mut sharers: SmallVec<[usize; 4]> =
         uses.buffers().filter_map(|buffer| users.touching(buffer, from).next_back()).collect();
+    sharers.sort_unstable();
+    sharers.dedup();
     dependency.into_iter().chain(sharers.into_iter().rev()).find(|&position| {
         let Unit::Group(other) = &placed[position] else { return false };
         let same_threads = other.host == group.host && (other.host.is_some() || other.counts == group.counts);

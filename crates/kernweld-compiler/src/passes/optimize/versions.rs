@@ -2,6 +2,7 @@
 //! together by it, and the memory plan shares the storage again.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::blocks::for_each_block;
 use crate::Id;
@@ -9,16 +10,18 @@ use crate::compile::Context;
 use crate::flow::{Flow, Item, Live};
 use crate::graph::{BufferId, Role};
 
+type Positions = SmallVec<[usize; 2]>;
+
 pub fn split_versions(flow: &mut Flow, context: &mut Context<'_>) {
     let mut uses = flow.buffers.table(0_usize);
     flow.items.iter().for_each(|item| item.for_each_use(&mut |buffer, _| uses[buffer] += 1));
     for_each_block(flow, context, |items, around, flow, _| {
         // Going backwards, a version starts to be tracked at its last use, and ends where nothing of it is live.
         let mut live: Live = around.live_after.clone();
-        let mut open: FxHashMap<BufferId, Vec<usize>> = FxHashMap::default();
-        let mut versions: Vec<(BufferId, Vec<usize>)> = Vec::new();
+        let mut open: FxHashMap<BufferId, Positions> = FxHashMap::default();
+        let mut versions: Vec<(BufferId, Positions)> = Vec::new();
         for (position, item) in items.iter().enumerate().rev() {
-            let mut touched = Vec::new();
+            let mut touched = SmallVec::<[BufferId; 4]>::new();
             item.for_each_use(&mut |buffer, _| {
                 touched.extend((flow.buffers[buffer].role == Role::Temp).then_some(buffer))
             });
@@ -26,7 +29,7 @@ pub fn split_versions(flow: &mut Flow, context: &mut Context<'_>) {
             touched.dedup();
             for &buffer in &touched {
                 if !live.contains(buffer) {
-                    open.insert(buffer, Vec::new());
+                    open.insert(buffer, Positions::new());
                 }
                 open.entry(buffer).and_modify(|positions| positions.push(position));
             }

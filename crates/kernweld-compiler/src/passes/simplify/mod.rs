@@ -7,7 +7,7 @@ mod indices;
 mod rules;
 mod unroll;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 pub use dead::remove_dead_code;
 
@@ -94,16 +94,22 @@ impl Emit for Simplifier {
 
 impl Simplifier {
     fn new(old: &Kernel, domain: Domain, size: usize) -> Simplifier {
+        let mut facts = Facts::new(domain);
+        facts.reserve(size);
         Simplifier {
-            kernel: Kernel { memories: old.memories.clone(), ..Kernel::new(old.workgroup) },
+            kernel: Kernel {
+                memories: old.memories.clone(),
+                types: Arena::with_capacity(size),
+                ..Kernel::new(old.workgroup)
+            },
             values: old.types.table(None),
             old_types: old.types.clone(),
-            facts: Facts::new(domain),
-            prologue: Block::new(),
-            block: Block::new(),
+            facts,
+            prologue: Block::with_capacity(size),
+            block: Block::with_capacity(size),
             span: Span::NONE,
-            known: FxHashMap::default(),
-            scoped: Vec::new(),
+            known: FxHashMap::with_capacity_and_hasher(size, FxBuildHasher),
+            scoped: Vec::with_capacity(size),
             versions: old.memories.table(0),
             written: old.written_memories(),
             size,
