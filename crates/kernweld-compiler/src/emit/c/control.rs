@@ -1,8 +1,9 @@
 //! `if` and loops: plain branches where the threads agree, and masks where they may not.
 
 use super::facts::cost;
+use super::grid_stride;
 use super::memory::or_every_lane;
-use super::shape::Shape;
+use super::shape::{Level, Shape};
 use super::writer::Writer;
 use crate::ir::{Carry, If, Loop, Merge, Stmt, StmtKind, Value, any_stmt};
 
@@ -115,7 +116,10 @@ impl Writer<'_> {
 
     /// The body, and then each variable's next value. The gangs' go first, since they may read the shared ones.
     fn pass(&mut self, repeat: &Loop) {
+        let step = grid_stride::step(repeat, self.facts).filter(|&step| self.shapes.levels[step] == Level::Launch);
+        let outer = std::mem::replace(&mut self.next_pass, step);
         self.block(&repeat.body);
+        self.next_pass = outer;
         let (shared, own): (Vec<&Carry>, _) =
             repeat.carried.iter().partition(|carry| self.shapes[carry.current] == Shape::Shared);
         for carried in [own, shared] {

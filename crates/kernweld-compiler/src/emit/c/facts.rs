@@ -37,7 +37,7 @@ impl Facts<'_> {
         matches!(self.kernel.memories[memory], Memory::Binding(_))
     }
 
-    fn touches_buffer(&self, block: &[Stmt]) -> bool {
+    pub fn touches_buffer(&self, block: &[Stmt]) -> bool {
         any_stmt(block, &|kind| kind.access().is_some_and(|access| self.is_buffer(access.memory)))
     }
 

@@ -1,6 +1,7 @@
 //! Free kernels: along each row, [runs](super::runs) of whole gangs, and one masked vector wherever no run fits.
 
 use super::facts::Facts;
+use super::neighbours::Neighbours;
 use super::shape::{Gang, Level, Shapes};
 use super::writer::{Function, Writer};
 use super::{ITEM_THREADS, Isa};
@@ -23,14 +24,17 @@ pub(super) fn function(facts: &Facts<'_>, isa: Isa) -> Function {
 
     if facts.kernel.size() <= MAX_VERSIONED_STATEMENTS {
         let (in_run, gang) = (Shapes::of(facts, Gang::InRun), vectors * lanes);
+        let neighbours = Neighbours::in_run(&in_run);
+        function.fields.extend(neighbours.places.values().map(|place| place.field).filter(|field| field.stride > 1));
         let mut writer = Writer::new(&in_run, code, lanes, vectors);
         writer.code.open(format_args!("if (row.end - x >= {gang})"));
         writer.hoist(Level::Run);
         writer.code.line("u64 run = row.end - x;");
-        writer.limit_run(body);
+        writer.limit_run(body, &neighbours);
         writer.code.line(format_args!("run -= run % {gang};"));
         writer.code.open(format_args!("for (u32 step = 0; step < (u32)run; step += {gang})"));
         writer.stepping = true;
+        writer.places = neighbours.places;
         writer.block(body);
         code.close();
         code.line("x += run;");

@@ -1,11 +1,12 @@
 //! Loads and stores: scalar, whole-vector, masked, strided or gathered, by the shape of the index.
 
+use super::neighbours::{Field, Place};
 use super::shape::Shape;
 use super::writer::{Writer, cell_name, type_name};
 use crate::ir::{Access, Memory, Type, Value};
 
 /// The widest stride that the prelude has shuffles for.
-const MAX_SHUFFLED_STRIDE: u32 = 4;
+pub(super) const MAX_SHUFFLED_STRIDE: u32 = 4;
 
 /// A vector of some type as plain words, which is how memory holds it.
 pub(super) fn to_words(ty: Type, vector: &str) -> String {
@@ -28,6 +29,7 @@ impl Writer<'_> {
         let zero = format!("({c_type}){{0}}");
         let mut loaded = match self.lanes_of(access) {
             _ if !self.is_vector(result) => self.scalar_cell(access),
+            _ if let Some(&place) = self.places.get(&result) => from_words(ty, &self.load_in_run(access, place)),
             Some(mask) if self.has_one_cell(access) => {
                 let all = format!("splat_{c_type}({})", self.scalar_cell(access));
                 format!("any({mask}) ? select_{c_type}({mask}, {all}, {zero}) : {zero}")
@@ -49,12 +51,28 @@ impl Writer<'_> {
         } else {
             self.vector_access(access, Some(to_words(self.type_of(value), &self.vector(value))))
         };
-        let is_stream = matches!(self.shapes[access.index], Shape::Linear(1..=MAX_SHUFFLED_STRIDE));
-        if is_stream && self.facts.is_buffer(access.memory) {
+        if self.next_pass.is_some() {
+            self.fetch_for_next_pass(access);
+        } else if self.is_stream(access) {
             let first = self.in_first_lane(self.scalar(access.index), 1);
             self.line(format!("FETCH_AHEAD({}, {first});", self.cells(access, type_name(access.ty))));
         }
         self.guarded_line(access, format!("{store};"));
+    }
+
+    fn is_stream(&self, access: Access) -> bool {
+        matches!(self.shapes[access.index], Shape::Linear(1..=MAX_SHUFFLED_STRIDE))
+            && self.facts.is_buffer(access.memory)
+    }
+
+    pub(super) fn fetch_for_next_pass(&mut self, access: Access) {
+        if let (Some(step), Shape::Linear(stride), true) =
+            (self.next_pass, self.shapes[access.index], self.is_stream(access))
+        {
+            let first = self.in_first_lane(self.scalar(access.index), stride);
+            let cells = self.cells(access, type_name(access.ty));
+            self.line(format!("FETCH({cells}, (u32)({first} + {stride}u * {}));", self.scalar(step)));
+        }
     }
 
     pub(super) fn guarded_line(&mut self, access: Access, line: String) {
@@ -89,6 +107,17 @@ impl Writer<'_> {
 
     fn scalar_cell(&self, access: Access) -> String {
         format!("({})[{}]", self.cells(access, type_name(access.ty)), self.scalar(access.index))
+    }
+
+    fn load_in_run(&self, access: Access, Place { anchor, offset, field }: Place) -> String {
+        let (Field { stride, cell, last }, name) = (field, cell_name(access.ty));
+        let cells = format!("{} + {anchor} + {stride}ull * step", self.cells(access, &name));
+        let record = self.in_first_lane(format!("{offset}ll"), stride);
+        if stride == 1 {
+            format!("load_{name}({cells} + {record}, 0)")
+        } else {
+            format!("load_field_{stride}_{cell}_{last}({cells} + {record})")
+        }
     }
 
     /// A call that loads words, or stores the ones given.

@@ -9,13 +9,17 @@ mod arithmetic;
 mod control;
 mod facts;
 mod free;
+mod grid_stride;
 mod isa;
 mod memory;
+mod neighbours;
 mod runs;
 mod shape;
 mod together;
 mod workgroup;
 mod writer;
+
+use std::collections::BTreeSet;
 
 pub use isa::Isa;
 
@@ -23,6 +27,7 @@ use crate::interpret::SUBGROUP_SIZE;
 use crate::ir::Kernel;
 use crate::plan::KernelId;
 use facts::Facts;
+use neighbours::Field;
 use writer::Code;
 
 /// The threads of a free kernel in one item of work. It is a whole number of gangs.
@@ -35,12 +40,17 @@ pub fn source<'a>(kernels: impl IntoIterator<Item = (KernelId, &'a Kernel)>, isa
     code.line(format_args!("#define LANES {}", isa.lanes()));
     code.line(format_args!("#define HAS_FMA {}", u8::from(isa.has_fma())));
     code.line(format_args!("#define SUBGROUP_SIZE {SUBGROUP_SIZE}\n\n{}", isa.prelude()));
+    let mut fields = BTreeSet::new();
     for (id, kernel) in kernels {
+        let kernel = &grid_stride::in_lockstep(kernel);
         let facts = Facts::of(kernel);
         let function = match kernel.workgroup {
             None => free::function(&facts, isa),
             Some(size) => workgroup::function(&facts, size, isa),
         };
+        for Field { stride, cell, last } in function.fields.iter().filter(|&&field| fields.insert(field)) {
+            code.line(format_args!("FIELD({stride}, {cell}, {last})"));
+        }
         function.write(id, &mut code);
     }
     code.finish()

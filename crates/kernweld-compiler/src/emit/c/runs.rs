@@ -5,7 +5,8 @@
 //! threads every assumption holds, and those threads run with no edge test, no mask and no gather.
 
 use super::ITEM_THREADS;
-use super::shape::{Level, Shape, Shapes};
+use super::neighbours::{Neighbourhood, Neighbours};
+use super::shape::{Shape, Shapes};
 use super::writer::Writer;
 use crate::ir::{Binary, Compare, Op, Stmt, StmtKind, Unary, Value, any_stmt};
 
@@ -97,25 +98,32 @@ pub(super) fn assume(shapes: &Shapes<'_>, result: Value, op: Op) -> Option<(Shap
 
 impl Writer<'_> {
     /// Shortens `run` until each assumption holds, but for those in branches that the run does not take.
-    pub(super) fn limit_run(&mut self, block: &[Stmt]) {
+    pub(super) fn limit_run(&mut self, block: &[Stmt], neighbours: &Neighbours) {
         let shapes = self.shapes;
-        let assumes = |kind: &StmtKind| matches!(kind, StmtKind::Let(value, _) if shapes.assumptions[*value].is_some());
+        let assumes = |kind: &StmtKind| matches!(kind, StmtKind::Let(value, _) if shapes.assumptions[*value].is_some() || neighbours.anchors.contains_key(value));
         for stmt in block {
             match &stmt.kind {
                 StmtKind::Let(value, _) if let Some(assumption) = shapes.assumptions[*value] => {
                     let length = self.run_length(assumption);
                     self.code.line(format_args!("run = min_u64(run, {length});"));
                 }
-                StmtKind::If(branch) if shapes.levels[branch.condition] <= Level::Run => {
+                StmtKind::Let(value, _)
+                    if let Some(Neighbourhood { anchor, stride, offsets }) = neighbours.anchors.get(value) =>
+                {
+                    let [low, high] = [offsets.first(), offsets.last()].map(|offset| offset.unwrap_or(&0));
+                    let length = format!("unwrapped({}, {stride}, {low}, {high})", self.scalar(anchor.index));
+                    self.guarded_line(*anchor, format!("run = min_u64(run, {length});"));
+                }
+                StmtKind::If(branch) if shapes.is_settled(branch.condition) => {
                     for (not, side) in [("", &branch.then), ("!", &branch.otherwise)] {
                         if any_stmt(side, &assumes) {
                             self.code.open(format!("if ({not}{})", self.scalar(branch.condition)));
-                            self.limit_run(side);
+                            self.limit_run(side, neighbours);
                             self.code.close();
                         }
                     }
                 }
-                kind => kind.blocks().for_each(|inner| self.limit_run(inner)),
+                kind => kind.blocks().for_each(|inner| self.limit_run(inner, neighbours)),
             }
         }
     }

@@ -102,6 +102,11 @@ impl<'a> Shapes<'a> {
         shapes
     }
 
+    /// Whether a condition is known before a run starts, and holds for all of it.
+    pub fn is_settled(&self, condition: Value) -> bool {
+        self.levels[condition] <= Level::Run
+    }
+
     fn block(&mut self, block: &[Stmt], unconditional: bool) {
         for stmt in block {
             // Only a statement that the gangs run in step can give them all one variable.

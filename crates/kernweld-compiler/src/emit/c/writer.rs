@@ -2,9 +2,13 @@
 //!
 //! A gang may be two vectors. Text about vectors has `#` where the vector's number goes, and is written once for each.
 
+use std::collections::BTreeSet;
 use std::fmt::{Display, Write};
 
+use rustc_hash::FxHashMap;
+
 use super::facts::Facts;
+use super::neighbours::{Field, Place};
 use super::shape::{Level, Shape, Shapes};
 use super::workgroup::Turns;
 use crate::ir::{Memory, Op, Stmt, StmtKind, Type, Value, walk};
@@ -48,13 +52,15 @@ pub(super) struct Function {
     pub frames: u32,
     /// The fields that the workgroup shares.
     pub shared: Vec<String>,
+    /// Those that it loads. Each needs a function that the prelude has a macro for.
+    pub fields: BTreeSet<Field>,
 }
 
 impl Function {
     /// Starts the body, with the bindings in scope and room for the kernel's arrays.
     pub fn new(facts: &Facts<'_>, vectors: u32) -> Function {
         let body = Code { text: String::new(), depth: 1 };
-        let mut function = Function { body, frame: Vec::new(), frames: 1, shared: Vec::new() };
+        let mut function = Function { body, frame: Vec::new(), frames: 1, shared: Vec::new(), fields: BTreeSet::new() };
         let mut accessed = facts.kernel.memories.table(false);
         walk(&facts.kernel.body, &mut |stmt| {
             stmt.kind.access().iter().for_each(|access| accessed[access.memory] = true)
@@ -138,6 +144,10 @@ pub(super) struct Writer<'a> {
     pub compact: bool,
     /// Whether the gang is `step` threads past the one that the run-level values were computed for.
     pub stepping: bool,
+    /// The step of the [grid-stride loop](super::grid_stride) that it is in.
+    pub next_pass: Option<Value>,
+    /// By the result of the load.
+    pub places: FxHashMap<Value, Place>,
     pub turns: Turns,
     names: u32,
 }
@@ -147,7 +157,20 @@ impl<'a> Writer<'a> {
         const MAX_INLINED_EXPANSIONS: usize = 200;
         let (facts, turns) = (shapes.facts, Turns::default());
         let compact = facts.expansions > MAX_INLINED_EXPANSIONS;
-        Writer { facts, shapes, code, lanes, vectors, mask: None, compact, stepping: false, turns, names: 0 }
+        Writer {
+            facts,
+            shapes,
+            code,
+            lanes,
+            vectors,
+            mask: None,
+            compact,
+            stepping: false,
+            next_pass: None,
+            places: FxHashMap::default(),
+            turns,
+            names: 0,
+        }
     }
 
     pub fn type_of(&self, value: Value) -> Type {
@@ -311,7 +334,10 @@ impl<'a> Writer<'a> {
                 self.atomic(value, op, access);
             }
             Op::Subgroup(op, operand) => self.subgroup(value, op, operand),
-            _ => self.define(value, self.expression(value, op)),
+            _ => {
+                op.access().into_iter().for_each(|access| self.fetch_for_next_pass(access));
+                self.define(value, self.expression(value, op));
+            }
         }
     }
 

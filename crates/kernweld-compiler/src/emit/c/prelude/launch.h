@@ -46,6 +46,11 @@ INLINE u64 steady(i64 first, i32 stride, i64 threshold) {
     return (u64)(first - (first < threshold ? 0 : threshold)) / -(i64)stride + 1;
 }
 
+// For how many threads the indices from `first + low` to `first + high` do not wrap.
+INLINE u64 unwrapped(i64 first, i32 stride, i64 low, i64 high) {
+    return first + low < 0 || first + high > -1u ? 0 : steady(first + high, stride, 0);
+}
+
 // For how many threads a rising value has the same quotient.
 #define SAME_QUOTIENT(T, first, stride, divisor) \
     ((first) >= 0 && (divisor) > 0 ? STEADY(T, first, stride, NEXT_MULTIPLE(T, first, divisor)) : 0)

@@ -84,19 +84,28 @@ CELL(u32, u32)
 #define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (vu32){LIST_LANES(__VA_ARGS__)})
 #endif
 
-// Where a piece starts. The last is drawn back, so as to end at the last lane's cell.
-#define START(stride, piece) ((piece) < stride - 1 ? (piece) * LANES : (stride - 1) * (LANES - 1))
-#define PLACE(lane, stride, piece) (lane * stride - START(stride, piece))
-#define INSIDE(lane, stride, piece) (PLACE(lane, stride, piece) >= 0 && PLACE(lane, stride, piece) < LANES)
-#define PICK(lane, stride, piece) (INSIDE(lane, stride, piece) ? LANES + PLACE(lane, stride, piece) : lane)
-#define PIECE(stride, piece) load_u32(cells + first, START(stride, piece))
-#define PICK_FIRST_TWO(lane, stride) (lane * stride < LANES ? lane * stride : PICK(lane, stride, 1))
+// Each lane has a record of the cells 0 to `last`, and wants one `cell` of it. The last piece is drawn back, so as to
+// end with the last lane's record.
+#define START(stride, last, piece) ((piece) < stride - 1 ? (piece) * LANES : (stride - 1) * (LANES - 1) + last)
+#define PIECE(stride, last, piece) load_u32(records, START(stride, last, piece))
+#define PLACE(lane, stride, cell, last, piece) (lane * stride + cell - START(stride, last, piece))
+#define INSIDE(...) (PLACE(__VA_ARGS__) >= 0 && PLACE(__VA_ARGS__) < LANES)
+#define PICK(lane, ...) (INSIDE(lane, __VA_ARGS__) ? LANES + PLACE(lane, __VA_ARGS__) : lane)
+#define PICK_FIRST_TWO(...) (INSIDE(__VA_ARGS__, 0) ? PLACE(__VA_ARGS__, 0) : PICK(__VA_ARGS__, 1))
+#define LOAD_FIELD(name, stride, cell, last)                                                                      \
+    INLINE vu32 name(const u32 *records) {                                                                        \
+        vu32 value = SHUFFLE(PIECE(stride, last, 0), PIECE(stride, last, 1), PICK_FIRST_TWO, stride, cell, last); \
+        if (stride > 2) value = SHUFFLE(value, PIECE(stride, last, 2), PICK, stride, cell, last, 2);              \
+        if (stride > 3) value = SHUFFLE(value, PIECE(stride, last, 3), PICK, stride, cell, last, 3);              \
+        return value;                                                                                             \
+    }
+#define FIELD(stride, cell, last) LOAD_FIELD(load_field_##stride##_##cell##_##last, stride, cell, last)
 
-#define OWNER(lane, stride, piece) ((START(stride, piece) + lane) / stride)
-#define OWNED(lane, stride, piece) -((START(stride, piece) + lane) % stride == 0)
-#define WRITE_PIECE(stride, piece)                                                                     \
-    if (piece < stride)                                                                                \
-        write_words(cells + first + START(stride, piece), SHUFFLE(value, value, OWNER, stride, piece), \
+#define OWNER(lane, stride, piece) ((START(stride, 0, piece) + lane) / stride)
+#define OWNED(lane, stride, piece) -((START(stride, 0, piece) + lane) % stride == 0)
+#define WRITE_PIECE(stride, piece)                                                                        \
+    if (piece < stride)                                                                                   \
+        write_words(cells + first + START(stride, 0, piece), SHUFFLE(value, value, OWNER, stride, piece), \
                     mask_from_words((vi32){LIST_LANES(OWNED, stride, piece)}));
 
 // The cells in between are other fields, so a store needs a masked instruction.
@@ -113,17 +122,16 @@ CELL(u32, u32)
 #endif
 
 #define STRIDE(stride)                                                                                               \
+    LOAD_FIELD(load_every_##stride, stride, 0, 0)                                                                    \
     INLINE vu32 load_stride##stride##_u32(const u32 *cells, i64 first, vtruth mask) {                                \
         if (!all(mask) || wraps(first, stride)) return gather_u32(cells, ramp(first, stride), mask);                 \
-        vu32 value = SHUFFLE(PIECE(stride, 0), PIECE(stride, 1), PICK_FIRST_TWO, stride);                            \
-        if (stride > 2) value = SHUFFLE(value, PIECE(stride, 2), PICK, stride, 2);                                   \
-        if (stride > 3) value = SHUFFLE(value, PIECE(stride, 3), PICK, stride, 3);                                   \
-        return value;                                                                                                \
+        return load_every_##stride(cells + first);                                                                   \
     }                                                                                                                \
     INLINE void store_stride##stride##_u32(u32 *cells, i64 first, vu32 value, vtruth mask) { STORE_STRIDED(stride) } \
     CALL_FORMS(load_stride##stride##_u32, store_stride##stride##_u32, i64, u32, u32)
 STRIDE(2) STRIDE(3) STRIDE(4)
 
+#define FETCH(cells, first) __builtin_prefetch(cells + first)
 // Processors fetch ahead of a stream of loads more eagerly than ahead of a stream of stores.
 #define FETCH_AHEAD(cells, first) __builtin_prefetch((const void *)((__UINTPTR_TYPE__)(cells + first) + 1024))
 

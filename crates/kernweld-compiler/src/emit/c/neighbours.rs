@@ -1,0 +1,113 @@
+//! Loads at fixed distances from each other, as those of a stencil or of a struct's fields are.
+//!
+//! Indices wrap, so the C compiler cannot tell that two of them are neighbours. A [run](super::runs) ends before any
+//! does. Within it the neighbours share one address, and the fields of a record share their vectors.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
+
+use super::memory::MAX_SHUFFLED_STRIDE;
+use super::shape::{Level, Shape, Shapes};
+use crate::analysis::{Domain, Form, Sites};
+use crate::ir::{Access, Op, Stmt, StmtKind, Value};
+
+/// In cells. Neighbours then wrap apart only at the very end of the largest buffer.
+const MAX_DISTANCE: i64 = 1 << 24;
+
+/// Loads that run together, with the same stride.
+pub(super) struct Neighbourhood {
+    /// The first of them. Offsets count from its index.
+    pub anchor: Access,
+    pub stride: u32,
+    pub offsets: BTreeSet<i64>,
+}
+
+/// A cell of the record that each thread loads from. Its first and last cells are loaded, so all are in bounds.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Field {
+    pub stride: u32,
+    pub cell: u32,
+    pub last: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub anchor: Value,
+    /// From the anchor to the record.
+    pub offset: i64,
+    pub field: Field,
+}
+
+/// Both are keyed by the result of a load.
+#[derive(Default)]
+pub(super) struct Neighbours {
+    pub anchors: FxHashMap<Value, Neighbourhood>,
+    pub places: FxHashMap<Value, Place>,
+}
+
+impl Neighbours {
+    pub fn in_run(shapes: &Shapes<'_>) -> Neighbours {
+        let kernel = shapes.facts.kernel;
+        let sites = Sites::new(kernel, Domain { workgroup: None, grid: [None; 3] }).sites;
+        let forms = sites.into_iter().map(|site| (site.access.index, site.index)).collect();
+        let mut neighbours = Neighbours::default();
+        neighbours.search(&kernel.body, shapes, &forms);
+        neighbours
+    }
+
+    /// Looks in the blocks that all of a run's threads take, or none.
+    fn search(&mut self, block: &[Stmt], shapes: &Shapes<'_>, forms: &FxHashMap<Value, Form>) {
+        // What follows a loop may never run.
+        for stretch in block.split(|stmt| matches!(stmt.kind, StmtKind::Loop(_))) {
+            let mut groups = FxHashMap::<_, Vec<(Value, Access, i64)>>::default();
+            for stmt in stretch {
+                match stmt.kind {
+                    StmtKind::If(ref branch) if shapes.is_settled(branch.condition) => {
+                        stmt.kind.blocks().for_each(|inner| self.search(inner, shapes, forms));
+                    }
+                    StmtKind::Let(result, Op::Load(access)) if let Some(stride) = stream_stride(shapes, access) => {
+                        let form = &forms[&access.index];
+                        let region = (form.constant + MAX_DISTANCE / 2).div_euclid(MAX_DISTANCE);
+                        let key = (stride, access.memory, access.ty, access.guard, form.terms(), region);
+                        groups.entry(key).or_default().push((result, access, form.constant));
+                    }
+                    _ => {}
+                }
+            }
+            for ((stride, ..), loads) in
+                groups.into_iter().filter(|((stride, ..), loads)| *stride > 1 || loads.len() > 1)
+            {
+                self.add(stride, &loads);
+            }
+        }
+    }
+
+    /// Each load comes with the constant term of its index.
+    fn add(&mut self, stride: u32, loads: &[(Value, Access, i64)]) {
+        let (first, anchor, origin) = loads[0];
+        let offsets: BTreeSet<i64> = loads.iter().map(|(.., constant)| constant - origin).collect();
+        let (mut places, mut rest) = (FxHashMap::default(), offsets.iter().copied().peekable());
+        while let Some(&offset) = rest.peek() {
+            let record: Vec<i64> =
+                std::iter::from_fn(|| rest.next_if(|&next| next < offset + i64::from(stride))).collect();
+            let last = (record[record.len() - 1] - offset) as u32;
+            for member in record {
+                let field = Field { stride, cell: (member - offset) as u32, last };
+                places.insert(member, Place { anchor: anchor.index, offset, field });
+            }
+        }
+        self.places.extend(loads.iter().map(|&(result, _, constant)| (result, places[&(constant - origin)])));
+        self.anchors.insert(first, Neighbourhood { anchor, stride, offsets });
+    }
+}
+
+/// The stride of a load that a whole run makes from a buffer, if whole vectors serve it.
+fn stream_stride(shapes: &Shapes<'_>, access: Access) -> Option<u32> {
+    let Shape::Linear(stride @ ..=MAX_SHUFFLED_STRIDE) = shapes[access.index] else { return None };
+    let is_stream = shapes.levels[access.index] == Level::Run
+        && shapes.facts.is_buffer(access.memory)
+        && access.guard.is_none_or(|guard| shapes.is_settled(guard))
+        && (stride == 1 || access.ty.size() == 4);
+    is_stream.then_some(stride)
+}
