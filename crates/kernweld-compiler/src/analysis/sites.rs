@@ -107,12 +107,26 @@ impl Sites {
             frequency: 1.0,
             defined: kernel.types.table(false),
         };
+        walker.found.facts.reserve(kernel.types.len());
         walker.block(&kernel.body);
         walker.found
     }
 
     pub fn id(&self, builtin: Builtin) -> Option<Value> {
         self.ids.iter().find(|(id, _)| *id == builtin).map(|(_, value)| *value)
+    }
+
+    /// An estimate of the operations that a CPU adds for one thread's strided accesses, since its vectors hold
+    /// neighbours along x. A short stride takes a load and a shuffle for each further vector, and a long one a gather.
+    pub fn shuffles(&self) -> f64 {
+        const GATHER: f64 = 16.0;
+        let along_x = [Builtin::GlobalId(0), Builtin::LocalId(0)].map(|builtin| self.id(builtin));
+        let added = |site: &Site| match along_x.iter().flatten().map(|&id| site.index.coefficient(id)).sum() {
+            -1..=1_i64 => 0.0,
+            stride @ 2..=4 => 2.0 * (stride - 1) as f64,
+            _ => GATHER,
+        };
+        self.sites.iter().map(|site| site.frequency * added(site)).sum()
     }
 
     /// The values that an id has among the threads that perform an access.

@@ -41,6 +41,8 @@ pub struct Work {
     pub threads: f64,
     /// Of one thread.
     pub operations: f64,
+    /// What [`Sites::shuffles`] adds to those on a CPU.
+    pub shuffles: f64,
     /// The distinct bytes that it reads, plus those that it writes.
     pub bytes: f64,
 }
@@ -69,6 +71,11 @@ impl Sketch {
         Domain { workgroup: self.kernel.workgroup, grid: self.grid.map(|extent| extent.fixed()) }
     }
 
+    /// In a workgroup, or 1 for a free kernel.
+    pub fn group_threads(&self) -> u32 {
+        self.kernel.workgroup.map_or(1, |size| size.iter().product())
+    }
+
     pub fn sites(&self) -> Sites {
         Sites::new(&self.kernel, self.domain())
     }
@@ -82,7 +89,9 @@ impl Sketch {
         Arc::new(self.analyze())
     }
 
-    pub fn analyze(self) -> Body {
+    pub fn analyze(mut self) -> Body {
+        // A graph may hold thousands of bodies.
+        self.kernel.body.shrink_to_fit();
         let sites = self.sites();
         let numbering = self.numbering(&sites);
         let mut footprints = vec![Footprint::default(); self.lengths.len()];
@@ -127,7 +136,7 @@ impl Sketch {
                 [false, true].map(|writes| (reach(footprint, writes), each[usize::from(writes)]))
             })
         };
-        let group_threads = f64::from(self.kernel.workgroup.map_or(1, |size| size.iter().product()));
+        let group_threads = f64::from(self.group_threads());
         let threads = match self
             .grid
             .iter()
@@ -143,6 +152,7 @@ impl Sketch {
         Work {
             threads,
             operations: sites.operations,
+            shuffles: sites.shuffles(),
             bytes: traffic().map(|(reach, each)| reach.min(each * threads)).sum(),
         }
     }

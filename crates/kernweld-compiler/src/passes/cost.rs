@@ -53,7 +53,7 @@ impl Rates {
     }
 
     /// The seconds that memory takes, and those that arithmetic does. The two overlap.
-    pub fn times(&self, Work { threads, operations, bytes }: Work) -> (f64, f64) {
+    pub fn times(&self, Work { threads, operations, bytes, .. }: Work) -> (f64, f64) {
         let busy = (threads / self.saturating_threads).clamp(1e-6, 1.0);
         let arithmetic =
             (threads * operations / self.operations / busy).min(threads * operations / self.serial_operations);

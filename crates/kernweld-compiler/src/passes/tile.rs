@@ -20,7 +20,13 @@ const WORTHWHILE: f64 = 0.87;
 /// The best way to tile a body, by the cost model.
 pub fn choose<'a>(body: &'a Body, target: &Target, params: &ParamTable) -> &'a Tiling {
     body.tiling.get_or_init(|| {
-        let mut best = Tiling { block: [1, 1], interior: None, operations: body.work.operations };
+        let is_host = target.machine == Machine::Host;
+        let operations_of = |sketch: &Sketch| {
+            let sites = sketch.sites();
+            sites.operations + if is_host { sites.shuffles() } else { 0.0 }
+        };
+        let operations = body.work.operations + if is_host { body.work.shuffles } else { 0.0 };
+        let mut best = Tiling { block: [1, 1], interior: None, operations };
         let rates = Rates::of(target);
         let arithmetic_matters = |operations| {
             let (memory, arithmetic) = rates.times(Work { operations, ..body.work });
@@ -35,10 +41,10 @@ pub fn choose<'a>(body: &'a Body, target: &Target, params: &ParamTable) -> &'a T
         if arithmetic_matters(best.operations)
             && let Some((interior, margins)) = interior(body, params)
         {
-            best.operations = interior.sites().operations;
+            best.operations = operations_of(&interior);
             best.interior = Some((interior.kernel, margins));
         }
-        let width = if target.machine == Machine::Host { 1 } else { WIDTH };
+        let width = if is_host { 1 } else { WIDTH };
         for block in [[width, 1], [width, 2], [width, 4]] {
             let reads_neighbours = body
                 .footprints
@@ -50,8 +56,7 @@ pub fn choose<'a>(body: &'a Body, target: &Target, params: &ParamTable) -> &'a T
                 && can_block(body, &best, block, target)
             {
                 let tiling = Tiling { block, ..best.clone() };
-                let operations =
-                    tiled(body, &tiling, false, params).sites().operations / f64::from(block[0] * block[1]);
+                let operations = operations_of(&tiled(body, &tiling, false, params)) / f64::from(block[0] * block[1]);
                 if operations < WORTHWHILE * best.operations {
                     best = Tiling { operations, ..tiling };
                 }

@@ -20,6 +20,8 @@ fn the_examples_take_few_launches() {
     ];
     for backend in [Backend::Cpu, Backend::Cuda] {
         for (example, before, after) in launches {
+            // The CPU keeps harris's gray image, since taking the colours apart is dear there.
+            let after = after + usize::from((example, backend) == ("harris", Backend::Cpu));
             let plan = plan(example, backend, &Options::default());
             assert_eq!(
                 (plan.report().original_node_count, plan.report().final_node_count),
@@ -32,7 +34,12 @@ fn the_examples_take_few_launches() {
             plan("black-scholes", backend, &Options::default()).report().final_memory_footprint,
             5 * 4 * 100_003
         );
-        assert_eq!(plan("harris", backend, &Options::default()).report().final_memory_footprint, 4 * 4 * 509 * 383);
+    }
+    for (backend, planes) in [(Backend::Cpu, 5), (Backend::Cuda, 4)] {
+        assert_eq!(
+            plan("harris", backend, &Options::default()).report().final_memory_footprint,
+            planes * 4 * 509 * 383
+        );
     }
     let mut apple = Options::default();
     apple.limits = Some(Limits::APPLE);
@@ -49,7 +56,7 @@ fn unoptimized_keeps_every_node_and_buffer() {
 
 #[test]
 fn the_analysis_is_of_the_graph_as_written() {
-    let report = plan("harris", Backend::Cpu, &Options::default()).report().clone();
+    let report = plan("harris", Backend::Cuda, &Options::default()).report().clone();
     let analysis = &report.analysis_results;
     assert_eq!((analysis.node_count, analysis.critical_path_length, analysis.parallelism_opportunities), (10, 5, 3));
     assert_eq!((report.kernel_fusions_applied, report.memory_optimizations_applied), (9, 9));
