@@ -4,6 +4,7 @@
 
 mod examples;
 mod memory;
+mod param_lengths;
 mod reader;
 mod reductions;
 mod same_thread;
@@ -187,7 +188,11 @@ struct Spelling<'a>(&'a str, &'a str, &'a str);
 
 /// The outputs and states after two runs on the interpreter, from the same arbitrary inputs each time.
 fn results(graph: &Graph, options: &Options) -> Vec<Vec<u8>> {
-    let mut program = Device::open("reference").unwrap().compile_with(graph, options).unwrap();
+    results_on("reference", graph, options)
+}
+
+fn results_on(device: &str, graph: &Graph, options: &Options) -> Vec<Vec<u8>> {
+    let mut program = Device::open(device).unwrap().compile_with(graph, options).unwrap();
     let mut random = fastrand::Rng::with_seed(1);
     for buffer in graph.buffers().filter(|buffer| matches!(buffer.role, Role::Input | Role::State)) {
         let word = |_| {

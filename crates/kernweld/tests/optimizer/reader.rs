@@ -1,6 +1,6 @@
 use kernweld::{Backend, Pass};
 
-use crate::{Case, ELEMENTWISE, Spelling, assert_says};
+use crate::{Case, ELEMENTWISE, Spelling, assert_says, results_on};
 
 /// The ways that kernels read `src` at `(x + dx, y + dy)`, all signed.
 const EDGES: [&str; 6] = [
@@ -135,14 +135,51 @@ fn the_cost_model_refuses_to_compute_a_dear_value_many_times() {
 }
 
 #[test]
+fn the_cpu_does_not_take_records_apart_many_times() {
+    let blurred = |stride: u32| {
+        let fields = format!("src[{stride}u * i] + src[{stride}u * i + 1u] + src[{stride}u * i + 2u]");
+        let case =
+            Case::sized(1024, 1024).temps("a b").buffer("records", "f32", &format!("{stride} * len + 2"), "input");
+        cross(cross(with_edges(case, 0).map(&fields, "src = 'records', dst = 'a'"), "a", "b"), "b", "output")
+    };
+    assert_eq!(blurred(1).report(Backend::Cpu).final_node_count, 1);
+    assert_says(&blurred(8).report(Backend::Cpu), &["did not compute k0 inside", "cost model"]);
+}
+
+/// Loads at fixed distances share an address on the CPU, and those of one record share their vectors.
+#[test]
+fn neighbours_and_fields_keep_their_bits_on_the_cpu() {
+    let offsets: [&[u32]; 6] = [&[0], &[1, 0], &[2, 0], &[0, 1, 2, 3], &[3, 1, 6, 7], &[210, 0, 5, 1, 211]];
+    for base in [Case::new(), Case::new().with_param_length()] {
+        let mut case = base.buffer("records", "f32", "4 * len + 3", "input");
+        for (stride, (number, offsets)) in
+            (1..=4).flat_map(|stride| offsets.iter().enumerate().map(move |each| (stride, each)))
+        {
+            let sum =
+                offsets.iter().fold("1.0".to_owned(), |sum, by| format!("({sum}) * 0.5 - src[{stride}u * i + {by}u]"));
+            let name = format!("sum{stride}_{number}");
+            case = case.buffer(&name, "f32", "len", "output").map(&sum, &format!("src = 'records', dst = '{name}'"));
+        }
+        for case in [case.clone().only(Pass::Reader), case] {
+            let [compiled, interpreted] =
+                ["cpu", "reference"].map(|device| results_on(device, &case.graph(), &case.options));
+            assert!(compiled == interpreted);
+        }
+    }
+}
+
+#[test]
 fn a_long_chain_of_stencils_does_not_blow_up() {
     let mut case = cross(with_edges(Case::new().temps("a b"), 0), "input", "a");
     for _ in 0..30 {
         case = cross(cross(case, "a", "b"), "b", "a");
     }
     let case = cross(case, "a", "output");
-    for options in [case.options.clone(), case.clone().without(&[Pass::CostModel]).options] {
-        let plan = kernweld::Plan::new(&case.graph(), &Backend::Cuda.typical(), &options).unwrap();
+    let unchecked = case.clone().without(&[Pass::CostModel]).options;
+    for (backend, options) in
+        [(Backend::Cpu, &case.options), (Backend::Cuda, &case.options), (Backend::Cuda, &unchecked)]
+    {
+        let plan = kernweld::Plan::new(&case.graph(), &backend.typical(), options).unwrap();
         let lines = plan.emit(kernweld::Language::Ir).unwrap().lines().count();
         assert!(lines < 25_000 && plan.report().final_node_count <= 62, "{lines} lines\n{:#}", plan.report());
     }

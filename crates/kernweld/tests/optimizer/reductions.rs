@@ -1,8 +1,8 @@
 use kernweld::{Backend, Pass};
 
-use crate::{Case, ELEMENTWISE, Spelling, assert_says};
+use crate::{Case, ELEMENTWISE, Spelling, assert_says, results_on};
 
-const TREE: &str = "
+pub const TREE: &str = "
 var<workgroup> scratch: array<f32, 64>;
 fn total(lane: u32, value: f32) -> f32 {
     scratch[lane] = value;
@@ -73,6 +73,25 @@ fn it_moves_in_with_a_param_length_and_inside_a_loop() {
     case().repeat("repeat = 3", step).takes(1);
 }
 
+/// The CPU takes the passes of a long grid-stride loop in another order than a short one's.
+#[test]
+fn a_long_grid_stride_sum_keeps_its_bits_on_the_cpu() {
+    let leaves_early = "for (var i = id.x; i < n; i += 1280u) { sum += src[i]; if (sum > 9.0) { break; } }";
+    for base in [Case::sized(523, 503), Case::new().with_param_length()] {
+        for visit in [VISITS[0].1, leaves_early] {
+            let case = base
+                .clone()
+                .declare(TREE)
+                .buffer("partials", "f32", "64", "output")
+                .buffer("field", "f32", "len", "state");
+            let case = sum(update(case, ELEMENTWISE[0]), ("20", visit), "field", "partials");
+            let [compiled, interpreted] =
+                ["cpu", "reference"].map(|device| results_on(device, &case.graph(), &case.options));
+            assert!(compiled == interpreted, "{visit}");
+        }
+    }
+}
+
 #[test]
 fn a_sum_that_skips_or_repeats_an_element_is_refused() {
     let wrong = [
@@ -128,8 +147,17 @@ fn a_row_reduction_and_what_follows_it_share_their_workgroups() {
 }
 
 #[test]
+fn rows_need_not_divide_the_threads_evenly() {
+    for row in ["i / (w + 1u)", "i / (w - 1u)"] {
+        row_sums(Case::new())
+            .map(&format!("src[i] - other[{row}]"), "src = 'input', other = 'rows', dst = 'output'")
+            .takes(1);
+    }
+}
+
+#[test]
 fn another_row_s_sum_is_refused() {
-    for row in ["i / w + 1u", "i % h", "0", "i / (w + 1u)"] {
+    for row in ["i / w + 1u", "i % h", "0", "(i + 1u) / w"] {
         row_sums(Case::new())
             .map(&format!("src[i] / other[{row}]"), "src = 'input', other = 'rows', dst = 'output'")
             .takes(2);

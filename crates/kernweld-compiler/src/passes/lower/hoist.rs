@@ -1,7 +1,8 @@
 //! Hands the float arithmetic that depends on params alone to the host, which does it once for all threads.
 
+use crate::flow::Extent;
 use crate::ir::{Kernel, Op, StmtKind, Type, Value, eval, walk_mut};
-use crate::plan::{ParamTable, Slot};
+use crate::plan::{Count, ParamTable, Slot};
 use crate::{Arena, Id};
 
 pub(super) fn hoist_params(kernel: &mut Kernel, params: &mut ParamTable) {
@@ -24,7 +25,7 @@ pub(super) fn hoist_params(kernel: &mut Kernel, params: &mut ParamTable) {
 }
 
 /// The values of a kernel that depend on nothing but params and constants.
-pub(super) struct HostValues {
+pub struct HostValues {
     definitions: Arena<Value, Option<Op>>,
     types: Arena<Value, Type>,
     known: Arena<Value, bool>,
@@ -32,7 +33,7 @@ pub(super) struct HostValues {
 }
 
 impl HostValues {
-    pub(super) fn new(kernel: &Kernel) -> HostValues {
+    pub fn new(kernel: &Kernel) -> HostValues {
         let mut known = kernel.types.table(false);
         crate::ir::walk(&kernel.body, &mut |stmt| {
             if let StmtKind::Let(value, op) = stmt.kind {
@@ -46,6 +47,14 @@ impl HostValues {
             types: kernel.types.clone(),
             known,
             slots: kernel.types.table(None),
+        }
+    }
+
+    /// A `U32` as a count, if the host can compute it.
+    pub fn extent(&mut self, value: Value, params: &mut ParamTable) -> Option<Extent> {
+        match self.definitions[value] {
+            Some(Op::Const(count)) => Some(Count::Fixed(count as u32)),
+            _ => self.slot(value, params).map(Count::Param),
         }
     }
 

@@ -22,6 +22,7 @@ use crate::diagnostic::{Result, Span};
 use crate::flow::{Body, Extent, Flow, Item, Loop, Task, Transfer};
 use crate::graph::{self, BufferId, CounterId, Element, Graph, Node, NodeKind, Role, Slice};
 use crate::plan::{Count, Origin, OriginKind, ParamTable, Word};
+pub use hoist::HostValues;
 use transfer::Transfers;
 
 pub fn lower(graph: &Graph, context: &mut Context<'_>) -> Result<Flow> {

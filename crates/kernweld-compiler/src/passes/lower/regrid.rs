@@ -157,10 +157,7 @@ fn without_stride_loop(sketch: &Sketch, params: &mut ParamTable) -> Option<Sketc
     let ([counter], [_], [threads, ONE, ONE]) = (&carried[..], &test[..], sketch.grid) else { return None };
     let definitions = sketch.kernel.definitions();
     let mut host = HostValues::new(&sketch.kernel);
-    let mut extent = |value: Value| match definitions[value] {
-        Some(Op::Const(count)) => Some(Count::Fixed(count as u32)),
-        _ => host.slot(value, params).map(Count::Param),
-    };
+    let mut extent = |value: Value| host.extent(value, params);
     let (Op::Compare(Compare::Lt, tested, end), Op::Binary(Binary::Add, a, b)) =
         (definitions[*condition]?, definitions[counter.next]?)
     else {

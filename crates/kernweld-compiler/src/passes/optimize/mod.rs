@@ -14,6 +14,7 @@ mod reader;
 mod same_thread;
 mod same_workgroup;
 mod side_by_side;
+mod spread;
 mod turns;
 mod versions;
 mod visitor;

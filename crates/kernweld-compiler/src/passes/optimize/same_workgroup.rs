@@ -1,14 +1,14 @@
 //! Fusion within a workgroup: where all conflicts stay inside one, a barrier does in place of the launch boundary.
-//! A free kernel takes part by giving each workgroup an equal run of its threads, such as a row.
+//! A free kernel takes part by being [spread](super::spread) over the other's workgroups.
 
 use std::sync::Arc;
 
 use super::merge::{Part, finish, fuse_pairs, merge};
+use super::spread::{self, Spread};
+use crate::analysis::Use;
 use crate::compile::{Context, Pass};
-use crate::diagnostic::Span;
-use crate::flow::{Body, Flow, Sketch};
-use crate::ir::{Binary, Builtin, Emit, Fence, Kernel, StmtKind};
-use crate::passes::lower::regrid::coordinates;
+use crate::flow::{Body, Extents, Flow, Sketch};
+use crate::ir::{Builtin, Compare, Cursor, Emit, Fence, Kernel, StmtKind};
 use crate::passes::simplify::simplify;
 use crate::plan::{Count, ParamTable};
 
@@ -20,65 +20,62 @@ pub fn fuse_same_workgroup(flow: &mut Flow, context: &mut Context<'_>) {
 }
 
 fn join(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Option<Arc<Body>> {
-    let host = &parts.iter().find(|part| part.body.kernel.workgroup.is_some())?.body;
+    let position = parts.iter().position(|part| part.body.kernel.workgroup.is_some())?;
+    let (host, guest) = (&parts[position], &parts[1 - position]);
     // A stored count might be one of the results.
-    host.grid.iter().all(|extent| !matches!(extent, Count::Stored(_))).then_some(())?;
-    let mut hosted = Vec::new();
-    for part in parts {
-        let body = match part.body.kernel.workgroup {
-            None => spread(&part.body, host, params)?,
-            size => (size == host.kernel.workgroup && part.body.grid == host.grid).then(|| Arc::clone(&part.body))?,
-        };
-        hosted.push(Part { body, slots: part.slots.clone() });
-    }
-    let uses = |part: &Part| -> Vec<_> {
-        part.slots
-            .iter()
-            .zip(&part.body.footprints)
-            .flat_map(|(&slot, footprint)| footprint.uses.iter().map(move |found| (slot, found.clone())))
-            .collect()
+    host.body.grid.iter().all(|extent| !matches!(extent, Count::Stored(_))).then_some(())?;
+    let shared: Vec<(usize, usize)> = (guest.slots.iter().enumerate())
+        .filter(|(_, slot)| slot.is_some())
+        .filter_map(|(own, slot)| Some((own, host.slots.iter().position(|other| other == slot)?)))
+        .collect();
+    let stays_inside = |uses: &[Use], slot: usize| {
+        uses.iter().all(|a| host.body.footprints[slot].uses.iter().all(|b| a.stays_in_workgroup(b)))
     };
-    let (first, second) = (uses(&hosted[0]), uses(&hosted[1]));
-    first
-        .iter()
-        .all(|(slot, a)| second.iter().all(|(other, b)| slot != other || a.stays_in_workgroup(b)))
-        .then_some(())?;
-
-    let mut kernel = Kernel::new(host.kernel.workgroup);
-    kernel.rebuild(|cursor, _| {
-        let [first, second] = [&hosted[0], &hosted[1]].map(|part| part.import(cursor));
-        cursor.append(first);
-        cursor.push(StmtKind::Barrier(Fence::Storage));
-        cursor.append(second);
-    });
-    let mut sketch = Sketch { kernel, grid: host.grid, lengths };
-    simplify(&mut sketch, params);
-    Some(finish(sketch, parts))
+    if guest.body.kernel.workgroup.is_some() {
+        let fits = (guest.body.kernel.workgroup, guest.body.grid) == (host.body.kernel.workgroup, host.body.grid)
+            && shared.iter().all(|&(own, slot)| stays_inside(&guest.body.footprints[own].uses, slot));
+        return fits.then(|| finish(in_turn(parts, host.body.grid, lengths, params), parts));
+    }
+    spread::lengths(&guest.body, &host.body, params).into_iter().find_map(|length| {
+        let spread = Spread::new(&guest.body, &host.body, length, params)?;
+        let body = spread.body(params);
+        let is_safe = |&(own, slot): &(usize, usize)| {
+            let by_thread = guest.body.footprints[own].uses.iter();
+            stays_inside(&body.footprints[own].uses, slot)
+                || stays_inside(&by_thread.map(|found| spread.by_workgroup(found)).collect::<Vec<_>>(), slot)
+                || spread.keeps_to_rows(own, slot, params)
+        };
+        shared.iter().all(is_safe).then_some(())?;
+        let mut hosted = parts.to_vec();
+        hosted[1 - position].body = body;
+        let mut fused = finish(in_turn(&hosted, spread.grid, lengths.clone(), params), parts);
+        spread.settle(Arc::get_mut(&mut fused)?, params);
+        Some(fused)
+    })
 }
 
-/// A free kernel on another's workgroups, if those divide its threads evenly.
-fn spread(free: &Body, host: &Body, params: &mut ParamTable) -> Option<Arc<Body>> {
-    let size = host.kernel.workgroup?;
-    let (threads, groups) =
-        (params.product(&free.grid, Span::NONE)?.fixed()?, params.product(&host.grid, Span::NONE)?.fixed()?);
-    let each = threads.checked_div(groups).filter(|each| each * groups == threads && *each < 1 << 31)?;
-    let group_threads: u32 = size.iter().product();
-    let mut sketch = Sketch { kernel: Kernel::new(Some(size)), grid: host.grid, lengths: free.lengths.clone() };
-    sketch.kernel.rebuild(|cursor, _| {
-        let group = (0..3).rev().fold(cursor.u32(0), |outer, axis| {
-            let (extent, id) =
-                (params.emit_extent(host.grid[usize::from(axis)], cursor), cursor.builtin(Builtin::GroupId(axis)));
-            cursor.multiply_add(outer, extent, id)
-        });
-        let (first, lane) = (cursor.binary_u32(Binary::Mul, group, each), cursor.local_index(size));
-        let each = cursor.u32(each);
-        cursor.count_from(lane, each, group_threads, |cursor, offset| {
-            let number = cursor.binary(Binary::Add, first, offset);
-            let (ids, body) =
-                (coordinates(number, &free.grid, params, cursor), cursor.import(&free.kernel, Kernel::binding_memory));
-            cursor.with_global_id(body, ids);
-        });
+/// Two parts with a barrier between them.
+fn in_turn(parts: &[Part], grid: Extents, lengths: Vec<u64>, params: &ParamTable) -> Sketch {
+    let mut kernel = Kernel::new(parts[0].body.kernel.workgroup);
+    kernel.rebuild(|cursor, _| {
+        on_its_workgroups(cursor, &parts[0], grid, params);
+        cursor.push(StmtKind::Barrier(Fence::Storage));
+        on_its_workgroups(cursor, &parts[1], grid, params);
     });
+    let mut sketch = Sketch { kernel, grid, lengths };
     simplify(&mut sketch, params);
-    Some(sketch.finish())
+    sketch
+}
+
+/// Emits a part in a grid that may be longer along x than its own.
+fn on_its_workgroups(cursor: &mut Cursor<'_>, part: &Part, grid: Extents, params: &ParamTable) {
+    let body = part.import(cursor);
+    if part.body.grid == grid {
+        return cursor.append(body);
+    }
+    let (group, count) = (cursor.builtin(Builtin::GroupId(0)), params.emit_extent(part.body.grid[0], cursor));
+    let inside = cursor.compare(Compare::Lt, group, count);
+    cursor.when(inside, |cursor| {
+        cursor.with_builtins(body, |_, builtin| (builtin == Builtin::GroupCount(0)).then_some(count));
+    });
 }

@@ -28,7 +28,7 @@ const MAX_MEMBERS: usize = 128;
 
 pub fn fuse_side_by_side(flow: &mut Flow, context: &mut Context<'_>) {
     for_each_block(flow, context, |items, around, flow, context| {
-        let mut users = Users::default();
+        let mut users = Users::with_capacity(items.len());
         let mut placed: Vec<(Item, Vec<Task>, Demand)> = Vec::new();
         // The positions that have room, for each size of workgroup.
         let mut open: FxHashMap<Option<[u32; 3]>, BTreeSet<usize>> = FxHashMap::default();
@@ -92,7 +92,7 @@ fn is_small(body: &Body, params: &mut ParamTable, context: &Context<'_>) -> bool
         .then(|| params.product(&body.grid, Span::NONE))
     {
         Some(Some(Count::Fixed(units))) => f64::from(units),
-        Some(Some(_)) if body.kernel.workgroup.is_none() => body.work.threads,
+        Some(Some(_)) => body.work.threads / f64::from(body.group_threads()),
         _ => return false,
     };
     // The CPU's vectors would lose their rows. Otherwise it gains a launch that is worth waking its cores for.
@@ -110,7 +110,7 @@ fn partition(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Arc<
         let count = params.product(&part.body.grid, Span::NONE).unwrap_or(Count::Fixed(0));
         if let Count::Param(count) = count {
             // All the runs together must not wrap.
-            let spare = params.slot_of(Count::Fixed(2 * parts.len() as u32));
+            let spare = params.slot_of(Count::Fixed(2 * parts.len() as u32 * part.body.group_threads()));
             params.limit_threads(vec![count, spare], Span::NONE);
         }
         runs.push(Run { part, start: end, count });
