@@ -1,13 +1,22 @@
 //! The one error type.
 
+use std::fmt;
+
 use kernweld_compiler::diagnostic::{Blame, Diagnostic, Sources};
 
 /// What went wrong. It prints as a message that names the cause and, where there is one, shows the source line.
-#[derive(Clone, thiserror::Error)]
-#[error("{message}")]
-pub struct Error {
+#[derive(Clone)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone)]
+struct Details {
     kind: ErrorKind,
     message: String,
+    graph: Option<String>,
+    node: Option<String>,
+    /// Whether the message already says where, as one with a source line does.
+    is_placed: bool,
+    loses_device: bool,
 }
 
 /// The kinds of [`Error`].
@@ -24,10 +33,16 @@ pub enum ErrorKind {
     Compile,
     /// The device or the host has too little memory.
     OutOfMemory,
-    /// The device or its driver failed.
+    /// The device or its driver refused one call.
     Device,
+    /// The device is of no more use, and what its buffers held is gone.
+    DeviceLost,
     /// The run took longer than it was allowed.
     Timeout,
+    /// The run was cancelled.
+    Cancelled,
+    /// A buffer holds nothing that can be used: no run has computed it, or a failed one left it unfinished.
+    NoResult,
     /// kernweld is wrong.
     Bug,
 }
@@ -38,11 +53,34 @@ pub type Result<T> = std::result::Result<T, Error>;
 impl Error {
     /// Which kind of error it is.
     pub fn kind(&self) -> ErrorKind {
-        self.kind
+        self.0.kind
+    }
+
+    /// The graph that was being compiled or run.
+    pub fn graph(&self) -> Option<&str> {
+        self.0.graph.as_deref()
+    }
+
+    /// The node that failed, or the nodes that were fused into it. A GPU does not say which launch of a run failed, so
+    /// there it is all that could have.
+    pub fn node(&self) -> Option<&str> {
+        self.0.node.as_deref()
+    }
+
+    /// Whether the same call on the same device may succeed later: with more memory free, more time, or no
+    /// cancellation. State that the failed run spoiled has to be written first.
+    pub fn is_retryable(&self) -> bool {
+        matches!(self.0.kind, ErrorKind::OutOfMemory | ErrorKind::Timeout | ErrorKind::Cancelled)
+            && !self.0.loses_device
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
-        Error { kind, message: message.into() }
+        let message = message.into();
+        Error(Box::new(Details { kind, message, graph: None, node: None, is_placed: false, loses_device: false }))
+    }
+
+    pub(crate) fn input(message: impl Into<String>) -> Error {
+        Error::new(ErrorKind::Input, message)
     }
 
     pub(crate) fn from_diagnostic(diagnostic: &Diagnostic, sources: &Sources) -> Error {
@@ -51,13 +89,49 @@ impl Error {
             Blame::Unsupported => ErrorKind::Unsupported,
             Blame::Bug => ErrorKind::Bug,
         };
-        Error::new(kind, sources.render(diagnostic))
+        let mut error = Error::new(kind, sources.render(diagnostic));
+        error.0.is_placed = true;
+        error
+    }
+
+    pub(crate) fn in_graph(mut self, graph: &str) -> Error {
+        self.0.graph = Some(graph.to_owned());
+        self
+    }
+
+    /// The first node that is named stays, since it is the most exact.
+    pub(crate) fn at_node(mut self, node: impl FnOnce() -> String) -> Error {
+        self.0.node = self.0.node.or_else(|| Some(node()).filter(|name| !name.is_empty()));
+        self
+    }
+
+    pub(crate) fn losing_device(mut self) -> Error {
+        self.0.loses_device = true;
+        self
+    }
+
+    /// The first line of the message, without the graph and the node.
+    pub(crate) fn headline(&self) -> &str {
+        self.0.message.lines().next().unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.graph().filter(|_| !self.0.is_placed), self.node()) {
+            (Some(graph), Some(node)) => write!(f, "in `{graph}`, at `{node}`: ")?,
+            (Some(graph), None) => write!(f, "in `{graph}`: ")?,
+            (None, _) => {}
+        }
+        f.write_str(&self.0.message)
     }
 }
 
 // `unwrap` and `main` print this form, and source lines are unreadable once escaped.
-impl std::fmt::Debug for Error {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{:?}: {}", self.kind, self.message)
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.0.kind)
     }
 }
+
+impl std::error::Error for Error {}

@@ -3,22 +3,35 @@
 #![warn(missing_docs)]
 
 mod backend;
+mod cache;
+mod compiled;
 mod device;
 mod error;
 mod graph;
 mod graph_file;
+pub mod interop;
+mod memory;
 mod plan;
 mod program;
+mod registry;
 mod report;
+mod run;
 mod stack;
 
-pub use device::{Availability, Backend, Device, DeviceInfo};
+pub use compiled::CompiledGraph;
+pub use device::{Availability, Backend, Device, DeviceInfo, DeviceOptions};
 pub use error::{Error, ErrorKind, Result};
 pub use graph::{BoundByName, BufferInfo, Graph, NameKind};
 pub use graph_file::GraphFile;
 pub use kernweld_compiler::compile::Pass;
 pub use kernweld_compiler::graph::{Element, Number, Role};
 pub use kernweld_compiler::target::Limits;
+pub use memory::{Buffer, Data, Pool};
 pub use plan::{Language, Options, Plan};
-pub use program::Program;
-pub use report::{GraphAnalysis, GraphStatistics, OptimizationReport};
+pub use program::{Program, Slices};
+pub use registry::{Registry, SharedProgram};
+pub use report::{
+    AggregateStatistics, BucketStatistics, CacheStatistics, GraphAnalysis, GraphReport, GraphStatistics, Monitor,
+    OptimizationReport, PoolStatistics, RegistryReport,
+};
+pub use run::Run;

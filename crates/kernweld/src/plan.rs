@@ -66,6 +66,7 @@ impl Language {
 pub struct Plan {
     pub(crate) inner: Arc<plan::Plan>,
     pub(crate) graph: Graph,
+    pub(crate) is_optimized: bool,
     target: Target,
     report: OptimizationReport,
     warnings: Vec<String>,
@@ -83,17 +84,26 @@ impl Plan {
                 if limits == Limits::APPLE { " within Apple's limits" } else { " within the given limits" }
             );
         }
-        let sources = &graph.inner.sources;
+        let _span = tracing::debug_span!("optimize", graph = graph.name()).entered();
+        let (sources, maps_buffers) = (&graph.inner.sources, device.unified_memory && target.machine != Machine::Host);
         let options = compile::Options { optimize: options.optimize, disabled: options.disabled.clone() };
         let (start_time, started) = (jiff::Timestamp::now(), Instant::now());
         let compiled = with_deep_stack(|| {
             compile::compile(&graph.inner, &target, &options).map_err(|error| Error::from_diagnostic(&error, sources))
         })?;
         Ok(Plan {
-            report: OptimizationReport::new(&graph.inner, &target, &compiled, start_time, started.elapsed()),
+            report: OptimizationReport::new(
+                &graph.inner,
+                &target,
+                maps_buffers,
+                &compiled,
+                start_time,
+                started.elapsed(),
+            ),
             warnings: compiled.log.warnings.iter().map(|warning| sources.render(warning)).collect(),
             inner: Arc::new(compiled.plan),
             graph: graph.clone(),
+            is_optimized: options.optimize,
             target,
         })
     }

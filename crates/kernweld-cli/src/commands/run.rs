@@ -1,6 +1,6 @@
 //! `kernweld run`
 
-use kernweld::{Device, Graph, Program};
+use kernweld::{AggregateStatistics, Device, Graph, Program};
 use serde_json::json;
 
 use super::{Answer, device_json, open, overview, warn};
@@ -20,7 +20,8 @@ pub fn run(arguments: &Run) -> Result<Answer> {
     drop(reading);
     let device = open(&setup.placement)?;
 
-    let (mut summaries, mut reports, mut staged) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut summaries, mut reports, mut statistics, mut staged) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut pool = device.pool().statistics();
     for (job, contents) in jobs.iter().zip(contents) {
         let program = execute(&job.graph, contents, &device, arguments)?;
         let mut summary = format!("{}{}\n", overview(program.plan(), device.info()), program.statistics());
@@ -32,11 +33,21 @@ pub fn run(arguments: &Run) -> Result<Answer> {
         }
         summaries.push(summary);
         reports.push(json!({ "optimization": program.plan().report(), "statistics": program.statistics() }));
+        statistics.push(program.statistics());
+        pool = device.pool().statistics();
     }
     staged.iter().flat_map(|file| &file.notes).for_each(|note| report("note", note));
     data::commit(staged)?;
 
-    let mut json = if let [only] = &reports[..] { only.clone() } else { json!({ "graphs": reports }) };
+    let mut json = if let [only] = &reports[..] {
+        only.clone()
+    } else {
+        let aggregate: AggregateStatistics = statistics.iter().collect();
+        summaries.push(format!("{aggregate}\n{pool}\n"));
+        json!({ "graphs": reports, "aggregate": aggregate })
+    };
+    json["pool"] = json!(pool);
+    json["cache"] = json!(device.cache_statistics());
     json["device"] = device_json(device.info(), &setup.placement);
     Ok(Answer { text: summaries.join("\n"), json })
 }

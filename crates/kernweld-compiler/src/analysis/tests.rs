@@ -169,7 +169,14 @@ impl Generator {
 fn run(sketch: &Sketch, param: u32, fill: u8) -> Vec<u8> {
     let mut bytes = vec![fill; sketch.lengths[0] as usize];
     let grid = sketch.grid.map(|extent| extent.fixed().unwrap());
-    interpret::run(&sketch.kernel, grid, &[param.into()], &mut [&mut bytes], &AtomicBool::new(false)).unwrap();
+    interpret::run(
+        &sketch.kernel,
+        grid,
+        &[param.into()],
+        &mut [interpret::Bytes::Exclusive(&mut bytes)],
+        &AtomicBool::new(false),
+    )
+    .unwrap();
     bytes
 }
 

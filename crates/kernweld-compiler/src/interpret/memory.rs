@@ -8,16 +8,38 @@ type Columns = Arena<Value, Vec<u64>>;
 /// What undefined memory holds, so that a kernel that relies on zero there gives a wrong result.
 const POISON: u8 = 0xA5;
 
+/// A launch's view of one allocation. Other runs may be reading one that it only reads.
+pub enum Bytes<'a> {
+    Shared(&'a [u8]),
+    Exclusive(&'a mut [u8]),
+}
+
+impl Bytes<'_> {
+    fn get(&self) -> &[u8] {
+        match self {
+            Bytes::Shared(bytes) => bytes,
+            Bytes::Exclusive(bytes) => bytes,
+        }
+    }
+
+    fn reborrow(&mut self) -> Bytes<'_> {
+        match self {
+            Bytes::Shared(bytes) => Bytes::Shared(bytes),
+            Bytes::Exclusive(bytes) => Bytes::Exclusive(bytes),
+        }
+    }
+}
+
 pub(super) struct Memories<'a, 'b> {
     kernel: &'a Kernel,
-    bindings: &'a mut [&'b mut [u8]],
+    bindings: &'a mut [Bytes<'b>],
     /// The bytes of each workgroup memory, and of each private one for every lane in turn.
     locals: Vec<Vec<u8>>,
 }
 
 /// The memory that one access addresses.
 struct View<'a> {
-    bytes: &'a mut [u8],
+    bytes: Bytes<'a>,
     /// The cells that each lane can reach, and how far apart two lanes' first cells are.
     cells: usize,
     lane_stride: usize,
@@ -28,7 +50,7 @@ struct View<'a> {
 
 impl View<'_> {
     /// The lane's cell, or `None` if its guard is false.
-    fn cell<const SIZE: usize>(&mut self, lane: usize, offset: usize) -> Result<Option<&mut [u8; SIZE]>, String> {
+    fn cell(&self, lane: usize, offset: usize) -> Result<Option<usize>, String> {
         if self.guards.is_some_and(|guards| guards[lane] == 0) {
             return Ok(None);
         }
@@ -36,7 +58,7 @@ impl View<'_> {
         if index >= self.cells {
             return Err(format!("{} reached cell {index} of {} with no bounds check", self.access, self.cells));
         }
-        Ok(Some(&mut self.bytes.as_chunks_mut().0[lane * self.lane_stride + index]))
+        Ok(Some(lane * self.lane_stride + index))
     }
 
     /// Gives `visit` each running lane and its cell's bits, and stores what it returns.
@@ -61,14 +83,17 @@ impl View<'_> {
         mut visit: impl FnMut(usize, Option<u64>) -> Option<u64>,
     ) -> Result<(), String> {
         for &lane in running {
-            let cell = self.cell::<SIZE>(lane, offset)?;
-            let old = cell.as_ref().map(|cell| {
+            let cell = self.cell(lane, offset)?;
+            let old = cell.map(|cell| {
                 let mut bytes = [0; 8];
-                bytes[..SIZE].copy_from_slice(&cell[..]);
+                bytes[..SIZE].copy_from_slice(&self.bytes.get().as_chunks::<SIZE>().0[cell]);
                 u64::from_le_bytes(bytes)
             });
             if let (Some(new), Some(cell)) = (visit(lane, old), cell) {
-                cell.copy_from_slice(&new.to_le_bytes()[..SIZE]);
+                let Bytes::Exclusive(bytes) = &mut self.bytes else {
+                    return Err(format!("{} is stored to, and its launch only reads it", self.access));
+                };
+                bytes.as_chunks_mut::<SIZE>().0[cell].copy_from_slice(&new.to_le_bytes()[..SIZE]);
             }
         }
         Ok(())
@@ -76,7 +101,7 @@ impl View<'_> {
 }
 
 impl<'a, 'b> Memories<'a, 'b> {
-    pub(super) fn new(kernel: &'a Kernel, lanes: usize, bindings: &'a mut [&'b mut [u8]]) -> Self {
+    pub(super) fn new(kernel: &'a Kernel, lanes: usize, bindings: &'a mut [Bytes<'b>]) -> Self {
         let mut accessed = kernel.memories.table(false);
         crate::ir::walk(&kernel.body, &mut |stmt| {
             stmt.kind.access().into_iter().for_each(|access| accessed[access.memory] = true)
@@ -99,17 +124,17 @@ impl<'a, 'b> Memories<'a, 'b> {
 
     pub(super) fn bytes(&self, memory: usize) -> usize {
         match self.kernel.memories.items()[memory] {
-            Memory::Binding(slot) => self.bindings[slot as usize].len(),
+            Memory::Binding(slot) => self.bindings[slot as usize].get().len(),
             _ => self.locals[memory].len(),
         }
     }
 
     fn view<'v>(&'v mut self, access: Access, columns: &'v Columns) -> View<'v> {
-        let local = &mut self.locals[access.memory.index()][..];
+        let local = Bytes::Exclusive(&mut self.locals[access.memory.index()]);
         let (cells, lane_stride, bytes) = match self.kernel.memories[access.memory] {
             Memory::Binding(slot) => {
-                let bytes = &mut *self.bindings[slot as usize];
-                (bytes.len() / access.ty.size() as usize, 0, bytes)
+                let bytes = self.bindings[slot as usize].reborrow();
+                (bytes.get().len() / access.ty.size() as usize, 0, bytes)
             }
             Memory::Workgroup { len, .. } => (len as usize, 0, local),
             Memory::Private { len, .. } => (len as usize, len as usize, local),

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::ir::{Builtin, Kernel, Op, Stmt, StmtKind, Value, eval};
 use crate::{Arena, Id};
+pub use memory::Bytes;
 use memory::Memories;
 
 /// The width of a subgroup on the `cpu` and `reference` devices.
@@ -30,7 +31,7 @@ pub fn run(
     kernel: &Kernel,
     grid: [u32; 3],
     params: &[u64],
-    bindings: &mut [&mut [u8]],
+    bindings: &mut [Bytes<'_>],
     stop: &AtomicBool,
 ) -> Result<(), Halt> {
     if grid.contains(&0) {

@@ -1,9 +1,11 @@
 //! What a back end runs: allocations, kernels, and launches in loops. Hazards and limits are already dealt with.
 
+mod activity;
 mod hazards;
 mod params;
 mod print;
 
+pub use activity::{Activity, Traffic};
 pub use hazards::{Hazards, Schedule, Touch};
 pub use params::{ParamTable, Slot};
 
@@ -14,6 +16,7 @@ use crate::ir::Kernel;
 
 crate::arena::id!(AllocationId, "allocation");
 crate::arena::id!(KernelId, "kernel");
+crate::arena::id!(LoopId, "loop");
 
 /// Every allocation starts at a multiple of this many bytes, and is padded to one.
 pub const ALLOCATION_ALIGNMENT: u64 = 16;
@@ -30,6 +33,8 @@ pub struct Plan {
     pub kernels: Arena<KernelId, Kernel>,
     pub params: ParamTable,
     pub steps: Vec<Step>,
+    /// The name of each loop.
+    pub loops: Arena<LoopId, String>,
 }
 
 #[derive(Clone, Debug)]
@@ -57,6 +62,7 @@ pub struct Launch {
     pub touches: Vec<Touch>,
     /// How long it takes, by the cost model.
     pub seconds: f64,
+    pub traffic: Traffic,
     /// The nodes that it does the work of.
     pub origins: Vec<Origin>,
 }
@@ -105,9 +111,11 @@ pub struct Word<Place = AllocationId> {
 
 #[derive(Clone, Debug)]
 pub struct Loop {
+    pub id: LoopId,
     /// If stored, it is the `counter` of a loop around this one.
     pub count: Count,
-    /// The loop ends after the first pass that leaves this non-zero. On `Machine::Wgpu`, later passes do nothing.
+    /// The loop ends after the first pass that leaves this non-zero. On `Machine::Wgpu`, later passes do nothing,
+    /// and the word after this one counts those that did something. The driver sets that back to zero.
     pub until: Option<Word>,
     /// Where the loop's own launches keep the pass number.
     pub counter: Option<Word>,
@@ -143,6 +151,13 @@ impl Step {
     }
 }
 
+impl Loop {
+    /// Whether the params alone do not say how often its body runs.
+    pub fn follows_data(&self) -> bool {
+        self.until.is_some() || matches!(self.count, Count::Stored(_))
+    }
+}
+
 impl Launch {
     /// The names of its nodes.
     pub fn name(&self) -> String {
@@ -167,7 +182,21 @@ impl Plan {
         collect(&self.steps, false)
     }
 
-    /// The same, but of a body that holds several passes of the user's loop, only the first one's share.
+    /// Every loop, outer ones first.
+    pub fn all_loops(&self) -> Vec<&Loop> {
+        let (mut loops, mut pending) = (Vec::new(), vec![&self.steps]);
+        while let Some(steps) = pending.pop() {
+            for step in steps {
+                if let Step::Loop(repeat) = step {
+                    loops.push(repeat);
+                    pending.push(&repeat.body);
+                }
+            }
+        }
+        loops
+    }
+
+    /// Every launch, but of a body that holds several passes of the user's loop, only the first one's share.
     pub fn one_pass(&self) -> Vec<&Launch> {
         collect(&self.steps, true)
     }

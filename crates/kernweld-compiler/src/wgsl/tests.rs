@@ -26,7 +26,14 @@ fn import(source: &str, overrides: &[(&str, i32)]) -> Result<Function, String> {
 fn run(source: &str, overrides: &[(&str, i32)], words: &[u32]) -> Vec<u32> {
     let function = import(source, overrides).unwrap_or_else(|error| panic!("{error}"));
     let mut bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
-    interpret::run(&function.kernel, [1; 3], &[], &mut [&mut bytes], &AtomicBool::new(false)).unwrap();
+    interpret::run(
+        &function.kernel,
+        [1; 3],
+        &[],
+        &mut [interpret::Bytes::Exclusive(&mut bytes)],
+        &AtomicBool::new(false),
+    )
+    .unwrap();
     bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect()
 }
 

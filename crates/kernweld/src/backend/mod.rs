@@ -1,35 +1,159 @@
-//! Drivers: each loads a plan onto one kind of device and runs it. They decide nothing.
+//! Drivers: each gives out one kind of device's memory, compiles plans for it and runs them. They decide nothing.
 
 pub(crate) mod cpu;
 pub(crate) mod cuda;
+#[cfg(test)]
+mod faults;
 pub(crate) mod host;
 pub(crate) mod reference;
 pub(crate) mod wgpu;
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::any::Any;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use kernweld_compiler::Arena;
-use kernweld_compiler::plan::{AllocationId, Plan, Slot};
+use kernweld_compiler::plan::{AllocationId, Launch, LoopId, Origin, Plan, Slot};
 
+use crate::cache::Cache;
+use crate::memory::{Account, Memory, Pool};
+use crate::run::Stop;
 use crate::{Error, ErrorKind, Result};
 
+/// How long past its deadline a GPU has to end a run, before the run is abandoned.
+const GRACE: Duration = Duration::from_millis(500);
+
 /// An open device.
-pub(crate) trait Driver: Send + Sync {
-    /// Compiles the plan's kernels and makes its allocations.
-    fn load(&self, plan: &Arc<Plan>) -> Result<Box<dyn Executable>>;
+pub(crate) trait Driver: Any + Send + Sync {
+    /// `bytes` is a positive multiple of 16.
+    fn allocate(&self, purpose: Purpose, bytes: u64) -> Result<Box<dyn Block>>;
+
+    /// The purpose whose blocks serve this one as well.
+    fn pooled_as(&self, _purpose: Purpose) -> Purpose {
+        Purpose::Storage
+    }
+
+    fn compile(&self, plan: &Arc<Plan>, cache: &Cache) -> Result<Arc<dyn Code>>;
+
+    /// Fails once the device is lost.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
-/// A plan on a device, with its memory.
+/// What a block is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// Kernels use it, and the host reads and writes it.
+    Storage,
+    /// Kernels use it, and the host at most reads it.
+    Results,
+    /// Staging for the host's writes.
+    Upload,
+    /// Staging for the host's reads.
+    Download,
+    /// wgpu resolves queries into it.
+    Timestamps,
+}
+
+/// One allocation, which is freed when dropped. The caller sees to it that a range is inside, and that nothing else
+/// is using the block. What a call has done is seen by whatever starts after it.
+pub(crate) trait Block: Any + Send + Sync {
+    /// Whether it is zero when it is new.
+    fn starts_zeroed(&self) -> bool {
+        true
+    }
+
+    fn write(&self, start: u64, bytes: &[u8], pool: &Pool) -> Result<()>;
+
+    fn read(&self, start: u64, bytes: &mut [u8], pool: &Pool) -> Result<()>;
+
+    /// The ends are multiples of 16.
+    fn clear(&self, range: Range<u64>) -> Result<()>;
+
+    /// Copies the start of another block of the same device. The length is a multiple of 16.
+    fn copy_from(&self, source: &dyn Block, bytes: u64) -> Result<()>;
+
+    /// Equal for two blocks only if they are the same memory.
+    fn identity(&self) -> u64;
+}
+
+impl dyn Block {
+    pub fn of_driver<T: Block>(&self) -> &T {
+        (self as &dyn Any).downcast_ref().unwrap_or_else(|| unreachable!("a driver is given only its own blocks"))
+    }
+}
+
+/// A plan's compiled kernels, which its programs share.
+pub(crate) trait Code: Send + Sync {
+    fn load(self: Arc<Self>, account: &Account) -> Result<Box<dyn Executable>>;
+}
+
+/// The memory for each allocation of a plan.
+pub(crate) type Memories = Arena<AllocationId, Arc<Memory>>;
+
+/// One run.
+pub(crate) struct Order<'a> {
+    pub params: &'a Arc<Arena<Slot, u64>>,
+    /// As last given to [`Executable::bind`].
+    pub memories: &'a Memories,
+    pub stop: &'a Stop,
+}
+
+/// What one program needs to run a plan. When a run fails, the device has either stopped using its memory or is lost.
 pub(crate) trait Executable: Send {
-    /// Sets a whole allocation.
-    fn write(&mut self, allocation: AllocationId, bytes: &[u8]) -> Result<()>;
+    /// How many runs may be started and not finished.
+    fn depth(&self) -> usize {
+        1
+    }
 
-    /// Gets a whole allocation.
-    fn read(&self, allocation: AllocationId, bytes: &mut [u8]) -> Result<()>;
+    /// Points the runs that are started from now on at this memory.
+    fn bind(&mut self, _memories: &Memories) -> Result<()> {
+        Ok(())
+    }
 
-    /// Runs the plan once and waits for it. Gives the time by the device's own clock, if it has one.
-    fn run(&mut self, params: &Arena<Slot, u64>, deadline: Option<Instant>) -> Result<Option<Duration>>;
+    /// Puts a run in the device's queue, if it has one.
+    fn start(&mut self, _order: &Order<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Waits for the oldest run that was started.
+    fn finish(&mut self, order: &Order<'_>) -> Result<Receipt>;
+}
+
+/// What a driver counted and measured of one run.
+#[derive(Debug, Default)]
+pub(crate) struct Receipt {
+    /// By the device's own clock, if it has one.
+    pub device_time: Option<Duration>,
+    /// How often each loop's body ran. It may be left at zero for a loop that does not follow data.
+    pub passes: Arena<LoopId, u64>,
+    pub command_buffers: u64,
+    pub compute_encoders: u64,
+    pub blit_encoders: u64,
+    /// The launches in its command buffers, where those have a limit.
+    pub batched_launches: Option<u64>,
+}
+
+/// Why a GPU is of no more use, once it is.
+#[derive(Default)]
+pub(crate) struct Health(OnceLock<Error>);
+
+impl Health {
+    pub fn check(&self) -> Result<()> {
+        self.0.get().map_or(Ok(()), |error| Err(error.clone()))
+    }
+
+    pub fn lose(&self, why: impl std::fmt::Display) -> Error {
+        self.0.get_or_init(|| Error::new(ErrorKind::DeviceLost, format!("the device is lost: {why}"))).clone()
+    }
+
+    /// Gives up on a run that nothing can stop.
+    pub fn abandon(&self) -> Error {
+        self.lose("a run that timed out may still be using it");
+        Error::new(ErrorKind::Timeout, "the run timed out and cannot be stopped, so the device is lost").losing_device()
+    }
 }
 
 /// Why a back end cannot be used here.
@@ -45,18 +169,8 @@ impl Missing {
     }
 }
 
-pub(crate) fn timed_out() -> Error {
-    Error::new(ErrorKind::Timeout, "the run timed out")
-}
-
-pub(crate) fn abandoned() -> Error {
-    Error::new(ErrorKind::Device, "the device is lost: a run that timed out may still be using it")
-}
-
-pub(crate) fn out_of_memory(plan: &Plan, allocation: AllocationId) -> Error {
-    let total: u64 = plan.allocations.items().iter().map(|allocation| allocation.bytes).sum();
-    let allocation = &plan.allocations[allocation];
-    let message =
-        format!("out of memory for `{}`: it needs {} bytes, and the graph {total}", allocation.name, allocation.bytes);
-    Error::new(ErrorKind::OutOfMemory, message)
+/// One name for the nodes of the launches that `is_meant`.
+pub(crate) fn name_nodes(plan: &Plan, is_meant: impl Fn(&Launch) -> bool) -> String {
+    let launches = plan.one_pass().into_iter().filter(|launch| is_meant(launch));
+    Origin::join(&launches.flat_map(|launch| launch.origins.iter().cloned()).collect::<Vec<_>>())
 }

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use kernweld_compiler::Id;
 use kernweld_compiler::diagnostic::Sources;
 use kernweld_compiler::interpret::{self, Halt};
-use kernweld_compiler::plan::{Launch, Plan};
+use kernweld_compiler::plan::{AllocationId, Launch, Plan};
 use kernweld_compiler::target::{Limits, Machine, Target};
 
-use super::host::{self, Kernels, Memory};
-use super::{Driver, Executable};
+use super::host::{self, Bytes, Kernels};
+use super::{Block, Code, Driver, Executable, Memories, Purpose};
+use crate::cache::Cache;
+use crate::memory::Account;
 use crate::{Error, Result};
 
 pub(crate) struct Reference;
@@ -22,12 +23,23 @@ impl Reference {
 }
 
 impl Driver for Reference {
-    fn load(&self, plan: &Arc<Plan>) -> Result<Box<dyn Executable>> {
-        host::load(plan, Interpreted(Arc::clone(plan)))
+    fn allocate(&self, _: Purpose, bytes: u64) -> Result<Box<dyn Block>> {
+        Bytes::allocate(bytes)
+    }
+
+    fn compile(&self, plan: &Arc<Plan>, _: &Cache) -> Result<Arc<dyn Code>> {
+        Ok(Arc::new(Interpreted(Arc::clone(plan))))
     }
 }
 
+#[derive(Clone)]
 struct Interpreted(Arc<Plan>);
+
+impl Code for Interpreted {
+    fn load(self: Arc<Self>, _: &Account) -> Result<Box<dyn Executable>> {
+        Ok(host::executable(&self.0, Interpreted::clone(&self)))
+    }
+}
 
 impl Kernels for Interpreted {
     fn launch(
@@ -35,13 +47,22 @@ impl Kernels for Interpreted {
         launch: &Launch,
         grid: [u32; 3],
         params: &[u64],
-        memory: &mut Memory,
-        stop: &AtomicBool,
+        memories: &Memories,
+        halt: &AtomicBool,
     ) -> Result<()> {
-        let mut all: Vec<&mut [u8]> = memory.items_mut().iter_mut().map(|allocation| allocation.bytes_mut()).collect();
-        let mut bindings: Vec<&mut [u8]> =
-            launch.bindings.iter().map(|id| std::mem::take(&mut all[id.index()])).collect();
-        match interpret::run(&self.0.kernels[launch.kernel], grid, params, &mut bindings, stop) {
+        let view = |&id: &AllocationId| {
+            // The block may be longer, and the interpreter checks each access against the allocation.
+            let (mut all, len) = (memories[id].block().of_driver::<Bytes>().all(), memories[id].bytes() as usize);
+            if launch.touches.iter().any(|touch| touch.allocation == id && touch.writes) {
+                // SAFETY: nothing else uses what the launch writes, and no other binding is the same memory.
+                interpret::Bytes::Exclusive(&mut unsafe { all.as_mut() }[..len])
+            } else {
+                // SAFETY: nothing writes what the launch only reads.
+                interpret::Bytes::Shared(&unsafe { all.as_ref() }[..len])
+            }
+        };
+        let mut bindings: Vec<_> = launch.bindings.iter().map(view).collect();
+        match interpret::run(&self.0.kernels[launch.kernel], grid, params, &mut bindings, halt) {
             Ok(()) | Err(Halt::Stopped) => Ok(()),
             Err(Halt::Fault(fault)) => {
                 Err(Error::from_diagnostic(&fault.note(format!("in `{}`", launch.name())), &Sources::default()))

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kernweld_compiler::compile::Compiled;
-use kernweld_compiler::graph::{Graph, Node, NodeKind};
+use kernweld_compiler::graph::{Graph, Node, NodeKind, Role};
 use kernweld_compiler::plan::{OriginKind, Plan};
 use kernweld_compiler::target::{Limits, Machine, Target};
 use serde::Serialize;
 
-use super::{bytes_text, milliseconds, ratio};
+use super::{bytes_text, milliseconds, over_blocks, ratio};
 use crate::backend::wgpu::LAUNCHES_PER_BATCH;
 
 /// What compiling one graph did. Node counts take one pass of a loop's body, and the loop itself not at all.
@@ -46,7 +46,8 @@ pub struct OptimizationReport {
     pub memory_optimizations_applied: usize,
     /// Submissions saved against one for each node.
     pub command_buffer_optimizations_applied: usize,
-    /// Fusions that were split to keep within Apple's limits.
+    /// Fusions that were split to keep within Apple's limits, and on a GPU with unified memory, the buffers that the
+    /// host reaches with no staging copy.
     pub apple_silicon_optimizations_applied: usize,
     /// The cost model's time before over its time after.
     pub estimated_performance_improvement: Option<f64>,
@@ -78,13 +79,6 @@ pub struct GraphAnalysis {
     pub estimated_execution_time_ms: f64,
 }
 
-/// Sums something over the top level and each loop's body.
-fn over_blocks(nodes: &[Node], count: &impl Fn(&[Node]) -> usize) -> usize {
-    let inner =
-        |node: &Node| if let NodeKind::Loop(repeat) = &node.kind { over_blocks(&repeat.body, count) } else { 0 };
-    count(nodes) + nodes.iter().map(inner).sum::<usize>()
-}
-
 /// A node that runs in several launches, as in a loop that is written out, counts where it is first seen.
 fn launches_saved(plan: &Plan) -> usize {
     let mut seen = HashSet::new();
@@ -100,6 +94,7 @@ impl OptimizationReport {
     pub(crate) fn new(
         graph: &Graph,
         target: &Target,
+        maps_buffers: bool,
         Compiled { plan, log }: &Compiled,
         start: Timestamp,
         duration: Duration,
@@ -114,6 +109,8 @@ impl OptimizationReport {
         let final_node_count = plan.one_pass().len();
         let submissions =
             if target.machine == Machine::Wgpu { final_node_count.div_ceil(LAUNCHES_PER_BATCH) } else { 1 };
+        let splits = if target.limits.within(Limits::APPLE) == target.limits { log.splits } else { 0 };
+        let unstaged = graph.buffers.items().iter().filter(|buffer| maps_buffers && buffer.role != Role::Temp).count();
         OptimizationReport {
             graph_name: graph.name.clone(),
             start_time: start.to_string(),
@@ -130,11 +127,7 @@ impl OptimizationReport {
             kernel_fusions_applied: launches_saved(plan),
             memory_optimizations_applied: log.memory_optimizations,
             command_buffer_optimizations_applied: nodes.saturating_sub(submissions),
-            apple_silicon_optimizations_applied: if target.limits.within(Limits::APPLE) == target.limits {
-                log.splits
-            } else {
-                0
-            },
+            apple_silicon_optimizations_applied: splits + unstaged,
             estimated_performance_improvement: ratio(log.seconds[0], log.seconds[1]),
             optimization_steps: log.decisions.clone(),
             analysis_results: GraphAnalysis {

@@ -20,7 +20,7 @@ use crate::ir::{Compare, verify};
 use crate::passes::lower::slot_of;
 use crate::passes::simplify::simplify;
 use crate::passes::{cost, tile};
-use crate::plan::{AllocationId, Count, Grid, Launch, Loop, ParamTable, Plan, Step, Touch, Word};
+use crate::plan::{AllocationId, Count, Grid, Launch, Loop, LoopId, ParamTable, Plan, Step, Touch, Traffic, Word};
 use crate::target::Machine;
 use gate::Gate;
 use share::{Library, Variant};
@@ -33,13 +33,19 @@ pub fn legalize(mut flow: Flow, context: &mut Context<'_>) -> Result<Plan> {
         gate::add_flags(&mut flow, context.target.limits);
     }
     let (allocations, homes) = storage::assign(&flow, context)?;
-    let mut legalizer =
-        Legalizer { context, params: flow.params, homes, library: Library::default(), done: FxHashMap::default() };
+    let mut legalizer = Legalizer {
+        context,
+        params: flow.params,
+        homes,
+        library: Library::default(),
+        loops: Arena::default(),
+        done: FxHashMap::default(),
+    };
     let mut steps = legalizer.steps(&flow.items, [None; 2])?;
-    let Legalizer { mut params, homes, library, .. } = legalizer;
+    let Legalizer { mut params, homes, library, loops, .. } = legalizer;
     let kernels = library.finish(&mut steps, &mut params);
     let names = flow.buffers.items().iter().map(|buffer| buffer.name.clone()).collect();
-    Ok(Plan { allocations, homes, names, kernels, params, steps })
+    Ok(Plan { allocations, homes, names, kernels, params, steps, loops })
 }
 
 /// The bindings that a GPU's kernel needs beyond its own.
@@ -58,6 +64,7 @@ struct Legalizer<'a, 'b> {
     params: ParamTable,
     homes: Arena<BufferId, Option<AllocationId>>,
     library: Library,
+    loops: Arena<LoopId, String>,
     /// By the body's address: the flow keeps it alive.
     done: FxHashMap<(*const Body, Extras), (Variant, Grid<BufferId>)>,
 }
@@ -96,6 +103,7 @@ impl Legalizer<'_, '_> {
                     let own_flag =
                         repeat.until.filter(|_| machine == Machine::Wgpu).map(|word| Gate { word, opens: Compare::Eq });
                     steps.push(Step::Loop(Loop {
+                        id: self.loops.push(repeat.name.clone()),
                         count: self.count(repeat.count),
                         until: repeat.until.map(|word| self.word(word)),
                         counter: repeat
@@ -153,6 +161,7 @@ impl Legalizer<'_, '_> {
                 |buffer| self.home(buffer),
             ),
             seconds: cost::seconds(&task.body, target, &self.params),
+            traffic: traffic(&task.body),
             origins: task.origins.clone(),
         })
     }
@@ -201,4 +210,12 @@ impl Legalizer<'_, '_> {
             widen::widen(sketch);
         }
     }
+}
+
+fn traffic(body: &Body) -> Traffic {
+    let param = |extent: &Extent| if let Count::Param(slot) = extent { Some(*slot) } else { None };
+    let extents: Vec<_> = body.grid.iter().filter_map(param).collect();
+    let fixed = body.grid.iter().filter_map(Count::fixed).chain(body.kernel.workgroup.into_iter().flatten());
+    let each = body.work.bytes / body.work.threads * fixed.map(f64::from).product::<f64>();
+    Traffic { most: body.work.bytes, by_grid: (!extents.is_empty()).then_some((extents, each)) }
 }

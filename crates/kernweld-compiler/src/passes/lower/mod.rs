@@ -187,7 +187,7 @@ pub fn slot_of(buffers: &mut Vec<BufferId>, buffer: BufferId) -> u32 {
 }
 
 impl Task {
-    fn new(body: &Arc<Body>, buffers: Vec<BufferId>, origin: Origin) -> Task {
+    pub(crate) fn new(body: &Arc<Body>, buffers: Vec<BufferId>, origin: Origin) -> Task {
         Task { body: Arc::clone(body), buffers, origins: vec![origin] }
     }
 }

@@ -1,13 +1,16 @@
 //! The system's C compiler: finding one that works, and turning source into a loaded library.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use kernweld_compiler::emit::c::Isa;
 use libloading::Library;
+use tempfile::TempDir;
 
-use super::setting;
 use crate::backend::Missing;
+use crate::cache::{Cache, Key};
+use crate::device::setting;
+use crate::{Error, ErrorKind, Result};
 
 /// Uses the youngest language feature that the prelude needs.
 const PROBE: &str = "typedef int whole __attribute__((vector_size(16)));
@@ -26,68 +29,99 @@ const LINES_OF_ERRORS_SHOWN: usize = 10;
 pub(super) struct Compiler {
     /// A program, or a program and its first arguments, as in `ccache gcc`.
     command: String,
+    /// The files that the command names, with their sizes and dates. Asking for a version would be a call.
+    identity: String,
     pub isa: Isa,
 }
 
 impl Compiler {
-    pub fn find(isa: Isa) -> Result<Compiler, Missing> {
+    pub fn find(isa: Isa, cache: &Cache) -> std::result::Result<Compiler, Missing> {
         if let Some(command) = setting("KERNWELD_CC") {
             let cure = "set it to gcc 9 or later or to clang, or unset it";
-            return Compiler::probe(command, isa).map_err(|cause| Missing::new(format!("KERNWELD_CC: {cause}"), cure));
+            let missing = |cause| Missing::new(format!("KERNWELD_CC: {cause}"), cure);
+            return Compiler::probe(command, isa, cache).map_err(missing);
         }
         let mut causes = Vec::new();
         for command in setting("CC").into_iter().chain(["cc", "gcc", "clang"].map(String::from)) {
-            match Compiler::probe(command, isa) {
+            match Compiler::probe(command, isa, cache) {
                 Ok(compiler) => return Ok(compiler),
-                Err(cause) => causes.push(cause),
+                Err(cause) => causes.push(cause.to_string()),
             }
         }
         let cure = "install gcc 9 or later or clang, or name one in KERNWELD_CC";
         Err(Missing::new(format!("no C compiler works: {}", causes.join("; ")), cure))
     }
 
-    pub fn probe(command: String, isa: Isa) -> Result<Compiler, String> {
-        let compiler = Compiler { command, isa };
-        compiler.build(PROBE).map(|_| compiler)
+    pub fn probe(command: String, isa: Isa, cache: &Cache) -> Result<Compiler> {
+        let describe = |word| {
+            let path = which::which(word).ok()?.canonicalize().ok()?;
+            let metadata = path.metadata().ok()?;
+            Some((path, metadata.len(), metadata.modified().ok()))
+        };
+        let identity = format!("{:?}", words(&command).map(describe).collect::<Vec<_>>());
+        let compiler = Compiler { command, identity, isa };
+        compiler.build(PROBE, cache).map(|_| compiler)
     }
 
-    pub fn build(&self, source: &str) -> Result<Library, String> {
-        let mut builder = tempfile::Builder::new();
-        // Nobody else may swap the library before it is loaded.
-        #[cfg(unix)]
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-        let unwritable = |error| format!("cannot write to the temporary directory: {error}");
-        let directory = builder.prefix("kernweld-").tempdir().map_err(unwritable)?;
-        let input = directory.path().join("kernels.c");
-        let output = input.with_extension(std::env::consts::DLL_EXTENSION);
-        std::fs::write(&input, source).map_err(unwritable)?;
+    pub fn key(&self, source: &str) -> Key {
+        Key::new(&["c", &self.command, &self.identity, &self.options(source).join(" "), source])
+    }
+
+    pub fn build(&self, source: &str, cache: &Cache) -> Result<Library> {
+        cache.on_disk(self.key(source), || self.compile(source), |code| self.load(code))
+    }
+
+    fn options(&self, source: &str) -> Vec<&str> {
         // gcc clears the upper halves of the vector registers, as the code around it expects, only with the second flag.
         let effort = if source.len() > MAX_FULLY_OPTIMIZED_BYTES { "-O1 -fexpensive-optimizations" } else { "-O2" };
-        self.compile(&input, &output, effort)?;
-        // SAFETY: the library is built from kernweld's own source, which has no initializers.
-        unsafe { Library::new(&output) }.map_err(|error| {
-            let cause = std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
-            format!("cannot load what `{}` builds: {cause}", self.command)
-        })
+        effort.split(' ').chain(OPTIONS.split(' ')).chain(self.isa.flags().map(|flag| -> &str { flag })).collect()
     }
 
-    fn compile(&self, input: &Path, output: &Path, effort: &str) -> Result<(), String> {
-        let command = &self.command;
-        let is_path = Path::new(command).is_file();
-        let mut words =
-            command.split(|letter: char| !is_path && letter.is_whitespace()).filter(|word| !word.is_empty());
+    fn compile(&self, source: &str) -> Result<Vec<u8>> {
+        let (command, (_directory, input)) = (&self.command, private_file("c", source.as_bytes())?);
+        let (output, mut words) = (input.with_extension(std::env::consts::DLL_EXTENSION), words(command));
         let result = Command::new(words.next().unwrap_or_default())
-            .args(words.chain(effort.split(' ')).chain(OPTIONS.split(' ')))
-            .args(self.isa.flags())
-            .args([input, "-o".as_ref(), output, "-lm".as_ref()])
+            .args(words.chain(self.options(source)))
+            .args([&*input, "-o".as_ref(), &output, "-lm".as_ref()])
             .stdin(Stdio::null())
             .output()
-            .map_err(|error| format!("cannot run `{command}`: {error}"))?;
+            .map_err(|error| failed(format!("cannot run `{command}`: {error}")))?;
         if result.status.success() {
-            return Ok(());
+            return std::fs::read(output).map_err(|error| self.unloadable(&error));
         }
         let errors = String::from_utf8_lossy(&result.stderr);
         let errors: String = errors.lines().take(LINES_OF_ERRORS_SHOWN).flat_map(|line| ["\n", line]).collect();
-        Err(format!("`{command}` failed ({}){errors}", result.status))
+        Err(failed(format!("`{command}` failed ({}){errors}", result.status)))
     }
+
+    fn load(&self, code: &[u8]) -> Result<Library> {
+        let (_directory, path) = private_file(std::env::consts::DLL_EXTENSION, code)?;
+        // SAFETY: the library is built from kernweld's own source, which has no initializers.
+        unsafe { Library::new(&path) }.map_err(|error| self.unloadable(&error))
+    }
+
+    fn unloadable(&self, error: &dyn std::error::Error) -> Error {
+        failed(format!("cannot load what `{}` builds: {}", self.command, error.source().unwrap_or(error)))
+    }
+}
+
+fn failed(cause: String) -> Error {
+    Error::new(ErrorKind::Compile, cause)
+}
+
+fn words(command: &str) -> impl Iterator<Item = &str> {
+    let is_path = Path::new(command).is_file();
+    command.split(move |letter: char| !is_path && letter.is_whitespace()).filter(|word| !word.is_empty())
+}
+
+/// In a folder of its own, where nobody else can swap it.
+fn private_file(extension: &str, contents: &[u8]) -> Result<(TempDir, PathBuf)> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    let unwritable = |error| failed(format!("cannot write to the temporary directory: {error}"));
+    let directory = builder.prefix("kernweld-").tempdir().map_err(unwritable)?;
+    let path = directory.path().join("kernels").with_extension(extension);
+    std::fs::write(&path, contents).map_err(unwritable)?;
+    Ok((directory, path))
 }

@@ -1,109 +1,92 @@
 //! A plan as a CUDA graph: a node for each launch, an edge for each true dependency, and loops that stay on the device.
 
-use std::collections::HashMap;
-use std::ffi::c_void;
 use std::ptr::null_mut;
-use std::sync::Arc;
 
-use cudarc::driver::{CudaContext, CudaFunction, CudaSlice, CudaStream, DevicePtr, result, sys};
-use kernweld_compiler::Arena;
-use kernweld_compiler::plan::{AllocationId, Count, Hazards, KernelId, Launch, Loop, Plan, Slot, Step, Touch, Word};
+use cudarc::driver::sys;
+use kernweld_compiler::plan::{Count, Hazards, Loop, Step, Touch};
 
-use super::{Memory, nvrtc};
+use super::Kernels;
+use super::call::{Addresses, Argument, Call};
+use super::cells::{self, Cells};
+use super::context::Owned;
 use crate::Result;
 
 /// A loop of up to this many launches is written out, which spares each pass the test.
 const MAX_UNROLLED_NODES: u64 = 1024;
 
-/// One cell of the device's block of params.
-#[derive(Clone, Copy)]
-enum Cell {
-    Param(Slot),
-    Fixed(u32),
-}
-
 pub(super) struct Graph {
-    executable: Executable,
-    cells: Vec<Cell>,
-    /// What the device's block holds.
-    values: Vec<u64>,
-    block: CudaSlice<u64>,
-    /// The graph refers to these.
-    _functions: (Arena<KernelId, CudaFunction>, Option<CudaFunction>),
+    executable: Owned<sys::CUgraphExec>,
+    /// New addresses reach the executable graph through this one.
+    template: Owned<sys::CUgraph>,
+    calls: Vec<(sys::CUgraphNode, Call)>,
 }
 
-struct Executable(sys::CUgraphExec, Arc<CudaContext>);
-
-// SAFETY: the driver's handles may be used from any thread, and `Graph` uses this one only through `&mut self`.
-unsafe impl Send for Executable {}
-
-impl Drop for Executable {
-    fn drop(&mut self) {
-        // SAFETY: this is the handle's only owner.
-        _ = self.1.bind_to_thread().and_then(|()| unsafe { result::graph::exec_destroy(self.0) });
-    }
-}
+// SAFETY: the driver's handles may be used from any thread, and the nodes only are through `&mut self`.
+unsafe impl Send for Graph {}
 
 impl Graph {
-    pub fn new(plan: &Plan, stream: &Arc<CudaStream>, memory: &Memory) -> Result<Graph> {
-        let context = stream.context();
-        let functions = nvrtc::load_kernels(plan, context)?;
-        let block = stream.alloc_zeros::<u64>(most_cells(&plan.steps).max(1))?;
-        let mut builder = Builder {
-            plan,
-            context,
-            functions: &functions,
-            control: None,
-            addresses: memory.items().iter().map(|allocation| allocation.device_ptr(stream).0).collect(),
-            block: block.device_ptr(stream).0,
-            cells: Vec::new(),
-            regions: HashMap::new(),
-        };
-        context.bind_to_thread()?;
-        let (mut root, mut executable) = (null_mut(), null_mut());
-        // SAFETY: the pointers are to live handles. The executable graph does not need the one that it is made from.
+    /// `block` is the address of the cells.
+    pub fn new(
+        kernels: &Kernels,
+        cells: &Cells,
+        block: u64,
+        addresses: &Addresses,
+        stream: sys::CUstream,
+    ) -> Result<Graph> {
+        let context = &kernels.context;
+        // SAFETY: the two calls belong together.
+        let template = unsafe { context.own(|graph| sys::cuGraphCreate(graph, 0), sys::cuGraphDestroy) }?;
+        let mut builder = Builder { kernels, cells, block, addresses, calls: Vec::new() };
+        builder.steps(&mut Nodes::new(template.handle), &kernels.plan.steps)?;
+        // SAFETY: the handles are alive. Without the upload, the first run would pay for it.
         unsafe {
-            sys::cuGraphCreate(&raw mut root, 0).result()?;
-            let built = builder.steps(&mut Nodes::new(root), &plan.steps);
-            let built =
-                built.and_then(|()| Ok(sys::cuGraphInstantiateWithFlags(&raw mut executable, root, 0).result()?));
-            _ = result::graph::destroy(root);
-            built?;
+            let instantiate = |executable| sys::cuGraphInstantiateWithFlags(executable, template.handle, 0);
+            let executable = context.own(instantiate, sys::cuGraphExecDestroy)?;
+            context.check(sys::cuGraphUpload(executable.handle, stream))?;
+            Ok(Graph { executable, template, calls: builder.calls })
         }
-        let executable = Executable(executable, Arc::clone(context));
-        // SAFETY: both handles are alive. Without this, the first run would pay for the upload.
-        unsafe { result::graph::upload(executable.0, stream.cu_stream())? };
-        let Builder { cells, control, .. } = builder;
-        Ok(Graph { executable, cells, values: Vec::new(), block, _functions: (functions, control) })
     }
 
-    /// Writes the params in stream order, if they have changed.
-    pub fn set_params(&mut self, params: &Arena<Slot, u64>, stream: &Arc<CudaStream>) -> Result<()> {
-        let values = self.cells.iter().map(|cell| match *cell {
-            Cell::Param(slot) => params[slot],
-            Cell::Fixed(count) => count.into(),
-        });
-        if !values.clone().eq(self.values.iter().copied()) {
-            let values: Vec<u64> = values.collect();
-            stream.memcpy_htod(&values, &mut self.block)?;
-            self.values = values;
+    /// Launches that are already queued keep their addresses.
+    pub fn bind(&mut self, addresses: &Addresses) -> Result<()> {
+        let (context, mut is_changed) = (&self.template.context, false);
+        for (node, call) in &mut self.calls {
+            if call.bind(addresses) {
+                is_changed = true;
+                // SAFETY: the node is the template's, and only its arguments change.
+                context.check(unsafe { sys::cuGraphKernelNodeSetParams_v2(*node, &call.params()) })?;
+            }
+        }
+        if is_changed {
+            let mut outcome = std::mem::MaybeUninit::uninit();
+            let (executable, template) = (self.executable.handle, self.template.handle);
+            // SAFETY: both handles are alive, and the driver only writes to the third argument.
+            context.check(unsafe { sys::cuGraphExecUpdate_v2(executable, template, outcome.as_mut_ptr()) })?;
         }
         Ok(())
     }
 
-    pub fn launch(&mut self, stream: &CudaStream) -> Result<()> {
-        // SAFETY: the graph touches only its plan's allocations and its own block, which outlive the run.
-        Ok(unsafe { result::graph::launch(self.executable.0, stream.cu_stream()) }?)
+    /// # Safety
+    /// It is bound to memory that outlives the launch.
+    pub unsafe fn launch(&mut self, stream: sys::CUstream) -> sys::CUresult {
+        // SAFETY: it touches only that memory and its program's cells.
+        unsafe { sys::cuGraphLaunch(self.executable.handle, stream) }
     }
 }
 
-/// The size of the block: each launch's params, and for each loop its count and its number of passes.
-fn most_cells(steps: &[Step]) -> usize {
-    let cells = |step: &Step| match step {
-        Step::Launch(launch) => launch.params.len(),
-        Step::Loop(repeat) => 2 + most_cells(&repeat.body),
-    };
-    steps.iter().map(cells).sum()
+/// Whether any loop stays a loop.
+pub(super) fn has_while_nodes(steps: &[Step]) -> bool {
+    steps.iter().any(|step| match step {
+        Step::Launch(_) => false,
+        Step::Loop(repeat) => split(repeat).0.is_some() || has_while_nodes(&repeat.body),
+    })
+}
+
+/// A loop as a `WHILE` node, with its count and the passes in its body, and then some passes written out.
+fn split(repeat: &Loop) -> (Option<(Count, u32)>, u32) {
+    let (Count::Fixed(count), None) = (repeat.count, repeat.until) else { return (Some((repeat.count, 1)), 0) };
+    let together = (MAX_UNROLLED_NODES / unrolled_size(&repeat.body).max(1)).max(1) as u32;
+    if count <= together { (None, count) } else { (Some((Count::Fixed(count / together), together)), count % together) }
 }
 
 /// The launches in some steps, with every loop that can be written out; it saturates.
@@ -152,100 +135,55 @@ impl Nodes {
 }
 
 struct Builder<'a> {
-    plan: &'a Plan,
-    context: &'a Arc<CudaContext>,
-    functions: &'a Arena<KernelId, CudaFunction>,
-    /// Compiled when a loop first needs it.
-    control: Option<CudaFunction>,
-    addresses: Arena<AllocationId, u64>,
+    kernels: &'a Kernels,
+    cells: &'a Cells,
     block: u64,
-    cells: Vec<Cell>,
-    /// The address of each step's cells, by the step's own. A step that is written out many times has one set.
-    regions: HashMap<*const Step, u64>,
+    addresses: &'a Addresses,
+    calls: Vec<(sys::CUgraphNode, Call)>,
 }
 
 impl Builder<'_> {
-    fn region(&mut self, step: &Step, cells: impl IntoIterator<Item = Cell>) -> u64 {
-        *self.regions.entry(step).or_insert_with(|| {
-            let address = self.block + 8 * self.cells.len() as u64;
-            self.cells.extend(cells);
-            address
-        })
-    }
-
-    fn address(&self, word: Word) -> u64 {
-        self.addresses[word.allocation] + 4 * u64::from(word.index)
-    }
-
     fn steps(&mut self, nodes: &mut Nodes, steps: &[Step]) -> Result<()> {
         for step in steps {
             match step {
                 Step::Launch(launch) => {
-                    let params = self.region(step, launch.params.iter().map(|&slot| Cell::Param(slot)));
-                    nodes.add(&launch.touches, |graph, after| self.launch(graph, after, launch, params))?;
+                    let call = Call::of_launch(launch, self.block + self.cells.offset(step), self.kernels);
+                    nodes.add(&launch.touches, |graph, after| self.call(graph, after, call))?;
                 }
-                Step::Loop(repeat @ Loop { count: Count::Fixed(count), until: None, .. }) => {
-                    // A long loop runs many passes for each test, and the passes that are left over follow it.
-                    let together = (MAX_UNROLLED_NODES / unrolled_size(&repeat.body).max(1))
-                        .clamp(1, (*count).max(1).into()) as u32;
-                    let written_out = if *count == together { *count } else { count % together };
-                    if written_out < *count {
-                        self.repeat(nodes, step, repeat, Count::Fixed(count / together), together)?;
-                    }
+                Step::Loop(repeat) => {
+                    let (looped, written_out) = split(repeat);
+                    looped.map_or(Ok(()), |(count, together)| self.repeat(nodes, step, repeat, count, together))?;
                     (0..written_out).try_for_each(|_| self.steps(nodes, &repeat.body))?;
                 }
-                Step::Loop(repeat) => self.repeat(nodes, step, repeat, repeat.count, 1)?,
             }
         }
         Ok(())
     }
 
-    fn launch(
-        &self,
-        graph: sys::CUgraph,
-        after: &[sys::CUgraphNode],
-        launch: &Launch,
-        params: u64,
-    ) -> Result<sys::CUgraphNode> {
-        let arguments: Vec<u64> = std::iter::once(params)
-            .chain(launch.bindings.iter().map(|&allocation| self.addresses[allocation]))
-            .collect();
-        let grid =
-            launch.grid.map(|count| count.fixed().unwrap_or_else(|| unreachable!("a CUDA plan's grids are fixed")));
-        kernel_node(
-            graph,
-            after,
-            &self.functions[launch.kernel],
-            grid,
-            self.plan.kernels[launch.kernel].workgroup.unwrap_or([1; 3]),
-            arguments,
-        )
-    }
-
     /// A `WHILE` node whose body is `together` passes.
     fn repeat(&mut self, nodes: &mut Nodes, step: &Step, repeat: &Loop, count: Count, together: u32) -> Result<()> {
-        let control = match &self.control {
-            Some(control) => control.clone(),
-            None => self
-                .control
-                .insert(nvrtc::load(include_str!("loop_control.cu"), self.context)?.load_function("loop_control")?)
-                .clone(),
+        let Kernels { context, loop_control: Some(control), .. } = self.kernels else {
+            unreachable!("it is compiled for each plan that has such a node")
         };
-        let count_cell =
-            if let Count::Param(slot) = count { Cell::Param(slot) } else { Cell::Fixed(count.fixed().unwrap_or(0)) };
-        let passes = self.region(step, [Cell::Fixed(0), count_cell]);
-        let count = if let Count::Stored(word) = count { self.address(word) } else { passes + 8 };
-        let (until, context) = (repeat.until.map_or(0, |word| self.address(word)), self.context.cu_ctx());
-        let mut handle = 0;
+        let (raw_context, mut handle) = (context.raw.cu_ctx(), 0);
         // SAFETY: the graph and the context are alive.
-        unsafe { sys::cuGraphConditionalHandleCreate(&raw mut handle, nodes.graph, context, 0, 0) }.result()?;
-        let control_node = |graph, after: &[sys::CUgraphNode], starts: bool| {
-            kernel_node(graph, after, &control, [1; 3], [1; 3], vec![handle, passes, count, until, starts.into()])
+        context
+            .check(unsafe { sys::cuGraphConditionalHandleCreate(&raw mut handle, nodes.graph, raw_context, 0, 0) })?;
+        let [passes, tally, halt] =
+            [self.cells.offset(step), Cells::tally(repeat.id), cells::HALT].map(|at| self.block + at);
+        let (count, stored_count) = match count {
+            Count::Fixed(count) => (count, Argument::Value(0)),
+            Count::Param(_) => (0, Argument::Value(passes + 8)),
+            Count::Stored(word) => (0, word.into()),
+        };
+        let test = |starts: bool| {
+            let values = [handle, starts.into(), passes, tally, halt, count.into()].map(Argument::Value);
+            let until = repeat.until.map_or(Argument::Value(0), Argument::from);
+            Call::new(control, [1; 3], [1; 3], values.into_iter().chain([stored_count, until]).collect())
         };
         let mut body = null_mut();
         nodes.add(&step.touches(), |graph, after| {
-            let start = control_node(graph, after, true)?;
-            let mut node = null_mut();
+            let (start, mut node) = (self.call(graph, after, test(true))?, null_mut());
             // SAFETY: the driver wants the unused bytes zero. It points `phGraph_out` at one graph, which the node owns.
             unsafe {
                 let mut params: sys::CUgraphNodeParams = std::mem::zeroed();
@@ -255,48 +193,34 @@ impl Builder<'_> {
                     type_: sys::CUgraphConditionalNodeType::CU_GRAPH_COND_TYPE_WHILE,
                     size: 1,
                     phGraph_out: null_mut(),
-                    ctx: context,
+                    ctx: raw_context,
                 };
-                sys::cuGraphAddNode_v2(&raw mut node, graph, &raw const start, std::ptr::null(), 1, &raw mut params)
-                    .result()?;
+                let no_edge_data = std::ptr::null();
+                context.check(sys::cuGraphAddNode_v2(
+                    &raw mut node,
+                    graph,
+                    &raw const start,
+                    no_edge_data,
+                    1,
+                    &raw mut params,
+                ))?;
                 body = *params.__bindgen_anon_1.conditional.phGraph_out;
             }
             Ok(node)
         })?;
         let mut inner = Nodes::new(body);
         (0..together).try_for_each(|_| self.steps(&mut inner, &repeat.body))?;
-        control_node(body, &inner.last(), false).map(drop)
+        self.call(body, &inner.last(), test(false)).map(drop)
     }
-}
 
-/// Every argument of our kernels takes 8 bytes.
-fn kernel_node(
-    graph: sys::CUgraph,
-    after: &[sys::CUgraphNode],
-    function: &CudaFunction,
-    grid: [u32; 3],
-    block: [u32; 3],
-    mut arguments: Vec<u64>,
-) -> Result<sys::CUgraphNode> {
-    let mut pointers: Vec<*mut c_void> =
-        arguments.iter_mut().map(|argument| std::ptr::from_mut(argument).cast()).collect();
-    let params = sys::CUDA_KERNEL_NODE_PARAMS {
-        func: function.cu_function(),
-        gridDimX: grid[0],
-        gridDimY: grid[1],
-        gridDimZ: grid[2],
-        blockDimX: block[0],
-        blockDimY: block[1],
-        blockDimZ: block[2],
-        sharedMemBytes: 0,
-        kernelParams: pointers.as_mut_ptr(),
-        extra: null_mut(),
-        kern: null_mut(),
-        ctx: null_mut(),
-    };
-    let (mut node, dependencies) = (null_mut(), if after.is_empty() { std::ptr::null() } else { after.as_ptr() });
-    // SAFETY: the arguments match the emitted signature, and the driver copies them before it returns.
-    unsafe { sys::cuGraphAddKernelNode_v2(&raw mut node, graph, dependencies, after.len(), &raw const params) }
-        .result()?;
-    Ok(node)
+    fn call(&mut self, graph: sys::CUgraph, after: &[sys::CUgraphNode], mut call: Call) -> Result<sys::CUgraphNode> {
+        call.bind(self.addresses);
+        let (mut node, dependencies) = (null_mut(), if after.is_empty() { std::ptr::null() } else { after.as_ptr() });
+        // SAFETY: the arguments match the emitted signature, and the driver copies them before it returns.
+        let added =
+            unsafe { sys::cuGraphAddKernelNode_v2(&raw mut node, graph, dependencies, after.len(), &call.params()) };
+        self.kernels.context.check(added)?;
+        self.calls.push((node, call));
+        Ok(node)
+    }
 }

@@ -1,23 +1,30 @@
 //! NVIDIA GPUs through the CUDA driver and NVRTC, both loaded at run time. A plan becomes one CUDA graph.
 
+mod call;
+mod cells;
+mod context;
 mod graph;
+mod memory;
 mod nvrtc;
+mod replay;
 
-use std::mem::ManuallyDrop;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
-use cudarc::driver::{CudaContext, CudaEvent, CudaSlice, CudaStream, DriverError, result};
+use cudarc::driver::{CudaContext, DriverError, result};
 use kernweld_compiler::Arena;
-use kernweld_compiler::plan::{ALLOCATION_ALIGNMENT, AllocationId, Plan, Slot};
+use kernweld_compiler::plan::{KernelId, Plan};
 use kernweld_compiler::target::{Limits, Machine, Target};
 
-use super::{Driver, Executable, Missing, abandoned, out_of_memory, timed_out};
-use crate::device::Found;
-use crate::{Error, ErrorKind, Result};
-use graph::Graph;
+pub(crate) use memory::OnDevice;
+
+use super::{Block, Code, Driver, Executable, Health, Missing, Purpose};
+use crate::Result;
+use crate::cache::Cache;
+use crate::device::{Found, Hardware};
+use crate::memory::Account;
+use context::{Context, describe};
+use nvrtc::Function;
 
 /// CUDA 12.8, as `cuDriverGetVersion` spells it: the first with every call that is made here.
 const OLDEST_DRIVER: i32 = 12080;
@@ -62,121 +69,52 @@ fn describe_device(ordinal: i32) -> std::result::Result<Found, DriverError> {
         ..Target::new(result::device::get_name(device)?, Machine::Cuda, Limits::CUDA)
     };
     let open = move || {
-        let context = CudaContext::new(ordinal as usize)?;
-        // SAFETY: each executable uses its memory on its own stream alone, and waits for each call that it makes.
-        unsafe { context.disable_event_tracking() };
-        Ok(Arc::new(Cuda { context, lost: Arc::default() }) as Arc<dyn Driver>)
+        let context = Context { raw: CudaContext::new(ordinal as usize)?, health: Health::default() };
+        Ok(Arc::new(Cuda(Arc::new(context))) as Arc<dyn Driver>)
     };
-    Ok(Found { target, software: false, open: Box::new(open) })
+    Ok(Found { hardware: Hardware { target, software: false, unified_memory: false }, open: Box::new(open) })
 }
 
-fn describe(error: DriverError) -> String {
-    error.error_string().map_or_else(|_| format!("{:?}", error.0), |text| text.to_string_lossy().into_owned())
-}
-
-impl From<DriverError> for Error {
-    fn from(error: DriverError) -> Error {
-        let kind =
-            if error.0 == sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY { ErrorKind::OutOfMemory } else { ErrorKind::Device };
-        Error::new(kind, format!("CUDA failed: {}", describe(error)))
-    }
-}
-
-struct Cuda {
-    context: Arc<CudaContext>,
-    /// Set when a run is abandoned. Nothing can stop it, so the device is of no more use.
-    lost: Arc<AtomicBool>,
-}
+pub(crate) struct Cuda(Arc<Context>);
 
 impl Driver for Cuda {
-    fn load(&self, plan: &Arc<Plan>) -> Result<Box<dyn Executable>> {
-        if self.lost.load(Ordering::Relaxed) {
-            return Err(abandoned());
-        }
-        let stream = self.context.new_stream()?;
-        let allocate = |(id, bytes): (AllocationId, u64)| {
-            stream.alloc_zeros(bytes.max(1).next_multiple_of(ALLOCATION_ALIGNMENT) as usize).map_err(|error| {
-                match Error::from(error) {
-                    error if error.kind() == ErrorKind::OutOfMemory => out_of_memory(plan, id),
-                    error => error,
-                }
-            })
-        };
-        let memory =
-            plan.allocations.iter().map(|(id, allocation)| allocate((id, allocation.bytes))).collect::<Result<_>>()?;
-        let graph = Graph::new(plan, &stream, &memory)?;
-        let timer = || self.context.new_event(Some(sys::CUevent_flags::CU_EVENT_DEFAULT));
-        let resources = Resources { graph, memory, started: timer()?, finished: timer()?, stream };
-        resources.stream.synchronize()?;
-        Ok(Box::new(Loaded { resources: ManuallyDrop::new(resources), lost: Arc::clone(&self.lost) }))
+    fn allocate(&self, purpose: Purpose, bytes: u64) -> Result<Box<dyn Block>> {
+        memory::allocate(&self.0, purpose, bytes)
     }
-}
 
-type Memory = Arena<AllocationId, CudaSlice<u8>>;
+    fn pooled_as(&self, purpose: Purpose) -> Purpose {
+        if matches!(purpose, Purpose::Upload | Purpose::Download) { Purpose::Upload } else { Purpose::Storage }
+    }
 
-struct Resources {
-    graph: Graph,
-    memory: Memory,
-    started: CudaEvent,
-    finished: CudaEvent,
-    stream: Arc<CudaStream>,
-}
+    fn compile(&self, plan: &Arc<Plan>, cache: &Cache) -> Result<Arc<dyn Code>> {
+        let load_control = || nvrtc::load(include_str!("loop_control.cu"), &["loop_control".into()], &self.0, cache);
+        self.0.enter()?;
+        Ok(Arc::new(Kernels {
+            functions: nvrtc::load_kernels(plan, &self.0, cache)?,
+            loop_control: if graph::has_while_nodes(&plan.steps) { load_control()?.pop() } else { None },
+            counts_passes: plan.all_loops().iter().any(|repeat| repeat.follows_data()),
+            context: Arc::clone(&self.0),
+            plan: Arc::clone(plan),
+        }))
+    }
 
-struct Loaded {
-    /// Leaked if the device is lost, since freeing waits for it.
-    resources: ManuallyDrop<Resources>,
-    lost: Arc<AtomicBool>,
-}
-
-impl Loaded {
     fn check(&self) -> Result<()> {
-        if self.lost.load(Ordering::Relaxed) { Err(abandoned()) } else { Ok(()) }
+        self.0.health.check()
     }
 }
 
-impl Executable for Loaded {
-    fn write(&mut self, allocation: AllocationId, bytes: &[u8]) -> Result<()> {
-        self.check()?;
-        let Resources { stream, memory, .. } = &mut *self.resources;
-        stream.memcpy_htod(bytes, &mut memory[allocation])?;
-        Ok(stream.synchronize()?)
-    }
-
-    fn read(&self, allocation: AllocationId, bytes: &mut [u8]) -> Result<()> {
-        self.check()?;
-        let Resources { stream, memory, .. } = &*self.resources;
-        stream.memcpy_dtoh(&memory[allocation].slice(..bytes.len()), bytes)?;
-        Ok(stream.synchronize()?)
-    }
-
-    fn run(&mut self, params: &Arena<Slot, u64>, deadline: Option<Instant>) -> Result<Option<Duration>> {
-        self.check()?;
-        let Resources { graph, started, finished, stream, .. } = &mut *self.resources;
-        graph.set_params(params, stream)?;
-        started.record(stream)?;
-        graph.launch(stream)?;
-        finished.record(stream)?;
-        if let Some(deadline) = deadline {
-            // SAFETY: the event is alive.
-            while unsafe { result::event::query(finished.cu_event()) }
-                == Err(DriverError(sys::CUresult::CUDA_ERROR_NOT_READY))
-            {
-                if Instant::now() >= deadline {
-                    self.lost.store(true, Ordering::Relaxed);
-                    return Err(timed_out());
-                }
-                std::thread::yield_now();
-            }
-        }
-        Ok(Some(Duration::from_secs_f32(started.elapsed_ms(finished)?.max(0.0) / 1e3)))
-    }
+struct Kernels {
+    context: Arc<Context>,
+    plan: Arc<Plan>,
+    functions: Arena<KernelId, Function>,
+    /// If the plan has a loop that is not written out.
+    loop_control: Option<Function>,
+    /// Whether only the device knows how often some loop ran.
+    counts_passes: bool,
 }
 
-impl Drop for Loaded {
-    fn drop(&mut self) {
-        if self.check().is_ok() {
-            // SAFETY: nothing uses them after this.
-            unsafe { ManuallyDrop::drop(&mut self.resources) };
-        }
+impl Code for Kernels {
+    fn load(self: Arc<Self>, account: &Account) -> Result<Box<dyn Executable>> {
+        Ok(Box::new(replay::Replay::new(self, account)?))
     }
 }

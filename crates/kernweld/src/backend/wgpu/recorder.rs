@@ -1,14 +1,16 @@
 //! Records one run: every launch of a command buffer in one pass, and as few command buffers as will do.
 
 use std::collections::{HashMap, VecDeque};
-use std::time::Instant;
 
 use kernweld_compiler::Arena;
-use kernweld_compiler::plan::{Count, Launch, Loop, Slot, Step, Word};
+use kernweld_compiler::plan::{Count, Launch, Loop, LoopId, Plan, Slot, Step, Word};
 
-use super::loaded::Loaded;
+use super::gpu::Gpu;
+use super::replay::Replay;
+use super::slip::Slip;
 use crate::Result;
-use crate::backend::timed_out;
+use crate::backend::Receipt;
+use crate::run::Stop;
 
 /// Launches in one command buffer. The device starts on one while the next is recorded.
 pub(crate) const LAUNCHES_PER_BATCH: usize = 256;
@@ -21,34 +23,78 @@ const IN_FLIGHT: usize = 4;
 const FIRST_LOOK: u32 = 32;
 const LONGEST_LOOK: u32 = 512;
 
+pub(super) fn fits_one_batch(plan: &Plan) -> bool {
+    let seconds: f64 = plan.launches().iter().map(|launch| launch.seconds).sum();
+    plan.loops.is_empty() && plan.steps.len() <= LAUNCHES_PER_BATCH && seconds < SECONDS_PER_BATCH
+}
+
+/// A run that is all in the queue.
+pub(super) struct Submitted {
+    pub last: wgpu::SubmissionIndex,
+    /// With what the host could count.
+    pub receipt: Receipt,
+    /// The loops whose tallies are on the slip.
+    pub fetched: Vec<LoopId>,
+}
+
 pub(super) struct Recorder<'a> {
-    loaded: &'a Loaded,
+    replay: &'a Replay,
+    gpu: &'a Gpu,
+    slip: &'a Slip,
     params: &'a Arena<Slot, u64>,
-    deadline: Option<Instant>,
-    /// The pass comes first, since it has to end before its encoder does.
-    open: Option<(wgpu::ComputePass<'static>, wgpu::CommandEncoder)>,
+    stop: &'a Stop,
+    /// It comes first, since it has to end before its encoder does.
+    pass: Option<wgpu::ComputePass<'static>>,
+    encoder: wgpu::CommandEncoder,
+    is_copying: bool,
     launches: usize,
     seconds: f64,
     submitted: VecDeque<wgpu::SubmissionIndex>,
     /// The pass that each loop with a counter has reached.
     counters: HashMap<Word, u32>,
+    receipt: Receipt,
 }
 
 impl<'a> Recorder<'a> {
-    pub fn run(loaded: &'a Loaded, params: &'a Arena<Slot, u64>, deadline: Option<Instant>) -> Result<()> {
+    /// `values` are for the block of params, if they have changed.
+    pub fn run(
+        replay: &'a Replay,
+        slip: &'a Slip,
+        params: &'a Arena<Slot, u64>,
+        values: Option<&[u64]>,
+        stop: &'a Stop,
+    ) -> Result<Submitted> {
+        let (gpu, plan) = (&replay.pipelines.gpu, &replay.pipelines.plan);
         let mut recorder = Recorder {
-            loaded,
+            replay,
+            gpu,
+            slip,
             params,
-            deadline,
-            open: None,
+            stop,
+            pass: None,
+            encoder: gpu.encoder(),
+            is_copying: false,
             launches: 0,
             seconds: 0.0,
             submitted: VecDeque::new(),
             counters: HashMap::new(),
+            receipt: Receipt { passes: plan.loops.table(0), batched_launches: Some(0), ..Receipt::default() },
         };
-        recorder.steps(&loaded.plan.steps, 0)?;
-        let last = loaded.gpu.submit(recorder.close())?;
-        loaded.gpu.wait(last, deadline)
+        let flags: Vec<_> =
+            plan.all_loops().into_iter().filter_map(|repeat| Some((repeat.id, repeat.until?))).collect();
+        values.map_or(Ok(()), |values| slip.upload(recorder.copies(), values, &replay.block))?;
+        for (_, flag) in &flags {
+            recorder.copies().clear_buffer(&replay.buffers[flag.allocation], 4 * u64::from(flag.index + 1), Some(4));
+        }
+        recorder.steps(&plan.steps, 0)?;
+        flags
+            .iter()
+            .for_each(|&(id, flag)| slip.fetch_loop(recorder.copies(), id, &replay.buffers[flag.allocation], flag));
+        if recorder.receipt.compute_encoders > 0 && slip.has_timer() {
+            slip.fetch_times(recorder.copies());
+        }
+        let last = recorder.submit()?;
+        Ok(Submitted { last, receipt: recorder.receipt, fetched: flags.into_iter().map(|(id, _)| id).collect() })
     }
 
     fn count(&self, count: Count) -> u32 {
@@ -68,49 +114,60 @@ impl<'a> Recorder<'a> {
     }
 
     fn repeat(&mut self, repeat: &Loop, first: usize) -> Result<()> {
-        let mut next_look = FIRST_LOOK;
+        let (mut next_look, replay) = (FIRST_LOOK, self.replay);
         for pass in 0..self.count(repeat.count) {
             if let Some(flag) = repeat.until.filter(|_| pass == next_look) {
-                let (mut bytes, buffer) = ([0; 4], &self.loaded.buffers[flag.allocation]);
-                self.loaded.gpu.download(self.close(), buffer, 4 * u64::from(flag.index), &mut bytes, self.deadline)?;
-                if bytes != [0; 4] {
+                self.slip.fetch_loop(self.copies(), repeat.id, &replay.buffers[flag.allocation], flag);
+                self.gpu.wait(Some(self.submit()?), self.stop.deadline)?;
+                if self.slip.read_flag(repeat.id)? {
                     break;
                 }
                 next_look = pass.saturating_add(pass.min(LONGEST_LOOK));
             }
-            if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                return Err(timed_out());
-            }
+            self.stop.check().map_err(|error| error.at_node(|| replay.pipelines.plan.loops[repeat.id].clone()))?;
             self.counters.extend(repeat.counter.map(|word| (word, pass)));
             self.steps(&repeat.body, first)?;
+            self.receipt.passes[repeat.id] += 1;
         }
         Ok(())
     }
 
     fn launch(&mut self, launch: &Launch, number: usize) -> Result<()> {
-        let ([x, y, z], gpu) = (launch.grid.map(|count| self.count(count)), &self.loaded.gpu);
-        let (pass, _) = self.open.get_or_insert_with(|| {
-            let mut encoder = gpu.encoder();
-            (encoder.begin_compute_pass(&wgpu::ComputePassDescriptor::default()).forget_lifetime(), encoder)
+        if self.launches == LAUNCHES_PER_BATCH || self.seconds >= SECONDS_PER_BATCH {
+            let submission = self.submit()?;
+            self.submitted.push_back(submission);
+            if self.submitted.len() > IN_FLIGHT {
+                self.gpu.wait(self.submitted.pop_front(), self.stop.deadline)?;
+            }
+        }
+        let [x, y, z] = launch.grid.map(|count| self.count(count));
+        let pass = self.pass.get_or_insert_with(|| {
+            let timestamp_writes = self.slip.timestamps(self.receipt.compute_encoders == 0);
+            self.receipt.compute_encoders += 1;
+            self.is_copying = false;
+            self.encoder
+                .begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes })
+                .forget_lifetime()
         });
-        pass.set_pipeline(&self.loaded.pipelines[launch.kernel]);
-        pass.set_bind_group(0, self.loaded.bind_groups[number].as_ref(), &[]);
+        pass.set_pipeline(&self.replay.pipelines.of_kernels[launch.kernel]);
+        pass.set_bind_group(0, self.replay.bind_groups[number].as_ref(), &[]);
         pass.dispatch_workgroups(x, y, z);
         self.launches += 1;
         self.seconds += launch.seconds;
-        if self.launches == LAUNCHES_PER_BATCH || self.seconds >= SECONDS_PER_BATCH {
-            let submission = gpu.submit(self.close())?;
-            self.submitted.push_back(submission);
-            if self.submitted.len() > IN_FLIGHT {
-                self.submitted.pop_front().map_or(Ok(()), |oldest| gpu.wait(oldest, self.deadline))?;
-            }
-        }
         Ok(())
     }
 
-    /// Ends the pass, and gives what has been recorded.
-    fn close(&mut self) -> wgpu::CommandEncoder {
-        (self.launches, self.seconds) = (0, 0.0);
-        self.open.take().map_or_else(|| self.loaded.gpu.encoder(), |(_pass, encoder)| encoder)
+    /// Ends the pass, so that copies can be recorded.
+    fn copies(&mut self) -> &mut wgpu::CommandEncoder {
+        self.pass = None;
+        self.receipt.blit_encoders += u64::from(!std::mem::replace(&mut self.is_copying, true));
+        &mut self.encoder
+    }
+
+    fn submit(&mut self) -> Result<wgpu::SubmissionIndex> {
+        self.receipt.command_buffers += 1;
+        self.receipt.batched_launches = self.receipt.batched_launches.map(|before| before + self.launches as u64);
+        (self.pass, self.is_copying, self.launches, self.seconds) = (None, false, 0, 0.0);
+        self.gpu.submit(std::mem::replace(&mut self.encoder, self.gpu.encoder()))
     }
 }

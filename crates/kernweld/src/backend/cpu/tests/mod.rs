@@ -12,19 +12,27 @@ use kernweld_compiler::ir::{self, Access, Builder, Builtin, Emit, Kernel, Memory
 use kernweld_compiler::plan::{Allocation, Count, Launch, Plan, Step};
 use kernweld_compiler::{Arena, Id};
 
-use super::{Compiler, Cpu, Pool, available_isas, setting};
-use crate::backend::Driver;
+use super::{Compiler, Cpu, Workers, available_isas, setting};
 use crate::backend::reference::Reference;
+use crate::backend::{Driver, Memories, Order, Purpose};
+use crate::cache::Cache;
+use crate::memory::{self, Account, Condition, Pool};
+use crate::run::Stop;
+use crate::{DeviceOptions, Result};
+
+fn no_cache() -> Cache {
+    Cache::new(&DeviceOptions { cache_directory: None, ..DeviceOptions::default() })
+}
 
 /// Each device, with a name for messages. `KERNWELD_CC` narrows the compilers to one.
 fn devices() -> Vec<(String, Cpu)> {
     let commands = setting("KERNWELD_CC").map_or(vec!["gcc".into(), "clang".into()], |command| vec![command]);
-    let pool = Arc::new(Pool::new(3));
+    let workers = Arc::new(Workers::new(3));
     let mut devices = Vec::new();
     for (command, isa) in commands.iter().flat_map(|command| available_isas().map(move |isa| (command, isa))) {
-        match Compiler::probe(command.clone(), isa) {
+        match Compiler::probe(command.clone(), isa, &no_cache()) {
             Ok(compiler) => {
-                devices.push((format!("{command} {}", isa.name()), Cpu { compiler, pool: Arc::clone(&pool) }))
+                devices.push((format!("{command} {}", isa.name()), Cpu { compiler, workers: Arc::clone(&workers) }))
             }
             Err(cause) => eprintln!("skipped: {cause}"),
         }
@@ -52,6 +60,7 @@ fn plan(cases: &[Case]) -> Arc<Plan> {
             params: case.params.iter().map(|&param| plan.params.constant(Type::U32, param.into())).collect(),
             touches: Vec::new(),
             seconds: 0.0,
+            traffic: Default::default(),
             origins: Vec::new(),
         };
         plan.steps.push(Step::Launch(launch));
@@ -61,17 +70,24 @@ fn plan(cases: &[Case]) -> Arc<Plan> {
 
 /// What each case's buffers hold after its launch.
 fn run(driver: &dyn Driver, cases: &[Case]) -> Vec<Vec<Vec<u8>>> {
-    let plan = plan(cases);
-    let mut executable = driver.load(&plan).unwrap();
+    run_until(driver, cases, &Stop::default()).unwrap()
+}
+
+fn run_until(driver: &dyn Driver, cases: &[Case], stop: &Stop) -> Result<Vec<Vec<Vec<u8>>>> {
+    let (plan, pool) = (plan(cases), Pool::new(Arc::new(Reference), u64::MAX));
+    let account = Account { pool, usage: Arc::default() };
+    let mut executable = driver.compile(&plan, &no_cache())?.load(&account)?;
     let mut buffers: Vec<_> = cases.iter().map(|case| case.buffers.clone()).collect();
-    for (index, buffer) in buffers.iter().flatten().enumerate() {
-        executable.write(Id::new(index), buffer).unwrap();
-    }
-    executable.run(&plan.params.evaluate(&Arena::default(), &Arena::default()).unwrap(), None).unwrap();
-    for (index, buffer) in buffers.iter_mut().flatten().enumerate() {
-        executable.read(Id::new(index), buffer).unwrap();
-    }
-    buffers
+    let upload = |bytes: &Vec<u8>| {
+        let len = bytes.len() as u64;
+        let memory = memory::Memory::new(account.take(Purpose::Storage, len)?, len, Condition::Good);
+        memory.write(0, bytes).map(|()| memory)
+    };
+    let memories: Memories = buffers.iter().flatten().map(upload).collect::<Result<_>>()?;
+    let params = Arc::new(plan.params.evaluate(&Arena::default(), &Arena::default()).unwrap());
+    executable.finish(&Order { params: &params, memories: &memories, stop })?;
+    buffers.iter_mut().flatten().zip(memories.items()).try_for_each(|(bytes, memory)| memory.read("", 0, bytes))?;
+    Ok(buffers)
 }
 
 fn bindings<const N: usize>(builder: &mut Builder) -> [MemoryId; N] {

@@ -14,12 +14,12 @@ fn words(bytes: &[u8]) -> Vec<u64> {
 }
 
 #[test]
-fn the_pool_runs_each_item_once_for_several_callers() {
-    let pool = Pool::new(4);
+fn the_workers_run_each_item_once_for_several_callers() {
+    let workers = Workers::new(4);
     let call_often = || {
         for items in (0..300).chain([100_003]) {
             let runs: Vec<AtomicU8> = (0..items).map(|_| AtomicU8::new(0)).collect();
-            pool.run(items, 5000, &|_, chunk| {
+            workers.run(items, 5000, &|_, chunk| {
                 chunk.for_each(|item| _ = runs[item as usize].fetch_add(1, Ordering::Relaxed));
                 true
             });
@@ -35,9 +35,10 @@ fn an_endless_kernel_stops_at_the_deadline() {
     builder.begin_loop();
     builder.end();
     let endless = Case { kernel: builder.finish().unwrap(), grid: [u32::MAX, 9, 9], params: vec![], buffers: vec![] };
-    let plan = plan(&[endless]);
+    let cases = [endless];
     for (device, cpu) in devices() {
-        let result = cpu.load(&plan).unwrap().run(&Arena::default(), Some(Instant::now() + Duration::from_millis(20)));
+        let stop = Stop { deadline: Some(Instant::now() + Duration::from_millis(20)), ..Stop::default() };
+        let result = run_until(&cpu, &cases, &stop);
         assert_eq!(result.err().map(|error| error.kind()), Some(ErrorKind::Timeout), "{device}");
     }
 }
@@ -111,7 +112,9 @@ fn a_racing_index_is_the_one_that_was_checked() {
 
 #[test]
 fn a_broken_compiler_is_named() {
-    let cause = |command: &str| Compiler::probe(command.into(), available_isas().next().unwrap()).err().unwrap();
+    let cause = |command: &str| {
+        Compiler::probe(command.into(), available_isas().next().unwrap(), &no_cache()).err().unwrap().to_string()
+    };
     assert!(cause("kernweld-no-such-compiler").contains("`kernweld-no-such-compiler`"));
     if cfg!(unix) {
         assert!(cause("false").starts_with("`false` failed"));

@@ -30,7 +30,7 @@ const JOB_NUMBER: u64 = 1 << 32;
 /// Takes a thread's number.
 type Job<'a> = &'a (dyn Fn(usize) + Sync);
 
-pub(super) struct Pool {
+pub(super) struct Workers {
     shared: Arc<Shared>,
     /// The next chunk of each thread's part. Whoever holds the lock has the workers.
     cursors: Mutex<Vec<Cursor>>,
@@ -52,9 +52,9 @@ struct Shared {
     retired: AtomicBool,
 }
 
-impl Pool {
-    /// The caller of [`Pool::run`] is one of the threads. There are fewer if the system refuses some.
-    pub fn new(threads: usize) -> Pool {
+impl Workers {
+    /// The caller of [`Workers::run`] is one of the threads. There are fewer if the system refuses some.
+    pub fn new(threads: usize) -> Workers {
         let shared = Arc::<Shared>::default();
         let spawn = |&thread: &usize| {
             let builder = std::thread::Builder::new().name(format!("kernweld-cpu-{thread}")).stack_size(STACK_BYTES);
@@ -62,7 +62,7 @@ impl Pool {
             builder.spawn(move || shared.serve(thread)).is_ok()
         };
         let threads = 1 + (1..threads).take_while(spawn).count();
-        Pool { shared, cursors: Mutex::new((0..threads).map(|_| Cursor::default()).collect()), threads }
+        Workers { shared, cursors: Mutex::new((0..threads).map(|_| Cursor::default()).collect()), threads }
     }
 
     pub fn threads(&self) -> usize {
@@ -98,7 +98,7 @@ impl Pool {
     }
 }
 
-impl Drop for Pool {
+impl Drop for Workers {
     fn drop(&mut self) {
         self.shared.retired.store(true, SeqCst);
         self.shared.wake();

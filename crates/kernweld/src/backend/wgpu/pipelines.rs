@@ -1,0 +1,71 @@
+//! A plan's kernels as wgpu pipelines. The graphics drivers keep caches of their own on disk.
+
+use std::sync::Arc;
+
+use kernweld_compiler::Arena;
+use kernweld_compiler::emit::wgsl::{self, Features};
+use kernweld_compiler::ir::{Kernel, StmtKind, any_stmt};
+use kernweld_compiler::plan::{KernelId, Plan};
+
+use super::gpu::Gpu;
+use super::replay::Guarded;
+use crate::backend::{Code, Executable, name_nodes};
+use crate::cache::{Cache, Key};
+use crate::memory::Account;
+use crate::stack::map_with_deep_stacks;
+use crate::{ErrorKind, Result};
+
+pub(super) struct Pipelines {
+    pub gpu: Gpu,
+    pub plan: Arc<Plan>,
+    pub of_kernels: Arena<KernelId, Arc<wgpu::ComputePipeline>>,
+}
+
+impl Pipelines {
+    pub fn compile(gpu: &Gpu, plan: &Arc<Plan>, cache: &Cache) -> Result<Pipelines> {
+        let compile = |&(id, kernel): &(KernelId, &Kernel)| {
+            pipeline(gpu, kernel, cache)
+                .map_err(|error| error.at_node(|| name_nodes(plan, |launch| launch.kernel == id)))
+        };
+        let of_kernels = map_with_deep_stacks(&plan.kernels.iter().collect::<Vec<_>>(), compile)?.into_iter().collect();
+        Ok(Pipelines { gpu: gpu.clone(), plan: Arc::clone(plan), of_kernels })
+    }
+}
+
+impl Code for Pipelines {
+    fn load(self: Arc<Self>, account: &Account) -> Result<Box<dyn Executable>> {
+        Ok(Box::new(Guarded::new(self, account)?))
+    }
+}
+
+fn pipeline(gpu: &Gpu, kernel: &Kernel, cache: &Cache) -> Result<Arc<wgpu::ComputePipeline>> {
+    let [f16, float_atomics] = [wgpu::Features::SHADER_F16, wgpu::Features::SHADER_FLOAT32_ATOMIC]
+        .map(|feature| gpu.features.contains(feature));
+    let source = wgsl::source(kernel, Features { f16, float_atomics });
+    let may_not_end = any_stmt(&kernel.body, &|kind| matches!(kind, StmtKind::Loop(repeat) if !repeat.finite));
+    let checks = wgpu::ShaderRuntimeChecks {
+        bounds_checks: false,
+        force_loop_bounding: may_not_end,
+        ..wgpu::ShaderRuntimeChecks::checked()
+    };
+    let create = || {
+        let descriptor =
+            wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Wgsl((&source).into()) };
+        // SAFETY: each access has its own bounds check or was proved to need none, and loops keep wgpu's guard unless
+        // all of them were proved to end.
+        let module = unsafe { gpu.device.create_shader_module_trusted(descriptor, checks) };
+        Ok(gpu.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label: None,
+            layout: None,
+            module: &module,
+            entry_point: Some("main"),
+            compilation_options: wgpu::PipelineCompilationOptions {
+                constants: &[],
+                zero_initialize_workgroup_memory: false,
+            },
+            cache: None,
+        }))
+    };
+    let key = Key::new(&["wgsl", &format!("{checks:?}"), &source]);
+    cache.in_memory(key, 1, || cache.compile(|| gpu.checked(ErrorKind::Compile, create)))
+}

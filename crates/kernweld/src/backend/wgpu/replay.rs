@@ -1,0 +1,205 @@
+//! One program's bind groups and params on a wgpu device, and the runs that it has in the queue.
+
+use std::collections::VecDeque;
+use std::num::NonZeroU64;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::Instant;
+
+use kernweld_compiler::Arena;
+use kernweld_compiler::plan::{AllocationId, Launch, Slot};
+use parking_lot::Mutex;
+
+use super::memory::Buffer;
+use super::pipelines::Pipelines;
+use super::recorder::{self, Recorder, Submitted};
+use super::slip::Slip;
+use crate::backend::{Executable, GRACE, Memories, Order, Purpose, Receipt};
+use crate::memory::{Account, Lease, padded};
+use crate::run::Stop;
+use crate::{Error, ErrorKind, Result};
+
+/// Runs in the queue at once, if each is one command buffer.
+const DEPTH: usize = 3;
+
+pub(super) struct Replay {
+    pub pipelines: Arc<Pipelines>,
+    pub buffers: Arena<AllocationId, wgpu::Buffer>,
+    /// For each of the plan's launches; `None` for one that binds nothing.
+    pub bind_groups: Vec<Option<wgpu::BindGroup>>,
+    /// Each launch's params, at an offset of its own.
+    pub block: Lease,
+    offsets: Vec<u64>,
+    cells: Vec<Option<Slot>>,
+    /// What the block holds.
+    uploaded: Vec<u64>,
+    idle: Vec<Slip>,
+    in_flight: VecDeque<(Slip, Submitted)>,
+}
+
+impl Replay {
+    fn new(pipelines: Arc<Pipelines>, depth: usize, account: &Account) -> Result<Replay> {
+        let Pipelines { gpu, plan, .. } = &*pipelines;
+        let alignment = (gpu.device.limits().min_uniform_buffer_offset_alignment as usize).max(16) / 8;
+        let (mut cells, mut offsets) = (Vec::new(), Vec::new());
+        for launch in plan.launches() {
+            offsets.push(8 * cells.len() as u64);
+            cells.extend(launch.params.iter().copied().map(Some));
+            cells.resize(cells.len().next_multiple_of(alignment), None);
+        }
+        let bytes = 8 * cells.len() as u64;
+        Ok(Replay {
+            buffers: Arena::default(),
+            bind_groups: vec![None; offsets.len()],
+            block: account.take(Purpose::Results, bytes)?,
+            offsets,
+            cells,
+            uploaded: Vec::new(),
+            idle: (0..depth).map(|_| Slip::new(gpu, plan, bytes, account)).collect::<Result<_>>()?,
+            in_flight: VecDeque::new(),
+            pipelines,
+        })
+    }
+
+    fn bind(&mut self, memories: &Memories) -> Result<()> {
+        let Pipelines { gpu, plan, .. } = &*self.pipelines;
+        let buffers = memories.items().iter().map(|memory| Buffer::of(memory.block()).raw.clone()).collect();
+        let (buffers, before): (Arena<AllocationId, _>, _) = (buffers, std::mem::take(&mut self.buffers));
+        gpu.checked(ErrorKind::Device, || {
+            for (number, launch) in plan.launches().into_iter().enumerate() {
+                if before.is_empty() || launch.bindings.iter().any(|&id| before[id] != buffers[id]) {
+                    self.bind_groups[number] =
+                        bind_group(&self.pipelines, launch, &buffers, &self.block, self.offsets[number]);
+                }
+            }
+            Ok(())
+        })?;
+        self.buffers = buffers;
+        Ok(())
+    }
+
+    fn start(&mut self, params: &Arena<Slot, u64>, stop: &Stop) -> Result<()> {
+        let values: Vec<u64> = self.cells.iter().map(|cell| cell.map_or(0, |slot| params[slot])).collect();
+        let is_new = values != std::mem::take(&mut self.uploaded);
+        let slip = self.idle.pop().unwrap_or_else(|| unreachable!("there is one for each run in the queue"));
+        let record = || Recorder::run(self, &slip, params, is_new.then_some(&values[..]), stop);
+        match self.pipelines.gpu.checked(ErrorKind::Device, record) {
+            Ok(submitted) => self.in_flight.push_back((slip, submitted)),
+            Err(error) => {
+                self.idle.push(slip);
+                // Part of the run may be in the queue.
+                let gpu = &self.pipelines.gpu;
+                return Err(gpu
+                    .health
+                    .check()
+                    .ok()
+                    .and_then(|()| gpu.wait(None, stop.deadline).err())
+                    .unwrap_or(error));
+            }
+        }
+        self.uploaded = values;
+        Ok(())
+    }
+
+    fn finish(&mut self, stop: &Stop) -> Result<Receipt> {
+        let (slip, Submitted { last, mut receipt, fetched }) =
+            self.in_flight.pop_front().unwrap_or_else(|| unreachable!("only a run that was started is finished"));
+        let gpu = &self.pipelines.gpu;
+        let outcome = gpu.checked(ErrorKind::Device, || {
+            gpu.wait(Some(last), stop.deadline)?;
+            slip.collect(&mut receipt, &fetched)
+        });
+        self.idle.push(slip);
+        outcome.and_then(|()| if stop.is_late() { stop.check() } else { Ok(()) }).map(|()| receipt)
+    }
+}
+
+fn bind_group(
+    Pipelines { gpu, plan, of_kernels }: &Pipelines,
+    launch: &Launch,
+    buffers: &Arena<AllocationId, wgpu::Buffer>,
+    block: &Lease,
+    offset: u64,
+) -> Option<wgpu::BindGroup> {
+    let entry = |binding, buffer, offset, bytes| wgpu::BindGroupEntry {
+        binding,
+        resource: wgpu::BindingResource::Buffer(wgpu::BufferBinding {
+            buffer,
+            offset,
+            size: NonZeroU64::new(padded(bytes)),
+        }),
+    };
+    let params = (!launch.params.is_empty())
+        .then(|| entry(0, &Buffer::of(&**block).raw, offset, 8 * launch.params.len() as u64));
+    let own =
+        (1..).zip(&launch.bindings).map(|(binding, &id)| entry(binding, &buffers[id], 0, plan.allocations[id].bytes));
+    let entries: Vec<_> = params.into_iter().chain(own).collect();
+    (!entries.is_empty()).then(|| {
+        let layout = of_kernels[launch.kernel].get_bind_group_layout(0);
+        gpu.device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout: &layout, entries: &entries })
+    })
+}
+
+/// Gives a run with a deadline a thread of its own. A driver may block in a submission until earlier work is done, as
+/// Mesa's software one does.
+pub(super) struct Guarded {
+    replay: Arc<Mutex<Replay>>,
+    pipelines: Arc<Pipelines>,
+    depth: usize,
+    watched: Option<(Receiver<Result<Receipt>>, Instant)>,
+}
+
+impl Guarded {
+    pub fn new(pipelines: Arc<Pipelines>, account: &Account) -> Result<Guarded> {
+        // Recording a longer run waits for the device, and would hold back the news of the run before it.
+        let depth = if recorder::fits_one_batch(&pipelines.plan) { DEPTH } else { 1 };
+        let replay = Arc::new(Mutex::new(Replay::new(Arc::clone(&pipelines), depth, account)?));
+        Ok(Guarded { replay, pipelines, depth, watched: None })
+    }
+
+    /// Waits for the next word from the run's thread.
+    fn hear(&self, news: &Receiver<Result<Receipt>>, deadline: Instant) -> Result<Receipt> {
+        let patience = (deadline + 2 * GRACE).saturating_duration_since(Instant::now());
+        news.recv_timeout(patience).unwrap_or_else(|why| match why {
+            RecvTimeoutError::Timeout => Err(self.pipelines.gpu.abandon()),
+            RecvTimeoutError::Disconnected => Err(Error::new(ErrorKind::Bug, "the run's thread crashed")),
+        })
+    }
+}
+
+impl Executable for Guarded {
+    fn depth(&self) -> usize {
+        self.depth
+    }
+
+    fn bind(&mut self, memories: &Memories) -> Result<()> {
+        self.replay.lock().bind(memories)
+    }
+
+    fn start(&mut self, order: &Order<'_>) -> Result<()> {
+        let Some(deadline) = order.stop.deadline else { return self.replay.lock().start(order.params, order.stop) };
+        let (replay, params, stop) = (Arc::clone(&self.replay), Arc::clone(order.params), order.stop.clone());
+        let (sender, news) = mpsc::channel();
+        let run = move || {
+            let started = replay.lock().start(&params, &stop);
+            let outcome = started.and_then(|()| {
+                _ = sender.send(Ok(Receipt::default()));
+                replay.lock().finish(&stop)
+            });
+            drop(replay);
+            _ = sender.send(outcome);
+        };
+        (std::thread::Builder::new().name("kernweld-wgpu".into()).spawn(run))
+            .map_err(|error| Error::new(ErrorKind::OutOfMemory, format!("cannot start the run's thread: {error}")))?;
+        self.hear(&news, deadline)?;
+        self.watched = Some((news, deadline));
+        Ok(())
+    }
+
+    fn finish(&mut self, order: &Order<'_>) -> Result<Receipt> {
+        match self.watched.take() {
+            Some((news, deadline)) => self.hear(&news, deadline),
+            None => self.replay.lock().finish(order.stop),
+        }
+    }
+}

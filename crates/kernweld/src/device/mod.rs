@@ -1,0 +1,168 @@
+//! An open device.
+
+mod info;
+mod options;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use info::{Availability, Backend, DeviceInfo};
+pub(crate) use info::{Found, Hardware};
+pub use options::DeviceOptions;
+pub(crate) use options::setting;
+
+use crate::backend::{Driver, Missing, Purpose};
+use crate::cache::Cache;
+use crate::memory::{Condition, Memory};
+use crate::stack::with_deep_stack;
+use crate::{
+    Buffer, CacheStatistics, CompiledGraph, Data, Error, ErrorKind, Graph, Options, Plan, Pool, Program, Result,
+};
+
+/// An open device, with its memory pool and its compile cache. Clones share it, also between threads.
+#[derive(Clone)]
+pub struct Device(Arc<Shared>);
+
+struct Shared {
+    info: DeviceInfo,
+    pool: Pool,
+    cache: Cache,
+    warning: Option<String>,
+}
+
+impl Device {
+    /// The best device present: CUDA, else a hardware GPU through wgpu, else the CPU, else the interpreter with a
+    /// [warning](Device::warning).
+    pub fn auto() -> Result<Device> {
+        Device::open("auto")
+    }
+
+    /// Opens `auto`, `cuda`, `metal`, `vulkan`, `dx12`, `cpu` or `reference`. `vulkan:1` picks among several.
+    pub fn open(selector: &str) -> Result<Device> {
+        Device::open_with(selector, &DeviceOptions::default())
+    }
+
+    /// [`Device::open`], with options.
+    pub fn open_with(selector: &str, options: &DeviceOptions) -> Result<Device> {
+        let cache = Cache::new(options);
+        if selector == "auto" {
+            return Device::best(cache);
+        }
+        let (name, index) = selector.split_once(':').unwrap_or((selector, "0"));
+        let backend = Backend::ALL.into_iter().find(|backend| backend.to_string() == name);
+        let (Some(backend), Ok(index)) = (backend, index.parse::<usize>()) else {
+            let known = Backend::ALL.map(|backend| backend.to_string()).join(", ");
+            let message = format!("there is no device `{selector}`: use auto, {known}, or one of those with `:N`");
+            return Err(Error::input(message));
+        };
+        let unavailable = |why: String| {
+            Error::new(ErrorKind::Unavailable, format!("the device `{selector}` is not available: {why}"))
+        };
+        let found =
+            backend.find(&cache).map_err(|Missing { reason, cure }| unavailable(format!("{reason}; {cure}")))?;
+        let count = found.len();
+        let Found { hardware, open } = found
+            .into_iter()
+            .nth(index)
+            .ok_or_else(|| unavailable(format!("{backend} has {count}, counted from 0")))?;
+        Ok(Device::new(open()?, DeviceInfo::new(backend, index, hardware), cache, None))
+    }
+
+    /// Every back end, with its devices or the reason that it has none.
+    pub fn survey() -> Vec<Availability> {
+        let cache = Cache::new(&DeviceOptions::default());
+        let availability = |backend: Backend| match backend.find(&cache) {
+            Ok(found) => {
+                let info = |(index, found): (usize, Found)| DeviceInfo::new(backend, index, found.hardware);
+                let devices = found.into_iter().enumerate().map(info).collect();
+                Availability { backend, devices, reason: None, cure: None }
+            }
+            Err(Missing { reason, cure }) => {
+                Availability { backend, devices: Vec::new(), reason: Some(reason), cure: Some(cure) }
+            }
+        };
+        Backend::ALL.map(availability).into()
+    }
+
+    /// What it is and what it can do.
+    pub fn info(&self) -> &DeviceInfo {
+        &self.0.info
+    }
+
+    /// Why [`Device::auto`] had to settle for this device, if the user should know.
+    pub fn warning(&self) -> Option<&str> {
+        self.0.warning.as_deref()
+    }
+
+    /// Optimizes a graph and compiles its kernels.
+    pub fn compile(&self, graph: &Graph) -> Result<Program> {
+        self.compile_with(graph, &Options::default())
+    }
+
+    /// [`Device::compile`], with options.
+    pub fn compile_with(&self, graph: &Graph, options: &Options) -> Result<Program> {
+        let _span = tracing::info_span!("compile", graph = graph.name(), device = self.info().name).entered();
+        let (Shared { info, pool, cache, .. }, named) = (&*self.0, |error: Error| error.in_graph(graph.name()));
+        let plan = Plan::new(graph, info, options).map_err(named)?;
+        let code = with_deep_stack(|| pool.driver().compile(&plan.inner, cache)).map_err(named)?;
+        CompiledGraph::new(self.clone(), plan, code).program()
+    }
+
+    /// A buffer of zeros.
+    pub fn buffer<T: Data>(&self, len: usize) -> Result<Buffer<T>> {
+        let bytes = (len as u64).saturating_mul(size_of::<T>() as u64);
+        Ok(Buffer::new(Memory::new(self.pool().take(Purpose::Storage, bytes)?, bytes, Condition::Good)))
+    }
+
+    /// A buffer with a copy of `data`.
+    pub fn buffer_from<T: Data>(&self, data: &[T]) -> Result<Buffer<T>> {
+        let buffer = self.buffer(data.len())?;
+        buffer.write(0, data).map(|()| buffer)
+    }
+
+    /// Where all its memory comes from.
+    pub fn pool(&self) -> &Pool {
+        &self.0.pool
+    }
+
+    /// What its compile cache has done.
+    pub fn cache_statistics(&self) -> CacheStatistics {
+        self.0.cache.statistics()
+    }
+
+    /// Frees the pool's idle memory, and unloads the kernels that no compiled graph uses.
+    pub fn trim(&self) {
+        self.0.pool.trim();
+        self.0.cache.trim();
+    }
+
+    pub(crate) fn new(driver: Arc<dyn Driver>, info: DeviceInfo, cache: Cache, warning: Option<String>) -> Device {
+        Device(Arc::new(Shared { pool: Pool::new(driver, info.limits.max_buffer_bytes), info, cache, warning }))
+    }
+
+    fn best(cache: Cache) -> Result<Device> {
+        let mut warning = None;
+        for backend in Backend::ALL {
+            let first_hardware = |found: Vec<Found>| (0..).zip(found).find(|(_, found)| !found.hardware.software);
+            match backend.find(&cache).map(first_hardware) {
+                Ok(Some((index, Found { hardware, open }))) => match open() {
+                    Ok(driver) => {
+                        return Ok(Device::new(driver, DeviceInfo::new(backend, index, hardware), cache, warning));
+                    }
+                    Err(error) => warning = Some(format!("{backend} was passed over: {error}")),
+                },
+                Err(Missing { reason, cure }) if backend == Backend::Cpu => {
+                    warning = Some(format!("using the interpreter, which is very slow: {reason}; {cure}"));
+                }
+                _ => {}
+            }
+        }
+        Err(Error::new(ErrorKind::Bug, "not even the interpreter opened"))
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.info().fmt(f)
+    }
+}

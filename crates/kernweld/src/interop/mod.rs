@@ -1,0 +1,4 @@
+//! Sharing a device and its memory with other libraries.
+
+pub mod cuda;
+pub mod wgpu;

@@ -1,0 +1,52 @@
+//! The Rust types that buffers hold.
+
+use std::ops::{Bound, Range, RangeBounds};
+
+use bytemuck::Pod;
+
+use crate::{Element, Error, ErrorKind, Result};
+
+/// A type that a buffer can hold. It must be made of the graph's own elements, unless those are raw bytes.
+pub trait Data: Pod + Send + Sync {
+    /// The type of all its scalars, or [`Element::U8`] if they differ.
+    const ELEMENT: Element;
+}
+
+macro_rules! scalars {
+    ($($ty:ty: $element:ident),*) => { $(impl Data for $ty { const ELEMENT: Element = Element::$element; })* };
+}
+scalars!(u8: U8, i16: I16, u16: U16, i32: I32, u32: U32, i64: I64, u64: U64, half::f16: F16, f32: F32, f64: F64);
+
+impl<T: Data, const N: usize> Data for [T; N]
+where
+    [T; N]: Pod,
+{
+    const ELEMENT: Element = T::ELEMENT;
+}
+
+/// Where a range of `T`s lies, in a buffer of so many bytes.
+pub(crate) fn byte_range<T: Data>(range: impl RangeBounds<usize>, bytes: u64, name: &str) -> Result<Range<u64>> {
+    let size = size_of::<T>() as u64;
+    let len = u128::from(bytes.checked_div(size).unwrap_or(0));
+    let start = match range.start_bound() {
+        Bound::Included(&start) => start as u128,
+        Bound::Excluded(&before) => before as u128 + 1,
+        Bound::Unbounded => 0,
+    };
+    let end = match range.end_bound() {
+        Bound::Included(&last) => last as u128 + 1,
+        Bound::Excluded(&end) => end as u128,
+        Bound::Unbounded => len,
+    };
+    if start > end || end > len {
+        return Err(Error::input(format!("the range {start}..{end} is not inside {name}, which has {len} elements")));
+    }
+    Ok(start as u64 * size..end as u64 * size)
+}
+
+/// Room on the host for a range of bytes.
+pub(crate) fn zeroed<T: Data>(bytes: &Range<u64>, name: &str) -> Result<Vec<T>> {
+    let len = (bytes.end - bytes.start).checked_div(size_of::<T>() as u64).unwrap_or(0);
+    bytemuck::try_zeroed_vec(len as usize)
+        .map_err(|()| Error::new(ErrorKind::OutOfMemory, format!("the host has no memory for a copy of {name}")))
+}

@@ -1,0 +1,149 @@
+//! Device memory: the pool, what is known of an allocation's contents, and the buffers that users hold.
+
+mod buffer;
+mod data;
+mod pool;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::Mutex;
+
+pub use buffer::Buffer;
+pub use data::Data;
+pub(crate) use data::{byte_range, zeroed};
+pub use pool::Pool;
+pub(crate) use pool::{Account, Lease, Usage, padded};
+
+use crate::backend::{Block, Purpose};
+use crate::run::{Ticket, Users, enlist};
+use crate::{Error, ErrorKind, Result};
+
+/// What an allocation's contents are worth.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Condition {
+    Good,
+    /// An input that was never written, or an output that was never computed.
+    Empty,
+    /// A run or a write failed on it.
+    Spoiled,
+}
+
+/// An allocation that programs and users may share. Whatever is queued on it holds it, and so keeps it from the pool.
+pub(crate) struct Memory {
+    lease: Lease,
+    bytes: u64,
+    /// Zeroing waits for the first use, since that often overwrites it all.
+    needs_zeroing: Mutex<bool>,
+    condition: AtomicU8,
+    pub users: Mutex<Users>,
+}
+
+impl Memory {
+    pub fn new(lease: Lease, bytes: u64, condition: Condition) -> Arc<Memory> {
+        let (needs_zeroing, condition) = (Mutex::new(lease.is_stale), AtomicU8::new(condition as u8));
+        Arc::new(Memory { lease, bytes, needs_zeroing, condition, users: Mutex::default() })
+    }
+
+    pub fn block(&self) -> &dyn Block {
+        &*self.lease
+    }
+
+    pub fn pool(&self) -> &Pool {
+        self.lease.pool()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    pub fn condition(&self) -> Condition {
+        [Condition::Good, Condition::Empty, Condition::Spoiled][usize::from(self.condition.load(Relaxed))]
+    }
+
+    pub fn set_condition(&self, condition: Condition) {
+        self.condition.store(condition as u8, Relaxed);
+    }
+
+    /// Removes what the last owner left. It comes before every use.
+    pub fn scrub(&self) -> Result<()> {
+        let mut needs_zeroing = self.needs_zeroing.lock();
+        if *needs_zeroing {
+            self.lease.clear(0..padded(self.bytes))?;
+            *needs_zeroing = false;
+        }
+        Ok(())
+    }
+
+    pub fn write(&self, start: u64, bytes: &[u8]) -> Result<()> {
+        self.in_turn(|| {
+            let is_whole = bytes.len() as u64 == self.bytes;
+            if !is_whole {
+                self.scrub()?;
+            }
+            let written = self.lease.write(start, bytes, self.pool());
+            let is_good = written.is_ok() && (is_whole || self.condition() != Condition::Spoiled);
+            self.set_condition(if is_good { Condition::Good } else { Condition::Spoiled });
+            *self.needs_zeroing.lock() &= written.is_err();
+            written
+        })
+    }
+
+    /// `name` is what messages call it.
+    pub fn read(&self, name: &str, start: u64, bytes: &mut [u8]) -> Result<()> {
+        self.in_turn(|| {
+            self.condition().require_good(name)?;
+            self.scrub()?;
+            self.lease.read(start, bytes, self.pool())
+        })
+    }
+
+    /// A copy, in the same condition.
+    pub fn duplicate(&self, take: impl FnOnce(Purpose, u64) -> Result<Lease>) -> Result<Arc<Memory>> {
+        let mut lease = take(Purpose::Storage, self.bytes)?;
+        self.in_turn(|| {
+            self.scrub()?;
+            lease.copy_from(self.block(), padded(self.bytes))?;
+            lease.is_stale = false;
+            Ok(Memory::new(lease, self.bytes, self.condition()))
+        })
+    }
+
+    /// Readies it for code that kernweld cannot see, which may read the whole block and may write it.
+    pub fn export(&self) -> Result<&dyn Block> {
+        self.in_turn(|| {
+            if self.condition() == Condition::Empty {
+                self.set_condition(Condition::Good);
+            }
+            self.condition().require_good("the buffer")?;
+            self.scrub()?;
+            if let Some(size) = self.lease.export() {
+                let end = padded(self.bytes);
+                self.lease.write(self.bytes, &[0; 16][..(end - self.bytes) as usize], self.pool())?;
+                self.lease.clear(end..size)?;
+            }
+            Ok(self.block())
+        })
+    }
+
+    /// Waits for all that is queued on it, and keeps later work waiting until `work` is done.
+    fn in_turn<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let turn = Ticket::issue(None);
+        enlist(turn.ticket(), [(self, true)]).iter().for_each(|earlier| earlier.wait_until_done());
+        let outcome = self.pool().driver().check().and_then(|()| work());
+        turn.complete(Ok(()));
+        outcome
+    }
+}
+
+impl Condition {
+    pub fn require_good(self, name: &str) -> Result<()> {
+        let why = match self {
+            Condition::Good => return Ok(()),
+            Condition::Empty => "nothing has written it, and no run has computed it",
+            Condition::Spoiled => "the last run or write that used it failed",
+        };
+        Err(Error::new(ErrorKind::NoResult, format!("{name} holds no result: {why}")))
+    }
+}

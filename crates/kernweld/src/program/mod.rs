@@ -1,0 +1,220 @@
+//! A compiled graph with its buffers and params.
+
+mod buffers;
+mod slices;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kernweld_compiler::Arena;
+use kernweld_compiler::diagnostic::{Diagnostic, Span};
+use kernweld_compiler::graph::ParamId;
+use kernweld_compiler::plan::{AllocationId, Slot};
+
+pub use slices::Slices;
+
+use crate::backend::Memories;
+use crate::compiled::Visible;
+use crate::memory::Memory;
+use crate::report::Stage;
+use crate::run::{Bindings, Job, Lane, Runner, Turn, enlist};
+use crate::{CompiledGraph, Error, GraphStatistics, Monitor, Number, Plan, Result, Role, Run};
+
+/// A graph on a device, ready to run again and again.
+///
+/// Its memory is allocated when it is first written or run, so a buffer that is [bound](Program::bind) before then
+/// replaces nothing. Later runs allocate none.
+pub struct Program {
+    compiled: CompiledGraph,
+    values: Arena<ParamId, Number>,
+    /// What follows from `values`, until one changes.
+    slots: Option<Arc<Arena<Slot, u64>>>,
+    places: Arena<AllocationId, Option<Place>>,
+    /// What follows from `places`, until one changes.
+    bindings: Option<Arc<Bindings>>,
+    timeout: Option<Duration>,
+    lane: Option<Lane>,
+}
+
+#[derive(Clone)]
+struct Place {
+    memory: Arc<Memory>,
+    /// Whether a [`crate::Buffer`] was made of it. Only then do runs have to take turns with others.
+    is_shared: bool,
+}
+
+impl Program {
+    pub(crate) fn new(compiled: CompiledGraph) -> Result<Program> {
+        let mut program = Program::without_contents(compiled.clone());
+        for visible in compiled.visible() {
+            if let Some(bytes) = compiled.graph().contents.get(&visible.buffer) {
+                program.write_at(*visible, 0, bytes)?;
+            }
+        }
+        Ok(program)
+    }
+
+    fn without_contents(compiled: CompiledGraph) -> Program {
+        Program {
+            values: compiled.graph().inner.params.items().iter().map(|param| param.default).collect(),
+            slots: None,
+            places: compiled.plan().inner.allocations.table(None),
+            bindings: None,
+            timeout: None,
+            lane: None,
+            compiled,
+        }
+    }
+
+    /// Sets a param for the runs that follow. Nothing is compiled again.
+    pub fn set(&mut self, param: &str, value: impl Into<Number>) -> Result<()> {
+        let params = &self.compiled.graph().inner.params;
+        let Some((id, declared)) = params.iter().find(|(_, known)| known.name == param) else {
+            let unknown = Diagnostic::input(Span::NONE, format!("there is no param `{param}`"));
+            return Err(self.error(&unknown.suggest(param, params.items().iter().map(|known| known.name.as_str()))));
+        };
+        self.values[id] = match (declared.default, value.into()) {
+            (Number::Float(_), value) => Number::Float(value.to_f64()),
+            (Number::Int(_), value @ Number::Int(_)) => value,
+            (_, value) => {
+                let message = format!("the param `{param}` is an integer, and {value} is not");
+                return Err(self.error(&Diagnostic::input(declared.span, message)));
+            }
+        };
+        self.slots = None;
+        Ok(())
+    }
+
+    /// Gives up on each later run that takes longer than this, from when it starts on the device.
+    ///
+    /// The CPU stops anywhere, and a GPU between the passes of a graph's loop. A GPU whose kernel does not end is lost.
+    pub fn set_timeout(&mut self, timeout: Option<Duration>) {
+        self.timeout = timeout;
+    }
+
+    /// Runs the graph once, after any runs that are queued, and waits for it.
+    pub fn run(&mut self) -> Result<()> {
+        let (lane, job) = self.next_job()?;
+        lane.run(job)
+    }
+
+    /// Queues a run with the params and buffers as they are now, and returns without waiting.
+    pub fn submit(&mut self) -> Result<Run> {
+        let (lane, job) = self.next_job()?;
+        lane.submit(job).map(Run).map_err(|error| self.compiled.failed_run(Stage::Before, error))
+    }
+
+    /// Allocates now what the first run would, so that a lack of memory shows early.
+    pub fn allocate(&mut self) -> Result<()> {
+        self.prepare().map(drop).map_err(|error| self.compiled.failed(error))
+    }
+
+    /// A program with the same code, statistics and params, and a copy of each buffer. Inputs that are
+    /// [`Buffer`](crate::Buffer)s stay shared.
+    pub fn duplicate(&self) -> Result<Program> {
+        self.duplicate_as(self.compiled.clone())
+    }
+
+    /// The code that it runs, from which other threads can make programs of their own.
+    pub fn compiled(&self) -> &CompiledGraph {
+        &self.compiled
+    }
+
+    /// What the graph became.
+    pub fn plan(&self) -> &Plan {
+        self.compiled.plan()
+    }
+
+    /// The runs of its compiled graph so far.
+    pub fn statistics(&self) -> GraphStatistics {
+        self.compiled.statistics()
+    }
+
+    /// What keeps those statistics. Clone it to watch from another thread.
+    pub fn monitor(&self) -> &Monitor {
+        self.compiled.monitor()
+    }
+
+    pub(crate) fn duplicate_as(&self, compiled: CompiledGraph) -> Result<Program> {
+        self.drain();
+        let mut copy = Program::without_contents(compiled);
+        (copy.values, copy.timeout) = (self.values.clone(), self.timeout);
+        let account = copy.compiled.account();
+        for visible in self.compiled.visible() {
+            copy.places[visible.home] = match &self.places[visible.home] {
+                Some(place) if !place.is_shared || visible.role != Role::Input => {
+                    let memory = place.memory.duplicate(|purpose, bytes| account.take(purpose, bytes));
+                    Some(Place { memory: memory.map_err(|error| self.compiled.failed(error))?, is_shared: false })
+                }
+                place => place.clone(),
+            };
+        }
+        Ok(copy)
+    }
+
+    fn drain(&self) {
+        self.lane.iter().for_each(Lane::drain);
+    }
+
+    fn error(&self, diagnostic: &Diagnostic) -> Error {
+        Error::from_diagnostic(diagnostic, &self.compiled.graph().inner.sources).in_graph(self.compiled.name())
+    }
+
+    fn next_job(&mut self) -> Result<(&mut Lane, impl FnOnce(Turn) -> Job + use<>)> {
+        let prepared = self.slots().and_then(|params| Ok((params, self.prepare()?)));
+        let (params, bindings) = prepared.map_err(|error| self.compiled.failed_run(Stage::Before, error))?;
+        let timeout = self.timeout;
+        let job = move |turn: Turn| {
+            let uses = bindings.shared.iter().map(|used| (&*bindings.memories[used.home], used.role != Role::Input));
+            Job { after: enlist(turn.ticket(), uses), params, bindings, timeout, turn }
+        };
+        Ok((self.lane.as_mut().unwrap_or_else(|| unreachable!("preparing makes the lane")), job))
+    }
+
+    fn slots(&mut self) -> Result<Arc<Arena<Slot, u64>>> {
+        if let Some(slots) = &self.slots {
+            return Ok(Arc::clone(slots));
+        }
+        let slots = self.plan().inner.params.evaluate(&self.compiled.graph().inner.params, &self.values);
+        let slots = Arc::new(slots.map_err(|error| self.error(&error))?);
+        Ok(Arc::clone(self.slots.insert(slots)))
+    }
+
+    fn prepare(&mut self) -> Result<Arc<Bindings>> {
+        if let Some(bindings) = &self.bindings {
+            return Ok(Arc::clone(bindings));
+        }
+        let memories: Memories =
+            self.places.ids().map(|home| Ok(Arc::clone(&self.place(home)?.memory))).collect::<Result<_>>()?;
+        let is_shared = |visible: &&Visible| self.places[visible.home].as_ref().is_some_and(|place| place.is_shared);
+        let shared: Vec<Visible> = self.compiled.visible().iter().filter(is_shared).copied().collect();
+        self.refuse_overlap(&shared, &memories)?;
+        if self.lane.is_none() {
+            let executable = self.compiled.code().load(&self.compiled.account())?;
+            self.lane = Some(Lane::new(Runner::new(self.compiled.clone(), executable)));
+        }
+        Ok(Arc::clone(self.bindings.insert(Arc::new(Bindings { memories, shared }))))
+    }
+
+    /// The optimizer took the graph's buffers to be apart.
+    fn refuse_overlap(&self, shared: &[Visible], memories: &Memories) -> Result<()> {
+        let mut seen = HashMap::new();
+        for second in shared.iter().filter(|visible| memories[visible.home].bytes() > 0) {
+            if let Some(first) = seen.insert(memories[second.home].block().identity(), second)
+                && (first.role, second.role) != (Role::Input, Role::Input)
+            {
+                let [first, second] = [first, second].map(|visible| &self.declared(*visible).name);
+                let message = format!("`{first}` and `{second}` are bound to one buffer, which only inputs may be");
+                return Err(Error::input(message));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl std::fmt::Debug for Program {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Program").field("graph", &self.compiled.name()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,13 @@
+//! Runs, from the call to the result: their order, their queue, and stopping them.
+
+mod handle;
+mod lane;
+mod runner;
+mod stop;
+mod ticket;
+
+pub use handle::Run;
+pub(crate) use lane::Lane;
+pub(crate) use runner::{Bindings, Job, Runner};
+pub(crate) use stop::Stop;
+pub(crate) use ticket::{Ticket, Turn, Users, enlist};
