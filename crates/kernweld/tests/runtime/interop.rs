@@ -1,0 +1,121 @@
+//! Sharing a device with an application.
+
+use kernweld::interop::cuda;
+use kernweld::interop::wgpu::{self as interop, wgpu};
+use kernweld::{Device, DeviceOptions, ErrorKind};
+
+use crate::{HOST, Outcome, WGPU, assert_fails, cases, graphs};
+
+cases![
+    the_applications_device_and_buffers on WGPU,
+    a_buffer_that_was_handed_out_is_never_reused on WGPU,
+    a_destroyed_device_is_lost on WGPU,
+    unified_memory_needs_no_staging on WGPU,
+    cuda_pointers on &["cuda"],
+    other_devices_have_neither on HOST,
+];
+
+/// With wgpu's default limits and no features, so transfers are staged and the host times runs.
+fn application_device(like: &Device) -> (wgpu::Device, wgpu::Queue, Device) {
+    let backends = interop::raw_device(like).unwrap().0.adapter_info().backend.into();
+    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
+        backends,
+        ..wgpu::InstanceDescriptor::new_without_display_handle()
+    });
+    let adapter = pollster::block_on(instance.request_adapter(&Default::default())).unwrap();
+    let (device, queue) = pollster::block_on(adapter.request_device(&Default::default())).unwrap();
+    let adopted = interop::adopt_device(&device, &queue, &DeviceOptions::default()).unwrap();
+    (device, queue, adopted)
+}
+
+fn create(device: &wgpu::Device, size: u64, usage: wgpu::BufferUsages) -> wgpu::Buffer {
+    device.create_buffer(&wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false })
+}
+
+fn download(device: &wgpu::Device, queue: &wgpu::Queue, buffer: &wgpu::Buffer) -> Vec<u32> {
+    let staging = create(device, buffer.size(), wgpu::BufferUsages::MAP_READ | wgpu::BufferUsages::COPY_DST);
+    let mut encoder = device.create_command_encoder(&Default::default());
+    encoder.copy_buffer_to_buffer(buffer, 0, &staging, 0, None);
+    queue.submit([encoder.finish()]);
+    staging.map_async(wgpu::MapMode::Read, .., Result::unwrap);
+    device.poll(wgpu::PollType::wait_indefinitely()).unwrap();
+    bytemuck::pod_collect_to_vec(&staging.get_mapped_range(..).unwrap())
+}
+
+fn the_applications_device_and_buffers(like: &Device) -> Outcome {
+    let (raw, queue, device) = application_device(like);
+    let usages = wgpu::BufferUsages::STORAGE | wgpu::BufferUsages::COPY_SRC | wgpu::BufferUsages::COPY_DST;
+    let [x, y] = [(); 2].map(|()| create(&raw, 32, usages));
+    let mut program = device.compile(&graphs::affine(6))?;
+    program.bind("x", &interop::adopt_buffer::<u32>(&device, &x, 6)?)?;
+    program.bind("y", &interop::adopt_buffer::<u32>(&device, &y, 6)?)?;
+    queue.write_buffer(&x, 0, bytemuck::cast_slice(&[1_u32, 2, 3, 4, 5, 6]));
+    queue.write_buffer(&y, 0, bytemuck::cast_slice(&[99_u32; 8]));
+    let run = program.submit()?;
+    run.wait_until_on_device();
+    assert_eq!(download(&raw, &queue, &y), [3, 5, 7, 9, 11, 13, 99, 99]);
+    run.wait()?;
+    assert_eq!(program.statistics().timer, Some("host"));
+
+    program.bind("y", &interop::adopt_buffer::<u32>(&device, &x, 6)?)?;
+    assert_fails(program.run(), ErrorKind::Input, "bound to one buffer");
+    assert_fails(interop::adopt_buffer::<u32>(&device, &x, 9), ErrorKind::Input, "has 32 bytes");
+    let storage_only = create(&raw, 32, wgpu::BufferUsages::STORAGE);
+    assert_fails(interop::adopt_buffer::<u32>(&device, &storage_only, 6), ErrorKind::Input, "COPY_SRC");
+    assert!(!device.info().unified_memory);
+    crate::buffers::CASES
+        .iter()
+        .filter(|(_, devices, _)| devices.contains(&"vulkan"))
+        .try_for_each(|(.., case)| case(&device))
+}
+
+fn a_buffer_that_was_handed_out_is_never_reused(device: &Device) -> Outcome {
+    drop(device.buffer_from(&[u32::MAX; 256])?);
+    let buffer = device.buffer_from(&[7_u32; 231])?;
+    let ((raw, queue), handed_out) = (interop::raw_device(device)?, interop::raw_buffer(&buffer)?);
+    drop(buffer);
+    let _next = device.buffer_from(&[8_u32; 256])?;
+    assert_eq!(download(&raw, &queue, &handed_out), [&[7; 231][..], &[0; 25]].concat());
+    Ok(())
+}
+
+fn a_destroyed_device_is_lost(own: &Device) -> Outcome {
+    for device in [&application_device(own).2, own] {
+        let mut program = device.compile(&graphs::affine(4))?;
+        program.write("x", &[1_u32; 4])?;
+        program.run()?;
+        interop::raw_device(device)?.0.destroy();
+        assert!(!assert_fails(program.run(), ErrorKind::DeviceLost, "in `affine`, at `affine`").is_retryable());
+        assert_fails(program.read::<u32>("y"), ErrorKind::DeviceLost, "the device is lost");
+    }
+    Ok(())
+}
+
+fn unified_memory_needs_no_staging(device: &Device) -> Outcome {
+    assert_eq!(device.buffer_from(&[1_u8, 2, 3])?.read(..)?, [1, 2, 3]);
+    assert_eq!(device.pool().statistics().total_allocations == 1, device.info().unified_memory);
+    assert!(device.info().unified_memory || !device.info().software);
+    Ok(())
+}
+
+fn cuda_pointers(device: &Device) -> Outcome {
+    let mut program = device.compile(&graphs::affine(4))?;
+    let [x, y] = ["x", "y"].map(|name| cuda::device_pointer(&program.buffer::<u32>(name).unwrap()).unwrap());
+    let (context, mut found) = (cudarc::driver::CudaContext::new(0)?, [0_u32; 4]);
+    // SAFETY: each buffer has four words, and no run is queued.
+    unsafe {
+        cudarc::driver::result::memcpy_htod_sync(x, &[1_u32, 2, 3, 4])?;
+        context.default_stream().synchronize()?;
+        program.run()?;
+        cudarc::driver::result::memcpy_dtoh_sync(&mut found, y)?;
+    }
+    assert_eq!(found, [3, 5, 7, 9]);
+    Ok(())
+}
+
+fn other_devices_have_neither(device: &Device) -> Outcome {
+    let buffer = device.buffer::<f32>(4)?;
+    assert_fails(cuda::device_pointer(&buffer), ErrorKind::Input, "not on a CUDA device");
+    assert_fails(interop::raw_buffer(&buffer), ErrorKind::Input, "not one of wgpu's");
+    Ok(())
+}
