@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use wgpu::Features as F;
 
+use super::clock::{Clock, Stopwatch};
 use crate::backend::{GRACE, Health};
 use crate::{Error, ErrorKind, Result};
 
@@ -32,6 +33,7 @@ pub(crate) struct Gpu {
     /// The useful ones that the device was opened with.
     pub features: F,
     pub(super) health: Arc<Health>,
+    clock: Option<Arc<Clock>>,
 }
 
 impl Gpu {
@@ -56,7 +58,13 @@ impl Gpu {
     /// The application's callbacks stay. A loss shows when a buffer cannot be mapped, as one is after each run.
     pub fn adopt(device: wgpu::Device, queue: wgpu::Queue) -> Gpu {
         let features = device.features() & useful_features(&device.adapter_info());
-        Gpu { device, queue, features, health: Arc::default() }
+        let gpu = Gpu { device, queue, features, health: Arc::default(), clock: None };
+        let clock = || gpu.checked(ErrorKind::Device, || Ok(Clock::new(&gpu.device, &gpu.queue))).ok();
+        Gpu { clock: features.contains(F::TIMESTAMP_QUERY).then(clock).flatten(), ..gpu }
+    }
+
+    pub(super) fn stopwatch(&self) -> Option<Stopwatch> {
+        self.clock.as_ref()?.stopwatch()
     }
 
     /// Runs wgpu calls, which report their errors on the side. A failure other than of memory is of this `kind`.

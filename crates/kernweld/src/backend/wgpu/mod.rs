@@ -1,5 +1,6 @@
 //! Metal, Vulkan and DX12 through wgpu, with each adapter's own limits.
 
+mod clock;
 mod gpu;
 mod memory;
 mod pipelines;

@@ -90,9 +90,8 @@ impl<'a> Recorder<'a> {
         flags
             .iter()
             .for_each(|&(id, flag)| slip.fetch_loop(recorder.copies(), id, &replay.buffers[flag.allocation], flag));
-        if recorder.receipt.compute_encoders > 0 && slip.has_timer() {
-            slip.fetch_times(recorder.copies());
-        }
+        let had_pass = recorder.receipt.compute_encoders > 0;
+        slip.close(recorder.copies(), had_pass);
         let last = recorder.submit()?;
         Ok(Submitted { last, receipt: recorder.receipt, fetched: flags.into_iter().map(|(id, _)| id).collect() })
     }

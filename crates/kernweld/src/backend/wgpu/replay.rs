@@ -102,7 +102,7 @@ impl Replay {
     }
 
     fn finish(&mut self, stop: &Stop) -> Result<Receipt> {
-        let (slip, Submitted { last, mut receipt, fetched }) =
+        let (mut slip, Submitted { last, mut receipt, fetched }) =
             self.in_flight.pop_front().unwrap_or_else(|| unreachable!("only a run that was started is finished"));
         let gpu = &self.pipelines.gpu;
         let outcome = gpu.checked(ErrorKind::Device, || {
