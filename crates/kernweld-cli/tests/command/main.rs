@@ -1,6 +1,7 @@
 //! Runs the `kernweld` binary on the reference device, in a scratch folder.
 
 mod bad_graphs;
+mod cache;
 mod data_files;
 mod graphs;
 mod options;

@@ -9,7 +9,7 @@ mod runs;
 use std::sync::Arc;
 
 use kernweld_compiler::ir::{self, Access, Builder, Builtin, Emit, Kernel, Memory, MemoryId, Type, Value};
-use kernweld_compiler::plan::{Allocation, Count, Launch, Plan, Step};
+use kernweld_compiler::plan::{Allocation, Count, Launch, Plan, Step, Touch};
 use kernweld_compiler::{Arena, Id};
 
 use super::{Compiler, Cpu, Workers, available_isas, setting};
@@ -53,12 +53,15 @@ fn plan(cases: &[Case]) -> Arc<Plan> {
     for case in cases {
         ir::verify(&case.kernel).unwrap();
         let allocation = |buffer: &Vec<u8>| Allocation { name: String::new(), bytes: buffer.len() as u64 };
+        let bindings: Vec<_> = case.buffers.iter().map(|buffer| plan.allocations.push(allocation(buffer))).collect();
+        let written =
+            |&allocation| Touch { buffer: kernweld_compiler::Id::new(0), allocation, bytes: 0..u64::MAX, writes: true };
         let launch = Launch {
+            touches: bindings.iter().map(written).collect(),
             kernel: plan.kernels.push(case.kernel.clone()),
             grid: case.grid.map(Count::Fixed),
-            bindings: case.buffers.iter().map(|buffer| plan.allocations.push(allocation(buffer))).collect(),
+            bindings,
             params: case.params.iter().map(|&param| plan.params.constant(Type::U32, param.into())).collect(),
-            touches: Vec::new(),
             seconds: 0.0,
             traffic: Default::default(),
             origins: Vec::new(),
