@@ -7,7 +7,7 @@ use kernweld_compiler::graph::BufferId;
 use kernweld_compiler::plan::AllocationId;
 
 use crate::backend::Code;
-use crate::memory::Account;
+use crate::memory::{Account, Memory};
 use crate::report::Stage;
 use crate::{Device, Error, Graph, GraphStatistics, Monitor, Plan, Program, Result, Role};
 
@@ -92,6 +92,12 @@ impl CompiledGraph {
 
     pub(crate) fn visible(&self) -> &[Visible] {
         &self.shared.visible
+    }
+
+    /// Zeroes what no launch writes of an output, in memory that others may have written.
+    pub(crate) fn zero_unwritten(&self, visible: Visible, memory: &Memory) -> Result<()> {
+        let mut ends = self.plan().inner.unwritten.iter().filter(|end| end.buffer == visible.buffer);
+        ends.try_for_each(|end| memory.zero(end.range()))
     }
 
     pub(crate) fn role_of(&self, allocation: AllocationId) -> Role {

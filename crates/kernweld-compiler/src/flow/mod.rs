@@ -17,7 +17,7 @@ pub use users::{Users, Uses};
 
 use crate::analysis::{Footprint, Use};
 use crate::diagnostic::Span;
-use crate::graph::{Buffer, BufferId, Element, Role};
+use crate::graph::{Buffer, BufferId, Element, Role, Slice};
 use crate::plan::{Count, Origin, OriginKind, ParamTable, Word};
 use crate::{Arena, Id};
 
@@ -27,6 +27,8 @@ pub struct Flow {
     pub buffers: Arena<BufferId, Buffer>,
     pub params: ParamTable,
     pub items: Vec<Item>,
+    /// As [`crate::plan::Plan::unwritten`].
+    pub unwritten: Vec<Slice>,
 }
 
 #[derive(Clone, Debug)]

@@ -11,7 +11,7 @@ pub use params::{ParamTable, Slot};
 
 use crate::Arena;
 use crate::diagnostic::Span;
-use crate::graph::BufferId;
+use crate::graph::{BufferId, Slice};
 use crate::ir::Kernel;
 
 crate::arena::id!(AllocationId, "allocation");
@@ -27,7 +27,9 @@ pub struct Plan {
     pub allocations: Arena<AllocationId, Allocation>,
     /// Where each of the graph's buffers lives. Only a temporary may have no place.
     pub homes: Arena<BufferId, Option<AllocationId>>,
-    /// Of those buffers, and of the ones that the compiler added.
+    /// The ends of outputs that no launch writes. Whoever lets something else write there has to zero them again.
+    pub unwritten: Vec<Slice>,
+    /// Of the graph's buffers, and of the ones that the compiler added.
     pub names: Arena<BufferId, String>,
     /// Launches that differ only in their buffers and constants share a kernel.
     pub kernels: Arena<KernelId, Kernel>,

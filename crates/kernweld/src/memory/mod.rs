@@ -4,10 +4,12 @@ mod buffer;
 mod data;
 mod pool;
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
+use kernweld_compiler::plan::ALLOCATION_ALIGNMENT;
 use parking_lot::Mutex;
 
 pub use buffer::Buffer;
@@ -76,6 +78,17 @@ impl Memory {
         Ok(())
     }
 
+    /// The caller sees to it that nothing else is using the range.
+    pub fn zero(&self, range: Range<u64>) -> Result<()> {
+        let first = range.start.next_multiple_of(ALLOCATION_ALIGNMENT).min(range.end);
+        let last = (range.end - range.end % ALLOCATION_ALIGNMENT).max(first);
+        for edge in [range.start..first, last..range.end].into_iter().filter(|edge| !edge.is_empty()) {
+            let zeros = [0; ALLOCATION_ALIGNMENT as usize];
+            self.lease.write(edge.start, &zeros[..(edge.end - edge.start) as usize], self.pool())?;
+        }
+        if first < last { self.lease.clear(first..last) } else { Ok(()) }
+    }
+
     pub fn write(&self, start: u64, bytes: &[u8]) -> Result<()> {
         self.in_turn(|| {
             let is_whole = bytes.len() as u64 == self.bytes;
@@ -119,9 +132,7 @@ impl Memory {
             self.condition().require_good("the buffer")?;
             self.scrub()?;
             if let Some(size) = self.lease.export() {
-                let end = padded(self.bytes);
-                self.lease.write(self.bytes, &[0; 16][..(end - self.bytes) as usize], self.pool())?;
-                self.lease.clear(end..size)?;
+                self.zero(self.bytes..size)?;
             }
             Ok(self.block())
         })

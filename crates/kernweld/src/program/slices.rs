@@ -101,7 +101,8 @@ impl Program {
         if matches!(device.info().backend, Backend::Cpu | Backend::Reference) && lent.bytes.cast::<u64>().is_aligned() {
             // SAFETY: the loan ends within `run_on`, after its one run, and no kernel stores to an input.
             let block = unsafe { host::Bytes::lent(lent.bytes) };
-            return Ok((Memory::new(device.pool().adopt(Box::new(block)), len, Condition::Good), false));
+            let memory = Memory::new(device.pool().adopt(Box::new(block)), len, Condition::Good);
+            return self.compiled.zero_unwritten(visible, &memory).map(|()| (memory, false));
         }
         let memory = Memory::new(self.compiled.account().take(Purpose::Storage, len)?, len, Condition::Good);
         if visible.role != Role::Output {

@@ -154,7 +154,8 @@ impl Runner {
             without_panic(|| self.executable.bind(&job.bindings.memories))?;
             self.bound = Arc::downgrade(&job.bindings);
         }
-        Ok(())
+        let Bindings { memories, shared } = &*job.bindings;
+        shared.iter().try_for_each(|&visible| self.graph.zero_unwritten(visible, &memories[visible.home]))
     }
 
     fn mark(&self, job: &Job, roles: &[Role], condition: Condition) {

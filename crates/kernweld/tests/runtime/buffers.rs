@@ -61,14 +61,20 @@ fn a_program_has_ranges(device: &Device) -> Outcome {
 }
 
 fn a_bound_output_starts_as_zero(device: &Device) -> Outcome {
-    let toml = graphs::affine_toml(100).replace("threads = [100]", r#"threads = [64], args = { y = "y[8..40]" }"#);
-    let (mut program, y) = (device.compile(&graphs::load("partial", &toml))?, device.buffer::<u32>(100)?);
-    program.write("x", &[1_u32; 100])?;
-    program.bind("y", &y)?;
-    for _ in 0..2 {
-        y.write(0, &[9; 100])?;
-        program.run()?;
-        assert_eq!(y.read(..)?, (0..100).map(|i| if (8..40).contains(&i) { 3 } else { 0 }).collect::<Vec<_>>());
+    for (start, end) in [(8, 40), (1, 2), (5, 99), (37, 37), (0, 101)] {
+        let range = format!(r#"threads = [101], args = {{ y = "y[{start}..{end}]" }}"#);
+        let toml = graphs::affine_toml(101).replace("threads = [101]", &range);
+        let (mut program, y) = (device.compile(&graphs::load("partial", &toml))?, device.buffer::<u32>(101)?);
+        let expected: Vec<u32> = (0..101).map(|i| if (start..end).contains(&i) { 3 } else { 0 }).collect();
+        program.write("x", &[1_u32; 101])?;
+        program.bind("y", &y)?;
+        for _ in 0..2 {
+            let mut slice = vec![9_u32; 101];
+            y.write(0, &slice)?;
+            program.run()?;
+            program.run_on(Slices::new().output("y", &mut slice))?;
+            assert_eq!((&y.read(..)?, &slice), (&expected, &expected));
+        }
     }
     Ok(())
 }

@@ -21,12 +21,12 @@ use crate::compile::Context;
 use crate::diagnostic::{Result, Span};
 use crate::flow::{Body, Extent, Flow, Item, Loop, Task, Transfer};
 use crate::graph::{self, BufferId, CounterId, Element, Graph, Node, NodeKind, Role, Slice};
-use crate::plan::{Count, Origin, OriginKind, ParamTable, Word};
+use crate::plan::{Count, Origin, OriginKind, Word};
 pub use hoist::HostValues;
 use transfer::Transfers;
 
 pub fn lower(graph: &Graph, context: &mut Context<'_>) -> Result<Flow> {
-    let flow = Flow { buffers: graph.buffers.clone(), params: ParamTable::default(), items: Vec::new() };
+    let flow = Flow { buffers: graph.buffers.clone(), ..Flow::default() };
     let transfers = Transfers::new(context.target.limits);
     let mut lowering =
         Lowering { graph, context, flow, transfers, launches: FxHashMap::default(), counters: FxHashMap::default() };
@@ -147,6 +147,15 @@ impl Lowering<'_, '_> {
                     *hull = hull.start.min(bytes.start)..hull.end.max(bytes.end);
                 }
             });
+        }
+        for (id, output) in self.graph.buffers.iter().filter(|(_, buffer)| buffer.role == Role::Output) {
+            let written = pending.get(&id).cloned().unwrap_or_default();
+            let ends = [0..written.start, written.end..output.bytes()].into_iter().filter(|end| !end.is_empty());
+            self.flow.unwritten.extend(ends.map(|end| Slice {
+                buffer: id,
+                start: end.start,
+                len: end.end - end.start,
+            }));
         }
         let mut zeroed = Vec::new();
         for item in items {
