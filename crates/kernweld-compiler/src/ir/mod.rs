@@ -179,6 +179,12 @@ impl Kernel {
         written
     }
 
+    /// Whether some of its statements write to a binding.
+    pub fn writes_binding(&self, block: &[Stmt]) -> bool {
+        let is_binding = |access: Access| matches!(self.memories[access.memory], Memory::Binding(_));
+        any_stmt(block, &|kind| kind.writes() && kind.access().is_some_and(is_binding))
+    }
+
     /// The operation behind each value that a `Let` defines.
     pub fn definitions(&self) -> Arena<Value, Option<Op>> {
         let mut definitions = self.types.table(None);

@@ -7,6 +7,7 @@ mod memory;
 mod param_lengths;
 mod reader;
 mod reductions;
+mod regrid;
 mod same_thread;
 mod side_by_side;
 mod spellings;
@@ -146,9 +147,8 @@ impl Case {
     /// Checks the results against those with every pass off.
     #[track_caller]
     fn agrees(&self) -> OptimizationReport {
-        let (graph, mut literal) = (self.graph(), Options::default());
-        literal.disabled = Pass::ALL.to_vec();
-        assert!(results(&graph, &self.options) == results(&graph, &literal), "the results differ for\n{}", self.wgsl);
+        let graph = self.graph();
+        assert!(results(&graph, &self.options) == results(&graph, &literal()), "the results differ for\n{}", self.wgsl);
         let report = self.report(Backend::Reference);
         assert_eq!(report.error_message, None);
         report
@@ -185,6 +185,13 @@ impl Case {
 /// A workgroup size, a grid and a body.
 #[derive(Clone, Copy)]
 struct Spelling<'a>(&'a str, &'a str, &'a str);
+
+/// Every pass off.
+fn literal() -> Options {
+    let mut options = Options::default();
+    options.disabled = Pass::ALL.to_vec();
+    options
+}
 
 /// The outputs and states after two runs on the interpreter, from the same arbitrary inputs each time.
 fn results(graph: &Graph, options: &Options) -> Vec<Vec<u8>> {

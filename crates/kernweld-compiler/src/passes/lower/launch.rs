@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::bind::{Bound, Source, bind};
-use super::{Lowering, barriers, contract, hoist, regrid, slot_of, support, workgroup_memory};
+use super::{Lowering, barriers, contract, hoist, regrid, slot_of, split, support, workgroup_memory};
 use crate::compile::Pass;
 use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::flow::{Body, Extents, Item, Sketch, Task};
 use crate::graph::{Argument, BufferId, Field, Function, Grid, Launch, Scalar, Slice};
 use crate::ir::{Binary, verify};
-use crate::passes::simplify::simplify;
-use crate::plan::{Count, Origin, Word};
+use crate::passes::simplify::{simplify, simplify_keeping_loops};
+use crate::plan::{Count, Origin, ParamTable, Word};
 
 /// All that a launch's body depends on.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -131,12 +131,30 @@ impl Lowering<'_, '_> {
         let mut sketch = Sketch { kernel, grid, lengths: signature.lengths.clone() };
 
         // These come before anything that can be switched off, so that the bits of a result do not depend on it.
-        simplify(&mut sketch, params);
-        hoist::hoist_params(&mut sketch.kernel, params);
-        if target.fma {
-            contract::contract(&mut sketch.kernel);
+        let settle_floats = |sketch: &mut Sketch, params: &mut ParamTable| {
+            hoist::hoist_params(&mut sketch.kernel, params);
+            if target.fma {
+                contract::contract(&mut sketch.kernel);
+            }
+        };
+        let mut split = None;
+        if split::is_one_loop(&sketch) {
+            let mut rolled = sketch.clone();
+            simplify_keeping_loops(&mut rolled, params);
+            settle_floats(&mut rolled, params);
+            split = split::thread_for_each_pass(&rolled, params);
+            sketch = if split.is_some() { rolled } else { sketch };
         }
-        if self.context.runs(Pass::Regrid) && regrid::can_free(&sketch) {
+        if split.is_none() {
+            simplify(&mut sketch, params);
+            settle_floats(&mut sketch, params);
+        }
+
+        if let Some(split) = split.filter(|_| self.context.runs(Pass::Regrid)) {
+            let threads = split.grid;
+            sketch = split;
+            regrid::free(&mut sketch, threads, threads, params, span);
+        } else if self.context.runs(Pass::Regrid) && regrid::can_free(&sketch) {
             let threads = [0, 1, 2].map(|axis| params.combine(Binary::Mul, grid[axis], size[axis]));
             regrid::free(
                 &mut sketch,

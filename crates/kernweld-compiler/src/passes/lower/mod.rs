@@ -7,6 +7,7 @@ mod contract;
 mod hoist;
 mod launch;
 pub mod regrid;
+mod split;
 mod support;
 pub mod transfer;
 mod workgroup_memory;

@@ -8,12 +8,14 @@ use super::hoist::HostValues;
 use crate::analysis::{Interval, Site, Sites, is_index};
 use crate::diagnostic::Span;
 use crate::flow::{Extent, Extents, Sketch};
-use crate::ir::{Binary, Builtin, Compare, Emit, Loop, Memory, Op, StmtKind, Type, Value, any_stmt, walk};
+use crate::ir::{Binary, Builtin, Compare, Emit, If, Loop, Memory, Op, Stmt, StmtKind, Type, Value, any_stmt, walk};
 use crate::passes::simplify::{remove_dead_code, simplify};
 use crate::plan::{Count, ParamTable};
 
 /// Shorter rows would leave the lanes of a vector or a warp idle.
 const MIN_ROW: u32 = 16;
+/// In cells. A store that starts further in is more likely to go to a range of its buffer.
+const MAX_BORDER: u32 = 8;
 const ONE: Extent = Count::Fixed(1);
 
 pub(super) fn can_free(sketch: &Sketch) -> bool {
@@ -35,8 +37,8 @@ pub(super) fn can_free(sketch: &Sketch) -> bool {
 
 /// `threads` are those that run, and `requested` those that were asked for before rounding.
 pub(super) fn free(sketch: &mut Sketch, threads: Extents, requested: Extents, params: &mut ParamTable, span: Span) {
-    if let Some(line) = numbered_by_workgroup(sketch, params, span) {
-        *sketch = line;
+    if let Some(freed) = numbered_by_workgroup(sketch, params, span).or_else(|| in_tiles(sketch, params, span)) {
+        *sketch = freed;
         return;
     }
     let (size, groups) =
@@ -94,11 +96,68 @@ fn numbered_by_workgroup(sketch: &Sketch, params: &mut ParamTable, span: Span) -
         });
     });
     free(&mut line, threads, threads, params, span);
-    let sites = line.sites();
-    let numbering = line.numbering(&sites);
-    let is_owned = |site: &Site| sites.use_of(site, numbering.as_ref(), u64::MAX).owner.is_some();
-    let fits = stores(&line, &sites).all(is_owned);
-    fits.then_some(line)
+    stores_are_owned(&line).then_some(line)
+}
+
+/// The freed kernel, if each of its workgroups is a line of threads that it folds into a tile with `/` and `%`.
+fn in_tiles(sketch: &Sketch, params: &mut ParamTable, span: Span) -> Option<Sketch> {
+    let ([lanes, 1, 1], [Count::Fixed(along), Count::Fixed(down), ONE]) = (sketch.kernel.workgroup?, sketch.grid)
+    else {
+        return None;
+    };
+    // The tiles may be in a line too.
+    let folds = |columns: &u32| down == 1 && (2..along).contains(columns) && along.is_multiple_of(*columns);
+    let columns = divisors(sketch, Builtin::GroupId(0)).into_iter().flatten().find(folds).unwrap_or(along);
+    let rows = Some(along.checked_div(columns)? * down).filter(|&rows| rows >= 2)?;
+    let mut widths = divisors(sketch, Builtin::LocalId(0)).into_iter().flatten();
+    let width = widths.find(|&width| (2..lanes).contains(&width) && lanes.is_multiple_of(width))?;
+    let threads = [columns.checked_mul(width)?, rows.checked_mul(lanes / width)?, 1].map(Count::Fixed);
+    let mut tiled = sketch.clone();
+    tiled.kernel.workgroup = None;
+    tiled.grid = threads;
+    tiled.kernel.rebuild(|cursor, body| {
+        let [[column, x], [row, y]] = [(0, width), (1, lanes / width)].map(|(axis, side)| {
+            let id = cursor.builtin(Builtin::GlobalId(axis));
+            [Binary::Div, Binary::Rem].map(|op| cursor.binary_u32(op, id, side))
+        });
+        let [zero, width] = [0, width].map(|number| cursor.u32(number));
+        let (lane, counts) = (cursor.multiply_add(y, width, x), [along, down, 1].map(|count| cursor.u32(count)));
+        let pitch = cursor.u32(columns);
+        let group = if down == 1 { [cursor.multiply_add(row, pitch, column), zero, zero] } else { [column, row, zero] };
+        let (body, ()) = cursor.nested(|cursor| cursor.with_group_id(body, group, counts, [lanes, 1, 1]));
+        cursor.with_builtins(body, |_, builtin| match builtin {
+            Builtin::LocalId(axis) => Some(if axis == 0 { lane } else { zero }),
+            _ => None,
+        });
+    });
+    simplify(&mut tiled, params);
+    free(&mut tiled, threads, threads, params, span);
+    stores_are_owned(&tiled).then_some(tiled)
+}
+
+/// Whether each thread stores only near the cell of its number.
+pub(super) fn stores_are_owned(sketch: &Sketch) -> bool {
+    let sites = sketch.sites();
+    let numbering = sketch.numbering(&sites);
+    stores(sketch, &sites).all(|site| sites.use_of(site, numbering.as_ref(), u64::MAX).owner.is_some())
+}
+
+/// Whether no thread touches what another writes.
+pub(super) fn has_independent_threads(sketch: &Sketch) -> bool {
+    let footprints = sketch.clone().analyze().footprints;
+    footprints
+        .iter()
+        .all(|footprint| footprint.uses.iter().all(|a| footprint.uses.iter().all(|b| a.stays_in_thread(b))))
+}
+
+pub(super) fn only_computes(stmt: &Stmt) -> bool {
+    matches!(stmt.kind, StmtKind::Let(_, op) if op.is_pure() || matches!(op, Op::Load(_)))
+}
+
+/// The one statement of a block that has an effect.
+fn only_effect(block: &[Stmt]) -> Option<&StmtKind> {
+    let mut effects = block.iter().filter(|stmt| !only_computes(stmt));
+    effects.next().filter(|_| effects.next().is_none()).map(|stmt| &stmt.kind)
 }
 
 fn stores<'a>(sketch: &'a Sketch, sites: &'a Sites) -> impl Iterator<Item = &'a Site> {
@@ -146,14 +205,13 @@ pub fn trim(sketch: &mut Sketch, requested: Extents, params: &mut ParamTable) {
 
 /// Gives each pass of `for (i = id; i < n; i += threads)` a thread of its own, if the passes are independent.
 fn without_stride_loop(sketch: &Sketch, params: &mut ParamTable) -> Option<Sketch> {
-    let mut rest = sketch
-        .kernel
-        .body
-        .iter()
-        .filter(|stmt| !matches!(stmt.kind, StmtKind::Let(_, op) if op.is_pure() || matches!(op, Op::Load(_))));
-    let (StmtKind::Loop(Loop { carried, test, condition, .. }), None) = (&rest.next()?.kind, rest.next()) else {
-        return None;
+    let (guard, effect) = match only_effect(&sketch.kernel.body)? {
+        StmtKind::If(If { condition, then, otherwise, merges }) if otherwise.is_empty() && merges.is_empty() => {
+            (Some(*condition), only_effect(then)?)
+        }
+        effect => (None, effect),
     };
+    let StmtKind::Loop(Loop { carried, test, condition, .. }) = effect else { return None };
     let ([counter], [_], [threads, ONE, ONE]) = (&carried[..], &test[..], sketch.grid) else { return None };
     let definitions = sketch.kernel.definitions();
     let mut host = HostValues::new(&sketch.kernel);
@@ -165,6 +223,10 @@ fn without_stride_loop(sketch: &Sketch, params: &mut ParamTable) -> Option<Sketc
     };
     let step = if a == counter.current { b } else { Some(a).filter(|_| b == counter.current)? };
     let count = extent(end)?;
+    // A test around the loop may only repeat its first.
+    guard
+        .is_none_or(|guard| definitions[guard] == Some(Op::Compare(Compare::Lt, counter.initial, end)))
+        .then_some(())?;
     let (ty, fixed) = (sketch.kernel.types[counter.current], count.fixed().zip(threads.fixed()));
     // A signed param may be negative.
     let wraps =
@@ -189,7 +251,11 @@ fn without_stride_loop(sketch: &Sketch, params: &mut ParamTable) -> Option<Sketc
     plain.kernel.rebuild(|cursor, body| {
         let (element, stride) = (cursor.builtin(Builtin::GlobalId(0)), params.emit_extent(threads, cursor));
         let (thread, zero) = (cursor.binary(Binary::Rem, element, stride), cursor.u32(0));
-        for stmt in body {
+        let unguarded = body.into_iter().flat_map(|stmt| match stmt.kind {
+            StmtKind::If(branch) => branch.then,
+            _ => vec![stmt],
+        });
+        for stmt in unguarded {
             match stmt.kind {
                 StmtKind::Loop(repeat) => {
                     cursor.define(counter.current, element);
@@ -201,18 +267,14 @@ fn without_stride_loop(sketch: &Sketch, params: &mut ParamTable) -> Option<Sketc
         }
     });
     simplify(&mut plain, params);
-    let body = plain.clone().finish();
-    let independent = body
-        .footprints
-        .iter()
-        .all(|footprint| footprint.uses.iter().all(|a| footprint.uses.iter().all(|b| a.stays_in_thread(b))));
-    independent.then_some(plain)
+    has_independent_threads(&plain).then_some(plain)
 }
 
-/// Makes x the axis along which the stores are closest together, and widens each axis to the pitch of the next.
+/// Makes x the axis along which the stores are closest together, and widens each axis to the pitch of the next. A grid
+/// over the interior of an array gets threads for the border before it too, so that its ids are the array's coordinates.
 fn order_axes(sketch: &mut Sketch, params: &ParamTable) {
     let mut axes: Vec<usize> = (0..3).filter(|&axis| sketch.grid[axis] != ONE).collect();
-    let mut widened = sketch.grid;
+    let (mut widened, mut origin) = (sketch.grid, [0; 3]);
     let sites = sketch.sites();
     let nested_strides = |site: &Site| {
         let stride = |axis: usize| Some((site.index.coefficient(sites.id(Builtin::GlobalId(axis as u8))?), axis));
@@ -225,10 +287,11 @@ fn order_axes(sketch: &mut Sketch, params: &ParamTable) {
             (pair[1].0 % pair[0].0 == 0 && (extent..=2 * extent).contains(&pitch)).then_some(())?;
             grid[pair[0].1] = Count::Fixed(pitch as u32);
         }
-        Some((strides.into_iter().map(|(_, axis)| axis).collect(), grid))
+        let origin = border(site.index.constant, &strides, &sketch.grid, &mut grid).unwrap_or_default();
+        Some((strides.into_iter().map(|(_, axis)| axis).collect(), grid, origin))
     };
     if let Some(found) = stores(sketch, &sites).find_map(nested_strides) {
-        (axes, widened) = found;
+        (axes, widened, origin) = found;
     }
     let old = sketch.grid;
     sketch.grid = [0, 1, 2].map(|position| axes.get(position).map_or(ONE, |&axis| widened[axis]));
@@ -238,14 +301,34 @@ fn order_axes(sketch: &mut Sketch, params: &ParamTable) {
     sketch.kernel.rebuild(|cursor, body| {
         let (mut ids, mut inside) = ([cursor.u32(0); 3], cursor.bool(true));
         for (position, &axis) in (0..).zip(&axes) {
-            ids[axis] = cursor.builtin(Builtin::GlobalId(position));
-            let end = params.emit_extent(old[axis], cursor);
-            let below = cursor.compare(Compare::Lt, ids[axis], end);
-            inside = cursor.binary(Binary::And, inside, below);
+            let (id, first) = (cursor.builtin(Builtin::GlobalId(position)), cursor.u32(origin[axis]));
+            let count = params.emit_extent(old[axis], cursor);
+            let end = cursor.binary(Binary::Add, first, count);
+            for side in [cursor.compare(Compare::Le, first, id), cursor.compare(Compare::Lt, id, end)] {
+                inside = cursor.binary(Binary::And, inside, side);
+            }
+            ids[axis] = cursor.binary(Binary::Sub, id, first);
         }
         cursor.when(inside, |cursor| cursor.with_global_id(body, ids));
     });
     simplify(sketch, params);
+}
+
+/// The coordinates of the cell `first`, if they lie in the corner of a thin border around `grid`. It lengthens the last
+/// axis of `widened` to match. `strides` are in order, each with its axis.
+fn border(first: i64, strides: &[(i64, usize)], grid: &Extents, widened: &mut Extents) -> Option<[u32; 3]> {
+    let (&(last_stride, last), inner) = strides.split_last()?;
+    let thin = |cells: i64| u32::try_from(cells).ok().filter(|&cells| cells <= MAX_BORDER);
+    let mut origin = [0; 3];
+    for &(stride, axis) in inner {
+        let pitch = widened[axis].fixed()?;
+        let room = pitch - grid[axis].fixed()?;
+        origin[axis] = thin((first / stride).checked_rem(pitch.into())?).filter(|&cells| cells <= room)?;
+    }
+    (origin != [0; 3]).then_some(())?;
+    origin[last] = thin(first / last_stride)?;
+    widened[last] = Count::Fixed(grid[last].fixed()?.checked_add(origin[last])?);
+    Some(origin)
 }
 
 /// The coordinates of thread `number` of a grid.
@@ -261,12 +344,16 @@ pub fn coordinates(number: Value, grid: &Extents, params: &ParamTable, emit: &mu
 }
 
 /// What the kernel divides its id by.
-fn id_divisors(sketch: &Sketch) -> Vec<Option<u32>> {
+pub(super) fn id_divisors(sketch: &Sketch) -> Vec<Option<u32>> {
+    divisors(sketch, Builtin::GlobalId(0))
+}
+
+fn divisors(sketch: &Sketch, builtin: Builtin) -> Vec<Option<u32>> {
     let definitions = sketch.kernel.definitions();
     let mut divisors = Vec::new();
     walk(&sketch.kernel.body, &mut |stmt| {
         if let StmtKind::Let(_, Op::Binary(Binary::Div | Binary::Rem, id, by)) = stmt.kind
-            && definitions[id] == Some(Op::Builtin(Builtin::GlobalId(0)))
+            && definitions[id] == Some(Op::Builtin(builtin))
         {
             divisors.push(if let Some(Op::Const(by)) = definitions[by] { Some(by as u32) } else { None });
         }

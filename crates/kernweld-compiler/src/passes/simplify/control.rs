@@ -159,7 +159,8 @@ impl Simplifier {
 
     fn repeat(&mut self, repeat: &Loop) {
         let (repeat, inside) = self.hoist(repeat);
-        if self.unroll(&repeat, &inside) {
+        let stays = self.keeps_loops && self.kernel.writes_binding(&repeat.body);
+        if !stays && self.unroll(&repeat, &inside) {
             return;
         }
         let shape = LoopShape::new(&repeat);

@@ -24,10 +24,20 @@ use crate::plan::{Count, ParamTable};
 const MAX_ROUNDS: usize = 10;
 
 pub fn simplify(sketch: &mut Sketch, params: &ParamTable) {
+    simplify_with(sketch, params, false);
+}
+
+/// As [`simplify`], but a loop that writes to a binding is not unrolled.
+pub fn simplify_keeping_loops(sketch: &mut Sketch, params: &ParamTable) {
+    simplify_with(sketch, params, true);
+}
+
+fn simplify_with(sketch: &mut Sketch, params: &ParamTable, keeps_loops: bool) {
     let mut size = sketch.kernel.size();
     for _ in 0..MAX_ROUNDS {
         promote_private_memory(&mut sketch.kernel);
         let mut simplifier = Simplifier::new(&sketch.kernel, sketch.domain(), size);
+        simplifier.keeps_loops = keeps_loops;
         simplifier.assume_grid(&sketch.grid, params);
         simplifier.block(&sketch.kernel.body);
         let reshaped = simplifier.reshaped;
@@ -71,6 +81,7 @@ struct Simplifier {
     reshaped: bool,
     /// How many rules are being applied, one inside another.
     depth: u32,
+    keeps_loops: bool,
 }
 
 impl Emit for Simplifier {
@@ -115,6 +126,7 @@ impl Simplifier {
             size,
             reshaped: false,
             depth: 0,
+            keeps_loops: false,
         }
     }
 

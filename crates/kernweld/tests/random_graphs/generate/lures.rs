@@ -2,7 +2,7 @@
 
 use super::Generator;
 use super::kernel::{Kernel, Layout};
-use super::spellings::fill_in;
+use super::spellings::{VISITS, fill_in};
 use super::transfers::copy;
 use crate::case::Node;
 
@@ -10,7 +10,7 @@ impl Generator<'_> {
     pub(super) fn lure(&mut self) -> Vec<Node> {
         let role = self.dice.pick(&["state", "output", "temp"]);
         let target = self.declare("f32", "len", role);
-        let mut nodes = match self.dice.roll(..5) {
+        let mut nodes = match self.dice.roll(..7) {
             // Each pass of a thread's loop reads what the one before it stored.
             0 => vec![self.stores(target, "groups = [1]", "for (var i = id.x; i < n; i += 4u) { @ }", "i", "i - 4u")],
             1 => vec![self.stores(target, "threads = ['#']", "let i = id.x; @", "2u * i", "n")],
@@ -22,6 +22,18 @@ impl Generator<'_> {
                 let second = self.shared_tile(size);
                 self.stencils = stencils;
                 vec![first, second]
+            }
+            // The same, where the passes are few enough for each to get a thread.
+            4 => {
+                let body = "for (var k = 0u; k < 4u; k++) { let i = 4u * id.x + k; @ }";
+                let read = self.dice.pick(&["i", "i ^ 1u", "4u * id.x"]);
+                vec![self.stores(target, "threads = ['(# + 3) / 4']", body, "i", read)]
+            }
+            // A sum that may stop before the last of the elements that were just stored.
+            5 => {
+                let first = self.stores(target, "threads = ['#']", "let i = id.x; @", "i", "i");
+                self.written.push(target);
+                vec![first, self.reduction(16, VISITS, "n", "8")]
             }
             _ => vec![self.through_storage()],
         };

@@ -32,6 +32,17 @@ pub const FLAT: &[Spelling] = &[
         "for (var k = 0u; k < 3u; k++) { let i = id.x * 3u + k; if (i >= n) { break; } @ }",
     ),
     Spelling("16", "groups = [2]", "for (var s = i32(id.x); s <= i32(n) - 1; s += 32) { let i = u32(s); @ }"),
+    Spelling("16", "groups = [2]", "if (id.x >= n) { return; } for (var i = id.x; i < n; i += 32u) { @ }"),
+    Spelling(
+        "8",
+        "groups = ['(# + 23) / 24']",
+        "for (var k = 0u; k < 3u; k++) { let i = (ids.group.x * 3u + k) * 8u + ids.local.x; if (i < n) { @ } }",
+    ),
+    Spelling(
+        "8",
+        "threads = ['(# + 1) / 2']",
+        "for (var k = 0; k < 2; k++) { let i = u32(k) * ids.groups.x * 8u + id.x; if (i < n) { @ } }",
+    ),
 ];
 
 /// Each `i` below `w * h`.
@@ -68,6 +79,16 @@ pub const PLANAR: &[Spelling] = &[
         "threads = ['h']",
         "let y = id.x; if (y < h) { for (var x = 0u; x < w; x++) { let i = y * w + x; @ } }",
     ),
+    Spelling(
+        "8",
+        "groups = ['(w + 3) / 4', '(h + 1) / 2']",
+        "let x = ids.group.x * 4u + ids.local.x % 4u; let y = ids.group.y * 2u + ids.local.x / 4u; if (x < w && y < h) { let i = y * w + x; @ }",
+    ),
+    Spelling(
+        "8",
+        "groups = ['(w + 1) / 2 * ((h + 3) / 4)']",
+        "let across = (w + 1u) / 2u; let x = ids.group.x % across * 2u + ids.local.x % 2u; let y = ids.group.x / across * 4u + ids.local.x / 2u; if (x < w && y < h) { let i = y * w + x; @ }",
+    ),
 ];
 
 /// These look like the others, and cover a little less or more.
@@ -80,6 +101,17 @@ pub const NEAR_MISSES: &[Spelling] = &[
     Spelling("16", "groups = ['(# + 15) / 16']", "let i = ids.group.x * 17u + ids.local.x; if (i < n) { @ }"),
     Spelling("16", "groups = [2]", "for (var i = id.x; i < n; i += 33u) { @ }"),
     Spelling("16", "groups = [2]", "for (var i = id.x; i <= n; i += 32u) { @ }"),
+    Spelling("16", "groups = [2]", "if (id.x >= w) { return; } for (var i = id.x; i < n; i += 32u) { @ }"),
+    Spelling(
+        "8",
+        "groups = ['(w + 3) / 4', '(h + 1) / 2']",
+        "let x = ids.group.x * 5u + ids.local.x % 4u; let y = ids.group.y * 2u + ids.local.x / 4u; if (x < w && y < h) { let i = y * w + x; @ }",
+    ),
+    Spelling(
+        "4, 4",
+        "threads = ['w - 1', 'h']",
+        "let x = id.x + 1u; let y = id.y + 2u; if (x < w && y < h + 1u) { let i = y * w + x; @ }",
+    ),
     Spelling(
         "16",
         "threads = ['(# + 3) / 4']",

@@ -35,7 +35,7 @@ impl Generator<'_> {
     }
 
     /// Leaves a result for each workgroup, and may also store to the elements that it visits.
-    fn reduction(&mut self, size: u32, visits: &[Visit], count: &str, results: &'static str) -> Node {
+    pub(super) fn reduction(&mut self, size: u32, visits: &[Visit], count: &str, results: &'static str) -> Node {
         let repeats = self.odd() && self.dice.percent(40);
         let (groups, visit) = self.dice.pick(if repeats {
             REPEATING_VISITS
