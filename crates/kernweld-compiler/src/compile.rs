@@ -164,6 +164,7 @@ fn pipeline(context: &mut Context<'_>) -> Result<Plan> {
             break;
         }
     }
+    context.run(Pass::Alternate, flow, optimize::alternate_counters)?;
     if context.options.optimize {
         optimize::explain_boundaries(flow, context);
     }

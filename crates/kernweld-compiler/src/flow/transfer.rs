@@ -17,7 +17,10 @@ pub enum Transfer {
     },
     Swap(Slice, Slice),
     /// Of one `u32`.
-    Increment(Slice),
+    Increment {
+        from: Slice,
+        to: Slice,
+    },
     /// Of one `u32`.
     DivCeil {
         from: Slice,
@@ -29,8 +32,11 @@ pub enum Transfer {
 impl Transfer {
     pub fn slices_mut(&mut self) -> Vec<&mut Slice> {
         match self {
-            Transfer::Fill { to, .. } | Transfer::Increment(to) => vec![to],
-            Transfer::Copy { from: a, to: b } | Transfer::Swap(a, b) | Transfer::DivCeil { from: a, to: b, .. } => {
+            Transfer::Fill { to, .. } => vec![to],
+            Transfer::Copy { from: a, to: b }
+            | Transfer::Swap(a, b)
+            | Transfer::Increment { from: a, to: b }
+            | Transfer::DivCeil { from: a, to: b, .. } => {
                 vec![a, b]
             }
         }

@@ -2,6 +2,7 @@
 //!
 //! Every case asserts a number of launches, and that the results have the bits of the unoptimized graph's.
 
+mod counters;
 mod examples;
 mod memory;
 mod param_lengths;

@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// Words that the steps of each kind contain.
-const KINDS: [&str; 13] = [
+const KINDS: [&str; 14] = [
     "each thread uses only its own results",
     "visits each element exactly once",
     "each element depends only on its index",
@@ -14,6 +14,7 @@ const KINDS: [&str; 13] = [
     "their ranges are adjacent",
     "writes to the right buffer at once",
     "the buffers take turns",
+    "two counters take turns",
     "allocated nothing",
     "one allocation",
     "kept",

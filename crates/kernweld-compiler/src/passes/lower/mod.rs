@@ -115,7 +115,7 @@ impl Lowering<'_, '_> {
                 |verb: &str| Origin { name: format!("{verb} {}", self.flow.buffers[buffer].name), ..origin.clone() };
             let (reset, advance) = (named("reset"), named("advance"));
             self.transfer(Transfer::Fill { to, bits: 0, stride: 0 }, reset, items);
-            self.transfer(Transfer::Increment(to), advance, &mut body);
+            self.transfer(Transfer::Increment { from: to, to }, advance, &mut body);
         }
         let until = repeat.until.map(|slice| Word { allocation: slice.buffer, index: (slice.start / 4) as u32 });
         let counter = counter.map(|allocation| Word { allocation, index: 0 });

@@ -90,7 +90,7 @@ fn sketch(mut transfer: Transfer, element: Element, lengths: Vec<u64>, limits: &
                     cursor.store(accesses[0], old[1]);
                     old[0]
                 }
-                Transfer::Increment(_) => cursor.binary_u32(Binary::Add, old[0], 1),
+                Transfer::Increment { .. } => cursor.binary_u32(Binary::Add, old[0], 1),
                 Transfer::DivCeil { by, .. } => {
                     let by = cursor.u32(by);
                     cursor.div_ceil(old[0], by)

@@ -61,7 +61,7 @@ fn alternate_most(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &m
     Some(items)
 }
 
-fn as_written(repeat: &Loop, passes: Extent) -> Vec<Item> {
+pub(super) fn as_written(repeat: &Loop, passes: Extent) -> Vec<Item> {
     match passes {
         Count::Fixed(0) => Vec::new(),
         Count::Fixed(1) => repeat.body.clone(),

@@ -1,0 +1,94 @@
+//! Saves the launch that advances a loop's counter. All threads read the counter, so none may change it. But two
+//! counters can take turns: in each pass one thread of a launch that runs anyway sets the one that the next pass reads.
+
+use super::alternate::as_written;
+use super::blocks::{Around, for_each_block};
+use super::copies::exchanged;
+use super::group::Group;
+use super::merge::{merge, pays};
+use super::weld::weld;
+use crate::compile::{Context, Pass, Tally};
+use crate::flow::{Flow, Item, Loop, Task, Transfer, Uses};
+use crate::graph::{BufferId, Element, Slice};
+use crate::ir::Binary;
+use crate::passes::lower::transfer::Transfers;
+use crate::plan::Count;
+
+/// The most launches that a body may have and still be written out twice. Among more, one hardly counts.
+const MAX_DOUBLED: usize = 16;
+
+pub fn alternate_counters(flow: &mut Flow, context: &mut Context<'_>) {
+    for_each_block(flow, context, |items, around, flow, context| {
+        let mut rest = std::mem::take(items).into_iter().peekable();
+        while let Some(item) = rest.next() {
+            let new = match (&item, rest.peek()) {
+                // The few passes that are left over from buffers that take turns.
+                (Item::Loop(first), Some(Item::Loop(next))) if first.span == next.span && next.passes > 1 => None,
+                (Item::Loop(repeat), _) => alternate(repeat, around, flow, context),
+                _ => None,
+            };
+            items.extend(new.unwrap_or_else(|| vec![item]));
+        }
+    });
+}
+
+fn advanced(task: &Task) -> Option<BufferId> {
+    if let Transfer::Increment { to, .. } = task.transfer()? { Some(to.buffer) } else { None }
+}
+
+fn alternate(repeat: &Loop, around: &Around, flow: &mut Flow, context: &mut Context<'_>) -> Option<Vec<Item>> {
+    let tasks: Vec<&Task> = repeat.body.iter().map(Item::as_task).collect::<Option<_>>()?;
+    let (advance, counter) = tasks.iter().find_map(|&task| Some((task, advanced(task)?)))?;
+    let is_advance = |task: &&Task| advanced(task) == Some(counter);
+    let advances = tasks.iter().copied().filter(is_advance).count();
+    let writers = tasks.iter().filter(|task| task.written().any(|buffer| buffer == counter)).count();
+    let has_stored_grid = tasks.iter().flat_map(|task| task.body.grid).any(|extent| matches!(extent, Count::Stored(_)));
+    (advances == writers && !has_stored_grid && repeat.until.is_none() && !repeat.is_branch).then_some(())?;
+
+    // The counter has to be back in its own buffer at the end of the body.
+    let copies = 1 + advances % 2;
+    let can_double = tasks.len() <= MAX_DOUBLED && !matches!(repeat.count, Count::Stored(_) | Count::Fixed(..4));
+    (copies == 1 || can_double).then_some(())?;
+    let pair = [counter, flow.add_buffer(format!("the next {}", flow.buffers[counter].name), Element::U32, 1)];
+    let (mut body, mut transfers) = (Vec::new(), Transfers::new(around.limits));
+    for (turn, pass) in tasks.repeat(copies).split_inclusive(is_advance).enumerate() {
+        let (start, is_swapped) = (body.len(), turn % 2 == 1);
+        for &task in pass.iter().filter(|task| !is_advance(task)) {
+            let mut task = task.clone();
+            task.buffers.iter_mut().filter(|_| is_swapped).for_each(|buffer| *buffer = exchanged(*buffer, pair));
+            body.push(task);
+        }
+        if pass.last().is_some_and(is_advance) {
+            let [from, to] = [turn, turn + 1].map(|turn| Slice { buffer: pair[turn % 2], start: 0, len: 4 });
+            let advance = transfers.task(Transfer::Increment { from, to }, advance.origins[0].clone(), flow)?;
+            body[start..].iter_mut().rev().find_map(|host| {
+                *host = join(host, &advance, around, flow, context)?;
+                Some(())
+            })?;
+        }
+    }
+    context.decide(Tally::None, format!("fused {} with its pass: two counters take turns", advance.name()));
+    let body = body.into_iter().map(Item::Task).collect();
+    if copies == 1 {
+        return Some(vec![Item::Loop(Loop { body, name: repeat.name.clone(), ..*repeat })]);
+    }
+    let [count, left_over] =
+        [Binary::Div, Binary::Rem].map(|op| flow.params.combine(op, repeat.count, Count::Fixed(2)));
+    let doubled = Loop { count, body, passes: 2 * repeat.passes, counter: None, name: repeat.name.clone(), ..*repeat };
+    Some([as_written(repeat, left_over), vec![Item::Loop(doubled)]].concat())
+}
+
+/// The host, with its first thread advancing the counter.
+fn join(host: &Task, advance: &Task, around: &Around, flow: &mut Flow, context: &mut Context<'_>) -> Option<Task> {
+    // Rows that follow a param would be flattened, and each thread would pay for a division.
+    (host.body.grid[1] == Count::Fixed(1) || host.body.grid.iter().all(|extent| extent.fixed().is_some()))
+        .then_some(())?;
+    let [first, second] = [host, advance].map(|task| Group::new(task.clone(), &mut flow.params));
+    let uses = [host, advance].map(|task| Uses::of(&Item::Task(task.clone())));
+    first.admits(&second, [&uses[0], &uses[1]], &around.limits, &mut flow.params).ok()?;
+    let fused = merge(Pass::SameThread, &[host, advance], context, |parts, lengths| {
+        Some(weld(parts, lengths, &mut flow.params))
+    })?;
+    let action = || format!("fuse {} with {}", host.name(), advance.name());
+    pays(&[host, advance], &[&fused], &flow.params, context, action).then_some(fused)
+}
