@@ -130,6 +130,7 @@ fn the_cost_model_refuses_to_compute_a_dear_value_many_times() {
     for backend in [Backend::Cpu, Backend::Cuda] {
         assert_eq!(case.report(backend).final_node_count, 2);
         assert_says(&case.report(backend), &["did not compute k0 inside k1", "cost model"]);
+        assert_says(&case.report(backend), &["kept k1 apart from k0", "by the cost model computing it again"]);
         assert_eq!(case.clone().without(&[Pass::CostModel]).report(backend).final_node_count, 1);
     }
 }
@@ -181,6 +182,9 @@ fn a_long_chain_of_stencils_does_not_blow_up() {
     {
         let plan = kernweld::Plan::new(&case.graph(), &backend.typical(), options).unwrap();
         let lines = plan.emit(kernweld::Language::Ir).unwrap().lines().count();
-        assert!(lines < 25_000 && plan.report().final_node_count <= 62, "{lines} lines\n{:#}", plan.report());
+        assert!(lines < 40_000 && plan.report().final_node_count <= 62, "{lines} lines\n{:#}", plan.report());
+        if !options.disabled.is_empty() {
+            assert_says(plan.report(), &["kept", "computed it again would be too large to compile quickly"]);
+        }
     }
 }

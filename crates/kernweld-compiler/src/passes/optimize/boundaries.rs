@@ -34,19 +34,17 @@ pub fn explain_boundaries(flow: &mut Flow, context: &mut Context<'_>) {
                 };
                 let (buffer, obstacle) = match &refusal {
                     Refusal::CrossesThreads { buffer, uses } => {
-                        (Some(conflict(*buffer, [&uses[0], &uses[1]])), "possibly by another thread")
+                        let again = match context.memo.not_recomputed.get(buffer) {
+                            Some(Some(excess)) => {
+                                format!(", and a launch that computed it again would {}", excess.consequence())
+                            }
+                            Some(None) => ", and by the cost model computing it again would lose".into(),
+                            None => String::new(),
+                        };
+                        (Some(conflict(*buffer, [&uses[0], &uses[1]])), format!("possibly by another thread{again}"))
                     }
-                    Refusal::Grids => (None, "and their grids do not fit each other"),
-                    Refusal::Limit(Excess::Bindings) => {
-                        (None, "and together they would bind more buffers than the device allows")
-                    }
-                    Refusal::Limit(Excess::WorkgroupMemory) => {
-                        (None, "and together they would need more workgroup memory than the device has")
-                    }
-                    Refusal::Limit(Excess::PrivateMemory) => {
-                        (None, "and together they would need more private memory than the device has")
-                    }
-                    Refusal::Limit(Excess::Size) => (None, "and together they would be too large to compile quickly"),
+                    Refusal::Grids => (None, "and their grids do not fit each other".into()),
+                    Refusal::Limit(excess) => (None, format!("and together they would {}", excess.consequence())),
                 };
                 let any_conflict =
                     || users.uses[position].conflicts(&uses).next().map(|(buffer, a, b)| conflict(buffer, [a, b]));

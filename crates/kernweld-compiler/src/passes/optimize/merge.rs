@@ -15,7 +15,7 @@ use crate::plan::ParamTable;
 use crate::target::Limits;
 
 /// In statements. Devices' compilers slow down sharply on larger kernels, and a launch is cheap beside this much work.
-const MAX_FUSED_SIZE: usize = 4000;
+pub(super) const MAX_FUSED_SIZE: usize = 4000;
 
 /// How many earlier tasks one is offered to.
 const MAX_PARTNERS: usize = 4;
@@ -49,9 +49,16 @@ impl Part {
     }
 }
 
-/// The merges that have been tried. A graph that repeats itself repeats these.
+/// A merge fails because its rule does not apply, or for a limit.
+pub(super) type Merged<T> = Result<T, Option<Excess>>;
+
 #[derive(Default)]
-pub struct Memo(FxHashMap<(Pass, Vec<Part>), Option<Arc<Body>>>);
+pub struct Memo {
+    /// The merges that have been tried. A graph that repeats itself repeats these.
+    merges: FxHashMap<(Pass, Vec<Part>), Merged<Arc<Body>>>,
+    /// Why buffers that could be computed in their readers are not: a limit, or else the cost model.
+    pub(super) not_recomputed: FxHashMap<BufferId, Option<Excess>>,
+}
 
 /// The task that does the work of these. `build` gets their parts and the lengths of the merged bindings, and its
 /// result must depend on nothing else.
@@ -61,6 +68,16 @@ pub(super) fn merge(
     context: &mut Context<'_>,
     build: impl FnOnce(&[Part], Vec<u64>) -> Option<Arc<Body>>,
 ) -> Option<Task> {
+    try_merge(pass, tasks, context, |parts, lengths| build(parts, lengths).ok_or(None)).ok()
+}
+
+/// As [`merge`], for a `build` that can say why it fails.
+pub(super) fn try_merge(
+    pass: Pass,
+    tasks: &[&Task],
+    context: &mut Context<'_>,
+    build: impl FnOnce(&[Part], Vec<u64>) -> Merged<Arc<Body>>,
+) -> Merged<Task> {
     let (mut buffers, mut lengths, mut slots) = (Vec::new(), Vec::new(), FxHashMap::<BufferId, u32>::default());
     let mut part = |task: &Task| {
         let bindings = task.buffers.iter().zip(&task.body.lengths).zip(&task.body.footprints);
@@ -76,11 +93,12 @@ pub(super) fn merge(
         Part { body: Arc::clone(&task.body), slots: slots.collect() }
     };
     let parts: Vec<Part> = tasks.iter().map(|task| part(task)).collect();
-    let body = context.memo.0.entry((pass, parts)).or_insert_with_key(|(_, parts)| build(parts, lengths)).clone()?;
+    let body =
+        context.memo.merges.entry((pass, parts)).or_insert_with_key(|(_, parts)| build(parts, lengths)).clone()?;
     let mut seen = rustc_hash::FxHashSet::default();
     let origins = tasks.iter().flat_map(|task| &task.origins);
     let origins = origins.filter(|&origin| seen.insert((origin.span, &origin.name))).cloned().collect();
-    Some(Task { body, buffers, origins })
+    Ok(Task { body, buffers, origins })
 }
 
 /// Analyzes a kernel that makes all the stores of these parts, so it overwrites whatever they did.
@@ -109,6 +127,18 @@ pub(super) enum Excess {
     WorkgroupMemory,
     PrivateMemory,
     Size,
+}
+
+impl Excess {
+    /// What such a launch would do.
+    pub fn consequence(self) -> &'static str {
+        match self {
+            Excess::Bindings => "bind more buffers than the device allows",
+            Excess::WorkgroupMemory => "need more workgroup memory than the device has",
+            Excess::PrivateMemory => "need more private memory than the device has",
+            Excess::Size => "be too large to compile quickly",
+        }
+    }
 }
 
 impl Demand {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::blocks::{Around, for_each_block};
-use super::merge::{Demand, Part, finish, merge, pays};
+use super::merge::{Demand, Excess, MAX_FUSED_SIZE, Merged, Part, finish, pays, try_merge};
 use crate::analysis::{RangeSet, overlap};
 use crate::compile::{Context, Pass, Tally};
 use crate::flow::{Body, Flow, Item, Sketch, Task, Users, Uses};
@@ -15,14 +15,17 @@ use crate::ir::{Access, Binary, Builtin, Compare, Cursor, Emit, Kernel, Memory, 
 use crate::passes::lower::regrid::coordinates;
 use crate::passes::simplify::simplify;
 use crate::plan::{Origin, ParamTable};
+use crate::target::Machine;
 
 /// The most statements that one reader may grow by, before they are shared. It stops a chain of stencils in time.
 const MAX_GROWTH: usize = 12_000;
-/// The most statements that it may have then. The cost model does not count the time that they take to compile.
-const MAX_GROWN_SIZE: usize = 1500;
+/// The most statements that it may have then on the CPU. The cost model does not count the C compiler's time.
+const MAX_GROWN_ON_HOST: usize = 1500;
 const MAX_READERS: usize = 8;
 
 pub fn fuse_into_readers(flow: &mut Flow, context: &mut Context<'_>) {
+    let max_size = if context.target.machine == Machine::Host { MAX_GROWN_ON_HOST } else { MAX_FUSED_SIZE };
+    context.memo.not_recomputed.clear();
     for_each_block(flow, context, |items, around, flow, context| {
         let mut users = Users::of(items);
         let mut gone = vec![false; items.len()];
@@ -36,13 +39,22 @@ pub fn fuse_into_readers(flow: &mut Flow, context: &mut Context<'_>) {
             };
             let recompute = |reader: &&Task| {
                 let mut effort = context.effort;
-                let fused = merge(Pass::Reader, &[producer, reader], context, |parts, lengths| {
-                    inline(parts, lengths, &mut flow.params, &mut effort)
+                let fused = try_merge(Pass::Reader, &[producer, reader], context, |parts, lengths| {
+                    inline(parts, lengths, max_size, &mut flow.params, &mut effort)
                 });
                 context.effort = effort;
-                fused.filter(|fused| Demand::of(&fused.body).check(fused.footprints().count(), &around.limits).is_ok())
+                let fused = fused?;
+                Demand::of(&fused.body).check(fused.footprints().count(), &around.limits)?;
+                Ok(fused)
             };
-            let Some(new) = old.iter().map(recompute).collect::<Option<Vec<Task>>>() else { continue };
+            let new = match old.iter().map(recompute).collect::<Merged<Vec<Task>>>() {
+                Ok(new) => new,
+                Err(None) => continue,
+                Err(excess) => {
+                    context.memo.not_recomputed.extend(producer.written().map(|buffer| (buffer, excess)));
+                    continue;
+                }
+            };
             let names = || {
                 let readers: Vec<Origin> = old.iter().flat_map(|reader| reader.origins.iter().cloned()).collect();
                 format!("{} inside {}", producer.name(), Origin::join(&readers))
@@ -57,6 +69,8 @@ pub fn fuse_into_readers(flow: &mut Flow, context: &mut Context<'_>) {
                     items[position] = Item::Task(task);
                     users.replace(position, Uses::of(&items[position]));
                 }
+            } else {
+                context.memo.not_recomputed.extend(producer.written().map(|buffer| (buffer, None)));
             }
         }
         let mut gone = gone.into_iter();
@@ -149,9 +163,15 @@ fn layouts(body: &Body) -> Option<(FxHashMap<usize, Layout>, FxHashMap<Value, i6
 }
 
 /// The reader, with the producer's work in place of each load of its results. It spends statements of `effort`.
-fn inline(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable, effort: &mut usize) -> Option<Arc<Body>> {
-    let [producer, reader] = parts else { return None };
-    let (layouts, offsets) = layouts(&producer.body)?;
+fn inline(
+    parts: &[Part],
+    lengths: Vec<u64>,
+    max_size: usize,
+    params: &mut ParamTable,
+    effort: &mut usize,
+) -> Merged<Arc<Body>> {
+    let [producer, reader] = parts else { return Err(None) };
+    let (layouts, offsets) = layouts(&producer.body).ok_or(None)?;
     let produced = |slot: u32| {
         producer.slots.iter().position(|&own| own == Some(slot)).and_then(|own| Some((own, *layouts.get(&own)?)))
     };
@@ -177,11 +197,11 @@ fn inline(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable, effort: &m
             fits &= repeat.test.iter().all(|stmt| source(&stmt.kind).is_none());
         }
     });
-    (fits && growth <= MAX_GROWTH).then_some(())?;
     // An indirect grid is read by no load.
-    (growth > 0 && reader.body.grid.iter().all(|extent| !matches!(extent, crate::plan::Count::Stored(_))))
-        .then_some(())?;
-    *effort = effort.checked_sub(growth)?;
+    (fits && growth > 0 && reader.body.grid.iter().all(|extent| !matches!(extent, crate::plan::Count::Stored(_))))
+        .then_some(())
+        .ok_or(None)?;
+    *effort = effort.checked_sub(growth).filter(|_| growth <= MAX_GROWTH).ok_or(Excess::Size)?;
 
     kernel.rewrite(|cursor, kind| match (source(&kind), &kind) {
         (Some((own, layout)), &StmtKind::Let(result, Op::Load(access))) => {
@@ -192,8 +212,8 @@ fn inline(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable, effort: &m
     });
     let mut sketch = Sketch { kernel, grid: reader.body.grid, lengths };
     simplify(&mut sketch, params);
-    let is_modest = sketch.kernel.size() <= MAX_GROWN_SIZE.max(producer.body.size + reader.body.size);
-    is_modest.then(|| finish(sketch, std::slice::from_ref(reader)))
+    let is_modest = sketch.kernel.size() <= max_size.max(producer.body.size + reader.body.size);
+    is_modest.then(|| finish(sketch, std::slice::from_ref(reader))).ok_or(Some(Excess::Size))
 }
 
 /// Runs the producer's thread that stores to one cell, and gives what it would have stored there.
