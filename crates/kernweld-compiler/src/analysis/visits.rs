@@ -1,14 +1,14 @@
 //! Proves that a launch visits each element of an array exactly once, however it shares them out among its threads.
 
 use super::{Form, Interval, Site, Sites};
-use crate::ir::{Binary, Builtin, Compare, Op, Value};
+use crate::ir::{Binary, Builtin, Compare, Op, Type, Value};
 
 /// What the numbers of the elements are below.
 #[derive(Clone, Copy)]
 pub struct Elements {
     pub fixed: Option<u32>,
-    /// This param of the kernel's.
-    pub param: Option<u32>,
+    /// This `U32` of the kernel's, which follows from params.
+    pub param: Option<Value>,
 }
 
 /// One digit of an element's number.
@@ -20,9 +20,9 @@ struct Digit {
 }
 
 impl Sites {
-    /// Whether these accesses, each with the form of the element that it visits, between them run exactly once for
-    /// each element. They may run for numbers past the last.
-    pub fn visits_each_once(&mut self, visits: &[(&Site, Form)], elements: Elements) -> Option<()> {
+    /// How far these accesses, each with the form of the element that it visits, reach: between them they run exactly
+    /// once for each element below that. They may run for numbers past the last element.
+    pub fn reach_of_single_visits(&mut self, visits: &[(&Site, Form)], elements: Elements) -> Option<u64> {
         let mut starts = Vec::new();
         let mut digits = None;
         for (site, element) in visits {
@@ -41,8 +41,25 @@ impl Sites {
         let total = digits.iter().try_fold(Some(1), |total, digit| {
             (total == Some(digit.stride)).then(|| digit.count.map(|count| count * digit.stride))
         })?;
-        let Some(total) = total else { return Some(()) };
-        (i128::from(elements.fixed?)..=1 << 32).contains(&total).then_some(())
+        u64::try_from(total.unwrap_or(1 << 32)).ok().filter(|&total| total <= 1 << 32)
+    }
+
+    /// The `U32`s that an access tests its element to be below.
+    pub fn ends(&self, site: &Site, element: &Form) -> Vec<Value> {
+        let ends = |&condition: &Value| match self.facts.op(condition) {
+            Some(Op::Compare(Compare::Lt, low, high))
+                if self.facts.ty(low) == Type::U32 && self.facts.form(low) == *element =>
+            {
+                self.least_of(high)
+            }
+            _ => Vec::new(),
+        };
+        site.conditions[..site.control_conditions.unwrap_or(0)].iter().flat_map(ends).collect()
+    }
+
+    /// The values that one is the least of.
+    fn least_of(&self, value: Value) -> Vec<Value> {
+        if let Some(Op::Binary(Binary::Min, a, b)) = self.facts.op(value) { vec![a, b] } else { vec![value] }
     }
 
     /// The first element that an access visits, and the digits that it runs through.
@@ -50,9 +67,7 @@ impl Sites {
         let mut limits: Vec<(Value, Value)> = Vec::new();
         for &condition in &site.conditions[..site.control_conditions?] {
             let Op::Compare(Compare::Lt, low, high) = self.facts.op(condition)? else { return None };
-            let bounds =
-                if let Some(Op::Binary(Binary::Min, a, b)) = self.facts.op(high) { vec![a, b] } else { vec![high] };
-            for high in bounds {
+            for high in self.least_of(high) {
                 if !self.fails_only_past_the_end(site, element, low, high, elements) {
                     limits.push((low, high));
                 }
@@ -130,8 +145,7 @@ impl Sites {
                     + i128::from(rest.constant);
                 least >= count.into()
             }
-            (Some(Op::Param(bound)), _) => Some(bound) == elements.param && rest.constant >= 0,
-            _ => false,
+            _ => Some(high) == elements.param && rest.constant >= 0,
         }
     }
 }

@@ -3,11 +3,11 @@
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
-use super::{Extents, Transfer};
+use super::{Extent, Extents, Transfer};
 use crate::Id;
 use crate::analysis::{Domain, Footprint, Form, Numbering, RangeSet, Site, Sites};
 use crate::ir::{Builtin, Kernel, Memory, Op, StmtKind, Value};
-use crate::plan::Count;
+use crate::plan::{Count, ParamTable, Slot};
 
 /// A kernel that a pass is working on.
 #[derive(Clone, Debug)]
@@ -66,7 +66,30 @@ impl Deref for Body {
     }
 }
 
+impl Body {
+    /// How many of its [units](Sketch::units), from the first on, can have a cell to store to, however many run.
+    pub fn storing_units(&self) -> Option<u32> {
+        let mut stores = self.footprints.iter().flat_map(|footprint| &footprint.uses).filter(|found| found.writes);
+        stores.try_fold(0, |most: u32, found| {
+            let owner = if self.kernel.workgroup.is_some() { &found.group_owner } else { &found.owner }.as_ref()?;
+            let Some(stride) = owner.stride else { return Some(most.max(1)) };
+            let room = found.bytes.end.saturating_add_signed(-owner.offsets.start);
+            Some(most.max(u32::try_from(room.div_ceil(u64::try_from(stride).ok()?)).ok()?))
+        })
+    }
+}
+
 impl Sketch {
+    /// How many workgroups it has, or threads if it is free, if that fits in a `u32` in every run.
+    pub fn units(&self, params: &mut ParamTable) -> Option<Extent> {
+        match self.kernel.workgroup {
+            _ if self.grid.iter().any(|extent| matches!(extent, Count::Stored(_))) => None,
+            // Lowering has limited them, and passes only cut them down.
+            None => params.bounded_product(&self.grid),
+            Some(_) => params.product(&self.grid),
+        }
+    }
+
     pub fn domain(&self) -> Domain {
         Domain { workgroup: self.kernel.workgroup, grid: self.grid.map(|extent| extent.fixed()) }
     }
@@ -181,17 +204,18 @@ impl Sketch {
         grid.iter().filter_map(Count::fixed).try_fold(1, u32::checked_mul)?;
         let extent = |axis: usize| match grid[axis] {
             Count::Fixed(count) => Some(Form::constant(count.into())),
-            Count::Param(slot) => param_value(kernel, slot.index()).map(|value| Form::term(value, 1)),
+            Count::Param(slot) => self.param_value(slot).map(|value| Form::term(value, 1)),
             Count::Stored(_) => None,
         };
         let row = if is_flat(2) { coordinate(1)? } else { coordinate(1)?.plus(1, &extent(1)?.times(&coordinate(2)?)?) };
         Some(Numbering { number: coordinate(0)?.plus(1, &extent(0)?.times(&row)?), width: None })
     }
-}
 
-fn param_value(kernel: &Kernel, slot: usize) -> Option<Value> {
-    kernel.body.iter().find_map(|stmt| match stmt.kind {
-        StmtKind::Let(value, Op::Param(found)) if found as usize == slot => Some(value),
-        _ => None,
-    })
+    /// The value that holds a param, if the kernel uses it.
+    pub fn param_value(&self, slot: Slot) -> Option<Value> {
+        self.kernel.body.iter().find_map(|stmt| match stmt.kind {
+            StmtKind::Let(value, Op::Param(found)) if found as usize == slot.index() => Some(value),
+            _ => None,
+        })
+    }
 }

@@ -1,5 +1,7 @@
 //! Arithmetic on counts of threads, which may be params.
 
+use crate::Id;
+use crate::diagnostic::Span;
 use crate::graph::BufferId;
 use crate::ir::{Binary, Emit, Type, Value, eval};
 use crate::plan::{Count, ParamTable, Slot};
@@ -42,15 +44,35 @@ impl ParamTable {
         self.combine(Binary::Add, whole, partial)
     }
 
-    /// The product, unless it is fixed and too large. If it depends on params, each run checks it.
-    pub fn product(&mut self, extents: &[Extent], span: crate::diagnostic::Span) -> Option<Extent> {
-        extents.iter().filter_map(Count::fixed).try_fold(1, u32::checked_mul)?;
-        let factors: Vec<Extent> = extents.iter().copied().filter(|&extent| extent != Count::Fixed(1)).collect();
-        if factors.len() > 1 && factors.iter().any(|extent| extent.fixed().is_none()) {
-            let slots = factors.iter().map(|&extent| self.slot_of(extent)).collect();
-            self.limit_threads(slots, span);
+    /// The product, if it fits in a `u32` in every run.
+    pub fn product(&mut self, extents: &[Extent]) -> Option<Extent> {
+        let factors = self.open_factors(extents);
+        factors.is_none_or(|factors| self.limits_threads(&factors)).then(|| self.bounded_product(extents))?
+    }
+
+    /// The product, unless it is fixed and too large. If it depends on params, each run checks it. That is for lowering
+    /// alone: a graph that runs unoptimized must run optimized.
+    pub fn limited_product(&mut self, extents: &[Extent], span: Span) -> Option<Extent> {
+        let product = self.bounded_product(extents)?;
+        if let Some(factors) = self.open_factors(extents) {
+            self.limit_threads(factors, span);
         }
-        Some(factors.into_iter().fold(Count::Fixed(1), |product, extent| self.combine(Binary::Mul, product, extent)))
+        Some(product)
+    }
+
+    /// The product of extents that no run lets wrap, unless the fixed ones alone are too large.
+    pub(super) fn bounded_product(&mut self, extents: &[Extent]) -> Option<Extent> {
+        extents.iter().filter_map(Count::fixed).try_fold(1, u32::checked_mul)?;
+        Some(extents.iter().fold(Count::Fixed(1), |product, &extent| self.combine(Binary::Mul, product, extent)))
+    }
+
+    /// The factors in order, if it depends on params whether their product fits.
+    fn open_factors(&mut self, extents: &[Extent]) -> Option<Vec<Slot>> {
+        let factors = || extents.iter().copied().filter(|&extent| extent != Count::Fixed(1));
+        (factors().count() > 1 && factors().any(|extent| extent.fixed().is_none())).then_some(())?;
+        let mut slots: Vec<Slot> = factors().map(|extent| self.slot_of(extent)).collect();
+        slots.sort_unstable_by_key(|slot| slot.index());
+        Some(slots)
     }
 
     /// The count, inside a kernel.

@@ -72,7 +72,13 @@ impl ParamTable {
 
     /// Refuses any run in which this product does not fit in a `u32`.
     pub fn limit_threads(&mut self, factors: Vec<Slot>, span: Span) {
-        self.thread_counts.push((factors, span));
+        if !self.limits_threads(&factors) {
+            self.thread_counts.push((factors, span));
+        }
+    }
+
+    pub fn limits_threads(&self, factors: &[Slot]) -> bool {
+        self.thread_counts.iter().any(|(known, _)| known == factors)
     }
 
     /// Computes a slot inside a kernel, from params and constants, where the analysis can see how.

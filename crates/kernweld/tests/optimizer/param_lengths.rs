@@ -3,7 +3,7 @@
 use kernweld::{Backend, Pass};
 
 use crate::reductions::TREE;
-use crate::{Case, ELEMENTWISE, Spelling, assert_says, results, results_on};
+use crate::{Case, ELEMENTWISE, Spelling, assert_says, literal, results, results_on};
 
 /// `w`, `h` and `n`: a full buffer, less, nothing, `n` on either side of `w * h`, and past the end.
 const LENGTHS: [[u32; 3]; 9] = [
@@ -54,7 +54,12 @@ fn a_row_reduction_and_what_follows_it_share_their_workgroups() {
                 let args = format!("src = '{from}', other = 'rows', dst = 'field'");
                 let case =
                     row_sums(case.clone(), from, "state").spelled(spelling, "dst[i] = src[i] - other[y];", &args);
-                assert_says(&case.takes(1), &["each workgroup uses only its own results"]);
+                // Nothing keeps `w * h` from wrapping, and then two workgroups would have the same cells.
+                if from == "field" && params.ends_with("hn") {
+                    case.takes(2);
+                } else {
+                    assert_says(&case.takes(1), &["each workgroup uses only its own results"]);
+                }
             }
         }
     }
@@ -72,8 +77,9 @@ fn the_zeroing_of_the_sums_joins_them_and_the_cpu_agrees() {
 
 #[test]
 fn a_free_kernel_may_come_first() {
-    for case in cases("whn") {
-        let case = case.spelled(ELEMENTWISE[0], "dst[i] = 0.5 * dst[i] + src[i];", "src = 'input', dst = 'field'");
+    for case in cases("n").chain(cases("wh")) {
+        let spelling = if case.params.contains('n') { ELEMENTWISE[0] } else { BY_ROW };
+        let case = case.spelled(spelling, "dst[i] = 0.5 * dst[i] + src[i];", "src = 'input', dst = 'field'");
         row_sums(case, "field", "state").takes(1);
     }
 }
@@ -130,11 +136,43 @@ fn kernels_with_workgroups_go_side_by_side() {
         let case = case
             .buffer("third", "f32", "300", "state")
             .launch(Spelling("64", "threads = ['n']", REVERSE), "dst = 'field'")
-            .launch(Spelling("64", "threads = ['w', 'h']", REVERSE), "dst = 'second'")
+            .launch(Spelling("64", "threads = ['w']", REVERSE), "dst = 'second'")
             .launch(Spelling("64", "groups = [3]", REVERSE), "dst = 'third'");
         assert_says(&case.takes(1), &["side by side"]);
         assert!(results_on("cpu", &case.graph(), &case.options) == results(&case.graph(), &case.options));
     }
+}
+
+#[test]
+fn no_length_is_too_large_to_go_side_by_side() {
+    let updates = |n: u32, spelling: Spelling<'_>| {
+        let case = Case { sizes: "len = 2560".into(), params: format!("n = {n}"), ..Case::default() }.declare(TREE);
+        ["a", "b", "c", "d"].iter().fold(case, |case, name| {
+            case.buffer(name, "f32", "len", "state").spelled(spelling, "dst[i] += 1.0;", &format!("dst = '{name}'"))
+        })
+    };
+    let grouped = Spelling("64", "threads = ['n']", "dst[id.x] = total(ids.local.x, dst[id.x]);");
+    for spelling in [ELEMENTWISE[0], grouped] {
+        let [huge, full] = [1_100_000_000, 2560].map(|n| updates(n, spelling));
+        assert_eq!(huge.report(Backend::Reference).final_node_count, 1);
+        assert!(results(&huge.graph(), &huge.options) == results(&full.graph(), &literal()));
+    }
+    // Any of a scatter's threads may store, and nothing bounds the workgroups of a plane.
+    let scatter = Spelling("64", "threads = ['n']", "let i = id.x * 7u % 2560u; if (id.x < n) { @ }");
+    updates(100, scatter).only(Pass::SideBySide).takes(4);
+    updates(3, Spelling("64", "groups = ['n', 'n']", REVERSE)).takes(4);
+}
+
+/// A param that is 0 lets the others be huge with nothing to run.
+#[test]
+fn a_fusion_that_is_only_tried_limits_no_param() {
+    let mut case = cases("whn").next().unwrap();
+    case.params = "w = 70000\nh = 70000\nn = 0".into();
+    let case = case.spelled(BY_NUMBER, "dst[i] += 1.0;", "dst = 'field'");
+    let case = case.repeat("repeat = 'n'", |case| {
+        case.launch(Spelling("64", "groups = ['w', 'h']", REVERSE), "dst = 'second'").map("1.0", "dst = 'second'")
+    });
+    case.agrees();
 }
 
 #[test]

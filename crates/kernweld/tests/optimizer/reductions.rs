@@ -173,3 +173,25 @@ fn the_cost_model_does_not_hand_a_large_launch_to_one_workgroup() {
         assert_says(&case.report(backend), &["did not fuse k0 with k1", "cost model"]);
     }
 }
+
+/// The first launch has all the elements, and the sum stops at a param.
+#[test]
+fn the_elements_past_a_sum_s_param_length_are_still_updated() {
+    for (visit, launches) in [(VISITS[0].1, 1), ("if (id.x < n) { sum = src[id.x]; }", 2)] {
+        let body = format!(
+            "var sum = 0.0; {visit} let all = total(ids.local.x, sum); if (ids.local.x == 0u) {{ dst[ids.group.x] = all; }}"
+        );
+        for n in [0, 1000, 2590, 3000] {
+            let mut case = Case::new().with_param_length().declare(TREE).buffer("sums", "f32", "4", "state");
+            case.params = format!("n = {n}");
+            case.launch(
+                Spelling("64", "threads = ['len']", "dst[id.x] = 1.5 * src[id.x];"),
+                "src = 'input', dst = 'output'",
+            )
+            .launch(Spelling("64", "groups = [4]", &body), "src = 'output', dst = 'sums'")
+            .only(Pass::Visitor)
+            .without(&[Pass::CostModel])
+            .takes(launches);
+        }
+    }
+}

@@ -120,7 +120,7 @@ impl Lowering<'_, '_> {
         let mut grid = signature.grid;
         for (extent, size) in grid.iter_mut().zip(size).filter(|(extent, _)| !matches!(extent, Count::Stored(_))) {
             *extent = if signature.counts_threads { params.div_ceil(*extent, size) } else { *extent };
-            if params.product(&[*extent, size], span).is_none() {
+            if params.limited_product(&[*extent, size], span).is_none() {
                 return Err(Diagnostic::unsupported(
                     span,
                     format!("this launch has more than {} threads along one axis", u32::MAX),

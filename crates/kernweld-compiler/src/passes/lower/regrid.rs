@@ -80,8 +80,8 @@ fn numbered_by_workgroup(sketch: &Sketch, params: &mut ParamTable, span: Span) -
     let size = sketch.kernel.workgroup.filter(|size| size[1..] != [1; 2])?;
     let names_lane = |kind: &StmtKind| matches!(kind, StmtKind::Let(_, Op::Builtin(Builtin::LocalId(_))));
     any_stmt(&sketch.kernel.body, &names_lane).then_some(())?;
-    let (lanes, groups) = (size.iter().product(), params.product(&sketch.grid, span)?);
-    let threads = [params.product(&[groups, Count::Fixed(lanes)], span)?, ONE, ONE];
+    let (lanes, groups) = (size.iter().product(), params.limited_product(&sketch.grid, span)?);
+    let threads = [params.limited_product(&[groups, Count::Fixed(lanes)], span)?, ONE, ONE];
     let mut line = Sketch { grid: [groups, ONE, ONE], ..sketch.clone() };
     line.kernel.workgroup = Some([lanes, 1, 1]);
     line.kernel.rebuild(|cursor, body| {
@@ -363,7 +363,7 @@ fn divisors(sketch: &Sketch, builtin: Builtin) -> Vec<Option<u32>> {
 
 /// Makes the grid one-dimensional, if the kernel only ever puts its coordinates together again.
 fn flatten(sketch: &mut Sketch, params: &mut ParamTable, span: Span) {
-    let Some(count) = params.product(&sketch.grid, span).filter(|_| sketch.grid[1] != ONE) else { return };
+    let Some(count) = params.limited_product(&sketch.grid, span).filter(|_| sketch.grid[1] != ONE) else { return };
     let mut flat = Sketch { grid: [count, ONE, ONE], ..sketch.clone() };
     flat.kernel.rebuild(|cursor, body| {
         let number = cursor.builtin(Builtin::GlobalId(0));

@@ -4,7 +4,6 @@ use smallvec::SmallVec;
 
 use super::merge::{Demand, Excess};
 use crate::analysis::Use;
-use crate::diagnostic::Span;
 use crate::flow::{Body, Extent, Extents, Task, Uses};
 use crate::graph::BufferId;
 use crate::plan::{Count, ParamTable};
@@ -61,7 +60,7 @@ impl Host {
 impl Group {
     pub fn new(task: Task, params: &mut ParamTable) -> Group {
         let host = Host::of(&task.body);
-        let counts = host.is_none().then(|| params.product(&task.body.grid, Span::NONE)).into_iter().collect();
+        let counts = host.is_none().then(|| task.body.units(params)).into_iter().collect();
         Group { host, counts, demand: Demand::of(&task.body), members: [task].into() }
     }
 

@@ -49,7 +49,7 @@ fn join(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Option<Ar
         let mut hosted = parts.to_vec();
         hosted[1 - position].body = body;
         let mut fused = finish(in_turn(&hosted, spread.grid, lengths.clone(), params), parts);
-        spread.settle(Arc::get_mut(&mut fused)?, params);
+        spread.settle(Arc::get_mut(&mut fused)?);
         Some(fused)
     })
 }

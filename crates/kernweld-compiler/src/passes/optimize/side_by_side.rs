@@ -9,7 +9,6 @@ use rustc_hash::FxHashMap;
 use super::blocks::for_each_block;
 use super::merge::{Demand, Excess, Part, finish, merge};
 use crate::compile::{Context, Pass, Tally};
-use crate::diagnostic::Span;
 use crate::flow::{Body, Extent, Flow, Item, Sketch, Task, Users, Uses};
 use crate::ir::{Binary, Builtin, Compare, Cursor, Emit, If, Kernel, StmtKind, Value};
 use crate::passes::cost::{self, Rates};
@@ -82,24 +81,25 @@ pub fn fuse_side_by_side(flow: &mut Flow, context: &mut Context<'_>) {
     });
 }
 
+/// The threads or workgroups that a launch needs, if no param can make them so many that all the runs together wrap.
+fn run_length(body: &Body, params: &mut ParamTable) -> Option<Extent> {
+    let units = body.units(params)?;
+    let most = units.fixed().or_else(|| body.storing_units()).filter(|&most| most <= MAX_UNITS)?;
+    Some(params.combine(Binary::Min, units, Count::Fixed(most)))
+}
+
 /// Whether a launch would gain more by sharing than it loses by giving up a grid of its own shape.
 fn is_small(body: &Body, params: &mut ParamTable, context: &Context<'_>) -> bool {
     let is_host = context.target.machine == Machine::Host;
-    let units = match body
-        .grid
-        .iter()
-        .all(|extent| !matches!(extent, Count::Stored(_)))
-        .then(|| params.product(&body.grid, Span::NONE))
-    {
-        Some(Some(Count::Fixed(units))) => f64::from(units),
-        Some(Some(_)) => body.work.threads / f64::from(body.group_threads()),
-        _ => return false,
+    let units = match run_length(body, params) {
+        Some(Count::Fixed(units)) => f64::from(units),
+        Some(_) => body.work.threads / f64::from(body.group_threads()),
+        None => return false,
     };
     // The CPU's vectors would lose their rows. Otherwise it gains a launch that is worth waking its cores for.
     let keeps_rows = is_host && body.kernel.workgroup.is_none() && body.grid[1] != Count::Fixed(1) && units > 4096.0;
     let launches = cost::seconds(body, context.target, params) / Rates::of(context.target).launch;
-    units <= MAX_UNITS.into()
-        && (!context.runs(Pass::CostModel) || !keeps_rows && launches < if is_host { 100.0 } else { 2.5 })
+    !context.runs(Pass::CostModel) || !keeps_rows && launches < if is_host { 100.0 } else { 2.5 }
 }
 
 fn partition(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Arc<Body> {
@@ -107,12 +107,7 @@ fn partition(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Arc<
     let alignment = Count::Fixed(if workgroup.is_some() { 1 } else { ALIGNMENT });
     let (mut runs, mut end) = (Vec::new(), Count::Fixed(0));
     for part in parts {
-        let count = params.product(&part.body.grid, Span::NONE).unwrap_or(Count::Fixed(0));
-        if let Count::Param(count) = count {
-            // All the runs together must not wrap.
-            let spare = params.slot_of(Count::Fixed(2 * parts.len() as u32 * part.body.group_threads()));
-            params.limit_threads(vec![count, spare], Span::NONE);
-        }
+        let count = run_length(&part.body, params).unwrap_or(Count::Fixed(0));
         runs.push(Run { part, start: end, count });
         let padded = params.div_ceil(count, alignment);
         let padded = params.combine(Binary::Mul, padded, alignment);

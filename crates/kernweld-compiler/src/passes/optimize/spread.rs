@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use crate::Id;
 use crate::analysis::{Form, Interval, Owner, Site, Sites, Use};
-use crate::diagnostic::Span;
 use crate::flow::{Body, Extent, Extents, Sketch};
 use crate::ir::{Binary, Builtin, Compare, Cursor, Emit, Kernel, Op, StmtKind, Value, walk};
 use crate::passes::lower::HostValues;
@@ -15,6 +14,8 @@ use crate::plan::{Count, ParamTable, Slot};
 const ONE: Extent = Count::Fixed(1);
 /// How many lengths of run are tried.
 const MAX_LENGTHS: usize = 4;
+/// The loop over a longer run might wrap.
+const MAX_RUN: u32 = (1 << 31) - 1;
 
 /// Workgroup `g` takes the threads from `g * length` on.
 pub(super) struct Spread<'a> {
@@ -31,7 +32,7 @@ pub(super) struct Spread<'a> {
 /// The lengths of run that the grids and indices of the two suggest.
 pub(super) fn lengths(free: &Body, host: &Body, params: &mut ParamTable) -> Vec<Extent> {
     let mut found = Vec::new();
-    match [free, host].map(|body| params.product(&body.grid, Span::NONE)) {
+    match [free, host].map(|body| body.units(params)) {
         [Some(threads), Some(ONE)] => return vec![threads],
         [Some(Count::Fixed(threads)), Some(Count::Fixed(groups @ 1..))] if threads.is_multiple_of(groups) => {
             found.push(Count::Fixed(threads / groups));
@@ -83,12 +84,13 @@ fn pitch(site: &Site, sites: &Sites) -> Option<Extent> {
 
 impl<'a> Spread<'a> {
     pub fn new(free: &'a Body, host: &'a Body, length: Extent, params: &mut ParamTable) -> Option<Spread<'a>> {
-        length.fixed().is_none_or(|length| (1..1 << 31).contains(&length)).then_some(())?;
-        let (threads, groups) = (params.product(&free.grid, Span::NONE)?, params.product(&host.grid, Span::NONE)?);
+        let fits = |longest: u32| (1..=MAX_RUN).contains(&longest);
+        length.fixed().or_else(|| free.storing_units()).is_some_and(fits).then_some(())?;
+        let (threads, groups) = (free.units(params)?, host.units(params)?);
         let (runs, uneven) = if free.grid[0] == length {
-            (params.product(&free.grid[1..], Span::NONE)?, None)
-        } else if threads.fixed().is_none() && threads == params.combine(Binary::Mul, length, groups) {
-            (params.product(&[length, groups], Span::NONE).map(|_| groups)?, None)
+            (params.product(&free.grid[1..])?, None)
+        } else if threads.fixed().is_none() && Some(threads) == params.product(&[length, groups]) {
+            (groups, None)
         } else {
             // Dividing by 0 gives what dividing by 1 does.
             let length = params.combine(Binary::Max, length, ONE);
@@ -106,7 +108,7 @@ impl<'a> Spread<'a> {
     pub fn body(&self, params: &mut ParamTable) -> Arc<Body> {
         let size = self.host.kernel.workgroup.unwrap_or([1; 3]);
         let (in_runs, group_threads) = (self.in_runs(params), self.host.group_threads());
-        let has_spare_groups = params.product(&self.grid, Span::NONE) != Some(self.runs);
+        let has_spare_groups = params.product(&self.grid) != Some(self.runs);
         let mut sketch =
             Sketch { kernel: Kernel::new(Some(size)), grid: self.grid, lengths: self.free.lengths.clone() };
         sketch.kernel.rebuild(|cursor, _| {
@@ -124,6 +126,10 @@ impl<'a> Spread<'a> {
                         (params.emit_extent(threads, cursor), cursor.binary(Binary::Mul, group, end));
                     let left = cursor.binary(Binary::Sub, threads, first);
                     end = cursor.binary(Binary::Min, end, left);
+                }
+                if self.length.fixed().is_none() {
+                    // No thread past that stores.
+                    end = cursor.binary_u32(Binary::Min, end, MAX_RUN);
                 }
                 let (lane, zero) = (cursor.local_index(size), cursor.u32(0));
                 cursor.count_from(lane, end, group_threads, |cursor, offset| {
@@ -201,16 +207,12 @@ impl<'a> Spread<'a> {
         self.host.grid[1..] == [ONE; 2]
             && accesses.all(|site| in_row(site) == Some(true))
             // So no index wraps.
-            && params.product(&[self.length, self.host.grid[0]], Span::NONE).is_some()
+            && params.product(&[self.length, self.host.grid[0]]).is_some()
     }
 
-    /// Keeps the loop over a run from wrapping, and corrects the estimate of a fused body's work: a loop to a param is
-    /// taken to be short, whereas a free kernel is taken to fill its buffers.
-    pub fn settle(&self, fused: &mut Body, params: &mut ParamTable) {
-        if self.length.fixed().is_none() {
-            let longest = self.uneven.map_or(self.length, |threads| params.combine(Binary::Min, self.length, threads));
-            params.product(&[longest, Count::Fixed(2)], Span::NONE);
-        }
+    /// Corrects the estimate of a fused body's work: a loop to a param is taken to be short, whereas a free kernel is
+    /// taken to fill its buffers.
+    pub fn settle(&self, fused: &mut Body) {
         if self.length.fixed().is_none() || self.runs.fixed().is_none() {
             let (work, parts) = (&mut fused.work, [self.free.work, self.host.work]);
             let runs = self.length.fixed().map_or(1.0, |length| self.free.work.threads / f64::from(length));

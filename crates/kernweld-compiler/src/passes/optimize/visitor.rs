@@ -6,12 +6,11 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::merge::{Part, finish, fuse_pairs, merge};
-use crate::Id;
-use crate::analysis::{Elements, Form, Site};
+use crate::analysis::{Elements, Form, Site, Sites};
 use crate::compile::{Context, Pass};
-use crate::diagnostic::Span;
-use crate::flow::{Body, Flow, Sketch};
-use crate::ir::{Binary, Compare, Emit, Kernel, StmtKind, walk};
+use crate::flow::{Body, Extent, Flow, Sketch};
+use crate::ir::{Binary, Builtin, Compare, Cursor, Emit, Kernel, StmtKind, walk};
+use crate::passes::lower::HostValues;
 use crate::passes::lower::regrid::coordinates;
 use crate::passes::simplify::simplify;
 use crate::plan::{Count, ParamTable};
@@ -37,25 +36,9 @@ fn first_cell(producer: &Part, slot: u32, visit: &Site) -> Option<i64> {
         .then(|| owner.offsets.start / size)
 }
 
-/// How many threads can have a cell to store to, however many are launched.
-fn storing_threads(body: &Body) -> Option<u32> {
-    let mut stores = body.footprints.iter().flat_map(|footprint| &footprint.uses).filter(|found| found.writes);
-    stores.try_fold(0, |most: u32, found| {
-        let owner = found.owner.as_ref()?;
-        let (stride, room) =
-            (u64::try_from(owner.stride?).ok()?, found.bytes.end.saturating_add_signed(-owner.offsets.start));
-        Some(most.max(u32::try_from(room.div_ceil(stride)).ok()?))
-    })
-}
-
 fn move_in(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Option<Arc<Body>> {
     let [producer, visitor] = parts else { return None };
-    let count = params.product(&producer.body.grid, Span::NONE)?;
-    let elements = match count {
-        Count::Fixed(count) => Elements { fixed: Some(count), param: None },
-        Count::Param(slot) => Elements { fixed: storing_threads(&producer.body), param: Some(slot.index() as u32) },
-        Count::Stored(_) => return None,
-    };
+    let count = producer.body.units(params)?;
     let mut sites = visitor.body.sites();
     let all = std::mem::take(&mut sites.sites);
     // The first access to each element, by its position among the accesses, with the cell of element 0.
@@ -81,7 +64,6 @@ fn move_in(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Option
             }
         }
     }
-    sites.visits_each_once(&visits, elements)?;
     let mut in_test = false;
     walk(&visitor.body.kernel.body, &mut |stmt| {
         in_test |=
@@ -89,6 +71,16 @@ fn move_in(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Option
     });
     (!in_test).then_some(())?;
 
+    let mut left_over = None;
+    if !visits_all(&mut sites, &visits, [&producer.body, &visitor.body], count) {
+        let most = producer.body.storing_units().filter(|most| (1..1 << 30).contains(most))?;
+        let visited = param_end(&mut sites, &visits, &visitor.body, most, params)?;
+        left_over = Some([visited, count].map(|extent| params.combine(Binary::Min, extent, Count::Fixed(most))));
+    }
+    let run_producer = |cursor: &mut Cursor<'_>, element, params: &ParamTable| {
+        let (ids, body) = (coordinates(element, &producer.body.grid, params, cursor), producer.import(cursor));
+        cursor.with_global_id(body, ids);
+    };
     let mut kernel = Kernel::new(visitor.body.kernel.workgroup);
     kernel.rebuild(|cursor, _| {
         let (body, mut positions) = (visitor.import(cursor), 0..);
@@ -99,16 +91,62 @@ fn move_in(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Option
                 let (element, count) =
                     (cursor.binary_u32(Binary::Sub, access.index, first as u32), params.emit_extent(count, cursor));
                 let exists = cursor.compare(Compare::Lt, element, count);
-                cursor.when(exists, |cursor| {
-                    let (ids, body) =
-                        (coordinates(element, &producer.body.grid, params, cursor), producer.import(cursor));
-                    cursor.with_global_id(body, ids);
-                });
+                cursor.when(exists, |cursor| run_producer(cursor, element, params));
             }
             cursor.push(kind);
         });
     });
     let mut sketch = Sketch { kernel, grid: visitor.body.grid, lengths };
     simplify(&mut sketch, params);
-    Some(finish(sketch, parts))
+    let Some([first, end]) = left_over.filter(|[first, end]| first != end) else { return Some(finish(sketch, parts)) };
+
+    // The visitor's threads share out those of the producer's that it does not come to.
+    let extents = [0, 1, 2].map(|axis| sites.domain.range(Builtin::GlobalId(axis)).count());
+    let threads = u32::try_from(extents.iter().product::<i128>()).ok().filter(|&threads| threads < 1 << 30)?;
+    let work = sketch.clone().analyze().work;
+    sketch.kernel.rebuild(|cursor, body| {
+        let thread = (0..3).rev().fold(cursor.u32(0), |outer, axis| {
+            let (extent, id) = (cursor.u32(extents[usize::from(axis)] as u32), cursor.builtin(Builtin::GlobalId(axis)));
+            cursor.multiply_add(outer, extent, id)
+        });
+        let [first, end] = [first, end].map(|extent| params.emit_extent(extent, cursor));
+        let first = cursor.binary(Binary::Add, first, thread);
+        cursor.count_from(first, end, threads, |cursor, element| run_producer(cursor, element, params));
+        cursor.append(body);
+    });
+    simplify(&mut sketch, params);
+    let mut body = finish(sketch, parts);
+    // A param length is taken to fill its buffers, and then none are left over.
+    Arc::get_mut(&mut body)?.work = work;
+    Some(body)
+}
+
+/// Whether the visitor comes to the element of each of the producer's `count` threads.
+fn visits_all(sites: &mut Sites, visits: &[(&Site, Form)], parts: [&Body; 2], count: Extent) -> bool {
+    let [producer, visitor] = parts;
+    let elements = match count {
+        Count::Param(slot) => Elements { fixed: producer.storing_units(), param: visitor.param_value(slot) },
+        _ => Elements { fixed: count.fixed(), param: None },
+    };
+    sites
+        .reach_of_single_visits(visits, elements)
+        .is_some_and(|reach| reach >= elements.fixed.unwrap_or(u32::MAX).into())
+}
+
+/// The param at which the visitor stops, if nothing else keeps it from the first `most` elements.
+fn param_end(
+    sites: &mut Sites,
+    visits: &[(&Site, Form)],
+    visitor: &Body,
+    most: u32,
+    params: &mut ParamTable,
+) -> Option<Extent> {
+    let ends = visits.iter().map(|(site, element)| sites.ends(site, element));
+    let common = ends.reduce(|all, own| all.into_iter().filter(|end| own.contains(end)).collect())?;
+    let mut host = HostValues::new(&visitor.kernel);
+    common.into_iter().find_map(|end| {
+        let count = host.extent(end, params).filter(|count| count.fixed().is_none())?;
+        let reach = sites.reach_of_single_visits(visits, Elements { fixed: None, param: Some(end) })?;
+        (reach >= most.into()).then_some(count)
+    })
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::forward::forward_stores;
 use super::group::Host;
 use super::merge::{Part, finish};
-use crate::diagnostic::Span;
 use crate::flow::{Body, Extent, Extents, Sketch};
 use crate::ir::{Binary, Builtin, Compare, Cursor, Emit, Kernel, Value};
 use crate::passes::lower::regrid::coordinates;
@@ -17,7 +16,7 @@ const ONE: Extent = Count::Fixed(1);
 pub(super) fn weld(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Arc<Body> {
     let host = parts.iter().find_map(|part| Host::of(&part.body));
     let grid = host.map_or_else(|| free_grid(parts, params), |host| host.grid);
-    let total = if host.is_none() { params.product(&grid, Span::NONE) } else { None };
+    let total = if host.is_none() { free_threads(parts, &grid, params) } else { None };
 
     let mut kernel = Kernel::new(host.map(|host| host.workgroup));
     kernel.rebuild(|cursor, _| {
@@ -29,7 +28,7 @@ pub(super) fn weld(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -
                 continue;
             }
             let mut runs = numbered;
-            if let Some(count) = params.product(&part.body.grid, Span::NONE).filter(|&count| Some(count) != total) {
+            if let Some(count) = part.body.units(params).filter(|&count| Some(count) != total) {
                 let count = params.emit_extent(count, cursor);
                 let inside = cursor.compare(Compare::Lt, number, count);
                 runs = cursor.binary(Binary::And, runs, inside);
@@ -51,7 +50,7 @@ pub(super) fn weld(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -
 /// A grid with a thread for every part's, and with the rows of the first part that has any.
 fn free_grid(parts: &[Part], params: &mut ParamTable) -> Extents {
     let mut counts: Vec<Extent> = Vec::new();
-    for count in parts.iter().filter_map(|part| params.product(&part.body.grid, Span::NONE)) {
+    for count in parts.iter().filter_map(|part| part.body.units(params)) {
         counts.extend((!counts.contains(&count)).then_some(count));
     }
     let most = counts.iter().copied().reduce(|a, b| params.combine(Binary::Max, a, b)).unwrap_or(ONE);
@@ -60,12 +59,20 @@ fn free_grid(parts: &[Part], params: &mut ParamTable) -> Extents {
     };
     if counts.len() > 1 {
         let outer = if grid[2] == ONE { 1 } else { 2 };
-        let (Some(Count::Fixed(inner)), Count::Fixed(most)) = (params.product(&grid[..outer], Span::NONE), most) else {
+        let (Some(Count::Fixed(inner)), Count::Fixed(most)) = (params.product(&grid[..outer]), most) else {
             return [most, ONE, ONE];
         };
         grid[outer] = Count::Fixed(most.div_ceil(inner));
     }
     grid
+}
+
+/// The threads in the [`free_grid`].
+fn free_threads(parts: &[Part], grid: &Extents, params: &mut ParamTable) -> Option<Extent> {
+    match parts.iter().find(|part| part.body.grid == *grid) {
+        Some(part) => part.body.units(params),
+        None => params.product(grid),
+    }
 }
 
 /// The thread's number, and whether it has one.
