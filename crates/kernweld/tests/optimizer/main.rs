@@ -9,6 +9,7 @@ mod param_lengths;
 mod reader;
 mod reductions;
 mod regrid;
+mod respelled;
 mod same_thread;
 mod side_by_side;
 mod spellings;
