@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use codespan_reporting::files::{Files, SimpleFiles};
 use codespan_reporting::{diagnostic as codespan, term};
+use rustc_hash::FxHashMap;
 
 /// In bytes. Of a longer line, messages show an excerpt.
 const LONGEST_SOURCE_LINE: usize = 300;
 const EXCERPT: usize = 100;
 const LONGEST_MESSAGE_LINE: usize = 2000;
 
-/// A range of bytes in one of the [`Sources`].
+/// A range of bytes in one of the [`Sources`], or a line and a column of a Rust file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Span {
     pub file: FileId,
@@ -48,6 +49,8 @@ impl Span {
 #[derive(Clone, Debug, Default)]
 pub struct Sources {
     files: SimpleFiles<String, Arc<str>>,
+    /// Rust files. A running program knows their names, and not their text.
+    textless: FxHashMap<String, FileId>,
 }
 
 impl Sources {
@@ -57,12 +60,30 @@ impl Sources {
         FileId(self.files.add(name.into(), text.into()) as u32)
     }
 
+    /// A place in a Rust file. Both numbers count from 1.
+    pub fn point(&mut self, file: &str, line: u32, column: u32) -> Span {
+        if !self.textless.contains_key(file) {
+            let id = self.add(file, "");
+            self.textless.insert(file.into(), id);
+        }
+        Span { file: self.textless[file], start: line, end: column }
+    }
+
+    /// The file of a span that [`Sources::point`] made.
+    fn textless_file(&self, span: Span) -> Option<&str> {
+        let name = self.files.get(span.file.0 as usize).ok()?.name();
+        (self.textless.get(name) == Some(&span.file)).then_some(name)
+    }
+
     pub fn text(&self, file: FileId) -> Arc<str> {
         self.files.get(file.0 as usize).map_or_else(|_| "".into(), |file| file.source().clone())
     }
 
     /// `file:line`, if the span points somewhere.
     pub fn place(&self, span: Span) -> Option<String> {
+        if let Some(file) = self.textless_file(span) {
+            return Some(format!("{file}:{}", span.start));
+        }
         let file = span.file.0 as usize;
         let line = self.files.location(file, span.start as usize).ok()?.line_number;
         Some(format!("{}:{line}", self.files.name(file).ok()?))
@@ -85,8 +106,11 @@ impl Sources {
         text.lines().map(shorten).collect::<Vec<_>>().join("\n")
     }
 
-    /// The place and surroundings of a span, if its line is too long to show.
+    /// The place and surroundings of a span, if its line is not at hand or too long to show.
     fn excerpt(&self, span: Span) -> Option<String> {
+        if let Some(file) = self.textless_file(span) {
+            return Some(format!("at {file}:{}:{}", span.start, span.end));
+        }
         let (file, text, Range { start, end }) = (span.file.0 as usize, self.text(span.file), span.range());
         let line = self.files.line_range(file, self.files.line_index(file, start).ok()?).ok()?;
         if line.len() <= LONGEST_SOURCE_LINE {

@@ -1,4 +1,4 @@
-//! A graph that is ready to compile.
+//! A graph, and what can be asked of it.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,16 +8,39 @@ use std::sync::Arc;
 use kernweld_compiler::diagnostic::{Diagnostic, Span};
 use kernweld_compiler::graph::{self, BufferId};
 
+use crate::builder::Stamps;
+use crate::resolve::{Kernels, Names};
 use crate::{Element, Error, GraphFile, Number, Result, Role};
 
-/// Buffers, params, and the nodes that work on them. It is cheap to clone.
-#[derive(Clone, Debug)]
+/// Buffers, params, and the nodes that work on them. It means those nodes, run one after another. It is cheap to clone.
+///
+/// It is [built](Graph::new) in Rust, [loaded](Graph::load) from a file, or loaded and then added to. The methods that
+/// add to it give handles, and no `Result`s: the first mistake is kept, with its file and line, and compiling returns it.
+#[derive(Clone)]
 pub struct Graph {
-    /// Already validated.
     pub(crate) inner: Arc<graph::Graph>,
     /// What some inputs and states start with, as little-endian bytes of the whole buffer.
     pub(crate) contents: BTreeMap<BufferId, Arc<[u8]>>,
-    pub(crate) bound_by_name: Arc<[BoundByName]>,
+    pub(crate) scope: Arc<Scope>,
+    pub(crate) mistake: Option<Arc<Diagnostic>>,
+    /// While a library operation uses the builder, the place of the user's call.
+    pub(crate) place: Option<Span>,
+}
+
+/// What later nodes can refer to.
+#[derive(Clone, Default)]
+pub(crate) struct Scope {
+    pub names: Names<'static>,
+    pub stamps: Stamps,
+    pub kernels: Kernels,
+    pub bound_by_name: Vec<BoundByName>,
+}
+
+impl fmt::Debug for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let buffers: Vec<_> = self.buffers().collect();
+        f.debug_struct("Graph").field("name", &self.name()).field("buffers", &buffers).finish_non_exhaustive()
+    }
 }
 
 /// One of a [`Graph`]'s buffers.
@@ -91,10 +114,9 @@ impl Graph {
 
     /// The buffer of this name.
     pub fn buffer(&self, name: &str) -> Result<BufferInfo<'_>> {
-        self.buffers().find(|buffer| buffer.name == name).ok_or_else(|| {
-            let error = Diagnostic::input(Span::NONE, format!("the graph `{}` has no buffer `{name}`", self.name()));
-            Error::from_diagnostic(&error.suggest(name, self.buffers().map(|buffer| buffer.name)), &self.inner.sources)
-        })
+        let found = self.buffers().find(|buffer| buffer.name == name);
+        found
+            .ok_or_else(|| Error::from_diagnostic(&self.lacks(NameKind::Buffer, name, Span::NONE), &self.inner.sources))
     }
 
     /// The name and default of each param.
@@ -104,7 +126,7 @@ impl Graph {
 
     /// The arguments that were left out and found by their names, in the order of the nodes.
     pub fn bound_by_name(&self) -> &[BoundByName] {
-        &self.bound_by_name
+        &self.scope.bound_by_name
     }
 }
 

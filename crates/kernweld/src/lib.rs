@@ -3,6 +3,7 @@
 #![warn(missing_docs)]
 
 mod backend;
+mod builder;
 mod cache;
 mod compiled;
 mod device;
@@ -12,12 +13,18 @@ mod graph_file;
 pub mod interop;
 mod memory;
 mod plan;
+pub mod prelude;
 mod program;
 mod registry;
 mod report;
+mod resolve;
 mod run;
 mod stack;
 
+pub use builder::{
+    BufferKey, BufferRef, Count, Counter, Grid, Integer, Launch, NodeRef, Param, ParamKey, Shape, Wgsl, WgslLaunch,
+    WgslValue,
+};
 pub use compiled::CompiledGraph;
 pub use device::{Availability, Backend, Device, DeviceInfo, DeviceOptions};
 pub use error::{Error, ErrorKind, Result};
@@ -35,3 +42,7 @@ pub use report::{
     OptimizationReport, PoolStatistics, RegistryReport,
 };
 pub use run::Run;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust-graphs.md")]
+struct RustGraphsPage;

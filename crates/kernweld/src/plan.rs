@@ -75,6 +75,7 @@ pub struct Plan {
 impl Plan {
     /// Optimizes a graph for a device, which may be a [typical](Backend::typical) one.
     pub fn new(graph: &Graph, device: &DeviceInfo, options: &Options) -> Result<Plan> {
+        graph.check()?;
         let mut target = device.target.clone();
         if let Some(limits) = options.limits {
             target.limits = target.limits.within(limits);

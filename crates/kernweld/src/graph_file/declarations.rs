@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
+use kernweld_compiler::diagnostic::{Result, Span};
 use kernweld_compiler::graph::{Buffer, Element, Number, Param, Role};
 
-use super::document::{Entry, Kind, Value, unsupported};
-use super::names::Names;
+use crate::builder::require_settable;
+use crate::resolve::Names;
+use crate::resolve::document::{Entry, Kind, Value, unsupported};
 
 const ELEMENTS: [(&str, Element); 8] = [
     ("f32", Element::F32),
@@ -78,19 +79,8 @@ impl<'a> Declaration<'a> {
 
     pub fn buffer(&self, names: &mut Names<'_>) -> Result<Buffer> {
         let shape = self.shape.iter().map(|dimension| self.extent(dimension, names)).collect::<Result<_>>()?;
-        let buffer = Buffer { name: self.name.into(), element: self.element, shape, role: self.role, span: self.span };
-        buffer.check_size().map(|()| buffer)
+        Ok(Buffer { name: self.name.into(), element: self.element, shape, role: self.role, span: self.span })
     }
-}
-
-pub(super) fn require_settable(name: &str, role: Role, span: Span) -> Result<()> {
-    let role = match role {
-        Role::Input | Role::State => return Ok(()),
-        Role::Output => "an output",
-        _ => "a temp",
-    };
-    Err(Diagnostic::input(span, format!("the buffer `{name}` is {role}, so it cannot be given contents"))
-        .note("it is zero when each run starts; only an `input` or a `state` takes contents"))
 }
 
 /// The bytes of a `data` list.

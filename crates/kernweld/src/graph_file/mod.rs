@@ -1,11 +1,6 @@
 //! Graph files. What is particular to TOML is checked here, and the rules of a graph by `graph::validate`.
 
-mod arguments;
 mod declarations;
-mod document;
-mod expression;
-mod kernels;
-mod names;
 mod nodes;
 
 use std::collections::BTreeMap;
@@ -13,13 +8,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kernweld_compiler::diagnostic::{self, Diagnostic, Sources, Span};
-use kernweld_compiler::graph::{self, Buffer};
+use kernweld_compiler::graph::Buffer;
 
+use crate::builder::require_settable;
+use crate::resolve::document::{self, Kind, Table, Value};
+use crate::resolve::{Names, expression};
 use crate::stack::with_deep_stack;
 use crate::{Error, Graph, NameKind, Number, Result};
 use declarations::Declaration;
-use document::{Kind, Table, Value};
-use names::Names;
 use nodes::Loader;
 
 /// A graph file whose sizes and params can still be changed.
@@ -93,7 +89,7 @@ impl GraphFile {
     /// The shape that data for a buffer must have, with `None` for each dimension that the data would decide.
     pub fn data_shape(&self, buffer: &str) -> Result<Vec<Option<u64>>> {
         let shape = || {
-            let (declaration, mut names) = (self.declaration(buffer)?, Names::new(self.table(), &self.settings)?);
+            let (declaration, mut names) = (self.declaration(buffer)?, self.names()?);
             let is_open = |dimension| self.lone_size(dimension).is_some_and(|size| !self.settings.contains_key(size));
             let fixed =
                 |dimension| (!is_open(dimension)).then(|| declaration.extent(dimension, &mut names)).transpose();
@@ -120,8 +116,10 @@ impl GraphFile {
     /// Works out the sizes, reads the kernels and checks the graph.
     pub fn build(&self) -> Result<Graph> {
         with_deep_stack(|| {
-            let mut graph = graph::Graph { sources: self.sources.clone(), ..graph::Graph::default() };
-            self.load(&mut graph).map_err(|error| Error::from_diagnostic(&error, &graph.sources))
+            let mut graph = Graph::new("");
+            graph.edit().sources = self.sources.clone();
+            self.load(&mut graph).map_err(|error| Error::from_diagnostic(&error, &graph.inner.sources))?;
+            graph.check().map(|()| graph)
         })
     }
 
@@ -135,6 +133,10 @@ impl GraphFile {
 
     fn table(&self) -> Table<'_> {
         self.root.table("").unwrap_or(Table::EMPTY)
+    }
+
+    fn names(&self) -> diagnostic::Result<Names<'_>> {
+        Names::new(self.table(), |name| self.settings.get(name).map(|setting| setting.value))
     }
 
     /// `open` has checked that each is a table.
@@ -161,7 +163,7 @@ impl GraphFile {
         root.refuse("setup", "`[[setup]]` nodes")?;
         root.refuse("counter", "counters of runs")?;
         root.allow("key", &["name", "sizes", "params", "buffers", "nodes"])?;
-        Names::new(root, &self.settings)?;
+        self.names()?;
         self.section("params").entries.iter().try_for_each(|entry| declarations::param(entry).map(drop))?;
         self.declarations().try_for_each(|declaration| declaration.map(drop))
     }
@@ -196,7 +198,7 @@ impl GraphFile {
 
     fn sizes_from(&self, buffer: &str, shape: &[u64], source: &str) -> diagnostic::Result<Vec<(String, u64)>> {
         let Declaration { role, span, shape: dimensions, .. } = self.declaration(buffer)?;
-        declarations::require_settable(buffer, role, span)?;
+        require_settable(buffer, role, span)?;
         if dimensions.len() != shape.len() {
             let rank = dimensions.len();
             let message = format!("`{source}` has shape {shape:?}, but the buffer `{buffer}` is {rank}-dimensional");
@@ -206,35 +208,25 @@ impl GraphFile {
         Ok(sizes.filter_map(|(dimension, &extent)| Some((self.lone_size(dimension)?.to_owned(), extent))).collect())
     }
 
-    /// The caller keeps `graph`, whose sources an error points into.
-    fn load(&self, graph: &mut graph::Graph) -> diagnostic::Result<Graph> {
+    fn load(&self, graph: &mut Graph) -> diagnostic::Result<()> {
         let root = self.table();
-        graph.name = match root.get("name") {
+        graph.edit().name = match root.get("name") {
             Some(name) => name.text("`name`")?.to_owned(),
             None => self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
         };
-        let mut names = Names::new(root, &self.settings)?;
-        for entry in self.section("sizes").entries {
-            names.size(&entry.key, entry.key_span)?;
-        }
+        graph.scope_mut().names = self.names()?.settled()?;
         for entry in self.section("params").entries {
             let mut param = declarations::param(entry)?;
             param.default = self.settings.get(&param.name).map_or(param.default, |setting| setting.value);
-            graph.params.push(param);
+            graph.add_param(param);
         }
-        let mut contents = BTreeMap::new();
         for declaration in self.declarations() {
             let declaration = declaration?;
-            let id = graph.buffers.push(declaration.buffer(&mut names)?);
-            contents.extend(self.contents(&declaration, &graph.buffers[id])?.map(|bytes| (id, bytes)));
+            let buffer = declaration.buffer(&mut graph.scope_mut().names)?;
+            let id = graph.add_buffer(buffer)?.buffer;
+            graph.contents.extend(self.contents(&declaration, &graph.inner.buffers[id])?.map(|bytes| (id, bytes)));
         }
-
-        let (folder, kernels, bound_by_name) = (self.folder(), kernels::Kernels::default(), Vec::new());
-        let mut loader = Loader { graph, names, folder, kernels, bound_by_name };
-        loader.graph.nodes = root.get("nodes").map_or(Ok(Vec::new()), |nodes| loader.nodes(nodes, "`nodes`"))?;
-        let bound_by_name = loader.bound_by_name.into();
-        graph::validate(graph)?;
-        Ok(Graph { inner: Arc::new(std::mem::take(graph)), contents, bound_by_name })
+        root.get("nodes").map_or(Ok(()), |nodes| Loader { graph, folder: self.folder() }.nodes(nodes, "`nodes`"))
     }
 
     fn contents(&self, declaration: &Declaration<'_>, buffer: &Buffer) -> diagnostic::Result<Option<Arc<[u8]>>> {

@@ -1,15 +1,14 @@
 //! The `[[nodes]]` list.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
-use kernweld_compiler::graph::{Count, Graph, Grid, Launch, Loop, Node, NodeKind, Slice};
+use kernweld_compiler::graph::{Count, Grid, Launch, Loop, NodeKind, Slice};
 
-use super::arguments::Binder;
-use super::document::{Entry, Kind, Table, Value};
-use super::kernels::Kernels;
-use super::names::{Meaning, Names};
-use crate::BoundByName;
+use crate::Graph;
+use crate::resolve::document::{Entry, Kind, Table, Value, unsupported};
+use crate::resolve::{EntryPoint, Meaning, Names, WgslSource};
 
 /// The keys of each kind of node, besides `name`. The first says which kind it is.
 const KINDS: [&[&str]; 6] = [
@@ -21,93 +20,85 @@ const KINDS: [&[&str]; 6] = [
     &["repeat", "body", "until", "counter"],
 ];
 
-pub(super) struct Loader<'a, 'g> {
-    pub graph: &'g mut Graph,
-    pub names: Names<'a>,
+pub(super) struct Loader<'a> {
+    pub graph: &'a mut Graph,
     pub folder: &'a Path,
-    pub kernels: Kernels,
-    pub bound_by_name: Vec<BoundByName>,
 }
 
-impl<'a> Loader<'a, '_> {
-    pub fn nodes(&mut self, list: &'a Value, what: &str) -> Result<Vec<Node>> {
+impl Loader<'_> {
+    pub fn nodes(&mut self, list: &Value, what: &str) -> Result<()> {
         let nodes =
             list.list(what).map_err(|error| error.note("each node has a header in double brackets: `[[nodes]]`"));
-        nodes?.iter().map(|node| self.node(node.table("a node")?)).collect()
+        nodes?.iter().try_for_each(|node| self.node(node.table("a node")?))
     }
 
-    fn node(&mut self, table: Table<'a>) -> Result<Node> {
+    fn node(&mut self, table: Table<'_>) -> Result<()> {
         table.refuse("op", "library operations")?;
         table.refuse("defines", "`defines`")?;
         let table = Table { span: extent(table), ..table };
         let Entry { key, value, .. } = leading_entry(table)?;
-        let given_name = table.get("name").map(|name| name.text("`name`")).transpose()?;
-        let (kind, name) = match &**key {
-            "kernel" => {
-                let launch = self.launch(table, value, given_name)?;
-                let name = launch.function.name.clone();
-                (NodeKind::Launch(launch), name)
-            }
-            "copy" => {
-                let (from, to) = (self.slice(value, "`copy`")?, self.slice(table.require("to", "a copy")?, "`to`")?);
-                (NodeKind::Copy { from, to }, format!("copy {} to {}", self.name_of(from), self.name_of(to)))
-            }
-            "fill" => {
-                let to = self.slice(value, "`fill`")?;
-                let value = self.names.number(table.require("value", "a fill")?, "`value`")?;
-                (NodeKind::Fill { to, value }, format!("fill {}", self.name_of(to)))
-            }
+        let name = table.get("name").map(|name| name.text("`name`")).transpose()?;
+        let kind = match &**key {
+            "kernel" => NodeKind::Launch(self.launch(table, value, name)?),
+            "copy" => NodeKind::Copy {
+                from: self.slice(value, "`copy`")?,
+                to: self.slice(table.require("to", "a copy")?, "`to`")?,
+            },
+            "fill" => NodeKind::Fill {
+                to: self.slice(value, "`fill`")?,
+                value: self.names().number(table.require("value", "a fill")?, "`value`")?,
+            },
             "swap" => {
                 let [a, b] = value.list("`swap`")? else { return Err(value.error("`swap` takes exactly two buffers")) };
-                let (a, b) = (self.slice(a, "an item of `swap`")?, self.slice(b, "an item of `swap`")?);
-                (NodeKind::Swap(a, b), format!("swap {} and {}", self.name_of(a), self.name_of(b)))
+                NodeKind::Swap(self.slice(a, "an item of `swap`")?, self.slice(b, "an item of `swap`")?)
             }
-            "barrier" if matches!(value.kind, Kind::Bool(true)) => (NodeKind::Barrier, "barrier".into()),
+            "barrier" if matches!(value.kind, Kind::Bool(true)) => NodeKind::Barrier,
             "barrier" => return Err(value.error("`barrier` can only be `true`")),
-            _ => (NodeKind::Loop(self.repeat(table, value)?), "loop".into()),
+            _ => NodeKind::Loop(self.repeat(table, value)?),
         };
-        Ok(Node { name: given_name.map_or(name, str::to_owned), span: table.span, kind })
+        self.graph.add_node(kind, name, table.span);
+        Ok(())
     }
 
-    fn name_of(&self, slice: Slice) -> &str {
-        &self.graph.buffers[slice.buffer].name
+    fn names(&mut self) -> &mut Names<'static> {
+        &mut self.graph.scope_mut().names
     }
 
     fn slice(&mut self, value: &Value, what: &str) -> Result<Slice> {
-        self.names.slice(value, what, self.graph.buffers.items())
+        Arc::make_mut(&mut self.graph.scope).names.slice(value, what, self.graph.inner.buffers.items())
     }
 
-    fn repeat(&mut self, table: Table<'a>, count: &Value) -> Result<Loop> {
-        let count = self.names.count(count, "`repeat`")?;
+    fn repeat(&mut self, table: Table<'_>, count: &Value) -> Result<Loop> {
+        let count = self.names().count(count, "`repeat`")?;
         let until = table.get("until").map(|flag| self.slice(flag, "`until`")).transpose()?;
         let mut counter = None;
         if let Some(value) = table.get("counter") {
             let name = value.text("`counter`")?;
-            let id = self.graph.counters.push(name.to_owned());
-            self.names.declare(name, value.span, Meaning::Counter(id))?;
-            counter = Some(id);
+            let (id, _) = self.graph.add_counter(name);
+            self.names().declare(name, value.span, Meaning::Counter(id))?;
+            counter = Some((id, name));
         }
-        let body = self.nodes(table.require("body", "a loop")?, "`body`")?;
-        counter.inspect(|&id| self.names.forget(&self.graph.counters[id]));
-        Ok(Loop { count, until, counter, body })
+        let (nodes, folder) = (table.require("body", "a loop")?, self.folder);
+        let (body, loaded) = self.graph.nested(|graph| Loader { graph, folder }.nodes(nodes, "`body`"));
+        counter.inspect(|(_, name)| self.names().forget(name));
+        loaded.map(|()| Loop { count, until, counter: counter.map(|(id, _)| id), body })
     }
 
-    fn launch(&mut self, table: Table<'a>, kernel: &Value, name: Option<&str>) -> Result<Launch> {
-        let entry_point = self.kernels.entry_point(kernel, self.folder, &mut self.graph.sources)?;
+    fn launch(&mut self, table: Table<'_>, kernel: &Value, name: Option<&str>) -> Result<Launch> {
+        let entry_point = self.entry_point(kernel)?;
         let grid = self.grid(table)?;
-        let args = table.table("args")?;
-        args.allow("argument", &entry_point.module.argument_names().collect::<Vec<_>>())?;
-        let mut binder = Binder {
-            node: name.unwrap_or(&entry_point.name),
-            span: table.span,
-            args,
-            names: &mut self.names,
-            buffers: self.graph.buffers.items(),
-            bound_by_name: &mut self.bound_by_name,
-        };
-        let function = self.kernels.function(&entry_point, &binder.overrides(&entry_point.overrides)?, table.span)?;
-        let arguments = function.bindings.iter().map(|binding| binder.argument(binding)).collect::<Result<_>>()?;
-        Ok(Launch { function, grid, arguments })
+        self.graph.bind_wgsl(&entry_point, grid, table.table("args")?, name.unwrap_or(&entry_point.name), table.span)
+    }
+
+    /// What a `kernel` key names.
+    fn entry_point(&mut self, value: &Value) -> Result<Arc<EntryPoint>> {
+        if matches!(value.kind, Kind::List(_)) {
+            return Err(unsupported(value.span, "kernels that are joined from several files"));
+        }
+        let reference = value.text("`kernel`")?;
+        let (file, name) = (reference.rsplit_once(':').filter(|(file, name)| !file.is_empty() && !name.is_empty()))
+            .ok_or_else(|| value.error(format!("the kernel `{reference}` is not of the form `FILE:ENTRY`")))?;
+        self.graph.entry_point(WgslSource::File(self.folder.join(file)), name, value.span)
     }
 
     fn grid(&mut self, table: Table<'_>) -> Result<Grid> {
@@ -122,7 +113,7 @@ impl<'a> Loader<'a, '_> {
         }
         let mut counts = [Count::Fixed(1); 3];
         for (count, value) in counts.iter_mut().zip(given) {
-            *count = self.names.count(value, &format!("a count in {what}"))?;
+            *count = self.names().count(value, &format!("a count in {what}"))?;
         }
         Ok(if key == "threads" { Grid::Threads(counts) } else { Grid::Groups(counts) })
     }

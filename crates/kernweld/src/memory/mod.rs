@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 pub use buffer::Buffer;
 pub use data::Data;
-pub(crate) use data::{byte_range, zeroed};
+pub(crate) use data::{Outside, byte_range, within, zeroed};
 pub use pool::Pool;
 pub(crate) use pool::{Account, Lease, Usage, padded};
 

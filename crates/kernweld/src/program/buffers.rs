@@ -9,10 +9,14 @@ use kernweld_compiler::plan::AllocationId;
 
 use super::{Place, Program};
 use crate::backend::{Purpose, name_nodes};
+use crate::builder::{Key, Window};
 use crate::compiled::Visible;
 use crate::memory::{Condition, Memory, byte_range, zeroed};
-use crate::{Buffer, Data, Element, Error, ErrorKind, Result, Role};
+use crate::resolve::Meaning;
+use crate::{Buffer, BufferKey, Data, Element, Error, ErrorKind, NameKind, Result, Role};
 
+/// A buffer, and the bytes of it that the caller named.
+pub(super) type Found = (Visible, Range<u64>);
 /// The roles that allow something, and what it is called.
 pub(super) type Access = (&'static [Role], &'static str);
 pub(super) const WRITE: Access = (&[Role::Input, Role::State], "only an input or a state can be set");
@@ -20,48 +24,47 @@ pub(super) const READ: Access = (&[Role::Output, Role::State], "only an output o
 const BIND: Access = (&[Role::Input, Role::Output, Role::State], "only an input, output or state can be reached");
 
 impl Program {
-    /// Sets all of an input or state. It waits for the runs that are queued.
-    pub fn write<T: Data>(&mut self, buffer: &str, data: &[T]) -> Result<()> {
-        self.find_typed::<T>(buffer, WRITE)?;
-        self.write_bytes(buffer, bytemuck::cast_slice(data))
+    /// Sets all of an input or state, or of the range that a handle has. It waits for the runs that are queued.
+    pub fn write<T: Data>(&mut self, buffer: impl BufferKey<T>, data: &[T]) -> Result<()> {
+        let (visible, window) = self.find_typed(buffer, WRITE)?;
+        self.write_all(visible, window, bytemuck::cast_slice(data))
     }
 
     /// Sets the elements of an input or state from `start` on. Those that were never set are zero.
-    pub fn write_range<T: Data>(&mut self, buffer: &str, start: usize, data: &[T]) -> Result<()> {
-        let visible = self.find_typed::<T>(buffer, WRITE)?;
-        let range = self.range::<T>(visible, start..start.saturating_add(data.len()))?;
+    pub fn write_range<T: Data>(&mut self, buffer: impl BufferKey<T>, start: usize, data: &[T]) -> Result<()> {
+        let (visible, window) = self.find_typed(buffer, WRITE)?;
+        let range = self.range::<T>(visible, window, start..start.saturating_add(data.len()))?;
         self.write_at(visible, range.start, bytemuck::cast_slice(data))
     }
 
     /// Sets all of an input or state of any type, from little-endian bytes.
     pub fn write_bytes(&mut self, buffer: &str, bytes: &[u8]) -> Result<()> {
-        let visible = self.find(buffer, WRITE)?;
-        self.require_size(visible, bytes.len() as u64)?;
-        self.write_at(visible, 0, bytes)
+        let (visible, window) = self.find(Key::Name(buffer), WRITE)?;
+        self.write_all(visible, window, bytes)
     }
 
-    /// Gets all of an output or state. It waits for the runs that are queued.
-    pub fn read<T: Data>(&self, buffer: &str) -> Result<Vec<T>> {
+    /// Gets all of an output or state, or of the range that a handle has. It waits for the runs that are queued.
+    pub fn read<T: Data>(&self, buffer: impl BufferKey<T>) -> Result<Vec<T>> {
         self.read_range(buffer, ..)
     }
 
     /// Gets a range of the elements of an output or state.
-    pub fn read_range<T: Data>(&self, buffer: &str, range: impl RangeBounds<usize>) -> Result<Vec<T>> {
-        let visible = self.find_typed::<T>(buffer, READ)?;
-        self.read_at(visible, self.range::<T>(visible, range)?)
+    pub fn read_range<T: Data>(&self, buffer: impl BufferKey<T>, range: impl RangeBounds<usize>) -> Result<Vec<T>> {
+        let (visible, window) = self.find_typed(buffer, READ)?;
+        self.read_at(visible, self.range::<T>(visible, window, range)?)
     }
 
     /// Gets all of an output or state of any type, as little-endian bytes.
     pub fn read_bytes(&self, buffer: &str) -> Result<Vec<u8>> {
-        let visible = self.find(buffer, READ)?;
-        self.read_at(visible, 0..self.declared(visible).bytes())
+        let (visible, window) = self.find(Key::Name(buffer), READ)?;
+        self.read_at(visible, window)
     }
 
     /// Has the runs that follow use `memory` as an input, output or state. Nothing is copied or compiled.
     ///
     /// One buffer may stand for several inputs. A run refuses any other overlap.
-    pub fn bind<T: Data>(&mut self, buffer: &str, memory: &Buffer<T>) -> Result<()> {
-        let visible = self.find_typed::<T>(buffer, BIND)?;
+    pub fn bind<T: Data>(&mut self, buffer: impl BufferKey<T>, memory: &Buffer<T>) -> Result<()> {
+        let visible = self.whole(self.find_typed(buffer, BIND)?)?;
         self.require_size(visible, memory.memory.bytes())?;
         if !memory.memory.pool().is(self.compiled.device().pool()) {
             return Err(self.refusal(visible, "was given a buffer of another device"));
@@ -73,8 +76,8 @@ impl Program {
     }
 
     /// The memory of an input, output or state, to keep or to bind to another program. Nothing is copied.
-    pub fn buffer<T: Data>(&mut self, buffer: &str) -> Result<Buffer<T>> {
-        let visible = self.find_typed::<T>(buffer, BIND)?;
+    pub fn buffer<T: Data>(&mut self, buffer: impl BufferKey<T>) -> Result<Buffer<T>> {
+        let visible = self.whole(self.find_typed(buffer, BIND)?)?;
         let Place { memory, is_shared } = self.own_place(visible)?;
         if !is_shared {
             self.drain();
@@ -118,34 +121,57 @@ impl Program {
         &self.compiled.graph().inner.buffers[visible.buffer]
     }
 
-    pub(super) fn find_typed<T: Data>(&self, name: &str, access: Access) -> Result<Visible> {
-        self.find_holding(name, access, T::ELEMENT, size_of::<T>())
+    fn write_all(&mut self, visible: Visible, window: Range<u64>, bytes: &[u8]) -> Result<()> {
+        self.require_bytes(visible, window.end - window.start, bytes.len() as u64)?;
+        self.write_at(visible, window.start, bytes)
+    }
+
+    fn find_typed<T: Data>(&self, buffer: impl BufferKey<T>, access: Access) -> Result<Found> {
+        self.find_holding(buffer.key(), access, T::ELEMENT, size_of::<T>())
     }
 
     /// `size` is that of the caller's type, whose scalars are `element`s.
-    pub(super) fn find_holding(&self, name: &str, access: Access, element: Element, size: usize) -> Result<Visible> {
-        let visible = self.find(name, access)?;
+    pub(super) fn find_holding(
+        &self,
+        key: Key<'_, Window>,
+        access: Access,
+        element: Element,
+        size: usize,
+    ) -> Result<Found> {
+        let (visible, window) = self.find(key, access)?;
         let declared = self.declared(visible);
         if ![element, Element::U8].contains(&declared.element) {
             return Err(self.refusal(visible, &format!("holds {}, not {element}", declared.element)));
         }
-        if !declared.bytes().is_multiple_of(size as u64) {
-            let problem = format!("has {} bytes, which are no whole number of items of {size}", declared.bytes());
+        let bytes = window.end - window.start;
+        if !bytes.is_multiple_of(size as u64) {
+            let problem = format!("has {bytes} bytes, which are no whole number of items of {size}");
             return Err(self.refusal(visible, &problem));
         }
-        Ok(visible)
+        Ok((visible, window))
+    }
+
+    pub(super) fn whole(&self, (visible, window): Found) -> Result<Visible> {
+        if window == (0..self.declared(visible).bytes()) {
+            return Ok(visible);
+        }
+        Err(self.refusal(visible, "is needed whole here, and not a range of it"))
     }
 
     pub(super) fn require_size(&self, visible: Visible, bytes: u64) -> Result<()> {
+        self.require_bytes(visible, self.declared(visible).bytes(), bytes)
+    }
+
+    fn require_bytes(&self, visible: Visible, needed: u64, bytes: u64) -> Result<()> {
         let declared = self.declared(visible);
         let (unit, size) = match declared.element.size() {
             size if size > 1 && bytes.is_multiple_of(size) => ("elements", size),
             _ => ("bytes", 1),
         };
-        if bytes == declared.bytes() {
+        if bytes == needed {
             return Ok(());
         }
-        Err(self.refusal(visible, &format!("takes {} {unit}, and was given {}", declared.bytes() / size, bytes / size)))
+        Err(self.refusal(visible, &format!("takes {} {unit}, and was given {}", needed / size, bytes / size)))
     }
 
     pub(super) fn refusal(&self, visible: Visible, problem: &str) -> Error {
@@ -157,9 +183,14 @@ impl Program {
         self.place(visible.home).map_err(|error| self.compiled.failed(error))
     }
 
-    fn range<T: Data>(&self, visible: Visible, range: impl RangeBounds<usize>) -> Result<Range<u64>> {
-        let declared = self.declared(visible);
-        byte_range::<T>(range, declared.bytes(), &format!("`{}`", declared.name))
+    fn range<T: Data>(
+        &self,
+        visible: Visible,
+        window: Range<u64>,
+        range: impl RangeBounds<usize>,
+    ) -> Result<Range<u64>> {
+        byte_range::<T>(range, window.end - window.start, &format!("`{}`", self.declared(visible).name))
+            .map(|range| window.start + range.start..window.start + range.end)
             .map_err(|error| error.in_graph(self.compiled.name()))
     }
 
@@ -177,14 +208,27 @@ impl Program {
         read.map_err(|error| error.in_graph(self.compiled.name()))
     }
 
-    fn find(&self, name: &str, (roles, rule): Access) -> Result<Visible> {
-        let buffers = &self.compiled.graph().inner.buffers;
-        let Some((buffer, declared)) = buffers.iter().find(|(_, declared)| declared.name == name) else {
-            let unknown = Diagnostic::input(Span::NONE, format!("there is no buffer `{name}`"));
-            return Err(self.error(&unknown.suggest(name, buffers.items().iter().map(|known| known.name.as_str()))));
+    fn find(&self, key: Key<'_, Window>, (roles, rule): Access) -> Result<Found> {
+        let graph = self.compiled.graph();
+        let buffers = &graph.inner.buffers;
+        let (buffer, window) = match key {
+            Key::Name(name) => match graph.scope.names.get(name) {
+                Some(Meaning::Buffer(buffer)) => (buffer, 0..buffers[buffer].bytes()),
+                _ => {
+                    let unknown = Diagnostic::input(Span::NONE, format!("there is no buffer `{name}`"));
+                    return Err(self.error(&unknown.suggest(name, graph.scope.names.of(&[NameKind::Buffer]))));
+                }
+            },
+            Key::Handle(window) => {
+                let buffer = graph.scope.stamps.find(NameKind::Buffer, window.stamp, Span::NONE);
+                let buffer: graph::BufferId = buffer.map_err(|error| self.error(&error))?;
+                let range = window.range(&buffers[buffer].name);
+                (buffer, range.map_err(|fault| Error::input(fault).in_graph(self.compiled.name()))?)
+            }
         };
+        let (declared, name) = (&buffers[buffer], &buffers[buffer].name);
         match self.plan().inner.homes[buffer] {
-            Some(home) if roles.contains(&declared.role) => Ok(Visible { buffer, home, role: declared.role }),
+            Some(home) if roles.contains(&declared.role) => Ok((Visible { buffer, home, role: declared.role }, window)),
             _ => {
                 let role = format!("{:?}", declared.role).to_lowercase();
                 Err(self

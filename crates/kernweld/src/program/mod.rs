@@ -15,11 +15,13 @@ use kernweld_compiler::plan::{AllocationId, Slot};
 pub use slices::Slices;
 
 use crate::backend::Memories;
+use crate::builder::Key;
 use crate::compiled::Visible;
 use crate::memory::Memory;
 use crate::report::Stage;
+use crate::resolve::Meaning;
 use crate::run::{Bindings, Job, Lane, Runner, Turn, enlist};
-use crate::{CompiledGraph, Error, GraphStatistics, Monitor, Number, Plan, Result, Role, Run};
+use crate::{CompiledGraph, Error, GraphStatistics, Monitor, NameKind, Number, ParamKey, Plan, Result, Role, Run};
 
 /// A graph on a device, ready to run again and again.
 ///
@@ -68,12 +70,18 @@ impl Program {
     }
 
     /// Sets a param for the runs that follow. Nothing is compiled again.
-    pub fn set(&mut self, param: &str, value: impl Into<Number>) -> Result<()> {
-        let params = &self.compiled.graph().inner.params;
-        let Some((id, declared)) = params.iter().find(|(_, known)| known.name == param) else {
-            let unknown = Diagnostic::input(Span::NONE, format!("there is no param `{param}`"));
-            return Err(self.error(&unknown.suggest(param, params.items().iter().map(|known| known.name.as_str()))));
+    pub fn set<T: Into<Number>>(&mut self, param: impl ParamKey<T>, value: T) -> Result<()> {
+        let graph = self.compiled.graph();
+        let id = match param.key() {
+            Key::Handle(stamp) => graph.param_id(stamp, Span::NONE),
+            Key::Name(name) => match graph.scope.names.get(name) {
+                Some(Meaning::Param(id)) => Ok(id),
+                _ => Err(Diagnostic::input(Span::NONE, format!("there is no param `{name}`"))
+                    .suggest(name, graph.scope.names.of(&[NameKind::Param]))),
+            },
         };
+        let id = id.map_err(|error| self.error(&error))?;
+        let (declared, param) = (&graph.inner.params[id], &graph.inner.params[id].name);
         self.values[id] = match (declared.default, value.into()) {
             (Number::Float(_), value) => Number::Float(value.to_f64()),
             (Number::Int(_), value @ Number::Int(_)) => value,

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use super::buffers::{READ, WRITE};
 use super::{Place, Program};
 use crate::backend::{Purpose, host};
+use crate::builder::{Key, Window};
 use crate::compiled::Visible;
 use crate::memory::{Condition, Memory};
-use crate::{Backend, Data, Element, Result, Role};
+use crate::{Backend, BufferKey, Data, Element, Result, Role};
 
 /// Host memory that stands for some of a graph's buffers in one run. See [`Program::run_on`].
 #[derive(Debug, Default)]
@@ -19,7 +20,7 @@ pub struct Slices<'a> {
 
 #[derive(Debug)]
 struct Lent<'a> {
-    name: &'a str,
+    buffer: Key<'a, Window>,
     element: Element,
     item_size: usize,
     is_mutable: bool,
@@ -35,19 +36,19 @@ impl<'a> Slices<'a> {
 
     /// Adds an input.
     #[must_use]
-    pub fn input<T: Data>(self, buffer: &'a str, data: &'a [T]) -> Slices<'a> {
-        self.with::<T>(buffer, bytemuck::cast_slice::<T, u8>(data).into(), false)
+    pub fn input<T: Data>(self, buffer: impl BufferKey<T> + 'a, data: &'a [T]) -> Slices<'a> {
+        self.with::<T>(buffer.key(), bytemuck::cast_slice::<T, u8>(data).into(), false)
     }
 
     /// Adds an output, or a state, which starts as what the slice holds.
     #[must_use]
-    pub fn output<T: Data>(self, buffer: &'a str, data: &'a mut [T]) -> Slices<'a> {
-        self.with::<T>(buffer, bytemuck::cast_slice_mut::<T, u8>(data).into(), true)
+    pub fn output<T: Data>(self, buffer: impl BufferKey<T> + 'a, data: &'a mut [T]) -> Slices<'a> {
+        self.with::<T>(buffer.key(), bytemuck::cast_slice_mut::<T, u8>(data).into(), true)
     }
 
-    fn with<T: Data>(mut self, name: &'a str, bytes: NonNull<[u8]>, is_mutable: bool) -> Slices<'a> {
+    fn with<T: Data>(mut self, buffer: Key<'a, Window>, bytes: NonNull<[u8]>, is_mutable: bool) -> Slices<'a> {
         let (element, item_size) = (T::ELEMENT, size_of::<T>());
-        self.lent.push(Lent { name, element, item_size, is_mutable, bytes, borrow: PhantomData });
+        self.lent.push(Lent { buffer, element, item_size, is_mutable, bytes, borrow: PhantomData });
         self
     }
 }
@@ -75,7 +76,7 @@ impl Program {
         for lent in &slices.lent {
             let program = &mut *loan.program;
             let access = if lent.is_mutable { READ } else { WRITE };
-            let visible = program.find_holding(lent.name, access, lent.element, lent.item_size)?;
+            let visible = program.whole(program.find_holding(lent.buffer, access, lent.element, lent.item_size)?)?;
             program.require_size(visible, lent.bytes.len() as u64)?;
             if visible.role == Role::State && !lent.is_mutable {
                 return Err(program.refusal(visible, "is a state, so its slice has to be given as an output"));
@@ -84,14 +85,16 @@ impl Program {
                 return Err(program.refusal(visible, "was given two slices"));
             }
             let (memory, is_copy) = program.borrow(visible, lent).map_err(|error| program.compiled.failed(error))?;
-            to_copy_back.extend((is_copy && lent.is_mutable).then(|| (Arc::clone(&memory), lent)));
+            to_copy_back.extend((is_copy && lent.is_mutable).then(|| (Arc::clone(&memory), visible, lent)));
             loan.replaced.push((visible, program.replace(visible.home, Some(Place { memory, is_shared: false }))));
         }
         loan.program.run()?;
-        to_copy_back.into_iter().try_for_each(|(memory, lent)| {
+        to_copy_back.into_iter().try_for_each(|(memory, visible, lent)| {
             // SAFETY: the slice was lent mutably, and no kernel was given it.
             let bytes = unsafe { &mut *lent.bytes.as_ptr() };
-            memory.read(lent.name, 0, bytes).map_err(|error| loan.program.compiled.failed(error))
+            memory
+                .read(&loan.program.declared(visible).name, 0, bytes)
+                .map_err(|error| loan.program.compiled.failed(error))
         })
     }
 

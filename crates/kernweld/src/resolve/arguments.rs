@@ -8,17 +8,17 @@ use super::document::{Kind, Table, Value, unsupported};
 use super::names::Names;
 use crate::{BoundByName, NameKind};
 
-pub(super) struct Binder<'a, 'b> {
+pub(crate) struct Binder<'a> {
     /// The launch's name and place.
-    pub node: &'b str,
+    pub node: &'a str,
     pub span: Span,
     pub args: Table<'a>,
-    pub names: &'b mut Names<'a>,
-    pub buffers: &'b [Buffer],
-    pub bound_by_name: &'b mut Vec<BoundByName>,
+    pub names: &'a mut Names<'static>,
+    pub buffers: &'a [Buffer],
+    pub bound_by_name: &'a mut Vec<BoundByName>,
 }
 
-impl Binder<'_, '_> {
+impl Binder<'_> {
     /// The value that stands for an argument that is left out, if its name is in the graph and of one of these kinds.
     /// `path` is a name, or `binding.member`.
     fn by_name(&mut self, path: &str, kinds: &[NameKind]) -> Option<Value> {
@@ -67,7 +67,7 @@ impl Binder<'_, '_> {
         let found = if given.is_some() { None } else { self.by_name(name, &[NameKind::Buffer]) };
         let argument = match (given.or(found.as_ref()), kind) {
             (None, BindingKind::Storage) => Err(self.missing(name, &[NameKind::Buffer])),
-            (Some(value), BindingKind::Storage) if !matches!(value.kind, Kind::Text(_)) => {
+            (Some(value), BindingKind::Storage) if !matches!(value.kind, Kind::Text(_) | Kind::Slice(_)) => {
                 Err(unsupported(value.span, "values for storage bindings").note(format!("`{name}` needs a buffer")))
             }
             (Some(value), _) if *kind == BindingKind::Storage || self.names.is_slice(value) => {

@@ -1,4 +1,4 @@
-//! The one namespace of a graph file, and what its strings mean: sizes, counts, scalars and ranges of buffers.
+//! The one namespace of a graph, and what the strings of a graph file mean: sizes, counts, scalars and ranges of buffers.
 
 use std::collections::BTreeMap;
 
@@ -6,16 +6,16 @@ use kernweld_compiler::Id;
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
 use kernweld_compiler::graph::{Buffer, BufferId, Count, CounterId, Number, ParamId, Scalar, Slice};
 
-use super::Settings;
 use super::document::{Kind, Table, Value, unsupported};
 use super::expression::{self, Expression};
 use crate::NameKind;
+use crate::builder::natural;
 
 /// The longest chain of sizes that are each defined by the next.
 const MAX_SIZE_CHAIN: usize = 10_000;
 
 #[derive(Clone, Copy)]
-pub(super) enum Meaning<'a> {
+pub(crate) enum Meaning<'a> {
     Size(Size<'a>),
     Param(ParamId),
     Buffer(BufferId),
@@ -23,7 +23,7 @@ pub(super) enum Meaning<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Size<'a> {
+pub(crate) enum Size<'a> {
     Written(&'a Value),
     Evaluating,
     Known(i128),
@@ -40,23 +40,23 @@ impl Meaning<'_> {
     }
 }
 
-#[derive(Default)]
-pub(super) struct Names<'a> {
-    meanings: BTreeMap<&'a str, (Meaning<'a>, Span)>,
+#[derive(Clone, Default)]
+pub(crate) struct Names<'a> {
+    meanings: BTreeMap<String, (Meaning<'a>, Span)>,
     /// The sizes that are being evaluated, each for the one before it.
     chain: Vec<String>,
 }
 
 impl<'a> Names<'a> {
-    /// Params and buffers are numbered in the order written.
-    pub fn new(root: Table<'a>, settings: &Settings) -> Result<Self> {
+    /// Params and buffers are numbered in the order written. `setting` gives the sizes that the caller has set.
+    pub fn new(root: Table<'a>, setting: impl Fn(&str) -> Option<Number>) -> Result<Self> {
         let mut names = Names::default();
         for entry in root.table("sizes")?.entries {
             if !expression::is_name(&entry.key) {
                 return Err(Diagnostic::input(entry.key_span, format!("`{}` cannot name a size", entry.key))
                     .note("a size's name has only letters, digits and `_`, and does not start with a digit"));
             }
-            let size = match (&entry.value.kind, settings.get(&entry.key).map(|setting| setting.value)) {
+            let size = match (&entry.value.kind, setting(&entry.key)) {
                 (Kind::Number(Number::Float(_)) | Kind::Bool(_), _) => {
                     let error = unsupported(entry.value.span, "floats and booleans in `[sizes]`");
                     return Err(error.note(format!("the size `{}` must be an integer or a size expression", entry.key)));
@@ -75,13 +75,30 @@ impl<'a> Names<'a> {
         Ok(names)
     }
 
-    pub fn declare(&mut self, name: &'a str, span: Span, meaning: Meaning<'a>) -> Result<()> {
-        let Some((first, first_span)) = self.meanings.insert(name, (meaning, span)) else { return Ok(()) };
-        Err(Diagnostic::input(
-            span,
-            format!("`{name}` is the name of both a {} and a {}", first.kind(), meaning.kind()),
-        )
-        .label(first_span, "first declared here"))
+    /// The same names, once every size is worked out.
+    pub fn settled(&mut self) -> Result<Names<'static>> {
+        let mut settled = Names::default();
+        let mut declared: Vec<_> = self.meanings.clone().into_iter().collect();
+        declared.sort_by_key(|(_, (_, span))| span.range().start);
+        for (name, (meaning, span)) in declared {
+            let meaning = match meaning {
+                Meaning::Size(_) => Meaning::Size(Size::Known(self.size(&name, span)?)),
+                Meaning::Param(id) => Meaning::Param(id),
+                Meaning::Buffer(id) => Meaning::Buffer(id),
+                Meaning::Counter(id) => Meaning::Counter(id),
+            };
+            settled.meanings.insert(name, (meaning, span));
+        }
+        Ok(settled)
+    }
+
+    pub fn declare(&mut self, name: &str, span: Span, meaning: Meaning<'a>) -> Result<()> {
+        let Some((first, first_span)) = self.meanings.insert(name.into(), (meaning, span)) else { return Ok(()) };
+        let message = match (first.kind(), meaning.kind()) {
+            (first, second) if first == second => format!("`{name}` is the name of two {first}s"),
+            (first, second) => format!("`{name}` is the name of both a {first} and a {second}"),
+        };
+        Err(Diagnostic::input(span, message).label(first_span, "first declared here"))
     }
 
     pub fn forget(&mut self, name: &str) {
@@ -93,8 +110,8 @@ impl<'a> Names<'a> {
     }
 
     /// The names of some kinds.
-    pub fn of<'s>(&'s self, kinds: &'s [NameKind]) -> impl Iterator<Item = &'a str> + 's {
-        self.meanings.iter().filter(|(_, (meaning, _))| kinds.contains(&meaning.kind())).map(|(&name, _)| name)
+    pub fn of<'s>(&'s self, kinds: &'s [NameKind]) -> impl Iterator<Item = &'s str> {
+        self.meanings.iter().filter(|(_, (meaning, _))| kinds.contains(&meaning.kind())).map(|(name, _)| &**name)
     }
 
     pub fn size(&mut self, name: &str, span: Span) -> Result<i128> {
@@ -120,7 +137,7 @@ impl<'a> Names<'a> {
                 ));
             }
             None => {
-                let known = self.meanings.keys().copied();
+                let known = self.meanings.keys().map(String::as_str);
                 return Err(error(format!("`{name}` is not a size, param or buffer")).suggest(name, known));
             }
         };
@@ -154,9 +171,7 @@ impl<'a> Names<'a> {
 
     /// An integer or a size expression that `T` can hold.
     pub fn natural<T: TryFrom<i128>>(&mut self, value: &Value, what: &str) -> Result<T> {
-        let integer = self.integer(value, what)?;
-        let fault = if integer < 0 { "is negative".into() } else { format!("overflows {} bits", 8 * size_of::<T>()) };
-        T::try_from(integer).map_err(|_| value.error(format!("{what} is {integer}, which {fault}")))
+        natural(self.integer(value, what)?, what, value.span)
     }
 
     /// A number or a size expression.
@@ -170,8 +185,13 @@ impl<'a> Names<'a> {
 
     /// What a string that is just one name stands for.
     pub fn named(&self, value: &Value) -> Option<Meaning<'a>> {
-        let Kind::Text(text) = &value.kind else { return None };
-        self.get(text).or_else(|| self.get(text.trim()))
+        match &value.kind {
+            Kind::Text(text) => self.get(text).or_else(|| self.get(text.trim())),
+            &Kind::Slice(slice) => Some(Meaning::Buffer(slice.buffer)),
+            &Kind::Param(param) => Some(Meaning::Param(param)),
+            &Kind::Counter(counter) => Some(Meaning::Counter(counter)),
+            _ => None,
+        }
     }
 
     pub fn count(&mut self, value: &Value, what: &str) -> Result<Count> {
@@ -198,7 +218,11 @@ impl<'a> Names<'a> {
 
     /// `name` or `name[low..high]`.
     pub fn slice(&mut self, value: &Value, what: &str, buffers: &[Buffer]) -> Result<Slice> {
-        let Kind::Text(text) = &value.kind else { return Err(value.mismatch(what, "the name of a buffer")) };
+        let text = match &value.kind {
+            Kind::Slice(slice) => return Ok(*slice),
+            Kind::Text(text) => text,
+            _ => return Err(value.mismatch(what, "the name of a buffer")),
+        };
         let (name, range) = match text.rsplit_once('[') {
             _ if self.get(text).is_some() => (&**text, None),
             _ if text.contains(" as ") => return Err(unsupported(value.span, "reinterpreted buffers (`as`)")),

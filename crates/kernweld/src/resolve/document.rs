@@ -1,11 +1,11 @@
-//! A TOML file as a tree in which everything knows its place, with accessors whose errors point there.
+//! A TOML file, or the arguments of a launch, as a tree in which everything knows its place, with accessors whose errors point there.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
 use kernweld_compiler::diagnostic::{Diagnostic, FileId, Result, Sources, Span};
-use kernweld_compiler::graph::Number;
+use kernweld_compiler::graph::{CounterId, Number, ParamId, Slice};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -15,7 +15,7 @@ const MAX_FILE_BYTES: u64 = 64 << 20;
 const MAX_NESTING: usize = 160;
 
 /// Adds a text file to the sources. `span` is the place that names it.
-pub(super) fn read(path: &Path, what: &str, span: Span, sources: &mut Sources) -> Result<FileId> {
+pub(crate) fn read(path: &Path, what: &str, span: Span, sources: &mut Sources) -> Result<FileId> {
     let text = File::open(path).and_then(|file| io::read_to_string(file.take(MAX_FILE_BYTES + 1)));
     let cause = match text {
         Ok(text) if text.len() as u64 <= MAX_FILE_BYTES => return Ok(sources.add(path.display().to_string(), &text)),
@@ -25,7 +25,7 @@ pub(super) fn read(path: &Path, what: &str, span: Span, sources: &mut Sources) -
     Err(Diagnostic::input(span, format!("cannot read the {what} `{}`: {cause}", path.display())))
 }
 
-pub(super) fn parse(sources: &Sources, file: FileId) -> Result<Value> {
+pub(crate) fn parse(sources: &Sources, file: FileId) -> Result<Value> {
     let text = sources.text(file);
     let root = DeTable::parse(&text).map_err(|error| {
         let span = Span::new(file, error.span().unwrap_or_default());
@@ -35,30 +35,34 @@ pub(super) fn parse(sources: &Sources, file: FileId) -> Result<Value> {
 }
 
 #[derive(Debug)]
-pub(super) struct Value {
+pub(crate) struct Value {
     pub kind: Kind,
     pub span: Span,
 }
 
 #[derive(Debug)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Text(String),
     Number(Number),
     Bool(bool),
     Date,
     List(Vec<Value>),
     Table(Vec<Entry>),
+    // The builder has handles where a file has names.
+    Slice(Slice),
+    Param(ParamId),
+    Counter(CounterId),
 }
 
 #[derive(Debug)]
-pub(super) struct Entry {
+pub(crate) struct Entry {
     pub key: String,
     pub key_span: Span,
     pub value: Value,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Table<'a> {
+pub(crate) struct Table<'a> {
     pub entries: &'a [Entry],
     pub span: Span,
 }
@@ -112,6 +116,9 @@ impl Value {
             Kind::Date => "a date",
             Kind::List(_) => "a list",
             Kind::Table(_) => "a table",
+            Kind::Slice(_) => "a buffer",
+            Kind::Param(_) => "a param",
+            Kind::Counter(_) => "a counter",
         };
         self.error(format!("{what} must be {wanted}, not {found}"))
     }
@@ -182,6 +189,6 @@ fn unknown(span: Span, what: &str, word: &str, known: Vec<&str>) -> Diagnostic {
     }
 }
 
-pub(super) fn unsupported(span: Span, feature: &str) -> Diagnostic {
+pub(crate) fn unsupported(span: Span, feature: &str) -> Diagnostic {
     Diagnostic::unsupported(span, format!("{feature} are not supported"))
 }

@@ -7,10 +7,10 @@ use super::document::unsupported;
 const MAX_PARENTHESES: usize = 100;
 
 /// Every value on the way fits an `i64` or a `u64`.
-pub(super) const RANGE: std::ops::RangeInclusive<i128> = i64::MIN as i128..=u64::MAX as i128;
+pub(crate) const RANGE: std::ops::RangeInclusive<i128> = i64::MIN as i128..=u64::MAX as i128;
 
 /// In postfix order, so that a long one needs no recursion.
-pub(super) struct Expression<'a> {
+pub(crate) struct Expression<'a> {
     terms: Vec<Term<'a>>,
     text: &'a str,
     span: Span,
@@ -28,7 +28,7 @@ fn is_word(c: char) -> bool {
 }
 
 /// Whether an expression can refer to it.
-pub(super) fn is_name(text: &str) -> bool {
+pub(crate) fn is_name(text: &str) -> bool {
     text.starts_with(|c: char| !c.is_ascii_digit()) && text.chars().all(is_word)
 }
 

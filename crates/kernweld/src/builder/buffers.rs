@@ -1,0 +1,154 @@
+//! Declaring buffers, params and sizes, and finding those of a loaded graph.
+
+use kernweld_compiler::Id;
+use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
+use kernweld_compiler::graph::{self, Buffer, BufferId, ParamId, Slice};
+
+use super::counts::{Private, natural};
+use super::handles::{Stamp, Window};
+use crate::resolve::{Meaning, Size};
+use crate::{BufferRef, Data, Element, Graph, Integer, NameKind, Number, Param, Role, Shape};
+
+impl Graph {
+    /// A buffer that the caller sets, and that no node stores to.
+    #[track_caller]
+    pub fn input<T: Data>(&mut self, name: &str, shape: impl Shape) -> BufferRef<T> {
+        self.declare(Some(name), shape, Role::Input)
+    }
+
+    /// A buffer that is zero when each run starts, and readable after it.
+    #[track_caller]
+    pub fn output<T: Data>(&mut self, name: &str, shape: impl Shape) -> BufferRef<T> {
+        self.declare(Some(name), shape, Role::Output)
+    }
+
+    /// A buffer that starts as zero or as set, is kept between runs, and is readable.
+    #[track_caller]
+    pub fn state<T: Data>(&mut self, name: &str, shape: impl Shape) -> BufferRef<T> {
+        self.declare(Some(name), shape, Role::State)
+    }
+
+    /// A buffer that is zero when each run starts and never visible, so that it is free to vanish.
+    #[track_caller]
+    pub fn temp<T: Data>(&mut self, shape: impl Shape) -> BufferRef<T> {
+        self.declare(None, shape, Role::Temp)
+    }
+
+    /// A [`temp`](Graph::temp) with a name, which reports use and WGSL arguments can find.
+    #[track_caller]
+    pub fn named_temp<T: Data>(&mut self, name: &str, shape: impl Shape) -> BufferRef<T> {
+        self.declare(Some(name), shape, Role::Temp)
+    }
+
+    /// Says what all of an input or a state holds in each new program.
+    #[track_caller]
+    pub fn set_contents<T: Data>(&mut self, buffer: BufferRef<T>, data: &[T]) {
+        self.step(|graph, span| {
+            let slice = graph.slice_of(buffer, span)?;
+            let declared = &graph.inner.buffers[slice.buffer];
+            require_settable(&declared.name, declared.role, span)?;
+            let (name, given) = (&declared.name, data.len());
+            if slice.len != declared.bytes() {
+                return Err(Diagnostic::input(span, format!("contents are for all of `{name}`, and not for a range")));
+            }
+            if size_of_val(data) as u64 != slice.len {
+                let message = format!("`{name}` takes {} elements, and was given {given}", buffer.len());
+                return Err(Diagnostic::input(span, message));
+            }
+            graph.contents.insert(slice.buffer, bytemuck::cast_slice(data).into());
+            Ok(())
+        });
+    }
+
+    /// A number that [`Program::set`](crate::Program::set) changes between runs. Kernels take it as an argument; an
+    /// integer one can also count threads or passes.
+    #[track_caller]
+    pub fn param<T: Copy + Into<Number>>(&mut self, name: &str, default: T) -> Param<T> {
+        let declared = self.step(|graph, span| {
+            let id = ParamId::new(graph.inner.params.len());
+            graph.scope_mut().names.declare(name, span, Meaning::Param(id))?;
+            graph.add_param(graph::Param { name: name.into(), default: default.into(), span });
+            Ok(graph.param_handle(id))
+        });
+        declared.unwrap_or(Param::new(Stamp::NONE))
+    }
+
+    /// Names an integer, so that the WGSL uniforms and overrides of that name take it when they are left out.
+    #[track_caller]
+    pub fn size(&mut self, name: &str, value: impl Integer) {
+        self.step(|graph, span| graph.scope_mut().names.declare(name, span, Meaning::Size(Size::Known(value.widen()))));
+    }
+
+    /// The handle of a buffer that has this name, as one of a loaded graph does.
+    #[track_caller]
+    pub fn find_buffer<T: Data>(&mut self, name: &str) -> BufferRef<T> {
+        let found = self.step(|graph, span| {
+            let Some(Meaning::Buffer(buffer)) = graph.scope.names.get(name) else {
+                return Err(graph.lacks(NameKind::Buffer, name, span));
+            };
+            let declared = &graph.inner.buffers[buffer];
+            if ![T::ELEMENT, Element::U8].contains(&declared.element) {
+                return Err(Diagnostic::input(
+                    span,
+                    format!("`{name}` holds {}, not {}", declared.element, T::ELEMENT),
+                ));
+            }
+            Ok(graph.handle_of(Slice { buffer, start: 0, len: declared.bytes() }))
+        });
+        found.unwrap_or(BufferRef::new(Window::new(Stamp::NONE, 0, 0)))
+    }
+
+    /// The handle of a param that has this name, as one of a loaded graph does.
+    #[track_caller]
+    pub fn find_param<T: Copy + Into<Number>>(&mut self, name: &str) -> Param<T> {
+        let found = self.step(|graph, span| match graph.scope.names.get(name) {
+            Some(Meaning::Param(param)) => Ok(graph.param_handle(param)),
+            _ => Err(graph.lacks(NameKind::Param, name, span)),
+        });
+        found.unwrap_or(Param::new(Stamp::NONE))
+    }
+
+    /// Adds a buffer, and leaves its name out of the graph's namespace.
+    pub(crate) fn add_buffer(&mut self, buffer: Buffer) -> Result<Slice> {
+        buffer.check_size()?;
+        self.scope_mut().stamps.issue(NameKind::Buffer);
+        let len = buffer.bytes();
+        Ok(Slice { buffer: self.edit().buffers.push(buffer), start: 0, len })
+    }
+
+    /// Adds a param, and leaves its name out of the graph's namespace.
+    pub(crate) fn add_param(&mut self, param: graph::Param) -> ParamId {
+        self.scope_mut().stamps.issue(NameKind::Param);
+        self.edit().params.push(param)
+    }
+
+    pub(crate) fn lacks(&self, kind: NameKind, name: &str, span: Span) -> Diagnostic {
+        Diagnostic::input(span, format!("the graph `{}` has no {kind} `{name}`", self.name()))
+            .suggest(name, self.scope.names.of(&[kind]))
+    }
+
+    #[track_caller]
+    fn declare<T: Data>(&mut self, name: Option<&str>, shape: impl Shape, role: Role) -> BufferRef<T> {
+        let declared = self.step(|graph, span| {
+            let id = BufferId::new(graph.inner.buffers.len());
+            let title = name.map_or_else(|| format!("temp#{}", id.index()), str::to_owned);
+            let extent = |extent| natural(extent, &format!("a dimension of `{title}`"), span);
+            let mut shape: Vec<u64> = shape.extents(Private).into_iter().map(extent).collect::<Result<_>>()?;
+            shape.extend(Some(size_of::<T>() as u64 / T::ELEMENT.size()).filter(|&scalars| scalars != 1));
+            let whole = graph.add_buffer(Buffer { name: title, element: T::ELEMENT, shape, role, span })?;
+            name.map_or(Ok(()), |name| graph.scope_mut().names.declare(name, span, Meaning::Buffer(id)))?;
+            Ok(graph.handle_of(whole))
+        });
+        declared.unwrap_or(BufferRef::new(Window::new(Stamp::NONE, 0, 0)))
+    }
+}
+
+pub(crate) fn require_settable(name: &str, role: Role, span: Span) -> Result<()> {
+    let role = match role {
+        Role::Input | Role::State => return Ok(()),
+        Role::Output => "an output",
+        _ => "a temp",
+    };
+    Err(Diagnostic::input(span, format!("the buffer `{name}` is {role}, so it cannot be given contents"))
+        .note("it is zero when each run starts; only an `input` or a `state` takes contents"))
+}

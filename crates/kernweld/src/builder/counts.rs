@@ -1,0 +1,182 @@
+//! How many: shapes, the counts of loops, and grids.
+
+use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
+use kernweld_compiler::graph::{self, Number, Scalar};
+
+use super::handles::{Stamp, Window};
+use crate::{BufferRef, Counter, Graph, Param};
+
+pub trait Sealed {}
+
+/// A type that counts: `usize`, `u32`, `u64`, `i32` or `i64`. A negative count is an error.
+pub trait Integer: Copy + Sealed {
+    #[doc(hidden)]
+    fn widen(self) -> i128;
+}
+
+/// A buffer's row-major dimensions: one [`Integer`], or an array, slice, vector or tuple of them.
+pub trait Shape {
+    #[doc(hidden)]
+    fn extents(self, _: Private) -> Vec<i128>;
+}
+
+pub struct Private;
+
+macro_rules! integers {
+    ($($ty:ty),*) => {$(
+        impl Sealed for $ty {}
+
+        impl Integer for $ty {
+            fn widen(self) -> i128 {
+                self as i128
+            }
+        }
+    )*};
+}
+integers!(usize, u32, u64, i32, i64);
+
+impl<I: Integer> Shape for I {
+    fn extents(self, _: Private) -> Vec<i128> {
+        vec![self.widen()]
+    }
+}
+
+macro_rules! list_shapes {
+    ($([$($generics:tt)*] $list:ty),*) => {$(
+        impl<I: Integer, $($generics)*> Shape for $list {
+            fn extents(self, _: Private) -> Vec<i128> {
+                self.iter().map(|extent| extent.widen()).collect()
+            }
+        }
+    )*};
+}
+list_shapes!([const N: usize] [I; N], [const N: usize] &[I; N], [] &[I], [] Vec<I>);
+
+macro_rules! tuple_shapes {
+    ($(($($axis:ident $index:tt),*))*) => {$(
+        impl<$($axis: Integer),*> Shape for ($($axis,)*) {
+            fn extents(self, _: Private) -> Vec<i128> {
+                vec![$(self.$index.widen()),*]
+            }
+        }
+    )*};
+}
+tuple_shapes!((A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3));
+
+/// A number that a node is given.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Amount {
+    Fixed(Number),
+    Param(Stamp),
+    Counter(Stamp),
+}
+
+impl Amount {
+    pub fn resolve(self, graph: &Graph, span: Span) -> Result<Scalar> {
+        match self {
+            Amount::Fixed(number) => Ok(Scalar::Fixed(number)),
+            Amount::Param(param) => graph.param_id(param, span).map(Scalar::Param),
+            Amount::Counter(counter) => graph.counter_id(counter, span).map(Scalar::Counter),
+        }
+    }
+}
+
+/// A number of threads, workgroups or passes: an [`Integer`], an integer [`Param`] or a loop's [`Counter`].
+#[derive(Clone, Copy, Debug)]
+pub struct Count(Amount);
+
+impl<I: Integer> From<I> for Count {
+    fn from(count: I) -> Count {
+        Count(Amount::Fixed(Number::Int(count.widen())))
+    }
+}
+
+impl<I: Integer> From<Param<I>> for Count {
+    fn from(param: Param<I>) -> Count {
+        Count(Amount::Param(param.stamp))
+    }
+}
+
+impl From<Counter> for Count {
+    fn from(counter: Counter) -> Count {
+        Count(Amount::Counter(counter.0))
+    }
+}
+
+impl Count {
+    pub(super) fn resolve(self, graph: &Graph, what: &str, span: Span) -> Result<graph::Count> {
+        match self.0.resolve(graph, span)? {
+            Scalar::Fixed(Number::Int(count)) => natural(count, what, span).map(graph::Count::Fixed),
+            Scalar::Fixed(float) => Err(Diagnostic::input(span, format!("{what} is {float}, and not an integer"))),
+            Scalar::Param(param) => Ok(graph::Count::Param(param)),
+            Scalar::Counter(counter) => Ok(graph::Count::Counter(counter)),
+        }
+    }
+}
+
+/// `integer`, if `T` can hold it.
+pub(crate) fn natural<T: TryFrom<i128>>(integer: i128, what: &str, span: Span) -> Result<T> {
+    let fault = if integer < 0 { "is negative".into() } else { format!("overflows {} bits", 8 * size_of::<T>()) };
+    T::try_from(integer).map_err(|_| Diagnostic::input(span, format!("{what} is {integer}, which {fault}")))
+}
+
+/// The threads of a launch. A [`Count`], or an array or tuple of two or three, converts to so many along x, y and z.
+///
+/// A kernel that has a workgroup size runs in whole workgroups, so there the counts are rounded up.
+#[derive(Clone, Copy, Debug)]
+pub struct Grid(Extent);
+
+#[derive(Clone, Copy, Debug)]
+enum Extent {
+    Threads([Count; 3]),
+    Groups([Count; 3]),
+    Indirect(Window),
+}
+
+impl Grid {
+    /// So many workgroups, and not threads.
+    pub fn groups(counts: impl Into<Grid>) -> Grid {
+        match counts.into() {
+            Grid(Extent::Threads(counts)) => Grid(Extent::Groups(counts)),
+            other => other,
+        }
+    }
+
+    /// The three workgroup counts that `counts` starts with when the launch begins.
+    pub fn indirect(counts: BufferRef<u32>) -> Grid {
+        Grid(Extent::Indirect(counts.window))
+    }
+
+    pub(super) fn resolve(self, graph: &mut Graph, span: Span) -> Result<graph::Grid> {
+        let each = |[x, y, z]: [Count; 3], what| {
+            Ok([x.resolve(graph, what, span)?, y.resolve(graph, what, span)?, z.resolve(graph, what, span)?])
+        };
+        match self.0 {
+            Extent::Threads(counts) => each(counts, "a count of threads").map(graph::Grid::Threads),
+            Extent::Groups(counts) => each(counts, "a count of workgroups").map(graph::Grid::Groups),
+            Extent::Indirect(counts) => graph.resolve(counts, span).map(graph::Grid::Indirect),
+        }
+    }
+}
+
+macro_rules! grids {
+    ($([$($generics:tt)*] $ty:ty, $pattern:pat => $x:expr, $y:expr, $z:expr;)*) => {$(
+        impl<$($generics)*> From<$ty> for Grid {
+            fn from($pattern: $ty) -> Grid {
+                Grid(Extent::Threads([$x.into(), $y.into(), $z.into()]))
+            }
+        }
+    )*};
+}
+
+grids! {
+    [I: Integer] I, x => x, 1, 1;
+    [I: Integer] Param<I>, x => x, 1, 1;
+    [] Counter, x => x, 1, 1;
+    [] Count, x => x, 1, 1;
+    [C: Into<Count>] [C; 1], [x] => x, 1, 1;
+    [C: Into<Count>] [C; 2], [x, y] => x, y, 1;
+    [C: Into<Count>] [C; 3], [x, y, z] => x, y, z;
+    [X: Into<Count>, Y: Into<Count>] (X, Y), (x, y) => x, y, 1;
+    [X: Into<Count>, Y: Into<Count>, Z: Into<Count>] (X, Y, Z), (x, y, z) => x, y, z;
+}

@@ -1,0 +1,161 @@
+//! Adding nodes.
+
+use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
+use kernweld_compiler::graph::{CounterId, Loop, Node, NodeKind, Slice};
+
+use super::handles::{Counter, Stamp};
+use crate::{BufferRef, Count, Data, Graph, Grid, Launch, NameKind, Number};
+
+/// The node that was just added to a graph.
+#[derive(Debug)]
+pub struct NodeRef<'g> {
+    graph: &'g mut Graph,
+    /// How many nodes, and arguments bound by name, came before it. An operation may be several nodes.
+    nodes: usize,
+    bound_by_name: usize,
+}
+
+impl NodeRef<'_> {
+    /// Gives it the name that reports and errors use.
+    pub fn name(self, name: &str) {
+        let nodes = self.graph.edit().nodes.get_mut(self.nodes..).unwrap_or_default();
+        match nodes {
+            [Node { name: old, kind: NodeKind::Loop(_), .. }] => return *old = name.into(),
+            [node] => node.name = name.into(),
+            _ => nodes.iter_mut().for_each(|node| node.name = format!("{name}: {}", node.name)),
+        }
+        let bound = self.graph.scope_mut().bound_by_name.iter_mut().skip(self.bound_by_name);
+        bound.for_each(|bound| bound.node = name.into());
+    }
+}
+
+impl Graph {
+    /// Runs a kernel on a grid of threads: `n`, `[w, h]`, a [`Param`](crate::Param), or any other [`Grid`].
+    #[track_caller]
+    pub fn launch(&mut self, grid: impl Into<Grid>, kernel: impl Into<Launch>) -> NodeRef<'_> {
+        let (grid, kernel) = (grid.into(), kernel.into());
+        self.node(|graph, span| {
+            let grid = grid.resolve(graph, span)?;
+            kernel.bind(graph, grid, span).map(NodeKind::Launch)
+        })
+    }
+
+    /// Copies between buffers or ranges of one length. They may overlap, as with `memmove`.
+    #[track_caller]
+    pub fn copy<T: Data>(&mut self, from: BufferRef<T>, to: BufferRef<T>) -> NodeRef<'_> {
+        self.node(|graph, span| Ok(NodeKind::Copy { from: graph.slice_of(from, span)?, to: graph.slice_of(to, span)? }))
+    }
+
+    /// Sets every element of a buffer or range.
+    #[track_caller]
+    pub fn fill<T: Data + Into<Number>>(&mut self, buffer: BufferRef<T>, value: T) -> NodeRef<'_> {
+        self.node(|graph, span| {
+            let to = graph.slice_of(buffer, span)?;
+            let declared = &graph.inner.buffers[to.buffer];
+            if declared.element != T::ELEMENT {
+                let message =
+                    format!("cannot fill `{}`, which holds {}, with {}", declared.name, declared.element, T::ELEMENT);
+                return Err(Diagnostic::input(span, message));
+            }
+            Ok(NodeKind::Fill { to, value: value.into() })
+        })
+    }
+
+    /// Exchanges the contents of two buffers or ranges of one length.
+    #[track_caller]
+    pub fn swap<T: Data>(&mut self, a: BufferRef<T>, b: BufferRef<T>) -> NodeRef<'_> {
+        self.node(|graph, span| Ok(NodeKind::Swap(graph.slice_of(a, span)?, graph.slice_of(b, span)?)))
+    }
+
+    /// Nothing is fused or moved across this point.
+    #[track_caller]
+    pub fn barrier(&mut self) -> NodeRef<'_> {
+        self.node(|_, _| Ok(NodeKind::Barrier))
+    }
+
+    /// Runs the nodes that `body` adds `count` times. `body` is called once, and given the number of the pass.
+    /// Nothing is cleared between passes.
+    #[track_caller]
+    pub fn repeat(&mut self, count: impl Into<Count>, body: impl FnOnce(&mut Graph, Counter)) -> NodeRef<'_> {
+        self.repeat_with(count.into(), None, body)
+    }
+
+    /// As [`Graph::repeat`], but the loop also ends after the first pass that leaves element 0 of `done` non-zero.
+    #[track_caller]
+    pub fn repeat_until(
+        &mut self,
+        count: impl Into<Count>,
+        done: BufferRef<u32>,
+        body: impl FnOnce(&mut Graph, Counter),
+    ) -> NodeRef<'_> {
+        self.repeat_with(count.into(), Some(done), body)
+    }
+
+    #[track_caller]
+    fn repeat_with(
+        &mut self,
+        count: Count,
+        done: Option<BufferRef<u32>>,
+        body: impl FnOnce(&mut Graph, Counter),
+    ) -> NodeRef<'_> {
+        self.node(|graph, span| {
+            let head = count
+                .resolve(graph, "the count of a loop", span)
+                .and_then(|count| Ok((count, done.map(|done| graph.slice_of(done, span)).transpose()?)));
+            // The body is called in any case, since the caller may count on what else it does.
+            head.as_ref().err().cloned().into_iter().for_each(|error| graph.blame(error));
+            let (counter, stamp) = graph.add_counter("pass");
+            let (body, ()) = graph.nested(|graph| body(graph, Counter(stamp)));
+            head.map(|(count, until)| NodeKind::Loop(Loop { count, until, counter: Some(counter), body }))
+        })
+    }
+
+    /// A library operation. `expand` adds its temporaries and nodes with the builder, and they and its mistakes all
+    /// point at the caller's line, which it is given. A graph file does the same with [`Graph::on_behalf`].
+    #[track_caller]
+    #[allow(dead_code)]
+    pub(crate) fn operation(&mut self, expand: impl FnOnce(&mut Graph, Span) -> Result<()>) -> NodeRef<'_> {
+        self.nodes_from(|graph, span| graph.on_behalf(span, |graph| expand(graph, span)))
+    }
+
+    #[track_caller]
+    fn node(&mut self, make: impl FnOnce(&mut Graph, Span) -> Result<NodeKind>) -> NodeRef<'_> {
+        self.nodes_from(|graph, span| make(graph, span).map(|kind| graph.add_node(kind, None, span)))
+    }
+
+    #[track_caller]
+    fn nodes_from(&mut self, add: impl FnOnce(&mut Graph, Span) -> Result<()>) -> NodeRef<'_> {
+        let (nodes, bound_by_name) = (self.inner.nodes.len(), self.scope.bound_by_name.len());
+        self.step(add);
+        NodeRef { graph: self, nodes, bound_by_name }
+    }
+
+    /// With no name, it gets one from what it does.
+    pub(crate) fn add_node(&mut self, kind: NodeKind, name: Option<&str>, span: Span) {
+        let of = |slice: &Slice| &self.inner.buffers[slice.buffer].name;
+        let name = name.map_or_else(
+            || match &kind {
+                NodeKind::Launch(launch) => launch.function.name.clone(),
+                NodeKind::Copy { from, to } => format!("copy {} to {}", of(from), of(to)),
+                NodeKind::Fill { to, .. } => format!("fill {}", of(to)),
+                NodeKind::Swap(a, b) => format!("swap {} and {}", of(a), of(b)),
+                NodeKind::Barrier => "barrier".into(),
+                NodeKind::Loop(_) => "loop".into(),
+            },
+            str::to_owned,
+        );
+        self.edit().nodes.push(Node { name, span, kind });
+    }
+
+    pub(crate) fn add_counter(&mut self, name: &str) -> (CounterId, Stamp) {
+        let id = self.edit().counters.push(name.into());
+        (id, self.scope_mut().stamps.issue(NameKind::Counter))
+    }
+
+    /// Collects the nodes that `add` adds, for the body of a loop.
+    pub(crate) fn nested<T>(&mut self, add: impl FnOnce(&mut Graph) -> T) -> (Vec<Node>, T) {
+        let outer = std::mem::take(&mut self.edit().nodes);
+        let result = add(self);
+        (std::mem::replace(&mut self.edit().nodes, outer), result)
+    }
+}

@@ -1,0 +1,148 @@
+//! WGSL kernels in a graph that is built in Rust.
+
+use std::path::PathBuf;
+
+use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
+use kernweld_compiler::graph::{self, Scalar};
+
+use super::counts::Amount;
+use super::handles::Window;
+use crate::resolve::WgslSource;
+use crate::resolve::document::{Entry, Kind, Table, Value};
+use crate::{BufferRef, Counter, Graph, Number, Param};
+
+/// WGSL source. A graph reads and parses it when one of its entry points is first launched.
+#[derive(Clone, Debug)]
+pub struct Wgsl(WgslSource);
+
+impl Wgsl {
+    /// Text that is at hand. Messages call it `name`.
+    pub fn new(name: impl Into<String>, text: impl AsRef<str>) -> Wgsl {
+        Wgsl(WgslSource::Text { name: name.into(), text: text.as_ref().into() })
+    }
+
+    /// The text of a file.
+    pub fn file(path: impl Into<PathBuf>) -> Wgsl {
+        Wgsl(WgslSource::File(path.into()))
+    }
+
+    /// One of its `@compute` entry points, with no arguments yet.
+    pub fn entry(&self, name: &str) -> WgslLaunch {
+        WgslLaunch { source: self.0.clone(), entry: name.into(), args: Vec::new() }
+    }
+}
+
+/// A WGSL entry point with its arguments, for [`Graph::launch`].
+#[derive(Clone, Debug)]
+#[must_use = "a kernel runs only once it is given to `Graph::launch`"]
+pub struct WgslLaunch {
+    source: WgslSource,
+    entry: String,
+    args: Vec<(String, WgslValue)>,
+}
+
+impl WgslLaunch {
+    /// Gives a value to a binding or an override, or to a member of a uniform struct as `"binding.member"`.
+    ///
+    /// What is left out takes the buffer, [size](Graph::size) or param of its own name.
+    pub fn arg(mut self, name: &str, value: impl Into<WgslValue>) -> WgslLaunch {
+        self.args.push((name.into(), value.into()));
+        self
+    }
+
+    pub(super) fn bind(self, graph: &mut Graph, grid: graph::Grid, span: Span) -> Result<graph::Launch> {
+        let entry_point = graph.entry_point(self.source, &self.entry, span)?;
+        let entries = table(self.args, graph, span)?;
+        graph.bind_wgsl(&entry_point, grid, Table { entries: &entries, span }, &self.entry, span)
+    }
+}
+
+/// What a WGSL argument can be given: a [`BufferRef`], a number, a `bool`, a [`Param`], a [`Counter`], or an array,
+/// vector or tuple of values for a vector, an array or the columns of a matrix.
+#[derive(Clone, Debug)]
+pub struct WgslValue(Given);
+
+#[derive(Clone, Debug)]
+enum Given {
+    Buffer(Window),
+    Amount(Amount),
+    List(Vec<WgslValue>),
+    Members(Vec<(String, WgslValue)>),
+}
+
+impl WgslValue {
+    /// A struct, by the names of its members. Only one that lies in an array needs this.
+    pub fn members<'a>(members: impl IntoIterator<Item = (&'a str, impl Into<WgslValue>)>) -> WgslValue {
+        WgslValue(Given::Members(members.into_iter().map(|(name, value)| (name.into(), value.into())).collect()))
+    }
+
+    fn resolve(self, graph: &mut Graph, span: Span) -> Result<Value> {
+        let kind = match self.0 {
+            Given::Buffer(window) => Kind::Slice(graph.resolve(window, span)?),
+            Given::Amount(amount) => match amount.resolve(graph, span)? {
+                Scalar::Fixed(number) => Kind::Number(number),
+                Scalar::Param(param) => Kind::Param(param),
+                Scalar::Counter(counter) => Kind::Counter(counter),
+            },
+            Given::List(items) => {
+                Kind::List(items.into_iter().map(|item| item.resolve(graph, span)).collect::<Result<_>>()?)
+            }
+            Given::Members(members) => Kind::Table(table(members, graph, span)?),
+        };
+        Ok(Value { kind, span })
+    }
+}
+
+/// Nests the values whose names have dots.
+fn table(values: Vec<(String, WgslValue)>, graph: &mut Graph, span: Span) -> Result<Vec<Entry>> {
+    let mut root = Vec::new();
+    for (path, value) in values {
+        let twice = || Diagnostic::input(span, format!("`{path}` is given twice"));
+        let entry = |key: &str, value| Entry { key: key.into(), key_span: span, value };
+        let mut keys = path.split('.');
+        let (last, mut entries) = (keys.next_back().unwrap_or_default(), &mut root);
+        for key in keys {
+            let position = entries.iter().position(|entry: &Entry| entry.key == key).unwrap_or_else(|| {
+                entries.push(entry(key, Value { kind: Kind::Table(Vec::new()), span }));
+                entries.len() - 1
+            });
+            let Kind::Table(inner) = &mut entries[position].value.kind else { return Err(twice()) };
+            entries = inner;
+        }
+        if entries.iter().any(|entry| entry.key == last) {
+            return Err(twice());
+        }
+        entries.push(entry(last, value.resolve(graph, span)?));
+    }
+    Ok(root)
+}
+
+macro_rules! values {
+    ($([$($generics:tt)*] $ty:ty, $pattern:pat => $given:expr;)*) => {$(
+        impl<$($generics)*> From<$ty> for WgslValue {
+            fn from($pattern: $ty) -> WgslValue {
+                WgslValue($given)
+            }
+        }
+    )*};
+}
+
+macro_rules! numbers {
+    ($($ty:ty),*) => { values!($([] $ty, number => Given::Amount(Amount::Fixed(number.into()));)*); };
+}
+
+numbers!(bool, i16, u16, i32, u32, i64, u64, usize, half::f16, f32, f64);
+
+values! {
+    [] Number, number => Given::Amount(Amount::Fixed(number));
+    [T] BufferRef<T>, buffer => Given::Buffer(buffer.window);
+    [T] Param<T>, param => Given::Amount(Amount::Param(param.stamp));
+    [] Counter, counter => Given::Amount(Amount::Counter(counter.0));
+    [V: Into<WgslValue>, const N: usize] [V; N], items => Given::List(items.map(Into::into).into());
+    [V: Into<WgslValue>] Vec<V>, items => Given::List(items.into_iter().map(Into::into).collect());
+    [A: Into<WgslValue>, B: Into<WgslValue>] (A, B), (a, b) => Given::List(vec![a.into(), b.into()]);
+    [A: Into<WgslValue>, B: Into<WgslValue>, C: Into<WgslValue>] (A, B, C), (a, b, c) =>
+        Given::List(vec![a.into(), b.into(), c.into()]);
+    [A: Into<WgslValue>, B: Into<WgslValue>, C: Into<WgslValue>, D: Into<WgslValue>] (A, B, C, D), (a, b, c, d) =>
+        Given::List(vec![a.into(), b.into(), c.into(), d.into()]);
+}
