@@ -7,6 +7,9 @@ use std::process::ExitCode;
 
 use kernweld::{Backend, Graph, Options, Plan};
 
+/// Each time is the least of this many.
+const RUNS: usize = 7;
+
 const KERNELS: &str = "
 @group(0) @binding(0) var<storage, read> src: array<f32>;
 @group(0) @binding(1) var<storage, read_write> dst: array<f32>;
@@ -65,15 +68,19 @@ fn main() -> ExitCode {
     for (name, shape) in SHAPES {
         let graphs = [1000, 10_000].map(|nodes| graph(shape, nodes));
         for backend in [Backend::Cpu, Backend::Cuda] {
-            let [(small, _), (large, launches)] = graphs.each_ref().map(|graph| {
-                let runs = [(); 3].map(|()| {
-                    Plan::new(graph, &backend.typical(), &Options::default()).expect("a plan").report().clone()
-                });
-                (
-                    runs.iter().map(|report| report.optimization_duration_ms).fold(f64::MAX, f64::min),
-                    runs[0].final_node_count,
-                )
-            });
+            // The two take turns and are timed for as long, so that a busy spell of the machine slows both.
+            let (mut least, mut launches) = ([f64::MAX; 2], 0);
+            for _ in 0..RUNS {
+                for ((graph, plans), least) in graphs.iter().zip([10, 1]).zip(&mut least) {
+                    let time = |_| {
+                        let plan = Plan::new(graph, &backend.typical(), &Options::default()).expect("a plan");
+                        launches = plan.report().final_node_count;
+                        plan.report().optimization_duration_ms
+                    };
+                    *least = least.min((0..plans).map(time).sum::<f64>() / f64::from(plans));
+                }
+            }
+            let [small, large] = least;
             println!("{name:<30}{backend:<8}{small:>12.1}{large:>13.1}{:>7.1}{launches:>10}", large / small);
             met &= large < 1000.0 && large <= 15.0 * small;
         }
