@@ -11,12 +11,14 @@ pub mod graph;
 pub mod interpret;
 pub mod ir;
 pub mod plan;
+pub mod rust;
 pub mod target;
 pub mod wgsl;
 
 mod analysis;
 mod arena;
 mod flow;
+mod front;
 mod passes;
 
 pub use arena::{Arena, Id};

@@ -33,6 +33,8 @@ pub(crate) struct Scope {
     pub names: Names<'static>,
     pub stamps: Stamps,
     pub kernels: Kernels,
+    /// How the buffers of Rust structs and vectors are laid out.
+    pub items: BTreeMap<BufferId, Arc<graph::Layout>>,
     pub bound_by_name: Vec<BoundByName>,
 }
 

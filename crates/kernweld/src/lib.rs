@@ -2,6 +2,9 @@
 
 #![warn(missing_docs)]
 
+// The macros name this crate as its users do.
+extern crate self as kernweld;
+
 mod backend;
 mod builder;
 mod cache;
@@ -11,6 +14,7 @@ mod error;
 mod graph;
 mod graph_file;
 pub mod interop;
+mod lang;
 mod memory;
 mod plan;
 pub mod prelude;
@@ -22,17 +26,21 @@ mod run;
 mod stack;
 
 pub use builder::{
-    BufferKey, BufferRef, Count, Counter, Grid, Integer, Launch, NodeRef, Param, ParamKey, Shape, Wgsl, WgslLaunch,
-    WgslValue,
+    Arg, BufferKey, BufferRef, Count, Counter, Expr, Grid, Integer, Launch, NodeRef, Param, ParamKey, Shape, Wgsl,
+    WgslLaunch, WgslValue,
 };
 pub use compiled::CompiledGraph;
 pub use device::{Availability, Backend, Device, DeviceInfo, DeviceOptions};
 pub use error::{Error, ErrorKind, Result};
 pub use graph::{BoundByName, BufferInfo, Graph, NameKind};
 pub use graph_file::GraphFile;
+pub use half::f16;
 pub use kernweld_compiler::compile::Pass;
 pub use kernweld_compiler::graph::{Element, Number, Role};
 pub use kernweld_compiler::target::Limits;
+#[doc(hidden)]
+pub use lang::expansion as __private;
+pub use lang::{Cast, Float, Int, Scalar, Value, Vec2, Vec3, Vec4, atomic, subgroup, thread, workgroup};
 pub use memory::{Buffer, Data, Pool};
 pub use plan::{Language, Options, Plan};
 pub use program::{Program, Slices};
@@ -42,6 +50,69 @@ pub use report::{
     OptimizationReport, PoolStatistics, RegistryReport,
 };
 pub use run::Run;
+
+/// Makes a function into a kernel. Calling it then gives a [`Launch`], for [`Graph::launch`].
+///
+/// A reference among its parameters takes a [`BufferRef`], and any other an [`Arg`]. `#[kernel(workgroup_size(16, 16))]`
+/// gives it workgroups; without that, just the threads that are asked for run. The manual's `docs/rust-kernels.md` has
+/// the language.
+///
+/// ```
+/// use kernweld::prelude::*;
+///
+/// #[kernel]
+/// fn scale(x: &[f32], y: &mut [f32], a: f32) {
+///     let i = thread::x();
+///     y[i] = a * x[i];
+/// }
+///
+/// let mut graph = Graph::new("scale");
+/// let (x, y) = (graph.input("x", 1000), graph.output("y", 1000));
+/// graph.launch(1000, scale(x, y, 2.0));
+/// # graph.check().unwrap();
+/// ```
+pub use kernweld_macros::kernel;
+
+/// Lets kernels call a function, or the methods of an `impl` block. They stay ordinary Rust for the host.
+///
+/// ```
+/// use kernweld::prelude::*;
+///
+/// #[helper]
+/// fn lerp<T: Float>(a: T, b: T, t: T) -> T {
+///     a + (b - a) * t
+/// }
+///
+/// assert_eq!(lerp(2.0, 4.0, 0.5), 3.0);
+/// ```
+pub use kernweld_macros::helper;
+
+/// Makes a closure into an elementwise step, for [`Graph::map`] and [`Graph::zip`].
+///
+/// Its body is that of a [kernel](macro@kernel). Each variable that it takes from around it is an [`Arg`].
+///
+/// ```
+/// use kernweld::prelude::*;
+///
+/// let mut graph = Graph::new("softplus");
+/// let (x, y) = (graph.input::<f32>("x", 1000), graph.output::<f32>("y", 1000));
+/// let sharpness = graph.param("sharpness", 4.0_f32);
+/// graph.map(x, y, expr!(|x| (sharpness * x).exp().ln_1p() / sharpness));
+/// # graph.check().unwrap();
+/// ```
+pub use kernweld_macros::expr;
+
+/// Lets kernels hold a `Copy` struct, or an enum with no fields.
+pub use kernweld_macros::Value;
+
+/// Lets buffers and kernels hold a `Copy` struct. It must be `#[repr(C)]`, have no padding, and be made of [`Data`](trait@Data).
+///
+/// This also implements [`Value`](trait@Value), and bytemuck's `Pod` and `Zeroable`.
+pub use kernweld_macros::Data;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust-kernels.md")]
+struct RustKernelsPage;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/rust-graphs.md")]

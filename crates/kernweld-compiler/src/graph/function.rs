@@ -66,6 +66,24 @@ impl Layout {
         }
     }
 
+    /// The offset and type of each scalar in its fixed-size part, in order.
+    pub fn scalars(&self) -> Vec<(u32, Element)> {
+        let shifted =
+            |layout: &Layout, by: u32| layout.scalars().into_iter().map(move |(at, element)| (at + by, element));
+        match self {
+            Layout::Scalar(element) => vec![(0, *element)],
+            Layout::Vector(element, lanes) => {
+                (0..*lanes).map(|lane| (lane * element.size() as u32, *element)).collect()
+            }
+            Layout::Array { item, stride, count } => {
+                (0..count.unwrap_or(0)).flat_map(|n| shifted(item, n * stride)).collect()
+            }
+            Layout::Struct { members, .. } => {
+                members.iter().flat_map(|member| shifted(&member.layout, member.offset)).collect()
+            }
+        }
+    }
+
     /// The type of its scalars, if they all have the same.
     pub fn sole_element(&self) -> Option<Element> {
         match self {

@@ -110,14 +110,20 @@ macro_rules! number_from {
     )*};
 }
 
+number_from!(Int: bool, u8, i16, u16, i32, u32, i64, u64);
+number_from!(Float: f16, f32, f64);
+
 impl From<usize> for Number {
     fn from(number: usize) -> Number {
         Number::Int(number as i128)
     }
 }
 
-number_from!(Int: bool, u8, i16, u16, i32, u32, i64, u64);
-number_from!(Float: f16, f32, f64);
+impl From<isize> for Number {
+    fn from(number: isize) -> Number {
+        Number::Int(number as i128)
+    }
+}
 
 impl fmt::Display for Number {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

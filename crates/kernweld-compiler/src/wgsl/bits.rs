@@ -2,11 +2,12 @@
 
 use naga::MathFunction as F;
 
-use super::convert::{bitcast, join};
-use super::item::Item;
-use super::lane::Lane;
-use super::linear::dot;
-use super::scalar::Scalar::{self, F16, F32, I32, U32};
+use crate::front::bits::{count_ones, leading_zeros, reverse_bits, trailing_zeros};
+use crate::front::convert::{bitcast, join};
+use crate::front::geometry::dot;
+use crate::front::item::Item;
+use crate::front::lane::Lane;
+use crate::front::scalar::Scalar::{self, F16, F32, I32, U32};
 use crate::ir::Unary;
 
 /// Gives `None` for a function of another kind.
@@ -22,7 +23,7 @@ pub(super) fn call<'k>(function: F, arguments: &[Item<'k>]) -> Option<Item<'k>> 
         F::CountOneBits => each(&|x| count_ones(x[0])),
         F::CountLeadingZeros => each(&|x| leading_zeros(x[0])),
         F::CountTrailingZeros => each(&|x| trailing_zeros(x[0])),
-        F::ReverseBits => each(&|x| in_register(x[0], |bits, spare| bits.unary(Unary::ReverseBits) >> spare)),
+        F::ReverseBits => each(&|x| reverse_bits(x[0])),
         F::FirstLeadingBit => each(&|x| first_leading_bit(x[0])),
         F::FirstTrailingBit => each(&|x| x[0].eq(0).select(x[0].like(u64::MAX), trailing_zeros(x[0]))),
         F::ExtractBits => each(&|x| extract(x[0], x[1], x[2])),
@@ -48,24 +49,6 @@ pub(super) fn call<'k>(function: F, arguments: &[Item<'k>]) -> Option<Item<'k>> 
         F::Dot4U8Packed => bytes_dot(U32),
         _ => return None,
     })
-}
-
-/// Gives `f` the bits of `x`, zero-extended to a register, and the number of bits that were added.
-fn in_register<'k>(x: Lane<'k>, f: impl Fn(Lane<'k>, u64) -> Lane<'k>) -> Lane<'k> {
-    let register = x.scalar.unsigned().wide();
-    f(x.bitcast(x.scalar.unsigned()).retag(register), register.width() - x.scalar.width()).convert(x.scalar)
-}
-
-fn count_ones(x: Lane<'_>) -> Lane<'_> {
-    in_register(x, |bits, _| bits.unary(Unary::CountOnes))
-}
-
-fn leading_zeros(x: Lane<'_>) -> Lane<'_> {
-    in_register(x, |bits, spare| bits.unary(Unary::LeadingZeros) - spare)
-}
-
-fn trailing_zeros(x: Lane<'_>) -> Lane<'_> {
-    count_ones(!x & (x - 1))
 }
 
 /// The highest bit that differs from the sign, or -1.

@@ -3,12 +3,12 @@
 use naga::{AtomicFunction, Barrier, CollectiveOperation, Direction, GatherMode, Statement, SubgroupOperation};
 
 use super::import::Importer;
-use super::item::Item;
-use super::lane::Lane;
-use super::place::Place;
-use super::scalar::Scalar;
 use super::statement::Frame;
 use crate::diagnostic::Result;
+use crate::front::item::Item;
+use crate::front::lane::Lane;
+use crate::front::place::Place;
+use crate::front::scalar::Scalar;
 use crate::ir::{AtomicOp, Binary, Builtin, Emit, Fence, Op, StmtKind, Subgroup};
 
 impl<'k> Importer<'k> {

@@ -2,14 +2,15 @@
 
 use naga::{BinaryOperator, Expression, Handle, Literal, RelationalFunction, TypeInner, UnaryOperator};
 
-use super::code::Code;
 use super::import::Importer;
-use super::item::Item;
-use super::lane::Lane;
-use super::scalar::Scalar;
 use super::statement::Frame;
-use super::{convert, linear, math};
+use super::{linear, math};
 use crate::diagnostic::{Diagnostic, Result};
+use crate::front::code::Code;
+use crate::front::convert;
+use crate::front::item::Item;
+use crate::front::lane::Lane;
+use crate::front::scalar::Scalar;
 use crate::ir::eval::Bits;
 use crate::ir::{Compare, Unary};
 
@@ -65,12 +66,7 @@ impl<'k> Importer<'k> {
                 let lanes = get(vector)?.lanes();
                 pattern[..size as usize].iter().map(|&component| lanes[component as usize]).collect()
             }
-            (&Expression::AccessIndex { base, index }, _) => match get(base)? {
-                Item::Pointer(place) => Item::Pointer(place.part(index)),
-                Item::Snapshot(place) => place.part(index).snapshot()?,
-                Item::Zero(ty) => Item::zero(code, ty.part(index)),
-                whole => whole.parts()[index as usize].clone(),
-            },
+            (&Expression::AccessIndex { base, index }, _) => get(base)?.part(code, index)?,
             (&Expression::Access { base, index }, _) => {
                 let (list, index) = (get(base)?, get(index)?.lane());
                 let ty = match scope {
@@ -113,26 +109,12 @@ impl<'k> Importer<'k> {
         })
     }
 
-    /// `list[index]`, which is zero if the index is out of bounds.
     fn index(&mut self, list: Item<'k>, ty: &TypeInner, index: Lane<'k>) -> Result<Item<'k>> {
-        let parts = match &list {
-            Item::Pointer(place) => return Ok(Item::Pointer(place.item(index))),
-            Item::Snapshot(place) => return place.item(index).snapshot(),
-            Item::Zero(ty) => return Ok(Item::zero(self.code, ty.part(0))),
-            list => list.parts(),
-        };
-        let ty = self.shape(ty)?;
-        let zero = Item::zero(self.code, ty.part(0));
-        if index.known_bits().is_some() {
-            let index = index.convert(Scalar::U64).known_bits().and_then(|index| usize::try_from(index).ok());
-            Ok(index.and_then(|index| parts.get(index)).map_or(zero, Item::clone))
-        } else if ty.is_array() {
-            self.tables.place(self.code, &list, ty)?.item(index).snapshot()
-        } else {
-            Ok(parts.iter().zip(0_u64..).fold(zero, |others, (part, number)| {
-                Item::zip(&[index.eq(number).into(), part.clone(), others], &|x| x[0].select(x[1], x[2]))
-            }))
+        if let Item::Pointer(place) = &list {
+            return Ok(Item::Pointer(place.item(index)));
         }
+        let ty = self.shape(ty)?;
+        self.tables.index(self.code, &list, ty, index)
     }
 }
 

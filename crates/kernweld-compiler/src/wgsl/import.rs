@@ -3,18 +3,18 @@
 use naga::{AddressSpace, BuiltIn, Expression, GlobalVariable, Handle, Override, TypeInner};
 use rustc_hash::FxHashMap;
 
-use super::code::Code;
 use super::expression::Scope;
-use super::item::Item;
-use super::lane::Lane;
-use super::place::{Home, Place};
 use super::reach::Reach;
-use super::scalar::Scalar;
-use super::table::Tables;
-use super::types::Ty;
 use super::{Module, Overrides};
 use crate::diagnostic::{Diagnostic, Result, Span};
-use crate::graph::{Binding, BindingKind, Function, Number};
+use crate::front::code::Code;
+use crate::front::item::Item;
+use crate::front::lane::Lane;
+use crate::front::place::{Home, Place};
+use crate::front::scalar::Scalar;
+use crate::front::table::Tables;
+use crate::front::types::Ty;
+use crate::graph::{Binding, BindingKind, Function};
 use crate::ir::{Builtin, Emit, Memory};
 
 /// How deep calls, blocks and the definitions of constants may lie within each other.
@@ -132,19 +132,11 @@ impl<'k> Importer<'k> {
             return Ok(self.constant(declared.init.ok_or_else(missing)?)?.lane());
         };
         let scalar = naga.types[declared.ty].inner.scalar().map_or(Scalar::Bool, Scalar::of);
-        self.encode(number, scalar).ok_or_else(|| {
+        Lane::from_number(self.code, scalar, number).ok_or_else(|| {
             let ty = format!("{scalar:?}").to_lowercase();
             Diagnostic::input(given_at, format!("{number} does not fit the override `{name}`, which is {ty}"))
                 .label(declared_at, "declared here")
         })
-    }
-
-    fn encode(&self, number: Number, scalar: Scalar) -> Option<Lane<'k>> {
-        let bits = scalar.element().encode(number)?;
-        match scalar {
-            Scalar::Bool => (bits <= 1).then(|| self.code.bool(bits == 1)),
-            _ => Some(Lane::known(self.code, scalar.unsigned(), bits).bitcast(scalar)),
-        }
     }
 
     fn declare(&mut self, handle: Handle<GlobalVariable>) -> Result<Place<'k>> {

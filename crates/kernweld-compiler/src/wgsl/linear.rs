@@ -2,8 +2,9 @@
 
 use naga::MathFunction as F;
 
-use super::item::Item;
-use super::lane::Lane;
+use crate::front::geometry::{cross, dot, length};
+use crate::front::item::Item;
+use crate::front::lane::Lane;
 use crate::ir::Unary;
 
 type Vector<'k> = Vec<Lane<'k>>;
@@ -20,7 +21,7 @@ pub(super) fn call<'k>(function: F, arguments: &[Item<'k>]) -> Option<Item<'k>> 
             let length = length(&v[0]);
             each(&|i| v[0][i] / length)
         }
-        F::Cross => each(&|i| v[0][(i + 1) % 3] * v[1][(i + 2) % 3] - v[0][(i + 2) % 3] * v[1][(i + 1) % 3]),
+        F::Cross => cross(&v[0], &v[1]),
         F::FaceForward => {
             let faces = dot(&v[1], &v[2]).lt(0.0);
             each(&|i| faces.select(v[0][i], -v[0][i]))
@@ -58,14 +59,6 @@ fn columns<'k>(item: &Item<'k>) -> Option<Vec<Vector<'k>>> {
 
 fn rows<'k>(columns: &[Vector<'k>]) -> Vec<Vector<'k>> {
     (0..columns[0].len()).map(|row| columns.iter().map(|column| column[row]).collect()).collect()
-}
-
-pub(super) fn dot<'k>(a: &[Lane<'k>], b: &[Lane<'k>]) -> Lane<'k> {
-    (1..a.len()).fold(a[0] * b[0], |sum, i| sum + a[i] * b[i])
-}
-
-fn length<'k>(vector: &[Lane<'k>]) -> Lane<'k> {
-    if let [scalar] = vector { scalar.unary(Unary::Abs) } else { dot(vector, vector).unary(Unary::Sqrt) }
 }
 
 fn refract<'k>(incident: &[Lane<'k>], normal: &[Lane<'k>], ratio: Lane<'k>) -> Vector<'k> {

@@ -2,10 +2,10 @@
 
 use naga::MathFunction as F;
 
-use super::item::Item;
-use super::lane::Lane;
-use super::scalar::Scalar;
 use super::{bits, linear};
+use crate::front::item::Item;
+use crate::front::lane::Lane;
+use crate::front::scalar::Scalar;
 use crate::ir::{Binary, Compare, Op, Unary};
 
 /// Gives `None` for a function that WGSL does not have.

@@ -4,21 +4,14 @@
 //! Parsing and importing recurse as deep as the limits allow, which takes more than a default stack.
 
 mod bits;
-mod code;
 mod collective;
-mod convert;
 mod expression;
 mod import;
-mod item;
-mod lane;
 mod limits;
 mod linear;
 mod math;
-mod place;
 mod reach;
-mod scalar;
 mod statement;
-mod table;
 mod text;
 mod types;
 

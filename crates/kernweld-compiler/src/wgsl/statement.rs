@@ -6,11 +6,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::expression::Scope;
 use super::import::Importer;
-use super::item::Item;
-use super::lane::Lane;
-use super::place::Place;
 use super::reach::{each_statement, inner_blocks, operands};
 use crate::diagnostic::Result;
+use crate::front::item::Item;
+use crate::front::lane::Lane;
+use crate::front::place::Place;
 use crate::ir::Label;
 
 /// One inlined call.

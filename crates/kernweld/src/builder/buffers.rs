@@ -1,8 +1,10 @@
 //! Declaring buffers, params and sizes, and finding those of a loaded graph.
 
-use kernweld_compiler::Id;
+use std::sync::Arc;
+
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
 use kernweld_compiler::graph::{self, Buffer, BufferId, ParamId, Slice};
+use kernweld_compiler::{Id, rust};
 
 use super::counts::{Private, natural};
 use super::handles::{Stamp, Window};
@@ -136,6 +138,9 @@ impl Graph {
             let mut shape: Vec<u64> = shape.extents(Private).into_iter().map(extent).collect::<Result<_>>()?;
             shape.extend(Some(size_of::<T>() as u64 / T::ELEMENT.size()).filter(|&scalars| scalars != 1));
             let whole = graph.add_buffer(Buffer { name: title, element: T::ELEMENT, shape, role, span })?;
+            if let Some(item) = T::declared() {
+                graph.scope_mut().items.insert(id, Arc::new(rust::layout(&item)?));
+            }
             name.map_or(Ok(()), |name| graph.scope_mut().names.declare(name, span, Meaning::Buffer(id)))?;
             Ok(graph.handle_of(whole))
         });

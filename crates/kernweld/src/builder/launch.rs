@@ -3,16 +3,24 @@
 use kernweld_compiler::diagnostic::{Result, Span};
 use kernweld_compiler::graph;
 
+use super::rust::RustLaunch;
 use crate::{Graph, WgslLaunch};
 
-/// A kernel with its arguments, for [`Graph::launch`].
+/// A kernel with its arguments, for [`Graph::launch`]. Calling a [`#[kernel]`](crate::kernel) function gives one.
 #[derive(Clone, Debug)]
 #[must_use = "a kernel runs only once it is given to `Graph::launch`"]
 pub struct Launch(Kernel);
 
 #[derive(Clone, Debug)]
 enum Kernel {
+    Rust(RustLaunch),
     Wgsl(WgslLaunch),
+}
+
+impl From<RustLaunch> for Launch {
+    fn from(launch: RustLaunch) -> Launch {
+        Launch(Kernel::Rust(launch))
+    }
 }
 
 impl From<WgslLaunch> for Launch {
@@ -24,6 +32,7 @@ impl From<WgslLaunch> for Launch {
 impl Launch {
     pub(super) fn bind(self, graph: &mut Graph, grid: graph::Grid, span: Span) -> Result<graph::Launch> {
         match self.0 {
+            Kernel::Rust(launch) => launch.bind(graph, grid, span),
             Kernel::Wgsl(launch) => graph.on_deep_stack(span, |graph| launch.bind(graph, grid, span)),
         }
     }

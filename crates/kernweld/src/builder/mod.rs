@@ -8,6 +8,7 @@ mod counts;
 mod handles;
 mod launch;
 mod nodes;
+mod rust;
 mod wgsl;
 
 use std::panic::Location;
@@ -23,6 +24,7 @@ pub use handles::{BufferKey, BufferRef, Counter, Param, ParamKey};
 pub(crate) use handles::{Key, Stamps, Window};
 pub use launch::Launch;
 pub use nodes::NodeRef;
+pub use rust::{Arg, Expr, Given, binary, buffer, launch, unary};
 pub use wgsl::{Wgsl, WgslLaunch, WgslValue};
 
 use crate::graph::Scope;

@@ -124,7 +124,7 @@ impl Graph {
     }
 
     #[track_caller]
-    fn nodes_from(&mut self, add: impl FnOnce(&mut Graph, Span) -> Result<()>) -> NodeRef<'_> {
+    pub(super) fn nodes_from(&mut self, add: impl FnOnce(&mut Graph, Span) -> Result<()>) -> NodeRef<'_> {
         let (nodes, bound_by_name) = (self.inner.nodes.len(), self.scope.bound_by_name.len());
         self.step(add);
         NodeRef { graph: self, nodes, bound_by_name }

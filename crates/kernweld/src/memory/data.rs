@@ -7,9 +7,19 @@ use bytemuck::Pod;
 use crate::{Element, Error, ErrorKind, Result};
 
 /// A type that a buffer can hold. It must be made of the graph's own elements, unless those are raw bytes.
+#[diagnostic::on_unimplemented(
+    message = "a buffer cannot hold a `{Self}`",
+    note = "use `u32` for a `usize` or a `bool`, and an array for a tuple; for a struct of your own, derive `Data`"
+)]
 pub trait Data: Pod + Send + Sync {
     /// The type of all its scalars, or [`Element::U8`] if they differ.
     const ELEMENT: Element;
+
+    /// The type of a struct or a vector, for checking its layout.
+    #[doc(hidden)]
+    fn declared() -> Option<kernweld_compiler::rust::syntax::Type> {
+        None
+    }
 }
 
 macro_rules! scalars {

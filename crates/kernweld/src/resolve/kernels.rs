@@ -1,6 +1,7 @@
 //! The kernels of one graph. Each WGSL text is parsed once, and each entry point imported once for each set of
 //! overrides, so that launches share their bodies.
 
+use std::any::TypeId;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -32,7 +33,8 @@ pub(crate) struct EntryPoint {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Identity {
+pub(super) enum Identity {
+    Rust(TypeId),
     /// An entry point's number, and the `NAME=VALUE` of each override.
     Wgsl(usize, Vec<String>),
 }
@@ -85,7 +87,11 @@ impl Kernels {
         self.once(identity, span, || entry_point.module.import(entry_point.entry, overrides))
     }
 
-    fn once(
+    pub fn known_rust(&self, identity: TypeId) -> Option<Arc<Function>> {
+        self.functions.get(&Identity::Rust(identity)).cloned()
+    }
+
+    pub(super) fn once(
         &mut self,
         identity: Identity,
         span: Span,

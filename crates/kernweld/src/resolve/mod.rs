@@ -5,16 +5,20 @@ mod arguments;
 pub mod document;
 pub mod expression;
 mod kernels;
+mod layout;
 mod names;
 
+use std::any::TypeId;
 use std::sync::Arc;
 
 use kernweld_compiler::diagnostic::{Result, Span};
-use kernweld_compiler::graph::{Grid, Launch};
+use kernweld_compiler::graph::{Argument, Function, Grid, Launch};
+use kernweld_compiler::rust;
 
 use crate::Graph;
 use arguments::Binder;
 use document::Table;
+use kernels::Identity;
 pub(crate) use kernels::{EntryPoint, Kernels, WgslSource};
 pub(crate) use names::{Meaning, Names, Size};
 
@@ -23,6 +27,12 @@ impl Graph {
     pub(crate) fn entry_point(&mut self, source: WgslSource, name: &str, span: Span) -> Result<Arc<EntryPoint>> {
         let sources = &mut Arc::make_mut(&mut self.inner).sources;
         Arc::make_mut(&mut self.scope).kernels.entry_point(source, name, span, sources)
+    }
+
+    /// `span` is the launch that asks for it.
+    pub(crate) fn import_rust(&mut self, identity: TypeId, kernel: &rust::Kernel, span: Span) -> Result<Arc<Function>> {
+        let sources = &mut Arc::make_mut(&mut self.inner).sources;
+        Arc::make_mut(&mut self.scope).kernels.once(Identity::Rust(identity), span, || rust::import(kernel, sources))
     }
 
     /// Gives an entry point its overrides and arguments. `node` names the launch, and `span` is its place.
@@ -45,7 +55,14 @@ impl Graph {
             bound_by_name: &mut scope.bound_by_name,
         };
         let function = scope.kernels.function(entry_point, &binder.overrides(&entry_point.overrides)?, span)?;
-        let arguments = function.bindings.iter().map(|binding| binder.argument(binding)).collect::<Result<_>>()?;
+        let arguments = function.bindings.iter().map(|binding| binder.argument(binding)).collect::<Result<Vec<_>>>()?;
+        for (binding, argument) in function.bindings.iter().zip(&arguments) {
+            if let Argument::Buffer(slice) = argument
+                && let Some(item) = scope.items.get(&slice.buffer)
+            {
+                layout::check(binding, &self.inner.buffers[slice.buffer].name, item, span)?;
+            }
+        }
         Ok(Launch { function, grid, arguments })
     }
 }

@@ -1,9 +1,16 @@
 //! Graphs and kernels that are written in Rust, on each device that is present.
 
+#![forbid(unsafe_code)]
+
 #[path = "../devices/mod.rs"]
 mod devices;
 
+mod agree;
 mod builder;
+mod control;
+mod cooperation;
+mod data;
+mod numbers;
 
 use std::process::ExitCode;
 
@@ -12,5 +19,5 @@ use devices::{ALL, Outcome, assert_fails, cases};
 const REFERENCE: &[&str] = &["reference"];
 
 fn main() -> ExitCode {
-    devices::run(&[builder::CASES])
+    devices::run(&[builder::CASES, control::CASES, cooperation::CASES, data::CASES, numbers::CASES])
 }

@@ -19,6 +19,25 @@ impl<'k> Lane<'k> {
         }
     }
 
+    /// Rust's `as`.
+    pub fn cast(self, to: Scalar) -> Self {
+        if !self.scalar.is_float() || to.is_float() {
+            return self.convert(to);
+        }
+        let integer = self.in_register_of(to.wide());
+        if to == to.wide() {
+            return integer;
+        }
+        let (lowest, highest) = Lane::known(self.code, to, 0).limits();
+        integer.clamp(lowest.retag(to.wide()), highest.retag(to.wide())).retag(to)
+    }
+
+    /// The least and the greatest of this integer's type.
+    pub fn limits(self) -> (Self, Self) {
+        let highest = self.like(u64::MAX >> (64 - self.scalar.width() + u64::from(self.scalar.is_signed())));
+        (!highest, highest)
+    }
+
     fn in_register_of(self, to: Scalar) -> Self {
         let (source, target) = (self.scalar.register(), to.register());
         if source == target {
@@ -60,7 +79,7 @@ impl<'k> Lane<'k> {
 }
 
 /// WGSL's `bitcast`, which may join or split lanes. The first lane has the lowest bits.
-pub(super) fn bitcast<'k>(lanes: &[Lane<'k>], to: Scalar) -> Vec<Lane<'k>> {
+pub fn bitcast<'k>(lanes: &[Lane<'k>], to: Scalar) -> Vec<Lane<'k>> {
     let from = lanes[0].scalar;
     if from.width() == to.width() {
         return lanes.iter().map(|lane| lane.bitcast(to)).collect();
@@ -77,6 +96,6 @@ pub(super) fn bitcast<'k>(lanes: &[Lane<'k>], to: Scalar) -> Vec<Lane<'k>> {
 }
 
 /// Puts fields of `width` bits side by side.
-pub(super) fn join<'k>(fields: &[Lane<'k>], width: u64) -> Lane<'k> {
+pub fn join<'k>(fields: &[Lane<'k>], width: u64) -> Lane<'k> {
     fields[1..].iter().zip(1_u64..).fold(fields[0], |word, (&field, n)| word | field << (n * width))
 }

@@ -6,7 +6,7 @@ use super::code::Code;
 use super::item::Item;
 use super::lane::Lane;
 use super::scalar::Scalar;
-use super::types::{Extent, Kind, Ty};
+use super::types::{Extent, Kind, Shape, Ty};
 use crate::diagnostic::Result;
 use crate::ir::{Access, AtomicOp, Emit, Memory, MemoryId, Op, Type};
 
@@ -15,7 +15,7 @@ const MAX_UNROLLED_SCALARS: u64 = 128;
 
 /// The memory behind a variable or a binding.
 #[derive(Clone)]
-pub(super) enum Home {
+pub enum Home {
     Binding(MemoryId),
     /// A memory for each of [`Scalar::ALL`] that the variable has, and the type of its cells.
     Variable(Rc<[Option<(MemoryId, Type)>]>),
@@ -29,7 +29,7 @@ impl Home {
     }
 
     pub fn workgroup(code: &Code, ty: &Ty) -> Home {
-        let cell = |scalar: Scalar| scalar.element().cell();
+        let cell = |scalar: Scalar| if scalar == Scalar::U8 { Type::U32 } else { scalar.element().cell() };
         Home::variable(code, ty, cell, |ty, len| Memory::Workgroup { ty, len, zeroed: true })
     }
 
@@ -58,7 +58,7 @@ impl Home {
 }
 
 #[derive(Clone)]
-pub(super) struct Place<'k> {
+pub struct Place<'k> {
     code: &'k Code,
     home: Home,
     pub ty: Ty,
@@ -66,11 +66,13 @@ pub(super) struct Place<'k> {
     steps: Vec<(Extent, Lane<'k>)>,
     /// Whether every index on the way was in bounds.
     guard: Option<Lane<'k>>,
+    /// The number of items, if it is a [range](Place::range) of a list.
+    length: Option<Lane<'k>>,
 }
 
 impl<'k> Place<'k> {
     pub fn new(code: &'k Code, home: Home, ty: Ty) -> Self {
-        Place { code, home, ty, steps: Vec::new(), guard: None }
+        Place { code, home, ty, steps: Vec::new(), guard: None, length: None }
     }
 
     /// A new variable of the thread's own, with undefined contents.
@@ -80,7 +82,7 @@ impl<'k> Place<'k> {
 
     fn step(&self, ty: &Ty, extent: Extent, times: Lane<'k>) -> Self {
         let steps = self.steps.iter().copied().chain([(extent, times)]).collect();
-        Place { code: self.code, home: self.home.clone(), ty: ty.clone(), steps, guard: self.guard }
+        Place { code: self.code, home: self.home.clone(), ty: ty.clone(), steps, guard: self.guard, length: None }
     }
 
     /// A member of a struct, or an item of a list.
@@ -113,8 +115,20 @@ impl<'k> Place<'k> {
         self.step(&list.item, list.stride, index)
     }
 
+    /// The items `start..end` of a list, cut to those that it has.
+    pub fn range(&self, start: Lane<'k>, end: Option<Lane<'k>>) -> Self {
+        let Kind::List(list) = &self.ty.kind else { unreachable!("only a list has items") };
+        let end = end.map_or_else(|| self.length(), |end| end.min(self.length()));
+        let start = if start.known_bits() == Some(0) { start } else { start.min(end) };
+        let ty = Shape::list(list.item.clone(), None, list.stride.bytes, true);
+        Place { length: Some(end - start), ..self.step(&ty, list.stride, start) }
+    }
+
     /// The number of items in a list.
     pub fn length(&self) -> Lane<'k> {
+        if let Some(length) = self.length {
+            return length;
+        }
         match (&self.ty.kind, &self.home) {
             (Kind::List(list), &Home::Binding(memory)) if list.count.is_none() => {
                 // Such an array is the binding or its last member, so no step is taken more than once.
@@ -195,7 +209,7 @@ impl<'k> Place<'k> {
     fn store_parts(&self, source: impl Fn(&dyn Fn(&Self) -> Self) -> Result<Item<'k>>) -> Result<()> {
         let store = |part: &dyn Fn(&Self) -> Self| part(self).store(&source(part)?);
         if self.ty.is_array() && self.ty.size.total() > MAX_UNROLLED_SCALARS {
-            self.code.repeat(self.ty.parts(), |index| store(&|whole| whole.item_inside(index)))
+            self.code.repeat(self.code.u32(self.ty.parts()), |index| store(&|whole| whole.item_inside(index)))
         } else {
             (0..self.ty.parts()).try_for_each(|index| store(&|whole| whole.part(index)))
         }

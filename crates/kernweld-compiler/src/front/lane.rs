@@ -1,4 +1,4 @@
-//! One WGSL scalar, and its arithmetic.
+//! One scalar, and its arithmetic.
 //!
 //! Operations on known values are computed on the spot. That evaluates overrides, and it means that a constant needs
 //! no statement until it is used, so it is visible in every region.
@@ -6,11 +6,12 @@
 use super::code::Code;
 use super::scalar::Scalar;
 use crate::Id;
+use crate::graph::Number;
 use crate::ir::eval::{self, Bits};
 use crate::ir::{Binary, Compare, Emit, Op, Type, Unary, Value};
 
 #[derive(Clone, Copy)]
-pub(super) struct Lane<'k> {
+pub struct Lane<'k> {
     pub code: &'k Code,
     pub scalar: Scalar,
     held: Held,
@@ -24,7 +25,7 @@ enum Held {
 }
 
 /// The other operand of an operation: a lane, or a literal that takes the first operand's type.
-pub(super) trait Operand<'k> {
+pub trait Operand<'k> {
     fn beside(self, first: Lane<'k>) -> Lane<'k>;
 }
 
@@ -53,6 +54,15 @@ impl<'k> Lane<'k> {
 
     pub fn computed(code: &'k Code, scalar: Scalar, value: Value) -> Self {
         Lane { code, scalar, held: Held::Computed(value) }
+    }
+
+    /// `number`, if the type can hold it.
+    pub fn from_number(code: &'k Code, scalar: Scalar, number: Number) -> Option<Self> {
+        let bits = scalar.element().encode(number)?;
+        match scalar {
+            Scalar::Bool => (bits <= 1).then(|| code.bool(bits == 1)),
+            _ => Some(Lane::known(code, scalar.unsigned(), bits).bitcast(scalar)),
+        }
     }
 
     /// A literal of this lane's type.
@@ -91,10 +101,11 @@ impl<'k> Lane<'k> {
         Lane::known(code, scalar, eval::scalar(op(std::array::from_fn(Value::new)), scalar.register(), operand))
     }
 
-    /// Brings the result of an operation on registers back into a 16-bit type.
+    /// Brings the result of an operation on registers back into a narrower type.
     pub fn narrowed(self) -> Self {
         let wide = self.retag(self.scalar.wide());
         match self.scalar {
+            Scalar::U8 => (wide & 0xFF).retag(Scalar::U8),
             Scalar::U16 => (wide & 0xFFFF).retag(Scalar::U16),
             Scalar::I16 => (wide << 16 >> 16).retag(Scalar::I16),
             Scalar::F16 => self.bitcast(Scalar::U16).bitcast(Scalar::F16),
@@ -111,7 +122,7 @@ impl<'k> Lane<'k> {
     pub fn binary(self, op: Binary, other: impl Operand<'k>) -> Self {
         let other = if matches!(op, Binary::Shl | Binary::Shr) {
             let count = other.beside(self.code.u32(0)).convert(Scalar::U32);
-            if self.scalar.width() == 16 { count & 15 } else { count }
+            if self.scalar.width() < 32 { count & (self.scalar.width() - 1) } else { count }
         } else {
             other.beside(self)
         };

@@ -1,13 +1,12 @@
-//! WGSL's scalar types, and how the IR holds each.
-
-use naga::ScalarKind;
+//! The scalar types of kernels, and how the IR holds each.
 
 use crate::graph::Element;
 use crate::ir::Type;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Scalar {
+pub enum Scalar {
     Bool,
+    U8,
     I16,
     U16,
     I32,
@@ -22,26 +21,12 @@ pub(super) enum Scalar {
 use Scalar::*;
 
 impl Scalar {
-    pub const ALL: [Scalar; 10] = [Bool, I16, U16, I32, U32, I64, U64, F16, F32, F64];
-
-    pub fn of(scalar: naga::Scalar) -> Scalar {
-        match (scalar.kind, scalar.width) {
-            (ScalarKind::Bool, _) => Bool,
-            (ScalarKind::Sint, 2) => I16,
-            (ScalarKind::Sint, 4) => I32,
-            (ScalarKind::Sint | ScalarKind::AbstractInt, _) => I64,
-            (ScalarKind::Uint, 2) => U16,
-            (ScalarKind::Uint, 4) => U32,
-            (ScalarKind::Uint, _) => U64,
-            (ScalarKind::Float, 2) => F16,
-            (ScalarKind::Float, 4) => F32,
-            (ScalarKind::Float | ScalarKind::AbstractFloat, _) => F64,
-        }
-    }
+    pub const ALL: [Scalar; 11] = [Bool, U8, I16, U16, I32, U32, I64, U64, F16, F32, F64];
 
     /// As it lies in memory that threads share. There a `bool` is 0 or 1.
     pub fn element(self) -> Element {
         match self {
+            U8 => Element::U8,
             I16 => Element::I16,
             U16 => Element::U16,
             I32 => Element::I32,
@@ -54,11 +39,11 @@ impl Scalar {
         }
     }
 
-    /// The 32-bit type that holds a 16-bit one. Any other holds itself.
+    /// The 32-bit type that holds a narrower one. Any other holds itself.
     pub fn wide(self) -> Scalar {
         match self {
             I16 => I32,
-            U16 => U32,
+            U8 | U16 => U32,
             F16 => F32,
             other => other,
         }
@@ -71,6 +56,7 @@ impl Scalar {
     /// The unsigned integer of the same width.
     pub fn unsigned(self) -> Scalar {
         match self.width() {
+            8 => U8,
             16 => U16,
             32 => U32,
             _ => U64,

@@ -7,7 +7,7 @@ use super::scalar::Scalar;
 use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::ir::{Builder, Builtin, Emit, Label, MAX_STATEMENTS, Op};
 
-pub(super) struct Code {
+pub struct Code {
     builder: RefCell<Builder>,
     /// The importer's own work. Calls of empty functions and folded constants take time but add no statement.
     steps: Cell<u64>,
@@ -78,12 +78,12 @@ impl Code {
     }
 
     /// `for index in 0..count { body }`
-    pub fn repeat<'k>(&'k self, count: u32, body: impl FnOnce(Lane<'k>) -> Result<()>) -> Result<()> {
+    pub fn repeat<'k>(&'k self, count: Lane<'k>, body: impl FnOnce(Lane<'k>) -> Result<()>) -> Result<()> {
         let zero = self.u32(0).value();
         let counter = self.builder().variable(zero);
         let label = self.builder().begin_loop();
         let index = self.op(Scalar::U32, Op::Load(counter));
-        self.exit_if(!index.lt(self.u32(count)), label);
+        self.exit_if(!index.lt(count), label);
         body(index)?;
         let next = (index + 1).value();
         self.builder().store(counter, next);

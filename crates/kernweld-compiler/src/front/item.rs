@@ -1,4 +1,4 @@
-//! The value of a WGSL expression, taken apart into scalars.
+//! The value of an expression, taken apart into scalars.
 
 use std::rc::Rc;
 
@@ -6,9 +6,10 @@ use super::code::Code;
 use super::lane::Lane;
 use super::place::Place;
 use super::types::{Kind, Ty};
+use crate::diagnostic::Result;
 
 #[derive(Clone)]
-pub(super) enum Item<'k> {
+pub enum Item<'k> {
     Lane(Lane<'k>),
     /// A vector's lanes, a matrix's columns, an array's items or a struct's members.
     Parts(Rc<[Item<'k>]>),
@@ -31,7 +32,7 @@ impl<'k, Part: Into<Item<'k>>> FromIterator<Part> for Item<'k> {
     }
 }
 
-// naga's validator has checked the types, so each accessor is asked only for what is there.
+// naga or rustc has checked the types, so each accessor is asked only for what is there.
 impl<'k> Item<'k> {
     pub fn zero(code: &'k Code, ty: &Ty) -> Self {
         match &ty.kind {
@@ -54,6 +55,16 @@ impl<'k> Item<'k> {
     pub fn parts(&self) -> &[Self] {
         let Item::Parts(parts) = self else { unreachable!("not a vector or matrix") };
         parts
+    }
+
+    /// A member of a struct or an item of a list.
+    pub fn part(&self, code: &'k Code, index: u32) -> Result<Self> {
+        Ok(match self {
+            Item::Pointer(place) => Item::Pointer(place.part(index)),
+            Item::Snapshot(place) => place.part(index).snapshot()?,
+            Item::Zero(ty) => Item::zero(code, ty.part(index)),
+            whole => whole.parts()[index as usize].clone(),
+        })
     }
 
     pub fn pointer(&self) -> &Place<'k> {

@@ -4,24 +4,45 @@ use rustc_hash::FxHashMap;
 
 use super::code::Code;
 use super::item::Item;
+use super::lane::Lane;
 use super::place::{Home, Place};
 use super::scalar::Scalar;
 use super::types::Ty;
 use crate::diagnostic::{Result, Span};
 use crate::ir::{Emit, Kernel};
 
-/// The type and bits of each scalar, in order. naga repeats a constant at each use, so this is its only identity.
+/// The type and bits of each scalar, in order. A front end repeats a constant at each use, so this is its only identity.
 type Contents = Vec<(Scalar, u64)>;
 
 #[derive(Default)]
-pub(super) struct Tables {
+pub struct Tables {
     /// Each with its number, which keeps the kernel's text the same from run to run.
     homes: FxHashMap<Contents, (usize, Home, Span)>,
 }
 
 impl Tables {
+    /// `list[index]`, which is zero if the index is out of bounds.
+    pub fn index<'k>(&mut self, code: &'k Code, list: &Item<'k>, ty: Ty, index: Lane<'k>) -> Result<Item<'k>> {
+        let zero = Item::zero(code, ty.part(0));
+        let parts = match list {
+            Item::Snapshot(place) => return place.item(index).snapshot(),
+            Item::Zero(_) => return Ok(zero),
+            list => list.parts(),
+        };
+        if index.known_bits().is_some() || parts.is_empty() {
+            let index = index.convert(Scalar::U64).known_bits().and_then(|index| usize::try_from(index).ok());
+            Ok(index.and_then(|index| parts.get(index)).map_or(zero, Item::clone))
+        } else if ty.is_array() {
+            self.place(code, list, ty)?.item(index).snapshot()
+        } else {
+            Ok(parts.iter().zip(0_u64..).fold(zero, |others, (part, number)| {
+                Item::zip(&[index.eq(number).into(), part.clone(), others], &|x| x[0].select(x[1], x[2]))
+            }))
+        }
+    }
+
     /// A place that holds the array `item` for as long as the kernel needs it.
-    pub fn place<'k>(&mut self, code: &'k Code, item: &Item<'k>, ty: Ty) -> Result<Place<'k>> {
+    fn place<'k>(&mut self, code: &'k Code, item: &Item<'k>, ty: Ty) -> Result<Place<'k>> {
         // Walking a constant is far cheaper than writing a statement, and a table is walked at every use.
         code.spend(ty.size.total() / 32)?;
         let mut contents = Contents::new();

@@ -1,0 +1,148 @@
+//! `for` loops. Each counts, and its item is a function of the count.
+
+use super::call::Frame;
+use super::syntax::{Expr, Pattern, Sequence};
+use super::value::{Operand, Value};
+use super::{Importer, Outcome, Scalar, integer};
+use crate::diagnostic::Result;
+use crate::front::lane::Lane;
+use crate::ir::{Compare, Emit, Op};
+
+/// Gives the item at a position.
+type Items<'k> = Box<dyn FnOnce(&mut Importer<'k>, Lane<'k>) -> Result<Value<'k>> + 'k>;
+
+/// `for (i = start; i < end; i += step) { item(i) }`
+struct Walk<'k> {
+    start: Lane<'k>,
+    end: Lane<'k>,
+    step: Lane<'k>,
+    item: Items<'k>,
+}
+
+impl<'k> Importer<'k> {
+    pub fn for_each(
+        &mut self,
+        frame: &mut Frame<'_, 'k>,
+        label: usize,
+        pattern: &Pattern,
+        sequence: &Sequence,
+        body: &Expr,
+    ) -> Outcome<Value<'k>> {
+        let code = self.code;
+        let Walk { start, end, step, item } = self.walk(frame, sequence)?;
+        let initial = start.value();
+        let counter = code.builder().variable(initial);
+        self.repeat(frame, label, |this, frame| {
+            let position = code.op(start.scalar, Op::Load(counter));
+            code.begin_if(!position.lt(end));
+            this.exit(frame, label, Value::unit())?;
+            code.builder().end();
+            let item = item(this, position)?;
+            this.bind(frame, pattern, item)?;
+            this.value(frame, body)?;
+            let next = (position + step).value();
+            code.builder().store(counter, next);
+            Ok(())
+        })
+    }
+
+    /// A plain range counts its own values, as a WGSL loop would, since the analysis reads that best.
+    fn walk(&mut self, frame: &mut Frame<'_, 'k>, sequence: &Sequence) -> Outcome<Walk<'k>> {
+        let (range, step) = match sequence {
+            Sequence::StepBy(range, step) => (*range, Some(*step)),
+            range => (range, None),
+        };
+        let (count, item) = if let Sequence::Range { start, end, is_inclusive } = *range {
+            let (start, end) = (self.lane(frame, start)?, self.lane(frame, end)?);
+            let step = step.map(|step| self.step(frame, step)).transpose()?;
+            let (stride, past) =
+                (step.map_or(start.like(1), |step| step.convert(start.scalar)), end + u64::from(is_inclusive));
+            let may_wrap = match (end.known_bits(), step) {
+                (_, None) if !is_inclusive => false,
+                _ if start.scalar != start.scalar.wide() => true,
+                (Some(_), _) if stride.known_bits().is_some() => end.lt(end + stride).known_bits() != Some(1),
+                _ => is_inclusive,
+            };
+            if !may_wrap {
+                let end = if is_inclusive { past } else { end };
+                return Ok(Walk { start, end, step: stride, item: Box::new(|_, value| Ok(value.into())) });
+            }
+            let counted = counted_range(start, end, is_inclusive);
+            if let Some(step) = step { stepped(counted, step) } else { counted }
+        } else {
+            self.counted(frame, sequence)?
+        };
+        Ok(Walk { start: count.like(0), end: count, step: count.like(1), item })
+    }
+
+    fn step(&mut self, frame: &mut Frame<'_, 'k>, step: &Expr) -> Outcome<Lane<'k>> {
+        Ok(self.lane(frame, step)?.max(1))
+    }
+
+    /// How many items there are, as a `u32` or a `u64`, and what each is.
+    fn counted(&mut self, frame: &mut Frame<'_, 'k>, sequence: &Sequence) -> Outcome<(Lane<'k>, Items<'k>)> {
+        let code = self.code;
+        Ok(match *sequence {
+            Sequence::Range { start, end, is_inclusive } => {
+                counted_range(self.lane(frame, start)?, self.lane(frame, end)?, is_inclusive)
+            }
+            Sequence::Items { list, borrows } => {
+                let list = if borrows { self.operand(frame, list)? } else { Operand::Value(self.value(frame, list)?) };
+                let list = list.dereferenced();
+                list.require_list(code)?;
+                (list.length(code), Box::new(move |this, index| this.item(list, index)?.borrow(code, false)))
+            }
+            Sequence::Copied(inner) => {
+                let (count, item) = self.counted(frame, inner)?;
+                (count, Box::new(|this, position| item(this, position)?.pointee().read()))
+            }
+            Sequence::Rev(inner) => {
+                let (count, item) = self.counted(frame, inner)?;
+                (count, Box::new(move |this, position| item(this, count - 1 - position)))
+            }
+            Sequence::Enumerate(inner) => {
+                let (count, item) = self.counted(frame, inner)?;
+                let numbered = |this: &mut Self, position: Lane<'k>| {
+                    Ok(Value::tuple(vec![position.convert(Scalar::U32).into(), item(this, position)?]))
+                };
+                (count, Box::new(numbered))
+            }
+            Sequence::StepBy(inner, step) => stepped(self.counted(frame, inner)?, self.step(frame, step)?),
+            Sequence::Skip(inner, skipped) => {
+                let (count, item) = self.counted(frame, inner)?;
+                let skipped = self.lane(frame, skipped)?.convert(count.scalar);
+                (count.max(skipped) - skipped, Box::new(move |this, position| item(this, position + skipped)))
+            }
+            Sequence::Take(inner, taken) => {
+                let (count, item) = self.counted(frame, inner)?;
+                (count.min(self.lane(frame, taken)?.convert(count.scalar)), item)
+            }
+            Sequence::Zip(first, second) => {
+                let ((a, first), (b, second)) = (self.counted(frame, first)?, self.counted(frame, second)?);
+                let scalar = if a.scalar == b.scalar { a.scalar } else { Scalar::U64 };
+                let pair = move |this: &mut Self, position: Lane<'k>| {
+                    Ok(Value::tuple(vec![
+                        first(this, position.convert(a.scalar))?,
+                        second(this, position.convert(b.scalar))?,
+                    ]))
+                };
+                (a.convert(scalar).min(b.convert(scalar)), Box::new(pair))
+            }
+        })
+    }
+}
+
+fn counted_range<'k>(start: Lane<'k>, end: Lane<'k>, is_inclusive: bool) -> (Lane<'k>, Items<'k>) {
+    let (scalar, counting) = (start.scalar, start.scalar.wide().unsigned());
+    let distance = end.convert(counting) - start.convert(counting);
+    let count = match is_inclusive {
+        true => start.compare(Compare::Le, end).select(distance + 1, 0),
+        false => start.lt(end).select(distance, 0),
+    };
+    (count, Box::new(move |_, position| Ok((start + position.convert(scalar)).into())))
+}
+
+fn stepped<'k>((count, item): (Lane<'k>, Items<'k>), step: Lane<'k>) -> (Lane<'k>, Items<'k>) {
+    let step = step.convert(count.scalar);
+    (integer::div_ceil(count, step), Box::new(move |this, position| item(this, position * step)))
+}

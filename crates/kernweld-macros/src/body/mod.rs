@@ -1,0 +1,286 @@
+//! Writes a function's body down as `kernweld_compiler::rust::syntax`.
+//!
+//! It edits the body as it goes, in ways that leave inference as it was. Each literal and constant becomes a variable
+//! that is declared ahead of the closure, where its value and inferred type can be read. Where only a type is needed,
+//! such a variable is a `Hole`, which the closure ties to it.
+
+mod call;
+mod control;
+mod expression;
+mod pattern;
+
+use proc_macro2::{Span, TokenStream, TokenTree};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Block, FnArg, Ident, Item, Pat, Result, ReturnType, Signature, Stmt, Type};
+
+use crate::refuse;
+use control::Target;
+
+#[derive(Default)]
+pub struct Body {
+    /// The items and variables that stand ahead of the closure.
+    ahead: TokenStream,
+    variables: usize,
+    /// The tables of the `Instance`.
+    constants: Vec<TokenStream>,
+    types: Vec<TokenStream>,
+    callees: Vec<TokenStream>,
+    /// The bindings in scope, innermost last.
+    scope: Vec<(String, usize)>,
+    locals: usize,
+    targets: Vec<Target>,
+    labels: usize,
+    /// What an `expr!` takes from around it. A function has `None`.
+    pub captures: Option<Vec<Capture>>,
+    /// The name by which a helper would call itself.
+    pub own_name: Option<Ident>,
+}
+
+pub struct Capture {
+    pub source: syn::Expr,
+    pub hole: Ident,
+    local: usize,
+}
+
+/// A function that has been written down.
+pub struct Written {
+    /// Statements, which the closure and the instance must follow.
+    pub ahead: TokenStream,
+    pub closure: TokenStream,
+    pub instance: TokenStream,
+}
+
+/// For the closure. Lints that suggest iterators and the like are no use in a kernel, and the edits draw others.
+pub fn allowed_lints() -> TokenStream {
+    quote!(#[allow(clippy::all, clippy::pedantic, clippy::nursery, unused_braces, unused_parens, unused_imports)])
+}
+
+/// Its line and column.
+pub fn at(span: Span) -> TokenStream {
+    let (line, column) = (span.unwrap().line() as u32, span.unwrap().column() as u32);
+    quote!((#line, #column))
+}
+
+/// One `Expr` of the tree.
+fn node(span: Span, kind: TokenStream) -> TokenStream {
+    let at = at(span);
+    quote!(Expr(#at, Kind::#kind))
+}
+
+fn unit(span: Span) -> TokenStream {
+    node(span, quote!(Tuple(&[])))
+}
+
+fn optional(tokens: Option<impl ToTokens>) -> TokenStream {
+    tokens.map_or(quote!(::core::option::Option::None), |tokens| quote!(::core::option::Option::Some(#tokens)))
+}
+
+/// The span of the first token that is not a bracket. Spans cannot be joined on stable Rust.
+fn first_span(tokens: &impl ToTokens) -> Span {
+    tokens.to_token_stream().into_iter().next().map_or_else(Span::call_site, |token| token.span())
+}
+
+fn find_token(tokens: TokenStream, wanted: &impl Fn(&TokenTree, Option<&TokenTree>) -> bool) -> Option<TokenTree> {
+    let tokens: Vec<_> = tokens.into_iter().collect();
+    tokens.iter().enumerate().find_map(|(position, token)| match token {
+        _ if wanted(token, tokens.get(position + 1)) => Some(token.clone()),
+        TokenTree::Group(group) => find_token(group.stream(), wanted),
+        _ => None,
+    })
+}
+
+fn is_mark(token: &TokenTree, mark: char) -> bool {
+    matches!(token, TokenTree::Punct(punct) if punct.as_char() == mark)
+}
+
+/// Refuses what neither a kernel nor a helper can be.
+pub fn check_signature(signature: &Signature) -> Result<()> {
+    if let Some(keyword) = signature.asyncness.map(|it| it.span).or(signature.unsafety.map(|it| it.span)) {
+        return Err(syn::Error::new(keyword, "kernels and helpers are plain, safe functions: remove this"));
+    }
+    if let Some(lifetime) = signature.generics.lifetimes().next() {
+        return refuse(lifetime, "kernels and helpers have no named lifetimes: leave it out");
+    }
+    let is_impl = |token: &TokenTree, _: Option<&TokenTree>| matches!(token, TokenTree::Ident(word) if word == "impl");
+    let (inputs, output) = (&signature.inputs, &signature.output);
+    if let Some(keyword) = find_token(quote!(#inputs #output), &is_impl) {
+        return refuse(keyword, "`impl Trait` is not supported here: name a type parameter, as in `<T: Float>`");
+    }
+    match find_token(output.to_token_stream(), &|token, _| is_mark(token, '&')) {
+        Some(reference) => refuse(reference, "a helper cannot return a reference: return the value, or an index"),
+        None => Ok(()),
+    }
+}
+
+impl Body {
+    pub fn function(mut self, signature: &Signature, block: &Block) -> Result<Written> {
+        let mut receiver = quote!(Value);
+        let mut inputs = Vec::new();
+        for input in &signature.inputs {
+            inputs.push(match input {
+                FnArg::Typed(typed) => Pat::Type(typed.clone()),
+                FnArg::Receiver(own) => {
+                    let (name, ty) = (Ident::new(SELF, own.self_token.span), &own.ty);
+                    let mut mutability = own.mutability;
+                    if let Type::Reference(reference) = &**ty {
+                        receiver = if reference.mutability.is_some() { quote!(Mutable) } else { quote!(Shared) };
+                        mutability = None;
+                    }
+                    let pattern = syn::parse_quote!(#mutability #name);
+                    Pat::Type(syn::PatType {
+                        attrs: Vec::new(),
+                        pat: pattern,
+                        colon_token: Default::default(),
+                        ty: ty.clone(),
+                    })
+                }
+            });
+        }
+        let output = match &signature.output {
+            ReturnType::Default => quote!(-> ()),
+            output => output.to_token_stream(),
+        };
+        let body = syn::Expr::Block(syn::ExprBlock { attrs: Vec::new(), label: None, block: block.clone() });
+        let name = signature.ident.to_string();
+        self.closure((&name, signature.ident.span()), &receiver, inputs, &output, body)
+    }
+
+    pub fn closure(
+        &mut self,
+        (name, span): (&str, Span),
+        receiver: &TokenStream,
+        mut inputs: Vec<Pat>,
+        output: &TokenStream,
+        mut body: syn::Expr,
+    ) -> Result<Written> {
+        let is_cfg = |token: &TokenTree, next: Option<&TokenTree>| {
+            is_mark(token, '#') && next.is_some_and(|attribute| attribute.to_string().starts_with("[cfg"))
+        };
+        if let Some(attribute) = find_token(quote!(#(#inputs)* #body), &is_cfg) {
+            return refuse(attribute, "`#[cfg]` is not supported inside a kernel: test a `const bool` with `if`");
+        }
+        let mut parameters = inputs.iter_mut().map(|input| self.pattern(input)).collect::<Result<Vec<_>>>()?;
+        let tree = self.returnable(&mut body)?;
+        parameters.extend(self.captures.iter().flatten().map(|capture| pattern::binding(capture.local, false, None)));
+
+        let Body { ahead, constants, types, callees, locals, labels, .. } = self;
+        let (file, at) = (span.unwrap().file(), at(span));
+        let instance = quote! {
+            ::kernweld::__private::syntax::Instance {
+                syntax: {
+                    use ::kernweld::__private::syntax::*;
+                    static SYNTAX: Syntax = Syntax {
+                        name: #name,
+                        file: #file,
+                        at: #at,
+                        receiver: Receiver::#receiver,
+                        parameters: &[#(#parameters),*],
+                        body: #tree,
+                        locals: #locals,
+                        labels: #labels,
+                    };
+                    &SYNTAX
+                },
+                constants: ::std::vec![#(#constants),*],
+                types: ::std::vec![#(#types),*],
+                callees: ::std::vec![#(#callees),*],
+            }
+        };
+        Ok(Written { ahead: ahead.clone(), closure: quote!(|#(#inputs),*| #output #body), instance })
+    }
+
+    /// A new variable ahead of the closure.
+    fn declare(&mut self, value: &impl ToTokens, span: Span) -> Ident {
+        self.variables += 1;
+        let name = format_ident!("__kernweld_{}", self.variables, span = span);
+        self.ahead.extend(quote_spanned!(span=> let #name = #value;));
+        name
+    }
+
+    fn hole(&mut self, span: Span) -> Ident {
+        self.declare(&quote_spanned!(span=> ::kernweld::__private::Hole::new()), span)
+    }
+
+    /// Has the host work out an expression. Gives its variable and its number.
+    fn constant(&mut self, value: &impl ToTokens) -> (Ident, usize) {
+        let span = first_span(value);
+        let name = self.declare(value, span);
+        self.constants.push(quote_spanned!(span=> ::kernweld::__private::constant(&#name)));
+        (name, self.constants.len() - 1)
+    }
+
+    fn add_type(&mut self, ty: TokenStream) -> usize {
+        self.types.push(ty);
+        self.types.len() - 1
+    }
+
+    /// Wraps an expression so that its type is known. Gives the hole, and the type's number.
+    fn typed(&mut self, expr: &mut syn::Expr, span: Span) -> (Ident, usize) {
+        let hole = self.hole(span);
+        *expr = syn::Expr::Verbatim(quote_spanned!(span=> #hole.tie(#expr)));
+        (hole.clone(), self.add_type(quote_spanned!(span=> #hole.describe())))
+    }
+
+    fn new_local(&mut self) -> usize {
+        self.locals += 1;
+        self.locals - 1
+    }
+
+    fn local(&self, name: &Ident) -> Option<usize> {
+        self.scope.iter().rfind(|(bound, _)| name == bound).map(|(_, local)| *local)
+    }
+
+    /// The bindings that `write` makes end with it.
+    fn scoped<T>(&mut self, write: impl FnOnce(&mut Body) -> Result<T>) -> Result<T> {
+        let outer = self.scope.len();
+        let written = write(self);
+        self.scope.truncate(outer);
+        written
+    }
+
+    fn block(&mut self, block: &mut Block) -> Result<TokenStream> {
+        let (span, mut statements) = (block.brace_token.span.open(), Vec::new());
+        // Constants are worked out ahead of the closure, so what they name has to be there too.
+        for item in block.stmts.extract_if(.., |statement| matches!(statement, Stmt::Item(_))) {
+            if let Stmt::Item(Item::Static(item)) = item {
+                return refuse(item.static_token, "a kernel has no statics: use a `const`, or `workgroup::shared`");
+            }
+            self.ahead.extend(item.into_token_stream());
+        }
+        self.scoped(|body| {
+            block.stmts.iter_mut().try_for_each(|statement| body.statement(statement).map(|tree| statements.push(tree)))
+        })?;
+        if !matches!(block.stmts.last(), Some(Stmt::Expr(_, None))) {
+            statements.push(unit(span));
+        }
+        Ok(node(span, quote!(Block(&[#(#statements),*]))))
+    }
+
+    fn statement(&mut self, statement: &mut Stmt) -> Result<TokenStream> {
+        let local = match statement {
+            Stmt::Local(local) => local,
+            Stmt::Expr(expr, _) => return self.expr(expr),
+            Stmt::Macro(call) => {
+                *statement = Stmt::Expr(control::expand_macro(&call.mac)?, call.semi_token);
+                return self.statement(statement);
+            }
+            Stmt::Item(item) => return Ok(unit(item.span())),
+        };
+        let span = local.let_token.span;
+        let Some(init) = &mut local.init else { return self.pattern(&mut local.pat).map(|_| unit(span)) };
+        let value = self.expr(&mut init.expr)?;
+        let otherwise = init.diverge.as_mut().map(|(_, otherwise)| self.expr(otherwise)).transpose()?;
+        let pattern = self.pattern(&mut local.pat)?;
+        let (binding, unit) = (node(span, quote!(Let(&#pattern, &#value))), unit(span));
+        Ok(otherwise.map_or(binding.clone(), |otherwise| node(span, quote!(Branch(&[(#binding, #unit)], &#otherwise)))))
+    }
+}
+
+/// What `self` is called in a closure.
+const SELF: &str = "__kernweld_self";
+
+/// Constants and types start with a capital, and variables and functions do not.
+fn is_capital(name: &Ident) -> bool {
+    name.to_string().trim_start_matches('_').starts_with(char::is_uppercase)
+}
