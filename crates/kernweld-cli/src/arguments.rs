@@ -26,6 +26,10 @@ pub enum Command {
     Run(Run),
     /// Show the plan: what was fused, and why the rest was not
     Explain(Explain),
+    /// Time each launch, and say what bounds it
+    Profile(Profile),
+    /// Look for races and bad accesses, and compare each device with the reference
+    Check(Check),
 }
 
 #[derive(Args)]
@@ -57,6 +61,52 @@ pub struct Explain {
     pub emit: Option<Form>,
 }
 
+#[derive(Args)]
+pub struct Profile {
+    /// A graph file
+    pub graph: PathBuf,
+    #[command(flatten)]
+    pub setup: Setup,
+    /// Time N runs; the default is as many as take 0.4 s
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub runs: Option<u32>,
+    /// Give up on a run that takes longer
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+    /// Write a report that needs no network
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// Write a trace for Perfetto
+    #[arg(long, value_name = "FILE")]
+    pub trace: Option<PathBuf>,
+    /// Measure the device's ceilings again
+    #[arg(long)]
+    pub remeasure: bool,
+    /// Show every launch, with its advice
+    #[arg(long)]
+    pub all: bool,
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// A graph file
+    pub graph: PathBuf,
+    #[command(flatten)]
+    pub setup: Setup,
+    /// Check N runs, one after another
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    pub runs: u32,
+    /// Give up on a run that takes longer
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+    /// How far a device's floats may be from the reference's, as a relative norm
+    #[arg(long, value_name = "X", default_value_t = kernweld::CheckOptions::default().tolerance)]
+    pub tolerance: f64,
+    /// Fail on warnings too
+    #[arg(long)]
+    pub strict: bool,
+}
+
 /// Where a graph runs.
 #[derive(Args)]
 pub struct Placement {
@@ -72,7 +122,7 @@ pub struct Placement {
     pub device: String,
     /// Plan within another GPU's limits
     #[arg(long, value_name = "GPU")]
-    limits: Option<Profile>,
+    limits: Option<Gpu>,
 }
 
 /// What is compiled, and with which contents.
@@ -103,13 +153,13 @@ fn passes() -> impl TypedValueParser<Value = Pass> {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Profile {
+enum Gpu {
     Apple,
 }
 
 impl Placement {
     pub fn limits(&self) -> Option<Limits> {
-        self.limits.map(|Profile::Apple| Limits::APPLE)
+        self.limits.map(|Gpu::Apple| Limits::APPLE)
     }
 }
 

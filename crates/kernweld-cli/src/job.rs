@@ -63,7 +63,7 @@ pub fn assign_outputs(jobs: &mut [Job], outputs: &[(String, PathBuf)]) -> Result
             _ => return Err(Failure::Input(format!("`--out {name}` is ambiguous: several graphs have a `{name}`"))),
         };
         let output = Output::check(path, jobs[owner].graph.buffer(name)?)?;
-        if !targets.insert(output.target.clone()) {
+        if !targets.insert(output.file.target.clone()) {
             return Err(Failure::Input(format!("`--out` names the file `{}` twice", path.display())));
         }
         jobs[owner].outputs.push(output);

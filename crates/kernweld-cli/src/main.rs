@@ -25,14 +25,14 @@ fn main() -> ExitCode {
         Command::Devices(placement) => commands::devices(&placement),
         Command::Run(arguments) => commands::run(&arguments),
         Command::Explain(arguments) => commands::explain(&arguments),
+        Command::Profile(arguments) => commands::profile(&arguments),
+        Command::Check(arguments) => commands::check(&arguments),
     };
-    let printed =
-        outcome.and_then(|answer| terminal::print(if json { format!("{:#}", answer.json) } else { answer.text }));
-    printed.map_or_else(
-        |failure| {
-            terminal::report("error", &failure);
-            ExitCode::from(failure.status())
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    let status = outcome.and_then(|answer| {
+        terminal::print(if json { format!("{:#}", answer.json) } else { answer.text }).map(|()| answer.is_fault.into())
+    });
+    ExitCode::from(status.unwrap_or_else(|failure| {
+        terminal::report("error", &failure);
+        failure.status()
+    }))
 }

@@ -11,7 +11,7 @@ use crate::graph::{BufferId, Graph};
 use crate::ir::verify;
 use crate::passes::optimize::{self, Joiners, Memo, Removable};
 use crate::passes::{cost, legalize::legalize, lower::lower};
-use crate::plan::{AllocationId, OriginKind, Plan, Schedule, Touch};
+use crate::plan::{AllocationId, Origin, OriginKind, Plan, Schedule, Touch};
 use crate::target::Target;
 
 /// One kind of fusion can open the way for another, so they take turns, at most this many times.
@@ -108,6 +108,8 @@ pub struct Log {
     pub failures: Vec<String>,
     /// One line for each decision, in the user's names.
     pub decisions: Vec<String>,
+    /// Those among them that keep a launch apart from one that it depends on.
+    pub boundaries: Vec<Boundary>,
     /// Copies and fills merged or removed, and temporaries that have no storage of their own.
     pub memory_optimizations: usize,
     /// Fusions that a limit of the device's cut short.
@@ -116,6 +118,15 @@ pub struct Log {
     pub schedule: Schedule,
     /// What a run takes by the cost model, as written and as planned.
     pub seconds: [f64; 2],
+}
+
+#[derive(Clone, Debug)]
+pub struct Boundary {
+    /// The last node of the later launch.
+    pub node: Origin,
+    pub decision: String,
+    /// What would let the two fuse.
+    pub cure: &'static str,
 }
 
 /// Compiles a graph that [`crate::graph::validate`] has accepted. A pass that fails is left out, with a warning.
@@ -288,6 +299,13 @@ impl Context<'_> {
         if self.said.insert(line.clone()) {
             self.log.decisions.push(line);
         }
+    }
+
+    pub fn keep_apart(&mut self, tally: Tally, boundary: Boundary) {
+        if !self.said.contains(&boundary.decision) {
+            self.log.boundaries.push(boundary.clone());
+        }
+        self.decide(tally, boundary.decision);
     }
 
     pub fn warn(&mut self, warning: Diagnostic) {

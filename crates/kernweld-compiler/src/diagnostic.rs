@@ -79,14 +79,18 @@ impl Sources {
         self.files.get(file.0 as usize).map_or_else(|_| "".into(), |file| file.source().clone())
     }
 
-    /// `file:line`, if the span points somewhere.
-    pub fn place(&self, span: Span) -> Option<String> {
+    /// The name of a span's file and the number of its line, if it points somewhere.
+    pub fn locate(&self, span: Span) -> Option<(&str, usize)> {
         if let Some(file) = self.textless_file(span) {
-            return Some(format!("{file}:{}", span.start));
+            return Some((file, span.start as usize));
         }
         let file = span.file.0 as usize;
-        let line = self.files.location(file, span.start as usize).ok()?.line_number;
-        Some(format!("{}:{line}", self.files.name(file).ok()?))
+        Some((self.files.get(file).ok()?.name(), self.files.location(file, span.start as usize).ok()?.line_number))
+    }
+
+    /// The same, as `file:line`.
+    pub fn place(&self, span: Span) -> Option<String> {
+        self.locate(span).map(|(file, line)| format!("{file}:{line}"))
     }
 
     /// The message with its source lines, as a compiler prints it, less the leading `error: ` or `warning: `.

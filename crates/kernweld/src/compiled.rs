@@ -9,7 +9,7 @@ use kernweld_compiler::plan::AllocationId;
 use crate::backend::Code;
 use crate::memory::{Account, Memory};
 use crate::report::Stage;
-use crate::{Device, Error, Graph, GraphStatistics, Monitor, Plan, Program, Result, Role};
+use crate::{Backend, Device, Error, Graph, GraphStatistics, Monitor, Plan, Program, Result, Role};
 
 /// A plan and its compiled kernels. Clones share it, also between threads, and each can make [`Program`]s of it.
 #[derive(Clone)]
@@ -24,6 +24,7 @@ struct Shared {
     code: Arc<dyn Code>,
     visible: Vec<Visible>,
     roles: Arena<AllocationId, Role>,
+    prints: bool,
 }
 
 /// An input, output or state. Each has an allocation to itself.
@@ -44,8 +45,10 @@ impl CompiledGraph {
             .collect();
         let mut roles = plan.inner.allocations.table(Role::Temp);
         visible.iter().for_each(|visible| roles[visible.home] = visible.role);
+        let prints = device.info().backend == Backend::Reference
+            && plan.graph.inner.launches().iter().any(|(_, launch)| !launch.function.kernel.pieces.is_empty());
         let monitor = Monitor::new(plan.graph.name(), &plan);
-        CompiledGraph { shared: Arc::new(Shared { device, plan, code, visible, roles }), monitor }
+        CompiledGraph { shared: Arc::new(Shared { device, plan, code, visible, roles, prints }), monitor }
     }
 
     /// A new program, with buffers and params of its own. Nothing is compiled again.
@@ -98,6 +101,10 @@ impl CompiledGraph {
     pub(crate) fn zero_unwritten(&self, visible: Visible, memory: &Memory) -> Result<()> {
         let mut ends = self.plan().inner.unwritten.iter().filter(|end| end.buffer == visible.buffer);
         ends.try_for_each(|end| memory.zero(end.range()))
+    }
+
+    pub(crate) fn prints(&self) -> bool {
+        self.shared.prints
     }
 
     pub(crate) fn role_of(&self, allocation: AllocationId) -> Role {

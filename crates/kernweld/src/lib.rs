@@ -8,6 +8,7 @@ extern crate self as kernweld;
 mod backend;
 mod builder;
 mod cache;
+mod check;
 mod compiled;
 mod device;
 mod error;
@@ -18,6 +19,7 @@ mod lang;
 mod memory;
 mod plan;
 pub mod prelude;
+mod profile;
 mod program;
 mod registry;
 mod report;
@@ -29,6 +31,7 @@ pub use builder::{
     Arg, BufferKey, BufferRef, Count, Counter, Expr, Grid, Integer, Launch, NodeRef, Param, ParamKey, Shape, Wgsl,
     WgslLaunch, WgslValue,
 };
+pub use check::CheckOptions;
 pub use compiled::CompiledGraph;
 pub use device::{Availability, Backend, Device, DeviceInfo, DeviceOptions};
 pub use error::{Error, ErrorKind, Result};
@@ -43,11 +46,13 @@ pub use lang::expansion as __private;
 pub use lang::{Cast, Float, Int, Scalar, Value, Vec2, Vec3, Vec4, atomic, subgroup, thread, workgroup};
 pub use memory::{Buffer, Data, Pool};
 pub use plan::{Language, Options, Plan};
+pub use profile::ProfileOptions;
 pub use program::{Program, Slices};
 pub use registry::{Registry, SharedProgram};
 pub use report::{
-    AggregateStatistics, BucketStatistics, CacheStatistics, GraphAnalysis, GraphReport, GraphStatistics, Monitor,
-    OptimizationReport, PoolStatistics, RegistryReport,
+    AggregateStatistics, Bottleneck, BottleneckKind, BucketStatistics, CacheStatistics, Ceilings, Check, Comparison,
+    Difference, Finding, FindingKind, FindingPlace, GraphAnalysis, GraphReport, GraphStatistics, KernelProfile,
+    KernelSource, Monitor, OptimizationReport, PoolStatistics, Profile, RegistryReport,
 };
 pub use run::Run;
 
@@ -117,3 +122,15 @@ struct RustKernelsPage;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/rust-graphs.md")]
 struct RustGraphsPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/runtime.md")]
+struct RuntimePage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/profiling.md")]
+struct ProfilingPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/checking.md")]
+struct CheckingPage;

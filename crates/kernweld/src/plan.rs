@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 use std::sync::Arc;
 use std::time::Instant;
 
-use kernweld_compiler::compile::{self, Pass};
+use kernweld_compiler::compile::{self, Boundary, Pass};
 use kernweld_compiler::target::{Limits, Machine, Target};
 use kernweld_compiler::{emit, plan};
 
@@ -66,7 +66,8 @@ impl Language {
 pub struct Plan {
     pub(crate) inner: Arc<plan::Plan>,
     pub(crate) graph: Graph,
-    pub(crate) is_optimized: bool,
+    pub(crate) options: Options,
+    pub(crate) boundaries: Arc<[Boundary]>,
     target: Target,
     report: OptimizationReport,
     warnings: Vec<String>,
@@ -87,10 +88,10 @@ impl Plan {
         }
         let _span = tracing::debug_span!("optimize", graph = graph.name()).entered();
         let (sources, maps_buffers) = (&graph.inner.sources, device.unified_memory && target.machine != Machine::Host);
-        let options = compile::Options { optimize: options.optimize, disabled: options.disabled.clone() };
+        let passes = compile::Options { optimize: options.optimize, disabled: options.disabled.clone() };
         let (start_time, started) = (jiff::Timestamp::now(), Instant::now());
         let compiled = with_deep_stack(|| {
-            compile::compile(&graph.inner, &target, &options).map_err(|error| Error::from_diagnostic(&error, sources))
+            compile::compile(&graph.inner, &target, &passes).map_err(|error| Error::from_diagnostic(&error, sources))
         })?;
         Ok(Plan {
             report: OptimizationReport::new(
@@ -104,7 +105,8 @@ impl Plan {
             warnings: compiled.log.warnings.iter().map(|warning| sources.render(warning)).collect(),
             inner: Arc::new(compiled.plan),
             graph: graph.clone(),
-            is_optimized: options.optimize,
+            options: options.clone(),
+            boundaries: compiled.log.boundaries.into(),
             target,
         })
     }

@@ -27,5 +27,5 @@ pub fn devices(placement: &Placement) -> Result<Answer> {
         text.extend(cure.iter().map(|cure| field("", &format!("cure: {cure}"))));
     }
     let device = chosen.map(|device| device_json(device, placement));
-    Ok(Answer { text, json: json!({ "device": device, "backends": survey }) })
+    Ok(Answer { is_fault: false, text, json: json!({ "device": device, "backends": survey }) })
 }

@@ -29,10 +29,10 @@ pub fn explain(arguments: &Explain) -> Result<Answer> {
         "optimization": plan.report(),
         "bound_by_name": graph.bound_by_name().iter().map(binding).collect::<Vec<_>>(),
     });
-    let Some(language) = language else { return Ok(Answer { text: describe(&graph, &plan, &device), json }) };
+    let Some(language) = language else { return Ok(Answer::new(describe(&graph, &plan, &device), json)) };
     let code = plan.emit(language)?;
     json["code"] = code.clone().into();
-    Ok(Answer { text: code, json })
+    Ok(Answer::new(code, json))
 }
 
 /// The device that was asked for if it is of this kind and present, and otherwise a typical one.

@@ -1,24 +1,56 @@
 //! The commands. Each gives an [`Answer`], and prints nothing to standard output itself.
 
+mod check;
 mod devices;
 mod explain;
+mod profile;
 mod run;
 
-use kernweld::{Device, DeviceInfo, Plan};
+use std::time::Duration;
+
+use kernweld::{Device, DeviceInfo, Graph, Plan, Program};
 use serde_json::{Value, json};
 
+pub use check::check;
 pub use devices::devices;
 pub use explain::explain;
+pub use profile::profile;
 pub use run::run;
 
-use crate::arguments::Placement;
+use crate::arguments::{Placement, Setup};
 use crate::failure::Result;
-use crate::terminal::{self, field};
+use crate::job::Contents;
+use crate::terminal::{self, field, spinner};
 
 /// One result, for people and for programs.
 pub struct Answer {
     pub text: String,
     pub json: Value,
+    /// Whether the command did its work and found a fault.
+    pub is_fault: bool,
+}
+
+impl Answer {
+    fn new(text: String, json: Value) -> Answer {
+        Answer { text, json, is_fault: false }
+    }
+}
+
+/// A program that is ready to run.
+fn start(
+    graph: &Graph,
+    contents: Contents,
+    device: &Device,
+    setup: &Setup,
+    timeout: Option<Duration>,
+) -> Result<Program> {
+    let compiling = spinner(format!("compiling {}", graph.name()));
+    let mut program = device.compile_with(graph, &setup.options())?;
+    contents.into_iter().try_for_each(|(buffer, bytes)| program.write_bytes(&*buffer, &bytes))?;
+    drop(compiling);
+    warn(program.plan());
+    program.set_timeout(timeout);
+    Ok(program)
 }
 
 fn open(placement: &Placement) -> Result<Device> {

@@ -3,7 +3,7 @@
 use kernweld::{AggregateStatistics, Device, Graph, Program};
 use serde_json::json;
 
-use super::{Answer, device_json, open, overview, warn};
+use super::{Answer, device_json, open, overview, start};
 use crate::arguments::Run;
 use crate::data;
 use crate::failure::Result;
@@ -26,7 +26,7 @@ pub fn run(arguments: &Run) -> Result<Answer> {
         let program = execute(&job.graph, contents, &device, arguments)?;
         let mut summary = format!("{}{}\n", overview(program.plan(), device.info()), program.statistics());
         for output in &job.outputs {
-            let (buffer, path) = (job.graph.buffer(&output.buffer)?, output.path.display());
+            let (buffer, path) = (job.graph.buffer(&output.buffer)?, output.file.path.display());
             let _shown = spinner(format!("writing {path}"));
             staged.push(output.stage(buffer, &program.read_bytes(buffer.name)?)?);
             summary += &field("wrote", &format!("{path}: {}, {} {:?}", buffer.name, buffer.element, buffer.shape));
@@ -49,17 +49,11 @@ pub fn run(arguments: &Run) -> Result<Answer> {
     json["pool"] = json!(pool);
     json["cache"] = json!(device.cache_statistics());
     json["device"] = device_json(device.info(), &setup.placement);
-    Ok(Answer { text: summaries.join("\n"), json })
+    Ok(Answer::new(summaries.join("\n"), json))
 }
 
 fn execute(graph: &Graph, contents: Contents, device: &Device, arguments: &Run) -> Result<Program> {
-    let compiling = spinner(format!("compiling {}", graph.name()));
-    let mut program = device.compile_with(graph, &arguments.setup.options())?;
-    contents.into_iter().try_for_each(|(buffer, bytes)| program.write_bytes(&buffer, &bytes))?;
-    drop(compiling);
-    warn(program.plan());
-
-    program.set_timeout(arguments.timeout);
+    let mut program = start(graph, contents, device, &arguments.setup, arguments.timeout)?;
     let running = bar(format!("running {}", graph.name()), arguments.runs);
     for _ in 0..arguments.runs {
         program.run()?;

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use image::ImageFormat;
 use kernweld::{BufferInfo, GraphFile};
 
-pub use output::{Output, commit};
+pub use output::{Document, Output, commit};
 
 use crate::failure::{Failure, Result};
 

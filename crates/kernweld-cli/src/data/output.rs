@@ -10,18 +10,23 @@ use tempfile::{NamedTempFile, TempPath};
 use super::{Attempt, Format, npy, picture};
 use crate::failure::{Failure, Result};
 
-pub struct Output {
-    pub buffer: String,
+/// A place that can be written.
+pub struct Document {
     /// As the user wrote it.
     pub path: PathBuf,
     /// With links followed, so that a link stays one.
     pub target: PathBuf,
+}
+
+pub struct Output {
+    pub buffer: String,
+    pub file: Document,
     format: Format,
 }
 
 /// A complete file that is not yet in its place. Dropping it removes it.
 pub struct Staged<'a> {
-    output: &'a Output,
+    document: &'a Document,
     file: TempPath,
     pub notes: Vec<String>,
 }
@@ -33,7 +38,7 @@ fn complaint(path: &Path, cause: impl std::fmt::Display) -> String {
 impl Output {
     /// Finds out before the run whether the buffer can be written there.
     pub fn check(path: &Path, buffer: BufferInfo<'_>) -> Result<Output> {
-        let check = || -> Attempt<Output> {
+        let format = || -> Attempt<Format> {
             if !matches!(buffer.role, Role::Output | Role::State) {
                 let role = if buffer.role == Role::Input { "an input" } else { "a temp" };
                 return Err(format!("`{}` is {role}, and `--out` takes an output or a state", buffer.name).into());
@@ -42,11 +47,29 @@ impl Output {
             if let Format::Picture(format) = format {
                 picture::check(format, buffer)?;
             }
-            let output = Output { buffer: buffer.name.into(), path: path.into(), target: resolve(path)?, format };
-            output.temporary()?;
-            Ok(output)
+            Ok(format)
         };
-        check().map_err(|cause| Failure::Input(complaint(path, cause)))
+        let format = format().map_err(|cause| Failure::Input(complaint(path, cause)))?;
+        Ok(Output { buffer: buffer.name.into(), file: Document::check(path)?, format })
+    }
+
+    pub fn stage(&self, buffer: BufferInfo<'_>, contents: &[u8]) -> Result<Staged<'_>> {
+        self.file.stage_with(|writer| match self.format {
+            Format::Npy => Ok(npy::write(writer, buffer, contents).map(|()| Vec::new())?),
+            Format::Picture(format) => picture::write(writer, format, buffer, contents),
+        })
+    }
+}
+
+impl Document {
+    pub fn check(path: &Path) -> Result<Document> {
+        let document = resolve(path).map(|target| Document { path: path.into(), target });
+        let checked = document.and_then(|document| document.temporary().map(|_| document));
+        checked.map_err(|cause| Failure::Input(complaint(path, cause)))
+    }
+
+    pub fn stage(&self, text: &str) -> Result<Staged<'_>> {
+        self.stage_with(|writer| Ok(writer.write_all(text.as_bytes()).map(|()| Vec::new())?))
     }
 
     fn temporary(&self) -> Attempt<NamedTempFile> {
@@ -59,16 +82,14 @@ impl Output {
         Ok(file)
     }
 
-    pub fn stage(&self, buffer: BufferInfo<'_>, contents: &[u8]) -> Result<Staged<'_>> {
+    /// `write` gives its notes.
+    fn stage_with(&self, write: impl FnOnce(&mut BufWriter<File>) -> Attempt<Vec<String>>) -> Result<Staged<'_>> {
         let stage = || -> Attempt<Staged<'_>> {
             let (file, path) = self.temporary()?.into_parts();
             let mut writer = BufWriter::new(file);
-            let notes = match self.format {
-                Format::Npy => npy::write(&mut writer, buffer, contents).map(|()| Vec::new())?,
-                Format::Picture(format) => picture::write(&mut writer, format, buffer, contents)?,
-            };
+            let notes = write(&mut writer)?;
             writer.flush()?;
-            Ok(Staged { output: self, file: path, notes })
+            Ok(Staged { document: self, file: path, notes })
         };
         stage().map_err(|cause| Failure::Run(complaint(&self.path, cause)))
     }
@@ -90,7 +111,7 @@ fn resolve(path: &Path) -> Attempt<PathBuf> {
 }
 
 pub fn commit(files: Vec<Staged<'_>>) -> Result<()> {
-    files.into_iter().try_for_each(|Staged { output, file, .. }| {
-        file.persist(&output.target).map_err(|error| Failure::Run(complaint(&output.path, error.error)))
+    files.into_iter().try_for_each(|Staged { document, file, .. }| {
+        file.persist(&document.target).map_err(|error| Failure::Run(complaint(&document.path, error.error)))
     })
 }

@@ -3,6 +3,7 @@
 mod bad_graphs;
 mod cache;
 mod data_files;
+mod diagnosis;
 mod graphs;
 mod options;
 

@@ -55,6 +55,13 @@ impl Footprint {
     pub fn writes(&self) -> bool {
         self.uses.iter().any(|found| found.writes)
     }
+
+    /// How many bytes it may write, or else may read.
+    pub fn reach(&self, writes: bool) -> f64 {
+        let chosen = self.uses.iter().filter(|found| if writes { found.writes } else { found.reads });
+        let ranges: RangeSet = chosen.map(|found| found.bytes.clone()).collect();
+        ranges.ranges().map(|range| range.end - range.start).sum::<u64>() as f64
+    }
 }
 
 impl Owner {

@@ -391,7 +391,7 @@ impl Walker<'_> {
 }
 
 /// What a statement costs, without those inside it.
-fn operations(kind: &StmtKind, kernel: &Kernel) -> f64 {
+pub fn operations(kind: &StmtKind, kernel: &Kernel) -> f64 {
     match kind {
         _ if kind.is_atomic() => 20.0,
         _ if kind.access().is_some() => 2.0,

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::{Extent, Extents, Transfer};
 use crate::Id;
-use crate::analysis::{Domain, Footprint, Form, Numbering, RangeSet, Site, Sites};
+use crate::analysis::{Domain, Footprint, Form, Numbering, Site, Sites};
 use crate::ir::{Builtin, Kernel, Memory, Op, StmtKind, Value};
 use crate::plan::{Count, ParamTable, Slot};
 
@@ -149,14 +149,9 @@ impl Sketch {
 
     /// `bytes_by_thread` has what one thread reads of each binding, and what it writes.
     fn work(&self, sites: &Sites, footprints: &[Footprint], bytes_by_thread: &[[f64; 2]]) -> Work {
-        let reach = |footprint: &Footprint, writes: bool| {
-            let ranges: RangeSet =
-                footprint.uses.iter().filter(|found| found.writes == writes).map(|found| found.bytes.clone()).collect();
-            ranges.ranges().map(|range| range.end - range.start).sum::<u64>() as f64
-        };
         let traffic = || {
             footprints.iter().zip(bytes_by_thread).flat_map(|(footprint, each)| {
-                [false, true].map(|writes| (reach(footprint, writes), each[usize::from(writes)]))
+                [false, true].map(|writes| (footprint.reach(writes), each[usize::from(writes)]))
             })
         };
         let group_threads = f64::from(self.group_threads());

@@ -40,6 +40,21 @@ pub struct Graph {
     pub sources: Sources,
 }
 
+impl Graph {
+    /// Its launches in the order written, each with its node.
+    pub fn launches(&self) -> Vec<(&Node, &Launch)> {
+        let (mut launches, mut pending) = (Vec::new(), Vec::from_iter(self.nodes.iter().rev()));
+        while let Some(node) = pending.pop() {
+            match &node.kind {
+                NodeKind::Launch(launch) => launches.push((node, launch)),
+                NodeKind::Loop(repeat) => pending.extend(repeat.body.iter().rev()),
+                _ => {}
+            }
+        }
+        launches
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Buffer {
     pub name: String,

@@ -3,7 +3,7 @@
 use crate::ir::{Access, AtomicOp, Kernel, Memory, Op, Value, eval};
 use crate::{Arena, Id};
 
-type Columns = Arena<Value, Vec<u64>>;
+pub(crate) type Columns = Arena<Value, Vec<u64>>;
 
 /// What undefined memory holds, so that a kernel that relies on zero there gives a wrong result.
 const POISON: u8 = 0xA5;
@@ -22,17 +22,33 @@ impl Bytes<'_> {
         }
     }
 
-    fn reborrow(&mut self) -> Bytes<'_> {
+    fn part(&mut self, Window { start, len, .. }: Window) -> Bytes<'_> {
         match self {
-            Bytes::Shared(bytes) => Bytes::Shared(bytes),
-            Bytes::Exclusive(bytes) => Bytes::Exclusive(bytes),
+            Bytes::Shared(bytes) => Bytes::Shared(&bytes[start..][..len]),
+            Bytes::Exclusive(bytes) => Bytes::Exclusive(&mut bytes[start..][..len]),
         }
+    }
+}
+
+/// The bytes of one of a launch's memories that a binding sees.
+#[derive(Clone, Copy)]
+pub(crate) struct Window {
+    pub memory: usize,
+    pub start: usize,
+    pub len: usize,
+}
+
+impl Window {
+    pub(super) fn whole((memory, bytes): (usize, &Bytes<'_>)) -> Window {
+        Window { memory, start: 0, len: bytes.get().len() }
     }
 }
 
 pub(super) struct Memories<'a, 'b> {
     kernel: &'a Kernel,
-    bindings: &'a mut [Bytes<'b>],
+    memories: &'a mut [Bytes<'b>],
+    /// For each binding.
+    windows: &'a [Window],
     /// The bytes of each workgroup memory, and of each private one for every lane in turn.
     locals: Vec<Vec<u8>>,
 }
@@ -101,7 +117,7 @@ impl View<'_> {
 }
 
 impl<'a, 'b> Memories<'a, 'b> {
-    pub(super) fn new(kernel: &'a Kernel, lanes: usize, bindings: &'a mut [Bytes<'b>]) -> Self {
+    pub(super) fn new(kernel: &'a Kernel, lanes: usize, memories: &'a mut [Bytes<'b>], windows: &'a [Window]) -> Self {
         let mut accessed = kernel.memories.table(false);
         crate::ir::walk(&kernel.body, &mut |stmt| {
             stmt.kind.access().into_iter().for_each(|access| accessed[access.memory] = true)
@@ -111,7 +127,7 @@ impl<'a, 'b> Memories<'a, 'b> {
             Memory::Private { ty, len } if accessed[id] => vec![POISON; len as usize * ty.size() as usize * lanes],
             _ => Vec::new(),
         });
-        Memories { kernel, bindings, locals: locals.collect() }
+        Memories { kernel, memories, windows, locals: locals.collect() }
     }
 
     pub(super) fn start_workgroup(&mut self) {
@@ -124,7 +140,7 @@ impl<'a, 'b> Memories<'a, 'b> {
 
     pub(super) fn bytes(&self, memory: usize) -> usize {
         match self.kernel.memories.items()[memory] {
-            Memory::Binding(slot) => self.bindings[slot as usize].get().len(),
+            Memory::Binding(slot) => self.windows[slot as usize].len,
             _ => self.locals[memory].len(),
         }
     }
@@ -133,11 +149,13 @@ impl<'a, 'b> Memories<'a, 'b> {
         let local = Bytes::Exclusive(&mut self.locals[access.memory.index()]);
         let (cells, lane_stride, bytes) = match self.kernel.memories[access.memory] {
             Memory::Binding(slot) => {
-                let bytes = self.bindings[slot as usize].reborrow();
+                let window = self.windows[slot as usize];
+                let bytes = self.memories[window.memory].part(window);
                 (bytes.get().len() / access.ty.size() as usize, 0, bytes)
             }
             Memory::Workgroup { len, .. } => (len as usize, 0, local),
             Memory::Private { len, .. } => (len as usize, len as usize, local),
+            Memory::Printer(_) => (0, 0, local),
         };
         let guards = access.guard.map(|guard| &columns[guard][..]);
         View { bytes, cells, lane_stride, access, indices: &columns[access.index], guards }

@@ -6,10 +6,11 @@ mod subgroup;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::diagnostic::{Diagnostic, Span};
-use crate::ir::{Builtin, Kernel, Op, Stmt, StmtKind, Value, eval};
+use crate::ir::{Builtin, Kernel, Memory, Op, Stmt, StmtKind, Value, eval};
 use crate::{Arena, Id};
 pub use memory::Bytes;
 use memory::Memories;
+pub(crate) use memory::{Columns, Window};
 
 /// The width of a subgroup on the `cpu` and `reference` devices.
 pub const SUBGROUP_SIZE: u32 = 32;
@@ -26,6 +27,37 @@ pub enum Halt {
     Fault(Diagnostic),
 }
 
+/// The threads that run together, and how many such groups a launch has.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Shape {
+    size: [u32; 3],
+    groups: [u32; 3],
+}
+
+impl Shape {
+    pub fn lanes(self) -> usize {
+        self.size.iter().product::<u32>() as usize
+    }
+
+    /// Of the thread with this number, counting group by group.
+    pub fn global_id(self, thread: u32) -> [u32; 3] {
+        let digits = |number: u32, [x, y, _]: [u32; 3]| [number % x, number / x % y, number / x / y];
+        let lanes = self.lanes() as u32;
+        let (group, local) = (digits(thread / lanes, self.groups), digits(thread % lanes, self.size));
+        [0, 1, 2].map(|axis| group[axis].wrapping_mul(self.size[axis]).wrapping_add(local[axis]))
+    }
+}
+
+/// Watches a launch.
+pub(crate) trait Observer {
+    fn start_workgroup(&mut self, shape: Shape, first_thread: u32);
+
+    /// An access or a barrier that is about to run.
+    fn statement(&mut self, stmt: &Stmt, running: &[usize], columns: &Columns);
+
+    fn end_workgroup(&mut self);
+}
+
 /// Runs one launch. `grid` counts workgroups, or the threads of a free kernel.
 pub fn run(
     kernel: &Kernel,
@@ -33,6 +65,20 @@ pub fn run(
     params: &[u64],
     bindings: &mut [Bytes<'_>],
     stop: &AtomicBool,
+) -> Result<(), Halt> {
+    let windows: Vec<Window> = bindings.iter().enumerate().map(Window::whole).collect();
+    observe(kernel, grid, params, bindings, &windows, stop, None)
+}
+
+/// As [`run`], with each binding a window on one of `memories`.
+pub(crate) fn observe(
+    kernel: &Kernel,
+    grid: [u32; 3],
+    params: &[u64],
+    memories: &mut [Bytes<'_>],
+    windows: &[Window],
+    stop: &AtomicBool,
+    observer: Option<&mut dyn Observer>,
 ) -> Result<(), Halt> {
     if grid.contains(&0) {
         return Ok(());
@@ -49,8 +95,10 @@ pub fn run(
         group: [0; 3],
         lanes,
         columns: kernel.types.table(Vec::new()),
-        memories: Memories::new(kernel, lanes, bindings),
+        memories: Memories::new(kernel, lanes, memories, windows),
+        observer,
     };
+    let mut first_thread = 0_u32;
     let all: Vec<usize> = (0..lanes).collect();
     for z in 0..groups[2] {
         for y in 0..groups[1] {
@@ -60,14 +108,20 @@ pub fn run(
                 machine.poll()?;
                 machine.group = [x, y, z];
                 machine.memories.start_workgroup();
+                machine
+                    .observer
+                    .iter_mut()
+                    .for_each(|observer| observer.start_workgroup(Shape { size, groups }, first_thread));
                 machine.block(&kernel.body, &all[..running])?;
+                machine.observer.iter_mut().for_each(|observer| observer.end_workgroup());
+                first_thread = first_thread.wrapping_add(lanes as u32);
             }
         }
     }
     Ok(())
 }
 
-struct Machine<'a, 'b> {
+struct Machine<'a, 'b, 'c> {
     kernel: &'a Kernel,
     params: &'a [u64],
     stop: &'a AtomicBool,
@@ -78,9 +132,10 @@ struct Machine<'a, 'b> {
     /// Each value, for each lane. A column is empty until its value is first defined.
     columns: Arena<Value, Vec<u64>>,
     memories: Memories<'a, 'b>,
+    observer: Option<&'c mut dyn Observer>,
 }
 
-impl Machine<'_, '_> {
+impl Machine<'_, '_, '_> {
     fn poll(&self) -> Result<(), Halt> {
         if self.stop.load(Ordering::Relaxed) { Err(Halt::Stopped) } else { Ok(()) }
     }
@@ -109,9 +164,17 @@ impl Machine<'_, '_> {
         }
         for stmt in block {
             let fault = |fault: String| Halt::Fault(Diagnostic::bug(stmt.span, fault));
+            if let Some(observer) = &mut self.observer
+                && (stmt.kind.access().is_some() || matches!(stmt.kind, StmtKind::Barrier(_)))
+            {
+                observer.statement(stmt, running, &self.columns);
+            }
             match &stmt.kind {
-                StmtKind::Let(value, Op::Const(_) | Op::Param(_) | Op::Builtin(Builtin::LocalId(_)))
-                    if !self.columns[*value].is_empty() => {}
+                StmtKind::Store(access, _) if matches!(self.kernel.memories[access.memory], Memory::Printer(_)) => {}
+                StmtKind::Let(
+                    value,
+                    Op::Const(_) | Op::Param(_) | Op::Length { .. } | Op::Builtin(Builtin::LocalId(_)),
+                ) if !self.columns[*value].is_empty() => {}
                 StmtKind::Let(value, op) => {
                     let mut column = self.take(*value);
                     self.op(*value, *op, running, &mut column, stmt.span)?;

@@ -9,6 +9,7 @@ mod emit;
 pub mod eval;
 mod op;
 mod print;
+mod printer;
 mod promote;
 mod structure;
 mod verify;
@@ -17,6 +18,7 @@ mod walk;
 pub use builder::{Builder, Label};
 pub use emit::{Cursor, Emit};
 pub use op::{Access, AtomicOp, Binary, Builtin, Compare, Op, Subgroup, Type, Unary};
+pub use printer::{Notation, Piece, Style, print_line};
 pub use promote::promote_private_memory;
 pub use verify::verify;
 pub use walk::{any_stmt, walk, walk_mut};
@@ -48,6 +50,8 @@ pub struct Kernel {
     pub memories: Arena<MemoryId, Memory>,
     pub types: Arena<Value, Type>,
     pub body: Block,
+    /// What it prints.
+    pub pieces: Vec<Piece>,
 }
 
 /// Something that loads and stores address. Once a kernel is bound to its buffers, two memories never overlap.
@@ -59,6 +63,8 @@ pub enum Memory {
     Workgroup { ty: Type, len: u32, zeroed: bool },
     /// A thread's own. It starts undefined.
     Private { ty: Type, len: u32 },
+    /// A store to it prints the kernel's nth piece. Binding drops those.
+    Printer(u32),
 }
 
 pub type Block = Vec<Stmt>;
@@ -134,7 +140,13 @@ pub enum Fence {
 
 impl Kernel {
     pub fn new(workgroup: Option<[u32; 3]>) -> Kernel {
-        Kernel { workgroup, memories: Arena::default(), types: Arena::default(), body: Block::new() }
+        Kernel {
+            workgroup,
+            memories: Arena::default(),
+            types: Arena::default(),
+            body: Block::new(),
+            pieces: Vec::new(),
+        }
     }
 
     /// The number of statements, nested ones included.

@@ -13,6 +13,7 @@ use crate::Arena;
 use crate::diagnostic::Span;
 use crate::graph::{BufferId, Slice};
 use crate::ir::Kernel;
+use crate::probe::Subject;
 
 crate::arena::id!(AllocationId, "allocation");
 crate::arena::id!(KernelId, "kernel");
@@ -65,6 +66,7 @@ pub struct Launch {
     /// How long it takes, by the cost model.
     pub seconds: f64,
     pub traffic: Traffic,
+    pub subject: Option<Subject>,
     /// The nodes that it does the work of.
     pub origins: Vec<Origin>,
 }
@@ -181,7 +183,7 @@ impl Origin {
 impl Plan {
     /// Every launch, in order, with each loop's body taken once.
     pub fn launches(&self) -> Vec<&Launch> {
-        collect(&self.steps, false)
+        collect(&self.steps, false).0
     }
 
     /// Every loop, outer ones first.
@@ -200,20 +202,30 @@ impl Plan {
 
     /// Every launch, but of a body that holds several passes of the user's loop, only the first one's share.
     pub fn one_pass(&self) -> Vec<&Launch> {
-        collect(&self.steps, true)
+        collect(&self.steps, true).0
+    }
+
+    /// For each of [`Plan::launches`], the position in [`Plan::one_pass`] of the one that does the same work.
+    pub fn positions_in_one_pass(&self) -> Vec<usize> {
+        collect(&self.steps, true).1
     }
 }
 
-fn collect(steps: &[Step], one_pass: bool) -> Vec<&Launch> {
-    let mut launches = Vec::new();
+fn collect(steps: &[Step], one_pass: bool) -> (Vec<&Launch>, Vec<usize>) {
+    let (mut launches, mut positions) = (Vec::new(), Vec::new());
     for step in steps {
         match step {
-            Step::Launch(launch) => launches.push(launch),
+            Step::Launch(launch) => {
+                positions.push(launches.len());
+                launches.push(launch);
+            }
             Step::Loop(repeat) => {
-                let body = collect(&repeat.body, one_pass);
-                launches.extend(&body[..body.len().div_ceil(if one_pass { repeat.passes as usize } else { 1 })]);
+                let (body, in_body) = collect(&repeat.body, one_pass);
+                let kept = body.len().div_ceil(if one_pass { repeat.passes as usize } else { 1 });
+                positions.extend(in_body.into_iter().map(|position| launches.len() + position % kept));
+                launches.extend(&body[..kept]);
             }
         }
     }
-    launches
+    (launches, positions)
 }

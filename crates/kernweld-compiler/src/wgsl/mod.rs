@@ -10,6 +10,7 @@ mod import;
 mod limits;
 mod linear;
 mod math;
+mod printf;
 mod reach;
 mod statement;
 mod text;

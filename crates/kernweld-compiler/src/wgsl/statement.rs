@@ -154,8 +154,11 @@ impl<'k> Importer<'k> {
                     frame.define(result, item);
                 }
             }
-            // Without a debugger attached it does nothing.
-            Statement::DebugPrintf { .. } => {}
+            Statement::DebugPrintf { ref format, ref arguments } => {
+                let values = arguments.iter().map(|&argument| Ok(self.get(frame, argument)?.lane().value()));
+                let values = values.collect::<Result<_>>()?;
+                super::printf::print(&mut *self.code.builder(), format, values);
+            }
             Statement::ImageStore { image, .. } | Statement::ImageAtomic { image, .. } => {
                 return self.get(frame, image).and(Err(self.refuse("textures")));
             }

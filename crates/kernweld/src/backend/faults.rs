@@ -90,6 +90,16 @@ impl Executable for (Box<dyn Executable>, Arc<Faults>) {
             _ => self.0.finish(order),
         }
     }
+
+    /// Its clock never works.
+    fn time(
+        &mut self,
+        order: &Order<'_>,
+        visits: &[super::Visit<'_>],
+        cache: &Cache,
+    ) -> Result<Option<Vec<super::Lap>>> {
+        self.0.time(order, visits, cache).map(|_| None)
+    }
 }
 
 fn open() -> (Device, Arc<Faults>) {
@@ -233,4 +243,11 @@ fn a_run_that_is_cancelled_in_the_queue_leaves_state_whole() {
     kept.wait().unwrap();
     assert_eq!([first(&program, "count"), first(&program, "shown")], [Ok(1), Err(ErrorKind::NoResult)]);
     assert_eq!(program.statistics().cancellations, 1);
+}
+
+#[test]
+fn a_profile_falls_back_to_the_hosts_clock_and_says_so() {
+    let profile = open().0.compile(&counting()).unwrap().profile().unwrap();
+    assert_eq!((profile.timer, profile.notes.len()), ("host", 1));
+    assert!(profile.notes[0].contains("no timestamps") && profile.kernels[0].median_time_ms > Some(0.0));
 }

@@ -6,6 +6,7 @@ pub(crate) mod cuda;
 mod faults;
 pub(crate) mod host;
 pub(crate) mod reference;
+mod walk;
 pub(crate) mod wgpu;
 
 use std::any::Any;
@@ -15,6 +16,8 @@ use std::time::Duration;
 
 use kernweld_compiler::Arena;
 use kernweld_compiler::plan::{AllocationId, Launch, LoopId, Origin, Plan, Slot};
+
+pub(crate) use walk::{Visit, Walk};
 
 use crate::cache::Cache;
 use crate::memory::{Account, Memory, Pool};
@@ -88,6 +91,24 @@ impl dyn Block {
 /// A plan's compiled kernels, which its programs share.
 pub(crate) trait Code: Send + Sync {
     fn load(self: Arc<Self>, account: &Account) -> Result<Box<dyn Executable>>;
+
+    /// If the device can say.
+    fn residency(&self, _launch: &Launch) -> Option<Residency> {
+        None
+    }
+}
+
+/// How much of a GPU one launch fills.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Residency {
+    /// The share of the warps that the GPU could hold.
+    pub occupancy: f64,
+    /// The same, if the grid were large.
+    pub most_occupancy: f64,
+    /// Of one thread.
+    pub registers: u32,
+    /// What one thread keeps in memory for lack of registers.
+    pub local_bytes: u32,
 }
 
 /// The memory for each allocation of a plan.
@@ -120,6 +141,18 @@ pub(crate) trait Executable: Send {
 
     /// Waits for the oldest run that was started.
     fn finish(&mut self, order: &Order<'_>) -> Result<Receipt>;
+
+    /// Runs some launches one after another and waits for them, while no run is started. It gives the time of each,
+    /// unless the device's clock fails it.
+    fn time(&mut self, order: &Order<'_>, visits: &[Visit<'_>], cache: &Cache) -> Result<Option<Vec<Lap>>>;
+}
+
+/// What one execution of a launch took.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Lap {
+    pub time: Duration,
+    /// How long the mean worker was busy, on the CPU.
+    pub busy: Option<Duration>,
 }
 
 /// What a driver counted and measured of one run.

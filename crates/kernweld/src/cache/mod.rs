@@ -3,10 +3,13 @@
 mod disk;
 
 use std::any::Any;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use lru::LruCache;
 use parking_lot::Mutex;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
 use crate::{CacheStatistics, DeviceOptions, Result};
@@ -33,6 +36,8 @@ pub(crate) struct Cache {
     disk: Option<Disk>,
     max_kernels: usize,
     state: Mutex<State>,
+    /// As JSON.
+    measurements: Mutex<HashMap<Key, Vec<u8>>>,
 }
 
 struct State {
@@ -50,6 +55,7 @@ impl Cache {
         Cache {
             disk: directory.map(|directory| Disk::new(directory, options.max_cache_bytes)),
             max_kernels: options.max_cached_kernels,
+            measurements: Mutex::default(),
             state: Mutex::new(State { loaded: LruCache::unbounded(), statistics: CacheStatistics::default() }),
         }
     }
@@ -97,6 +103,26 @@ impl Cache {
             tracing::debug!(%error, "compiled kernels are not kept on disk");
         }
         Ok(loaded)
+    }
+
+    /// What `measure` gave for this key before, in any process, unless that `is_stale`.
+    pub fn measured<T: Serialize + DeserializeOwned>(
+        &self,
+        key: Key,
+        is_stale: bool,
+        measure: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        // One at a time, since two measurements would slow each other.
+        let mut known = self.measurements.lock();
+        let text = known.get(&key).cloned().or_else(|| self.disk.as_ref()?.read(&key)).filter(|_| !is_stale);
+        if let Some(Ok(figures)) = text.as_deref().map(serde_json::from_slice) {
+            return Ok(figures);
+        }
+        let figures = measure()?;
+        let text = serde_json::to_vec(&figures).unwrap_or_default();
+        self.disk.iter().for_each(|disk| _ = disk.write(&key, &text));
+        known.insert(key, text);
+        Ok(figures)
     }
 
     /// Counts one call of a compiler.

@@ -101,11 +101,15 @@ impl Device {
 
     /// [`Device::compile`], with options.
     pub fn compile_with(&self, graph: &Graph, options: &Options) -> Result<Program> {
+        self.compile_graph(graph, options)?.program()
+    }
+
+    pub(crate) fn compile_graph(&self, graph: &Graph, options: &Options) -> Result<CompiledGraph> {
         let _span = tracing::info_span!("compile", graph = graph.name(), device = self.info().name).entered();
         let (Shared { info, pool, cache, .. }, named) = (&*self.0, |error: Error| error.in_graph(graph.name()));
         let plan = Plan::new(graph, info, options).map_err(named)?;
         let code = with_deep_stack(|| pool.driver().compile(&plan.inner, cache)).map_err(named)?;
-        CompiledGraph::new(self.clone(), plan, code).program()
+        Ok(CompiledGraph::new(self.clone(), plan, code))
     }
 
     /// A buffer of zeros.
@@ -134,6 +138,10 @@ impl Device {
     pub fn trim(&self) {
         self.0.pool.trim();
         self.0.cache.trim();
+    }
+
+    pub(crate) fn cache(&self) -> &Cache {
+        &self.0.cache
     }
 
     pub(crate) fn new(driver: Arc<dyn Driver>, info: DeviceInfo, cache: Cache, warning: Option<String>) -> Device {

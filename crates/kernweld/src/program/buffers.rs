@@ -194,7 +194,7 @@ impl Program {
             .map_err(|error| error.in_graph(self.compiled.name()))
     }
 
-    fn read_at<T: Data>(&self, visible: Visible, range: Range<u64>) -> Result<Vec<T>> {
+    pub(super) fn read_at<T: Data>(&self, visible: Visible, range: Range<u64>) -> Result<Vec<T>> {
         self.drain();
         let declared = self.declared(visible);
         let name = format!("`{}`", declared.name);

@@ -1,6 +1,7 @@
 //! A compiled graph with its buffers and params.
 
 mod buffers;
+mod copies;
 mod slices;
 
 use std::collections::HashMap;
@@ -37,6 +38,8 @@ pub struct Program {
     bindings: Option<Arc<Bindings>>,
     timeout: Option<Duration>,
     lane: Option<Lane>,
+    /// Whether its kernels print, and its device shows that.
+    prints: bool,
 }
 
 #[derive(Clone)]
@@ -65,6 +68,7 @@ impl Program {
             bindings: None,
             timeout: None,
             lane: None,
+            prints: compiled.prints(),
             compiled,
         }
     }
@@ -118,12 +122,6 @@ impl Program {
         self.prepare().map(drop).map_err(|error| self.compiled.failed(error))
     }
 
-    /// A program with the same code, statistics and params, and a copy of each buffer. Inputs that are
-    /// [`Buffer`](crate::Buffer)s stay shared.
-    pub fn duplicate(&self) -> Result<Program> {
-        self.duplicate_as(self.compiled.clone())
-    }
-
     /// The code that it runs, from which other threads can make programs of their own.
     pub fn compiled(&self) -> &CompiledGraph {
         &self.compiled
@@ -144,23 +142,6 @@ impl Program {
         self.compiled.monitor()
     }
 
-    pub(crate) fn duplicate_as(&self, compiled: CompiledGraph) -> Result<Program> {
-        self.drain();
-        let mut copy = Program::without_contents(compiled);
-        (copy.values, copy.timeout) = (self.values.clone(), self.timeout);
-        let account = copy.compiled.account();
-        for visible in self.compiled.visible() {
-            copy.places[visible.home] = match &self.places[visible.home] {
-                Some(place) if !place.is_shared || visible.role != Role::Input => {
-                    let memory = place.memory.duplicate(|purpose, bytes| account.take(purpose, bytes));
-                    Some(Place { memory: memory.map_err(|error| self.compiled.failed(error))?, is_shared: false })
-                }
-                place => place.clone(),
-            };
-        }
-        Ok(copy)
-    }
-
     fn drain(&self) {
         self.lane.iter().for_each(Lane::drain);
     }
@@ -170,7 +151,8 @@ impl Program {
     }
 
     fn next_job(&mut self) -> Result<(&mut Lane, impl FnOnce(Turn) -> Job + use<>)> {
-        let prepared = self.slots().and_then(|params| Ok((params, self.prepare()?)));
+        let printed = if self.prints { self.print() } else { Ok(()) };
+        let prepared = printed.and_then(|()| Ok((self.slots()?, self.prepare()?)));
         let (params, bindings) = prepared.map_err(|error| self.compiled.failed_run(Stage::Before, error))?;
         let timeout = self.timeout;
         let job = move |turn: Turn| {

@@ -1,9 +1,11 @@
 //! The reports. Every figure is counted or measured, unless its doc says that it comes from a model.
 
 mod aggregate;
+mod check;
 mod monitor;
 mod optimization;
 mod pool;
+mod profile;
 mod statistics;
 
 use std::time::Duration;
@@ -11,24 +13,26 @@ use std::time::Duration;
 use kernweld_compiler::graph::{Node, NodeKind};
 
 pub use aggregate::{AggregateStatistics, GraphReport, RegistryReport};
+pub use check::{Check, Comparison, Difference, Finding, FindingKind, FindingPlace};
 pub use monitor::Monitor;
 pub(crate) use monitor::Stage;
 pub use optimization::{GraphAnalysis, OptimizationReport};
 pub(crate) use pool::PoolCounters;
 pub use pool::{BucketStatistics, CacheStatistics, PoolStatistics};
+pub use profile::{Bottleneck, BottleneckKind, Ceilings, KernelProfile, KernelSource, Profile};
 pub use statistics::GraphStatistics;
 
-fn milliseconds(duration: Duration) -> f64 {
+pub(crate) fn milliseconds(duration: Duration) -> f64 {
     duration.as_secs_f64() * 1e3
 }
 
 /// `part / whole`, or `None` where that is not a number.
-fn ratio(part: f64, whole: f64) -> Option<f64> {
+pub(crate) fn ratio(part: f64, whole: f64) -> Option<f64> {
     (whole > 0.0).then(|| part / whole)
 }
 
 /// A size in the unit that suits it, in powers of 1000.
-fn bytes_text(bytes: u64) -> String {
+pub(crate) fn bytes_text(bytes: u64) -> String {
     match bytes.checked_ilog10().unwrap_or(0) / 3 {
         0 => format!("{bytes} B"),
         power => {
@@ -36,6 +40,14 @@ fn bytes_text(bytes: u64) -> String {
             format!("{:.1} {}", bytes as f64 / 1000_f64.powi(power as i32), ["kB", "MB", "GB", "TB"][power - 1])
         }
     }
+}
+
+/// Milliseconds, to three digits, in the unit that suits them.
+pub(crate) fn time_text(milliseconds: f64) -> String {
+    let units = [(1e3, "s"), (1.0, "ms"), (1e-3, "us")];
+    let (size, unit) = units.into_iter().find(|(size, _)| milliseconds >= *size).unwrap_or((1e-6, "ns"));
+    let time = milliseconds / size;
+    format!("{time:.*} {unit}", if unit == "ns" { 0 } else { usize::from(time < 100.0) + usize::from(time < 10.0) })
 }
 
 /// Sums something over the top level and each loop's body.

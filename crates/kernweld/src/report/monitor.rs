@@ -64,6 +64,9 @@ struct Counters {
     timeouts: u64,
     cancellations: u64,
     errors: BTreeMap<String, u64>,
+    /// From the last profile: the speed-up, and the larger of the shares of the device's two ceilings.
+    speedup: Option<f64>,
+    peak_share: Option<f64>,
 }
 
 impl Monitor {
@@ -86,7 +89,7 @@ impl Monitor {
             parallelism_opportunities: schedule.width,
             parallelization_effectiveness: ratio(launches.len() as f64, schedule.critical_path as f64),
             estimated_memory_footprint: report.final_memory_footprint,
-            optimization_passes: plan.is_optimized.into(),
+            optimization_passes: plan.options.optimize.into(),
             kernel_fusions_applied: report.kernel_fusions_applied as u64,
             memory_coalescings_applied: report.memory_optimizations_applied as u64,
             command_buffer_batchings_applied: report.command_buffer_optimizations_applied as u64,
@@ -139,6 +142,9 @@ impl Monitor {
             total_blit_encoders: counters.blit_encoders,
             average_command_buffer_utilization: (counters.batched_launches)
                 .and_then(|launches| ratio(100.0 * launches as f64, batch_room)),
+            resource_utilization_score: (counters.peak_share)
+                .and_then(|share| ratio(100.0 * share * device, device + overhead)),
+            optimization_speedup: counters.speedup,
             optimization_passes: initial.optimization_passes + passes,
             kernel_fusions_applied: initial.kernel_fusions_applied + fusions,
             memory_coalescings_applied: initial.memory_coalescings_applied + coalescings,
@@ -154,10 +160,10 @@ impl Monitor {
         }
     }
 
-    /// Forgets every run, error and allocation. What compiling found stays.
+    /// Forgets every run, error and allocation. What compiling and profiling found stays.
     pub fn reset(&self) {
         let usage = &self.0.usage;
-        *self.0.counters.lock() = Counters { last_updated: Some(Timestamp::now()), ..Counters::default() };
+        self.forget_runs();
         usage.allocations.store(0, Relaxed);
         usage.peak_bytes.store(usage.bytes.load(Relaxed), Relaxed);
     }
@@ -179,6 +185,22 @@ impl Monitor {
     /// Counts an error of the application's own. It is no failed run.
     pub fn record_error(&self, kind: ErrorKind, message: &str) {
         self.record_failure(None, &Error::new(kind, message));
+    }
+
+    pub(crate) fn forget_runs(&self) {
+        let counters = &mut *self.0.counters.lock();
+        let Counters { speedup, peak_share, .. } = *counters;
+        *counters = Counters { last_updated: Some(Timestamp::now()), speedup, peak_share, ..Counters::default() };
+    }
+
+    pub(crate) fn record_profile(&self, speedup: Option<f64>, peak_share: Option<f64>) {
+        let counters = &mut *self.0.counters.lock();
+        (counters.last_updated, counters.speedup, counters.peak_share) = (Some(Timestamp::now()), speedup, peak_share);
+    }
+
+    /// The device time of the latest run.
+    pub(crate) fn last_time(&self) -> Duration {
+        self.0.counters.lock().times.map_or(Duration::ZERO, |[.., latest]| latest)
     }
 
     pub(crate) fn record_run(&self, wall: Duration, receipt: &Receipt, activity: Activity) {

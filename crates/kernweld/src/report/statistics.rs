@@ -98,7 +98,7 @@ pub struct GraphStatistics {
     /// Launches in a command buffer over the most that it may hold, from 0 to 100. Only wgpu has such a limit.
     pub average_command_buffer_utilization: Option<f64>,
     /// `efficiency_ratio` times the larger of the shares of peak bandwidth and peak arithmetic, from 0 to 100. It is
-    /// `None` while those peaks have not been measured.
+    /// `None` until the graph has been [profiled](crate::Program::profile).
     pub resource_utilization_score: Option<f64>,
 
     /// How often the graph was optimized: once, unless that was switched off, and each time that the user recorded.
@@ -109,7 +109,7 @@ pub struct GraphStatistics {
     pub memory_coalescings_applied: u64,
     /// Submissions saved against one for each node.
     pub command_buffer_batchings_applied: u64,
-    /// The unoptimized plan's time over this one's. It is `None` while both have not been measured.
+    /// The unoptimized plan's time over this one's. It is `None` until the graph has been profiled.
     pub optimization_speedup: Option<f64>,
     /// The bytes declared over the bytes allocated.
     pub memory_reduction_factor: Option<f64>,

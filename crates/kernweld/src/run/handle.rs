@@ -2,7 +2,6 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::task::{Context, Poll};
 
 use super::Ticket;
@@ -33,7 +32,7 @@ impl Run {
     /// Asks the run to stop, and returns at once. A GPU stops only between the passes of a graph's loop, so a run that
     /// is already there may still succeed.
     pub fn cancel(&self) {
-        self.0.halt.store(true, Ordering::Relaxed);
+        self.0.halt.set();
     }
 }
 

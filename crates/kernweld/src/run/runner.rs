@@ -15,9 +15,6 @@ use crate::memory::{Condition, Memory};
 use crate::report::Stage;
 use crate::{CompiledGraph, Error, ErrorKind, Result, Role};
 
-/// A century, which leaves room to add to a deadline.
-const LONGEST_TIMEOUT: Duration = Duration::from_hours(100 * 365 * 24);
-
 /// The memory that runs use, until a buffer is bound anew.
 pub(crate) struct Bindings {
     pub memories: Memories,
@@ -92,7 +89,7 @@ impl Runner {
         // Nobody looks before the ticket is done, except the runs that follow in this queue.
         self.mark(&job, &[Role::Output], Condition::Good);
         let at = Instant::now();
-        stop.deadline = job.timeout.and_then(|timeout| at.checked_add(timeout.min(LONGEST_TIMEOUT)));
+        stop.start_clock(at, job.timeout);
         if let Err(error) = without_panic(|| self.executable.start(&job.order(&stop))) {
             self.finish_all();
             return self.fail(job, Stage::Recording, error);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
@@ -10,12 +10,53 @@ use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Default)]
 pub(crate) struct Stop {
-    /// CPU kernels poll this.
-    pub halt: Arc<AtomicBool>,
+    pub halt: Arc<Halt>,
     pub deadline: Option<Instant>,
 }
 
+/// Asks a run to stop.
+#[derive(Default)]
+pub(crate) struct Halt {
+    /// CPU kernels poll this.
+    pub flag: AtomicBool,
+    /// One that a GPU polls. Whoever asks sets it too, since the run's own thread may be stuck in the driver.
+    mirror: Mutex<Option<Box<dyn Fn() + Send + Sync>>>,
+}
+
+impl Halt {
+    pub fn set(&self) {
+        self.flag.store(true, Ordering::Relaxed);
+        self.mirror.lock().iter().for_each(|set| set());
+    }
+
+    pub fn is_set(&self) -> bool {
+        self.flag.load(Ordering::Relaxed)
+    }
+
+    /// Has `set` called when the run is asked to stop, unless the mirror is dropped first.
+    pub fn mirror(self: &Arc<Self>, set: impl Fn() + Send + Sync + 'static) -> Mirror {
+        *self.mirror.lock() = Some(Box::new(set));
+        if self.is_set() {
+            self.set();
+        }
+        Mirror(Arc::clone(self))
+    }
+}
+
+pub(crate) struct Mirror(Arc<Halt>);
+
+impl Drop for Mirror {
+    fn drop(&mut self) {
+        self.0.mirror.lock().take();
+    }
+}
+
 impl Stop {
+    pub fn start_clock(&mut self, now: Instant, timeout: Option<Duration>) {
+        // A century leaves room to add to a deadline.
+        self.deadline = timeout.and_then(|timeout| now.checked_add(timeout.min(Duration::from_hours(100 * 365 * 24))));
+    }
+
     pub fn is_late(&self) -> bool {
         self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
@@ -24,7 +65,7 @@ impl Stop {
     pub fn check(&self) -> Result<()> {
         if self.is_late() {
             Err(Error::new(ErrorKind::Timeout, "the run timed out"))
-        } else if self.halt.load(Ordering::Relaxed) {
+        } else if self.halt.is_set() {
             Err(Error::new(ErrorKind::Cancelled, "the run was cancelled"))
         } else {
             Ok(())
@@ -32,7 +73,7 @@ impl Stop {
     }
 
     /// Has `halt` set at the deadline, unless the alarm is dropped first.
-    pub fn set_alarm(&self) -> Result<Option<Alarm<'_>>> {
+    pub fn set_alarm(&self) -> Result<Option<Alarm>> {
         let Some(deadline) = self.deadline else { return Ok(None) };
         let mut alarms = ALARMS.lock();
         if !alarms.is_watched {
@@ -47,20 +88,20 @@ impl Stop {
             alarms.next_look = Some(deadline);
             SOONER.notify_one();
         }
-        Ok(Some(Alarm(self)))
+        Ok(Some(Alarm(Arc::clone(&self.halt))))
     }
 }
 
-pub(crate) struct Alarm<'a>(&'a Stop);
+pub(crate) struct Alarm(Arc<Halt>);
 
-impl Drop for Alarm<'_> {
+impl Drop for Alarm {
     fn drop(&mut self) {
-        ALARMS.lock().set.retain(|(_, halt)| !Arc::ptr_eq(halt, &self.0.halt));
+        ALARMS.lock().set.retain(|(_, halt)| !Arc::ptr_eq(halt, &self.0));
     }
 }
 
 struct Alarms {
-    set: Vec<(Instant, Arc<AtomicBool>)>,
+    set: Vec<(Instant, Arc<Halt>)>,
     next_look: Option<Instant>,
     is_watched: bool,
 }
@@ -73,7 +114,7 @@ fn watch() {
     loop {
         let now = Instant::now();
         let due = alarms.set.extract_if(.., |(deadline, _)| *deadline <= now);
-        due.for_each(|(_, halt)| halt.store(true, Ordering::Relaxed));
+        due.for_each(|(_, halt)| halt.set());
         let planned = alarms.next_look.filter(|&look| look > now);
         alarms.next_look = alarms.set.iter().map(|(deadline, _)| *deadline).chain(planned).min();
         match alarms.next_look {

@@ -4,11 +4,11 @@
 //! ones, so there is no deadlock.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::task::{Poll, Waker};
 
 use parking_lot::{Condvar, Mutex};
 
+use super::Halt;
 use crate::memory::Memory;
 use crate::{Error, ErrorKind, Result};
 
@@ -16,8 +16,7 @@ use crate::{Error, ErrorKind, Result};
 pub(crate) struct Ticket {
     /// The tickets of one lane are in order without waiting for each other.
     lane: Option<u64>,
-    /// Asks the run to stop.
-    pub halt: Arc<AtomicBool>,
+    pub halt: Arc<Halt>,
     progress: Mutex<Progress>,
     changed: Condvar,
 }

@@ -71,7 +71,8 @@ fn damage_is_a_miss(device: &Device) -> Outcome {
     let other = std::fs::read(
         files(folder.path()).iter().max_by_key(|path| path.metadata().unwrap().modified().unwrap()).unwrap(),
     )?;
-    let damages: [&dyn Fn(&mut Vec<u8>); 4] =
+    type Damage<'a> = &'a dyn Fn(&mut Vec<u8>);
+    let damages: [Damage<'_>; 4] =
         [&|bytes| bytes.clear(), &|bytes| bytes.truncate(900), &|bytes| bytes[700] ^= 1, &|bytes| {
             bytes.clone_from(&other)
         }];

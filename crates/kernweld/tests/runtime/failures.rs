@@ -10,6 +10,7 @@ use crate::{ALL, HOST, Outcome, assert_fails, cases, graphs};
 cases![
     a_long_loop_times_out on ALL,
     a_long_loop_is_cancelled on ALL,
+    a_loop_stops_while_another_thread_waits_for_the_device on ALL,
     an_endless_kernel_stops on HOST,
     a_failure_reaches_the_next_graph on ALL,
 ];
@@ -49,6 +50,19 @@ fn a_long_loop_is_cancelled(device: &Device) -> Outcome {
     run.cancel();
     assert!(assert_fails(run.wait(), Cancelled, "in `until`").is_retryable());
     assert_eq!(program.statistics().cancellations, 1);
+    assert_recovers(program)
+}
+
+/// Freeing memory and loading code may wait for all of a GPU's work, with the driver's lock held.
+fn a_loop_stops_while_another_thread_waits_for_the_device(device: &Device) -> Outcome {
+    let mut program = endless(device)?;
+    program.set_timeout(Some(Duration::from_millis(300)));
+    let run = program.submit()?;
+    for n in 1..4 {
+        device.compile(&graphs::affine(n))?.allocate()?;
+        device.trim();
+    }
+    assert_fails(run.wait(), Timeout, "in `until`");
     assert_recovers(program)
 }
 

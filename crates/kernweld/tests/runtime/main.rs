@@ -6,9 +6,11 @@ mod graphs;
 
 mod buffers;
 mod cache;
+mod check;
 mod failures;
 mod interop;
 mod pool;
+mod profile;
 mod registry;
 mod replay;
 mod statistics;
@@ -24,6 +26,8 @@ fn main() -> ExitCode {
     devices::run(&[
         buffers::CASES,
         cache::CASES,
+        check::CASES,
+        profile::CASES,
         failures::CASES,
         interop::CASES,
         pool::CASES,

@@ -67,6 +67,7 @@ impl Function {
         });
         for (id, memory) in facts.kernel.memories.iter().filter(|(id, _)| accessed[*id]) {
             match *memory {
+                Memory::Printer(_) => unreachable!("binding drops prints"),
                 Memory::Binding(slot) => function.body.line(format_args!("void *{id} = launch->bindings[{slot}];")),
                 Memory::Workgroup { ty, len, .. } => {
                     function.shared.push(format!("_Alignas(64) {} {id}[{len}];", cell_name(ty)));

@@ -21,6 +21,7 @@ use crate::passes::lower::slot_of;
 use crate::passes::simplify::simplify;
 use crate::passes::{cost, tile};
 use crate::plan::{AllocationId, Count, Grid, Launch, Loop, LoopId, ParamTable, Plan, Step, Touch, Traffic, Word};
+use crate::probe::Subject;
 use crate::target::Machine;
 use gate::Gate;
 use share::{Library, Variant};
@@ -66,7 +67,13 @@ struct Legalizer<'a, 'b> {
     library: Library,
     loops: Arena<LoopId, String>,
     /// By the body's address: the flow keeps it alive.
-    done: FxHashMap<(*const Body, Extras), (Variant, Grid<BufferId>)>,
+    done: FxHashMap<(*const Body, Extras), Fitted>,
+}
+
+struct Fitted {
+    variant: Variant,
+    grid: Grid<BufferId>,
+    tiled: Option<Arc<Sketch>>,
 }
 
 impl Legalizer<'_, '_> {
@@ -137,14 +144,15 @@ impl Legalizer<'_, '_> {
         }
         let key = (Arc::as_ptr(&task.body), extras);
         if !self.done.contains_key(&key) {
-            let mut sketch = self.tiled(&task.body);
+            let tiled = self.tiled(&task.body).map(Arc::new);
+            let mut sketch = tiled.as_deref().unwrap_or(&task.body.sketch).clone();
             if target.machine != Machine::Host {
                 self.for_gpu(&mut sketch, extras);
             }
             verify(&sketch.kernel)?;
-            self.done.insert(key, (self.library.add(sketch.kernel), sketch.grid));
+            self.done.insert(key, Fitted { variant: self.library.add(sketch.kernel), grid: sketch.grid, tiled });
         }
-        let (variant, grid) = &self.done[&key];
+        let Fitted { variant, grid, tiled } = &self.done[&key];
         let (count, limit) = (variant.bindings.len(), target.limits.max_bindings);
         if count > limit as usize {
             let message =
@@ -162,15 +170,21 @@ impl Legalizer<'_, '_> {
             ),
             seconds: cost::seconds(&task.body, target, &self.params),
             traffic: traffic(&task.body),
+            subject: Some(Subject {
+                body: Arc::clone(&task.body),
+                tiled: tiled.clone(),
+                buffers: task.buffers.clone(),
+                is_optional: gates[1].is_some(),
+            }),
             origins: task.origins.clone(),
         })
     }
 
-    /// The kernel with as many elements for each thread as pays.
-    fn tiled(&mut self, body: &Body) -> Sketch {
+    /// The kernel with as many elements for each thread as pays, unless that is the kernel as it is.
+    fn tiled(&mut self, body: &Body) -> Option<Sketch> {
         let (target, params) = (self.context.target, &mut self.params);
         if body.kernel.workgroup.is_some() || !self.context.runs(Pass::Coarsen) {
-            return Sketch::clone(body);
+            return None;
         }
         let tiling = tile::choose(body, target, params);
         let wider = Tiling { block: [tile::WIDTH, tiling.block[1]], ..tiling.clone() };
@@ -184,14 +198,10 @@ impl Legalizer<'_, '_> {
             // It has to widen something that was not wide already, and it must not spread a warp's stores thin.
             let [before, after] = [&body.sketch, &coarse].map(|sketch| widen::widen(&mut sketch.clone()));
             if after.cells > tile::WIDTH as usize * before.cells && before.stores == 0 {
-                return coarse;
+                return Some(coarse);
             }
         }
-        if tiling.block == [1, 1] && tiling.interior.is_none() {
-            Sketch::clone(body)
-        } else {
-            tile::tiled(body, tiling, true, params)
-        }
+        (tiling.block != [1, 1] || tiling.interior.is_some()).then(|| tile::tiled(body, tiling, true, params))
     }
 
     fn for_gpu(&mut self, sketch: &mut Sketch, extras: Extras) {

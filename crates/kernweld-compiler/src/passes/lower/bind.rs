@@ -37,8 +37,16 @@ pub(super) fn bind(function: &Function, arguments: &[Bound], lengths: &[u64], pa
         Memory::Binding(binding) => Some((&function.bindings[binding as usize], &arguments[binding as usize])),
         _ => None,
     };
+    let is_printer = |memory| matches!(function.kernel.memories[memory], Memory::Printer(_));
+    for printer in function.kernel.memories.ids().filter(|&memory| is_printer(memory)) {
+        kernel.memories[printer] = Memory::Private { ty: Type::U32, len: 1 };
+    }
+    kernel.pieces.clear();
     let mut outcome = Ok(());
     kernel.rewrite(|cursor, mut kind| {
+        if kind.access().is_some_and(|access| is_printer(access.memory)) {
+            return;
+        }
         if let StmtKind::Let(result, Op::Length { memory, offset, stride }) = kind {
             let bytes = match argument(memory) {
                 Some((_, Bound::Bytes { len, .. })) => *len,

@@ -3,8 +3,9 @@
 use super::blocks::for_each_block;
 use super::group::{Group, Refusal};
 use super::merge::Excess;
-use crate::compile::{Context, Tally};
+use crate::compile::{Boundary, Context, Tally};
 use crate::flow::{Flow, Item, Users, Uses};
+use crate::graph::Role;
 use crate::plan::OriginKind;
 
 pub fn explain_boundaries(flow: &mut Flow, context: &mut Context<'_>) {
@@ -49,13 +50,37 @@ pub fn explain_boundaries(flow: &mut Flow, context: &mut Context<'_>) {
                 let any_conflict =
                     || users.uses[position].conflicts(&uses).next().map(|(buffer, a, b)| conflict(buffer, [a, b]));
                 if let Some(conflict) = buffer.or_else(any_conflict) {
-                    context.decide(
-                        tally,
-                        format!("kept {} apart from {}: {conflict}, {obstacle}", second.name(), first.name()),
-                    );
+                    let decision =
+                        format!("kept {} apart from {}: {conflict}, {obstacle}", second.name(), first.name());
+                    let (node, cure) =
+                        (second.origins[second.origins.len() - 1].clone(), cure(&refusal, flow, context));
+                    context.keep_apart(tally, Boundary { node, decision, cure });
                 }
             }
             users.push(uses, item.holds_barrier());
         }
     });
+}
+
+fn cure(refusal: &Refusal, flow: &Flow, context: &Context<'_>) -> &'static str {
+    const AT_A_LIMIT: &str = "Only fewer buffers or smaller kernels would let them fuse";
+    match refusal {
+        Refusal::CrossesThreads { buffer, uses } => match context.memo.not_recomputed.get(buffer) {
+            Some(Some(_)) => AT_A_LIMIT,
+            Some(None) => "To fuse them anyway, switch the pass `cost-model` off",
+            None if uses[0].owner.as_ref().is_some_and(|owner| owner.stride.is_none()) => {
+                "What one thread computes for all can only come from an earlier launch, or from a param"
+            }
+            None if uses[0].writes && uses[0].owner.is_some() && flow.buffers[*buffer].role != Role::Temp => {
+                "If nothing else needs that buffer, make it a temporary"
+            }
+            None if uses[0].writes && uses[0].owner.is_some() => {
+                "They fuse if each thread reads only its own element, or if the first launch changes nothing that it \
+                 reads and has only this reader"
+            }
+            None => "They fuse if each thread uses only the element of its own number, which no sum or scatter can",
+        },
+        Refusal::Grids => "Give both the same workgroup size and count, or drop the barriers of one",
+        Refusal::Limit(_) => AT_A_LIMIT,
+    }
 }

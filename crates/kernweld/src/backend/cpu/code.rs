@@ -2,7 +2,8 @@
 
 use std::ffi::c_void;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use kernweld_compiler::Arena;
 use kernweld_compiler::emit::c;
@@ -124,7 +125,10 @@ impl Code for Native {
             lease.clear(0..if lease.is_stale { padded(bytes) } else { 0 }).map(|()| lease)
         };
         let scratch = (0..if bytes == 0 { 0 } else { self.workers.threads() }).map(take).collect::<Result<_>>()?;
-        Ok(host::executable(&Arc::clone(&self.plan), Launcher { code: self, scratch, bindings: Vec::new() }))
+        Ok(host::executable(
+            &Arc::clone(&self.plan),
+            Launcher { code: self, scratch, bindings: Vec::new(), busy: None },
+        ))
     }
 }
 
@@ -134,6 +138,8 @@ struct Launcher {
     scratch: Vec<Lease>,
     /// Kept, so that a launch allocates nothing.
     bindings: Vec<Pointer>,
+    /// The nanoseconds that workers have spent in kernels, once somebody has asked.
+    busy: Option<AtomicU64>,
 }
 
 impl Kernels for Launcher {
@@ -155,13 +161,20 @@ impl Kernels for Launcher {
         let run = || {
             workers.run(items, kernel.item_cost, &|thread, chunk| {
                 let scratch = scratch.get(thread).map_or(Pointer(std::ptr::null()), |lease| Pointer::to(&**lease));
+                let meter = self.busy.as_ref().map(|busy| (busy, Instant::now()));
                 // SAFETY: the plan guards each access that it cannot prove to be inside its allocation, the memory is
                 // borrowed until the workers return, and no two threads have the same number.
                 unsafe { (kernel.entry.run)(&arguments, chunk.start, chunk.end, scratch) };
+                meter.map(|(busy, started)| busy.fetch_add(started.elapsed().as_nanos() as u64, Ordering::Relaxed));
                 !halt.load(Ordering::Relaxed)
             });
             Ok(())
         };
         if kernel.needs_deep_stack { with_deep_stack(run) } else { run() }
+    }
+
+    fn take_busy_time(&mut self) -> Option<Duration> {
+        let busy = self.busy.replace(AtomicU64::new(0))?.into_inner();
+        Some(Duration::from_nanos(busy / self.code.workers.threads() as u64))
     }
 }

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use kernweld_compiler::plan::{Count, Loop, LoopId, Plan, Slot, Step};
 use kernweld_compiler::{Arena, Id};
 
+/// On the device, when it last looked at the flag. In the host's copy, the flag itself.
 pub(super) const HALT: u64 = 0;
 pub(super) const TALLIES: u64 = 8;
 

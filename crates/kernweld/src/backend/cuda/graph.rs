@@ -25,18 +25,18 @@ pub(super) struct Graph {
 unsafe impl Send for Graph {}
 
 impl Graph {
-    /// `block` is the address of the cells.
+    /// The cells are at `block` on the device, and at `staging` on the host.
     pub fn new(
         kernels: &Kernels,
         cells: &Cells,
-        block: u64,
+        [block, staging]: [u64; 2],
         addresses: &Addresses,
         stream: sys::CUstream,
     ) -> Result<Graph> {
         let context = &kernels.context;
         // SAFETY: the two calls belong together.
         let template = unsafe { context.own(|graph| sys::cuGraphCreate(graph, 0), sys::cuGraphDestroy) }?;
-        let mut builder = Builder { kernels, cells, block, addresses, calls: Vec::new() };
+        let mut builder = Builder { kernels, cells, block, staging, addresses, calls: Vec::new() };
         builder.steps(&mut Nodes::new(template.handle), &kernels.plan.steps)?;
         // SAFETY: the handles are alive. Without the upload, the first run would pay for it.
         unsafe {
@@ -138,6 +138,7 @@ struct Builder<'a> {
     kernels: &'a Kernels,
     cells: &'a Cells,
     block: u64,
+    staging: u64,
     addresses: &'a Addresses,
     calls: Vec<(sys::CUgraphNode, Call)>,
 }
@@ -167,9 +168,10 @@ impl Builder<'_> {
         };
         let (raw_context, mut handle) = (context.raw.cu_ctx(), 0);
         // SAFETY: the graph and the context are alive.
-        context
-            .check(unsafe { sys::cuGraphConditionalHandleCreate(&raw mut handle, nodes.graph, raw_context, 0, 0) })?;
-        let [passes, tally, halt] =
+        let created = unsafe { sys::cuGraphConditionalHandleCreate(&raw mut handle, nodes.graph, raw_context, 0, 0) };
+        context.check(created)?;
+        let halt = self.staging + cells::HALT;
+        let [passes, tally, last_look] =
             [self.cells.offset(step), Cells::tally(repeat.id), cells::HALT].map(|at| self.block + at);
         let (count, stored_count) = match count {
             Count::Fixed(count) => (count, Argument::Value(0)),
@@ -177,7 +179,7 @@ impl Builder<'_> {
             Count::Stored(word) => (0, word.into()),
         };
         let test = |starts: bool| {
-            let values = [handle, starts.into(), passes, tally, halt, count.into()].map(Argument::Value);
+            let values = [handle, starts.into(), passes, tally, halt, last_look, count.into()].map(Argument::Value);
             let until = repeat.until.map_or(Argument::Value(0), Argument::from);
             Call::new(control, [1; 3], [1; 3], values.into_iter().chain([stored_count, until]).collect())
         };

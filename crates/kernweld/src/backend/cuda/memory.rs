@@ -18,7 +18,7 @@ const PIECE: usize = 16 << 20;
 const BYTES_PER_CORE: usize = 1 << 20;
 
 /// `CU_STREAM_PER_THREAD`: transfers of different threads do not wait for each other.
-pub(super) const TRANSFERS: sys::CUstream = std::ptr::without_provenance_mut(2);
+const TRANSFERS: sys::CUstream = std::ptr::without_provenance_mut(2);
 
 pub(crate) struct OnDevice(Owned<sys::CUdeviceptr>);
 
@@ -36,7 +36,7 @@ pub(super) fn allocate(context: &Arc<Context>, purpose: Purpose, bytes: u64) -> 
     })
 }
 
-pub(super) fn wait_for_transfers(context: &Context) -> Result<()> {
+fn wait_for_transfers(context: &Context) -> Result<()> {
     // SAFETY: every thread has this stream.
     context.check(unsafe { sys::cuStreamSynchronize(TRANSFERS) })
 }

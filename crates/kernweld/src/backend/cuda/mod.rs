@@ -4,6 +4,7 @@ mod call;
 mod cells;
 mod context;
 mod graph;
+mod laps;
 mod memory;
 mod nvrtc;
 mod replay;
@@ -13,12 +14,12 @@ use std::sync::Arc;
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 use cudarc::driver::{CudaContext, DriverError, result};
 use kernweld_compiler::Arena;
-use kernweld_compiler::plan::{KernelId, Plan};
+use kernweld_compiler::plan::{KernelId, Launch, Plan};
 use kernweld_compiler::target::{Limits, Machine, Target};
 
 pub(crate) use memory::OnDevice;
 
-use super::{Block, Code, Driver, Executable, Health, Missing, Purpose};
+use super::{Block, Code, Driver, Executable, Health, Missing, Purpose, Residency};
 use crate::Result;
 use crate::cache::Cache;
 use crate::device::{Found, Hardware};
@@ -116,5 +117,9 @@ struct Kernels {
 impl Code for Kernels {
     fn load(self: Arc<Self>, account: &Account) -> Result<Box<dyn Executable>> {
         Ok(Box::new(replay::Replay::new(self, account)?))
+    }
+
+    fn residency(&self, launch: &Launch) -> Option<Residency> {
+        laps::residency(self, launch).ok()
     }
 }

@@ -11,11 +11,13 @@ use super::call::{Addresses, Call};
 use super::cells::{self, Cells};
 use super::context::Owned;
 use super::graph::Graph;
-use super::memory::{OnDevice, Pinned, TRANSFERS, wait_for_transfers};
+use super::laps::Laps;
+use super::memory::{OnDevice, Pinned};
 use crate::Result;
-use crate::backend::{Executable, GRACE, Memories, Order, Purpose, Receipt};
+use crate::backend::{Executable, GRACE, Lap, Memories, Order, Purpose, Receipt, Visit};
+use crate::cache::Cache;
 use crate::memory::{Account, Lease, padded};
-use crate::run::Stop;
+use crate::run::{Alarm, Mirror, Stop};
 
 /// Runs in the stream at once. It takes a few to hide the host's work on each.
 const DEPTH: usize = 4;
@@ -26,6 +28,8 @@ const NAP: Duration = Duration::from_micros(200);
 const QUERIES_PER_LOOK: u32 = 32;
 
 pub(super) struct Replay {
+    /// While a run with loops is in the stream. It comes first, since it points into the staging.
+    watch: Option<(Mirror, Option<Alarm>)>,
     work: Option<Work>,
     kernels: Arc<Kernels>,
     cells: Cells,
@@ -39,6 +43,7 @@ pub(super) struct Replay {
     stream: Owned<sys::CUstream>,
     started: usize,
     finished: usize,
+    laps: Option<Laps>,
 }
 
 enum Work {
@@ -55,6 +60,7 @@ impl Replay {
         let block = account.take(Purpose::Storage, cells.bytes())?;
         block.clear(0..padded(cells.bytes()))?;
         Ok(Replay {
+            watch: None,
             work: None,
             block,
             staging: account.take(Purpose::Upload, depth as u64 * cells.bytes())?,
@@ -63,6 +69,7 @@ impl Replay {
             stream: context.stream()?,
             started: 0,
             finished: 0,
+            laps: None,
             cells,
             kernels,
         })
@@ -78,23 +85,45 @@ impl Replay {
         self.staging.of_driver::<Pinned>().at(offset).cast()
     }
 
+    /// Puts the params in the stream, unless the block holds them.
+    fn upload(&mut self, order: &Order<'_>) -> Result<()> {
+        let values = self.cells.values(order.params);
+        if self.uploaded.as_ref().is_some_and(|uploaded| values.clone().eq(uploaded.iter().copied())) {
+            return Ok(());
+        }
+        let mut uploaded = self.uploaded.take().unwrap_or_default();
+        uploaded.clear();
+        uploaded.extend(values);
+        let (from, to) = (self.staged(self.started, self.cells.start), self.on_device(self.cells.start));
+        // SAFETY: the addresses are inside the block and this run's copy of it, which the last run to use has finished
+        // with.
+        self.kernels.context.check(unsafe {
+            from.copy_from_nonoverlapping(uploaded.as_ptr(), uploaded.len());
+            sys::cuMemcpyHtoDAsync_v2(to, from.cast(), 8 * uploaded.len(), self.stream.handle)
+        })?;
+        self.uploaded = Some(uploaded);
+        Ok(())
+    }
+
+    /// After a failure, part of the work may be in the stream.
+    fn or_drain<T>(&self, outcome: Result<T>) -> Result<T> {
+        // SAFETY: the stream is alive.
+        outcome.inspect_err(|_| _ = unsafe { sys::cuStreamSynchronize(self.stream.handle) })
+    }
+
     fn enqueue(&mut self, order: &Order<'_>) -> Result<()> {
-        let (context, stream, values) = (&self.kernels.context, self.stream.handle, self.cells.values(order.params));
+        self.upload(order)?;
+        if self.kernels.loop_control.is_some() {
+            self.watch = None;
+            self.watch(order.stop)?;
+        }
+        let (context, stream) = (&self.kernels.context, self.stream.handle);
         let [before, after] = self.timers[self.started % self.timers.len()].each_ref().map(|timer| timer.handle);
         let (tallies, loops) = (self.on_device(cells::TALLIES), self.kernels.plan.loops.len());
         let (staged_tallies, counts_passes) = (self.staged(self.started, cells::TALLIES), self.kernels.counts_passes);
-        // SAFETY: the addresses are inside the block and this run's copy of it, which the last run to use has finished
-        // with. The job holds the memory that the work is bound to.
+        // SAFETY: the tallies are inside the block and this run's copy of it. The job holds the memory that the work is
+        // bound to.
         unsafe {
-            if self.uploaded.as_ref().is_none_or(|uploaded| !values.clone().eq(uploaded.iter().copied())) {
-                let mut uploaded = self.uploaded.take().unwrap_or_default();
-                uploaded.clear();
-                uploaded.extend(values);
-                let (from, to) = (self.staged(self.started, self.cells.start), self.on_device(self.cells.start));
-                from.copy_from_nonoverlapping(uploaded.as_ptr(), uploaded.len());
-                context.check(sys::cuMemcpyHtoDAsync_v2(to, from.cast(), 8 * uploaded.len(), stream))?;
-                self.uploaded = Some(uploaded);
-            }
             if counts_passes {
                 context.check(sys::cuMemsetD32Async(tallies, 0, 2 * loops, stream))?;
             }
@@ -111,18 +140,20 @@ impl Replay {
         }
     }
 
-    fn set_halt(&self, value: u32) -> Result<()> {
-        let context = &self.kernels.context;
-        // SAFETY: the flag is inside the block.
-        context.check(unsafe {
-            sys::cuMemcpyHtoDAsync_v2(self.on_device(cells::HALT), (&raw const value).cast(), 4, TRANSFERS)
-        })?;
-        wait_for_transfers(context)
+    /// Lets the graph's loops see a timeout or a cancellation, with no call of the driver's. Another thread may hold the
+    /// driver's lock while it waits for those loops.
+    fn watch(&mut self, stop: &Stop) -> Result<()> {
+        let address = self.staged(0, cells::HALT).expose_provenance();
+        // SAFETY: the flag is inside the staging, which outlives the mirror, and is only written here.
+        let write = move |value| unsafe { std::ptr::with_exposed_provenance_mut::<u64>(address).write_volatile(value) };
+        write(0);
+        self.watch = Some((stop.halt.mirror(move || write(1)), stop.set_alarm()?));
+        Ok(())
     }
 
     /// The driver's own wait could neither time out nor be cancelled.
     fn wait(&self, event: sys::CUevent, stop: &Stop) -> Result<()> {
-        let (context, began, mut halted) = (&self.kernels.context, Instant::now(), Ok(()));
+        let (context, began, mut outcome) = (&self.kernels.context, Instant::now(), Ok(()));
         let (mut queries, mut is_long) = (0_u32, false);
         loop {
             // SAFETY: the event is alive.
@@ -137,16 +168,13 @@ impl Replay {
             if stop.deadline.is_some_and(|deadline| deadline.elapsed() > GRACE) {
                 return Err(context.health.abandon());
             }
-            if halted.is_ok() && (stop.is_late() || self.kernels.loop_control.is_some()) {
-                halted = stop.check();
-                if halted.is_err() && self.kernels.loop_control.is_some() {
-                    self.set_halt(1)?;
-                }
+            if stop.is_late() {
+                outcome = stop.check();
             }
             is_long = began.elapsed() > SPIN_TIME;
             if is_long { std::thread::sleep(NAP) } else { std::thread::yield_now() }
         }
-        halted.or_else(|error| self.set_halt(0).and(Err(error)))
+        if self.watch.is_some() && stop.halt.is_set() { stop.check() } else { outcome }
     }
 }
 
@@ -157,15 +185,15 @@ impl Executable for Replay {
 
     fn bind(&mut self, memories: &Memories) -> Result<()> {
         self.kernels.context.enter()?;
-        let addresses: Addresses =
-            memories.items().iter().map(|memory| memory.block().of_driver::<OnDevice>().address()).collect();
+        let addresses = addresses_of(memories);
         let mut work = match (self.work.take(), &self.kernels.plan.steps[..]) {
             (Some(work), _) => work,
             (None, [step @ Step::Launch(launch)]) => {
                 Work::Direct(Call::of_launch(launch, self.on_device(self.cells.offset(step)), &self.kernels))
             }
             (None, _) => {
-                Work::Graph(Graph::new(&self.kernels, &self.cells, self.on_device(0), &addresses, self.stream.handle)?)
+                let blocks = [self.on_device(0), self.staged(0, 0).addr() as u64];
+                Work::Graph(Graph::new(&self.kernels, &self.cells, blocks, &addresses, self.stream.handle)?)
             }
         };
         match &mut work {
@@ -178,10 +206,8 @@ impl Executable for Replay {
 
     fn start(&mut self, order: &Order<'_>) -> Result<()> {
         self.kernels.context.enter()?;
-        self.enqueue(order).inspect_err(|_| {
-            // SAFETY: the stream is alive. Part of the run may be in it.
-            unsafe { sys::cuStreamSynchronize(self.stream.handle) };
-        })?;
+        let enqueued = self.enqueue(order);
+        self.or_drain(enqueued)?;
         self.started += 1;
         Ok(())
     }
@@ -191,16 +217,40 @@ impl Executable for Replay {
         self.finished += 1;
         let [before, after] = self.timers[run % self.timers.len()].each_ref().map(|timer| timer.handle);
         context.enter()?;
-        self.wait(after, order.stop)?;
-        let (mut milliseconds, mut passes) = (0.0, self.kernels.plan.loops.table(0));
-        // SAFETY: both events have happened, and so has the copy of the tallies.
-        unsafe {
-            context.check(sys::cuEventElapsedTime_v2(&raw mut milliseconds, before, after))?;
-            if self.kernels.counts_passes {
-                self.staged(run, cells::TALLIES).copy_to_nonoverlapping(passes.items_mut().as_mut_ptr(), passes.len());
-            }
+        let waited = self.wait(after, order.stop);
+        self.watch = None;
+        waited?;
+        let mut passes = self.kernels.plan.loops.table(0);
+        if self.kernels.counts_passes {
+            let tallies = self.staged(run, cells::TALLIES);
+            // SAFETY: the copy of the tallies has happened.
+            unsafe { tallies.copy_to_nonoverlapping(passes.items_mut().as_mut_ptr(), passes.len()) };
         }
-        let device_time = Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).ok();
-        Ok(Receipt { device_time, passes, command_buffers: 1, ..Receipt::default() })
+        Ok(Receipt {
+            device_time: Some(context.elapsed(before, after)?),
+            passes,
+            command_buffers: 1,
+            ..Receipt::default()
+        })
     }
+
+    fn time(&mut self, order: &Order<'_>, visits: &[Visit<'_>], cache: &Cache) -> Result<Option<Vec<Lap>>> {
+        self.kernels.context.enter()?;
+        let mut laps = self.laps.take().map_or_else(|| Laps::new(&self.kernels.context, cache), Ok)?;
+        let addresses = addresses_of(order.memories);
+        let call = |visit: &Visit<'_>| {
+            let mut call = Call::of_launch(visit.launch, self.on_device(self.cells.offset(visit.step)), &self.kernels);
+            call.bind(&addresses);
+            call
+        };
+        let mut calls: Vec<Call> = visits.iter().map(call).collect();
+        // SAFETY: the order holds the memory until they have been waited for.
+        let last = self.upload(order).and_then(|()| unsafe { laps.enqueue(&mut calls, self.stream.handle) });
+        self.wait(self.or_drain(last)?, order.stop)?;
+        self.laps.insert(laps).collect(visits.len()).map(Some)
+    }
+}
+
+fn addresses_of(memories: &Memories) -> Addresses {
+    memories.items().iter().map(|memory| memory.block().of_driver::<OnDevice>().address()).collect()
 }

@@ -1,17 +1,19 @@
-//! What the `cpu` and `reference` devices share: memory on the host, and the walk through a plan's steps.
+//! What the `cpu` and `reference` devices share: memory on the host, and running one launch after another.
 
 mod bytes;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
 
 use kernweld_compiler::Arena;
-use kernweld_compiler::plan::{Count, Launch, LoopId, Plan, Step, Word};
+use kernweld_compiler::plan::{Launch, Loop, LoopId, Plan, Word};
 
 pub(crate) use bytes::Bytes;
 
-use super::{Executable, Memories, Order, Receipt};
+use super::{Executable, Lap, Memories, Order, Receipt, Visit, Walk};
 use crate::Result;
+use crate::cache::Cache;
 
 /// Runs the kernels of one plan.
 pub(crate) trait Kernels: Send {
@@ -25,63 +27,82 @@ pub(crate) trait Kernels: Send {
         memories: &Memories,
         halt: &AtomicBool,
     ) -> Result<()>;
+
+    /// How long the mean worker has been busy since the last call. The first call starts the count.
+    fn take_busy_time(&mut self) -> Option<Duration> {
+        None
+    }
 }
 
 pub(crate) fn executable(plan: &Arc<Plan>, kernels: impl Kernels + 'static) -> Box<dyn Executable> {
-    Box::new(Walker { plan: Arc::clone(plan), kernels, launch_params: Vec::new() })
+    Box::new(Host { plan: Arc::clone(plan), kernels, launch_params: Vec::new() })
 }
 
-struct Walker<K> {
+struct Host<K> {
     plan: Arc<Plan>,
     kernels: K,
     /// Kept, so that a launch allocates nothing.
     launch_params: Vec<u64>,
 }
 
-impl<K: Kernels> Executable for Walker<K> {
-    fn finish(&mut self, order: &Order<'_>) -> Result<Receipt> {
-        let (plan, _alarm) = (Arc::clone(&self.plan), order.stop.set_alarm()?);
-        let mut passes = plan.loops.table(0);
-        self.steps(&plan.steps, order, &mut passes)?;
-        Ok(Receipt { passes, command_buffers: 1, ..Receipt::default() })
+struct Running<'a, K> {
+    plan: &'a Plan,
+    kernels: &'a mut K,
+    launch_params: &'a mut Vec<u64>,
+    order: &'a Order<'a>,
+    passes: Arena<LoopId, u64>,
+}
+
+impl<K> Host<K> {
+    fn running<'a>(&'a mut self, order: &'a Order<'a>) -> Running<'a, K> {
+        let Host { plan, kernels, launch_params } = self;
+        Running { plan, kernels, launch_params, order, passes: plan.loops.table(0) }
     }
 }
 
-fn read(word: Word, memories: &Memories) -> u32 {
-    // SAFETY: no launch of this run is running, and nothing else writes its memory.
-    let bytes = unsafe { memories[word.allocation].block().of_driver::<Bytes>().all().as_ref() };
-    u32::from_le_bytes(bytes.as_chunks().0[word.index as usize])
+impl<K: Kernels> Executable for Host<K> {
+    fn finish(&mut self, order: &Order<'_>) -> Result<Receipt> {
+        let (mut running, _alarm) = (self.running(order), order.stop.set_alarm()?);
+        running.steps(&running.plan.steps, 0, order.params)?;
+        Ok(Receipt { passes: running.passes, command_buffers: 1, ..Receipt::default() })
+    }
+
+    fn time(&mut self, order: &Order<'_>, visits: &[Visit<'_>], _: &Cache) -> Result<Option<Vec<Lap>>> {
+        let (mut running, _alarm) = (self.running(order), order.stop.set_alarm()?);
+        running.kernels.take_busy_time();
+        let lap = |&visit| {
+            let started = Instant::now();
+            running.launch(visit)?;
+            Ok(Lap { time: started.elapsed(), busy: running.kernels.take_busy_time() })
+        };
+        visits.iter().map(lap).collect::<Result<_>>().map(Some)
+    }
 }
 
-impl<K: Kernels> Walker<K> {
-    fn steps(&mut self, steps: &[Step], order: &Order<'_>, passes: &mut Arena<LoopId, u64>) -> Result<()> {
-        let Order { params, memories, stop } = *order;
-        let resolve = |count: Count| count.resolve(params, |word| read(word, memories));
-        let go_on = || if stop.halt.load(Ordering::Relaxed) { stop.check() } else { Ok(()) };
-        for step in steps {
-            match step {
-                Step::Launch(launch) => {
-                    let grid = launch.grid.map(resolve);
-                    if !grid.contains(&0) {
-                        self.launch_params.clear();
-                        self.launch_params.extend(launch.params.iter().map(|&slot| params[slot]));
-                        (self.kernels.launch(launch, grid, &self.launch_params, memories, &stop.halt))
-                            .and_then(|()| go_on())
-                            .map_err(|error| error.at_node(|| launch.name()))?;
-                    }
-                }
-                Step::Loop(repeat) => {
-                    for _ in 0..resolve(repeat.count) {
-                        go_on().map_err(|error| error.at_node(|| self.plan.loops[repeat.id].clone()))?;
-                        self.steps(&repeat.body, order, passes)?;
-                        passes[repeat.id] += 1;
-                        if repeat.until.is_some_and(|word| read(word, memories) != 0) {
-                            break;
-                        }
-                    }
-                }
-            }
-        }
-        Ok(())
+impl<K> Running<'_, K> {
+    fn go_on(&self) -> Result<()> {
+        if self.order.stop.halt.is_set() { self.order.stop.check() } else { Ok(()) }
+    }
+}
+
+impl<'a, K: Kernels> Walk<'a> for Running<'_, K> {
+    fn launch(&mut self, Visit { launch, grid, .. }: Visit<'a>) -> Result<()> {
+        let Order { params, memories, stop } = *self.order;
+        self.launch_params.clear();
+        self.launch_params.extend(launch.params.iter().map(|&slot| params[slot]));
+        (self.kernels.launch(launch, grid, self.launch_params, memories, &stop.halt.flag))
+            .and_then(|()| self.go_on())
+            .map_err(|error| error.at_node(|| launch.name()))
+    }
+
+    fn read(&mut self, word: Word) -> Result<u32> {
+        // SAFETY: no launch of this run is running, and nothing else writes its memory.
+        let bytes = unsafe { self.order.memories[word.allocation].block().of_driver::<Bytes>().all().as_ref() };
+        Ok(u32::from_le_bytes(bytes.as_chunks().0[word.index as usize]))
+    }
+
+    fn begin_pass(&mut self, repeat: &Loop) -> Result<()> {
+        self.passes[repeat.id] += 1;
+        self.go_on().map_err(|error| error.at_node(|| self.plan.loops[repeat.id].clone()))
     }
 }

@@ -2,6 +2,7 @@
 
 mod clock;
 mod gpu;
+mod laps;
 mod memory;
 mod pipelines;
 mod recorder;

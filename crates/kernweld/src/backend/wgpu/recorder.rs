@@ -139,7 +139,7 @@ impl<'a> Recorder<'a> {
                 self.gpu.wait(self.submitted.pop_front(), self.stop.deadline)?;
             }
         }
-        let [x, y, z] = launch.grid.map(|count| self.count(count));
+        let grid = launch.grid.map(|count| self.count(count));
         let pass = self.pass.get_or_insert_with(|| {
             let timestamp_writes = self.slip.timestamps(self.receipt.compute_encoders == 0);
             self.receipt.compute_encoders += 1;
@@ -148,9 +148,7 @@ impl<'a> Recorder<'a> {
                 .begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes })
                 .forget_lifetime()
         });
-        pass.set_pipeline(&self.replay.pipelines.of_kernels[launch.kernel]);
-        pass.set_bind_group(0, self.replay.bind_groups[number].as_ref(), &[]);
-        pass.dispatch_workgroups(x, y, z);
+        self.replay.dispatch(pass, launch, number, grid);
         self.launches += 1;
         self.seconds += launch.seconds;
         Ok(())

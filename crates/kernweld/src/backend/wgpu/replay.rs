@@ -10,11 +10,13 @@ use kernweld_compiler::Arena;
 use kernweld_compiler::plan::{AllocationId, Launch, Slot};
 use parking_lot::Mutex;
 
+use super::laps;
 use super::memory::Buffer;
 use super::pipelines::Pipelines;
 use super::recorder::{self, Recorder, Submitted};
 use super::slip::Slip;
-use crate::backend::{Executable, GRACE, Memories, Order, Purpose, Receipt};
+use crate::backend::{Executable, GRACE, Lap, Memories, Order, Purpose, Receipt, Visit};
+use crate::cache::Cache;
 use crate::memory::{Account, Lease, padded};
 use crate::run::Stop;
 use crate::{Error, ErrorKind, Result};
@@ -26,7 +28,7 @@ pub(super) struct Replay {
     pub pipelines: Arc<Pipelines>,
     pub buffers: Arena<AllocationId, wgpu::Buffer>,
     /// For each of the plan's launches; `None` for one that binds nothing.
-    pub bind_groups: Vec<Option<wgpu::BindGroup>>,
+    bind_groups: Vec<Option<wgpu::BindGroup>>,
     /// Each launch's params, at an offset of its own.
     pub block: Lease,
     offsets: Vec<u64>,
@@ -78,8 +80,32 @@ impl Replay {
         Ok(())
     }
 
+    /// `number` is the launch's among all in the plan.
+    pub fn dispatch(&self, pass: &mut wgpu::ComputePass<'_>, launch: &Launch, number: usize, [x, y, z]: [u32; 3]) {
+        pass.set_pipeline(&self.pipelines.of_kernels[launch.kernel]);
+        pass.set_bind_group(0, self.bind_groups[number].as_ref(), &[]);
+        pass.dispatch_workgroups(x, y, z);
+    }
+
+    fn values(&self, params: &Arena<Slot, u64>) -> Vec<u64> {
+        self.cells.iter().map(|cell| cell.map_or(0, |slot| params[slot])).collect()
+    }
+
+    fn time(&mut self, order: &Order<'_>, visits: &[Visit<'_>]) -> Result<Option<Vec<Lap>>> {
+        let (values, before) = (self.values(order.params), std::mem::take(&mut self.uploaded));
+        let laps = self.pipelines.gpu.checked(ErrorKind::Device, || {
+            let mut encoder = self.pipelines.gpu.encoder();
+            if values != before {
+                self.idle[0].upload(&mut encoder, &values, &self.block)?;
+            }
+            laps::time(self, encoder, visits, order.stop)
+        })?;
+        self.uploaded = values;
+        Ok(laps)
+    }
+
     fn start(&mut self, params: &Arena<Slot, u64>, stop: &Stop) -> Result<()> {
-        let values: Vec<u64> = self.cells.iter().map(|cell| cell.map_or(0, |slot| params[slot])).collect();
+        let values = self.values(params);
         let is_new = values != std::mem::take(&mut self.uploaded);
         let slip = self.idle.pop().unwrap_or_else(|| unreachable!("there is one for each run in the queue"));
         let record = || Recorder::run(self, &slip, params, is_new.then_some(&values[..]), stop);
@@ -201,5 +227,9 @@ impl Executable for Guarded {
             Some((news, deadline)) => self.hear(&news, deadline),
             None => self.replay.lock().finish(order.stop),
         }
+    }
+
+    fn time(&mut self, order: &Order<'_>, visits: &[Visit<'_>], _: &Cache) -> Result<Option<Vec<Lap>>> {
+        self.replay.lock().time(order, visits)
     }
 }

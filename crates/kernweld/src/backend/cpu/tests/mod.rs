@@ -64,6 +64,7 @@ fn plan(cases: &[Case]) -> Arc<Plan> {
             params: case.params.iter().map(|&param| plan.params.constant(Type::U32, param.into())).collect(),
             seconds: 0.0,
             traffic: Default::default(),
+            subject: None,
             origins: Vec::new(),
         };
         plan.steps.push(Step::Launch(launch));

@@ -106,7 +106,7 @@ fn a_racing_index_is_the_one_that_was_checked() {
     let cases = [Case { kernel: builder.finish().unwrap(), grid: [16, 200_000, 1], params: vec![], buffers }];
     for (device, cpu) in devices() {
         let table = words(&run(&cpu, &cases)[0][1]);
-        assert!(table[0] < 16 && table[1] == u32::MAX.into(), "{device}: {table:?}");
+        assert!(table[0] < 16 && table[1] == u64::from(u32::MAX), "{device}: {table:?}");
     }
 }
 

@@ -1,0 +1,40 @@
+//! `kernweld check`
+
+use kernweld::{CheckOptions, Device};
+use serde_json::json;
+
+use super::{Answer, device_json, start};
+use crate::arguments::Check;
+use crate::failure::Result;
+use crate::job;
+use crate::terminal::{field, spinner};
+
+pub fn check(arguments: &Check) -> Result<Answer> {
+    let Check { graph, setup, runs, timeout, tolerance, strict } = arguments;
+    let mut job = job::load(std::slice::from_ref(graph), setup)?.remove(0);
+    let contents = job.contents(setup.random)?;
+    let mut options = CheckOptions::default();
+    (options.runs, options.tolerance) = (*runs, *tolerance);
+    let device = if setup.placement.device == "auto" {
+        // The reference can run any graph, so no other device's limits stop the check.
+        let present = Device::survey().into_iter().flat_map(|found| found.devices);
+        let selectors = present.map(|info| format!("{}:{}", info.backend, info.index));
+        options.devices = selectors.map(|selector| Device::open(&selector)).collect::<kernweld::Result<_>>()?;
+        options.devices.pop().map_or_else(|| Device::open("reference"), Ok)?
+    } else {
+        Device::open(&setup.placement.device)?
+    };
+    let mut program = start(&job.graph, contents, &device, setup, *timeout)?;
+    let check = {
+        let _shown = spinner(format!("checking {}", job.graph.name()));
+        program.check_with(&options)?
+    };
+
+    let passed = if *strict { check.is_clean() } else { check.passed() };
+    let json = json!({ "device": device_json(device.info(), &setup.placement), "passed": passed, "check": check });
+    let text = format!(
+        "{check}\n{}",
+        field("check", &format!("{} {}", job.graph.name(), if passed { "passed" } else { "failed" }))
+    );
+    Ok(Answer { text, json, is_fault: !passed })
+}

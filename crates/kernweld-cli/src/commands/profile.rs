@@ -1,0 +1,47 @@
+//! `kernweld profile`
+
+use kernweld::ProfileOptions;
+use serde_json::json;
+
+use super::{Answer, device_json, open, overview, start};
+use crate::arguments::Profile;
+use crate::data::{self, Document};
+use crate::failure::Result;
+use crate::job;
+use crate::terminal::{field, spinner};
+
+pub fn profile(arguments: &Profile) -> Result<Answer> {
+    let Profile { graph, setup, runs, timeout, html, trace, remeasure, all } = arguments;
+    let mut job = job::load(std::slice::from_ref(graph), setup)?.remove(0);
+    let [html, trace] = [html, trace].map(|path| path.as_deref().map(Document::check).transpose());
+    let (html, trace, contents) = (html?, trace?, job.contents(setup.random)?);
+    let device = open(&setup.placement)?;
+    let mut program = start(&job.graph, contents, &device, setup, *timeout)?;
+
+    let mut options = ProfileOptions::default();
+    (options.runs, options.remeasure) = (*runs, *remeasure);
+    let profile = {
+        let _shown = spinner(format!("profiling {}", job.graph.name()));
+        program.profile_with(&options)?
+    };
+    let table = if *all { format!("{profile:#}") } else { profile.to_string() };
+    let (mut text, mut staged) = (format!("{}{table}\n\n", overview(program.plan(), device.info())), Vec::new());
+    let pages = [html.as_ref().map(|file| (file, profile.html())), trace.as_ref().map(|file| (file, profile.trace()))];
+    for (file, contents) in pages.into_iter().flatten() {
+        staged.push(file.stage(&contents)?);
+        text += &field("wrote", &file.path.display().to_string());
+    }
+    data::commit(staged)?;
+
+    let mut whole = json!(profile);
+    let [kernels, statistics] = ["kernels", "statistics"].map(|key| whole.as_object_mut()?.shift_remove(key));
+    let json = json!({
+        "device": device_json(device.info(), &setup.placement),
+        "optimization": program.plan().report(),
+        "statistics": statistics,
+        "pool": device.pool().statistics(),
+        "profile": whole,
+        "kernels": kernels,
+    });
+    Ok(Answer::new(text, json))
+}

@@ -1,0 +1,78 @@
+//! What an inspection found. A fault is described where it first shows, and after that only counted.
+
+use rustc_hash::FxHashMap;
+
+use crate::diagnostic::Span;
+use crate::graph::Node;
+
+const MAX_FINDINGS: usize = 200;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Fault {
+    Race,
+    /// Threads store the same bits to one cell.
+    HarmlessRace,
+    /// Only a barrier that does not cover buffers lies between two threads' accesses to one.
+    Unfenced,
+    OutOfBounds,
+    /// A thread misses a barrier, and then goes on.
+    DivergentBarrier,
+    /// A thread ends without reaching a barrier.
+    SkippedBarrier,
+    Unwritten,
+    Nan,
+}
+
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub fault: Fault,
+    pub node: String,
+    pub message: String,
+    /// The culprit first. Each has the global id of its thread, if a thread does it, and what happens there.
+    pub places: Vec<(Span, Option<[u32; 3]>, String)>,
+    /// A buffer, and one of its elements.
+    pub buffer: Option<String>,
+    pub element: Option<i64>,
+    pub count: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Findings<'a> {
+    /// The one that is running.
+    pub node: Option<&'a Node>,
+    all: Vec<Finding>,
+    known: FxHashMap<(Fault, [Span; 2]), usize>,
+}
+
+impl Findings<'_> {
+    /// `spans` tell it from others of its kind, in either order. `describe` fills in a new one.
+    pub fn add(&mut self, fault: Fault, [a, b]: [Span; 2], describe: impl FnOnce(&mut Finding)) {
+        if let Some(&known) = self.known.get(&(fault, [a, b])) {
+            self.all[known].count += 1;
+        } else if self.all.len() < MAX_FINDINGS || !self.has(fault) {
+            let (node, message, places) =
+                (self.node.map_or(String::new(), |node| node.name.clone()), String::new(), Vec::new());
+            let mut finding = Finding { fault, node, message, places, buffer: None, element: None, count: 1 };
+            describe(&mut finding);
+            self.known.extend([[a, b], [b, a]].map(|spans| ((fault, spans), self.all.len())));
+            self.all.push(finding);
+        }
+    }
+
+    pub fn has(&self, fault: Fault) -> bool {
+        self.known.keys().any(|(known, _)| *known == fault)
+    }
+
+    /// Without the warnings at places that have the like error.
+    pub fn finish(self) -> Vec<Finding> {
+        let is_outdone = |finding: &Finding| {
+            let worse = match finding.fault {
+                Fault::SkippedBarrier => Fault::DivergentBarrier,
+                Fault::HarmlessRace | Fault::Unfenced => Fault::Race,
+                _ => return false,
+            };
+            self.all.iter().any(|other| other.fault == worse && other.places[0].0 == finding.places[0].0)
+        };
+        self.all.iter().filter(|finding| !is_outdone(finding)).cloned().collect()
+    }
+}

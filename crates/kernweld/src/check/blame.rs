@@ -1,0 +1,208 @@
+//! Finds the first node and the pass behind a wrong result, by running less of the graph and with fewer passes.
+
+use kernweld_compiler::Arena;
+use kernweld_compiler::graph::{Argument, BufferId, Count, CounterId, Grid, Loop, Node, NodeKind, ParamId, Scalar};
+
+use super::Contents;
+use super::compare::distance;
+use crate::{Difference, Graph, Number, Options, Pass, Result, Role};
+
+/// One device against the reference.
+pub(super) struct Trial<'a> {
+    pub graph: &'a Graph,
+    pub options: &'a Options,
+    pub values: &'a Arena<ParamId, Number>,
+    pub tolerance: f64,
+    pub expect: &'a dyn Fn(&Graph) -> Result<Contents>,
+    pub run: &'a dyn Fn(&Graph, &Options) -> Result<Contents>,
+}
+
+/// A buffer, its first wrong element, and what that should be and is.
+type Mismatch = (BufferId, u64, [Number; 2]);
+
+/// The node after which results first differ, and the pass of each loop around it.
+struct Culprit {
+    node: String,
+    passes: Vec<u32>,
+    mismatch: Mismatch,
+}
+
+impl Trial<'_> {
+    /// The largest relative error in a buffer of floats, and the difference, if there is one.
+    pub fn compare(&self, expected: &Contents) -> Result<(Option<f64>, Option<Difference>)> {
+        let (error, mismatch) = self.measure(expected, &(self.run)(self.graph, self.options)?);
+        let Some(at_the_end) = mismatch else { return Ok((error, None)) };
+        let cures = |pass: &&Pass| {
+            let options =
+                Options { disabled: [&self.options.disabled[..], &[**pass]].concat(), ..self.options.clone() };
+            (self.run)(self.graph, &options).is_ok_and(|found| self.measure(expected, &found).1.is_none())
+        };
+        // A temporary that is made visible shows a fault sooner, but may keep the optimizer from making it.
+        let culprit = [true, false].into_iter().find_map(|shows_temporaries| self.first_node(shows_temporaries));
+        let (buffer, element, [expected, found]) = culprit.as_ref().map_or(at_the_end, |culprit| culprit.mismatch);
+        let (node, loop_passes) = culprit.map(|culprit| (culprit.node, culprit.passes)).unzip();
+        let difference = Difference {
+            node,
+            loop_passes: loop_passes.unwrap_or_default(),
+            buffer: self.graph.inner.buffers[buffer].name.clone(),
+            element,
+            expected: expected.to_string(),
+            found: found.to_string(),
+            pass: Pass::ALL.iter().find(cures).map(Pass::to_string),
+        };
+        Ok((error, Some(difference)))
+    }
+
+    fn measure(&self, expected: &Contents, found: &Contents) -> (Option<f64>, Option<Mismatch>) {
+        let (mut error, mut mismatch) = (None, None);
+        for ((&buffer, expected), found) in expected.iter().zip(found.values()) {
+            let distance = distance(self.graph.inner.buffers[buffer].element, expected, found, self.tolerance);
+            error = distance.relative.into_iter().chain(error).reduce(f64::max);
+            mismatch = mismatch.or(distance.first.map(|(element, values)| (buffer, element, values)));
+        }
+        (error, mismatch)
+    }
+
+    /// Of the graph with only these nodes.
+    fn mismatch_after(&self, nodes: Vec<Node>, shows_temporaries: bool) -> Option<Mismatch> {
+        let mut graph = self.graph.clone();
+        graph.edit().nodes = nodes;
+        let buffers = graph.edit().buffers.items_mut().iter_mut();
+        buffers
+            .filter(|buffer| shows_temporaries && buffer.role == Role::Temp)
+            .for_each(|buffer| buffer.role = Role::Output);
+        self.measure(&(self.expect)(&graph).ok()?, &(self.run)(&graph, self.options).ok()?).1
+    }
+
+    fn first_node(&self, shows_temporaries: bool) -> Option<Culprit> {
+        let (mut done, mut nodes, mut passes) = (Vec::new(), self.graph.inner.nodes.clone(), Vec::new());
+        loop {
+            let after = |more: &[Node]| self.mismatch_after([&done, more].concat(), shows_temporaries);
+            let (count, mismatch) = least(nodes.len() as u32, |count| after(&nodes[..count as usize]))?;
+            let (before, node) = (&nodes[..count as usize - 1], &nodes[count as usize - 1]);
+            let NodeKind::Loop(repeat) = &node.kind else {
+                return Some(Culprit { node: node.name.clone(), passes, mismatch });
+            };
+            let cut = |count| {
+                let kind = NodeKind::Loop(Loop { count: Count::Fixed(count), ..repeat.clone() });
+                [before, &[Node { kind, ..node.clone() }]].concat()
+            };
+            let most = match repeat.count {
+                Count::Fixed(count) => count,
+                Count::Param(param) => self.values[param].to_f64() as u32,
+                Count::Counter(_) => unreachable!("the counters of the loops around it have been fixed"),
+            };
+            let pass = least(most, |count| after(&cut(count)))?.0 - 1;
+            let mut body = repeat.body.clone();
+            repeat.counter.inspect(|&counter| fix_counter(&mut body, counter, pass));
+            done.extend(cut(pass));
+            passes.push(pass);
+            nodes = body;
+        }
+    }
+}
+
+/// The least count from 1 to `most` that finds something, if larger ones do too. Small counts are quick to try.
+fn least<T>(most: u32, find: impl Fn(u32) -> Option<T>) -> Option<(u32, T)> {
+    let (mut below, mut count) = (0, most.min(1));
+    let mut found = loop {
+        match (count > below).then(|| find(count))? {
+            Some(found) => break found,
+            None => (below, count) = (count, count.saturating_mul(2).min(most)),
+        }
+    };
+    while count - below > 1 {
+        let middle = below.midpoint(count);
+        match find(middle) {
+            Some(sooner) => (count, found) = (middle, sooner),
+            None => below = middle,
+        }
+    }
+    Some((count, found))
+}
+
+fn fix_counter(nodes: &mut [Node], counter: CounterId, pass: u32) {
+    let fix = |count: &mut Count| *count = if *count == Count::Counter(counter) { Count::Fixed(pass) } else { *count };
+    for node in nodes {
+        match &mut node.kind {
+            NodeKind::Launch(launch) => {
+                if let Grid::Threads(counts) | Grid::Groups(counts) = &mut launch.grid {
+                    counts.iter_mut().for_each(fix);
+                }
+                for argument in &mut launch.arguments {
+                    let Argument::Values(fields) = argument else { continue };
+                    let uses = fields
+                        .iter_mut()
+                        .filter(|field| matches!(field.value, Scalar::Counter(used) if used == counter));
+                    uses.for_each(|field| field.value = Scalar::Fixed(pass.into()));
+                }
+            }
+            NodeKind::Loop(repeat) => {
+                fix(&mut repeat.count);
+                fix_counter(&mut repeat.body, counter, pass);
+            }
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::check::Start;
+    use crate::{Device, Wgsl};
+
+    /// `late` is wrong in element 5 from the pass that `from` gives.
+    fn graph(from: u32) -> Graph {
+        let wgsl = Wgsl::new(
+            "k.wgsl",
+            format!(
+            "var<storage, read_write> x: array<u32>; var<storage, read_write> y: array<u32>; var<uniform> turn: u32;
+            @compute @workgroup_size(8) fn early(@builtin(global_invocation_id) id: vec3u) {{ y[id.x] += x[id.x] + 1; }}
+            @compute @workgroup_size(8) fn late(@builtin(global_invocation_id) id: vec3u) {{
+                x[id.x] = turn + u32(id.x == 5 && turn >= {from});
+            }}"),
+        );
+        let mut graph = Graph::new("planted");
+        let (x, _) = (graph.temp::<u32>(8), graph.output::<u32>("y", 8));
+        graph.launch(8, wgsl.entry("early").arg("x", x));
+        graph.repeat(20, |graph, turn| {
+            graph.launch(8, wgsl.entry("early").arg("x", x));
+            graph.launch(8, wgsl.entry("late").arg("x", x).arg("turn", turn));
+        });
+        graph
+    }
+
+    #[test]
+    fn a_planted_fault_is_traced_to_its_node_element_and_pass() {
+        let (device, right, wrong) = (Device::open("reference").unwrap(), graph(99), graph(11));
+        let start = Start { values: Arena::default(), contents: Contents::new(), timeout: None };
+        let faulty = wrong.inner.launches()[2].1.function.clone();
+        fn plant(nodes: &mut [Node], faulty: &std::sync::Arc<kernweld_compiler::graph::Function>) {
+            nodes.iter_mut().for_each(|node| match &mut node.kind {
+                NodeKind::Launch(launch) if node.name == "late" => launch.function = faulty.clone(),
+                NodeKind::Loop(repeat) => plant(&mut repeat.body, faulty),
+                _ => {}
+            });
+        }
+        let expect = |graph: &Graph| start.results(graph, &device, &Options::default(), 1);
+        let run = |graph: &Graph, options: &Options| {
+            let mut graph = graph.clone();
+            if !options.disabled.contains(&Pass::Reader) {
+                plant(&mut graph.edit().nodes, &faulty);
+            }
+            expect(&graph)
+        };
+        let trial = Trial {
+            graph: &right,
+            options: &Options::default(),
+            values: &start.values,
+            tolerance: 0.0,
+            expect: &expect,
+            run: &run,
+        };
+        let found = trial.compare(&expect(&right).unwrap()).unwrap().1.unwrap();
+        assert_eq!((found.node.as_deref(), &found.loop_passes[..], found.element), (Some("late"), &[11][..], 5));
+        assert_eq!((&*found.expected, &*found.found, found.pass.as_deref()), ("11", "12", Some("reader")));
+    }
+}

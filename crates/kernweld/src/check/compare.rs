@@ -1,0 +1,83 @@
+//! How far one buffer is from another.
+
+use half::f16;
+
+use crate::{Element, Number};
+
+pub(super) struct Distance {
+    /// The norm of the difference over that of what was expected, for floats that are finite in both.
+    pub relative: Option<f64>,
+    /// If the buffers are too far apart, the first element that shows it, and what it should be and is.
+    pub first: Option<(u64, [Number; 2])>,
+}
+
+fn number(element: Element, bytes: &[u8]) -> Number {
+    let bits = bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
+    match element {
+        Element::F16 => f16::from_bits(bits as u16).into(),
+        Element::F32 => f32::from_bits(bits as u32).into(),
+        Element::F64 => f64::from_bits(bits).into(),
+        Element::I16 => i32::from(bits as i16).into(),
+        Element::I32 => (bits as i32).into(),
+        Element::I64 => (bits as i64).into(),
+        _ => bits.into(),
+    }
+}
+
+pub(super) fn distance(element: Element, expected: &[u8], found: &[u8], tolerance: f64) -> Distance {
+    let size = element.size() as usize;
+    let pairs = || {
+        (0_u64..)
+            .zip(expected.chunks(size).zip(found.chunks(size)).map(|(a, b)| [a, b].map(|bytes| number(element, bytes))))
+    };
+    if !element.is_float() {
+        return Distance { relative: None, first: pairs().find(|(_, [expected, found])| expected != found) };
+    }
+    let floats = |pair: &[Number; 2]| pair.map(Number::to_f64);
+    let finite = || pairs().map(|(_, pair)| floats(&pair)).filter(|pair| pair.iter().all(|value| value.is_finite()));
+    // Scaled, so that no square overflows.
+    let scale = finite().flatten().map(f64::abs).fold(f64::MIN_POSITIVE, f64::max);
+    let norm =
+        |of: fn([f64; 2]) -> f64| finite().map(|pair| of(pair.map(|value| value / scale)).powi(2)).sum::<f64>().sqrt();
+    let (error, whole) = (norm(|[expected, found]| expected - found), norm(|[expected, _]| expected));
+    let typical = scale * whole / (finite().count().max(1) as f64).sqrt();
+
+    let first_past = |allowed: &dyn Fn(f64) -> f64| {
+        pairs().find(|(_, pair)| match floats(pair) {
+            [expected, found] if expected.is_finite() && found.is_finite() => {
+                (expected - found).abs() > allowed(expected)
+            }
+            [expected, found] => expected != found && !(expected.is_nan() && found.is_nan()),
+        })
+    };
+    let first = if error > tolerance * whole {
+        first_past(&|expected| tolerance * expected.abs().max(typical)).or_else(|| first_past(&|_| tolerance * typical))
+    } else {
+        first_past(&|_| f64::INFINITY)
+    };
+    Distance {
+        relative: Some(error / whole).filter(|ratio| ratio.is_finite()).or((error == 0.0).then_some(0.0)),
+        first,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_element_that_matters_is_named() {
+        let first = |expected: &[f32], found: &[f32]| {
+            distance(Element::F32, bytemuck::cast_slice(expected), bytemuck::cast_slice(found), 1e-4)
+                .first
+                .map(|found| found.0)
+        };
+        assert_eq!(first(&[1e-9, 1.0, 1.0], &[2e-9, 1.0, 1.00001]), None);
+        assert_eq!(first(&[1e-9, 1.0, 1.0], &[2e-9, 1.0, 1.1]), Some(2));
+        assert_eq!(first(&[0.0, 0.0], &[-0.0, 1e-30]), Some(1));
+        assert_eq!(first(&[f32::NAN, f32::INFINITY, 3e38], &[-f32::NAN, f32::INFINITY, 3e38]), None);
+        assert_eq!(first(&[1.0, f32::NAN], &[1.0, 0.0]), Some(1));
+        assert_eq!(first(&[f32::INFINITY], &[f32::NEG_INFINITY]), Some(0));
+        assert_eq!(first(&[], &[]), None);
+    }
+}

@@ -1,0 +1,138 @@
+//! Looks for faults in a graph, and compares devices with the reference.
+
+mod blame;
+mod compare;
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use kernweld_compiler::Arena;
+use kernweld_compiler::graph::{BufferId, ParamId};
+use kernweld_compiler::inspect::{self, Inspector};
+use kernweld_compiler::interpret::Halt;
+
+use crate::memory::zeroed;
+use crate::run::Stop;
+use crate::stack::with_deep_stack;
+use crate::{Check, Comparison, Device, Error, ErrorKind, Finding, Graph, Number, Options, Program, Result, Role};
+
+/// The bytes of some of a graph's buffers.
+pub(crate) type Contents = BTreeMap<BufferId, Vec<u8>>;
+
+/// How to [check](Program::check_with).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct CheckOptions {
+    /// How far a buffer of floats may be from the reference's, as a relative norm. The default is 1e-4.
+    pub tolerance: f64,
+    /// How many runs to check, one after another. The default is 1.
+    pub runs: u32,
+    /// The devices to compare, besides the program's own.
+    pub devices: Vec<Device>,
+}
+
+impl Default for CheckOptions {
+    fn default() -> CheckOptions {
+        CheckOptions { tolerance: 1e-4, runs: 1, devices: Vec::new() }
+    }
+}
+
+/// All that a program's next run depends on, on the host.
+pub(crate) struct Start {
+    pub values: Arena<ParamId, Number>,
+    /// Of the inputs and states.
+    pub contents: Contents,
+    pub timeout: Option<Duration>,
+}
+
+impl Program {
+    /// Interprets the next run, and reports races, accesses out of bounds, barriers that threads miss, reads of what
+    /// nothing wrote, and the first NaN. Then compares this device's results with the reference's.
+    ///
+    /// The program stays as it is. The interpreter does some millions of threads a second, so check at small sizes.
+    pub fn check(&mut self) -> Result<Check> {
+        self.check_with(&CheckOptions::default())
+    }
+
+    /// [`Program::check`], with options.
+    pub fn check_with(&mut self, options: &CheckOptions) -> Result<Check> {
+        let &CheckOptions { tolerance, runs, ref devices } = options;
+        if tolerance.is_nan() || tolerance < 0.0 {
+            return Err(Error::input(format!("the tolerance is {tolerance}, and must be 0 or more")));
+        }
+        let (start, compiled, runs) = (self.start()?, self.compiled(), runs.max(1));
+        let (graph, own_options) = (compiled.graph(), &compiled.plan().options);
+        let _span = tracing::info_span!("check", graph = graph.name()).entered();
+        let (reference, as_written) = (Device::open("reference")?, Options { optimize: false, ..Options::default() });
+        let expect = |graph: &Graph| start.results(graph, &reference, &as_written, runs);
+        let (findings, expected) = rayon::join(|| start.inspect(graph, runs, true), || expect(graph));
+        let (findings, expected) = (findings?, expected?);
+
+        let compare = |device: &Device| {
+            let run = |graph: &Graph, options: &Options| start.results(graph, device, options, runs);
+            let trial = blame::Trial {
+                graph,
+                options: own_options,
+                values: &start.values,
+                tolerance,
+                expect: &expect,
+                run: &run,
+            };
+            let info = device.info();
+            let mut comparison = Comparison::new(info.backend, &info.name);
+            match trial.compare(&expected) {
+                Ok((error, difference)) => (comparison.relative_error, comparison.difference) = (error, difference),
+                Err(error) if error.kind() == ErrorKind::Unsupported => {
+                    comparison.skipped = Some(error.headline().to_owned())
+                }
+                Err(error) => comparison.error = Some(error.to_string()),
+            }
+            comparison
+        };
+        let is_new = |device: &&Device| !device.pool().is(compiled.device().pool());
+        Ok(Check {
+            graph_name: compiled.name().to_owned(),
+            findings: findings.iter().map(|finding| Finding::new(finding, &graph.inner.sources)).collect(),
+            comparisons: std::iter::once(compiled.device()).chain(devices.iter().filter(is_new)).map(compare).collect(),
+        })
+    }
+
+    /// Prints what the kernels print in the next run. No plan keeps a print, so this interprets the run beforehand.
+    pub(crate) fn print(&mut self) -> Result<()> {
+        let graph = self.compiled().graph().clone();
+        self.start()?.inspect(&graph, 1, false).map(drop)
+    }
+}
+
+impl Start {
+    fn inspect(&self, graph: &Graph, runs: u32, checks: bool) -> Result<Vec<inspect::Finding>> {
+        let room = |(id, buffer): (BufferId, &kernweld_compiler::graph::Buffer)| {
+            let mut bytes = zeroed::<u8>(&(0..buffer.bytes()), &format!("`{}`", buffer.name))?;
+            self.contents.get(&id).inspect(|contents| bytes.copy_from_slice(contents));
+            Ok(bytes)
+        };
+        let inspect = || {
+            let (memory, mut stop) = (graph.inner.buffers.iter().map(room).collect::<Result<_>>()?, Stop::default());
+            let (halt, mut print) = (stop.halt.clone(), |line: &str| _ = writeln!(std::io::stderr(), "{line}"));
+            let mut inspector = Inspector::new(&graph.inner, &self.values, memory, &halt.flag, &mut print);
+            for _ in 0..runs {
+                stop.start_clock(Instant::now(), self.timeout);
+                let _alarm = stop.set_alarm()?;
+                inspector.run(checks).or_else(|halt| match halt {
+                    Halt::Stopped => stop.check(),
+                    Halt::Fault(fault) => Err(Error::from_diagnostic(&fault, &graph.inner.sources)),
+                })?;
+            }
+            Ok(inspector.finish())
+        };
+        with_deep_stack(inspect).map_err(|error| error.in_graph(graph.name()))
+    }
+
+    /// The outputs and states after some runs.
+    fn results(&self, graph: &Graph, device: &Device, options: &Options, runs: u32) -> Result<Contents> {
+        let mut program = Program::started(device.compile_graph(graph, options)?, self)?;
+        (0..runs).try_for_each(|_| program.run())?;
+        program.contents(&[Role::Output, Role::State])
+    }
+}

@@ -1,0 +1,88 @@
+//! Programs that start where another is now.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kernweld_compiler::Arena;
+use kernweld_compiler::plan::Slot;
+
+use super::{Place, Program};
+use crate::check::{Contents, Start};
+use crate::compiled::Visible;
+use crate::run::Bindings;
+use crate::{CompiledGraph, Result, Role};
+
+impl Program {
+    /// A program with the same code, statistics and params, and a copy of each buffer. Inputs that are
+    /// [`Buffer`](crate::Buffer)s stay shared.
+    pub fn duplicate(&self) -> Result<Program> {
+        self.duplicate_as(self.compiled.clone())
+    }
+
+    pub(crate) fn duplicate_as(&self, compiled: CompiledGraph) -> Result<Program> {
+        self.copy_as(compiled, |visible, place| {
+            (place.is_shared && visible.role == Role::Input).then_some(Some(place.clone()))
+        })
+    }
+
+    /// For any plan of the same graph on the same device. It reads this program's own inputs, so it must not outlive
+    /// the caller's hold on this one.
+    pub(crate) fn understudy(&mut self, compiled: CompiledGraph) -> Result<Program> {
+        let copy = self.copy_as(compiled, |visible, place| match visible.role {
+            Role::Input => Some(Some(place.clone())),
+            Role::Output => Some(None),
+            _ => None,
+        })?;
+        Ok(Program { prints: false, ..copy })
+    }
+
+    /// Each buffer is copied, unless `instead` has something else for it.
+    fn copy_as(
+        &self,
+        compiled: CompiledGraph,
+        instead: impl Fn(Visible, &Place) -> Option<Option<Place>>,
+    ) -> Result<Program> {
+        self.drain();
+        let (mut copy, account) = (Program::without_contents(compiled.clone()), compiled.account());
+        (copy.values, copy.timeout) = (self.values.clone(), self.timeout);
+        for (&own, theirs) in self.compiled.visible().iter().zip(compiled.visible()) {
+            let Some(place) = &self.places[own.home] else { continue };
+            let duplicate = || {
+                let memory = place.memory.duplicate(|purpose, bytes| account.take(purpose, bytes));
+                Ok(Some(Place { memory: memory.map_err(|error| self.compiled.failed(error))?, is_shared: false }))
+            };
+            copy.places[theirs.home] = instead(own, place).map_or_else(duplicate, Result::Ok)?;
+        }
+        Ok(copy)
+    }
+
+    /// What its next run would start from.
+    pub(crate) fn start(&mut self) -> Result<Start> {
+        self.slots()?;
+        Ok(Start {
+            values: self.values.clone(),
+            contents: self.contents(&[Role::Input, Role::State])?,
+            timeout: self.timeout,
+        })
+    }
+
+    /// It prints nothing.
+    pub(crate) fn started(compiled: CompiledGraph, start: &Start) -> Result<Program> {
+        let mut program = Program::without_contents(compiled.clone());
+        (program.values, program.timeout, program.prints) = (start.values.clone(), start.timeout, false);
+        for visible in compiled.visible() {
+            start.contents.get(&visible.buffer).map_or(Ok(()), |bytes| program.write_at(*visible, 0, bytes))?;
+        }
+        Ok(program)
+    }
+
+    pub(crate) fn contents(&self, roles: &[Role]) -> Result<Contents> {
+        let chosen = self.compiled.visible().iter().filter(|visible| roles.contains(&visible.role));
+        chosen.map(|&visible| Ok((visible.buffer, self.read_at(visible, 0..self.declared(visible).bytes())?))).collect()
+    }
+
+    /// Its params, memory and timeout, as a run would get them.
+    pub(crate) fn snapshot(&mut self) -> Result<(Arc<Arena<Slot, u64>>, Arc<Bindings>, Option<Duration>)> {
+        Ok((self.slots()?, self.prepare()?, self.timeout))
+    }
+}

@@ -1,0 +1,135 @@
+//! What a profile counts. `benches/profile.rs` checks what it makes of the times.
+
+use kernweld::{Device, Graph, KernelProfile, Profile, ProfileOptions, Program, Wgsl};
+
+use crate::devices::{ALL, Outcome, cases};
+use crate::graphs;
+
+cases![
+    leaves_the_program_as_it_was on ALL,
+    follows_loops_that_end_on_the_device on ALL,
+    counts_bytes_and_operations on ALL,
+    names_strided_accesses on &["reference", "cuda"],
+    names_the_fusion_that_was_refused on &["reference"],
+];
+
+fn profiled(program: &mut Program) -> Profile {
+    let mut options = ProfileOptions::default();
+    options.runs = Some(2);
+    program.profile_with(&options).unwrap()
+}
+
+/// Each body, on a line of its own from the second on, is a launch of 4096 threads. `x` has four floats for each.
+fn kernels(device: &Device, bodies: &[&str], has_barriers: bool) -> Vec<KernelProfile> {
+    let entry = |(n, body)| {
+        format!(
+            "@compute @workgroup_size(64) fn k{n}(@builtin(global_invocation_id) id: vec3u) {{ let i = id.x; {body} }}\n"
+        )
+    };
+    let entries: String = bodies.iter().enumerate().map(entry).collect();
+    let wgsl = Wgsl::new(
+        "k.wgsl",
+        format!(
+            "var<storage, read_write> x: array<f32>; var<storage, read_write> y: array<f32>; var<uniform> n: u32;\n{entries}"
+        ),
+    );
+    let mut graph = Graph::new("counted");
+    graph.state::<f32>("x", 4 * 4096);
+    let y = graph.state::<f32>("y", 4096);
+    graph.param("n", 1_u32);
+    for n in 0..bodies.len() {
+        let own = if has_barriers { graph.state::<f32>(&format!("y{n}"), 4096) } else { y };
+        graph.launch(4096, wgsl.entry(&format!("k{n}")).arg("y", own));
+        has_barriers.then(|| graph.barrier());
+    }
+    let mut program = device.compile(&graph).unwrap();
+    program.set("n", 64_u32).unwrap();
+    profiled(&mut program).kernels
+}
+
+fn leaves_the_program_as_it_was(device: &Device) -> Outcome {
+    let mut program = device.compile(&graphs::accumulate(70, "passes"))?;
+    program.write("x", &[3_u32; 70])?;
+    program.set("passes", 5)?;
+    program.run()?;
+    let profile = profiled(&mut program);
+    assert_eq!((program.read::<u32>("count")?, program.read::<u32>("y")?), (vec![15; 70], vec![16; 70]));
+    let statistics = program.statistics();
+    assert_eq!((statistics.total_executions, statistics.optimization_speedup), (1, profile.measured_speedup));
+    assert!(profile.measured_speedup.is_some() && statistics.resource_utilization_score.is_some());
+
+    let counts: Vec<_> =
+        profile.kernels.iter().map(|kernel| (&*kernel.name, kernel.iterations, kernel.bytes)).collect();
+    assert_eq!((counts, profile.statistics.total_executions), (vec![("add", 10, 840), ("affine", 2, 560)], 2));
+    for kernel in &profile.kernels {
+        let times: Vec<_> = [kernel.min_time_ms]
+            .into_iter()
+            .chain(kernel.percentile_timings_ms.values().copied())
+            .chain([kernel.max_time_ms])
+            .collect();
+        assert!(times.is_sorted() && times[0].is_some() && times[1] == kernel.median_time_ms, "{times:?}");
+    }
+    program.set("passes", 0)?;
+    let never = &profiled(&mut program).kernels[0];
+    assert!(never.iterations == 0 && never.median_time_ms.is_none() && never.bottleneck.is_none());
+    Ok(())
+}
+
+fn follows_loops_that_end_on_the_device(device: &Device) -> Outcome {
+    let mut program = device.compile(&graphs::until())?;
+    program.set("goal", 7)?;
+    let kernels = profiled(&mut program).kernels;
+    assert_eq!(kernels.iter().find(|kernel| kernel.name.contains("step")).unwrap().launches_per_run, 7.0);
+    assert_eq!(kernels.len(), program.plan().report().final_node_count);
+    Ok(())
+}
+
+fn counts_bytes_and_operations(device: &Device) -> Outcome {
+    let bodies = [
+        "y[i] = 2 * x[i] + y[i];",
+        "var v = x[0]; for (var k = 0u; k < n; k++) { v = v * v + f32(i); } y[i] = v;",
+        "if i < n { y[i] = sqrt(x[i]); }",
+        "if x[i] > 1 { y[i] = 1; }",
+    ];
+    let found: Vec<_> = kernels(device, &bodies, true)
+        .iter()
+        .map(|kernel| (kernel.bytes, kernel.float_operations, kernel.counts_are_estimates))
+        .collect();
+    assert_eq!(
+        found,
+        [(12 * 4096, 2 * 4096, false), (4 + 4 * 4096, 128 * 4096, false), (8 * 64, 64, false), (4 * 4096, 0, true)]
+    );
+    Ok(())
+}
+
+fn names_strided_accesses(device: &Device) -> Outcome {
+    let bodies = [
+        ("y[i] = x[4 * i];", Some("load from `x` at k.wgsl:2 is strided, with neighbouring threads 16 B apart")),
+        (
+            "x[i % n * n + i / n] = y[i] + x[8000 + i];",
+            Some("at k.wgsl:3 is strided, with neighbouring threads 256 B apart"),
+        ),
+        ("y[i] = x[i * i * 2654435761 % 16381];", Some("load from `x` at k.wgsl:4 is scattered")),
+        ("y[i] = x[3 * i] + x[3 * i + 1] + x[3 * i + 2];", None),
+        ("y[i] = x[i / 2] + x[4095 - i] + x[7];", None),
+    ];
+    for (kernel, (body, advice)) in kernels(device, &bodies.map(|(body, _)| body), true).iter().zip(bodies) {
+        let found = kernel.optimization_suggestions.iter().find(|line| line.contains("neighbouring"));
+        assert!(
+            found.map_or(advice.is_none(), |line| advice.is_some_and(|advice| line.contains(advice))),
+            "{body}: {found:?}"
+        );
+    }
+    Ok(())
+}
+
+fn names_the_fusion_that_was_refused(device: &Device) -> Outcome {
+    let kernels = kernels(device, &["y[i] += 1;", "x[i] = y[(i + 1) % 4096];"], false);
+    let advice = kernels[1].optimization_suggestions.join("\n");
+    assert!(
+        advice.contains("`y` is written at k.wgsl:2 and then read at k.wgsl:3") && advice.contains("temporary"),
+        "{advice}"
+    );
+    assert_eq!(kernels[1].sources.iter().map(ToString::to_string).collect::<Vec<_>>(), ["k1 (k.wgsl:3)"]);
+    Ok(())
+}
