@@ -62,12 +62,12 @@ pub fn is_constructor(name: &Ident) -> bool {
 }
 
 pub fn generic_arguments(generics: &Generics) -> Vec<&Ident> {
-    let name = |parameter| match parameter {
-        &GenericParam::Type(ref ty) => Some(&ty.ident),
+    let names = generics.params.iter().filter_map(|parameter| match parameter {
+        GenericParam::Type(ty) => Some(&ty.ident),
         GenericParam::Const(constant) => Some(&constant.ident),
         GenericParam::Lifetime(_) => None,
-    };
-    generics.params.iter().filter_map(name).collect()
+    });
+    names.collect()
 }
 
 /// The body of a function that gives its `Callee`.

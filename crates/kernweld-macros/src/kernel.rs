@@ -36,6 +36,8 @@ pub fn expand(options: TokenStream, function: ItemFn) -> TokenStream {
 }
 
 fn launch(options: TokenStream, function: &ItemFn, parameters: &[Parameter]) -> Result<TokenStream> {
+    let mut body = Body::default();
+    body.is_ungrouped = options.is_empty();
     let (workgroup, signature) = (workgroup_size(options)?, &function.sig);
     if let ReturnType::Type(_, ty) = &signature.output {
         return refuse(ty, "a kernel returns nothing: store to a `&mut` parameter, or make this a `#[helper]`");
@@ -44,7 +46,7 @@ fn launch(options: TokenStream, function: &ItemFn, parameters: &[Parameter]) -> 
         return refuse(receiver, "a kernel is a free function: take what it needs as parameters");
     }
     check_signature(signature)?;
-    let Written { ahead, closure, instance } = Body::default().function(signature, &function.block)?;
+    let Written { ahead, closure, instance } = body.function(signature, &function.block)?;
     let (generics, clause, arguments) =
         (&signature.generics, &signature.generics.where_clause, generic_arguments(&signature.generics));
     let (described, given) = (parameters.iter().map(|it| &it.described), parameters.iter().map(|it| &it.given));

@@ -134,3 +134,7 @@ struct ProfilingPage;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/checking.md")]
 struct CheckingPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;

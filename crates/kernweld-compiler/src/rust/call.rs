@@ -62,8 +62,8 @@ impl<'k> Importer<'k> {
                 let operand = self.operand(frame, argument)?.dereferenced();
                 match receiver {
                     Receiver::Value => operand.read()?,
-                    Receiver::Shared => operand.borrow(code, false)?,
-                    Receiver::Mutable => operand.borrow(code, true)?,
+                    Receiver::Shared => operand.by_reference(),
+                    Receiver::Mutable => operand.by_mutable_reference(code)?,
                 }
             } else {
                 self.value(frame, argument)?

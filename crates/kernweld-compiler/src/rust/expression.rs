@@ -47,7 +47,7 @@ impl<'k> Importer<'k> {
         let (code, instance) = (self.code, frame.instance);
         Ok(Operand::Value(match *kind {
             Kind::Local(local) => return frame.locals[local].clone().ok_or(super::Stop::Diverged),
-            Kind::Deref(of) => return Ok(self.value(frame, of)?.pointee()),
+            Kind::Deref(of) => return Ok(self.operand(frame, of)?.dereferenced()),
             Kind::Field(of, name) => return Ok(self.operand(frame, of)?.dereferenced().field(code, name)?),
             Kind::Index(list, index) => {
                 let list = self.operand(frame, list)?.dereferenced();
@@ -72,7 +72,8 @@ impl<'k> Importer<'k> {
                 repeated(code, self.value(frame, item)?, count)?
             }
             Kind::Struct(ty, members, base) => self.structure(frame, ty, members, base)?,
-            Kind::Borrow { is_mutable, of } => self.operand(frame, of)?.borrow(code, is_mutable)?,
+            Kind::Borrow { is_mutable: false, of } => self.operand(frame, of)?.by_reference(),
+            Kind::Borrow { is_mutable: true, of } => self.operand(frame, of)?.by_mutable_reference(code)?,
             Kind::Neg(of) => Value::numeric(self.value(frame, of)?.number(code)?.map(&|x| -x)),
             Kind::Not(of) => Value::numeric(self.value(frame, of)?.number(code)?.map(&|x| !x)),
             Kind::Binary(operator, left, right) => {

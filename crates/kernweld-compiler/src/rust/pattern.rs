@@ -74,7 +74,7 @@ impl<'k> Importer<'k> {
         }
         // The parts of what a reference refers to are bound by reference.
         parts.into_iter().try_fold(code.bool(true), |all, (pattern, part)| {
-            Ok(both(all, self.bind(frame, pattern, part.borrow(code, false)?)?))
+            Ok(both(all, self.bind(frame, pattern, part.by_reference())?))
         })
     }
 }

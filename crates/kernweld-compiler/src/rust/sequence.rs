@@ -90,7 +90,7 @@ impl<'k> Importer<'k> {
                 let list = if borrows { self.operand(frame, list)? } else { Operand::Value(self.value(frame, list)?) };
                 let list = list.dereferenced();
                 list.require_list(code)?;
-                (list.length(code), Box::new(move |this, index| this.item(list, index)?.borrow(code, false)))
+                (list.length(code), Box::new(move |this, index| this.item(list, index).map(Operand::by_reference)))
             }
             Sequence::Copied(inner) => {
                 let (count, item) = self.counted(frame, inner)?;

@@ -113,15 +113,25 @@ impl<'k> Operand<'k> {
     pub fn read(self) -> Result<Value<'k>> {
         match self {
             Operand::Value(value) => Ok(value),
+            // A reference to a reference is held as one reference, so a slice that is read was really borrowed.
+            Operand::Place(_) if self.parts().is_none() => Ok(self.by_reference()),
             Operand::Place(place) => Value::load(&place),
         }
     }
 
-    pub fn borrow(self, code: &'k Code, is_mutable: bool) -> Result<Value<'k>> {
+    /// `&self`
+    pub fn by_reference(self) -> Value<'k> {
         match self {
-            Operand::Place(place) => Ok(Value::Reference(place)),
-            Operand::Value(value @ Value::Data(..)) if is_mutable => value.spill(code).map(Value::Reference),
-            Operand::Value(value) => Ok(value),
+            Operand::Place(place) => Value::Reference(place),
+            Operand::Value(value) => value,
+        }
+    }
+
+    /// `&mut self`
+    pub fn by_mutable_reference(self, code: &'k Code) -> Result<Value<'k>> {
+        match self {
+            Operand::Value(value @ Value::Data(..)) => value.spill(code).map(Value::Reference),
+            other => Ok(other.by_reference()),
         }
     }
 

@@ -43,6 +43,9 @@ impl Body {
             [_] if self.own_name.as_ref() == Some(name) => {
                 return refuse(name, "a helper cannot call itself: write a loop");
             }
+            ["workgroup" | "subgroup", _] | ["kernweld", "workgroup" | "subgroup", _] if self.is_ungrouped => {
+                return refuse(function, "this needs a workgroup size: write `#[kernel(workgroup_size(256))]`");
+            }
             _ if is_capital(name) => {
                 let members = arguments.into_iter().enumerate().map(|(position, value)| (position.to_string(), value));
                 return Ok(self.structure(expr, members.collect(), None, span));

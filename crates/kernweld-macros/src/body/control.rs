@@ -146,7 +146,7 @@ impl Body {
 
     fn condition(&mut self, condition: &mut Expr) -> Result<TokenStream> {
         let Expr::Let(binding) = condition else { return self.expr(condition) };
-        let (value, pattern) = (self.expr(&mut binding.expr)?, self.pattern(&mut binding.pat)?);
+        let (value, pattern) = (self.expr(&mut binding.expr)?, self.refutable(&mut binding.pat)?);
         Ok(node(binding.let_token.span, quote!(Let(&#pattern, &#value))))
     }
 
@@ -173,7 +173,7 @@ impl Body {
         let mut arms = Vec::new();
         for arm in &mut choice.arms {
             arms.push(self.scoped(|this| {
-                let (span, pattern) = (first_span(&arm.pat), this.pattern(&mut arm.pat)?);
+                let (span, pattern) = (first_span(&arm.pat), this.refutable(&mut arm.pat)?);
                 let mut condition = node(span, quote!(Let(&#pattern, &#subject)));
                 if let Some((_, guard)) = &mut arm.guard {
                     let guard = this.expr(guard)?;

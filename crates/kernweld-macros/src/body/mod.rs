@@ -35,6 +35,10 @@ pub struct Body {
     pub captures: Option<Vec<Capture>>,
     /// The name by which a helper would call itself.
     pub own_name: Option<Ident>,
+    /// It is a kernel that has no workgroup size.
+    pub is_ungrouped: bool,
+    /// Whether the pattern that is being read may fail to match. Only then can a name in it be a constant.
+    is_refutable: bool,
 }
 
 pub struct Capture {
@@ -271,7 +275,7 @@ impl Body {
         let Some(init) = &mut local.init else { return self.pattern(&mut local.pat).map(|_| unit(span)) };
         let value = self.expr(&mut init.expr)?;
         let otherwise = init.diverge.as_mut().map(|(_, otherwise)| self.expr(otherwise)).transpose()?;
-        let pattern = self.pattern(&mut local.pat)?;
+        let pattern = if otherwise.is_some() { self.refutable(&mut local.pat)? } else { self.pattern(&mut local.pat)? };
         let (binding, unit) = (node(span, quote!(Let(&#pattern, &#value))), unit(span));
         Ok(otherwise.map_or(binding.clone(), |otherwise| node(span, quote!(Branch(&[(#binding, #unit)], &#otherwise)))))
     }

@@ -15,6 +15,13 @@ pub(super) fn binding(local: usize, is_mutable: bool, inner: Option<TokenStream>
 }
 
 impl Body {
+    pub(super) fn refutable(&mut self, pattern: &mut Pat) -> Result<TokenStream> {
+        self.is_refutable = true;
+        let written = self.pattern(pattern);
+        self.is_refutable = false;
+        written
+    }
+
     /// Brings its bindings into scope.
     pub(super) fn pattern(&mut self, pattern: &mut Pat) -> Result<TokenStream> {
         let kind = match pattern {
@@ -25,12 +32,22 @@ impl Body {
             Pat::Ident(name) if name.by_ref.is_some() => {
                 return refuse(name.by_ref, "a kernel has no `ref` patterns: borrow with `&` or `&mut` on the right");
             }
-            Pat::Ident(name) if is_capital(&name.ident) && name.mutability.is_none() && name.subpat.is_none() => {
+            Pat::Ident(name)
+                if self.is_refutable
+                    && is_capital(&name.ident)
+                    && name.mutability.is_none()
+                    && name.subpat.is_none() =>
+            {
                 self.equal(name)
             }
             Pat::Ident(name) => {
                 let (inner, local) =
                     (name.subpat.as_mut().map(|(_, inner)| self.pattern(inner)).transpose()?, self.new_local());
+                if self.is_refutable {
+                    // This does not compile if the name is a constant after all.
+                    let name = &name.ident;
+                    self.ahead.extend(quote!(let _ = |#name: ()| #name;));
+                }
                 self.scope.push((name.ident.to_string(), local));
                 return Ok(binding(local, name.mutability.is_some(), inner));
             }

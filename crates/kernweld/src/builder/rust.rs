@@ -12,6 +12,7 @@ use kernweld_compiler::rust::{Kernel, Parameter};
 use super::counts::Amount;
 use super::handles::Window;
 use crate::lang::expansion::{Items, by_reference, constant};
+use crate::resolve::Identity;
 use crate::{BufferRef, Counter, Data, Graph, Grid, Launch, NodeRef, Param, Value};
 
 /// What a kernel's parameter of type `T` can be given: a `T`, a [`Param<T>`], a [`BufferRef<T>`] of one element, or for
@@ -72,20 +73,24 @@ pub fn buffer<T>(buffer: BufferRef<T>) -> Given {
 
 #[derive(Clone, Debug)]
 pub(super) struct RustLaunch {
-    /// Of the function or closure that described it, which is one for each kernel and choice of generic arguments.
-    identity: TypeId,
+    identity: Identity,
     kernel: Arc<Kernel>,
     arguments: Vec<Given>,
 }
 
 #[doc(hidden)]
 pub fn launch<Describe: FnOnce() -> Kernel + 'static>(describe: Describe, arguments: Vec<Given>) -> Launch {
-    RustLaunch { identity: TypeId::of::<Describe>(), kernel: Arc::new(describe()), arguments }.into()
+    RustLaunch {
+        identity: Identity::Rust(TypeId::of::<Describe>(), String::new()),
+        kernel: Arc::new(describe()),
+        arguments,
+    }
+    .into()
 }
 
 impl RustLaunch {
     pub fn bind(self, graph: &mut Graph, grid: graph::Grid, span: Span) -> Result<graph::Launch> {
-        let function = match graph.scope.kernels.known_rust(self.identity) {
+        let function = match graph.scope.kernels.known(&self.identity) {
             Some(known) => known,
             None => graph.on_deep_stack(span, |graph| graph.import_rust(self.identity, &self.kernel, span))?,
         };
@@ -124,7 +129,7 @@ impl Given {
 #[derive(Clone, Debug)]
 #[must_use = "an expression runs only once it is given to `Graph::map` or `Graph::zip`"]
 pub struct Expr<F> {
-    identity: TypeId,
+    identity: Identity,
     instance: Instance,
     captures: Vec<(Parameter, Given)>,
     signature: PhantomData<F>,
@@ -132,7 +137,12 @@ pub struct Expr<F> {
 
 impl<F> Expr<F> {
     fn new<Site: 'static>(_: Site, instance: Instance, captures: Vec<(Parameter, Given)>) -> Self {
-        Expr { identity: TypeId::of::<Site>(), instance, captures, signature: PhantomData }
+        Expr {
+            identity: Identity::Rust(TypeId::of::<Site>(), format!("{:?}", instance.constants)),
+            instance,
+            captures,
+            signature: PhantomData,
+        }
     }
 }
 

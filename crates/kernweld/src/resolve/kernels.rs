@@ -32,9 +32,10 @@ pub(crate) struct EntryPoint {
     number: usize,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) enum Identity {
-    Rust(TypeId),
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Identity {
+    /// The type of what described it, and for an `expr!` its constants, which may be variables of the host.
+    Rust(TypeId, String),
     /// An entry point's number, and the `NAME=VALUE` of each override.
     Wgsl(usize, Vec<String>),
 }
@@ -87,8 +88,8 @@ impl Kernels {
         self.once(identity, span, || entry_point.module.import(entry_point.entry, overrides))
     }
 
-    pub fn known_rust(&self, identity: TypeId) -> Option<Arc<Function>> {
-        self.functions.get(&Identity::Rust(identity)).cloned()
+    pub fn known(&self, identity: &Identity) -> Option<Arc<Function>> {
+        self.functions.get(identity).cloned()
     }
 
     pub(super) fn once(
@@ -97,8 +98,8 @@ impl Kernels {
         span: Span,
         make: impl FnOnce() -> Result<Function>,
     ) -> Result<Arc<Function>> {
-        if let Some(known) = self.functions.get(&identity) {
-            return Ok(known.clone());
+        if let Some(known) = self.known(&identity) {
+            return Ok(known);
         }
         let function = Arc::new(make().map_err(|error| error.label(span, "in this launch"))?);
         self.statements += function.kernel.size();

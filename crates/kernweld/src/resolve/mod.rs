@@ -8,7 +8,6 @@ mod kernels;
 mod layout;
 mod names;
 
-use std::any::TypeId;
 use std::sync::Arc;
 
 use kernweld_compiler::diagnostic::{Result, Span};
@@ -18,8 +17,7 @@ use kernweld_compiler::rust;
 use crate::Graph;
 use arguments::Binder;
 use document::Table;
-use kernels::Identity;
-pub(crate) use kernels::{EntryPoint, Kernels, WgslSource};
+pub(crate) use kernels::{EntryPoint, Identity, Kernels, WgslSource};
 pub(crate) use names::{Meaning, Names, Size};
 
 impl Graph {
@@ -30,9 +28,14 @@ impl Graph {
     }
 
     /// `span` is the launch that asks for it.
-    pub(crate) fn import_rust(&mut self, identity: TypeId, kernel: &rust::Kernel, span: Span) -> Result<Arc<Function>> {
+    pub(crate) fn import_rust(
+        &mut self,
+        identity: Identity,
+        kernel: &rust::Kernel,
+        span: Span,
+    ) -> Result<Arc<Function>> {
         let sources = &mut Arc::make_mut(&mut self.inner).sources;
-        Arc::make_mut(&mut self.scope).kernels.once(Identity::Rust(identity), span, || rust::import(kernel, sources))
+        Arc::make_mut(&mut self.scope).kernels.once(identity, span, || rust::import(kernel, sources))
     }
 
     /// Gives an entry point its overrides and arguments. `node` names the launch, and `span` is its place.

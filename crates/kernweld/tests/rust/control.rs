@@ -12,6 +12,7 @@ crate::cases! {
     for_takes_ranges_and_adapters on ALL,
     helpers_return_and_borrow on ALL,
     effects_come_in_order on ALL,
+    references_of_every_depth on ALL,
 }
 
 const VALUES: [i32; 8] = [-9, -1, 0, 1, 2, 5, 12, 31];
@@ -202,5 +203,25 @@ fn effects_come_in_order(device: &Device) -> Outcome {
         let mut changed = copy;
         changed[0] = 0;
         [i32::from(either), copy[0] + changed[0], changed[1]]
+    })
+}
+
+#[allow(non_snake_case, clippy::needless_borrow)]
+fn references_of_every_depth(device: &Device) -> Outcome {
+    #[helper]
+    const fn last(list: &&[i32]) -> i32 {
+        let inner = *list;
+        (**list)[inner.len() - 1]
+    }
+    agree!(device, VALUES, |a: i32, b| -> [i32; 4] {
+        let (mut list, K) = ([a, b, 7, 0], b + 1);
+        let mut cell = &mut list[3];
+        let twice = &mut cell;
+        **twice += K;
+        let (first, second) = (&list[0], &&list[1]);
+        list[2] = first * *second + last(&&list[..2]);
+        let [x, _, z, _] = &mut list;
+        *x -= *z;
+        list
     })
 }

@@ -200,11 +200,12 @@ fn expressions_capture(device: &Device) -> Outcome {
     let mut graph = Graph::new("captures");
     let (x, scale) = (filled(&mut graph, "x", &[1.0_f32, 9.0]), filled(&mut graph, "scale", &[2.0_f32]));
     let (y, gain) = (graph.output::<u32>("y", 2), graph.param("gain", 16.0_f32));
-    for config in [Config { floor: 0.0 }, Config { floor: 2.0 }] {
-        graph.map(x, x, expr!(|v| v.max(config.floor) * scale));
+    #[allow(non_snake_case)]
+    for (config, K) in [(Config { floor: 0.0 }, 0.5), (Config { floor: 2.0 }, 2.0)] {
+        graph.map(x, x, expr!(|v| v.max(config.floor) * scale * K));
     }
     graph.map(x, y, expr!(|v| if v > 10.0 { v.sqrt() as u32 } else { (gain.sqrt() + gain * v) as u32 }));
-    assert_eq!(result(device, &graph, y)?, [68, 6]);
+    assert_eq!(result(device, &graph, y)?, [132, 6]);
     Ok(())
 }
 
@@ -239,8 +240,8 @@ fn mistakes_point_at_rust_lines(device: &Device) -> Outcome {
         y[0] = if a[0] > 0.0 { a } else { &y[1..] }[0];
     }
     #[kernel]
-    fn waits() {
-        workgroup::barrier();
+    fn asks() {
+        thread::local_x();
     }
     let refused = |text: &str, line: u32, add: fn(&mut Graph, BufferRef<f32>, BufferRef<f32>)| {
         let mut graph = Graph::new("wrong");
@@ -251,7 +252,7 @@ fn mistakes_point_at_rust_lines(device: &Device) -> Outcome {
     };
     refused("which is an input", LINE + 3, |graph, x, _| _ = graph.launch(1, stores(x, 1.0)));
     refused("choose or keep a reference", LINE + 7, |graph, x, y| _ = graph.launch(1, chooses(x, y)));
-    refused("workgroup_size", LINE + 11, |graph, _, _| _ = graph.launch(1, waits()));
+    refused("workgroup_size", LINE + 11, |graph, _, _| _ = graph.launch(1, asks()));
     refused("`_gain` is one value, but `x` has 4", line!(), |graph, x, y| _ = graph.launch(1, stores(y, x)));
     refused("an input has 4 and the output 2", line!(), |graph, x, y| _ = graph.map(x, y, expr!(|v| v)));
     Ok(())

@@ -10,7 +10,10 @@ mod builder;
 mod control;
 mod cooperation;
 mod data;
+mod examples;
+mod fusion;
 mod numbers;
+mod refusals;
 
 use std::process::ExitCode;
 
@@ -19,5 +22,14 @@ use devices::{ALL, Outcome, assert_fails, cases};
 const REFERENCE: &[&str] = &["reference"];
 
 fn main() -> ExitCode {
-    devices::run(&[builder::CASES, control::CASES, cooperation::CASES, data::CASES, numbers::CASES])
+    devices::run(&[
+        builder::CASES,
+        control::CASES,
+        cooperation::CASES,
+        data::CASES,
+        examples::CASES,
+        fusion::CASES,
+        numbers::CASES,
+        refusals::CASES,
+    ])
 }

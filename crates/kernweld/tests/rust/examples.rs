@@ -1,0 +1,68 @@
+//! The Rust examples do what their WGSL and TOML do.
+
+#[allow(dead_code)]
+#[path = "../../examples/harris.rs"]
+mod harris;
+
+use std::path::{Path, PathBuf};
+
+use kernweld::prelude::*;
+use kernweld::{Backend, GraphFile, Options, Plan};
+
+use crate::{ALL, Outcome, REFERENCE};
+
+crate::cases! {
+    harris_gives_the_same_results on ALL,
+    examples_are_shorter_and_take_no_more_launches on REFERENCE,
+}
+
+fn folder(example: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples").join(example)
+}
+
+fn loaded(example: &str, w: i32, h: i32) -> kernweld::Result<Graph> {
+    let mut file = GraphFile::open(folder(example).join("graph.toml"))?;
+    file.set("w", w)?;
+    file.set("h", h)?;
+    file.build()
+}
+
+/// The norm of the difference between two graphs' outputs for one random input, relative to the second's.
+fn distance(device: &Device, graphs: [Graph; 2], input: &str, output: &str) -> kernweld::Result<f32> {
+    let mut random = fastrand::Rng::with_seed(5);
+    let data: Vec<f32> = (0..graphs[0].buffer(input)?.elements()).map(|_| random.f32()).collect();
+    let [rust, wgsl] = graphs.map(|graph| {
+        let mut program = device.compile(&graph)?;
+        program.write(input, &data)?;
+        program.run()?;
+        program.read::<f32>(output)
+    });
+    let (rust, wgsl) = (rust?, wgsl?);
+    let difference: f32 = rust.iter().zip(&wgsl).map(|(a, b)| (a - b).powi(2)).sum();
+    Ok((difference / wgsl.iter().map(|b| b * b).sum::<f32>()).sqrt())
+}
+
+fn harris_gives_the_same_results(device: &Device) -> Outcome {
+    let distance = distance(device, [harris::harris(37, 21), loaded("harris", 37, 21)?], "image", "response")?;
+    let is_exact = matches!(device.info().backend, Backend::Reference | Backend::Cpu | Backend::Cuda);
+    assert!(distance <= if is_exact { 0.0 } else { 1e-5 }, "{distance}");
+    Ok(())
+}
+
+fn examples_are_shorter_and_take_no_more_launches(_: &Device) -> Outcome {
+    let (w, h) = (509, 383);
+    for (example, graph) in [("harris", harris::harris(w, h))] {
+        let lines = |path: PathBuf| std::fs::read_to_string(path).map(|text| text.lines().count());
+        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(example).with_extension("rs");
+        assert!(
+            lines(source)? < lines(folder(example).join("kernels.wgsl"))? + lines(folder(example).join("graph.toml"))?
+        );
+        for backend in [Backend::Cpu, Backend::Cuda, Backend::Vulkan, Backend::Metal] {
+            let plan = |graph| Plan::new(graph, &backend.typical(), &Options::default());
+            let twin = loaded(example, w, h)?;
+            let (rust, wgsl) = (plan(&graph)?, plan(&twin)?);
+            assert!(rust.report().final_node_count <= wgsl.report().final_node_count, "{backend}\n{rust}\n{wgsl}");
+        }
+    }
+    Ok(())
+}
