@@ -100,6 +100,9 @@ impl Sources {
             let style = if n == 0 { codespan::LabelStyle::Primary } else { codespan::LabelStyle::Secondary };
             let label = codespan::Label::new(style, span.file.0 as usize, span.range()).with_message(text);
             match self.excerpt(*span) {
+                Some(place) if self.textless_file(*span).is_some() && !text.is_empty() => {
+                    report.notes.push(format!("{place}: {text}"));
+                }
                 Some(excerpt) => report.notes.push(format!("{excerpt} {text}").trim_end().to_owned()),
                 None => report.labels.push(label),
             }

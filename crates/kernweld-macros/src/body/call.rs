@@ -50,6 +50,7 @@ impl Body {
                 let members = arguments.into_iter().enumerate().map(|(position, value)| (position.to_string(), value));
                 return Ok(self.structure(expr, members.collect(), None, span));
             }
+            [.., _, "default"] if is_associated && arguments.is_empty() => return Ok(self.hoist(expr)),
             [.., "mem", "swap"] => quote!(::kernweld::__private::swap),
             [.., "cmp", "min" | "max"] => {
                 let (hole, id) = (self.typed(expr, span).0, method_id(name));

@@ -183,7 +183,7 @@ impl Body {
         node(span, quote!(Struct(#ty, &[#(#members),*], #base)))
     }
 
-    fn hoist(&mut self, expr: &mut Expr) -> TokenStream {
+    pub(super) fn hoist(&mut self, expr: &mut Expr) -> TokenStream {
         let (name, constant) = self.constant(expr);
         *expr = Expr::Verbatim(name.to_token_stream());
         node(name.span(), quote!(Constant(#constant)))

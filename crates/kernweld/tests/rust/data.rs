@@ -114,7 +114,7 @@ fn vectors(device: &Device) -> Outcome {
             let mut c = 2.0 * a - b / 4.0;
             c.y = -a.dot(b);
             c[a.x.abs() as usize % 3] += 1.0;
-            c *= Vec3 { z: 3.0, ..Vec3::ONE };
+            c *= Vec3 { z: 3.0, ..Vec3::ONE } - Vec3 { x: 0.5, ..Default::default() };
             let cell = b.floor().cast::<i32>().clamp(Vec3::ZERO, Vec3::splat(5));
             let [x, y] = Vec2::new(a.length(), a.distance(b)).to_array();
             [c, a.cross(b), -a.normalize(), cell.cast(), Vec3::from([x, y, f32::from(a == b)]), a.min(b).abs()]
