@@ -90,6 +90,7 @@ pub fn data(input: &DeriveInput) -> Result<TokenStream> {
     Ok(quote! {
         #value
 
+        #[allow(clippy::all)]
         const _: () = #check;
 
         // SAFETY: its layout is fixed and has no padding, and `ELEMENT` shows each field to be `Data`, and so `Pod`.

@@ -17,6 +17,7 @@ crate::cases! {
 
 const VALUES: [i32; 8] = [-9, -1, 0, 1, 2, 5, 12, 31];
 
+#[allow(clippy::needless_late_init)]
 fn branches_are_expressions(device: &Device) -> Outcome {
     agree!(device, VALUES, |a: i32, b| -> [i32; 5] {
         let sign = if a < 0 {

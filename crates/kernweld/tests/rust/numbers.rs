@@ -171,6 +171,7 @@ fn float_functions(device: &Device) -> Outcome {
     )
 }
 
+#[allow(clippy::unnecessary_cast)]
 fn literals_infer_their_types(device: &Device) -> Outcome {
     const SEED: u64 = 0x9E37_79B9_7F4A_7C15;
     agree!(device, [0, 1, 77], |a: u32, b| -> [u64; 7] {
