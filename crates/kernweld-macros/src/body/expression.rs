@@ -66,6 +66,7 @@ impl Body {
                 let Some(local) = path.path.get_ident().and_then(|name| self.local(name)) else {
                     return Ok(self.hoist(expr));
                 };
+                self.confirm_local(&path.path.segments[0].ident);
                 (path.span(), quote!(Local(#local)))
             }
             Expr::Infer(blank) => (blank.span(), quote!(Discard)),

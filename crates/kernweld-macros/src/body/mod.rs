@@ -19,6 +19,8 @@ use control::Target;
 
 #[derive(Default)]
 pub struct Body {
+    /// As it was written.
+    source: TokenStream,
     /// The items and variables that stand ahead of the closure.
     ahead: TokenStream,
     variables: usize,
@@ -27,7 +29,7 @@ pub struct Body {
     types: Vec<TokenStream>,
     callees: Vec<TokenStream>,
     /// The bindings in scope, innermost last.
-    scope: Vec<(String, usize)>,
+    scope: Vec<(Ident, usize)>,
     locals: usize,
     targets: Vec<Target>,
     labels: usize,
@@ -92,6 +94,14 @@ fn find_token(tokens: TokenStream, wanted: &impl Fn(&TokenTree, Option<&TokenTre
         TokenTree::Group(group) => find_token(group.stream(), wanted),
         _ => None,
     })
+}
+
+fn mentions(tokens: TokenStream, name: &Ident) -> usize {
+    let within = |token| match token {
+        TokenTree::Group(group) => mentions(group.stream(), name),
+        other => usize::from(matches!(other, TokenTree::Ident(word) if word == *name)),
+    };
+    tokens.into_iter().map(within).sum()
 }
 
 fn is_mark(token: &TokenTree, mark: char) -> bool {
@@ -164,6 +174,7 @@ impl Body {
         if let Some(attribute) = find_token(quote!(#(#inputs)* #body), &is_cfg) {
             return refuse(attribute, "`#[cfg]` is not supported inside a kernel: test a `const bool` with `if`");
         }
+        self.source = body.to_token_stream();
         let mut parameters = inputs.iter_mut().map(|input| self.pattern(input)).collect::<Result<Vec<_>>>()?;
         let tree = self.returnable(&mut body)?;
         parameters.extend(self.captures.iter().flatten().map(|capture| pattern::binding(capture.local, false, None)));
@@ -235,6 +246,15 @@ impl Body {
         self.scope.iter().rfind(|(bound, _)| name == bound).map(|(_, local)| *local)
     }
 
+    /// Bindings are found by their spelling, but `macro_rules!` can make two names that are spelled alike. Where there
+    /// is a choice, this does not compile unless rustc makes the same one.
+    fn confirm_local(&mut self, name: &Ident) {
+        let mut candidates = self.scope.iter().rev().filter(|(bound, _)| name == bound);
+        if let (Some((bound, _)), Some(_)) = (candidates.next(), candidates.next()) {
+            self.ahead.extend(quote!(let _ = |#[allow(non_snake_case)] #bound: ()| #name;));
+        }
+    }
+
     /// The bindings that `write` makes end with it.
     fn scoped<T>(&mut self, write: impl FnOnce(&mut Body) -> Result<T>) -> Result<T> {
         let outer = self.scope.len();
@@ -245,13 +265,7 @@ impl Body {
 
     fn block(&mut self, block: &mut Block) -> Result<TokenStream> {
         let (span, mut statements) = (block.brace_token.span.open(), Vec::new());
-        // Constants are worked out ahead of the closure, so what they name has to be there too.
-        for item in block.stmts.extract_if(.., |statement| matches!(statement, Stmt::Item(_))) {
-            if let Stmt::Item(Item::Static(item)) = item {
-                return refuse(item.static_token, "a kernel has no statics: use a `const`, or `workgroup::shared`");
-            }
-            self.ahead.extend(item.into_token_stream());
-        }
+        self.hoist_items(block)?;
         self.scoped(|body| {
             block.stmts.iter_mut().try_for_each(|statement| body.statement(statement).map(|tree| statements.push(tree)))
         })?;
@@ -259,6 +273,29 @@ impl Body {
             statements.push(unit(span));
         }
         Ok(node(span, quote!(Block(&[#(#statements),*]))))
+    }
+
+    /// Constants are worked out ahead of the closure, so what they name has to be there too.
+    fn hoist_items(&mut self, block: &mut Block) -> Result<()> {
+        let own = block.to_token_stream();
+        for item in block.stmts.extract_if(.., |statement| matches!(statement, Stmt::Item(_))) {
+            let name = match &item {
+                Stmt::Item(Item::Static(item)) => {
+                    return refuse(item.static_token, "a kernel has no statics: use a `const`, or `workgroup::shared`");
+                }
+                Stmt::Item(Item::Const(item)) => Some(&item.ident),
+                Stmt::Item(Item::Fn(item)) => Some(&item.sig.ident),
+                _ => None,
+            };
+            if let Some(name) = name.filter(|name| mentions(self.source.clone(), name) > mentions(own.clone(), name)) {
+                return refuse(
+                    name,
+                    "this name is also used outside its block, which a kernel cannot tell apart: rename it",
+                );
+            }
+            self.ahead.extend(item.into_token_stream());
+        }
+        Ok(())
     }
 
     fn statement(&mut self, statement: &mut Stmt) -> Result<TokenStream> {

@@ -48,7 +48,7 @@ impl Body {
                     let name = &name.ident;
                     self.ahead.extend(quote!(let _ = |#name: ()| #name;));
                 }
-                self.scope.push((name.ident.to_string(), local));
+                self.scope.push((name.ident.clone(), local));
                 return Ok(binding(local, name.mutability.is_some(), inner));
             }
             Pat::Path(path) => self.equal(path),

@@ -9,6 +9,7 @@ use crate::{ALL, Outcome, REFERENCE, assert_fails};
 crate::cases! {
     structs_lie_in_buffers on ALL,
     structs_have_methods on ALL,
+    narrow_members_keep_their_values on ALL,
     vectors on ALL,
     tables_and_large_arrays on ALL,
     kernels_are_generic on ALL,
@@ -101,6 +102,27 @@ fn structs_have_methods(device: &Device) -> Outcome {
         pair[1].turn();
         let Complex(real, imaginary) = pair[0].times(&pair[1]).times(&pair[1]);
         [real, imaginary, pair[1].abs().abs(), i32::from(pair[0] == Complex(4, 0))]
+    })
+}
+
+fn narrow_members_keep_their_values(device: &Device) -> Outcome {
+    #[derive(Clone, Copy, Default, PartialEq, Value)]
+    struct Hit {
+        is_near: bool,
+        span: [f32; 2],
+        tag: (u8, i16),
+    }
+    const HITS: [Hit; 2] = [
+        Hit { is_near: true, span: [1.0, 2.0], tag: (200, -3) },
+        Hit { is_near: false, span: [3.0, 4.0], tag: (1, i16::MIN) },
+    ];
+    agree!(device, [0, 1, 2, 3], |a: u32, b| -> [i32; 4] {
+        let (a, b) = (a as usize, b as usize);
+        let mut hits = [if a == 3 { Hit::default() } else { HITS[a % 2] }; 3];
+        hits[b % 3].tag.0 = hits[0].tag.0.wrapping_add(100);
+        hits[a % 3].is_near ^= true;
+        let Hit { is_near, span, tag } = hits[1];
+        [span[b % 2] as i32, tag.0 as i32 + tag.1 as i32, is_near.into(), (hits[0] == hits[2]).into()]
     })
 }
 
@@ -243,6 +265,18 @@ fn mistakes_point_at_rust_lines(device: &Device) -> Outcome {
     fn asks() {
         thread::local_x();
     }
+    #[helper]
+    fn ping() {
+        pong();
+    }
+    #[helper]
+    fn pong() {
+        ping();
+    }
+    #[kernel]
+    fn circle() {
+        ping();
+    }
     let refused = |text: &str, line: u32, add: fn(&mut Graph, BufferRef<f32>, BufferRef<f32>)| {
         let mut graph = Graph::new("wrong");
         let (x, y) = (graph.input("x", 4), graph.output("y", 2));
@@ -252,6 +286,7 @@ fn mistakes_point_at_rust_lines(device: &Device) -> Outcome {
     };
     refused("which is an input", LINE + 3, |graph, x, _| _ = graph.launch(1, stores(x, 1.0)));
     refused("choose or keep a reference", LINE + 7, |graph, x, y| _ = graph.launch(1, chooses(x, y)));
+    refused("write recursion as a loop", LINE + 15, |graph, _, _| _ = graph.launch(1, circle()));
     refused("workgroup_size", LINE + 11, |graph, _, _| _ = graph.launch(1, asks()));
     refused("`_gain` is one value, but `x` has 4", line!(), |graph, x, y| _ = graph.launch(1, stores(y, x)));
     refused("an input has 4 and the output 2", line!(), |graph, x, y| _ = graph.map(x, y, expr!(|v| v)));

@@ -7,7 +7,7 @@ use crate::{Outcome, REFERENCE};
 
 crate::cases! {
     rust_fuses_as_wgsl_does on REFERENCE,
-    plans_name_rust_lines on REFERENCE,
+    reports_name_rust_lines on REFERENCE,
 }
 
 const W: usize = 512;
@@ -93,7 +93,7 @@ fn rust_fuses_as_wgsl_does(_: &Device) -> Outcome {
     Ok(())
 }
 
-fn plans_name_rust_lines(_: &Device) -> Outcome {
+fn reports_name_rust_lines(device: &Device) -> Outcome {
     const LINE: u32 = line!();
     #[kernel]
     fn scatter(t: &[f32], u: &mut [f32]) {
@@ -102,5 +102,11 @@ fn plans_name_rust_lines(_: &Device) -> Outcome {
     let plan = between_maps(Backend::Cuda, N, |t, u, _| scatter(t, u))?;
     let steps = plan.report().optimization_steps.join("\n");
     assert!(steps.contains(&format!("{}:{}", file!(), LINE + 3)), "{steps}");
+
+    let mut graph = Graph::new("race");
+    let (t, u) = (graph.temp(4), graph.output("u", 4));
+    graph.launch(4, scatter(t, u));
+    let check = device.compile(&graph)?.check()?.to_string();
+    assert!(check.contains("`u[0]`") && check.contains(&format!("{}:{}:", file!(), LINE + 3)), "{check}");
     Ok(())
 }

@@ -15,6 +15,7 @@ use kernweld::prelude::*;
 #[kernel] pub fn either(a: (u32, u32)) { let ((0, b) | (b, _)) = a; } //~ (0, b) | an arm for each case
 #[kernel] pub fn conditional(y: &mut f32) { #[cfg(test)] { *y = 1.0; } } //~ #[cfg | test a `const bool`
 #[kernel] pub fn global() { static A: u32 = 0; } //~ static | use a `const`
+#[kernel] pub fn shadow(y: &mut u32) { { const A: u32 = 0; } *y = A; } //~ A: | rename it
 #[kernel] pub fn result() -> f32 { 1.0 } //~ f32 | a kernel returns nothing
 #[kernel(threads = 4)] pub fn option_name() {} //~ threads | the only option is `workgroup_size(x)`
 #[kernel] pub fn ungrouped() { workgroup::barrier(); } //~ workgroup | `#[kernel(workgroup_size(256))]`

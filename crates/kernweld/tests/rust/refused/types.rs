@@ -22,6 +22,10 @@ impl Pair { pub fn abs(self) -> f32 { self.0 } }
 #[kernel] pub fn double(y: &mut f64) { atomic::add(y, 1.0); } //~ add | `f64` has no atomics
 #[allow(non_upper_case_globals)] const zero: u32 = 0;
 #[kernel] pub fn lower_case(y: &mut u32) { if let zero = *y { *y = 1; } } //~ zero | mismatched types
+macro_rules! hygienic { ($x:ident) => {
+    #[kernel] pub fn alike(y: &mut [u32]) { let i = 0; let $x = 1; y[i] = $x; } //~ i] | cannot find value `i`
+} }
+hygienic!(i);
 
 #[kernel] pub fn scale(x: &[f32], y: &mut [f32], a: f32) { y[0] = a * x[0]; }
 
