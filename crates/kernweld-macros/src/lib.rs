@@ -1,7 +1,7 @@
 //! kernweld's macros. They are documented where `kernweld` exports them.
 //!
 //! A macro sees no types, so each function becomes two things. One is a syntax tree, for kernweld's compiler. The other
-//! is the function itself as a closure that is never called, so that rustc checks it and infers its types. [`body`]
+//! is the function itself as a closure that is never called, so that rustc checks it and infers its types. `body`
 //! lifts out of that closure all that the tree needs to know.
 
 mod body;
