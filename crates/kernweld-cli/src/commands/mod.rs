@@ -46,7 +46,7 @@ fn start(
 ) -> Result<Program> {
     let compiling = spinner(format!("compiling {}", graph.name()));
     let mut program = device.compile_with(graph, &setup.options())?;
-    contents.into_iter().try_for_each(|(buffer, bytes)| program.write_bytes(&*buffer, &bytes))?;
+    contents.into_iter().try_for_each(|(buffer, bytes)| program.write_bytes(&buffer, &bytes))?;
     drop(compiling);
     warn(program.plan());
     program.set_timeout(timeout);

@@ -12,6 +12,8 @@ use crate::compiled::Visible;
 use crate::run::Bindings;
 use crate::{CompiledGraph, Result, Role};
 
+type Snapshot = (Arc<Arena<Slot, u64>>, Arc<Bindings>, Option<Duration>);
+
 impl Program {
     /// A program with the same code, statistics and params, and a copy of each buffer. Inputs that are
     /// [`Buffer`](crate::Buffer)s stay shared.
@@ -82,7 +84,7 @@ impl Program {
     }
 
     /// Its params, memory and timeout, as a run would get them.
-    pub(crate) fn snapshot(&mut self) -> Result<(Arc<Arena<Slot, u64>>, Arc<Bindings>, Option<Duration>)> {
+    pub(crate) fn snapshot(&mut self) -> Result<Snapshot> {
         Ok((self.slots()?, self.prepare()?, self.timeout))
     }
 }
