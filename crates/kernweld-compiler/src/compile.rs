@@ -62,6 +62,8 @@ passes! {
     Reader,
     /// Merges launches in which each workgroup uses only its own results.
     SameWorkgroup,
+    /// Takes tiles through several passes of a stencil's loop in one launch.
+    Tile,
     /// Lets small independent launches share one.
     SideBySide,
     /// Lets temporaries that are never live together share storage.
@@ -179,6 +181,7 @@ fn pipeline(context: &mut Context<'_>) -> Result<Plan> {
     if context.options.optimize {
         optimize::explain_boundaries(flow, context);
     }
+    context.run(Pass::Tile, flow, optimize::fuse_passes_by_tile)?;
     context.run(Pass::SideBySide, flow, optimize::fuse_side_by_side)?;
 
     context.log.seconds[1] = cost::total_seconds(&flow.items, context.target, &flow.params);

@@ -52,6 +52,13 @@ impl Rates {
         }
     }
 
+    /// Of one launch.
+    pub fn seconds(&self, work: Work) -> f64 {
+        let (memory, arithmetic) = self.times(work);
+        // The shorter one is never quite hidden.
+        self.launch + memory.max(arithmetic) + 0.1 * memory.min(arithmetic)
+    }
+
     /// The seconds that memory takes, and those that arithmetic does. The two overlap.
     pub fn times(&self, Work { threads, operations, bytes, .. }: Work) -> (f64, f64) {
         let busy = (threads / self.saturating_threads).clamp(1e-6, 1.0);
@@ -66,15 +73,10 @@ impl Rates {
 /// The seconds that one launch takes.
 pub fn seconds(body: &Body, target: &Target, params: &ParamTable) -> f64 {
     let work = Work { operations: tile::choose(body, target, params).operations, ..body.work };
-    let on = |rates: Rates| {
-        let (memory, arithmetic) = rates.times(work);
-        // The shorter one is never quite hidden.
-        rates.launch + memory.max(arithmetic) + 0.1 * memory.min(arithmetic)
-    };
     match target.machine {
         // A short launch stays on the caller's core, whatever its grid.
-        Machine::Host => on(Rates::of_cores(1.0)).min(on(Rates::of(target)) + WAKING_CORES),
-        Machine::Cuda | Machine::Wgpu => on(Rates::of(target)),
+        Machine::Host => Rates::of_cores(1.0).seconds(work).min(Rates::of(target).seconds(work) + WAKING_CORES),
+        Machine::Cuda | Machine::Wgpu => Rates::of(target).seconds(work),
     }
 }
 

@@ -13,6 +13,7 @@ mod respelled;
 mod same_thread;
 mod side_by_side;
 mod spellings;
+mod tiles;
 mod transfers;
 
 use kernweld::{Backend, Device, Element, Graph, Limits, OptimizationReport, Options, Pass, Plan, Role};

@@ -62,7 +62,7 @@ fn a_copy_back_or_a_swap_becomes_buffers_that_take_turns() {
         // The odd pass runs first, with its copy.
         field().repeat("repeat = 7", step).takes(3);
         for steps in 0..4 {
-            let mut case = field().repeat("repeat = 'steps'", step);
+            let mut case = field().repeat("repeat = 'steps'", step).without(&[Pass::Tile]);
             case.params = format!("steps = {steps}");
             case.takes(3);
         }
