@@ -9,10 +9,12 @@ mod recorder;
 mod replay;
 mod slip;
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
 
 use kernweld_compiler::plan::Plan;
 use kernweld_compiler::target::{Limits, Machine, Target};
+use parking_lot::Mutex;
 
 pub(crate) use gpu::{Gpu, useful_features};
 pub(crate) use memory::{Buffer, NEEDED_USAGES};
@@ -36,12 +38,7 @@ pub(crate) fn find(backend: Backend) -> std::result::Result<Vec<Found>, Missing>
     if !wgpu::Instance::enabled_backend_features().contains(backends) {
         return Err(Missing::new(format!("it exists only on {home}"), "use another back end here"));
     }
-    let descriptor = wgpu::InstanceDescriptor {
-        backends,
-        flags: wgpu::InstanceFlags::empty().with_env(),
-        ..wgpu::InstanceDescriptor::new_without_display_handle()
-    };
-    let mut adapters = pollster::block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends));
+    let mut adapters = pollster::block_on(instance(backends).enumerate_adapters(backends));
     if adapters.is_empty() {
         return Err(Missing::new("no driver offers a device", cure));
     }
@@ -56,6 +53,15 @@ pub(crate) fn find(backend: Backend) -> std::result::Result<Vec<Found>, Missing>
         open: Box::new(move || Ok(Arc::new(Gpu::open(&adapter)?) as Arc<dyn Driver>)),
     };
     Ok(adapters.into_iter().map(found).collect())
+}
+
+/// One for the life of the process. NVIDIA's driver fails after some tens have been made and dropped.
+fn instance(backends: wgpu::Backends) -> wgpu::Instance {
+    static MADE: LazyLock<Mutex<HashMap<wgpu::Backends, wgpu::Instance>>> = LazyLock::new(Mutex::default);
+    let flags = wgpu::InstanceFlags::empty().with_env();
+    let descriptor =
+        wgpu::InstanceDescriptor { backends, flags, ..wgpu::InstanceDescriptor::new_without_display_handle() };
+    MADE.lock().entry(backends).or_insert_with(|| wgpu::Instance::new(descriptor)).clone()
 }
 
 pub(crate) fn hardware(info: &wgpu::AdapterInfo, own: &wgpu::Limits, features: wgpu::Features) -> Hardware {
