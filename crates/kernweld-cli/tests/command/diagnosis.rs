@@ -109,3 +109,22 @@ fn a_kernel_prints_on_the_reference_device_only() {
     assert_eq!((folder.array::<f32>("d.npy"), folder.exits(0, "check g.toml").1), (vec![3.0, -4.0, 6.0], lines.into()));
     assert!(!folder.succeeds("explain g.toml --emit cuda").contains("100%"));
 }
+
+/// It runs itself again to read what it prints.
+#[test]
+fn a_rust_kernel_prints_as_rust_would() {
+    use kernweld::prelude::*;
+    #[kernel]
+    fn show(gain: f32) {
+        let i = thread::x();
+        println!("{{{i:03}}} {:.2} {0:?} {} {:x}", gain * i as f32, i == 1, 255 - i);
+    }
+    if std::env::var_os("PRINTS").is_some() {
+        let mut graph = Graph::new("printing");
+        graph.launch(2, show(-1.5));
+        return Device::open("reference").unwrap().compile(&graph).unwrap().run().unwrap();
+    }
+    let output =
+        Command::new(std::env::current_exe().unwrap()).arg("a_rust_kernel_prints").env("PRINTS", "").output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stderr), "{000} -0.00 -0.0 false ff\n{001} -1.50 -1.5 true fe\n");
+}

@@ -58,6 +58,14 @@ impl<'k> Importer<'k> {
 
             Kind::Constant(constant) => frame.constant(code, constant)?,
             Kind::Discard => Value::unit(),
+            Kind::Print(arguments, placeholders, end) => {
+                let lanes = self.values(frame, arguments)?.into_iter().map(|argument| argument.lane(code));
+                let lanes: Vec<Lane<'k>> = lanes.collect::<Result<_>>()?;
+                let values =
+                    placeholders.iter().map(|&(text, at, style)| (text.to_owned(), style, lanes[at].value())).collect();
+                crate::ir::print_line(&mut *code.builder(), values, end.to_string());
+                Value::unit()
+            }
             Kind::Tuple(parts) => Value::tuple(self.values(frame, parts)?),
             Kind::Array(items) => {
                 let items = self.values(frame, items)?.into_iter().map(|item| item.data(code));

@@ -7,6 +7,8 @@ use crate::front::scalar::Scalar;
 use crate::graph::Number;
 use crate::ir::{Binary, Builtin, Fence};
 
+pub use crate::ir::{Notation, Style};
+
 use super::Method;
 
 /// A line and a column.
@@ -120,6 +122,8 @@ pub enum Kind {
     Loop(usize, Inner),
     For(usize, &'static Pattern, &'static Sequence, Inner),
     Break(usize, Inner),
+    /// `println!`: its arguments, the text before each placeholder with its argument and style, and the rest.
+    Print(List, &'static [(&'static str, usize, Style)], &'static str),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

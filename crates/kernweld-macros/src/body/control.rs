@@ -27,7 +27,7 @@ enum Exit {
     Continue,
 }
 
-/// A macro's input is not known to be Rust, so only `matches!` can be read.
+/// A macro's input is not known to be Rust, so only `matches!` is read here.
 pub(super) fn expand_macro(call: &Macro) -> Result<Expr> {
     let name = call.path.segments.last().map(|segment| segment.ident.to_string()).unwrap_or_default();
     let instead = match &*name {
@@ -39,7 +39,7 @@ pub(super) fn expand_macro(call: &Macro) -> Result<Expr> {
                 Ok(parse_quote_spanned!(call.path.span()=> (match (#value) { #pattern #(if #guard)* => true, _ => false })))
             });
         }
-        "print" | "println" | "eprint" | "eprintln" | "dbg" => "store the value in an output buffer",
+        "print" | "eprint" | "dbg" => "use `println!`, which the reference device shows",
         "panic" | "unreachable" | "todo" | "unimplemented" => "give some value, or `return`",
         "vec" => "use an array, such as `[0.0; 8]`",
         _ if name.contains("assert") => "test with `if`, and store a flag in an output buffer",

@@ -149,6 +149,7 @@ impl Body {
             }
             Expr::Call(_) => return self.call(expr),
             Expr::MethodCall(_) => return self.method_call(expr),
+            Expr::Macro(call) if super::print::is_print(&call.mac) => return self.print(call.mac.clone(), expr),
             Expr::Macro(call) => {
                 *expr = control::expand_macro(&call.mac)?;
                 return self.expr(expr);

@@ -8,6 +8,7 @@ mod call;
 mod control;
 mod expression;
 mod pattern;
+mod print;
 
 use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
@@ -303,7 +304,8 @@ impl Body {
             Stmt::Local(local) => local,
             Stmt::Expr(expr, _) => return self.expr(expr),
             Stmt::Macro(call) => {
-                *statement = Stmt::Expr(control::expand_macro(&call.mac)?, call.semi_token);
+                *statement =
+                    Stmt::Expr(syn::ExprMacro { attrs: Vec::new(), mac: call.mac.clone() }.into(), call.semi_token);
                 return self.statement(statement);
             }
             Stmt::Item(item) => return Ok(unit(item.span())),

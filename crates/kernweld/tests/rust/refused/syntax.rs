@@ -1,7 +1,7 @@
 use kernweld::prelude::*;
 
 #[kernel] pub fn closure(y: &mut [f32]) { let f = |v| v; } //~ |v| | write a `for` loop, or a `#[helper]`
-#[kernel] pub fn printing(y: &mut [f32]) { println!("{}", y[0]); } //~ println | store the value in an output
+#[kernel] pub fn printing(y: &mut [f32]) { dbg!(y[0]); } //~ dbg | use `println!`
 #[kernel] pub fn asserting(y: &mut [f32]) { assert!(y[0] > 0.0); } //~ assert! | test with `if`
 #[kernel] pub fn growing() { let v = vec![1]; } //~ vec | use an array
 #[kernel] pub fn text() { let s = "a"; } //~ "a" | no strings
