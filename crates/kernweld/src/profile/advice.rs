@@ -19,6 +19,8 @@ const LOW_SHARE: f64 = 0.25;
 const LOW_OCCUPANCY: f64 = 0.125;
 /// Fewer threads than this fill no GPU.
 const FEW_THREADS: f64 = 2048.0;
+/// CUDA's `sin` and `cos` reserve up to this much for huge arguments, and seldom use it.
+const SINE_SCRATCH_BYTES: u32 = 40;
 const MAX_ACCESSES_NAMED: usize = 4;
 
 pub(super) struct Evidence<'a> {
@@ -86,7 +88,7 @@ impl Evidence<'_> {
             (Latency, 1.0 - larger, format!("it waits for {cause}, and uses {uses}"))
         } else if is_memory_side {
             let remark = match self.counts.spreads.first() {
-                _ if memory > 1.0 => ", mostly from a cache".to_owned(),
+                _ if memory > 1.1 => ", mostly from a cache".to_owned(),
                 Some(spread) => format!(", with a strided access{}", self.at(spread.span)),
                 None => String::new(),
             };
@@ -115,7 +117,10 @@ impl Evidence<'_> {
                 .map(|boundary| format!("kernweld {}. {}", boundary.decision, boundary.cure)),
         );
 
-        if let Some(Residency { local_bytes: bytes @ 1.., .. }) = self.residency {
+        let has_arrays = self.compiled.plan().inner.kernels[self.launch.kernel].private_bytes() > 0;
+        if let Some(Residency { local_bytes: bytes @ 1.., .. }) = self.residency
+            && (has_arrays || bytes > SINE_SCRATCH_BYTES)
+        {
             lines.push(format!(
                 "each thread keeps {bytes} bytes in memory, as spilled registers or as an array with a computed index: \
                  index small arrays by constants, or keep fewer values alive"

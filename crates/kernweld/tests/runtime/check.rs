@@ -13,6 +13,7 @@ cases![
     missed_barriers_are_found on REFERENCE,
     reads_of_what_nothing_wrote_are_found on REFERENCE,
     the_first_nan_is_found on REFERENCE,
+    rust_kernels_are_checked_at_their_lines on REFERENCE,
     a_check_can_time_out on REFERENCE,
     the_device_is_compared_and_left_as_it_was on ALL,
     a_difference_names_its_node on &["cpu"],
@@ -154,6 +155,25 @@ fn the_first_nan_is_found(device: &Device) -> Outcome {
     assert_eq!((finding.kind, finding.element, &*finding.node), (Nan, Some(71), "main"));
     assert_finds(device, "let v = x[i] / x[i];\ny[i] = 2 * v;", &[(Nan, true, Some(0), &[(1, 0), (2, 0)])]);
     assert_finds(device, "y[i] = bitcast<f32>(0x7fc00000 + i);", &[]);
+    Ok(())
+}
+
+fn rust_kernels_are_checked_at_their_lines(device: &Device) -> Outcome {
+    use kernweld::{kernel, thread};
+    const LINE: u32 = line!() + 5;
+    #[kernel]
+    fn halves(y: &mut [u32]) {
+        let i = thread::x();
+        if i < 9 {
+            y[i / 2] = i as u32;
+        }
+    }
+    let mut graph = Graph::new("planted");
+    let y = graph.output::<u32>("y", 5);
+    graph.launch(10, halves(y));
+    let check = device.compile(&graph)?.check()?;
+    let place = &check.findings[0].places[0];
+    assert_eq!((check.findings[0].kind, place.file.as_deref(), place.line), (Race, Some(file!()), Some(LINE as usize)));
     Ok(())
 }
 
