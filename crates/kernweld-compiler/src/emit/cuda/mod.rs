@@ -41,6 +41,29 @@ struct Cuda<'a> {
     written: Arena<MemoryId, bool>,
     /// Written, and accessed in cells of several sizes, which C++ takes to be different objects.
     punned: Arena<MemoryId, bool>,
+    counted: Arena<Value, bool>,
+}
+
+/// The values that follow from constants and plain loop counters, and so become constants where NVRTC unrolls.
+///
+/// Any other index into a thread's own array is hidden. NVRTC 13 takes a store whose index comes from a branch to miss
+/// some of the array's cells, and then reads stale values.
+fn counted(kernel: &Kernel, definitions: &Arena<Value, Option<Op>>) -> Arena<Value, bool> {
+    let mut counted = kernel.types.table(false);
+    walk(&kernel.body, &mut |stmt| match stmt.kind {
+        StmtKind::Let(value, Op::Const(_)) => counted[value] = true,
+        StmtKind::Let(value, Op::Binary(_, a, b)) => counted[value] = counted[a] && counted[b],
+        StmtKind::Let(value, Op::Bitcast(a)) => counted[value] = counted[a],
+        StmtKind::Loop(ref repeat) => {
+            for carry in &repeat.carried {
+                let steps = matches!(definitions[carry.next], Some(Op::Binary(_, a, b))
+                    if a == carry.current && matches!(definitions[b], Some(Op::Const(_))));
+                counted[carry.current] = steps && counted[carry.initial];
+            }
+        }
+        _ => {}
+    });
+    counted
 }
 
 fn needs_lanes(kind: &StmtKind) -> bool {
@@ -137,7 +160,8 @@ impl<'a> Cuda<'a> {
             stmt.kind.access().into_iter().for_each(|access| sizes[access.memory] |= access.ty.size())
         });
         let punned = sizes.iter().map(|(memory, sizes)| written[memory] && sizes.count_ones() > 1).collect();
-        Cuda { kernel, largest, definitions: kernel.definitions(), written, punned }
+        let definitions = kernel.definitions();
+        Cuda { kernel, largest, counted: counted(kernel, &definitions), definitions, written, punned }
     }
 
     fn size(&self) -> [u32; 3] {
@@ -201,9 +225,12 @@ impl<'a> Cuda<'a> {
     }
 
     fn pointer(&self, Access { memory, ty: cell, index, .. }: Access, ty: Type) -> String {
-        let is_huge =
-            matches!(self.kernel.memories[memory], Memory::Binding(_)) && self.largest / cell.size() > MAX_SIGNED_CELLS;
-        let index = if is_huge { format!("opaque({index})") } else { format!("(i32){index}") };
+        let is_hidden = match self.kernel.memories[memory] {
+            Memory::Binding(_) => self.largest / cell.size() > MAX_SIGNED_CELLS,
+            Memory::Private { .. } => !self.counted[index],
+            _ => false,
+        };
+        let index = if is_hidden { format!("opaque({index})") } else { format!("(i32){index}") };
         format!("({}{ty}*){memory} + {index}", if self.written[memory] { "" } else { "const " })
     }
 
