@@ -19,6 +19,15 @@ impl Writer<'_> {
                 };
                 format!("{} {} {count}", text(a), if op == Binary::Shl { "<<" } else { ">>" })
             }
+            // gcc would take a vector apart for this divisor, which is how the simplifier spells a mask of the sign.
+            Op::Binary(op @ (Binary::Div | Binary::Rem), a, b)
+                if ty.is_integer() && !ty.is_signed() && self.facts.constant(b) == Some(ty.mask() / 2 + 1) =>
+            {
+                match op {
+                    Binary::Div => format!("{} >> {}", text(a), 8 * ty.size() - 1),
+                    _ => format!("{} & ~{}", text(a), text(b)),
+                }
+            }
             // The C compiler turns these into multiplications.
             Op::Binary(op @ (Binary::Div | Binary::Rem), a, b)
                 if self.facts.constant(b).is_some_and(|bits| bits != 0 && bits != ty.mask()) =>
