@@ -9,7 +9,7 @@ use crate::diagnostic::{Blame, Diagnostic, Result, Span};
 use crate::flow::{Flow, for_each_task};
 use crate::graph::{BufferId, Graph};
 use crate::ir::verify;
-use crate::passes::optimize::{self, Joiners, Memo, Removable};
+use crate::passes::optimize::{self, Joiners, Memo, Producers, Removable};
 use crate::passes::{cost, legalize::legalize, lower::lower};
 use crate::plan::{AllocationId, Origin, OriginKind, Plan, Schedule, Touch};
 use crate::target::Target;
@@ -162,10 +162,11 @@ fn pipeline(context: &mut Context<'_>) -> Result<Plan> {
     for round in 0..MAX_ROUNDS {
         let before = task_count(flow);
         let joiners = if round == 0 { Joiners::Kernels } else { Joiners::All };
-        let fusions: [(Pass, Transform<'_>); 4] = [
+        let fusions: [(Pass, Transform<'_>); 5] = [
             (Pass::SameThread, &|flow, context| optimize::fuse_same_thread(flow, joiners, context)),
+            (Pass::Reader, &|flow, context| optimize::fuse_into_readers(flow, Producers::OfSeveralPasses, context)),
             (Pass::Visitor, &optimize::fuse_into_visitors),
-            (Pass::Reader, &optimize::fuse_into_readers),
+            (Pass::Reader, &|flow, context| optimize::fuse_into_readers(flow, Producers::All, context)),
             (Pass::SameWorkgroup, &optimize::fuse_same_workgroup),
         ];
         for (pass, fuse) in fusions.into_iter().filter(|(pass, _)| round > 0 || *pass != Pass::SameWorkgroup) {

@@ -17,6 +17,7 @@ mod graph_file;
 pub mod interop;
 mod lang;
 mod memory;
+mod ops;
 mod plan;
 pub mod prelude;
 mod profile;
@@ -114,6 +115,10 @@ pub use kernweld_macros::Value;
 ///
 /// This also implements [`Value`](trait@Value), and bytemuck's `Pod` and `Zeroable`.
 pub use kernweld_macros::Data;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/operations.md")]
+struct OperationsPage;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/rust-kernels.md")]

@@ -65,7 +65,9 @@ impl Language {
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub(crate) inner: Arc<plan::Plan>,
+    /// With its operations expanded for the device. Only `written` can be planned again.
     pub(crate) graph: Graph,
+    pub(crate) written: Graph,
     pub(crate) options: Options,
     pub(crate) boundaries: Arc<[Boundary]>,
     target: Target,
@@ -87,6 +89,9 @@ impl Plan {
             );
         }
         let _span = tracing::debug_span!("optimize", graph = graph.name()).entered();
+        let written = graph.clone();
+        let graph =
+            &written.expanded(&target).map_err(|error| Error::from_diagnostic(&error, &written.inner.sources))?;
         let (sources, maps_buffers) = (&graph.inner.sources, device.unified_memory && target.machine != Machine::Host);
         let passes = compile::Options { optimize: options.optimize, disabled: options.disabled.clone() };
         let (start_time, started) = (jiff::Timestamp::now(), Instant::now());
@@ -105,6 +110,7 @@ impl Plan {
             warnings: compiled.log.warnings.iter().map(|warning| sources.render(warning)).collect(),
             inner: Arc::new(compiled.plan),
             graph: graph.clone(),
+            written,
             options: options.clone(),
             boundaries: compiled.log.boundaries.into(),
             target,

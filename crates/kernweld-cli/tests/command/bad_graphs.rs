@@ -53,7 +53,7 @@ fn bad_declarations() {
 fn bad_nodes() {
     let cases = r#"
         { kernal = "k.wgsl:scale" } => did you mean `kernel`?
-        { op = "sum" } => library operations are not supported
+        { op = "sum" } => `sum` needs the argument `input`
         { copy = "src", fill = "dst" } => cannot have both `copy` and `fill`
         { copy = "src" } => a copy needs the key `to`
         { copy = "scr", to = "dst" } => did you mean `src`?

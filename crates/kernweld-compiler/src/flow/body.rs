@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use super::{Extent, Extents, Transfer};
 use crate::Id;
 use crate::analysis::{Domain, Footprint, Form, Numbering, Site, Sites};
+use crate::graph::Product;
 use crate::ir::{Builtin, Kernel, Memory, Op, StmtKind, Value};
 use crate::plan::{Count, ParamTable, Slot};
 
@@ -31,6 +32,8 @@ pub struct Body {
     pub work: Work,
     /// What it is, if only that. Its slices name bindings in place of buffers.
     pub transfer: Option<Transfer>,
+    /// What a back end's own routine may compute in its place, by bindings. It then fuses with nothing.
+    pub product: Option<Product<usize>>,
     /// Chosen when it is first needed.
     pub tiling: OnceLock<Tiling>,
 }
@@ -143,6 +146,7 @@ impl Sketch {
             width,
             work,
             transfer: None,
+            product: None,
             tiling: OnceLock::new(),
         }
     }

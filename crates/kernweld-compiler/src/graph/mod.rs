@@ -2,6 +2,7 @@
 
 mod function;
 mod number;
+mod operation;
 mod validate;
 
 use std::ops::Range;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 pub use function::{Binding, BindingKind, Function, Layout, Member};
 pub use number::{Element, Number};
+pub use operation::{MAX_OPERAND_ELEMENTS, Operand, Operation, Product, Reduction, Vouched};
 pub use validate::validate;
 
 use crate::Arena;
@@ -139,6 +141,8 @@ pub enum NodeKind {
     /// Nothing is fused or moved across it.
     Barrier,
     Loop(Loop),
+    /// The library replaces it with launches, before the graph is compiled or inspected.
+    Operation(Box<Operation>),
 }
 
 #[derive(Clone, Debug)]
@@ -147,6 +151,7 @@ pub struct Launch {
     pub grid: Grid,
     /// One for each of the function's bindings.
     pub arguments: Vec<Argument>,
+    pub vouched: Vouched,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

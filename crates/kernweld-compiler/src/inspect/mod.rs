@@ -14,7 +14,8 @@ pub use findings::{Fault, Finding};
 
 use crate::diagnostic::Diagnostic;
 use crate::graph::{
-    Argument, BufferId, Count, CounterId, Graph, Grid, Launch, Node, NodeKind, Number, ParamId, Role, Scalar, Slice,
+    Argument, Buffer, BufferId, Count, CounterId, Graph, Grid, Launch, Node, NodeKind, Number, ParamId, Role, Scalar,
+    Slice,
 };
 use crate::interpret::{self, Bytes, Halt, Window};
 use crate::{Arena, Id};
@@ -49,6 +50,8 @@ impl<'a> Inspector<'a> {
             self.memory[id].fill(0);
         }
         self.watch.start_run(checks)?;
+        let is_given_nan = |(id, buffer): (BufferId, &Buffer)| nan::is_in(&self.memory[id], buffer.element);
+        self.watch.has_loaded_nan |= checks && self.graph.buffers.iter().any(is_given_nan);
         self.nodes(&self.graph.nodes)
     }
 
@@ -73,9 +76,13 @@ impl<'a> Inspector<'a> {
                     let element = self.graph.buffers[to.buffer].element;
                     let (bytes, size) = (element.encode(value).unwrap_or(0).to_le_bytes(), element.size() as usize);
                     part(&mut self.memory, to).chunks_mut(size).for_each(|cell| cell.copy_from_slice(&bytes[..size]));
+                    self.watch.has_loaded_nan |= value.to_f64().is_nan();
                     self.watch.fill(to);
                 }
                 NodeKind::Barrier => {}
+                NodeKind::Operation(_) => {
+                    return Err(Halt::Fault(Diagnostic::bug(node.span, "an operation was not expanded")));
+                }
                 NodeKind::Loop(ref repeat) => {
                     for pass in 0..self.count(repeat.count) {
                         if self.stop.load(Ordering::Relaxed) {

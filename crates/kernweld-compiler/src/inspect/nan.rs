@@ -2,8 +2,19 @@
 
 use crate::Arena;
 use crate::diagnostic::Span;
+use crate::graph::Element;
 use crate::interpret::Columns;
 use crate::ir::{Kernel, Memory, Op, StmtKind, Type, Unary, Value, walk};
+
+/// Whether a buffer holds one.
+pub(super) fn is_in(bytes: &[u8], element: Element) -> bool {
+    match element {
+        Element::F16 => bytes.as_chunks().0.iter().any(|&cell| half::f16::from_le_bytes(cell).is_nan()),
+        Element::F32 => bytes.as_chunks().0.iter().any(|&cell| f32::from_le_bytes(cell).is_nan()),
+        Element::F64 => bytes.as_chunks().0.iter().any(|&cell| f64::from_le_bytes(cell).is_nan()),
+        _ => false,
+    }
+}
 
 /// Where each value of a kernel comes from.
 pub(super) struct Lineage(Arena<Value, Parent>);

@@ -33,7 +33,7 @@ pub(super) struct Watch<'a> {
     is_written: Arena<BufferId, Vec<bool>>,
     /// Whether a NaN was made, and whether one was given.
     has_made_nan: bool,
-    has_loaded_nan: bool,
+    pub has_loaded_nan: bool,
     studies: FxHashMap<*const Function, Rc<Study>>,
 
     launch: Option<(&'a Launch, Rc<Study>)>,

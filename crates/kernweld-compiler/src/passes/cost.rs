@@ -11,6 +11,9 @@ const TYPICAL_PASSES: u32 = 16;
 /// The seconds that it takes to share a launch out among the CPU's cores and wait for them.
 const WAKING_CORES: f64 = 5e-6;
 
+/// The threads in a CPU's vector.
+const LANES_PER_CORE: f64 = 16.0;
+
 /// What a device does in a second, and the seconds that it takes to start a launch.
 pub struct Rates {
     pub launch: f64,
@@ -47,7 +50,7 @@ impl Rates {
             bytes: 8e9 * cores.min(12.0),
             operations: 5e10 * cores,
             serial_operations: 3e9,
-            saturating_threads: if cores > 1.0 { cores * f64::from(Target::THREADS_PER_CORE) } else { 16.0 },
+            saturating_threads: if cores > 1.0 { cores * f64::from(Target::THREADS_PER_CORE) } else { LANES_PER_CORE },
             cached_bytes: 0.0,
         }
     }
@@ -72,7 +75,13 @@ impl Rates {
 
 /// The seconds that one launch takes.
 pub fn seconds(body: &Body, target: &Target, params: &ParamTable) -> f64 {
-    let work = Work { operations: tile::choose(body, target, params).operations, ..body.work };
+    let mut work = Work { operations: tile::choose(body, target, params).operations, ..body.work };
+    let group = f64::from(body.group_threads());
+    if target.machine == Machine::Host && group >= LANES_PER_CORE {
+        // A workgroup has a core to itself, so one that fills a vector counts as a large one with the same work.
+        let scale = (f64::from(Target::THREADS_PER_CORE) / group).max(1.0);
+        (work.threads, work.operations) = (work.threads * scale, work.operations / scale);
+    }
     match target.machine {
         // A short launch stays on the caller's core, whatever its grid.
         Machine::Host => Rates::of_cores(1.0).seconds(work).min(Rates::of(target).seconds(work) + WAKING_CORES),

@@ -11,7 +11,7 @@ pub use params::{ParamTable, Slot};
 
 use crate::Arena;
 use crate::diagnostic::Span;
-use crate::graph::{BufferId, Slice};
+use crate::graph::{BufferId, Product, Slice};
 use crate::ir::Kernel;
 use crate::probe::Subject;
 
@@ -67,6 +67,8 @@ pub struct Launch {
     pub seconds: f64,
     pub traffic: Traffic,
     pub subject: Option<Subject>,
+    /// What it computes, if the driver may use a routine of its own in place of the kernel.
+    pub product: Option<Product<AllocationId>>,
     /// The nodes that it does the work of.
     pub origins: Vec<Origin>,
 }

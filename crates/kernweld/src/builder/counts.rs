@@ -81,7 +81,7 @@ impl Amount {
     }
 }
 
-/// A number of threads, workgroups or passes: an [`Integer`], an integer [`Param`] or a loop's [`Counter`].
+/// A number of threads, workgroups or passes, or a seed: an [`Integer`], an integer [`Param`] or a loop's [`Counter`].
 #[derive(Clone, Copy, Debug)]
 pub struct Count(Amount);
 
@@ -104,6 +104,10 @@ impl From<Counter> for Count {
 }
 
 impl Count {
+    pub(crate) fn scalar(self, graph: &Graph, span: Span) -> Result<Scalar> {
+        self.0.resolve(graph, span)
+    }
+
     pub(super) fn resolve(self, graph: &Graph, what: &str, span: Span) -> Result<graph::Count> {
         match self.0.resolve(graph, span)? {
             Scalar::Fixed(Number::Int(count)) => natural(count, what, span).map(graph::Count::Fixed),

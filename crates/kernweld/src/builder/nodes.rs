@@ -10,7 +10,7 @@ use crate::{BufferRef, Count, Data, Graph, Grid, Launch, NameKind, Number};
 #[derive(Debug)]
 pub struct NodeRef<'g> {
     graph: &'g mut Graph,
-    /// How many nodes, and arguments bound by name, came before it. An operation may be several nodes.
+    /// How many nodes, and arguments bound by name, came before it.
     nodes: usize,
     bound_by_name: usize,
 }
@@ -18,11 +18,10 @@ pub struct NodeRef<'g> {
 impl NodeRef<'_> {
     /// Gives it the name that reports and errors use.
     pub fn name(self, name: &str) {
-        let nodes = self.graph.edit().nodes.get_mut(self.nodes..).unwrap_or_default();
-        match nodes {
-            [Node { name: old, kind: NodeKind::Loop(_), .. }] => return *old = name.into(),
-            [node] => node.name = name.into(),
-            _ => nodes.iter_mut().for_each(|node| node.name = format!("{name}: {}", node.name)),
+        let Some(node) = self.graph.edit().nodes.get_mut(self.nodes) else { return };
+        node.name = name.into();
+        if matches!(node.kind, NodeKind::Loop(_)) {
+            return;
         }
         let bound = self.graph.scope_mut().bound_by_name.iter_mut().skip(self.bound_by_name);
         bound.for_each(|bound| bound.node = name.into());
@@ -110,16 +109,8 @@ impl Graph {
         })
     }
 
-    /// A library operation. `expand` adds its temporaries and nodes with the builder, and they and its mistakes all
-    /// point at the caller's line, which it is given. A graph file does the same with [`Graph::on_behalf`].
     #[track_caller]
-    #[allow(dead_code)]
-    pub(crate) fn operation(&mut self, expand: impl FnOnce(&mut Graph, Span) -> Result<()>) -> NodeRef<'_> {
-        self.nodes_from(|graph, span| graph.on_behalf(span, |graph| expand(graph, span)))
-    }
-
-    #[track_caller]
-    fn node(&mut self, make: impl FnOnce(&mut Graph, Span) -> Result<NodeKind>) -> NodeRef<'_> {
+    pub(crate) fn node(&mut self, make: impl FnOnce(&mut Graph, Span) -> Result<NodeKind>) -> NodeRef<'_> {
         self.nodes_from(|graph, span| make(graph, span).map(|kind| graph.add_node(kind, None, span)))
     }
 
@@ -141,6 +132,7 @@ impl Graph {
                 NodeKind::Swap(a, b) => format!("swap {} and {}", of(a), of(b)),
                 NodeKind::Barrier => "barrier".into(),
                 NodeKind::Loop(_) => "loop".into(),
+                NodeKind::Operation(operation) => operation.name().into(),
             },
             str::to_owned,
         );

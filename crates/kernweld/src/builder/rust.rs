@@ -96,7 +96,7 @@ impl RustLaunch {
         };
         let argument = |(given, binding): (Given, &Binding)| given.bind(graph, binding, span);
         let arguments = self.arguments.into_iter().zip(&function.bindings).map(argument).collect::<Result<_>>()?;
-        Ok(graph::Launch { function, grid, arguments })
+        Ok(graph::Launch { function, grid, arguments, vouched: Default::default() })
     }
 }
 

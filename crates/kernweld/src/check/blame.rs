@@ -1,7 +1,9 @@
 //! Finds the first node and the pass behind a wrong result, by running less of the graph and with fewer passes.
 
 use kernweld_compiler::Arena;
-use kernweld_compiler::graph::{Argument, BufferId, Count, CounterId, Grid, Loop, Node, NodeKind, ParamId, Scalar};
+use kernweld_compiler::graph::{
+    Argument, BufferId, Count, CounterId, Grid, Loop, Node, NodeKind, Operation, ParamId, Scalar,
+};
 
 use super::Contents;
 use super::compare::distance;
@@ -135,6 +137,13 @@ fn fix_counter(nodes: &mut [Node], counter: CounterId, pass: u32) {
                         .iter_mut()
                         .filter(|field| matches!(field.value, Scalar::Counter(used) if used == counter));
                     uses.for_each(|field| field.value = Scalar::Fixed(pass.into()));
+                }
+            }
+            NodeKind::Operation(operation) => {
+                if let Operation::Random { seed, .. } = &mut **operation
+                    && matches!(*seed, Scalar::Counter(used) if used == counter)
+                {
+                    *seed = Scalar::Fixed(pass.into());
                 }
             }
             NodeKind::Loop(repeat) => {

@@ -62,11 +62,11 @@ impl Program {
             return Err(Error::input(format!("the tolerance is {tolerance}, and must be 0 or more")));
         }
         let (start, compiled, runs) = (self.start()?, self.compiled(), runs.max(1));
-        let (graph, own_options) = (compiled.graph(), &compiled.plan().options);
+        let (graph, own_options) = (&compiled.plan().written, &compiled.plan().options);
         let _span = tracing::info_span!("check", graph = graph.name()).entered();
         let (reference, as_written) = (Device::open("reference")?, Options { optimize: false, ..Options::default() });
         let expect = |graph: &Graph| start.results(graph, &reference, &as_written, runs);
-        let (findings, expected) = rayon::join(|| start.inspect(graph, runs, true), || expect(graph));
+        let (findings, expected) = rayon::join(|| start.inspect(compiled.graph(), runs, true), || expect(graph));
         let (findings, expected) = (findings?, expected?);
 
         let compare = |device: &Device| {
@@ -93,7 +93,7 @@ impl Program {
         let is_new = |device: &&Device| !device.pool().is(compiled.device().pool());
         Ok(Check {
             graph_name: compiled.name().to_owned(),
-            findings: findings.iter().map(|finding| Finding::new(finding, &graph.inner.sources)).collect(),
+            findings: findings.iter().map(|finding| Finding::new(finding, &compiled.graph().inner.sources)).collect(),
             comparisons: std::iter::once(compiled.device()).chain(devices.iter().filter(is_new)).map(compare).collect(),
         })
     }

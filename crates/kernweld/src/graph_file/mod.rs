@@ -2,6 +2,7 @@
 
 mod declarations;
 mod nodes;
+mod operations;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -6,18 +6,20 @@ use std::sync::Arc;
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
 use kernweld_compiler::graph::{Count, Grid, Launch, Loop, NodeKind, Slice};
 
+use super::operations::operation;
 use crate::Graph;
 use crate::resolve::document::{Entry, Kind, Table, Value, unsupported};
 use crate::resolve::{EntryPoint, Meaning, Names, WgslSource};
 
 /// The keys of each kind of node, besides `name`. The first says which kind it is.
-const KINDS: [&[&str]; 6] = [
+const KINDS: [&[&str]; 7] = [
     &["kernel", "args", "threads", "groups", "indirect"],
     &["copy", "to"],
     &["fill", "value"],
     &["swap"],
     &["barrier"],
     &["repeat", "body", "until", "counter"],
+    &["op", "args"],
 ];
 
 pub(super) struct Loader<'a> {
@@ -33,13 +35,13 @@ impl Loader<'_> {
     }
 
     fn node(&mut self, table: Table<'_>) -> Result<()> {
-        table.refuse("op", "library operations")?;
         table.refuse("defines", "`defines`")?;
         let table = Table { span: extent(table), ..table };
         let Entry { key, value, .. } = leading_entry(table)?;
         let name = table.get("name").map(|name| name.text("`name`")).transpose()?;
         let kind = match &**key {
             "kernel" => NodeKind::Launch(self.launch(table, value, name)?),
+            "op" => NodeKind::Operation(Box::new(operation(self.graph, table, value, name)?)),
             "copy" => NodeKind::Copy {
                 from: self.slice(value, "`copy`")?,
                 to: self.slice(table.require("to", "a copy")?, "`to`")?,

@@ -120,11 +120,11 @@ impl Program {
 
     /// The unoptimized plan and its time, unless this one is that.
     fn time_as_written(&mut self, runs: u32) -> Result<Option<(Plan, f64)>> {
-        let (Plan { graph, options, .. }, device) = (self.plan(), self.compiled().device());
+        let (Plan { written, options, .. }, device) = (self.plan(), self.compiled().device());
         if !options.optimize {
             return Ok(None);
         }
-        let compiled = device.compile_graph(graph, &Options { optimize: false, ..options.clone() })?;
+        let compiled = device.compile_graph(written, &Options { optimize: false, ..options.clone() })?;
         let options = ProfileOptions { runs: Some(runs), ..ProfileOptions::default() };
         let (_, time) = median_time(&mut self.understudy(compiled.clone())?, &options)?;
         Ok(Some((compiled.plan().clone(), time)))

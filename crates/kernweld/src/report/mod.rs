@@ -51,7 +51,7 @@ pub(crate) fn time_text(milliseconds: f64) -> String {
 }
 
 /// Sums something over the top level and each loop's body.
-fn over_blocks(nodes: &[Node], count: &impl Fn(&[Node]) -> usize) -> usize {
+pub(crate) fn over_blocks(nodes: &[Node], count: &impl Fn(&[Node]) -> usize) -> usize {
     let inner =
         |node: &Node| if let NodeKind::Loop(repeat) = &node.kind { over_blocks(&repeat.body, count) } else { 0 };
     count(nodes) + nodes.iter().map(inner).sum::<usize>()

@@ -66,6 +66,6 @@ impl Graph {
                 layout::check(binding, &self.inner.buffers[slice.buffer].name, item, span)?;
             }
         }
-        Ok(Launch { function, grid, arguments })
+        Ok(Launch { function, grid, arguments, vouched: Default::default() })
     }
 }

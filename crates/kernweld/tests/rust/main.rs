@@ -13,6 +13,7 @@ mod data;
 mod examples;
 mod fusion;
 mod numbers;
+mod operations;
 mod refusals;
 
 use std::process::ExitCode;
@@ -30,6 +31,8 @@ fn main() -> ExitCode {
         examples::CASES,
         fusion::CASES,
         numbers::CASES,
+        operations::CASES,
+        operations::graphs::CASES,
         refusals::CASES,
     ])
 }

@@ -176,6 +176,7 @@ impl Legalizer<'_, '_> {
                 buffers: task.buffers.clone(),
                 is_optional: gates[1].is_some(),
             }),
+            product: task.body.product.map(|product| product.placed(|(slot, start)| (self.home(buffers[slot]), start))),
             origins: task.origins.clone(),
         })
     }

@@ -7,7 +7,7 @@ use super::{Lowering, barriers, contract, hoist, regrid, slot_of, split, support
 use crate::compile::Pass;
 use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::flow::{Body, Extents, Item, Sketch, Task};
-use crate::graph::{Argument, BufferId, Field, Function, Grid, Launch, Scalar, Slice};
+use crate::graph::{Argument, BufferId, Field, Function, Grid, Launch, Scalar, Slice, Vouched};
 use crate::ir::{Binary, verify};
 use crate::passes::simplify::{simplify, simplify_keeping_loops};
 use crate::plan::{Count, Origin, ParamTable, Word};
@@ -73,6 +73,7 @@ impl Lowering<'_, '_> {
                 let body = self
                     .specialize(&launch.function, &signature, origin.span)
                     .map_err(|error| error.label(origin.span, "launched here"))?;
+                let body = Arc::new(vouch(body, &launch.vouched, &signature.arguments));
                 self.launches.insert(signature.clone(), Arc::clone(&body));
                 body
             }
@@ -113,7 +114,7 @@ impl Lowering<'_, '_> {
         task.body = sketch.finish();
     }
 
-    fn specialize(&mut self, function: &Function, signature: &Signature, span: Span) -> Result<Arc<Body>> {
+    fn specialize(&mut self, function: &Function, signature: &Signature, span: Span) -> Result<Body> {
         let (params, target) = (&mut self.flow.params, self.context.target);
         support::check_workgroup_size(function, target)?;
         let size = function.kernel.workgroup.unwrap_or([1; 3]).map(Count::Fixed);
@@ -180,6 +181,18 @@ impl Lowering<'_, '_> {
         }
         support::check_kernel(&sketch.kernel, function, target)?;
         debug_assert_eq!(verify(&sketch.kernel), Ok(()));
-        Ok(sketch.finish())
+        Ok(sketch.analyze())
     }
+}
+
+fn vouch(mut body: Body, vouched: &Vouched, arguments: &[Bound]) -> Body {
+    let bytes = |argument: usize| match arguments[argument] {
+        Bound::Bytes { slot, start, len } => (slot as usize, start..start + len),
+        Bound::Values(_) => unreachable!("a library vouches only for buffers"),
+    };
+    for (slot, range) in vouched.overwrites.iter().map(|&argument| bytes(argument)) {
+        body.footprints[slot].overwritten.insert(range);
+    }
+    let place = |(argument, offset)| (bytes(argument).0, bytes(argument).1.start + offset);
+    Body { product: vouched.product.map(|product| product.placed(place)), ..body }
 }

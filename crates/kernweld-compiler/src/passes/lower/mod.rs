@@ -19,7 +19,7 @@ use rustc_hash::FxHashMap;
 
 use crate::analysis::Use;
 use crate::compile::Context;
-use crate::diagnostic::{Result, Span};
+use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::flow::{Body, Extent, Flow, Item, Loop, Task, Transfer};
 use crate::graph::{self, BufferId, CounterId, Element, Graph, Node, NodeKind, Role, Slice};
 use crate::plan::{Count, Origin, OriginKind, Word};
@@ -69,6 +69,7 @@ impl Lowering<'_, '_> {
                 &NodeKind::Swap(a, b) if a == b => {}
                 &NodeKind::Swap(a, b) => self.transfer(Transfer::Swap(a, b), origin(OriginKind::Transfer), &mut items),
                 NodeKind::Barrier => items.push(Item::Barrier),
+                NodeKind::Operation(_) => return Err(Diagnostic::bug(node.span, "an operation was not expanded")),
                 NodeKind::Loop(repeat) => self.repeat(repeat, origin(OriginKind::Control), &mut items)?,
             }
         }

@@ -125,7 +125,10 @@ fn alternate(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &mut Co
                 .body
                 .iter()
                 .all(|item| Uses::of(item).count() + 2 <= context.target.limits.max_bindings as usize);
-            (pays && has_room && turns.len() == 2 && !places.contains_key(&until.allocation)).then_some(())?;
+            // A back end's own routine cannot test a flag.
+            let can_be_gated = repeat.body.iter().filter_map(Item::as_task).all(|task| task.body.product.is_none());
+            (pays && has_room && can_be_gated && turns.len() == 2 && !places.contains_key(&until.allocation))
+                .then_some(())?;
             take_turns(repeat, turns, &pairs, first_passes, context.target.limits, flow)?
         }
         None => {

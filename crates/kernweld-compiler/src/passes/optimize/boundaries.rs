@@ -16,6 +16,7 @@ pub fn explain_boundaries(flow: &mut Flow, context: &mut Context<'_>) {
             if let Some(position) = users.last_dependency(&uses)
                 && let (Item::Task(first), Item::Task(second)) = (&items[position], item)
                 && [first, second].iter().all(|task| !task.is_only(OriginKind::Zeroing))
+                && [first, second].iter().all(|task| task.body.product.is_none())
                 && let [a, b] = [first, second].map(|task| Group::new(task.clone(), &mut flow.params))
                 && let Err(refusal) = a.admits(&b, [&users.uses[position], &uses], &around.limits, &mut flow.params)
             {

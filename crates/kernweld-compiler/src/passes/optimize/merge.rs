@@ -78,6 +78,7 @@ pub(super) fn try_merge(
     context: &mut Context<'_>,
     build: impl FnOnce(&[Part], Vec<u64>) -> Merged<Arc<Body>>,
 ) -> Merged<Task> {
+    tasks.iter().all(|task| task.body.product.is_none()).then_some(()).ok_or(None)?;
     let (mut buffers, mut lengths, mut slots) = (Vec::new(), Vec::new(), FxHashMap::<BufferId, u32>::default());
     let mut part = |task: &Task| {
         let bindings = task.buffers.iter().zip(&task.body.lengths).zip(&task.body.footprints);

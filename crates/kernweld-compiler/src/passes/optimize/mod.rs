@@ -30,7 +30,7 @@ pub use dead_stores::{Removable, remove_dead_stores};
 pub use invariants::hoist_invariants;
 pub use merge::Memo;
 pub use passes_by_tile::fuse_passes_by_tile;
-pub use reader::fuse_into_readers;
+pub use reader::{Producers, fuse_into_readers};
 pub use same_thread::{Joiners, fuse_same_thread};
 pub use same_workgroup::fuse_same_workgroup;
 pub use side_by_side::fuse_side_by_side;

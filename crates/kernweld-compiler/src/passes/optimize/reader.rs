@@ -23,10 +23,24 @@ const MAX_GROWTH: usize = 12_000;
 const MAX_GROWN_ON_HOST: usize = 1500;
 const MAX_READERS: usize = 8;
 
-pub fn fuse_into_readers(flow: &mut Flow, context: &mut Context<'_>) {
+/// Which launches are offered to their readers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Producers {
+    /// Those with several readers that all have workgroups, such as both passes of a scan. Moving into the first of
+    /// them as its visitor would keep the stores for the others.
+    OfSeveralPasses,
+    All,
+}
+
+pub fn fuse_into_readers(flow: &mut Flow, producers: Producers, context: &mut Context<'_>) {
     let max_size = if context.target.machine == Machine::Host { MAX_GROWN_ON_HOST } else { MAX_FUSED_SIZE };
     context.memo.not_recomputed.clear();
     for_each_block(flow, context, |items, around, flow, context| {
+        let with_workgroups =
+            items.iter().filter_map(Item::as_task).filter(|task| task.body.kernel.workgroup.is_some());
+        if producers == Producers::OfSeveralPasses && with_workgroups.count() < 2 {
+            return;
+        }
         let mut users = Users::of(items);
         let mut gone = vec![false; items.len()];
         for position in (0..items.len()).rev() {
@@ -37,6 +51,10 @@ pub fn fuse_into_readers(flow: &mut Flow, context: &mut Context<'_>) {
             else {
                 continue;
             };
+            let are_passes = old.len() > 1 && old.iter().all(|reader| reader.body.kernel.workgroup.is_some());
+            if producers == Producers::OfSeveralPasses && !are_passes {
+                continue;
+            }
             let recompute = |reader: &&Task| {
                 let mut effort = context.effort;
                 let fused = try_merge(Pass::Reader, &[producer, reader], context, |parts, lengths| {

@@ -29,7 +29,7 @@ pub fn fuse_same_thread(flow: &mut Flow, joiners: Joiners, context: &mut Context
         let unit = |item: Item| {
             let uses = Uses::of(&item);
             match item {
-                Item::Task(task) if joiners == Joiners::All || !waits(&task) => {
+                Item::Task(task) if task.body.product.is_none() && (joiners == Joiners::All || !waits(&task)) => {
                     (Unit::Group(Group::new(task, &mut flow.params)), uses)
                 }
                 item => (Unit::Fixed(item), uses),

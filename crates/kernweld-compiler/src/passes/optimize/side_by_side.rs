@@ -34,6 +34,7 @@ pub fn fuse_side_by_side(flow: &mut Flow, context: &mut Context<'_>) {
         for item in std::mem::take(items) {
             let (uses, mut demand) = (Uses::of(&item), Demand::default());
             if let Item::Task(task) = &item
+                && task.body.product.is_none()
                 && is_small(&task.body, &mut flow.params, context)
             {
                 demand = Demand::of(&task.body);

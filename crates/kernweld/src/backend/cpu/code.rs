@@ -12,6 +12,7 @@ use libloading::Library;
 use rayon::prelude::*;
 
 use super::Cpu;
+use super::product::multiply;
 use super::workers::Workers;
 use crate::backend::host::{self, Bytes, Kernels};
 use crate::backend::{Block, Code, Executable, Memories, Purpose, name_nodes};
@@ -151,6 +152,15 @@ impl Kernels for Launcher {
         memories: &Memories,
         halt: &AtomicBool,
     ) -> Result<()> {
+        let meter = |work: &dyn Fn()| {
+            let meter = self.busy.as_ref().map(|busy| (busy, Instant::now()));
+            work();
+            meter.map(|(busy, started)| busy.fetch_add(started.elapsed().as_nanos() as u64, Ordering::Relaxed));
+        };
+        if let Some(product) = &launch.product {
+            multiply(product, memories, &self.code.workers, halt, meter);
+            return Ok(());
+        }
         self.bindings.clear();
         self.bindings.extend(launch.bindings.iter().map(|&id| Pointer::to(memories[id].block())));
         let [bindings, params] = [self.bindings.as_ptr().cast(), params.as_ptr().cast()].map(Pointer);
@@ -161,11 +171,9 @@ impl Kernels for Launcher {
         let run = || {
             workers.run(items, kernel.item_cost, &|thread, chunk| {
                 let scratch = scratch.get(thread).map_or(Pointer(std::ptr::null()), |lease| Pointer::to(&**lease));
-                let meter = self.busy.as_ref().map(|busy| (busy, Instant::now()));
                 // SAFETY: the plan guards each access that it cannot prove to be inside its allocation, the memory is
                 // borrowed until the workers return, and no two threads have the same number.
-                unsafe { (kernel.entry.run)(&arguments, chunk.start, chunk.end, scratch) };
-                meter.map(|(busy, started)| busy.fetch_add(started.elapsed().as_nanos() as u64, Ordering::Relaxed));
+                meter(&|| unsafe { (kernel.entry.run)(&arguments, chunk.start, chunk.end, scratch) });
                 !halt.load(Ordering::Relaxed)
             });
             Ok(())

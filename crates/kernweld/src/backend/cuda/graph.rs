@@ -3,9 +3,12 @@
 use std::ptr::null_mut;
 
 use cudarc::driver::sys;
-use kernweld_compiler::plan::{Count, Hazards, Loop, Step, Touch};
+use kernweld_compiler::Id;
+use kernweld_compiler::graph::BufferId;
+use kernweld_compiler::plan::{AllocationId, Count, Hazards, Loop, Step, Touch};
 
 use super::Kernels;
+use super::blas::Blas;
 use super::call::{Addresses, Argument, Call};
 use super::cells::{self, Cells};
 use super::context::Owned;
@@ -19,6 +22,8 @@ pub(super) struct Graph {
     /// New addresses reach the executable graph through this one.
     template: Owned<sys::CUgraph>,
     calls: Vec<(sys::CUgraphNode, Call)>,
+    /// The addresses that cuBLAS has put in its own nodes, where they cannot be changed.
+    recorded: Vec<(AllocationId, u64)>,
 }
 
 // SAFETY: the driver's handles may be used from any thread, and the nodes only are through `&mut self`.
@@ -28,6 +33,7 @@ impl Graph {
     /// The cells are at `block` on the device, and at `staging` on the host.
     pub fn new(
         kernels: &Kernels,
+        blas: Option<&Blas>,
         cells: &Cells,
         [block, staging]: [u64; 2],
         addresses: &Addresses,
@@ -36,15 +42,21 @@ impl Graph {
         let context = &kernels.context;
         // SAFETY: the two calls belong together.
         let template = unsafe { context.own(|graph| sys::cuGraphCreate(graph, 0), sys::cuGraphDestroy) }?;
-        let mut builder = Builder { kernels, cells, block, staging, addresses, calls: Vec::new() };
+        let mut builder =
+            Builder { kernels, blas, cells, block, staging, addresses, calls: Vec::new(), recorded: Vec::new() };
         builder.steps(&mut Nodes::new(template.handle), &kernels.plan.steps)?;
         // SAFETY: the handles are alive. Without the upload, the first run would pay for it.
         unsafe {
             let instantiate = |executable| sys::cuGraphInstantiateWithFlags(executable, template.handle, 0);
             let executable = context.own(instantiate, sys::cuGraphExecDestroy)?;
             context.check(sys::cuGraphUpload(executable.handle, stream))?;
-            Ok(Graph { executable, template, calls: builder.calls })
+            Ok(Graph { executable, template, calls: builder.calls, recorded: builder.recorded })
         }
+    }
+
+    /// Whether it has to be built again for these addresses.
+    pub fn is_outdated(&self, addresses: &Addresses) -> bool {
+        self.recorded.iter().any(|&(allocation, address)| addresses[allocation] != address)
     }
 
     /// Launches that are already queued keep their addresses.
@@ -101,6 +113,10 @@ fn unrolled_size(steps: &[Step]) -> u64 {
     steps.iter().map(size).fold(0, u64::saturating_add)
 }
 
+fn pointer_to(nodes: &[sys::CUgraphNode]) -> *const sys::CUgraphNode {
+    if nodes.is_empty() { std::ptr::null() } else { nodes.as_ptr() }
+}
+
 /// One graph, or one loop's body.
 struct Nodes {
     graph: sys::CUgraph,
@@ -136,17 +152,51 @@ impl Nodes {
 
 struct Builder<'a> {
     kernels: &'a Kernels,
+    blas: Option<&'a Blas>,
     cells: &'a Cells,
     block: u64,
     staging: u64,
     addresses: &'a Addresses,
     calls: Vec<(sys::CUgraphNode, Call)>,
+    recorded: Vec<(AllocationId, u64)>,
+}
+
+fn has_product(step: &Step) -> bool {
+    match step {
+        Step::Launch(launch) => launch.product.is_some(),
+        Step::Loop(repeat) => repeat.body.iter().any(has_product),
+    }
 }
 
 impl Builder<'_> {
+    /// cuBLAS's workspace counts as one more allocation.
+    fn touches(&self, step: &Step) -> Vec<Touch> {
+        let allocation = AllocationId::new(self.addresses.len());
+        let workspace = Touch { buffer: BufferId::new(0), allocation, bytes: 0..1, writes: true };
+        step.touches().into_iter().chain(has_product(step).then_some(workspace)).collect()
+    }
+
     fn steps(&mut self, nodes: &mut Nodes, steps: &[Step]) -> Result<()> {
         for step in steps {
             match step {
+                Step::Launch(launch) if let Some((blas, product)) = self.blas.zip(launch.product) => {
+                    let (child, mut node) = (blas.record(&product, self.addresses)?, null_mut());
+                    self.recorded
+                        .extend(product.matrices.map(|(allocation, _)| (allocation, self.addresses[allocation])));
+                    nodes.add(&self.touches(step), |graph, after| {
+                        // SAFETY: the handles are alive, and the driver copies the child.
+                        let added = unsafe {
+                            sys::cuGraphAddChildGraphNode(
+                                &raw mut node,
+                                graph,
+                                pointer_to(after),
+                                after.len(),
+                                child.handle,
+                            )
+                        };
+                        self.kernels.context.check(added).map(|()| node)
+                    })?;
+                }
                 Step::Launch(launch) => {
                     let call = Call::of_launch(launch, self.block + self.cells.offset(step), self.kernels);
                     nodes.add(&launch.touches, |graph, after| self.call(graph, after, call))?;
@@ -184,7 +234,7 @@ impl Builder<'_> {
             Call::new(control, [1; 3], [1; 3], values.into_iter().chain([stored_count, until]).collect())
         };
         let mut body = null_mut();
-        nodes.add(&step.touches(), |graph, after| {
+        nodes.add(&self.touches(step), |graph, after| {
             let (start, mut node) = (self.call(graph, after, test(true))?, null_mut());
             // SAFETY: the driver wants the unused bytes zero. It points `phGraph_out` at one graph, which the node owns.
             unsafe {
@@ -217,7 +267,7 @@ impl Builder<'_> {
 
     fn call(&mut self, graph: sys::CUgraph, after: &[sys::CUgraphNode], mut call: Call) -> Result<sys::CUgraphNode> {
         call.bind(self.addresses);
-        let (mut node, dependencies) = (null_mut(), if after.is_empty() { std::ptr::null() } else { after.as_ptr() });
+        let (mut node, dependencies) = (null_mut(), pointer_to(after));
         // SAFETY: the arguments match the emitted signature, and the driver copies them before it returns.
         let added =
             unsafe { sys::cuGraphAddKernelNode_v2(&raw mut node, graph, dependencies, after.len(), &call.params()) };

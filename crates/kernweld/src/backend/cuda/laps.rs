@@ -33,25 +33,27 @@ impl Laps {
         Ok(Laps { hold, events: Vec::new(), context: Arc::clone(context) })
     }
 
-    /// Gives the event that comes after them all.
-    ///
-    /// # Safety
-    /// Each call is bound to memory that outlives its launch.
-    pub unsafe fn enqueue(&mut self, calls: &mut [Call], stream: sys::CUstream) -> Result<sys::CUevent> {
-        while self.events.len() <= calls.len() {
+    /// Has `launch` put each of so many in the stream, by its number. Gives the event that comes after them all.
+    pub fn enqueue(
+        &mut self,
+        count: usize,
+        stream: sys::CUstream,
+        mut launch: impl FnMut(usize) -> Result<()>,
+    ) -> Result<sys::CUevent> {
+        while self.events.len() <= count {
             self.events.push(self.context.timer()?);
         }
-        let cycles = Argument::Value(CYCLES_PER_LAUNCH * (calls.len() as u64 + 2));
+        let cycles = Argument::Value(CYCLES_PER_LAUNCH * (count as u64 + 2));
         let mut hold = Call::new(&self.hold, [1; 3], [1; 3], vec![cycles]);
         hold.bind(&Addresses::default());
-        for (call, event) in std::iter::once(&mut hold).chain(&mut *calls).zip(&self.events) {
-            // SAFETY: the handles are alive, and the caller answers for the memory.
-            unsafe {
-                self.context.check(call.launch(stream))?;
-                self.context.check(sys::cuEventRecord(event.handle, stream))?;
-            }
+        // SAFETY: it touches no memory.
+        self.context.check(unsafe { hold.launch(stream) })?;
+        for (done, event) in self.events[..=count].iter().enumerate() {
+            done.checked_sub(1).map_or(Ok(()), &mut launch)?;
+            // SAFETY: the handles are alive.
+            self.context.check(unsafe { sys::cuEventRecord(event.handle, stream) })?;
         }
-        Ok(self.events[calls.len()].handle)
+        Ok(self.events[count].handle)
     }
 
     /// Of the launches that were last enqueued, once they are done.

@@ -1,5 +1,6 @@
 //! NVIDIA GPUs through the CUDA driver and NVRTC, both loaded at run time. A plan becomes one CUDA graph.
 
+mod blas;
 mod call;
 mod cells;
 mod context;
@@ -120,6 +121,7 @@ impl Code for Kernels {
     }
 
     fn residency(&self, launch: &Launch) -> Option<Residency> {
-        laps::residency(self, launch).ok()
+        // cuBLAS does not say what its kernels take.
+        laps::residency(self, launch).ok().filter(|_| launch.product.is_none())
     }
 }

@@ -7,6 +7,7 @@ use cudarc::driver::sys;
 use kernweld_compiler::plan::Step;
 
 use super::Kernels;
+use super::blas::Blas;
 use super::call::{Addresses, Call};
 use super::cells::{self, Cells};
 use super::context::Owned;
@@ -31,6 +32,8 @@ pub(super) struct Replay {
     /// While a run with loops is in the stream. It comes first, since it points into the staging.
     watch: Option<(Mirror, Option<Alarm>)>,
     work: Option<Work>,
+    /// If the plan has a matrix product, and cuBLAS can do it.
+    blas: Option<Blas>,
     kernels: Arc<Kernels>,
     cells: Cells,
     block: Lease,
@@ -59,9 +62,11 @@ impl Replay {
         let depth = if kernels.loop_control.is_some() { 1 } else { DEPTH };
         let block = account.take(Purpose::Storage, cells.bytes())?;
         block.clear(0..padded(cells.bytes()))?;
+        let has_products = kernels.plan.launches().iter().any(|launch| launch.product.is_some());
         Ok(Replay {
             watch: None,
             work: None,
+            blas: if has_products { Blas::new(context, account)? } else { None },
             block,
             staging: account.take(Purpose::Upload, depth as u64 * cells.bytes())?,
             uploaded: None,
@@ -103,6 +108,18 @@ impl Replay {
         })?;
         self.uploaded = Some(uploaded);
         Ok(())
+    }
+
+    fn graph(&self, addresses: &Addresses) -> Result<Graph> {
+        let blocks = [self.on_device(0), self.staged(0, 0).addr() as u64];
+        let build = |blas| Graph::new(&self.kernels, blas, &self.cells, blocks, addresses, self.stream.handle);
+        match build(self.blas.as_ref()) {
+            Err(error) if self.blas.is_some() => {
+                tracing::warn!(%error, "cuBLAS does not go into this graph, so `matmul` runs as a tiled kernel");
+                build(None)
+            }
+            outcome => outcome,
+        }
     }
 
     /// After a failure, part of the work may be in the stream.
@@ -187,14 +204,11 @@ impl Executable for Replay {
         self.kernels.context.enter()?;
         let addresses = addresses_of(memories);
         let mut work = match (self.work.take(), &self.kernels.plan.steps[..]) {
-            (Some(work), _) => work,
-            (None, [step @ Step::Launch(launch)]) => {
+            (Some(work), _) if !matches!(&work, Work::Graph(graph) if graph.is_outdated(&addresses)) => work,
+            (None, [step @ Step::Launch(launch)]) if self.blas.is_none() => {
                 Work::Direct(Call::of_launch(launch, self.on_device(self.cells.offset(step)), &self.kernels))
             }
-            (None, _) => {
-                let blocks = [self.on_device(0), self.staged(0, 0).addr() as u64];
-                Work::Graph(Graph::new(&self.kernels, &self.cells, blocks, &addresses, self.stream.handle)?)
-            }
+            _ => Work::Graph(self.graph(&addresses)?),
         };
         match &mut work {
             Work::Direct(call) => _ = call.bind(&addresses),
@@ -244,8 +258,15 @@ impl Executable for Replay {
             call
         };
         let mut calls: Vec<Call> = visits.iter().map(call).collect();
-        // SAFETY: the order holds the memory until they have been waited for.
-        let last = self.upload(order).and_then(|()| unsafe { laps.enqueue(&mut calls, self.stream.handle) });
+        let last = self.upload(order).and_then(|()| {
+            let stream = self.stream.handle;
+            laps.enqueue(visits.len(), stream, |number| match self.blas.as_ref().zip(visits[number].launch.product) {
+                // SAFETY: the order holds the memory until they have been waited for.
+                Some((blas, product)) => unsafe { blas.enqueue(&product, &addresses, stream) },
+                // SAFETY: as above.
+                None => self.kernels.context.check(unsafe { calls[number].launch(stream) }),
+            })
+        });
         self.wait(self.or_drain(last)?, order.stop)?;
         self.laps.insert(laps).collect(visits.len()).map(Some)
     }

@@ -65,6 +65,7 @@ fn plan(cases: &[Case]) -> Arc<Plan> {
             seconds: 0.0,
             traffic: Default::default(),
             subject: None,
+            product: None,
             origins: Vec::new(),
         };
         plan.steps.push(Step::Launch(launch));

@@ -1,5 +1,7 @@
 //! The rules of a graph, however it was written down. Nothing downstream checks them again.
 
+mod operation;
+
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -80,6 +82,7 @@ impl Validator<'_> {
                 }
                 NodeKind::Barrier => {}
                 NodeKind::Loop(ref repeat) => self.repeat(repeat)?,
+                NodeKind::Operation(ref operation) => self.operation(operation)?,
             }
         }
         Ok(())
@@ -99,7 +102,7 @@ impl Validator<'_> {
     }
 
     fn launch(&mut self, launch: &Launch) -> Result<()> {
-        let Launch { function, grid, arguments } = launch;
+        let Launch { function, grid, arguments, .. } = launch;
         self.grid(*grid, function)?;
         self.require(arguments.len() == function.bindings.len(), || {
             format!("`{}` takes {} arguments, not {}", function.name, function.bindings.len(), arguments.len())

@@ -1,0 +1,129 @@
+//! The rules of library operations.
+
+use super::Validator;
+use crate::diagnostic::{Diagnostic, Result};
+use crate::graph::{Element, MAX_OPERAND_ELEMENTS, Number, Operand, Operation, Reduction, Scalar};
+
+impl Validator<'_> {
+    pub(super) fn operation(&self, operation: &Operation) -> Result<()> {
+        let (name, [read, written]) = (operation.name(), operation.operands());
+        read.iter().chain(&written).try_for_each(|operand| self.operand(name, operand))?;
+        written.iter().try_for_each(|operand| self.writable(operand.slice, &format!("`{name}`")))?;
+        if let [first, second] = written[..] {
+            self.require(!first.slice.overlaps(second.slice), || {
+                format!(
+                    "`{name}` stores to `{}` and `{}`, which overlap",
+                    self.show(first.slice),
+                    self.show(second.slice)
+                )
+            })?;
+        }
+        let holds = |role, operand, element, count| self.holds(name, role, operand, element, count);
+        match operation {
+            &Operation::Reduce { reduction, ref input, ref output, axis } => {
+                let [before, along, after] = input.around(axis).ok_or_else(|| {
+                    self.error(format!("there is no axis {}: {}", axis.unwrap_or(0), self.shaped(input)))
+                })?;
+                let element = if reduction.gives_positions() { Element::U32 } else { input.element };
+                holds("output", output, element, Some(before.saturating_mul(after)))?;
+                self.require(along > 0 || reduction == Reduction::Sum || output.elements() == 0, || {
+                    format!("there is no `{name}` of no elements: {}", self.shaped(input))
+                })
+            }
+            Operation::Scan { input, output, .. } => holds("output", output, input.element, Some(input.elements())),
+            Operation::Sort { keys, values } => {
+                values.iter().try_for_each(|values| self.pairs(name, ["keys", "values"], keys, values).map(drop))
+            }
+            Operation::Compact { input, keep, output, count } => {
+                holds("keep", keep, Element::U32, None)?;
+                holds("count", count, Element::U32, Some(1))?;
+                holds("output", output, input.element, None)?;
+                let width = self.pairs(name, ["keep", "input"], keep, input)?;
+                self.require(output.elements().is_multiple_of(width.max(1)), || {
+                    format!("`{name}` moves rows of {width}, but {}", self.shaped(output))
+                })
+            }
+            Operation::Histogram { input, output } => {
+                holds("input", input, Element::U32, None).and(holds("output", output, Element::U32, None))
+            }
+            Operation::Transpose { input, output } => {
+                let [rows, columns] = self.matrix(name, "input", input)?;
+                self.holds_matrix(name, output, input.element, [columns, rows])
+            }
+            Operation::Matmul { a, b, output } => {
+                let ([rows, inner], [depth, columns]) = (self.matrix(name, "a", a)?, self.matrix(name, "b", b)?);
+                holds("b", b, a.element, None)?;
+                self.require(inner == depth, || {
+                    format!(
+                        "`{name}` needs as many columns in `a` as rows in `b`, but {} and {}",
+                        self.shaped(a),
+                        self.shaped(b)
+                    )
+                })?;
+                self.holds_matrix(name, output, a.element, [rows, columns])
+            }
+            Operation::Random { output, seed, normal } => {
+                self.require(!normal || output.element.is_float(), || {
+                    format!("normal random numbers are floats, but {}", self.shaped(output))
+                })?;
+                match *seed {
+                    Scalar::Fixed(seed) => self
+                        .require(matches!(seed, Number::Int(_)) && Element::U64.encode(seed).is_some(), || {
+                            format!("the seed is {seed}, and must be an integer from 0 to 2^64 - 1")
+                        }),
+                    Scalar::Param(param) => self.param(param, Element::U64, self.span, "a seed").map(drop),
+                    Scalar::Counter(counter) => self.counter(counter),
+                }
+            }
+        }
+    }
+
+    /// `` `name` is f32 of shape [2, 3] ``
+    fn shaped(&self, operand: &Operand) -> String {
+        format!("`{}` is {} of shape {:?}", self.show(operand.slice), operand.element, operand.shape)
+    }
+
+    fn operand(&self, name: &str, operand: &Operand) -> Result<()> {
+        let Operand { slice, element, .. } = *operand;
+        self.require([element, Element::U8].contains(&self.buffer(slice)?.element), || {
+            format!("`{name}` was given a buffer of {element}, but {}", self.contents(slice))
+        })?;
+        if operand.elements() <= MAX_OPERAND_ELEMENTS {
+            return Ok(());
+        }
+        let message = format!("`{name}` takes at most {MAX_OPERAND_ELEMENTS} elements, but {}", self.shaped(operand));
+        Err(Diagnostic::unsupported(self.span, message))
+    }
+
+    fn holds(&self, name: &str, role: &str, operand: &Operand, element: Element, count: Option<u64>) -> Result<()> {
+        self.require(operand.element == element && count.is_none_or(|count| count == operand.elements()), || {
+            let count = count.map(|count| format!("{count} ")).unwrap_or_default();
+            format!("`{name}` needs {count}{element} in `{role}`, but {}", self.shaped(operand))
+        })
+    }
+
+    /// Gives the elements that `items` has for each of `leader`'s.
+    fn pairs(&self, name: &str, [leading, following]: [&str; 2], leader: &Operand, items: &Operand) -> Result<u64> {
+        items.item_width(leader.elements()).ok_or_else(|| {
+            let (leader, items) = (self.shaped(leader), self.shaped(items));
+            self.error(format!(
+                "`{name}` needs an element or a row in `{following}` for each of `{leading}`, but {leader} and {items}"
+            ))
+        })
+    }
+
+    fn matrix(&self, name: &str, role: &str, operand: &Operand) -> Result<[u64; 2]> {
+        operand.matrix().ok_or_else(|| {
+            self.error(format!("`{name}` needs two dimensions in `{role}`, but {}", self.shaped(operand)))
+                .note("a range has two if it is made of whole rows")
+        })
+    }
+
+    /// A flat output takes a matrix of any shape.
+    fn holds_matrix(&self, name: &str, output: &Operand, element: Element, sides: [u64; 2]) -> Result<()> {
+        self.require(output.shape.len() < 2 || output.matrix() == Some(sides), || {
+            format!("`{name}` gives the shape {sides:?}, but {}", self.shaped(output))
+        })?;
+        self.holds(name, "output", output, element, Some(sides[0].saturating_mul(sides[1])))
+    }
+}

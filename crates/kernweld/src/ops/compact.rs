@@ -1,0 +1,41 @@
+//! Keeping some items, in order. A running count of those that are kept says where each goes.
+
+use kernweld_compiler::graph::Operand;
+
+use super::{Expander, with_bits};
+use crate::prelude::*;
+
+#[kernel]
+fn mark(keep: &[u32], marks: &mut [u32]) {
+    marks[thread::x()] = (keep[thread::x()] != 0) as u32;
+}
+
+/// It takes the marks back from the counts, so that `keep` has one reader and can fuse into it.
+#[kernel]
+fn gather_up<T: Scalar>(x: &[T], counts: &[u32], y: &mut [T], count: &mut u32, width: usize) {
+    let i = thread::x();
+    let place = if i == 0 { 0 } else { counts[i - 1] };
+    if counts[i] != place && (place as usize) < y.len() / width {
+        for cell in 0..width {
+            y[place as usize * width + cell] = x[i * width + cell];
+        }
+    }
+    if i == counts.len() - 1 {
+        *count = counts[i];
+    }
+}
+
+impl Expander<'_> {
+    pub(super) fn compact(&mut self, input: &Operand, keep: &Operand, output: &Operand, count: &Operand) {
+        let (len, count) = (keep.elements() as usize, self.handle(count));
+        if len == 0 {
+            return self.clear(count);
+        }
+        let (marks, counts) = (self.temp("marks", len), self.temp("counts", len));
+        self.launch("mark", len, mark(self.handle(keep), marks));
+        self.running_sums(marks, counts, false);
+        let width = input.elements() as usize / len;
+        let kernel = with_bits!(input.element, Bits => gather_up::<Bits>(self.handle(input), counts, self.handle(output), count, width));
+        self.launch("move", len, kernel);
+    }
+}

@@ -1,0 +1,214 @@
+//! Running sums. A workgroup scans one tile, and adds the sum of the tiles before it.
+
+use kernweld_compiler::graph::Operand;
+use kernweld_compiler::target::Machine;
+
+use super::{CPU_LANES, Expander, GPU_LANES, Wide, unused, with_types};
+use crate::prelude::*;
+
+const CPU_TILE: usize = 2048;
+/// A GPU's thread takes an odd number of adjacent elements, so that a warp's threads use different banks.
+const TILE: usize = 15 * GPU_LANES;
+/// A workgroup that waits has no loads in flight, so it takes more at a time.
+const LONG_TILE: usize = 23 * GPU_LANES;
+/// For 64-bit elements.
+const SHORT_TILE: usize = 9 * GPU_LANES;
+
+/// Threads that scan among themselves first: a warp, where there are those.
+pub(super) const RUN: usize = 32;
+
+/// Where the sum of the tiles before one comes from.
+#[derive(Clone, Copy, PartialEq, Value)]
+enum Start {
+    /// There is one tile.
+    Zero,
+    /// Earlier launches have worked it out.
+    Given,
+    /// From the workgroups that started earlier, so that the input is read once.
+    Awaited,
+}
+
+#[derive(Clone, Copy, Value)]
+struct Scan {
+    start: Start,
+    exclusive: bool,
+    warps: bool,
+}
+
+/// The sum of the values of the workgroup's earlier threads, and that of all.
+#[helper]
+pub(super) fn sum_before<T: Wide>(value: T, warps: bool) -> (T, T) {
+    let (run, place) = (thread::local_x() / RUN, thread::local_x() % RUN);
+    let mut in_run = T::ZERO;
+    if warps {
+        in_run = subgroup::exclusive_sum(value);
+    } else {
+        let values = workgroup::shared::<[T; GPU_LANES]>();
+        values[thread::local_x()] = value;
+        workgroup::barrier();
+        for other in 0..RUN - 1 {
+            let theirs = values[run * RUN + other];
+            in_run += if other < place { theirs } else { T::ZERO };
+        }
+    }
+    let runs = workgroup::shared::<[T; RUN]>();
+    if place == RUN - 1 {
+        runs[run] = in_run + value;
+    }
+    workgroup::barrier();
+    let (mut before, mut total) = (T::ZERO, T::ZERO);
+    for other in 0..GPU_LANES / RUN {
+        before = if other == run { total } else { before };
+        total += runs[other];
+    }
+    (before + in_run, total)
+}
+
+/// A message holds 32 bits, and a bit above them that says that it has come.
+#[helper]
+fn post<T: Wide>(message: &mut u64, value: T) {
+    let bits = if T::IS_FLOAT { value.cast::<f32>().to_bits() } else { value.cast::<u32>() };
+    atomic::store(message, 1 << 32 | bits as u64);
+}
+
+#[helper]
+fn wait_for<T: Wide>(message: &u64) -> T {
+    let mut seen = 0_u64;
+    while seen == 0 {
+        seen = atomic::load(message);
+    }
+    if T::IS_FLOAT { f32::from_bits(seen as u32).cast::<T>() } else { (seen as u32).cast::<T>() }
+}
+
+/// The sum of the tiles before one. Tiles come in batches of `GPU_LANES`. Each posts its own total, except that the last of
+/// a batch posts the sum of all so far. A tile adds up the same messages whenever they come, so its bits are repeatable.
+#[helper]
+fn awaited<T: Wide>(messages: &mut [u64], tile: usize, total: T) -> T {
+    let (lane, place) = (thread::local_x(), tile % GPU_LANES);
+    if lane == 0 && place < GPU_LANES - 1 {
+        post(&mut messages[tile], total);
+    }
+    let mut heard = T::ZERO;
+    if lane <= place && lane < tile {
+        heard = wait_for::<T>(&messages[tile - 1 - lane]);
+    }
+    let (_, start) = sum_before::<T>(heard, true);
+    if lane == 0 && place == GPU_LANES - 1 {
+        post(&mut messages[tile], start + total);
+    }
+    start
+}
+
+/// For GPUs. The last of the `messages` counts the workgroups that have started.
+#[kernel(workgroup_size(GPU_LANES))]
+fn by_threads<T: Wide, const LEN: usize>(x: &[T], y: &mut [T], starts: &[T], messages: &mut [u64], scan: Scan) {
+    let (lane, items, cells) = (thread::local_x(), LEN / GPU_LANES, workgroup::shared::<[T; LEN]>());
+    let mut tile = workgroup::x();
+    if scan.start == Start::Awaited {
+        // Tiles go out in the order that workgroups start, so one waits only for those that are running.
+        let ticket = workgroup::shared::<u32>();
+        if lane == 0 {
+            let last = messages.len() - 1;
+            *ticket = atomic::add(&mut messages[last], 1) as u32;
+        }
+        workgroup::barrier();
+        tile = (*ticket as usize).min(workgroup::count_x() - 1);
+    }
+    for k in (lane..LEN).step_by(GPU_LANES) {
+        cells[k] = if tile * LEN + k < x.len() { x[tile * LEN + k] } else { T::ZERO };
+    }
+    workgroup::barrier();
+
+    let mut own = T::ZERO;
+    for item in 0..items {
+        own += cells[lane * items + item];
+    }
+    let (mut sum, total) = sum_before::<T>(own, scan.warps);
+    for item in 0..items {
+        let next = sum + cells[lane * items + item];
+        cells[lane * items + item] = if scan.exclusive { sum } else { next };
+        sum = next;
+    }
+    let start = match scan.start {
+        Start::Zero => T::ZERO,
+        Start::Given => starts[tile],
+        Start::Awaited => awaited::<T>(messages, tile, total),
+    };
+    workgroup::barrier();
+    for k in (lane..LEN).step_by(GPU_LANES) {
+        if tile * LEN + k < y.len() {
+            y[tile * LEN + k] = start + cells[k];
+        }
+    }
+}
+
+/// For the CPU, in whole vectors with no shuffle. A lane's sum is its last one plus the 16 elements since, and those
+/// windows of 16 are made from windows of 4. The cells before the tile stay zero.
+#[kernel(workgroup_size(CPU_LANES))]
+fn by_windows<T: Wide>(x: &[T], y: &mut [T], starts: &[T], scan: Scan) {
+    let ones = workgroup::shared::<[T; CPU_LANES + CPU_TILE]>();
+    let fours = workgroup::shared::<[T; CPU_LANES + CPU_TILE]>();
+    let (lane, first) = (thread::local_x(), workgroup::x() * CPU_TILE);
+    for pass in 0..CPU_TILE / CPU_LANES {
+        let k = pass * CPU_LANES + lane;
+        ones[CPU_LANES + k] = if first + k < x.len() { x[first + k] } else { T::ZERO };
+    }
+    workgroup::barrier();
+    for pass in 0..CPU_TILE / CPU_LANES {
+        let k = CPU_LANES + pass * CPU_LANES + lane;
+        let end = k - scan.exclusive as usize;
+        fours[k] = (ones[end - 3] + ones[end - 2]) + (ones[end - 1] + ones[end]);
+    }
+    workgroup::barrier();
+    let (start, mut sum) = (if scan.start == Start::Given { starts[workgroup::x()] } else { T::ZERO }, T::ZERO);
+    for pass in 0..CPU_TILE / CPU_LANES {
+        let k = pass * CPU_LANES + lane;
+        let end = CPU_LANES + k;
+        sum += (fours[end - 12] + fours[end - 8]) + (fours[end - 4] + fours[end]);
+        if first + k < y.len() {
+            y[first + k] = start + sum;
+        }
+    }
+}
+
+impl Expander<'_> {
+    pub(super) fn scan(&mut self, input: &Operand, output: &Operand, exclusive: bool) {
+        with_types!(input.element, T, W => {
+            let x = self.widened::<T, W>(self.handle(input));
+            self.narrowed::<T, W>(self.handle(output), |this, y| this.running_sums(x, y, exclusive));
+        });
+    }
+
+    /// `x` is not empty. It may be `y`.
+    pub(super) fn running_sums<T: Wide>(&mut self, x: BufferRef<T>, y: BufferRef<T>, exclusive: bool) {
+        let (is_small, warps) = (size_of::<T>() == 4, self.has_warps());
+        // CUDA promises that a workgroup which has started goes on running.
+        let may_wait = self.target.machine == Machine::Cuda && warps && is_small && self.target.limits.int64_atomics;
+        let tile = match self.is_gpu() {
+            false => CPU_TILE,
+            true if may_wait && x.len() > TILE => LONG_TILE,
+            true if is_small => TILE,
+            true => SHORT_TILE,
+        };
+        let (tiles, mut starts, mut messages) = (x.len().div_ceil(tile), unused(x), unused(x));
+        let start = if tiles == 1 {
+            Start::Zero
+        } else if may_wait {
+            messages = self.temp("messages", tiles + 1);
+            self.clear(messages);
+            Start::Awaited
+        } else {
+            starts = self.tile_sums(x, tile);
+            self.running_sums(starts, starts, true);
+            Start::Given
+        };
+        let scan = Scan { start, exclusive, warps };
+        let kernel = match tile {
+            CPU_TILE => by_windows(x, y, starts, scan),
+            LONG_TILE => by_threads::<T, LONG_TILE>(x, y, starts, messages, scan),
+            TILE => by_threads::<T, TILE>(x, y, starts, messages, scan),
+            _ => by_threads::<T, SHORT_TILE>(x, y, starts, messages, scan),
+        };
+        self.launch_overwriting("scan tiles", Grid::groups(tiles), kernel, &[1]);
+    }
+}

@@ -1,0 +1,283 @@
+//! A radix sort, from the lowest byte up. A pass counts each tile's digits, scans the counts, and moves the tiles.
+//!
+//! Keys and values are moved as 32-bit words, so one kernel serves every type on every device.
+
+use kernweld_compiler::graph::Operand;
+
+use super::scan::{RUN, sum_before};
+use super::{CPU_LANES, Expander, GPU_LANES, convert, unused};
+use crate::Element;
+use crate::prelude::*;
+
+/// A GPU has a thread for each.
+const DIGITS: usize = GPU_LANES;
+/// The keys that a thread has at a time. More would pass Apple's 32 KB of workgroup memory.
+const ITEMS: usize = 12;
+const GPU_TILE: usize = ITEMS * GPU_LANES;
+const CPU_TILE: usize = 256 * ITEMS * CPU_LANES;
+
+#[derive(Clone, Copy, PartialEq, Value)]
+enum Order {
+    Unsigned,
+    Signed,
+    Float,
+}
+
+#[derive(Clone, Copy, Value)]
+struct Pass {
+    len: usize,
+    tile: usize,
+    key_words: usize,
+    value_words: usize,
+    order: Order,
+    /// What brings a short key's sign to the top of its word.
+    spare_bits: u32,
+    /// Its top word.
+    infinity: u32,
+    /// Which byte is the digit, counting the top word's from 4.
+    byte: u32,
+    warps: bool,
+}
+
+/// The digit of an unsigned number that sorts as the key does. The two zeros are equal, and so is every NaN.
+#[helper]
+fn digit(keys: &[u32], index: usize, pass: Pass) -> usize {
+    const SIGN: u32 = 1 << 31;
+    let high = keys[(index + 1) * pass.key_words - 1] << pass.spare_bits;
+    let low = if pass.key_words == 2 { keys[2 * index] } else { 0 };
+    let mut word = if pass.byte < 4 { low } else { high };
+    let sign = if pass.byte < 4 || pass.order == Order::Unsigned { 0 } else { SIGN };
+    if pass.order == Order::Float {
+        let magnitude = high & !SIGN | (low != 0) as u32;
+        word = if (high >= SIGN) & (magnitude != 0) { !word } else { word | sign };
+        word = if magnitude > pass.infinity { u32::MAX } else { word };
+    } else {
+        word ^= sign;
+    }
+    (word >> (pass.byte % 4 * 8)) as usize % DIGITS
+}
+
+/// `counts` is `[digits, tiles]`, so its running sums are where each tile's keys of each digit go.
+#[kernel(workgroup_size(LANES))]
+fn count_digits<const LANES: usize>(keys: &[u32], counts: &mut [u32], pass: Pass) {
+    let (own, lane) = (workgroup::shared::<[u32; DIGITS]>(), thread::local_x());
+    for batch in 0..pass.tile / (ITEMS * LANES) {
+        let (first, mut digits) = (workgroup::x() * pass.tile + batch * ITEMS * LANES + lane, [DIGITS; ITEMS]);
+        for item in 0..ITEMS {
+            digits[item] = digit_or(keys, first + item * LANES, DIGITS, pass);
+        }
+        for found in digits {
+            if found < DIGITS {
+                atomic::add(&mut own[found], 1);
+            }
+        }
+    }
+    workgroup::barrier();
+    for found in (lane..DIGITS).step_by(LANES) {
+        counts[found * workgroup::count_x() + workgroup::x()] = own[found];
+    }
+}
+
+/// It has no branch, so that a thread's loads are in flight together.
+#[helper]
+fn digit_or(keys: &[u32], index: usize, past_the_end: usize, pass: Pass) -> usize {
+    let found = digit(keys, index.min(pass.len - 1), pass);
+    if index < pass.len { found } else { past_the_end }
+}
+
+/// For the CPU.
+#[kernel(workgroup_size(1))]
+fn move_in_order(keys: &[u32], values: &[u32], to_keys: &mut [u32], to_values: &mut [u32], starts: &[u32], pass: Pass) {
+    let (next, first) = (workgroup::shared::<[u32; DIGITS]>(), workgroup::x() * pass.tile);
+    for found in 0..DIGITS {
+        next[found] = starts[found * workgroup::count_x() + workgroup::x()];
+    }
+    for index in first..pass.len.min(first + pass.tile) {
+        let found = digit(keys, index, pass);
+        let place = next[found] as usize;
+        next[found] += 1;
+        for word in 0..pass.key_words {
+            to_keys[place * pass.key_words + word] = keys[index * pass.key_words + word];
+        }
+        for word in 0..pass.value_words {
+            to_values[place * pass.value_words + word] = values[index * pass.value_words + word];
+        }
+    }
+}
+
+/// Waits for the threads of a run.
+#[helper]
+fn meet(warps: bool) {
+    if warps {
+        subgroup::barrier();
+    } else {
+        workgroup::barrier();
+    }
+}
+
+/// How many keys of this digit the thread's run has had before this one. `counts` keeps that for each run.
+#[helper]
+fn rank_in_run(counts: &mut [[u32; DIGITS]; GPU_LANES / RUN], found: usize, warps: bool) -> u32 {
+    let masks = workgroup::shared::<[[u32; DIGITS]; GPU_LANES / RUN]>();
+    let (run, own) = (thread::local_x() / RUN, 1_u32 << (thread::local_x() % RUN));
+    // A bit for each thread of the run that has this digit.
+    let mut peers = u32::MAX;
+    if warps {
+        for bit in 0..DIGITS.ilog2() {
+            let is_set = found & 1 << bit != 0;
+            peers &= subgroup::ballot(is_set)[0] ^ if is_set { 0 } else { u32::MAX };
+        }
+    } else {
+        atomic::or(&mut masks[run][found], own);
+        workgroup::barrier();
+        peers = masks[run][found];
+    }
+    let (earlier, below) = (counts[run][found], (peers & (own - 1)).count_ones());
+    meet(warps);
+    if below == 0 {
+        counts[run][found] = earlier + peers.count_ones();
+        if !warps {
+            masks[run][found] = 0;
+        }
+    }
+    meet(warps);
+    earlier + below
+}
+
+/// Each run of threads has a stretch of the tile.
+#[helper]
+fn index_of(item: usize) -> usize {
+    (workgroup::x() * GPU_LANES + thread::local_x() / RUN * RUN) * ITEMS + item * RUN + thread::local_x() % RUN
+}
+
+/// Moves a tile by way of `stage`, where it lies in order, so that neighbouring threads store to neighbouring cells.
+#[helper]
+fn move_words(
+    from: &[u32],
+    to: &mut [u32],
+    words: usize,
+    stage: &mut [u32],
+    (ranks, places): ([u32; ITEMS], [u32; ITEMS]),
+    len: usize,
+) {
+    for word in 0..words {
+        workgroup::barrier();
+        for item in 0..ITEMS {
+            stage[ranks[item] as usize] = from[index_of(item).min(len - 1) * words + word];
+        }
+        workgroup::barrier();
+        for item in 0..ITEMS {
+            let rank = item * GPU_LANES + thread::local_x();
+            if workgroup::x() * GPU_TILE + rank < len {
+                to[places[item] as usize * words + word] = stage[rank];
+            }
+        }
+    }
+}
+
+/// For GPUs. What lies past the end has the last digit, so it stays at the end of its tile.
+#[kernel(workgroup_size(GPU_LANES))]
+fn move_by_ranks(keys: &[u32], values: &[u32], to_keys: &mut [u32], to_values: &mut [u32], starts: &[u32], pass: Pass) {
+    let counts = workgroup::shared::<[[u32; DIGITS]; GPU_LANES / RUN]>();
+    let (shifts, stage) = (workgroup::shared::<[u32; DIGITS]>(), workgroup::shared::<[u32; GPU_TILE]>());
+    let (lane, mut digits, mut ranks, mut places) = (thread::local_x(), [0; ITEMS], [0; ITEMS], [0; ITEMS]);
+    let start = starts[lane * workgroup::count_x() + workgroup::x()];
+    for item in 0..ITEMS {
+        digits[item] = digit_or(keys, index_of(item), DIGITS - 1, pass);
+    }
+    for item in 0..ITEMS {
+        ranks[item] = rank_in_run(counts, digits[item], pass.warps);
+    }
+    workgroup::barrier();
+
+    // Each thread takes one digit, and turns the runs' counts of it into their first ranks in the tile.
+    let mut total = 0;
+    for run in 0..GPU_LANES / RUN {
+        total += counts[run][lane];
+    }
+    let (mut first, _) = sum_before(total, pass.warps);
+    shifts[lane] = start - first;
+    for run in 0..GPU_LANES / RUN {
+        (counts[run][lane], first) = (first, first + counts[run][lane]);
+    }
+    workgroup::barrier();
+
+    for item in 0..ITEMS {
+        ranks[item] += counts[lane / RUN][digits[item]];
+        stage[ranks[item] as usize] = ranks[item] + shifts[digits[item]];
+    }
+    workgroup::barrier();
+    for item in 0..ITEMS {
+        places[item] = stage[item * GPU_LANES + lane];
+    }
+    move_words(keys, to_keys, pass.key_words, stage, (ranks, places), pass.len);
+    move_words(values, to_values, pass.value_words, stage, (ranks, places), pass.len);
+}
+
+impl Expander<'_> {
+    pub(super) fn sort(&mut self, keys: &Operand, values: Option<&Operand>) {
+        let (len, key_bytes) = (keys.elements() as usize, keys.element.size() as u32);
+        if len < 2 {
+            return;
+        }
+        let key_words = self.words(keys, len);
+        let mut from = [key_words, values.map_or(unused(key_words), |values| self.words(values, len))];
+        let mut to = [self.temp("moved keys", key_words.len()), from[1]];
+        if values.is_some() {
+            to[1] = self.temp("moved values", from[1].len());
+        }
+        let (order, infinity) = match keys.element {
+            Element::F16 => (Order::Float, u32::from(half::f16::INFINITY.to_bits()) << 16),
+            Element::F32 => (Order::Float, f32::INFINITY.to_bits()),
+            Element::F64 => (Order::Float, (f64::INFINITY.to_bits() >> 32) as u32),
+            Element::I16 | Element::I32 | Element::I64 => (Order::Signed, 0),
+            _ => (Order::Unsigned, 0),
+        };
+        let tile = if self.is_gpu() { GPU_TILE } else { CPU_TILE.min(len.next_multiple_of(ITEMS * CPU_LANES)) };
+        let [key_words, value_words] = from.map(|words| words.len() / len);
+        let (spare_bits, warps) = (32_u32.saturating_sub(8 * key_bytes), self.has_warps());
+        let (tiles, counts) =
+            (Grid::groups(len.div_ceil(tile)), self.temp("digit counts", DIGITS * len.div_ceil(tile)));
+        for byte in 8 - key_bytes..8 {
+            let pass = Pass { len, tile, key_words, value_words, order, spare_bits, infinity, byte, warps };
+            let (count, moves) = if self.is_gpu() {
+                (
+                    count_digits::<GPU_LANES>(from[0], counts, pass),
+                    move_by_ranks(from[0], from[1], to[0], to[1], counts, pass),
+                )
+            } else {
+                (
+                    count_digits::<CPU_LANES>(from[0], counts, pass),
+                    move_in_order(from[0], from[1], to[0], to[1], counts, pass),
+                )
+            };
+            self.launch_overwriting("count digits", tiles, count, &[1]);
+            self.running_sums(counts, counts, true);
+            self.launch_overwriting("move", tiles, moves, &[2, 3]);
+            std::mem::swap(&mut from, &mut to);
+        }
+        for (operand, sorted) in std::iter::once(keys).chain(values).zip(from) {
+            let restore = match cell_bytes(operand, len) {
+                1 => convert::<u32, u8>(sorted, self.handle(operand)),
+                2 => convert::<u32, u16>(sorted, self.handle(operand)),
+                _ if sorted != self.handle(operand) => convert::<u32, u32>(sorted, self.handle(operand)),
+                _ => continue,
+            };
+            self.launch("copy back", sorted.len(), restore);
+        }
+    }
+
+    /// The words of `len` items. If an item is not whole words, each of its elements is copied into one.
+    fn words(&mut self, operand: &Operand, len: usize) -> BufferRef<u32> {
+        match cell_bytes(operand, len) {
+            1 => self.widened::<u8, u32>(self.handle(operand)),
+            2 => self.widened::<u16, u32>(self.handle(operand)),
+            _ => self.handle(operand),
+        }
+    }
+}
+
+/// How many bytes of an operand go into one word.
+fn cell_bytes(operand: &Operand, len: usize) -> u64 {
+    if (operand.slice.len / len as u64).is_multiple_of(4) { 4 } else { operand.element.size() }
+}
