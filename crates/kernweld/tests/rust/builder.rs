@@ -6,6 +6,7 @@ use kernweld::{ErrorKind, WgslValue};
 use crate::{ALL, Outcome, REFERENCE, assert_fails};
 
 crate::cases! {
+    a_scaled_sum_takes_any_integer_for_its_length on ALL,
     transfers_and_ranges on ALL,
     loops_count_and_stop on ALL,
     grids_follow_params_and_buffers on ALL,
@@ -36,6 +37,40 @@ override SCALE: f32 = 1.0;
 
 fn wgsl() -> Wgsl {
     Wgsl::new("k.wgsl", KERNELS)
+}
+
+fn a_scaled_sum_takes_any_integer_for_its_length(device: &Device) -> Outcome {
+    #[kernel]
+    fn scale(x: &[f32], y: &mut [f32], a: f32) {
+        let i = thread::x();
+        if i < y.len() {
+            y[i] = a * x[i];
+        }
+    }
+    macro_rules! scaled_sum {
+        ($n:expr, $data:expr) => {
+            let (n, data) = ($n, $data);
+            let mut graph = Graph::new("scaled sum");
+            let x = graph.input::<f32>("x", n);
+            let a = graph.param("a", 2.0_f32);
+            let total = graph.output::<f32>("total", 1);
+            let scaled = graph.temp::<f32>(n);
+            graph.launch(n, scale(x, scaled, a));
+            graph.sum(scaled, total);
+
+            let mut program = device.compile(&graph)?;
+            program.write(x, &data)?;
+            program.set(a, 3.0)?;
+            program.run()?;
+            assert_eq!(program.read(total)?, [1.5 * x.len() as f32]);
+            let bytes = program.plan().report().final_memory_footprint;
+            assert!(bytes < 5 * x.len() as u64, "`scaled` is allocated: {}", program.plan());
+        };
+    }
+    scaled_sum!(1000, [0.5; 1000]);
+    scaled_sum!(1000_u32, vec![0.5_f32; 1000]);
+    scaled_sum!(50_001_usize, vec![0.5; 50_001]);
+    Ok(())
 }
 
 fn transfers_and_ranges(device: &Device) -> Outcome {

@@ -1,8 +1,14 @@
 //! The Rust examples do what their WGSL and TOML do.
 
 #[allow(dead_code)]
+#[path = "../../examples/cg.rs"]
+mod cg;
+#[allow(dead_code)]
 #[path = "../../examples/harris.rs"]
 mod harris;
+#[allow(dead_code)]
+#[path = "../../examples/monte_carlo.rs"]
+mod monte_carlo;
 
 use std::path::{Path, PathBuf};
 
@@ -13,6 +19,8 @@ use crate::{ALL, Outcome, REFERENCE};
 
 crate::cases! {
     harris_gives_the_same_results on ALL,
+    cg_gives_the_same_results on ALL,
+    monte_carlo_finds_the_price_with_no_paths_in_memory on ALL,
     examples_are_shorter_and_take_no_more_launches on REFERENCE,
 }
 
@@ -49,9 +57,28 @@ fn harris_gives_the_same_results(device: &Device) -> Outcome {
     Ok(())
 }
 
+/// Its sums add in another order.
+fn cg_gives_the_same_results(device: &Device) -> Outcome {
+    let distance = distance(device, [cg::cg(37, 21, 50), loaded("cg", 37, 21)?], "b", "x")?;
+    assert!(distance <= 4e-6, "{distance}");
+    Ok(())
+}
+
+fn monte_carlo_finds_the_price_with_no_paths_in_memory(device: &Device) -> Outcome {
+    const PATHS: usize = 1 << 18;
+    let market = monte_carlo::Market { spot: 100.0, rate: 0.05, volatility: 0.2, years: 1.0 };
+    let mut program = device.compile(&monte_carlo::european_call(market, PATHS))?;
+    program.run()?;
+    // Black and Scholes give 10.4506. A payoff deviates by 14.7, so this is four standard errors.
+    let price = program.read::<f32>("price")?[0];
+    assert!((price - 10.4506).abs() < 0.115, "{price}");
+    assert!(program.plan().report().final_memory_footprint < PATHS as u64 / 16, "{}", program.plan());
+    Ok(())
+}
+
 fn examples_are_shorter_and_take_no_more_launches(_: &Device) -> Outcome {
     let (w, h) = (509, 383);
-    for (example, graph) in [("harris", harris::harris(w, h))] {
+    for (example, graph) in [("harris", harris::harris(w, h)), ("cg", cg::cg(w as usize, h as usize, 50))] {
         let lines = |path: PathBuf| std::fs::read_to_string(path).map(|text| text.lines().count());
         let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(example).with_extension("rs");
         assert!(
