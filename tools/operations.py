@@ -28,7 +28,7 @@ def milliseconds(work: Callable[[], object]) -> float:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("benchmark", type=Path, help="what `cargo bench -p kernweld --bench operations --no-run` builds")
+    parser.add_argument("benchmark", type=Path, help="the executable of the `operations` benchmark")
     command = [str(parser.parse_args().benchmark), "cuda", str(LOG2_LENGTH)]
     lines = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
 

@@ -49,7 +49,7 @@ impl Expander<'_> {
         }
         // A run is long beside the bins that it has to add to the output.
         let (lanes, run) = if self.is_gpu() {
-            (GPU_LANES, (x.len() / 1024).clamp(FEW_BINS, 16 * FEW_BINS))
+            (GPU_LANES, (x.len() / 1024).clamp(y.len().min(FEW_BINS), 16 * FEW_BINS))
         } else {
             (CPU_LANES, 32 * y.len().clamp(256, MANY_BINS))
         };

@@ -51,15 +51,15 @@ pub(super) fn sum_before<T: Wide>(value: T, warps: bool) -> (T, T) {
             in_run += if other < place { theirs } else { T::ZERO };
         }
     }
-    let runs = workgroup::shared::<[T; RUN]>();
+    let runs = workgroup::shared::<[T; GPU_LANES / RUN]>();
     if place == RUN - 1 {
         runs[run] = in_run + value;
     }
     workgroup::barrier();
     let (mut before, mut total) = (T::ZERO, T::ZERO);
-    for other in 0..GPU_LANES / RUN {
+    for (other, &theirs) in runs.iter().enumerate() {
         before = if other == run { total } else { before };
-        total += runs[other];
+        total += theirs;
     }
     (before + in_run, total)
 }

@@ -15,8 +15,9 @@ crate::cases! {
 
 fn what_comes_before_fuses_in(device: &Device) -> Outcome {
     type Finish = fn(&mut Graph, BufferRef<u32>, BufferRef<u32>);
-    // The launches, and the length of the output.
-    let operations: [(usize, fn(usize) -> usize, Finish); 4] = [
+    type OutputLen = fn(usize) -> usize;
+    // With the most launches that each may take.
+    let operations: [(usize, OutputLen, Finish); 4] = [
         (2, |_| 1, |graph, x, y| _ = graph.sum(x, y)),
         (2, |_| 1, |graph, x, y| _ = graph.argmax(x, y)),
         (3, |len| len, |graph, x, y| _ = graph.scan(x, y)),

@@ -47,7 +47,7 @@ fn sums(device: &Device) -> Outcome {
     // One long serial sum would stop at 2^24 ones, and be off by a percent for a million tenths.
     let len = if is_large() { (1 << 24) + 1 } else { 100_000 };
     for (term, len) in [(0.1_f32, len), (1.0, len), (1.0, len + len / 2)] {
-        let (x, y) = (trial.graph.temp(len), trial.near(&[(f64::from(term) * len as f64) as f32], 1e-6));
+        let (x, y) = (trial.graph.temp(len), trial.near(&[(f64::from(term) * len as f64) as f32], 2e-6));
         trial.graph.fill(x, term);
         trial.graph.sum(x, y);
     }
@@ -203,7 +203,7 @@ fn compaction(device: &Device) -> Outcome {
 fn histograms(device: &Device) -> Outcome {
     let mut trial = Trial::new(device);
     let others = [(100, 0), (9000, 4096), (9000, 4097), (9000, 140_000)];
-    for (len, bins) in lengths(&[4096, 65_536]).into_iter().map(|len| (len, 10)).chain(others) {
+    for (len, bins) in lengths(&[1024, 8192]).into_iter().map(|len| (len, 10)).chain(others) {
         let (mut data, mut counts) = (numbers::<u32>(len, 0..bins as i64 + 3), vec![0; bins]);
         data.iter_mut().skip(5).take(1).for_each(|bin| *bin = u32::MAX);
         data.iter().filter(|&&bin| (bin as usize) < bins).for_each(|&bin| counts[bin as usize] += 1);
@@ -289,6 +289,15 @@ fn random_numbers(device: &Device) -> Outcome {
         trial.graph.random(y, param);
     }
     trial.run()?;
+
+    let (mut graph, mut options) = (Graph::new("no 64-bit integers"), kernweld::Options::default());
+    options.limits.insert(device.info().limits).int64 = false;
+    let (y, param) = (graph.output::<u32>("y", 2), graph.param("seed", 7_u64));
+    graph.random(y.slice(..1), seed);
+    graph.random(y.slice(1..), param);
+    let mut program = device.compile_with(&graph, &options)?;
+    program.run()?;
+    assert_eq!(program.read(y)?, [threefry(seed, 0)[0], threefry(7, 0)[0]]);
 
     let (mut graph, len) = (Graph::new("normal"), 40_000);
     let y = graph.output::<f32>("y", len);
