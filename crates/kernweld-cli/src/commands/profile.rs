@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{Answer, device_json, open, overview, start};
 use crate::arguments::Profile;
 use crate::data::{self, Document};
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::job;
 use crate::terminal::{field, spinner};
 
@@ -15,6 +15,11 @@ pub fn profile(arguments: &Profile) -> Result<Answer> {
     let mut job = job::load(std::slice::from_ref(graph), setup)?.remove(0);
     let [html, trace] = [html, trace].map(|path| path.as_deref().map(Document::check).transpose());
     let (html, trace, contents) = (html?, trace?, job.contents(setup.random)?);
+    if let (Some(html), Some(trace)) = (&html, &trace)
+        && html.target == trace.target
+    {
+        return Err(Failure::Input(format!("`--html` and `--trace` both name the file `{}`", html.path.display())));
+    }
     let device = open(&setup.placement)?;
     let mut program = start(&job.graph, contents, &device, setup, *timeout)?;
 

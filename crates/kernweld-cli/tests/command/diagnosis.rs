@@ -36,6 +36,7 @@ fn a_profile_has_every_field_and_fits_the_terminal() {
     let trace: Value = serde_json::from_slice(&folder.read("t.json")).unwrap();
     assert_eq!((&trace["traceEvents"][2]["name"], &trace["traceEvents"][2]["ph"]), (&HOSTILE.into(), &"X".into()));
     folder.refuses("profile g.toml --random 1 --html missing/p.html", "cannot write `missing/p.html`");
+    folder.refuses("profile g.toml --random 1 --html p --trace ./p", "both name the file `p`");
 }
 
 /// Without Chromium, and unless `KERNWELD_REQUIRE` names `browser`, only the page's text is checked.
