@@ -118,7 +118,10 @@ impl<'a> Inspector<'a> {
         let grid = match launch.grid {
             Grid::Threads(counts) => [0, 1, 2].map(|axis| self.count(counts[axis]).div_ceil(size[axis])),
             Grid::Groups(counts) => counts.map(|count| self.count(count)),
-            Grid::Indirect(counts) => [0, 1, 2].map(|axis| self.word(counts, axis)),
+            Grid::Indirect(counts) => {
+                self.watch.read(Slice { len: size_of::<[u32; 3]>() as u64, ..counts });
+                [0, 1, 2].map(|axis| self.word(counts, axis))
+            }
         };
         // Arguments that are values get memory of their own, after the graph's.
         let (mut windows, mut values) = (Vec::new(), Vec::new());

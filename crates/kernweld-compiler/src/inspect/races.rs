@@ -18,12 +18,19 @@ pub(super) struct Mark {
     pub writes: bool,
 }
 
+impl Mark {
+    fn is_store(self) -> bool {
+        self.writes && !self.is_atomic
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 pub(super) struct Cell {
     write: Mark,
     /// A hash of what was stored.
     value: u32,
-    /// Reads and atomics, which many threads may share. Two are enough to have one that conflicts, if any does.
+    /// Reads, atomics and stores of that same value, which many threads may share. Two are enough to have one that
+    /// conflicts, if any does.
     shared: [Mark; 2],
 }
 
@@ -39,6 +46,7 @@ pub(super) struct Clock {
 }
 
 /// An earlier access that a new one conflicts with.
+#[derive(Clone, Copy)]
 pub(super) struct Conflict {
     pub fault: Fault,
     pub earlier: Mark,
@@ -108,13 +116,18 @@ impl Cell {
     #[inline]
     pub fn access(&mut self, new: Mark, value: u64, clock: &Clock, is_buffer: bool) -> Option<Conflict> {
         let (value, [first, second]) = ((value ^ value >> 32) as u32, self.shared);
-        let with = |earlier| clock.conflict(earlier, new, is_buffer).map(|fault| Conflict { fault, earlier });
-        let is_same = new.writes && value == self.value && !new.is_atomic && !self.write.is_atomic;
-        let with_write = || {
-            with(self.write)
-                .map(|found| Conflict { fault: if is_same { Fault::HarmlessRace } else { found.fault }, ..found })
+        let with = |earlier: Mark| {
+            let fault = clock.conflict(earlier, new, is_buffer)?;
+            let is_same = new.is_store() && earlier.is_store() && value == self.value;
+            Some(Conflict { fault: if is_same { Fault::HarmlessRace } else { fault }, earlier })
         };
-        let conflict = with(first).or_else(|| with(second)).or_else(with_write);
+        let with_write = with(self.write);
+        if with_write.is_some_and(|found| found.fault == Fault::HarmlessRace) {
+            // This thread may go on to store something else.
+            self.shared[1] = self.write;
+        }
+        let conflicts = [with(first), with(second), with_write].into_iter().flatten();
+        let conflict = conflicts.min_by_key(|found| found.fault != Fault::Race);
 
         if new.is_atomic || !new.writes {
             if !clock.is_live(first, is_buffer) {

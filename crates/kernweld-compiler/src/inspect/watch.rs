@@ -152,6 +152,11 @@ impl<'a> Watch<'a> {
             return copy(&mut self.is_written, from, to);
         }
         self.fill(to);
+        self.read(from);
+    }
+
+    /// By the node itself, and not by one of its threads.
+    pub fn read(&mut self, from: Slice) {
         let first = self.is_tracked(from).then(|| part(&mut self.is_written, from).iter().position(|written| !written));
         if let (Some(offset), Some(node)) = (first.flatten(), self.findings.node) {
             self.findings.add(Fault::Unwritten, [node.span; 2], |finding| {

@@ -197,6 +197,18 @@ impl Kernel {
         any_stmt(block, &|kind| kind.writes() && kind.access().is_some_and(is_binding))
     }
 
+    /// Whether it updates atomics and uses what some atomic held, which may follow the order of its threads.
+    pub fn sees_order_of_atomics(&self) -> bool {
+        let (mut is_used, mut held) = (self.types.table(false), Vec::new());
+        walk(&self.body, &mut |stmt| {
+            stmt.kind.for_each_operand(|value| is_used[value] = true);
+            if let (true, StmtKind::Let(value, _)) = (stmt.kind.is_atomic(), &stmt.kind) {
+                held.push(*value);
+            }
+        });
+        held.into_iter().any(|value| is_used[value]) && any_stmt(&self.body, &|kind| kind.is_atomic() && kind.writes())
+    }
+
     /// The operation behind each value that a `Let` defines.
     pub fn definitions(&self) -> Arena<Value, Option<Op>> {
         let mut definitions = self.types.table(None);

@@ -2,12 +2,15 @@
 
 use kernweld_compiler::Arena;
 use kernweld_compiler::graph::{
-    Argument, BufferId, Count, CounterId, Grid, Loop, Node, NodeKind, Operation, ParamId, Scalar,
+    Argument, BufferId, Count, CounterId, Grid, Launch, Loop, Node, NodeKind, Operation, ParamId, Scalar,
 };
 
 use super::Contents;
 use super::compare::distance;
 use crate::{Difference, Graph, Number, Options, Pass, Result, Role};
+
+/// How many more runs have to give the same wrong result before a pass is blamed for it.
+const REPEATS: u32 = 3;
 
 /// One device against the reference.
 pub(super) struct Trial<'a> {
@@ -15,6 +18,8 @@ pub(super) struct Trial<'a> {
     pub options: &'a Options,
     pub values: &'a Arena<ParamId, Number>,
     pub tolerance: f64,
+    /// Then any pass may change the result, and be right.
+    pub has_race: bool,
     pub expect: &'a dyn Fn(&Graph) -> Result<Contents>,
     pub run: &'a dyn Fn(&Graph, &Options) -> Result<Contents>,
 }
@@ -24,7 +29,7 @@ type Mismatch = (BufferId, u64, [Number; 2]);
 
 /// The node after which results first differ, and the pass of each loop around it.
 struct Culprit {
-    node: String,
+    node: Node,
     passes: Vec<u32>,
     mismatch: Mismatch,
 }
@@ -32,17 +37,28 @@ struct Culprit {
 impl Trial<'_> {
     /// The largest relative error in a buffer of floats, and the difference, if there is one.
     pub fn compare(&self, expected: &Contents) -> Result<(Option<f64>, Option<Difference>)> {
-        let (error, mismatch) = self.measure(expected, &(self.run)(self.graph, self.options)?);
+        let results = (self.run)(self.graph, self.options)?;
+        let (error, mismatch) = self.measure(expected, &results);
         let Some(at_the_end) = mismatch else { return Ok((error, None)) };
+        let gives = |wanted: &Contents, options: &Options| {
+            (self.run)(self.graph, options).is_ok_and(|found| self.measure(wanted, &found).1.is_none())
+        };
+        let is_steady = (0..REPEATS).all(|_| gives(&results, self.options));
         let cures = |pass: &&Pass| {
-            let options =
-                Options { disabled: [&self.options.disabled[..], &[**pass]].concat(), ..self.options.clone() };
-            (self.run)(self.graph, &options).is_ok_and(|found| self.measure(expected, &found).1.is_none())
+            let disabled = [&self.options.disabled[..], &[**pass]].concat();
+            gives(expected, &Options { disabled, ..self.options.clone() })
         };
         // A temporary that is made visible shows a fault sooner, but may keep the optimizer from making it.
         let culprit = [true, false].into_iter().find_map(|shows_temporaries| self.first_node(shows_temporaries));
         let (buffer, element, [expected, found]) = culprit.as_ref().map_or(at_the_end, |culprit| culprit.mismatch);
-        let (node, loop_passes) = culprit.map(|culprit| (culprit.node, culprit.passes)).unzip();
+        // Results that vary from run to run can lead the search past the node that they start in.
+        let follows_atomics = match culprit.as_ref().map(|culprit| &culprit.node.kind) {
+            _ if !is_steady => self.graph.inner.launches().into_iter().any(|(_, launch)| sees_order(launch)),
+            Some(NodeKind::Launch(launch)) => sees_order(launch),
+            _ => false,
+        };
+        let suspects = if is_steady && !follows_atomics && !self.has_race { Pass::ALL } else { &[] };
+        let (node, loop_passes) = culprit.map(|culprit| (culprit.node.name, culprit.passes)).unzip();
         let difference = Difference {
             node,
             loop_passes: loop_passes.unwrap_or_default(),
@@ -50,7 +66,8 @@ impl Trial<'_> {
             element,
             expected: expected.to_string(),
             found: found.to_string(),
-            pass: Pass::ALL.iter().find(cures).map(Pass::to_string),
+            pass: suspects.iter().find(cures).map(Pass::to_string),
+            follows_atomics,
         };
         Ok((error, Some(difference)))
     }
@@ -83,7 +100,7 @@ impl Trial<'_> {
             let (count, mismatch) = least(nodes.len() as u32, |count| after(&nodes[..count as usize]))?;
             let (before, node) = (&nodes[..count as usize - 1], &nodes[count as usize - 1]);
             let NodeKind::Loop(repeat) = &node.kind else {
-                return Some(Culprit { node: node.name.clone(), passes, mismatch });
+                return Some(Culprit { node: node.clone(), passes, mismatch });
             };
             let cut = |count| {
                 let kind = NodeKind::Loop(Loop { count: Count::Fixed(count), ..repeat.clone() });
@@ -102,6 +119,10 @@ impl Trial<'_> {
             nodes = body;
         }
     }
+}
+
+fn sees_order(launch: &Launch) -> bool {
+    launch.function.kernel.sees_order_of_atomics()
 }
 
 /// The least count from 1 to `most` that finds something, if larger ones do too. Small counts are quick to try.
@@ -159,7 +180,7 @@ fn fix_counter(nodes: &mut [Node], counter: CounterId, pass: u32) {
 mod tests {
     use super::*;
     use crate::check::Start;
-    use crate::{Device, Wgsl};
+    use crate::{Check, Comparison, Device, Wgsl};
 
     /// `late` is wrong in element 5 from the pass that `from` gives.
     fn graph(from: u32) -> Graph {
@@ -203,6 +224,7 @@ mod tests {
             expect(&graph)
         };
         let trial = Trial {
+            has_race: false,
             graph: &right,
             options: &Options::default(),
             values: &start.values,
@@ -213,5 +235,42 @@ mod tests {
         let found = trial.compare(&expect(&right).unwrap()).unwrap().1.unwrap();
         assert_eq!((found.node.as_deref(), &found.loop_passes[..], found.element), (Some("late"), &[11][..], 5));
         assert_eq!((&*found.expected, &*found.found, found.pass.as_deref()), ("11", "12", Some("reader")));
+        assert!(!found.follows_atomics);
+
+        let pass = |trial: Trial<'_>| trial.compare(&expect(&right).unwrap()).unwrap().1.unwrap().pass;
+        assert_eq!(pass(Trial { has_race: true, ..trial }), None);
+        let is_first = std::cell::Cell::new(true);
+        let once = |graph: &Graph, options: &Options| if is_first.take() { run(graph, options) } else { expect(graph) };
+        assert_eq!(pass(Trial { run: &once, ..trial }), None);
+    }
+
+    /// The device hands out its tickets in the other order.
+    #[test]
+    fn the_order_of_atomics_is_no_fault() {
+        let graph = |thread: &str| {
+            let text = format!(
+                "var<storage, read_write> y: array<u32>; var<workgroup> count: atomic<u32>;
+                @compute @workgroup_size(8) fn append(@builtin(local_invocation_index) l: u32) {{
+                    y[atomicAdd(&count, 1)] = {thread};
+                }}"
+            );
+            let mut graph = Graph::new("tickets");
+            graph.output::<u32>("y", 8);
+            graph.launch(8, Wgsl::new("k.wgsl", text).entry("append"));
+            graph
+        };
+        let (device, options) = (Device::open("reference").unwrap(), Options::default());
+        let start = Start { values: Arena::default(), contents: Contents::new(), timeout: None };
+        let expect = |graph: &Graph| start.results(graph, &device, &options, 1);
+        let (graph, run) = (graph("l"), |_: &Graph, _: &Options| expect(&graph("7 - l")));
+        let (options, values) = (&options, &start.values);
+        let trial =
+            Trial { graph: &graph, options, values, tolerance: 0.0, has_race: false, expect: &expect, run: &run };
+        let found = trial.compare(&expect(&graph).unwrap()).unwrap().1.unwrap();
+        assert_eq!((found.node.as_deref(), found.follows_atomics, &found.pass), (Some("append"), true, &None));
+
+        let comparison = Comparison { difference: Some(found), ..Comparison::new(device.info().backend, "") };
+        let check = Check { graph_name: String::new(), findings: Vec::new(), comparisons: vec![comparison] };
+        assert!(check.passed() && !check.is_clean());
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use kernweld_compiler::Arena;
 use kernweld_compiler::graph::{BufferId, ParamId};
-use kernweld_compiler::inspect::{self, Inspector};
+use kernweld_compiler::inspect::{self, Fault, Inspector};
 use kernweld_compiler::interpret::Halt;
 
 use crate::memory::zeroed;
@@ -76,6 +76,7 @@ impl Program {
                 options: own_options,
                 values: &start.values,
                 tolerance,
+                has_race: findings.iter().any(|finding| matches!(finding.fault, Fault::Race | Fault::Unfenced)),
                 expect: &expect,
                 run: &run,
             };

@@ -67,7 +67,7 @@ pub struct FindingPlace {
     pub file: Option<String>,
     /// From 1.
     pub line: Option<usize>,
-    /// The thread's global id, unless a copy or a swap did it.
+    /// The thread's global id, unless a copy, a swap or an indirect launch did it.
     pub thread: Option<[u32; 3]>,
 }
 
@@ -105,8 +105,10 @@ pub struct Difference {
     pub expected: String,
     /// What the device has.
     pub found: String,
-    /// The optimizer's first pass without which they agree, if there is one.
+    /// The optimizer's first pass without which they agree. None is sought if a race or chance could be the cause.
     pub pass: Option<String>,
+    /// Whether the order of atomics, which is each device's own, may be the cause. Then the difference is a warning.
+    pub follows_atomics: bool,
 }
 
 impl Check {
@@ -117,7 +119,7 @@ impl Check {
 
     /// Whether it passed with no warning either.
     pub fn is_clean(&self) -> bool {
-        self.findings.is_empty() && self.passed()
+        self.findings.is_empty() && self.passed() && self.comparisons.iter().all(|device| device.difference.is_none())
     }
 }
 
@@ -165,7 +167,7 @@ impl Comparison {
     }
 
     fn passed(&self) -> bool {
-        self.difference.is_none() && self.error.is_none()
+        self.difference.iter().all(|difference| difference.follows_atomics) && self.error.is_none()
     }
 }
 
@@ -180,6 +182,9 @@ impl fmt::Display for Difference {
         self.node.iter().try_for_each(|node| write!(f, "first after `{node}`, "))?;
         self.loop_passes.iter().rev().try_for_each(|pass| write!(f, "in pass {pass} of its loop, "))?;
         write!(f, "where `{}[{}]` is {} and not {}", self.buffer, self.element, self.found, self.expected)?;
+        if self.follows_atomics {
+            write!(f, "; that may follow from the order of atomics, so it is only a warning")?;
+        }
         self.pass.iter().try_for_each(|pass| write!(f, "; without the optimizer's pass `{pass}` it agrees"))
     }
 }

@@ -69,6 +69,17 @@ fn races_are_found(device: &Device) -> Outcome {
     // No barrier orders two workgroups.
     race("if i == 0 { t[0] = y[5]; }\nstorageBarrier();\nif i == 69 { y[5] = 1; }", 5, &[(3, 69), (1, 0)]);
     assert_finds(device, "y[3] = 1;", &[(Race, true, Some(3), &[(1, 1), (1, 0)])]);
+    // The last thread to store the common value then stores another.
+    assert_finds(
+        device,
+        "tile[0] = 1;\nif l == 63 { tile[0] = 2; }",
+        &[(Race, true, Some(0), &[(1, 1), (1, 0)]), (Race, false, Some(0), &[(2, 63), (1, 62)])],
+    );
+    assert_finds(
+        device,
+        "tile[0] = 1; workgroupBarrier();\nif l == 63 { tile[0] = 2; }",
+        &[(Race, true, Some(0), &[(1, 1), (1, 0)])],
+    );
     assert_finds(
         device,
         "y[i] = x[i];\nworkgroupBarrier();\nt[i] = y[i ^ 1];",
@@ -145,6 +156,15 @@ fn reads_of_what_nothing_wrote_are_found(device: &Device) -> Outcome {
         findings.iter().map(|finding| (finding.kind, finding.element)).collect::<Vec<_>>(),
         [(Unwritten, Some(3))]
     );
+
+    for (filled, element) in [(1, Some(1)), (3, None)] {
+        let mut graph = Graph::new("indirect");
+        let counts = graph.temp::<u32>(4);
+        graph.fill(counts.slice(..filled), 1);
+        let idle = Wgsl::new("k.wgsl", "@compute @workgroup_size(1) fn idle() {}");
+        graph.launch(kernweld::Grid::indirect(counts), idle.entry("idle"));
+        assert_eq!(device.compile(&graph)?.check()?.findings.first().and_then(|finding| finding.element), element);
+    }
     Ok(())
 }
 
