@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use kernweld_compiler::Arena;
 use kernweld_compiler::plan::{Loop, Slot, Word};
+use kernweld_compiler::probe::Counts;
 
-use super::ProfileOptions;
+use super::{ProfileOptions, counts};
 use crate::backend::{Executable, Lap, Order, Visit, Walk};
 use crate::report::milliseconds;
 use crate::run::{Bindings, Stop};
@@ -58,6 +59,14 @@ struct Running<'a> {
     laps: &'a mut Laps,
     batch: Vec<Visit<'a>>,
     seconds: f64,
+    /// For each launch of one pass, or empty if this run counts nothing.
+    recounts: &'a mut [Recount],
+}
+
+struct Recount {
+    counts: Counts,
+    /// How many of its executions are to go by before it is counted again, if it is.
+    to_wait: Option<usize>,
 }
 
 impl Stopwatch {
@@ -70,14 +79,30 @@ impl Stopwatch {
         Ok(Stopwatch { compiled, executable, params, bindings, timeout, stop: Stop::default(), positions })
     }
 
-    pub fn order(&self) -> Order<'_> {
+    fn order(&self) -> Order<'_> {
         Order { params: &self.params, memories: &self.bindings.memories, stop: &self.stop }
     }
 
     pub fn measure(&mut self, options: &ProfileOptions) -> Result<Laps> {
         let mut laps = self.no_laps();
-        let runs = options.warm_up(|| self.run(&mut laps))?;
+        let runs = options.warm_up(|| self.run(&mut laps, &mut []))?;
         self.repeat(runs)
+    }
+
+    /// For each launch of one pass. By the end of a run a counter is past its last pass, and a temporary's storage may
+    /// hold another. So what follows data is counted in one more run, just before the launch's middle execution.
+    pub fn count(&mut self, laps: &Laps) -> Result<Vec<Counts>> {
+        let plan = &self.compiled.plan().inner;
+        let recount = |(counts, samples): (Counts, &Samples)| {
+            let middle = samples.milliseconds.len() / laps.runs as usize / 2;
+            Recount { to_wait: counts.is_estimate.then_some(middle), counts }
+        };
+        let at_the_end = counts::of(&plan.one_pass(), plan, self.order())?;
+        let mut recounts: Vec<Recount> = at_the_end.into_iter().zip(&laps.of_launches).map(recount).collect();
+        if recounts.iter().any(|recount| recount.to_wait.is_some()) {
+            self.run(&mut self.no_laps(), &mut recounts)?;
+        }
+        Ok(recounts.into_iter().map(|recount| recount.counts).collect())
     }
 
     fn no_laps(&self) -> Laps {
@@ -90,25 +115,41 @@ impl Stopwatch {
         loop {
             let was_by_host = laps.is_by_host;
             laps.of_launches.fill(Samples::default());
-            (0..runs).try_for_each(|_| self.run(&mut laps))?;
+            (0..runs).try_for_each(|_| self.run(&mut laps, &mut []))?;
             if laps.is_by_host == was_by_host {
                 return Ok(Laps { runs, ..laps });
             }
         }
     }
 
-    fn run(&mut self, laps: &mut Laps) -> Result<()> {
+    fn run(&mut self, laps: &mut Laps, recounts: &mut [Recount]) -> Result<()> {
         let (plan, params) = (Arc::clone(&self.compiled.plan().inner), Arc::clone(&self.params));
         self.stop = Stop::default();
         self.stop.start_clock(Instant::now(), self.timeout);
         laps.timeline.clear();
-        let mut running = Running { stopwatch: self, laps, batch: Vec::new(), seconds: 0.0 };
+        let mut running = Running { stopwatch: self, laps, batch: Vec::new(), seconds: 0.0, recounts };
         let outcome = running.steps(&plan.steps, 0, &params).and_then(|()| running.flush());
         outcome.map_err(|error| error.in_graph(self.compiled.name()))
     }
 }
 
 impl Running<'_> {
+    fn recount(&mut self, visit: Visit<'_>) -> Result<()> {
+        let kernel = self.stopwatch.positions[visit.number];
+        let Some(recount) = self.recounts.get_mut(kernel) else { return Ok(()) };
+        let Some(to_wait) = recount.to_wait else { return Ok(()) };
+        recount.to_wait = to_wait.checked_sub(1);
+        if to_wait == 0 {
+            self.flush()?;
+            let (stopwatch, started) = (&mut *self.stopwatch, Instant::now());
+            let mut counts = counts::of(&[visit.launch], &stopwatch.compiled.plan().inner, stopwatch.order())?;
+            self.recounts[kernel].counts = Counts { is_estimate: true, ..counts.remove(0) };
+            // Counting is no part of the run's time.
+            stopwatch.stop.deadline = stopwatch.stop.deadline.map(|deadline| deadline + started.elapsed());
+        }
+        Ok(())
+    }
+
     fn flush(&mut self) -> Result<()> {
         if self.batch.is_empty() {
             return Ok(());
@@ -139,6 +180,7 @@ impl Running<'_> {
 
 impl<'a> Walk<'a> for Running<'a> {
     fn launch(&mut self, visit: Visit<'a>) -> Result<()> {
+        self.recount(visit)?;
         self.batch.push(visit);
         self.seconds += visit.launch.seconds;
         let is_full = self.laps.is_by_host || self.batch.len() == BATCH || self.seconds >= BATCH_SECONDS;

@@ -4,42 +4,15 @@ use std::collections::{BTreeSet, HashMap};
 
 use kernweld_compiler::diagnostic::Span;
 use kernweld_compiler::graph::{Function, Graph};
-use kernweld_compiler::plan::{AllocationId, Launch, OriginKind, Plan};
+use kernweld_compiler::plan::{Launch, OriginKind};
 use kernweld_compiler::probe::Counts;
 
 use super::advice::Evidence;
 use super::laps::{Laps, Samples};
-use crate::backend::Order;
 use crate::report::{milliseconds, ratio};
-use crate::stack::with_deep_stack;
-use crate::{Ceilings, CompiledGraph, KernelProfile, KernelSource, Result};
+use crate::{Ceilings, CompiledGraph, KernelProfile, KernelSource};
 
-/// Memory is fetched from the device in pieces of this many bytes.
-const PAGE: u64 = 64 << 10;
-const MAX_PAGES: usize = 2048;
 const HISTOGRAM_BARS: usize = 40;
-
-/// Of each launch of one pass, with memory as the last run left it.
-pub(super) fn count_all(plan: &Plan, Order { params, memories, .. }: Order<'_>) -> Result<Vec<Counts>> {
-    with_deep_stack(|| {
-        let (mut pages, mut outcome) = (HashMap::new(), Ok(()));
-        let mut read = |allocation: AllocationId, byte: u64, size: u64| {
-            if pages.len() > MAX_PAGES {
-                pages.clear();
-            }
-            let (memory, start) = (&memories[allocation], byte / PAGE * PAGE);
-            let page = pages.entry((allocation, start)).or_insert_with(|| {
-                let mut page = vec![0; PAGE.min(memory.bytes() - start) as usize];
-                outcome = outcome.clone().and_then(|()| memory.block().read(start, &mut page, memory.pool()));
-                page
-            });
-            page[(byte - start) as usize..][..size as usize].iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte))
-        };
-        let count = |launch: &Launch| launch.subject.as_ref().map(|subject| subject.count(plan, params, &mut read));
-        let counts = plan.one_pass().into_iter().map(count).map(Option::unwrap_or_default).collect();
-        outcome.map(|()| counts)
-    })
-}
 
 /// By the nearest rank, of sorted values.
 pub(super) fn percentile(sorted: &[f64], percent: u8) -> Option<f64> {

@@ -2,6 +2,7 @@
 
 mod advice;
 mod ceilings;
+mod counts;
 mod html;
 mod laps;
 mod launch;
@@ -72,7 +73,7 @@ impl Program {
         let (runs, time) = median_time(&mut copy, options)?;
         let mut stopwatch = Stopwatch::new(&mut copy)?;
         let laps = stopwatch.measure(options)?;
-        let counts = launch::count_all(&plan.inner, stopwatch.order())?;
+        let counts = stopwatch.count(&laps)?;
         drop((stopwatch, copy));
 
         let mut notes = Vec::new();

@@ -1,6 +1,6 @@
 //! What a profile counts. `benches/profile.rs` checks what it makes of the times.
 
-use kernweld::{Device, Graph, KernelProfile, Profile, ProfileOptions, Program, Wgsl};
+use kernweld::{Device, Graph, Grid, KernelProfile, Options, Profile, ProfileOptions, Program, Wgsl};
 
 use crate::devices::{ALL, Outcome, cases};
 use crate::graphs;
@@ -9,6 +9,7 @@ cases![
     leaves_the_program_as_it_was on ALL,
     follows_loops_that_end_on_the_device on ALL,
     counts_bytes_and_operations on ALL,
+    counts_with_the_data_that_a_launch_finds on ALL,
     names_strided_accesses on &["reference", "cuda"],
     names_the_fusion_that_was_refused on &["reference"],
 ];
@@ -99,6 +100,29 @@ fn counts_bytes_and_operations(device: &Device) -> Outcome {
         found,
         [(12 * 4096, 2 * 4096, false), (4 + 4 * 4096, 128 * 4096, false), (8 * 64, 64, false), (4 * 4096, 0, true)]
     );
+    Ok(())
+}
+
+fn counts_with_the_data_that_a_launch_finds(device: &Device) -> Outcome {
+    let wgsl = Wgsl::new(
+        "k.wgsl",
+        "var<storage, read_write> y: array<f32>; var<uniform> turn: u32;
+        @compute @workgroup_size(64) fn square(@builtin(global_invocation_id) id: vec3u) {
+            for (var k = 0u; k < turn; k++) { y[id.x] *= y[id.x]; }
+        }",
+    );
+    let mut graph = Graph::new("changing");
+    let (counts, _) = (graph.state::<u32>("counts", 3), graph.state::<f32>("y", 512));
+    graph.fill(counts, 1);
+    graph.repeat(9, |graph, turn| {
+        graph.launch(Grid::indirect(counts), wgsl.entry("square").arg("turn", turn));
+    });
+    graph.fill(counts, 0);
+    let mut options = Options::default();
+    options.optimize = false;
+    let kernels = profiled(&mut device.compile_with(&graph, &options)?).kernels;
+    let square = kernels.iter().find(|kernel| kernel.name == "square").unwrap();
+    assert_eq!((square.float_operations, square.counts_are_estimates), (4 * 64, true));
     Ok(())
 }
 
