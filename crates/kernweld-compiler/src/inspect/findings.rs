@@ -45,13 +45,16 @@ pub(super) struct Findings<'a> {
 }
 
 impl Findings<'_> {
+    pub fn node_name(&self) -> String {
+        self.node.map_or(String::new(), |node| node.name.clone())
+    }
+
     /// `spans` tell it from others of its kind, in either order. `describe` fills in a new one.
     pub fn add(&mut self, fault: Fault, [a, b]: [Span; 2], describe: impl FnOnce(&mut Finding)) {
         if let Some(&known) = self.known.get(&(fault, [a, b])) {
             self.all[known].count += 1;
         } else if self.all.len() < MAX_FINDINGS || !self.has(fault) {
-            let (node, message, places) =
-                (self.node.map_or(String::new(), |node| node.name.clone()), String::new(), Vec::new());
+            let (node, message, places) = (self.node_name(), String::new(), Vec::new());
             let mut finding = Finding { fault, node, message, places, buffer: None, element: None, count: 1 };
             describe(&mut finding);
             self.known.extend([[a, b], [b, a]].map(|spans| ((fault, spans), self.all.len())));

@@ -55,6 +55,11 @@ impl<'a> Inspector<'a> {
         self.nodes(&self.graph.nodes)
     }
 
+    /// The name of the node that ran last, or that a run halted in.
+    pub fn last_node(&self) -> String {
+        self.watch.findings.node_name()
+    }
+
     pub fn finish(self) -> Vec<Finding> {
         self.watch.findings.finish()
     }

@@ -121,7 +121,7 @@ impl Start {
                 stop.start_clock(Instant::now(), self.timeout);
                 let _alarm = stop.set_alarm()?;
                 inspector.run(checks).or_else(|halt| match halt {
-                    Halt::Stopped => stop.check(),
+                    Halt::Stopped => stop.check().map_err(|error| error.at_node(|| inspector.last_node())),
                     Halt::Fault(fault) => Err(Error::from_diagnostic(&fault, &graph.inner.sources)),
                 })?;
             }

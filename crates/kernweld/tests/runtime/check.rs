@@ -201,7 +201,7 @@ fn a_check_can_time_out(device: &Device) -> Outcome {
     let mut program = device.compile(&graphs::until())?;
     program.write("x", &[0_u32])?;
     program.set_timeout(Some(std::time::Duration::from_millis(20)));
-    assert_fails(program.check(), ErrorKind::Timeout, "timed out");
+    assert_fails(program.check(), ErrorKind::Timeout, "in `until`, at `");
     Ok(())
 }
 
