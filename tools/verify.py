@@ -22,7 +22,7 @@ Arrays = dict[str, NDArray[Any]]
 
 
 def run(command: list[str], graph: Path, sizes: dict[str, int], inputs: Arrays) -> Arrays:
-    """The graph's outputs and states after one run."""
+    """The graph's outputs and states after its runs. Each field of a struct is an array, as `buffer.field`."""
     buffers = tomllib.loads(graph.read_text())["buffers"]
     visible = [name for name, buffer in buffers.items() if buffer.get("role") in ("output", "state")]
     with tempfile.TemporaryDirectory() as folder:
@@ -32,7 +32,9 @@ def run(command: list[str], graph: Path, sizes: dict[str, int], inputs: Arrays) 
             arguments.append(f"--in={name}={folder}/{name}.in.npy")
         arguments += [f"--out={name}={folder}/{name}.out.npy" for name in visible]
         subprocess.run([*command, str(graph), *arguments], stdout=subprocess.DEVNULL, check=True)
-        return {name: np.load(f"{folder}/{name}.out.npy") for name in visible}
+        results = {name: np.load(f"{folder}/{name}.out.npy") for name in visible}
+    fields = {f"{name}.{field}": array[field] for name, array in results.items() for field in array.dtype.names or ()}
+    return fields | {name: array for name, array in results.items() if not array.dtype.names}
 
 
 def relative_error(result: NDArray[Any], expected: NDArray[Any]) -> float:
@@ -49,7 +51,7 @@ def verify(command: list[str], example: Path, size: str) -> tuple[bool, str]:
     sizes, tolerance = reference["SIZES"][size], reference["TOLERANCE"]
     inputs: Arrays = reference["inputs"](sizes, 0)
     try:
-        results = run(command, example / "graph.toml", sizes, inputs)
+        results = run([*command, f"--runs={reference.get('RUNS', 1)}"], example / "graph.toml", sizes, inputs)
     except subprocess.CalledProcessError as failure:
         return False, f"kernweld's exit status is {failure.returncode}"
     widened = {name: array.astype(np.float64) if array.dtype.kind == "f" else array for name, array in inputs.items()}

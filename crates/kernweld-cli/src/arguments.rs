@@ -39,7 +39,7 @@ pub struct Run {
     pub graphs: Vec<PathBuf>,
     #[command(flatten)]
     pub setup: Setup,
-    /// Write an output or state to a .npy file or an image
+    /// Write an output or state to a .npy file or an image. `{run}` in the path writes one for each run
     #[arg(long = "out", value_name = "BUFFER=FILE", value_parser = buffer_file)]
     pub outputs: Vec<(String, PathBuf)>,
     /// Run N times; the outputs are those of the last run
@@ -130,10 +130,10 @@ pub struct Placement {
 pub struct Setup {
     #[command(flatten)]
     pub placement: Placement,
-    /// Set a size or param
+    /// Set a size or param. A list takes its numbers with commas
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = setting)]
-    pub settings: Vec<(String, Number)>,
-    /// Read an input or state from a .npy file or an image
+    pub settings: Vec<(String, Vec<Number>)>,
+    /// Read an input or state from a .npy file or an image. `{run}` in the path reads one for each run
     #[arg(long = "in", value_name = "BUFFER=FILE", value_parser = buffer_file)]
     pub inputs: Vec<(String, PathBuf)>,
     /// Fill float inputs and states that have no contents, uniformly in (0, 1]
@@ -207,18 +207,21 @@ fn buffer_file(text: &str) -> Result<(String, PathBuf), String> {
     pair(text, "BUFFER=FILE").map(|(buffer, file)| (buffer, file.into()))
 }
 
-fn setting(text: &str) -> Result<(String, Number), String> {
-    let (name, value) = pair(text, "NAME=VALUE")?;
-    let digits = value.trim().replace('_', "");
-    let number = match (digits.parse(), digits.parse::<f64>()) {
-        (Ok(integer), _) => Number::Int(integer),
+fn setting(text: &str) -> Result<(String, Vec<Number>), String> {
+    let (name, values) = pair(text, "NAME=VALUE")?;
+    Ok((name, values.split(',').map(number).collect::<Result<_, _>>()?))
+}
+
+fn number(text: &str) -> Result<Number, String> {
+    let digits = text.trim().replace('_', "");
+    match (digits.parse(), digits.parse::<f64>()) {
+        (Ok(integer), _) => Ok(Number::Int(integer)),
         (_, Ok(float)) if float.is_infinite() && digits.contains(|c: char| c.is_ascii_digit()) => {
-            return Err(format!("`{value}` is too large"));
+            Err(format!("`{text}` is too large"))
         }
-        (_, Ok(float)) => Number::Float(float),
-        _ => return Err(format!("`{value}` is not a number")),
-    };
-    Ok((name, number))
+        (_, Ok(float)) => Ok(Number::Float(float)),
+        _ => digits.parse::<bool>().map(Number::from).map_err(|_| format!("`{text}` is not a number")),
+    }
 }
 
 fn seconds(text: &str) -> Result<Duration, String> {

@@ -312,6 +312,13 @@ impl Context<'_> {
         self.decide(tally, boundary.decision);
     }
 
+    /// Takes back what was said of the boundary before a node, once that is gone.
+    pub fn forget_boundary(&mut self, node: &Origin) {
+        for boundary in self.log.boundaries.extract_if(.., |boundary| boundary.node == *node) {
+            self.log.decisions.retain(|decision| *decision != boundary.decision);
+        }
+    }
+
     pub fn warn(&mut self, warning: Diagnostic) {
         if !self.log.warnings.contains(&warning) {
             self.log.warnings.push(warning);

@@ -1,6 +1,6 @@
 //! A graph, and what can be asked of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -8,9 +8,9 @@ use std::sync::Arc;
 use kernweld_compiler::diagnostic::{Diagnostic, Span};
 use kernweld_compiler::graph::{self, BufferId};
 
-use crate::builder::Stamps;
-use crate::resolve::{Kernels, Names};
-use crate::{Element, Error, GraphFile, Number, Result, Role};
+use crate::builder::{Runs, Stamps};
+use crate::resolve::{Derived, Kernels, Meaning, Names, Views};
+use crate::{Element, Error, Field, GraphFile, Number, Result, Role};
 
 /// Buffers, params, and the nodes that work on them. It means those nodes, run one after another. It is cheap to clone.
 ///
@@ -33,8 +33,17 @@ pub(crate) struct Scope {
     pub names: Names<'static>,
     pub stamps: Stamps,
     pub kernels: Kernels,
-    /// How the buffers of Rust structs and vectors are laid out.
+    /// How the buffers of structs and vectors are laid out.
     pub items: BTreeMap<BufferId, Arc<graph::Layout>>,
+    /// Of the buffers that a file declares with a struct.
+    pub fields: BTreeMap<BufferId, Vec<Field>>,
+    /// The buffers that kernweld added.
+    pub hidden: BTreeSet<BufferId>,
+    pub derived: Derived,
+    pub views: Views,
+    pub runs: Runs,
+    /// How many bodies are being added to.
+    pub nesting: usize,
     pub bound_by_name: Vec<BoundByName>,
 }
 
@@ -59,6 +68,8 @@ pub struct BufferInfo<'a> {
     pub role: Role,
     /// Whether the graph itself says what it starts with.
     pub has_contents: bool,
+    /// The members of its struct, if a graph file gave it one as its type. Its last dimension then runs through one struct.
+    pub fields: &'a [Field],
 }
 
 /// An argument that a launch left out, and that took the buffer, size or param of its own name.
@@ -105,12 +116,13 @@ impl Graph {
 
     /// Its buffers, in the order declared.
     pub fn buffers(&self) -> impl Iterator<Item = BufferInfo<'_>> {
-        self.inner.buffers.iter().map(|(id, buffer)| BufferInfo {
+        self.inner.buffers.iter().filter(|(id, _)| !self.scope.hidden.contains(id)).map(|(id, buffer)| BufferInfo {
             name: &buffer.name,
             element: buffer.element,
             shape: &buffer.shape,
             role: buffer.role,
             has_contents: self.contents.contains_key(&id),
+            fields: self.scope.fields.get(&id).map_or(&[], Vec::as_slice),
         })
     }
 
@@ -123,7 +135,8 @@ impl Graph {
 
     /// The name and default of each param.
     pub fn params(&self) -> impl Iterator<Item = (&str, Number)> {
-        self.inner.params.items().iter().map(|param| (&*param.name, param.default))
+        let is_named = |(id, param): &(_, &graph::Param)| matches!(self.scope.names.get(&param.name), Some(Meaning::Param(named)) if named == *id);
+        self.inner.params.iter().filter(is_named).map(|(_, param)| (&*param.name, param.default))
     }
 
     /// The arguments that were left out and found by their names, in the order of the nodes.

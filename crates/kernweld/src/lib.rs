@@ -12,6 +12,7 @@ mod check;
 mod compiled;
 mod device;
 mod error;
+mod fields;
 mod graph;
 mod graph_file;
 pub mod interop;
@@ -29,13 +30,14 @@ mod run;
 mod stack;
 
 pub use builder::{
-    Arg, BufferKey, BufferRef, Count, Counter, Expr, Grid, Integer, Launch, NodeRef, Param, ParamKey, Shape, Wgsl,
-    WgslLaunch, WgslValue,
+    Arg, BufferKey, BufferRef, Count, Counter, Expr, Formula, Grid, Integer, Launch, NodeRef, Param, ParamKey, Shape,
+    Wgsl, WgslLaunch, WgslValue,
 };
 pub use check::CheckOptions;
 pub use compiled::CompiledGraph;
 pub use device::{Availability, Backend, Device, DeviceInfo, DeviceOptions};
 pub use error::{Error, ErrorKind, Result};
+pub use fields::Field;
 pub use graph::{BoundByName, BufferInfo, Graph, NameKind};
 pub use graph_file::GraphFile;
 pub use half::f16;

@@ -2,7 +2,7 @@
 
 use half::f16;
 use kernweld::{BufferInfo, Element, Number};
-use npyz::TypeChar;
+use npyz::{DType, Endianness, TypeChar};
 
 use super::Attempt;
 
@@ -21,6 +21,19 @@ impl Encoding {
             _ => TypeChar::Uint,
         };
         Encoding { kind, size: element.size() as usize }
+    }
+
+    /// That of a real number, and whether the file has it big-endian.
+    pub fn of_dtype(dtype: &DType) -> Option<(Encoding, bool)> {
+        let DType::Plain(ty) = dtype else { return None };
+        let encoding = Encoding { kind: ty.type_char(), size: ty.size_field() as usize };
+        matches!(encoding.kind, TypeChar::Bool | TypeChar::Int | TypeChar::Uint | TypeChar::Float)
+            .then_some((encoding, ty.endianness() == Endianness::Big))
+    }
+
+    pub fn dtype(self) -> Attempt<DType> {
+        let Encoding { kind, size } = self;
+        Ok(DType::Plain(format!("{}{kind}{size}", if size == 1 { '|' } else { '<' }).parse()?))
     }
 
     pub fn numbers(self, bytes: &[u8]) -> impl Iterator<Item = Number> + Clone {
@@ -66,14 +79,24 @@ fn long_double(bits: u128) -> f64 {
 
 /// Appends numbers in a buffer's type. A float may be rounded, but an integer keeps its value.
 pub fn append(bytes: &mut Vec<u8>, numbers: impl Iterator<Item = Number>, buffer: BufferInfo<'_>) -> Attempt<()> {
-    let (BufferInfo { name, element, .. }, encoding) = (buffer, Encoding::of(buffer.element));
+    append_as(bytes, numbers, buffer.element, || format!("buffer `{}`", buffer.name))
+}
+
+/// `holder` names what they are for.
+pub fn append_as(
+    bytes: &mut Vec<u8>,
+    numbers: impl Iterator<Item = Number>,
+    element: Element,
+    holder: impl Fn() -> String,
+) -> Attempt<()> {
+    let encoding = Encoding::of(element);
     for number in numbers {
         let keeps_value = |bits: &u64| match number {
             Number::Int(integer) if element.is_float() => encoding.decode((*bits).into()).to_f64() as i128 == integer,
             _ => true,
         };
         let Some(bits) = element.encode(number).filter(keeps_value) else {
-            return Err(format!("it holds {number}, which the {element} buffer `{name}` cannot hold").into());
+            return Err(format!("it holds {number}, which the {element} {} cannot hold", holder()).into());
         };
         match encoding.size {
             4 => bytes.extend((bits as u32).to_le_bytes()),

@@ -5,6 +5,7 @@ mod npy;
 mod output;
 mod picture;
 pub mod random;
+mod records;
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -12,12 +13,14 @@ use std::path::{Path, PathBuf};
 use image::ImageFormat;
 use kernweld::{BufferInfo, GraphFile};
 
-pub use output::{Document, Output, commit};
+pub use output::{Document, Output, Staged, commit};
 
 use crate::failure::{Failure, Result};
 
 /// A result whose error is a cause, to be put after the name of a file.
 type Attempt<T> = std::result::Result<T, Box<dyn Error>>;
+
+const RUN: &str = "{run}";
 
 #[derive(Clone, Copy)]
 enum Format {
@@ -27,9 +30,6 @@ enum Format {
 
 impl Format {
     fn of(path: &Path) -> Attempt<Format> {
-        if path.to_string_lossy().contains("{run}") {
-            return Err("`{run}` in a path is not supported".into());
-        }
         let extension = path.extension().unwrap_or_default();
         match ImageFormat::from_extension(extension) {
             Some(format) if format.reading_enabled() => Ok(Format::Picture(format)),
@@ -37,6 +37,20 @@ impl Format {
             _ => Err("its extension is not one of npy, png, jpg, bmp, tiff, pgm and ppm".into()),
         }
     }
+}
+
+/// Whether it stands for a file for each run.
+pub fn is_series(path: &Path) -> bool {
+    path.to_str().is_some_and(|text| text.contains(RUN))
+}
+
+pub fn for_run(path: &Path, run: u64) -> PathBuf {
+    path.to_str().map_or_else(|| path.to_owned(), |text| text.replace(RUN, &run.to_string()).into())
+}
+
+/// As its graph file has it, where a struct is one item.
+pub fn written_shape<'a>(buffer: BufferInfo<'a>) -> &'a [u64] {
+    &buffer.shape[..buffer.shape.len() - usize::from(!buffer.fields.is_empty())]
 }
 
 /// A file that has told the graph its shape, and waits for its buffer's type.
@@ -58,17 +72,28 @@ impl Input {
             Format::Picture(_) => picture::Picture::open(path, buffer, &wanted).map(Source::Picture),
         });
         let source = source.map_err(|cause| Failure::reading(path, cause))?;
-        let shape = match &source {
+        let input = Input { path: path.to_owned(), source };
+        graph.expect_data(buffer, input.shape(), &path.display().to_string())?;
+        Ok(input)
+    }
+
+    fn shape(&self) -> &[u64] {
+        match &self.source {
             Source::Npy(array) => &array.shape,
             Source::Picture(picture) => &picture.shape,
-        };
-        graph.expect_data(buffer, shape, &path.display().to_string())?;
-        Ok(Input { path: path.to_owned(), source })
+        }
+    }
+
+    pub fn require_shape(&self, buffer: BufferInfo<'_>) -> Result<()> {
+        let (given, wanted) = (self.shape(), written_shape(buffer));
+        let cause = || format!("it has shape {given:?}, but the buffer `{}` has shape {wanted:?}", buffer.name);
+        if given == wanted { Ok(()) } else { Err(Failure::reading(&self.path, cause())) }
     }
 
     pub fn read(self, buffer: BufferInfo<'_>) -> Result<Vec<u8>> {
         let bytes = match self.source {
             Source::Npy(array) => array.read(&self.path, buffer),
+            Source::Picture(_) if !buffer.fields.is_empty() => Err(records::needs_fields(buffer)),
             Source::Picture(picture) => picture.read(buffer),
         };
         bytes.map_err(|cause| Failure::reading(&self.path, cause))

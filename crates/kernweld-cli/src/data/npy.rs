@@ -1,26 +1,26 @@
 //! NumPy's `.npy` files. npyz handles the header; the data moves in bulk.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{Cursor, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use kernweld::BufferInfo;
-use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
+use npyz::{DType, NpyHeader, Order, WriteOptions, WriterBuilder};
 
 use super::encoding::{Encoding, append};
-use super::{Attempt, allocate};
+use super::{Attempt, allocate, records, written_shape};
 
 /// NumPy's own limit.
 const MAX_HEADER_BYTES: u64 = 10_000;
-/// The header of an array of numbers has two. npyz's parser takes twice as long for each one that is nested.
-const MAX_HEADER_BRACKETS: usize = 12;
+/// Each struct within another takes two. npyz's parser takes twice as long for each.
+const MAX_NESTED_BRACKETS: usize = 12;
 const NUMBERS_PER_CHUNK: usize = 1 << 16;
 
 /// A file whose header has been read. It is closed meanwhile, since a graph may have thousands of inputs.
 pub struct Array {
     pub shape: Vec<u64>,
-    encoding: Encoding,
-    is_big_endian: bool,
+    dtype: DType,
     order: Order,
     /// Where the data lies in the file.
     start: u64,
@@ -31,69 +31,108 @@ impl Array {
     pub fn open(path: &Path) -> Attempt<Array> {
         let file = File::open(path)?;
         let (header, start) = read_header(&file).map_err(|error| format!("it is not a valid .npy file: {error}"))?;
-        let number = match header.dtype() {
-            DType::Plain(ty)
-                if matches!(ty.type_char(), TypeChar::Bool | TypeChar::Int | TypeChar::Uint | TypeChar::Float) =>
-            {
-                ty
-            }
-            other => return Err(format!("its dtype is {}, which is not a real number", other.descr()).into()),
+        let (dtype, shape) = (header.dtype(), header.shape().to_vec());
+        let is_usable = matches!(dtype, DType::Record(_)) || Encoding::of_dtype(&dtype).is_some();
+        let Some(size) = dtype.num_bytes().filter(|_| is_usable) else {
+            return Err(format!("its dtype is {}, which is not a real number", dtype.descr()).into());
         };
-        let shape = header.shape().to_vec();
-        let bytes = shape.iter().fold(number.size_field(), |bytes, &extent| bytes.saturating_mul(extent));
+        let bytes = shape.iter().fold(size as u64, |bytes, &extent| bytes.saturating_mul(extent));
         let present = file.metadata()?.len().saturating_sub(start);
         if present < bytes {
             return Err(
                 format!("it is truncated: it has {present} bytes of data, too few for the shape {shape:?}").into()
             );
         }
-        let encoding = Encoding { kind: number.type_char(), size: number.size_field() as usize };
-        let is_big_endian = number.endianness() == Endianness::Big;
-        Ok(Array { shape, encoding, is_big_endian, order: header.order(), start, bytes })
+        Ok(Array { shape, dtype, order: header.order(), start, bytes })
     }
 
     pub fn read(&self, path: &Path, buffer: BufferInfo<'_>) -> Attempt<Vec<u8>> {
         let mut file = File::open(path)?;
         file.seek(SeekFrom::Start(self.start))?;
         let mut contents = allocate(buffer)?;
-        if self.encoding == Encoding::of(buffer.element) {
-            self.read_cells(&file, self.bytes, &mut contents)?;
-        } else {
-            let (mut chunk, step) = (Vec::new(), NUMBERS_PER_CHUNK * self.encoding.size);
-            for done in (0..self.bytes).step_by(step) {
-                self.read_cells(&file, (self.bytes - done).min(step as u64), &mut chunk)?;
-                append(&mut contents, self.encoding.numbers(&chunk), buffer)?;
+        match (Encoding::of_dtype(&self.dtype), buffer.fields.is_empty()) {
+            (Some(encoding), true) => self.read_numbers(&file, encoding, buffer, &mut contents)?,
+            (Some(_), false) => return Err(records::needs_fields(buffer)),
+            (None, true) => {
+                let (dtype, name) = (self.dtype.descr(), buffer.name);
+                return Err(
+                    format!("its dtype is {dtype}, which is not a real number, and `{name}` holds no structs").into()
+                );
+            }
+            (None, false) => {
+                let mut rows = Vec::new();
+                read_exactly(&file, self.bytes, &mut rows)?;
+                records::read(&rows, &self.dtype, buffer, &mut contents)?;
             }
         }
         if self.order == Order::Fortran && !contents.is_empty() {
-            let mut by_rows = allocate(buffer)?;
-            transpose(&contents, &self.shape, buffer.element.size() as usize, 0, &mut |cell| by_rows.extend(cell));
+            let (mut by_rows, size) = (allocate(buffer)?, contents.len() / self.shape.iter().product::<u64>() as usize);
+            transpose(&contents, &self.shape, size, 0, &mut |cell| by_rows.extend(cell));
             return Ok(by_rows);
         }
         Ok(contents)
     }
 
-    /// Replaces `cells` with the next bytes of the file, made little-endian.
-    fn read_cells(&self, file: &File, bytes: u64, cells: &mut Vec<u8>) -> Attempt<()> {
-        cells.clear();
-        if file.take(bytes).read_to_end(cells)? as u64 != bytes {
-            return Err("it became shorter while it was being read".into());
+    fn read_numbers(
+        &self,
+        file: &File,
+        (encoding, is_big_endian): (Encoding, bool),
+        buffer: BufferInfo<'_>,
+        contents: &mut Vec<u8>,
+    ) -> Attempt<()> {
+        let read_cells = |bytes, cells: &mut Vec<u8>| -> Attempt<()> {
+            read_exactly(file, bytes, cells)?;
+            if is_big_endian {
+                cells.chunks_exact_mut(encoding.size).for_each(<[u8]>::reverse);
+            }
+            Ok(())
+        };
+        if encoding == Encoding::of(buffer.element) {
+            return read_cells(self.bytes, contents);
         }
-        if self.is_big_endian {
-            cells.chunks_exact_mut(self.encoding.size).for_each(<[u8]>::reverse);
+        let (mut chunk, step) = (Vec::new(), NUMBERS_PER_CHUNK * encoding.size);
+        for done in (0..self.bytes).step_by(step) {
+            read_cells((self.bytes - done).min(step as u64), &mut chunk)?;
+            append(contents, encoding.numbers(&chunk), buffer)?;
         }
         Ok(())
     }
+}
+
+/// Replaces `into` with the next bytes of the file.
+fn read_exactly(file: &File, bytes: u64, into: &mut Vec<u8>) -> Attempt<()> {
+    into.clear();
+    if file.take(bytes).read_to_end(into)? as u64 != bytes {
+        return Err("it became shorter while it was being read".into());
+    }
+    Ok(())
+}
+
+/// How deep the brackets of a Python literal go.
+fn nesting<'a>(mut text: impl Iterator<Item = &'a u8>) -> usize {
+    let (mut depth, mut deepest, mut quote) = (0_usize, 0, None);
+    while let Some(&byte) = text.next() {
+        match (quote, byte) {
+            (Some(_), b'\\') => _ = text.next(),
+            (Some(opening), _) => quote = quote.filter(|_| byte != opening),
+            (None, b'\'' | b'"') => quote = Some(byte),
+            (None, b'(' | b'[' | b'{') => (depth, deepest) = (depth + 1, deepest.max(depth + 1)),
+            (None, b')' | b']' | b'}') => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    deepest
 }
 
 /// Gives the header and its length.
 fn read_header(file: &File) -> Attempt<(NpyHeader, u64)> {
     let mut head = Vec::new();
     file.take(MAX_HEADER_BYTES).read_to_end(&mut head)?;
-    if let [b'\x93', _, _, _, _, _, _, _, low, high, ref rest @ ..] = head[..] {
-        let text = rest.iter().take(u16::from_le_bytes([low, high]).into());
-        if text.filter(|byte| b"([{".contains(byte)).count() > MAX_HEADER_BRACKETS {
-            return Err("its header does not describe a plain array of numbers".into());
+    if let [b'\x93', _, _, _, _, _, version, _, low, high, ref rest @ ..] = head[..] {
+        // Later versions give the length two more bytes.
+        let text = rest.iter().skip(if version > 1 { 2 } else { 0 }).take(u16::from_le_bytes([low, high]).into());
+        if nesting(text) > MAX_NESTED_BRACKETS {
+            return Err("its header is nested too deeply".into());
         }
     }
     let mut reader = Cursor::new(head);
@@ -108,8 +147,10 @@ fn transpose(bytes: &[u8], shape: &[u64], size: usize, depth: usize, visit: &mut
 }
 
 pub fn write(mut file: impl Write, buffer: BufferInfo<'_>, contents: &[u8]) -> Attempt<()> {
-    let Encoding { kind, size } = Encoding::of(buffer.element);
-    let dtype = DType::Plain(format!("{}{kind}{size}", if size == 1 { '|' } else { '<' }).parse()?);
-    WriteOptions::new_header_only().dtype(dtype).shape(buffer.shape).writer(&mut file).write_header_only()?;
-    Ok(file.write_all(contents)?)
+    let (dtype, contents) = match buffer.fields {
+        [] => (Encoding::of(buffer.element).dtype()?, Cow::from(contents)),
+        _ => records::pack(buffer, contents).map(|(dtype, packed)| (dtype, packed.into()))?,
+    };
+    WriteOptions::new_header_only().dtype(dtype).shape(written_shape(buffer)).writer(&mut file).write_header_only()?;
+    Ok(file.write_all(&contents)?)
 }

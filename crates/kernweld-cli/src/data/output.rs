@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use kernweld::{BufferInfo, Role};
 use tempfile::{NamedTempFile, TempPath};
 
-use super::{Attempt, Format, npy, picture};
+use super::{Attempt, Format, npy, picture, records};
 use crate::failure::{Failure, Result};
 
 /// A place that can be written.
@@ -45,6 +45,9 @@ impl Output {
             }
             let format = Format::of(path)?;
             if let Format::Picture(format) = format {
+                if !buffer.fields.is_empty() {
+                    return Err(records::needs_fields(buffer));
+                }
                 picture::check(format, buffer)?;
             }
             Ok(format)

@@ -25,17 +25,29 @@ fn bad_declarations() {
         name = => not valid TOML
         bufers = {} => did you mean `buffers`?
         nodes = {} => `nodes` must be a list, not a table
-        setup = [] => `[[setup]]` nodes are not supported
+        setup = {} => `[[setup]]`
+        counter = "taken" => the name of both
         sizes = { a = "b + 1", b = "2 * a" } => the cycle is a -> b -> a
         sizes = { a = "1 / (b - 2)", b = 2 } => divides by zero
         sizes.a = "4294967296 * 4294967296" => overflows 64 bits
         sizes.a = "2 * (3" => ends where `)` should be
-        sizes.a = "1.5" => sizes are integers
-        sizes.a = 1.5 => the size `a` must be an integer
-        sizes.a = "1 << 4" => shifts in size expressions are not supported
+        sizes.a = "1.5.2" => `1.5.2`, which is not a 64-bit decimal number
+        sizes.a = "1.5 << 4" => shifts a float
+        sizes.a = "1 << 64" => overflows 64 bits
+        sizes.a = "log2(0)" => not above zero
+        sizes.a = "sqrt(-1)" => has no real value
+        sizes.a = "exp(1)" => the functions are: min, max
+        sizes.a = "min(1)" => has `)` where `,` should be
+        params = { a = "b + 1", b = "2 * a" } => the cycle is a -> b -> a
+        params = { a = "1 / b", b = 0 } => divides by zero
+        params = { a = "2 * b", b = [1] } => `b` is a list
+        buffers.a = { type = "f32", shape = ["1.5"] } => must be an integer, not 1.5
+        buffers.a = { type = "k.wgsl:Setings", shape = [1] } => `Setings`
+        buffers.a = { type = "k.wgsl:vec3f", shape = [1] } => `vec3f` is not a struct
+        buffers.a = { type = "k.wgsl:f32>; //", shape = [1] } => cannot name a struct
         sizes = { width = 1, a = "widht" } => did you mean `width`?
         sizes.a-b = 1 => `a-b` cannot name a size
-        params.a = "1" => the param `a` must be a number
+        params.a = {} => the param `a` must be a number
         params.a = 1e999 => too large
         params.taken = 1 => `taken` is the name of both a param and a buffer
         buffers.a = { type = "f33", shape = [1] } => did you mean `f32`?
@@ -68,6 +80,12 @@ fn bad_nodes() {
         { swap = ["dst"] } => exactly two buffers
         { swap = ["dst", "src"] } => a swap stores to `src`
         { swap = ["dst[0..2]", "dst[1..3]"] } => which overlap
+        { copy = "src as u32", to = "dst" } => `src as u32` has 4 u32 and `dst` has 4 f32
+        { fill = "dst[0..1] as u64", value = 0 } => a multiple of 8 bytes
+        { fill = "dst[0..gain]", value = 0 } => the ends of a range must be integers
+        { op = "sum", args = { input = "src[0..live]", output = "dst[0..1]" } } => it cannot follow a param
+        { repeat = "live", counter = "t", body = [{ fill = "dst", value = "t" }] } => its loop would be unrolled
+        { repeat = 999999, counter = "t", body = [{ repeat = "t * 0", body = [] }] } => with this loop unrolled
         { barrier = false } => can only be `true`
         { repeat = "gain", body = [] } => the param `gain` is a float, but a count is an integer
         { repeat = 4294967296, body = [] } => overflows 32 bits
@@ -86,14 +104,17 @@ fn bad_launches() {
         "k.wgsl:helper", groups = [1] => `helper` is not a compute entry point
         "k.wgsl:scale" => needs one of `threads`, `groups`, `indirect`
         "k.wgsl:scale", threads = [1, 1, 1, 1] => takes 1 to 3 counts
-        "k.wgsl:scale", threads = ["live + 1"] => `live` is a param, which is not supported here
+        "k.wgsl:scale", threads = ["gain + 1"] => `gain + 1` is a float
+        "k.wgsl:scale", groups = [1], defines = { "A = 1; const B" = 2 } => cannot name a constant
+        "k.wgsl:scale", groups = [1], defines = { gain = 2 } => redefinition of `gain`
+        "k.wgsl:scale", groups = [1], args = { dst = [1] } => stores to values; it needs a buffer
         "k.wgsl:scale", groups = [2000000000] => 8000000000 threads along one axis
         "k.wgsl:scale", indirect = "ints" => needs three workgroup counts
         "k.wgsl:scale", groups = [1], args = { gian = 1 } => did you mean `gain`?
         "k.wgsl:scale", groups = [1], args = { dst = "src" } => through its argument `dst`, stores to `src`
         "k.wgsl:scale", groups = [1], args = { src = "ints" } => made of f32, but the buffer `ints` is u32
-        "k.wgsl:scale", groups = [1], args = { src = 1 } => `src` needs a buffer
-        "k.wgsl:scale", groups = [1], args = { BIAS = "gain" } => a param is not supported as the value of the override
+        "k.wgsl:scale", groups = [1], args = { src = 1 } => `src` must be a list
+        "k.wgsl:scale", groups = [1], args = { BIAS = "gain" } => the override `BIAS` is fixed when the graph is compiled
         "k.wgsl:stride", groups = [1] => the override `STEP` has no default
         "k.wgsl:stride", groups = [1], args = { STEP = 0.5 } => 0.5 does not fit the override `STEP`
         "k.wgsl:finish", groups = [1] => has no value for `done`

@@ -6,6 +6,7 @@ mod data_files;
 mod diagnosis;
 mod graphs;
 mod options;
+mod programs;
 
 use std::fs;
 use std::process::{Command, Output};

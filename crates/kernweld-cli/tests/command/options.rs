@@ -91,7 +91,7 @@ fn bad_usage() {
         ("--out dst=folder.npy", "not a regular file"),
         ("--out dst=a.png", "`dst` has shape [3]"),
         ("--out dst=a.npy --out dst=./a.npy", "twice"),
-        ("--out dst={run}.npy", "not supported"),
+        ("--runs 2 --out dst={run}.npy --out dst=1.npy", "twice"),
     ] {
         folder.refuses(&format!("run g.toml --random 0 {options}"), message);
     }

@@ -53,6 +53,10 @@ pub struct Member {
 }
 
 impl Layout {
+    pub fn array(element: Element, count: Option<u32>) -> Layout {
+        Layout::Array { item: Box::new(Layout::Scalar(element)), stride: element.size() as u32, count }
+    }
+
     /// The bytes that its fixed-size part takes. A runtime-sized array may be empty.
     pub fn min_size(&self) -> u64 {
         match self {

@@ -1,5 +1,7 @@
 //! A graph as its user wrote it. It means its nodes, run one after another.
 
+mod adapt;
+mod formula;
 mod function;
 mod number;
 mod operation;
@@ -8,13 +10,14 @@ mod validate;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use formula::{Fault, Formula, INTEGERS, Operator, Term};
 pub use function::{Binding, BindingKind, Function, Layout, Member};
 pub use number::{Element, Number};
 pub use operation::{MAX_OPERAND_ELEMENTS, Operand, Operation, Product, Reduction, Vouched};
 pub use validate::validate;
 
 use crate::Arena;
-use crate::diagnostic::{Sources, Span};
+use crate::diagnostic::{Diagnostic, Sources, Span};
 
 /// The most nodes in one graph, with each loop's body counted once.
 pub const MAX_NODES: usize = 100_000;
@@ -40,6 +43,8 @@ pub struct Graph {
     pub counters: Arena<CounterId, String>,
     pub nodes: Vec<Node>,
     pub sources: Sources,
+    /// What its front end found doubtful.
+    pub warnings: Vec<Diagnostic>,
 }
 
 impl Graph {
@@ -143,6 +148,29 @@ pub enum NodeKind {
     Loop(Loop),
     /// The library replaces it with launches, before the graph is compiled or inspected.
     Operation(Box<Operation>),
+}
+
+impl NodeKind {
+    /// Every slice that it names, in a loop's body too.
+    pub fn slices(&self) -> Vec<Slice> {
+        match self {
+            NodeKind::Launch(Launch { grid, arguments, .. }) => {
+                let buffer =
+                    |argument: &Argument| if let Argument::Buffer(slice) = argument { Some(*slice) } else { None };
+                let counts = if let Grid::Indirect(counts) = grid { Some(*counts) } else { None };
+                arguments.iter().filter_map(buffer).chain(counts).collect()
+            }
+            &NodeKind::Copy { from: a, to: b } | &NodeKind::Swap(a, b) => vec![a, b],
+            NodeKind::Fill { to, .. } => vec![*to],
+            NodeKind::Barrier => Vec::new(),
+            NodeKind::Loop(repeat) => {
+                repeat.body.iter().flat_map(|node| node.kind.slices()).chain(repeat.until).collect()
+            }
+            NodeKind::Operation(operation) => {
+                operation.operands().concat().iter().map(|operand| operand.slice).collect()
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

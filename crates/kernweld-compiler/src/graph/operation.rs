@@ -67,13 +67,15 @@ pub struct Operand {
     pub shape: Vec<u64>,
 }
 
-/// What is true of a library's launch, and beyond the analysis to prove.
+/// What a library or a front end knows of a launch, and is beyond the analysis to prove.
 #[derive(Clone, Debug, Default)]
 pub struct Vouched {
     /// The arguments whose every byte it stores to.
     pub overwrites: Vec<usize>,
     /// What it computes, if a back end may have its own routine for that. Such a launch fuses with nothing.
     pub product: Option<Product<usize>>,
+    /// The arguments that are meant to see their buffer as another type.
+    pub reinterprets: Vec<usize>,
 }
 
 /// `c = a b`, of row-major matrices. `a` is `m` by `k`, `b` is `k` by `n`, and `c` overlaps neither.
@@ -94,6 +96,21 @@ impl<Place> Product<Place> {
     }
 }
 
+macro_rules! operands {
+    ($operation:expr) => {
+        match $operation {
+            Operation::Reduce { input, output, .. }
+            | Operation::Scan { input, output, .. }
+            | Operation::Histogram { input, output }
+            | Operation::Transpose { input, output } => [vec![input], vec![output]],
+            Operation::Sort { keys, values } => [vec![], std::iter::once(keys).chain(values).collect()],
+            Operation::Compact { input, keep, output, count } => [vec![input, keep], vec![output, count]],
+            Operation::Matmul { a, b, output } => [vec![a, b], vec![output]],
+            Operation::Random { output, .. } => [vec![], vec![output]],
+        }
+    };
+}
+
 impl Operation {
     /// As a graph file spells it.
     pub fn name(&self) -> &'static str {
@@ -111,16 +128,12 @@ impl Operation {
 
     /// Those that it only reads, and those that it stores to.
     pub fn operands(&self) -> [Vec<&Operand>; 2] {
-        match self {
-            Operation::Reduce { input, output, .. }
-            | Operation::Scan { input, output, .. }
-            | Operation::Histogram { input, output }
-            | Operation::Transpose { input, output } => [vec![input], vec![output]],
-            Operation::Sort { keys, values } => [vec![], std::iter::once(keys).chain(values).collect()],
-            Operation::Compact { input, keep, output, count } => [vec![input, keep], vec![output, count]],
-            Operation::Matmul { a, b, output } => [vec![a, b], vec![output]],
-            Operation::Random { output, .. } => [vec![], vec![output]],
-        }
+        operands!(self)
+    }
+
+    /// [`Operation::operands`], to change them.
+    pub fn operands_mut(&mut self) -> [Vec<&mut Operand>; 2] {
+        operands!(self)
     }
 }
 

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::text::tokens;
-use crate::diagnostic::{Diagnostic, FileId, Result, Span};
+use super::text::{Origin, tokens};
+use crate::diagnostic::{Diagnostic, Result};
 
 /// The longest chain of operators or `else if`s. naga recurses along these with no limit of its own.
 const MAX_CHAIN: usize = 5_000;
@@ -20,13 +20,13 @@ const MAX_CASES: usize = 2_047;
 /// The most members in a struct and all the structs within it. naga visits each one, however few types they have.
 const MAX_MEMBERS: usize = 65_535;
 
-pub(super) fn check(source: &str, file: FileId) -> Result<()> {
-    check_chains(source, file)?;
-    check_members(source, file)
+pub(super) fn check(source: &str, origin: &Origin) -> Result<()> {
+    check_chains(source, origin)?;
+    check_members(source, origin)
 }
 
-fn refuse(file: FileId, range: Range<usize>, excess: &str) -> Result<()> {
-    Err(Diagnostic::unsupported(Span::new(file, range), format!("{excess}, which is the limit")))
+fn refuse(origin: &Origin, range: Range<usize>, excess: &str) -> Result<()> {
+    Err(Diagnostic::unsupported(origin.place(range), format!("{excess}, which is the limit")))
 }
 
 /// Bounds the depth of the syntax tree between a pair of brackets.
@@ -40,7 +40,7 @@ struct Bracket {
     cases: usize,
 }
 
-fn check_chains(source: &str, file: FileId) -> Result<()> {
+fn check_chains(source: &str, origin: &Origin) -> Result<()> {
     let (mut bracket, mut around) = (Bracket::default(), Vec::new());
     let (mut previous, mut declarations, mut length) = ("", 0, 0);
     for (token, range) in tokens(source) {
@@ -77,7 +77,7 @@ fn check_chains(source: &str, file: FileId) -> Result<()> {
         } else {
             continue;
         };
-        return refuse(file, range, &excess);
+        return refuse(origin, range, &excess);
     }
     Ok(())
 }
@@ -90,7 +90,7 @@ struct Definition<'a> {
     mentions: Vec<&'a str>,
 }
 
-fn check_members(source: &str, file: FileId) -> Result<()> {
+fn check_members(source: &str, origin: &Origin) -> Result<()> {
     let (mut tokens, mut definitions, mut names) = (tokens(source), FxHashMap::default(), Vec::new());
     while let Some((keyword, _)) = tokens.find(|(token, _)| matches!(*token, "struct" | "alias")) {
         let Some((name, range)) = tokens.next() else { break };
@@ -109,7 +109,7 @@ fn check_members(source: &str, file: FileId) -> Result<()> {
     }
     match names.into_iter().find(|(name, _)| members(name, &mut definitions) > MAX_MEMBERS) {
         Some((_, range)) => {
-            refuse(file, range, &format!("with the structs within it, this type has more than {MAX_MEMBERS} members"))
+            refuse(origin, range, &format!("with the structs within it, this type has more than {MAX_MEMBERS} members"))
         }
         None => Ok(()),
     }

@@ -47,9 +47,11 @@ pub struct Module {
 pub struct Entry(usize);
 
 impl Module {
-    pub fn parse(sources: &Sources, file: FileId) -> Result<Module> {
-        limits::check(&sources.text(file), file)?;
-        let text::Prepared { text, origin, functions } = text::prepare(&sources.text(file), file);
+    /// Joins files, and declarations that were generated for the place given with them.
+    pub fn parse(sources: &Sources, files: &[FileId], generated: (&str, Span)) -> Result<Module> {
+        let (joined, origin) = text::join(sources, files, generated);
+        limits::check(&joined, &origin)?;
+        let text::Prepared { text, functions } = text::prepare(&joined, &origin);
         let mut naga = naga::front::wgsl::parse_str(&text).map_err(|error| {
             let mut diagnostic = origin.diagnostic(error.message(), error.labels());
             diagnostic.notes.extend(error.notes().map(str::to_owned));

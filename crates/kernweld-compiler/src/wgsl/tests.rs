@@ -12,7 +12,7 @@ fn import(source: &str, overrides: &[(&str, i32)]) -> Result<Function, String> {
         let mut sources = Sources::default();
         let file = sources.add("test.wgsl", source);
         let given = overrides.iter().map(|&(name, value)| (name.to_owned(), (Number::from(value), Span::NONE)));
-        let function = Module::parse(&sources, file).and_then(|module| {
+        let function = Module::parse(&sources, &[file], ("", Span::NONE)).and_then(|module| {
             let function = module.import(module.entry("main", Span::NONE)?, &given.collect::<Overrides>())?;
             ir::verify(&function.kernel).map(|()| function)
         });

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::diagnostic::{Diagnostic, FileId, Span};
+use crate::diagnostic::{Diagnostic, FileId, Sources, Span};
 
 const PRELUDE: &str = "enable wgpu_f64;";
 /// naga has subgroups always on and refuses to `enable` them. This name is as long, so nothing after it moves.
@@ -12,41 +12,58 @@ const SUBGROUP_ELECT: &str = "\nfn subgroupElect() -> bool { return subgroupExcl
 
 pub(super) struct Prepared {
     pub text: String,
-    pub origin: Origin,
     /// Where each function is named. naga keeps no span for an entry point.
     pub functions: BTreeMap<String, Span>,
 }
 
-/// Maps naga's spans back to the user's file.
-#[derive(Clone, Copy)]
+/// Maps places in the joined text back to the user's files.
 pub(super) struct Origin {
-    file: FileId,
-    length: usize,
+    /// Where each lies in the text.
+    files: Vec<(Range<usize>, FileId)>,
+    /// The same for the generated declarations, with the place that asked for them.
+    generated: (Range<usize>, Span),
+}
+
+/// WGSL's declarations may stand in any order and its directives only first, so generated ones go last.
+pub(super) fn join(sources: &Sources, files: &[FileId], (declarations, span): (&str, Span)) -> (String, Origin) {
+    let mut text = String::new();
+    let mut append = |part: &str| {
+        let start = text.len();
+        text.extend([part, "\n"]);
+        start..start + part.len()
+    };
+    let files = files.iter().map(|&file| (append(&sources.text(file)), file)).collect();
+    let generated = (append(declarations), span);
+    (text, Origin { files, generated })
 }
 
 impl Origin {
-    pub fn span(self, span: naga::Span) -> Span {
-        match span.to_range() {
-            Some(range) if (PRELUDE.len()..=PRELUDE.len() + self.length).contains(&range.start) => {
-                Span::new(self.file, range.start - PRELUDE.len()..(range.end - PRELUDE.len()).min(self.length))
-            }
-            _ => Span::NONE,
+    pub fn place(&self, Range { start, end }: Range<usize>) -> Span {
+        match self.files.iter().find(|(file, _)| (file.start..=file.end).contains(&start)) {
+            Some((file, id)) => Span::new(*id, start - file.start..end.min(file.end) - file.start),
+            None if self.generated.0.contains(&start) => self.generated.1,
+            None => Span::NONE,
         }
     }
 
+    pub fn span(&self, span: naga::Span) -> Span {
+        let range = span.to_range().filter(|range| range.start >= PRELUDE.len());
+        range.map_or(Span::NONE, |range| self.place(range.start - PRELUDE.len()..range.end - PRELUDE.len()))
+    }
+
     /// An error of naga's. It names the file even where naga gives no place.
-    pub fn diagnostic<'a>(self, message: &str, labels: impl Iterator<Item = (naga::Span, &'a str)>) -> Diagnostic {
+    pub fn diagnostic<'a>(&self, message: &str, labels: impl Iterator<Item = (naga::Span, &'a str)>) -> Diagnostic {
         let mut labels: Vec<_> = labels.map(|(span, text)| (self.span(span), text.to_owned())).collect();
         labels.retain(|(span, _)| *span != Span::NONE);
         if labels.is_empty() {
-            labels.push((Span::new(self.file, 0..0), "in this file".to_owned()));
+            labels.extend(self.files.last().map(|&(_, file)| (Span::new(file, 0..0), "in this file".to_owned())));
         }
         Diagnostic { labels, ..Diagnostic::input(Span::NONE, message) }
     }
 }
 
 /// Bridges the gaps between the WGSL that people write and naga's.
-pub(super) fn prepare(source: &str, file: FileId) -> Prepared {
+pub(super) fn prepare(source: &str, origin: &Origin) -> Prepared {
     let mut text = source.to_owned();
     let mut functions = BTreeMap::new();
     let (mut previous, mut in_enable, mut elects) = ("", false, false);
@@ -58,7 +75,7 @@ pub(super) fn prepare(source: &str, file: FileId) -> Prepared {
                 in_requires = token != ";";
                 text.replace_range(range, &" ".repeat(token.len()));
             }
-            _ if previous == "fn" => drop(functions.insert(token.to_owned(), Span::new(file, range))),
+            _ if previous == "fn" => drop(functions.insert(token.to_owned(), origin.place(range))),
             "enable" | ";" => in_enable = token == "enable",
             "subgroups" if in_enable => text.replace_range(range, IN_PLACE_OF_SUBGROUPS),
             "(" => elects |= previous == "subgroupElect",
@@ -67,7 +84,7 @@ pub(super) fn prepare(source: &str, file: FileId) -> Prepared {
         previous = token;
     }
     let helper = if elects && !functions.contains_key("subgroupElect") { SUBGROUP_ELECT } else { "" };
-    Prepared { text: [PRELUDE, &text, helper].concat(), origin: Origin { file, length: source.len() }, functions }
+    Prepared { text: [PRELUDE, &text, helper].concat(), functions }
 }
 
 /// Words, numbers and single marks of punctuation, without comments.

@@ -8,8 +8,8 @@ use kernweld_compiler::{Id, rust};
 
 use super::counts::{Private, natural};
 use super::handles::{Stamp, Window};
-use crate::resolve::{Meaning, Size};
-use crate::{BufferRef, Data, Element, Graph, Integer, NameKind, Number, Param, Role, Shape};
+use crate::resolve::{Constant, Meaning, Size};
+use crate::{BufferRef, Data, Element, Graph, NameKind, Number, Param, Role, Shape};
 
 impl Graph {
     /// A buffer that the caller sets, and that no node stores to.
@@ -75,10 +75,12 @@ impl Graph {
         declared.unwrap_or(Param::new(Stamp::NONE))
     }
 
-    /// Names an integer, so that the WGSL uniforms and overrides of that name take it when they are left out.
+    /// Names a number or a `bool`, so that the WGSL uniforms and overrides of that name take it when they are left out.
     #[track_caller]
-    pub fn size(&mut self, name: &str, value: impl Integer) {
-        self.step(|graph, span| graph.scope_mut().names.declare(name, span, Meaning::Size(Size::Known(value.widen()))));
+    pub fn size(&mut self, name: &str, value: impl Into<Number>) {
+        self.step(|graph, span| {
+            graph.scope_mut().names.declare(name, span, Meaning::Size(Size::Known(Constant::Number(value.into()))))
+        });
     }
 
     /// The handle of a buffer that has this name, as one of a loaded graph does.
@@ -116,6 +118,11 @@ impl Graph {
         self.scope_mut().stamps.issue(NameKind::Buffer);
         let len = buffer.bytes();
         Ok(Slice { buffer: self.edit().buffers.push(buffer), start: 0, len })
+    }
+
+    /// Adds a buffer that [`Graph::buffers`] does not list either.
+    pub(crate) fn add_hidden_buffer(&mut self, buffer: Buffer) -> Result<Slice> {
+        self.add_buffer(buffer).inspect(|whole| _ = self.scope_mut().hidden.insert(whole.buffer))
     }
 
     /// Adds a param, and leaves its name out of the graph's namespace.

@@ -4,6 +4,7 @@ use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
 use kernweld_compiler::graph::{self, Number, Scalar};
 
 use super::handles::{Stamp, Window};
+use crate::resolve::count_of;
 use crate::{BufferRef, Counter, Graph, Param};
 
 pub trait Sealed {}
@@ -109,12 +110,7 @@ impl Count {
     }
 
     pub(super) fn resolve(self, graph: &Graph, what: &str, span: Span) -> Result<graph::Count> {
-        match self.0.resolve(graph, span)? {
-            Scalar::Fixed(Number::Int(count)) => natural(count, what, span).map(graph::Count::Fixed),
-            Scalar::Fixed(float) => Err(Diagnostic::input(span, format!("{what} is {float}, and not an integer"))),
-            Scalar::Param(param) => Ok(graph::Count::Param(param)),
-            Scalar::Counter(counter) => Ok(graph::Count::Counter(counter)),
-        }
+        count_of(self.0.resolve(graph, span)?, what, span)
     }
 }
 

@@ -5,9 +5,11 @@
 
 mod buffers;
 mod counts;
+mod formulas;
 mod handles;
 mod launch;
 mod nodes;
+mod runs;
 mod rust;
 mod wgsl;
 
@@ -20,10 +22,12 @@ use kernweld_compiler::graph;
 pub(crate) use buffers::require_settable;
 pub(crate) use counts::natural;
 pub use counts::{Count, Grid, Integer, Shape};
+pub use formulas::Formula;
 pub use handles::{BufferKey, BufferRef, Counter, Param, ParamKey};
 pub(crate) use handles::{Key, Stamps, Window};
 pub use launch::Launch;
 pub use nodes::NodeRef;
+pub(crate) use runs::Runs;
 pub use rust::{Arg, Expr, Given, binary, buffer, launch, unary};
 pub use wgsl::{Wgsl, WgslLaunch, WgslValue};
 

@@ -4,6 +4,7 @@ use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
 use kernweld_compiler::graph::{CounterId, Loop, Node, NodeKind, Slice};
 
 use super::handles::{Counter, Stamp};
+use crate::resolve::Plain;
 use crate::{BufferRef, Count, Data, Graph, Grid, Launch, NameKind, Number};
 
 /// The node that was just added to a graph.
@@ -18,9 +19,9 @@ pub struct NodeRef<'g> {
 impl NodeRef<'_> {
     /// Gives it the name that reports and errors use.
     pub fn name(self, name: &str) {
-        let Some(node) = self.graph.edit().nodes.get_mut(self.nodes) else { return };
-        node.name = name.into();
-        if matches!(node.kind, NodeKind::Loop(_)) {
+        let nodes = self.graph.edit().nodes.get_mut(self.nodes..).unwrap_or_default();
+        nodes.iter_mut().for_each(|node| node.name = name.into());
+        if nodes.last().is_none_or(|node| matches!(node.kind, NodeKind::Loop(_))) {
             return;
         }
         let bound = self.graph.scope_mut().bound_by_name.iter_mut().skip(self.bound_by_name);
@@ -111,7 +112,7 @@ impl Graph {
 
     #[track_caller]
     pub(crate) fn node(&mut self, make: impl FnOnce(&mut Graph, Span) -> Result<NodeKind>) -> NodeRef<'_> {
-        self.nodes_from(|graph, span| make(graph, span).map(|kind| graph.add_node(kind, None, span)))
+        self.nodes_from(|graph, span| make(graph, span).and_then(|kind| graph.add_node(kind, None, span)))
     }
 
     #[track_caller]
@@ -122,7 +123,7 @@ impl Graph {
     }
 
     /// With no name, it gets one from what it does.
-    pub(crate) fn add_node(&mut self, kind: NodeKind, name: Option<&str>, span: Span) {
+    pub(crate) fn add_node(&mut self, kind: NodeKind, name: Option<&str>, span: Span) -> Result<()> {
         let of = |slice: &Slice| &self.inner.buffers[slice.buffer].name;
         let name = name.map_or_else(
             || match &kind {
@@ -136,7 +137,7 @@ impl Graph {
             },
             str::to_owned,
         );
-        self.edit().nodes.push(Node { name, span, kind });
+        Plain { graph: self, name: &name, span }.add(kind)
     }
 
     pub(crate) fn add_counter(&mut self, name: &str) -> (CounterId, Stamp) {
@@ -147,7 +148,10 @@ impl Graph {
     /// Collects the nodes that `add` adds, for the body of a loop.
     pub(crate) fn nested<T>(&mut self, add: impl FnOnce(&mut Graph) -> T) -> (Vec<Node>, T) {
         let outer = std::mem::take(&mut self.edit().nodes);
+        self.scope_mut().nesting += 1;
         let result = add(self);
+        // `add` may have put another graph in this one's place.
+        self.scope_mut().nesting = self.scope.nesting.saturating_sub(1);
         (std::mem::replace(&mut self.edit().nodes, outer), result)
     }
 }

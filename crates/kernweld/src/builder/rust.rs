@@ -106,7 +106,10 @@ impl Given {
         match self.0 {
             Source::Buffer(window) => {
                 let slice = graph.resolve(window, span)?;
-                if *kind == BindingKind::Uniform && slice.len != layout.min_size() {
+                if *kind == BindingKind::Uniform
+                    && slice.len != layout.min_size()
+                    && graph.view(slice, span)?.part.is_none()
+                {
                     let (buffer, count) =
                         (&graph.inner.buffers[slice.buffer].name, slice.len / layout.min_size().max(1));
                     return Err(Diagnostic::input(span, format!("`{name}` is one value, but `{buffer}` has {count}"))
@@ -216,8 +219,7 @@ impl Graph {
                     format!("a `{name}` needs equal lengths, but an input has {other} and the output {length}");
                 return Err(Diagnostic::input(span, message));
             }
-            graph.add_node(NodeKind::Launch(launch), Some(name), span);
-            Ok(())
+            graph.add_node(NodeKind::Launch(launch), Some(name), span)
         })
     }
 }

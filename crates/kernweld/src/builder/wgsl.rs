@@ -7,28 +7,53 @@ use kernweld_compiler::graph::{self, Scalar};
 
 use super::counts::Amount;
 use super::handles::Window;
-use crate::resolve::WgslSource;
 use crate::resolve::document::{Entry, Kind, Table, Value};
+use crate::resolve::{Constant, WgslSource, WgslText};
 use crate::{BufferRef, Counter, Graph, Number, Param};
 
 /// WGSL source. A graph reads and parses it when one of its entry points is first launched.
 #[derive(Clone, Debug)]
-pub struct Wgsl(WgslSource);
+pub struct Wgsl {
+    texts: Vec<WgslText>,
+    constants: Vec<(String, Constant)>,
+}
 
 impl Wgsl {
     /// Text that is at hand. Messages call it `name`.
     pub fn new(name: impl Into<String>, text: impl AsRef<str>) -> Wgsl {
-        Wgsl(WgslSource::Text { name: name.into(), text: text.as_ref().into() })
+        Wgsl { texts: vec![WgslText::Given { name: name.into(), text: text.as_ref().into() }], constants: Vec::new() }
     }
 
     /// The text of a file.
     pub fn file(path: impl Into<PathBuf>) -> Wgsl {
-        Wgsl(WgslSource::File(path.into()))
+        Wgsl { texts: vec![WgslText::File(path.into())], constants: Vec::new() }
+    }
+
+    /// This source and then another, as one module. Messages still point into each.
+    #[must_use]
+    pub fn join(mut self, next: Wgsl) -> Wgsl {
+        self.texts.extend(next.texts);
+        self.constants.extend(next.constants);
+        self
+    }
+
+    /// Declares a `const` that is a number.
+    #[must_use]
+    pub fn define(mut self, name: &str, value: impl Into<Number>) -> Wgsl {
+        self.constants.push((name.into(), Constant::Number(value.into())));
+        self
+    }
+
+    /// Declares a `const` that is a `bool`.
+    #[must_use]
+    pub fn define_flag(mut self, name: &str, value: bool) -> Wgsl {
+        self.constants.push((name.into(), Constant::Bool(value)));
+        self
     }
 
     /// One of its `@compute` entry points, with no arguments yet.
     pub fn entry(&self, name: &str) -> WgslLaunch {
-        WgslLaunch { source: self.0.clone(), entry: name.into(), args: Vec::new() }
+        WgslLaunch { source: self.clone(), entry: name.into(), args: Vec::new() }
     }
 }
 
@@ -36,7 +61,7 @@ impl Wgsl {
 #[derive(Clone, Debug)]
 #[must_use = "a kernel runs only once it is given to `Graph::launch`"]
 pub struct WgslLaunch {
-    source: WgslSource,
+    source: Wgsl,
     entry: String,
     args: Vec<(String, WgslValue)>,
 }
@@ -51,7 +76,9 @@ impl WgslLaunch {
     }
 
     pub(super) fn bind(self, graph: &mut Graph, grid: graph::Grid, span: Span) -> Result<graph::Launch> {
-        let entry_point = graph.entry_point(self.source, &self.entry, span)?;
+        let mut source = WgslSource { texts: self.source.texts, generated: String::new() };
+        self.source.constants.iter().try_for_each(|(name, constant)| source.define(name, *constant, span))?;
+        let entry_point = graph.entry_point(source, &self.entry, span)?;
         let entries = table(self.args, graph, span)?;
         graph.bind_wgsl(&entry_point, grid, Table { entries: &entries, span }, &self.entry, span)
     }

@@ -1,44 +1,30 @@
-//! The `[params]` and `[buffers]` tables.
+//! The `[buffers]` table.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use kernweld_compiler::diagnostic::{Result, Span};
-use kernweld_compiler::graph::{Buffer, Element, Number, Param, Role};
+use kernweld_compiler::graph::{Buffer, BufferId, Element, Layout, Role};
 
+use super::templates;
 use crate::builder::require_settable;
 use crate::resolve::Names;
-use crate::resolve::document::{Entry, Kind, Value, unsupported};
+use crate::resolve::document::{ELEMENTS, Entry, Kind, Table, Value};
+use crate::{Field, Graph};
 
-const ELEMENTS: [(&str, Element); 8] = [
-    ("f32", Element::F32),
-    ("i32", Element::I32),
-    ("u32", Element::U32),
-    ("f16", Element::F16),
-    ("f64", Element::F64),
-    ("i64", Element::I64),
-    ("u64", Element::U64),
-    ("u8", Element::U8),
-];
+/// In bytes.
+const LARGEST_STRUCT: u32 = 1 << 20;
 
 const ROLES: [(&str, Role); 4] =
     [("input", Role::Input), ("output", Role::Output), ("state", Role::State), ("temp", Role::Temp)];
-
-pub(super) fn param(entry: &Entry) -> Result<Param> {
-    let Entry { key: name, value, .. } = entry;
-    let feature = match value.kind {
-        Kind::Number(default) => return Ok(Param { name: name.clone(), default, span: value.span }),
-        Kind::Text(_) => "params that are expressions",
-        Kind::List(_) => "params that are lists",
-        _ => return Err(value.mismatch(&format!("the param `{name}`"), "a number")),
-    };
-    Err(unsupported(value.span, feature).note(format!("the param `{name}` must be a number")))
-}
 
 /// A buffer as it is written, before its sizes are known.
 pub(super) struct Declaration<'a> {
     pub name: &'a str,
     pub span: Span,
-    element: Element,
+    table: Table<'a>,
+    /// Its scalar, or else what names its struct.
+    item: std::result::Result<Element, &'a Value>,
     pub shape: &'a [Value],
     pub role: Role,
     pub data: Option<&'a Value>,
@@ -49,11 +35,9 @@ impl<'a> Declaration<'a> {
     pub fn new(entry: &'a Entry) -> Result<Self> {
         let (name, what) = (&*entry.key, format!("the buffer `{}`", entry.key));
         let table = entry.value.table(&what)?;
-        table.allow("key", &["type", "shape", "role", "data", "file"])?;
-        let element = table.require("type", &what)?;
-        if element.text("`type`")?.contains(':') {
-            return Err(unsupported(element.span, "buffers of structs").note("a `u8` buffer binds to any layout"));
-        }
+        table.allow("key", &["type", "shape", "role", "data", "file", "defines"])?;
+        let named = table.require("type", &what)?;
+        let is_struct = matches!(named.kind, Kind::List(_)) || named.text("`type`")?.contains(':');
         let role = table.get("role").map_or(Ok(Role::Temp), |role| role.choice("role", &ROLES))?;
         let (data, file) = (table.get("data"), table.get("file"));
         if let Some(contents) = file.or(data) {
@@ -65,7 +49,8 @@ impl<'a> Declaration<'a> {
         Ok(Declaration {
             name,
             span: entry.key_span,
-            element: element.choice("buffer type", &ELEMENTS)?,
+            table,
+            item: if is_struct { Err(named) } else { Ok(named.choice("buffer type", &ELEMENTS)?) },
             shape: table.require("shape", &what)?.list("`shape`")?,
             role,
             data,
@@ -77,31 +62,61 @@ impl<'a> Declaration<'a> {
         names.natural(dimension, &format!("a dimension of `{}`", self.name))
     }
 
-    pub fn buffer(&self, names: &mut Names<'_>) -> Result<Buffer> {
-        let shape = self.shape.iter().map(|dimension| self.extent(dimension, names)).collect::<Result<_>>()?;
-        Ok(Buffer { name: self.name.into(), element: self.element, shape, role: self.role, span: self.span })
+    /// Also gives its shape as written. A struct adds a dimension to the buffer's.
+    pub fn add_to(&self, graph: &mut Graph, folder: &Path) -> Result<(BufferId, Vec<u64>)> {
+        let names = &mut graph.scope_mut().names;
+        let shape: Vec<u64> =
+            self.shape.iter().map(|dimension| self.extent(dimension, names)).collect::<Result<_>>()?;
+        let buffer = |element, last: Option<u64>| Buffer {
+            name: self.name.into(),
+            element,
+            shape: shape.iter().copied().chain(last).collect(),
+            role: self.role,
+            span: self.span,
+        };
+        let named = match self.item {
+            Ok(element) => return Ok((graph.add_buffer(buffer(element, None))?.buffer, shape)),
+            Err(named) => named,
+        };
+        let (source, name) = templates::reference(named, self.table, folder, names)?;
+        let Layout::Array { item, stride, .. } = graph.array_of(source, name, named.span)? else {
+            unreachable!("it asked for an array")
+        };
+        let Layout::Struct { members, .. } = &*item else {
+            return Err(named.error(format!("`{name}` is not a struct")));
+        };
+        if stride > LARGEST_STRUCT {
+            return Err(named.error(format!("`{name}` has more than {LARGEST_STRUCT} bytes, which is the limit")));
+        }
+        let element = item.sole_element().unwrap_or(Element::U8);
+        let id = graph.add_buffer(buffer(element, Some(u64::from(stride) / element.size())))?.buffer;
+        graph.scope_mut().fields.insert(id, members.iter().map(Field::of).collect());
+        graph.scope_mut().items.insert(id, Arc::new(*item));
+        Ok((id, shape))
     }
 }
 
-/// The bytes of a `data` list.
-pub(super) fn contents(data: &Value, buffer: &Buffer) -> Result<Arc<[u8]>> {
-    let (numbers, Buffer { name, element, shape, .. }) = (data.list("`data`")?, buffer);
-    let mut bytes = Vec::new();
-    for value in numbers {
-        let number: Number = match value.kind {
-            Kind::Number(number) => number,
-            Kind::Text(_) => return Err(unsupported(value.span, "expressions in `data`")),
-            _ => return Err(value.mismatch(&format!("an item of the flat `data` list of `{name}`"), "a number")),
-        };
-        let bits = element.encode(number);
-        let bits = bits.ok_or_else(|| value.error(format!("{number} does not fit `{name}`, which is {element}")))?;
-        bytes.extend(&bits.to_le_bytes()[..element.size() as usize]);
-    }
-    if numbers.len() as u64 != buffer.elements() {
-        let (given, needed) = (numbers.len(), buffer.elements());
+/// The bytes of a `data` list. It has a struct's scalars in order, with no padding.
+pub(super) fn contents(data: &Value, graph: &mut Graph, id: BufferId, shape: &[u64]) -> Result<Arc<[u8]>> {
+    let (values, buffer) = (data.list("`data`")?, graph.inner.buffers[id].clone());
+    let item = graph.scope.items.get(&id).map_or(Layout::Scalar(buffer.element), |item| Layout::clone(item));
+    let (name, scalars, stride) = (&buffer.name, item.scalars(), item.min_size());
+    let (given, needed) = (values.len() as u64, buffer.bytes() / stride * scalars.len() as u64);
+    if given != needed {
         return Err(
             data.error(format!("`{name}` has {given} numbers in `data`, but its shape {shape:?} holds {needed}"))
         );
+    }
+    let mut bytes = vec![0; buffer.bytes() as usize];
+    let what = format!("an item of the flat `data` list of `{name}`");
+    for (values, bytes) in values.chunks(scalars.len()).zip(bytes.chunks_mut(stride as usize)) {
+        for (value, &(offset, element)) in values.iter().zip(&scalars) {
+            let (number, size) = (graph.scope_mut().names.number(value, &what)?, element.size() as usize);
+            let bits = element.encode(number);
+            let bits =
+                bits.ok_or_else(|| value.error(format!("{number} does not fit `{name}`, which is {element}")))?;
+            bytes[offset as usize..][..size].copy_from_slice(&bits.to_le_bytes()[..size]);
+        }
     }
     Ok(bytes.into())
 }

@@ -3,21 +3,24 @@
 mod declarations;
 mod nodes;
 mod operations;
+mod params;
+mod templates;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kernweld_compiler::diagnostic::{self, Diagnostic, Sources, Span};
-use kernweld_compiler::graph::Buffer;
+use kernweld_compiler::graph::{BufferId, INTEGERS};
 
 use crate::builder::require_settable;
 use crate::resolve::document::{self, Kind, Table, Value};
-use crate::resolve::{Names, expression};
+use crate::resolve::{Meaning, Names};
 use crate::stack::with_deep_stack;
 use crate::{Error, Graph, NameKind, Number, Result};
 use declarations::Declaration;
 use nodes::Loader;
+use params::Params;
 
 /// A graph file whose sizes and params can still be changed.
 ///
@@ -43,7 +46,8 @@ type Settings = BTreeMap<String, Setting>;
 
 #[derive(Clone, Debug)]
 struct Setting {
-    value: Number,
+    /// One, unless it is a list.
+    values: Vec<Number>,
     /// The data whose shape gave it, unless it was set by name.
     source: Option<String>,
 }
@@ -75,9 +79,15 @@ impl GraphFile {
             .find_map(|(section, kind)| self.section(section).get(name).map(|_| kind))
     }
 
-    /// Sets a size, or the default of a param. Only a float param takes a float.
+    /// Sets a size, or the default of a param. Only a float takes a float. A param that followed others no longer does.
     pub fn set(&mut self, name: &str, value: impl Into<Number>) -> Result<()> {
-        self.settle(name, Setting { value: value.into(), source: None }).map_err(|error| self.render(&error))
+        self.set_list(name, [value])
+    }
+
+    /// Sets the items of a param that is a list. A flat list of numbers may change its length.
+    pub fn set_list(&mut self, name: &str, values: impl IntoIterator<Item = impl Into<Number>>) -> Result<()> {
+        let values = values.into_iter().map(Into::into).collect();
+        self.settle(name, Setting { values, source: None }).map_err(|error| self.render(&error))
     }
 
     /// Each buffer that has a `file` key, and the path that it names.
@@ -107,7 +117,7 @@ impl GraphFile {
     pub fn expect_data(&mut self, buffer: &str, shape: &[u64], source: &str) -> Result<()> {
         let sizes = self.sizes_from(buffer, shape, source).map_err(|error| self.render(&error))?;
         for (size, extent) in sizes {
-            let setting = Setting { value: extent.into(), source: Some(source.to_owned()) };
+            let setting = Setting { values: vec![extent.into()], source: Some(source.to_owned()) };
             self.settle(&size, setting).map_err(|error| self.render(&error))?;
         }
         self.expected.insert(buffer.to_owned(), (shape.to_vec(), source.to_owned()));
@@ -137,7 +147,7 @@ impl GraphFile {
     }
 
     fn names(&self) -> diagnostic::Result<Names<'_>> {
-        Names::new(self.table(), |name| self.settings.get(name).map(|setting| setting.value))
+        Names::new(self.table(), |name| self.settings.get(name).and_then(|setting| setting.values.first().copied()))
     }
 
     /// `open` has checked that each is a table.
@@ -161,11 +171,8 @@ impl GraphFile {
 
     fn check_declarations(&self) -> diagnostic::Result<()> {
         let root = self.table();
-        root.refuse("setup", "`[[setup]]` nodes")?;
-        root.refuse("counter", "counters of runs")?;
-        root.allow("key", &["name", "sizes", "params", "buffers", "nodes"])?;
+        root.allow("key", &["name", "sizes", "params", "buffers", "counter", "setup", "nodes"])?;
         self.names()?;
-        self.section("params").entries.iter().try_for_each(|entry| declarations::param(entry).map(drop))?;
         self.declarations().try_for_each(|declaration| declaration.map(drop))
     }
 
@@ -173,19 +180,30 @@ impl GraphFile {
         let (size, param) = (self.section("sizes").get(name), self.section("params").get(name));
         let declared = size.or(param).ok_or_else(|| self.lacks("size or param", name, &["sizes", "params"]))?;
         let what = format!("the {} `{name}`", if size.is_some() { NameKind::Size } else { NameKind::Param });
-        match (&declared.kind, setting.value) {
-            (Kind::Number(Number::Float(_)), value) => setting.value = Number::Float(value.to_f64()),
-            (_, Number::Int(integer)) if expression::RANGE.contains(&integer) => {}
-            (_, Number::Int(integer)) => return Err(declared.error(format!("{integer} overflows {what}"))),
-            (_, float) => return Err(declared.error(format!("{what} is an integer, so it cannot be set to {float}"))),
+        let (given, wanted) = (setting.values.len(), params::leaves(declared).len());
+        if given != wanted
+            && !(param.is_some() && matches!(&declared.kind, Kind::List(items) if params::is_flat(items)))
+        {
+            let plural = if wanted == 1 { "" } else { "s" };
+            return Err(declared.error(format!("{what} takes {wanted} number{plural}, not {given}")));
+        }
+        let (is_float, is_expression) = (params::has_float(declared), matches!(declared.kind, Kind::Text(_)));
+        for value in &mut setting.values {
+            match *value {
+                _ if is_float => *value = Number::Float(value.to_f64()),
+                Number::Int(integer) if INTEGERS.contains(&integer) => {}
+                Number::Int(integer) => return Err(declared.error(format!("{integer} overflows {what}"))),
+                _ if is_expression => {}
+                float => return Err(declared.error(format!("{what} is an integer, so it cannot be set to {float}"))),
+            }
         }
         if let Some(earlier) = self.settings.get(name)
-            && earlier.value != setting.value
+            && earlier.values != setting.values
             && (earlier.source.is_some() || setting.source.is_some())
         {
-            let [earlier, later] = [earlier, &setting].map(|Setting { value, source }| match source {
-                Some(source) => format!("is {value} by the shape of `{source}`"),
-                None => format!("is set to {value}"),
+            let [earlier, later] = [earlier, &setting].map(|Setting { values, source }| match source {
+                Some(source) => format!("is {} by the shape of `{source}`", values[0]),
+                None => format!("is set to {}", values[0]),
             });
             return Err(declared.error(format!("{what} {earlier}, but {later}")));
         }
@@ -216,23 +234,35 @@ impl GraphFile {
             None => self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
         };
         graph.scope_mut().names = self.names()?.settled()?;
-        for entry in self.section("params").entries {
-            let mut param = declarations::param(entry)?;
-            param.default = self.settings.get(&param.name).map_or(param.default, |setting| setting.value);
-            graph.add_param(param);
+        if let Some(counter) = root.get("counter") {
+            let name = counter.text("`counter`")?;
+            let param = graph.run_param(name, counter.span);
+            graph.scope_mut().names.declare(name, counter.span, Meaning::Param(param))?;
         }
+        let setting = |name: &str| self.settings.get(name).map(|setting| &setting.values[..]);
+        Params::load(graph, self.section("params").entries, setting)?;
         for declaration in self.declarations() {
             let declaration = declaration?;
-            let buffer = declaration.buffer(&mut graph.scope_mut().names)?;
-            let id = graph.add_buffer(buffer)?.buffer;
-            graph.contents.extend(self.contents(&declaration, &graph.inner.buffers[id])?.map(|bytes| (id, bytes)));
+            let (id, shape) = declaration.add_to(graph, self.folder())?;
+            let contents = self.contents(&declaration, graph, id, &shape)?;
+            graph.contents.extend(contents.map(|bytes| (id, bytes)));
         }
-        root.get("nodes").map_or(Ok(()), |nodes| Loader { graph, folder: self.folder() }.nodes(nodes, "`nodes`"))
+        let mut loader = Loader::new(self.folder());
+        if let Some(setup) = root.get("setup") {
+            graph.add_setup(setup.span, |graph| loader.nodes(graph, setup, "setup"))?;
+        }
+        root.get("nodes").map_or(Ok(()), |nodes| loader.nodes(graph, nodes, "nodes"))
     }
 
-    fn contents(&self, declaration: &Declaration<'_>, buffer: &Buffer) -> diagnostic::Result<Option<Arc<[u8]>>> {
-        let Buffer { name, shape, span, .. } = buffer;
-        match (self.expected.get(name), declaration.file) {
+    fn contents(
+        &self,
+        declaration: &Declaration<'_>,
+        graph: &mut Graph,
+        id: BufferId,
+        shape: &[u64],
+    ) -> diagnostic::Result<Option<Arc<[u8]>>> {
+        let Declaration { name, span, .. } = declaration;
+        match (self.expected.get(*name), declaration.file) {
             (Some((given, _)), _) if given == shape => Ok(None),
             (Some((given, source)), _) => {
                 let message = format!("`{source}` has shape {given:?}, but the buffer `{name}` has shape {shape:?}");
@@ -243,7 +273,7 @@ impl GraphFile {
                     .note("the `kernweld` command reads data files, and the library does not")
                     .note("read it, call `GraphFile::expect_data` with its shape, and write it to the program"))
             }
-            (None, None) => declaration.data.map(|data| declarations::contents(data, buffer)).transpose(),
+            (None, None) => declaration.data.map(|data| declarations::contents(data, graph, id, shape)).transpose(),
         }
     }
 }

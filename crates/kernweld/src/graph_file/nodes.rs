@@ -1,19 +1,20 @@
-//! The `[[nodes]]` list.
+//! The `[[nodes]]` and `[[setup]]` lists.
 
+use std::collections::HashSet;
 use std::path::Path;
-use std::sync::Arc;
 
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
-use kernweld_compiler::graph::{Count, Grid, Launch, Loop, NodeKind, Slice};
+use kernweld_compiler::graph::{Count, Grid, Launch, Loop, MAX_NODES, NodeKind};
 
 use super::operations::operation;
+use super::templates;
 use crate::Graph;
-use crate::resolve::document::{Entry, Kind, Table, Value, unsupported};
-use crate::resolve::{EntryPoint, Meaning, Names, WgslSource};
+use crate::resolve::document::{Entry, Kind, Table, Value};
+use crate::resolve::{Meaning, scalar_of};
 
 /// The keys of each kind of node, besides `name`. The first says which kind it is.
 const KINDS: [&[&str]; 7] = [
-    &["kernel", "args", "threads", "groups", "indirect"],
+    &["kernel", "args", "threads", "groups", "indirect", "defines"],
     &["copy", "to"],
     &["fill", "value"],
     &["swap"],
@@ -23,102 +24,134 @@ const KINDS: [&[&str]; 7] = [
 ];
 
 pub(super) struct Loader<'a> {
-    pub graph: &'a mut Graph,
-    pub folder: &'a Path,
+    folder: &'a Path,
+    /// The loops that are known to need unrolling, by their places.
+    unrolled: HashSet<Span>,
+    /// The nodes and the unrolled passes so far.
+    work: usize,
 }
 
 impl Loader<'_> {
-    pub fn nodes(&mut self, list: &Value, what: &str) -> Result<()> {
-        let nodes =
-            list.list(what).map_err(|error| error.note("each node has a header in double brackets: `[[nodes]]`"));
-        nodes?.iter().try_for_each(|node| self.node(node.table("a node")?))
+    pub fn new(folder: &Path) -> Loader<'_> {
+        Loader { folder, unrolled: HashSet::new(), work: 0 }
     }
 
-    fn node(&mut self, table: Table<'_>) -> Result<()> {
-        table.refuse("defines", "`defines`")?;
+    /// `list` is the value of `key`.
+    pub fn nodes(&mut self, graph: &mut Graph, list: &Value, key: &str) -> Result<()> {
+        let header = if key == "body" { "nodes.body" } else { key };
+        let nodes = list.list(&format!("`{key}`"));
+        let nodes =
+            nodes.map_err(|error| error.note(format!("each node has a header in double brackets: `[[{header}]]`")));
+        nodes?.iter().try_for_each(|node| self.node(graph, node.table("a node")?))
+    }
+
+    fn node(&mut self, graph: &mut Graph, table: Table<'_>) -> Result<()> {
         let table = Table { span: extent(table), ..table };
         let Entry { key, value, .. } = leading_entry(table)?;
         let name = table.get("name").map(|name| name.text("`name`")).transpose()?;
+        self.work += 1;
         let kind = match &**key {
-            "kernel" => NodeKind::Launch(self.launch(table, value, name)?),
-            "op" => NodeKind::Operation(Box::new(operation(self.graph, table, value, name)?)),
+            "kernel" => NodeKind::Launch(self.launch(graph, table, value, name)?),
+            "op" => NodeKind::Operation(Box::new(operation(graph, table, value, name)?)),
             "copy" => NodeKind::Copy {
-                from: self.slice(value, "`copy`")?,
-                to: self.slice(table.require("to", "a copy")?, "`to`")?,
+                from: graph.slice(value, "`copy`")?,
+                to: graph.slice(table.require("to", "a copy")?, "`to`")?,
             },
             "fill" => NodeKind::Fill {
-                to: self.slice(value, "`fill`")?,
-                value: self.names().number(table.require("value", "a fill")?, "`value`")?,
+                to: graph.slice(value, "`fill`")?,
+                value: graph.scope_mut().names.number(table.require("value", "a fill")?, "`value`")?,
             },
             "swap" => {
                 let [a, b] = value.list("`swap`")? else { return Err(value.error("`swap` takes exactly two buffers")) };
-                NodeKind::Swap(self.slice(a, "an item of `swap`")?, self.slice(b, "an item of `swap`")?)
+                NodeKind::Swap(graph.slice(a, "an item of `swap`")?, graph.slice(b, "an item of `swap`")?)
             }
             "barrier" if matches!(value.kind, Kind::Bool(true)) => NodeKind::Barrier,
             "barrier" => return Err(value.error("`barrier` can only be `true`")),
-            _ => NodeKind::Loop(self.repeat(table, value)?),
+            _ => match self.repeat(graph, table, value)? {
+                Some(repeat) => NodeKind::Loop(repeat),
+                None => return Ok(()),
+            },
         };
-        self.graph.add_node(kind, name, table.span);
-        Ok(())
+        graph.add_node(kind, name, table.span)
     }
 
-    fn names(&mut self) -> &mut Names<'static> {
-        &mut self.graph.scope_mut().names
-    }
-
-    fn slice(&mut self, value: &Value, what: &str) -> Result<Slice> {
-        Arc::make_mut(&mut self.graph.scope).names.slice(value, what, self.graph.inner.buffers.items())
-    }
-
-    fn repeat(&mut self, table: Table<'_>, count: &Value) -> Result<Loop> {
-        let count = self.names().count(count, "`repeat`")?;
-        let until = table.get("until").map(|flag| self.slice(flag, "`until`")).transpose()?;
-        let mut counter = None;
-        if let Some(value) = table.get("counter") {
-            let name = value.text("`counter`")?;
-            let (id, _) = self.graph.add_counter(name);
-            self.names().declare(name, value.span, Meaning::Counter(id))?;
-            counter = Some((id, name));
+    /// `None` if it had to be unrolled, as its counter stands where only a number can.
+    fn repeat(&mut self, graph: &mut Graph, table: Table<'_>, count: &Value) -> Result<Option<Loop>> {
+        let (span, count) = (count.span, graph.count(count, "`repeat`")?);
+        let until = table.get("until").map(|flag| graph.slice(flag, "`until`")).transpose()?;
+        let nodes = table.require("body", "a loop")?;
+        let Some(counter) = table.get("counter") else {
+            let (body, loaded) = graph.nested(|graph| self.nodes(graph, nodes, "body"));
+            return loaded.map(|()| Some(Loop { count, until, counter: None, body }));
+        };
+        let bound_by_name = graph.scope.bound_by_name.len();
+        if !self.unrolled.contains(&span) {
+            let (id, _) = graph.add_counter(counter.text("`counter`")?);
+            let (body, loaded) = graph.nested(|graph| self.with_counter(graph, counter, Meaning::Counter(id), nodes));
+            if graph.scope_mut().names.to_unroll.take_if(|wanted| *wanted == id).is_none() {
+                return loaded.map(|()| Some(Loop { count, until, counter: Some(id), body }));
+            }
+            if until.is_some() || !matches!(count, Count::Fixed(_)) {
+                graph.scope_mut().names.to_unroll = graph.formula_of(scalar_of(count)).counter();
+                let note = "its loop would be unrolled, if that had a fixed count and no `until`";
+                return loaded.map(|()| None).map_err(|error| error.note(note));
+            }
+            self.unrolled.insert(span);
+            graph.scope_mut().bound_by_name.truncate(bound_by_name);
         }
-        let (nodes, folder) = (table.require("body", "a loop")?, self.folder);
-        let (body, loaded) = self.graph.nested(|graph| Loader { graph, folder }.nodes(nodes, "`body`"));
-        counter.inspect(|(_, name)| self.names().forget(name));
-        loaded.map(|()| Loop { count, until, counter: counter.map(|(id, _)| id), body })
+        let Count::Fixed(passes) = count else { return Err(Diagnostic::bug(span, "a fixed count no longer is")) };
+        for pass in 0..passes {
+            self.work += 1;
+            if self.work > 2 * MAX_NODES {
+                let message =
+                    format!("with this loop unrolled, the graph has more than {MAX_NODES} nodes, which is the limit");
+                return Err(Diagnostic::unsupported(span, message));
+            }
+            self.with_counter(graph, counter, Meaning::Pass(pass), nodes)?;
+        }
+        let (bound, mut seen) = (&mut graph.scope_mut().bound_by_name, HashSet::new());
+        let repeated = bound.split_off(bound_by_name);
+        bound.extend(repeated.into_iter().filter(|it| seen.insert((it.node.clone(), it.argument.clone()))));
+        Ok(None)
     }
 
-    fn launch(&mut self, table: Table<'_>, kernel: &Value, name: Option<&str>) -> Result<Launch> {
-        let entry_point = self.entry_point(kernel)?;
-        let grid = self.grid(table)?;
-        self.graph.bind_wgsl(&entry_point, grid, table.table("args")?, name.unwrap_or(&entry_point.name), table.span)
+    fn with_counter(
+        &mut self,
+        graph: &mut Graph,
+        counter: &Value,
+        meaning: Meaning<'static>,
+        body: &Value,
+    ) -> Result<()> {
+        let name = counter.text("`counter`")?;
+        graph.scope_mut().names.declare(name, counter.span, meaning)?;
+        let loaded = self.nodes(graph, body, "body");
+        graph.scope_mut().names.forget(name);
+        loaded
     }
 
-    /// What a `kernel` key names.
-    fn entry_point(&mut self, value: &Value) -> Result<Arc<EntryPoint>> {
-        if matches!(value.kind, Kind::List(_)) {
-            return Err(unsupported(value.span, "kernels that are joined from several files"));
-        }
-        let reference = value.text("`kernel`")?;
-        let (file, name) = (reference.rsplit_once(':').filter(|(file, name)| !file.is_empty() && !name.is_empty()))
-            .ok_or_else(|| value.error(format!("the kernel `{reference}` is not of the form `FILE:ENTRY`")))?;
-        self.graph.entry_point(WgslSource::File(self.folder.join(file)), name, value.span)
+    fn launch(&self, graph: &mut Graph, table: Table<'_>, kernel: &Value, name: Option<&str>) -> Result<Launch> {
+        let (source, entry) = templates::reference(kernel, table, self.folder, &mut graph.scope_mut().names)?;
+        let entry_point = graph.entry_point(source, entry, kernel.span)?;
+        let grid = grid(graph, table)?;
+        graph.bind_wgsl(&entry_point, grid, table.table("args")?, name.unwrap_or(&entry_point.name), table.span)
     }
+}
 
-    fn grid(&mut self, table: Table<'_>) -> Result<Grid> {
-        let Entry { key, value, .. } = one_of(table, &["threads", "groups", "indirect"], "a launch")?;
-        let what = format!("`{key}`");
-        if key == "indirect" {
-            return self.slice(value, &what).map(Grid::Indirect);
-        }
-        let given = value.list(&what)?;
-        if !(1..=3).contains(&given.len()) {
-            return Err(value.error(format!("{what} takes 1 to 3 counts, not {}", given.len())));
-        }
-        let mut counts = [Count::Fixed(1); 3];
-        for (count, value) in counts.iter_mut().zip(given) {
-            *count = self.names().count(value, &format!("a count in {what}"))?;
-        }
-        Ok(if key == "threads" { Grid::Threads(counts) } else { Grid::Groups(counts) })
+fn grid(graph: &mut Graph, table: Table<'_>) -> Result<Grid> {
+    let Entry { key, value, .. } = one_of(table, &["threads", "groups", "indirect"], "a launch")?;
+    let what = format!("`{key}`");
+    if key == "indirect" {
+        return graph.slice(value, &what).map(Grid::Indirect);
     }
+    let given = value.list(&what)?;
+    if !(1..=3).contains(&given.len()) {
+        return Err(value.error(format!("{what} takes 1 to 3 counts, not {}", given.len())));
+    }
+    let mut counts = [Count::Fixed(1); 3];
+    for (count, value) in counts.iter_mut().zip(given) {
+        *count = graph.count(value, &format!("a count in {what}"))?;
+    }
+    Ok(if key == "threads" { Grid::Threads(counts) } else { Grid::Groups(counts) })
 }
 
 /// The entry that says which kind of node this is. The other keys must be of that kind.

@@ -1,7 +1,5 @@
 //! The `op` nodes.
 
-use std::sync::Arc;
-
 use kernweld_compiler::diagnostic::{Diagnostic, Result};
 use kernweld_compiler::graph::{Operand, Operation, Reduction};
 
@@ -74,8 +72,8 @@ impl Arguments<'_> {
 
     fn array(&mut self, key: &str) -> Result<Operand> {
         self.required(key, |graph, value| {
+            let slice = graph.slice(value, &format!("`{key}`"))?;
             let buffers = &graph.inner.buffers;
-            let slice = Arc::make_mut(&mut graph.scope).names.slice(value, &format!("`{key}`"), buffers.items())?;
             Ok(Operand::new(slice, buffers[slice.buffer].element, &buffers[slice.buffer]))
         })
     }
@@ -107,7 +105,7 @@ impl Arguments<'_> {
 
     fn random(&mut self) -> Result<Operation> {
         let output = self.array("output")?;
-        let seed = self.required("seed", |graph, seed| graph.scope_mut().names.scalar(seed, "`seed`"))?;
+        let seed = self.required("seed", |graph, seed| graph.scalar(seed, "`seed`"))?;
         let law = |law: &Value| law.choice("distribution", &[("uniform", false), ("normal", true)]);
         let normal = self.table.get("distribution").map_or(Ok(false), law)?;
         Ok(Operation::Random { output, seed, normal })

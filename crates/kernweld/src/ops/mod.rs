@@ -222,7 +222,7 @@ impl Expander<'_> {
 
     /// The kernel stores to all of the arguments at these positions, so they need no zeroing.
     fn launch_overwriting(&mut self, step: &str, grid: impl Into<Grid>, kernel: Launch, arguments: &[usize]) {
-        self.launch_vouching(step, grid, kernel, Vouched { overwrites: arguments.into(), product: None });
+        self.launch_vouching(step, grid, kernel, Vouched { overwrites: arguments.into(), ..Vouched::default() });
     }
 
     fn launch_vouching(&mut self, step: &str, grid: impl Into<Grid>, kernel: Launch, vouched: Vouched) {
@@ -237,8 +237,7 @@ impl Expander<'_> {
         let name = self.step_name("clear");
         self.graph.step(|graph, span| {
             let to: Slice = graph.slice_of(buffer, span)?;
-            graph.add_node(NodeKind::Fill { to, value: Number::Int(0) }, Some(&name), span);
-            Ok(())
+            graph.add_node(NodeKind::Fill { to, value: Number::Int(0) }, Some(&name), span)
         });
     }
 

@@ -27,15 +27,19 @@ impl Program {
         })
     }
 
-    /// For any plan of the same graph on the same device. It reads this program's own inputs, so it must not outlive
-    /// the caller's hold on this one.
+    /// For any plan of the same graph on the same device, and past its set-up. It reads this program's own inputs, so it
+    /// must not outlive the caller's hold on this one.
     pub(crate) fn understudy(&mut self, compiled: CompiledGraph) -> Result<Program> {
-        let copy = self.copy_as(compiled, |visible, place| match visible.role {
+        let copy = self.copy_as(compiled.clone(), |visible, place| match visible.role {
             Role::Input => Some(Some(place.clone())),
             Role::Output => Some(None),
             _ => None,
         })?;
-        Ok(Program { prints: false, ..copy })
+        let mut copy = Program { prints: false, ..copy };
+        if compiled.graph().scope.runs.is_before_setup(&copy.values) {
+            copy.run()?;
+        }
+        Ok(copy)
     }
 
     /// Each buffer is copied, unless `instead` has something else for it.

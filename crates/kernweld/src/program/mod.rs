@@ -80,6 +80,10 @@ impl Program {
             Key::Handle(stamp) => graph.param_id(stamp, Span::NONE),
             Key::Name(name) => match graph.scope.names.get(name) {
                 Some(Meaning::Param(id)) => Ok(id),
+                Some(Meaning::List(_)) => Err(Diagnostic::input(
+                    Span::NONE,
+                    format!("`{name}` is a list: set its items, such as `{name}[0]`"),
+                )),
                 _ => Err(Diagnostic::input(Span::NONE, format!("there is no param `{name}`"))
                     .suggest(name, graph.scope.names.of(&[NameKind::Param]))),
             },
@@ -87,6 +91,10 @@ impl Program {
         let id = id.map_err(|error| self.error(&error))?;
         let (declared, param) = (&graph.inner.params[id], &graph.inner.params[id].name);
         self.values[id] = match (declared.default, value.into()) {
+            _ if graph.scope.derived.follows_others(id) => {
+                let message = format!("the param `{param}` follows others, and cannot be set");
+                return Err(self.error(&Diagnostic::input(declared.span, message)));
+            }
             (Number::Float(_), value) => Number::Float(value.to_f64()),
             (Number::Int(_), value @ Number::Int(_)) => value,
             (_, value) => {
@@ -154,6 +162,9 @@ impl Program {
         let printed = if self.prints { self.print() } else { Ok(()) };
         let prepared = printed.and_then(|()| Ok((self.slots()?, self.prepare()?)));
         let (params, bindings) = prepared.map_err(|error| self.compiled.failed_run(Stage::Before, error))?;
+        if self.compiled.graph().scope.runs.advance(&mut self.values) {
+            self.slots = None;
+        }
         let timeout = self.timeout;
         let job = move |turn: Turn| {
             let uses = bindings.shared.iter().map(|used| (&*bindings.memories[used.home], used.role != Role::Input));
@@ -166,7 +177,9 @@ impl Program {
         if let Some(slots) = &self.slots {
             return Ok(Arc::clone(slots));
         }
-        let slots = self.plan().inner.params.evaluate(&self.compiled.graph().inner.params, &self.values);
+        let (graph, plan) = (self.compiled.graph(), self.compiled.plan());
+        let updated = graph.scope.derived.update(&graph.inner.params, &mut self.values);
+        let slots = updated.and_then(|()| plan.inner.params.evaluate(&graph.inner.params, &self.values));
         let slots = Arc::new(slots.map_err(|error| self.error(&error))?);
         Ok(Arc::clone(self.slots.insert(slots)))
     }

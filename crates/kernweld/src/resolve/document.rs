@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use kernweld_compiler::diagnostic::{Diagnostic, FileId, Result, Sources, Span};
-use kernweld_compiler::graph::{CounterId, Number, ParamId, Slice};
+use kernweld_compiler::graph::{CounterId, Element, Number, ParamId, Slice};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -13,6 +13,17 @@ use toml::de::{DeTable, DeValue};
 const MAX_FILE_BYTES: u64 = 64 << 20;
 /// Of lists and tables. It holds the deepest loops that a graph may have.
 const MAX_NESTING: usize = 160;
+
+pub(crate) const ELEMENTS: [(&str, Element); 8] = [
+    ("f32", Element::F32),
+    ("i32", Element::I32),
+    ("u32", Element::U32),
+    ("f16", Element::F16),
+    ("f64", Element::F64),
+    ("i64", Element::I64),
+    ("u64", Element::U64),
+    ("u8", Element::U8),
+];
 
 /// Adds a text file to the sources. `span` is the place that names it.
 pub(crate) fn read(path: &Path, what: &str, span: Span, sources: &mut Sources) -> Result<FileId> {
@@ -169,14 +180,6 @@ impl<'a> Table<'a> {
             Some(entry) => Err(unknown(entry.key_span, what, &entry.key, known.to_vec())),
             None => Ok(()),
         }
-    }
-
-    /// Refuses a key that belongs to a feature which is not supported.
-    pub fn refuse(self, key: &str, feature: &str) -> Result<()> {
-        self.entries
-            .iter()
-            .find(|entry| entry.key == key)
-            .map_or(Ok(()), |entry| Err(unsupported(entry.key_span, feature)))
     }
 }
 

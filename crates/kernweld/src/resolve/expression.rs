@@ -1,27 +1,24 @@
-//! Size expressions: integers and names, joined by `+ - * / %` and parentheses.
+//! Reads an expression: numbers and names, joined by `+ - * / % << >>`, parentheses and a few functions.
 
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
+use kernweld_compiler::graph::{Formula, INTEGERS, Operator};
 
-use super::document::unsupported;
+const MAX_NESTING: usize = 100;
 
-const MAX_PARENTHESES: usize = 100;
+/// From the loosest to the tightest, as in Rust.
+const PRECEDENCE: [&[(&str, Operator)]; 3] = [
+    &[("<<", Operator::Shl), (">>", Operator::Shr)],
+    &[("+", Operator::Add), ("-", Operator::Sub)],
+    &[("*", Operator::Mul), ("/", Operator::Div), ("%", Operator::Rem)],
+];
 
-/// Every value on the way fits an `i64` or a `u64`.
-pub(crate) const RANGE: std::ops::RangeInclusive<i128> = i64::MIN as i128..=u64::MAX as i128;
-
-/// In postfix order, so that a long one needs no recursion.
-pub(crate) struct Expression<'a> {
-    terms: Vec<Term<'a>>,
-    text: &'a str,
-    span: Span,
-}
-
-#[derive(Clone, Copy)]
-enum Term<'a> {
-    Integer(i128),
-    Name(&'a str),
-    Operator(char),
-}
+const FUNCTIONS: [(&str, Operator); 5] = [
+    ("min", Operator::Min),
+    ("max", Operator::Max),
+    ("log2", Operator::Log2),
+    ("pow", Operator::Pow),
+    ("sqrt", Operator::Sqrt),
+];
 
 fn is_word(c: char) -> bool {
     c == '_' || c.is_alphanumeric()
@@ -32,46 +29,17 @@ pub(crate) fn is_name(text: &str) -> bool {
     text.starts_with(|c: char| !c.is_ascii_digit()) && text.chars().all(is_word)
 }
 
-impl<'a> Expression<'a> {
-    pub fn parse(text: &'a str, span: Span) -> Result<Self> {
-        let mut parser = Parser { parsed: Expression { terms: Vec::new(), text, span }, rest: text.trim_start() };
-        parser.sum(0)?;
-        if parser.rest.is_empty() { Ok(parser.parsed) } else { Err(parser.expected("an operator")) }
-    }
-
-    /// `/` rounds down and `%` has the sign of the divisor, so `(n - 1) / 256 + 1` is 0 when `n` is.
-    pub fn evaluate(&self, mut name: impl FnMut(&str) -> Result<i128>) -> Result<i128> {
-        let mut stack = Vec::new();
-        for &term in &self.terms {
-            let value = match term {
-                Term::Integer(integer) => Some(integer),
-                Term::Name(word) => Some(name(word)?),
-                Term::Operator(operator) => {
-                    let (b, a): (i128, i128) = (stack.pop().unwrap_or_default(), stack.pop().unwrap_or_default());
-                    let quotient = || (a * b.signum()).div_euclid(b.abs());
-                    match operator {
-                        '+' => Some(a + b),
-                        '-' => Some(a - b),
-                        '*' => a.checked_mul(b),
-                        _ if b == 0 => return Err(self.error("divides by zero")),
-                        '/' => Some(quotient()),
-                        _ => Some(a - b * quotient()),
-                    }
-                }
-            };
-            stack.push(value.filter(|value| RANGE.contains(value)).ok_or_else(|| self.error("overflows 64 bits"))?);
-        }
-        Ok(stack.pop().unwrap_or_default())
-    }
-
-    fn error(&self, fault: &str) -> Diagnostic {
-        let cut = if self.text.chars().count() > 60 { "..." } else { "" };
-        Diagnostic::input(self.span, format!("the size expression `{:.60}{cut}` {fault}", self.text))
-    }
+/// `name` says what each name stands for.
+pub(super) fn parse(text: &str, span: Span, name: &mut dyn FnMut(&str) -> Result<Formula>) -> Result<Formula> {
+    let mut parser = Parser { text, span, name, rest: text.trim_start() };
+    let formula = parser.chain(0, 0)?;
+    if parser.rest.is_empty() { Ok(formula) } else { Err(parser.expected("an operator")) }
 }
 
 struct Parser<'a> {
-    parsed: Expression<'a>,
+    text: &'a str,
+    span: Span,
+    name: &'a mut dyn FnMut(&str) -> Result<Formula>,
     rest: &'a str,
 }
 
@@ -82,65 +50,90 @@ impl<'a> Parser<'a> {
         taken
     }
 
-    fn take(&mut self, marks: &str) -> Option<char> {
-        let mark = self.rest.chars().next().filter(|&next| marks.contains(next))?;
-        self.advance(1);
-        Some(mark)
+    fn take(&mut self, mark: &str) -> bool {
+        self.rest.starts_with(mark) && !self.advance(mark.len()).is_empty()
+    }
+
+    fn require(&mut self, mark: &str) -> Result<()> {
+        if self.take(mark) { Ok(()) } else { Err(self.expected(&format!("`{mark}`"))) }
+    }
+
+    fn error(&self, fault: &str) -> Diagnostic {
+        let cut = if self.text.chars().count() > 60 { "..." } else { "" };
+        Diagnostic::input(self.span, format!("the expression `{:.60}{cut}` {fault}", self.text))
     }
 
     fn expected(&self, what: &str) -> Diagnostic {
         match self.rest.chars().next() {
-            _ if self.rest.starts_with("<<") || self.rest.starts_with(">>") => {
-                unsupported(self.parsed.span, "shifts in size expressions")
-            }
-            Some('.') => self.parsed.error("has a `.`, but sizes are integers"),
-            Some(next) => self.parsed.error(&format!("has `{next}` where {what} should be")),
-            None => self.parsed.error(&format!("ends where {what} should be")),
+            Some(next) => self.error(&format!("has `{next}` where {what} should be")),
+            None => self.error(&format!("ends where {what} should be")),
         }
     }
 
-    fn sum(&mut self, depth: usize) -> Result<()> {
-        self.chain("+-", |parser| parser.chain("*/%", |parser| parser.factor(depth)))
+    fn apply(&self, operator: Operator, a: Formula, b: Option<Formula>) -> Result<Formula> {
+        a.apply(operator, b).map_err(|fault| self.error(fault))
     }
 
-    fn chain(&mut self, operators: &str, operand: impl Fn(&mut Self) -> Result<()>) -> Result<()> {
-        operand(self)?;
-        while let Some(operator) = self.take(operators) {
-            operand(self)?;
-            self.parsed.terms.push(Term::Operator(operator));
+    fn chain(&mut self, level: usize, depth: usize) -> Result<Formula> {
+        let Some(operators) = PRECEDENCE.get(level) else { return self.factor(depth) };
+        let mut left = self.chain(level + 1, depth)?;
+        while let Some(&(_, operator)) = operators.iter().find(|(mark, _)| self.take(mark)) {
+            let right = self.chain(level + 1, depth)?;
+            left = self.apply(operator, left, Some(right))?;
         }
-        Ok(())
+        Ok(left)
     }
 
-    fn factor(&mut self, depth: usize) -> Result<()> {
-        if depth > MAX_PARENTHESES {
-            return Err(self.parsed.error(&format!("is nested more than {MAX_PARENTHESES} deep, which is the limit")));
+    fn factor(&mut self, depth: usize) -> Result<Formula> {
+        if depth > MAX_NESTING {
+            return Err(self.error(&format!("is nested more than {MAX_NESTING} deep, which is the limit")));
         }
-        let term = match self.take("(-") {
-            Some('(') => {
-                self.sum(depth + 1)?;
-                return self.take(")").map(drop).ok_or_else(|| self.expected("`)`"));
-            }
-            Some(minus) => {
-                self.parsed.terms.push(Term::Integer(0));
-                self.factor(depth + 1)?;
-                Term::Operator(minus)
-            }
-            None => self.word()?,
-        };
-        self.parsed.terms.push(term);
-        Ok(())
-    }
-
-    fn word(&mut self) -> Result<Term<'a>> {
-        match self.advance(self.rest.find(|c| !is_word(c)).unwrap_or(self.rest.len())) {
+        if self.take("(") {
+            let inner = self.chain(0, depth + 1)?;
+            return self.require(")").map(|()| inner);
+        }
+        if self.take("-") {
+            let operand = self.factor(depth + 1)?;
+            return self.apply(Operator::Mul, operand, Some(Formula::number(-1)));
+        }
+        if self.rest.starts_with(|c: char| c.is_ascii_digit() || c == '.') {
+            return self.number();
+        }
+        // An item of a list has its index in its name.
+        match self.advance(self.rest.find(|c| !is_word(c) && c != '[' && c != ']').unwrap_or(self.rest.len())) {
             "" => Err(self.expected("a number or a name")),
-            word if is_name(word) && self.rest.starts_with('(') => {
-                Err(unsupported(self.parsed.span, &format!("functions such as `{word}` in size expressions")))
-            }
-            word if is_name(word) => Ok(Term::Name(word)),
-            word => (word.replace('_', "").parse().map(Term::Integer))
-                .map_err(|_| self.parsed.error(&format!("has `{word:.60}`, which is not a 64-bit decimal integer"))),
+            function if self.take("(") => self.call(function, depth + 1),
+            name => (self.name)(name),
         }
+    }
+
+    fn call(&mut self, function: &str, depth: usize) -> Result<Formula> {
+        let Some(&(_, operator)) = FUNCTIONS.iter().find(|(name, _)| *name == function) else {
+            let known = FUNCTIONS.map(|(name, _)| name).join(", ");
+            return Err(self.error(&format!("calls `{function:.60}`")).note(format!("the functions are: {known}")));
+        };
+        let mut result = self.chain(0, depth)?;
+        loop {
+            let second = operator.takes_two().then(|| self.require(",").and_then(|()| self.chain(0, depth)));
+            result = self.apply(operator, result, second.transpose()?)?;
+            if !matches!(operator, Operator::Min | Operator::Max) || !self.rest.starts_with(',') {
+                return self.require(")").map(|()| result);
+            }
+        }
+    }
+
+    fn number(&mut self) -> Result<Formula> {
+        let is_past = |&(at, c): &(usize, char)| {
+            !is_word(c) && c != '.' && !("+-".contains(c) && self.rest[..at].ends_with(['e', 'E']))
+        };
+        let word = self.advance(self.rest.char_indices().find(is_past).map_or(self.rest.len(), |(at, _)| at));
+        let digits = word.replace('_', "");
+        let number = if digits.contains(['.', 'e', 'E']) {
+            digits.parse().ok().filter(|float: &f64| float.is_finite()).map(Formula::number)
+        } else {
+            let integer = digits.parse().ok().filter(|integer| INTEGERS.contains(integer));
+            integer.map(|integer| Formula::number(crate::Number::Int(integer)))
+        };
+        number.ok_or_else(|| self.error(&format!("has `{word:.60}`, which is not a 64-bit decimal number")))
     }
 }

@@ -6,20 +6,47 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use kernweld_compiler::diagnostic::{Result, Sources, Span};
-use kernweld_compiler::graph::Function;
+use kernweld_compiler::diagnostic::{Diagnostic, FileId, Result, Sources, Span};
+use kernweld_compiler::graph::{Function, Layout};
 use kernweld_compiler::ir::MAX_STATEMENTS;
 use kernweld_compiler::wgsl::{Entry, Module, Overrides};
 
+use super::Constant;
 use super::document::{self, unsupported};
+use super::expression::is_name;
 
 /// Of all the distinct kernels of one graph together.
 const MAX_GRAPH_STATEMENTS: usize = 10 * MAX_STATEMENTS;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum WgslSource {
+pub(crate) enum WgslText {
     File(PathBuf),
-    Text { name: String, text: Arc<str> },
+    Given { name: String, text: Arc<str> },
+}
+
+/// Texts that are joined, and declarations of kernweld's making.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct WgslSource {
+    pub texts: Vec<WgslText>,
+    pub generated: String,
+}
+
+impl WgslSource {
+    pub fn define(&mut self, name: &str, constant: Constant, span: Span) -> Result<()> {
+        let literal = match constant {
+            _ if !is_name(name) => return Err(Diagnostic::input(span, format!("`{name}` cannot name a constant"))),
+            Constant::Number(number) if !number.to_f64().is_finite() => {
+                return Err(Diagnostic::input(
+                    span,
+                    format!("the constant `{name}` is {number}, which WGSL cannot write"),
+                ));
+            }
+            Constant::Number(number) => number.to_string(),
+            Constant::Bool(truth) => truth.to_string(),
+        };
+        self.generated += &format!("const {name} = {literal};\n");
+        Ok(())
+    }
 }
 
 pub(crate) struct EntryPoint {
@@ -42,6 +69,7 @@ pub(crate) enum Identity {
 
 #[derive(Clone, Default)]
 pub(crate) struct Kernels {
+    files: HashMap<WgslText, FileId>,
     modules: HashMap<WgslSource, Arc<Module>>,
     entry_points: HashMap<(WgslSource, String), Arc<EntryPoint>>,
     functions: HashMap<Identity, Arc<Function>>,
@@ -72,13 +100,43 @@ impl Kernels {
 
     fn module(&mut self, source: &WgslSource, span: Span, sources: &mut Sources) -> Result<Arc<Module>> {
         if !self.modules.contains_key(source) {
-            let file = match source {
-                WgslSource::File(path) => document::read(path, "kernel file", span, sources)?,
-                WgslSource::Text { name, text } => sources.add(name, text),
-            };
-            self.modules.insert(source.clone(), Arc::new(Module::parse(sources, file)?));
+            let files = source.texts.iter().map(|text| self.file(text, span, sources)).collect::<Result<Vec<_>>>()?;
+            self.modules.insert(source.clone(), Arc::new(Module::parse(sources, &files, (&source.generated, span))?));
         }
         Ok(self.modules[source].clone())
+    }
+
+    fn file(&mut self, text: &WgslText, span: Span, sources: &mut Sources) -> Result<FileId> {
+        let file = match (self.files.get(text), text) {
+            (Some(&known), _) => return Ok(known),
+            (None, WgslText::File(path)) => document::read(path, "kernel file", span, sources)?,
+            (None, WgslText::Given { name, text }) => sources.add(name, text),
+        };
+        self.files.insert(text.clone(), file);
+        Ok(file)
+    }
+
+    /// How an array of a WGSL type is laid out, as a kernel that binds one would see it.
+    pub fn array_of(
+        &mut self,
+        mut source: WgslSource,
+        name: &str,
+        span: Span,
+        sources: &mut Sources,
+    ) -> Result<Layout> {
+        if !is_name(name) {
+            return Err(Diagnostic::input(span, format!("`{name}` cannot name a struct")));
+        }
+        source.generated += &format!(
+            "var<storage> kernweld_items: array<{name}>;
+            @compute @workgroup_size(1) fn kernweld_count() {{ let count = arrayLength(&kernweld_items); }}"
+        );
+        let entry_point = self.entry_point(source, "kernweld_count", span, sources)?;
+        let bindings = &self.function(&entry_point, &Overrides::new(), span)?.bindings;
+        bindings
+            .first()
+            .map(|binding| binding.layout.clone())
+            .ok_or_else(|| Diagnostic::bug(span, "no array was bound"))
     }
 
     /// `span` is the launch that asks for it.

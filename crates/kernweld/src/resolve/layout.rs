@@ -1,10 +1,51 @@
-//! Checks that WGSL sees a buffer of Rust structs or vectors as Rust laid them out.
+//! Checks that WGSL sees a buffer as it was laid out.
 
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
-use kernweld_compiler::graph::{Binding, Element, Layout};
+use kernweld_compiler::graph::{Binding, Buffer, Element, Layout, Slice};
 
-/// `item` is the layout of the Rust type that `buffer` was declared with.
-pub(super) fn check(binding: &Binding, buffer: &str, item: &Layout, span: Span) -> Result<()> {
+use crate::Graph;
+
+impl Graph {
+    pub(super) fn check_layout(&mut self, binding: &Binding, slice: Slice, span: Span) -> Result<()> {
+        let view = self.view(slice, span)?;
+        let buffer = &self.inner.buffers[view.slice.buffer];
+        let warning = match self.scope.items.get(&view.slice.buffer) {
+            _ if view.element != buffer.element => None,
+            Some(item) => return check(binding, &buffer.name, item, span),
+            None => misfit(binding, buffer, view.slice, span),
+        };
+        if let Some(warning) = warning.filter(|warning| !self.inner.warnings.contains(warning)) {
+            self.edit().warnings.push(warning);
+        }
+        Ok(())
+    }
+}
+
+/// A row of scalars should hold whole items, or a few rows one item.
+fn misfit(binding: &Binding, buffer: &Buffer, slice: Slice, span: Span) -> Option<Diagnostic> {
+    let (Layout::Array { item, stride, .. }, Buffer { name, element, shape, .. }) = (&binding.layout, buffer) else {
+        return None;
+    };
+    let (stride, row) = (u64::from(*stride), shape.last()?.saturating_mul(element.size()));
+    let mut blocks = shape.iter().rev().scan(element.size(), |bytes, &extent| {
+        *bytes = bytes.saturating_mul(extent);
+        Some(*bytes)
+    });
+    let is_range_of_row = shape.len() == 1 && slice.len != buffer.bytes();
+    let fits = row.is_multiple_of(stride) || blocks.any(|bytes| bytes == stride) || is_range_of_row;
+    (!fits && *element != Element::U8 && !matches!(**item, Layout::Scalar(_))).then(|| {
+        let message = format!("a row of `{name}` has {row} bytes, but an item of `{}` has {stride}", binding.name);
+        Diagnostic::input(span, message)
+            .label(binding.span, "declared here")
+            .note(PADDING)
+            .note("a buffer of structs can take its layout from the kernel: `type = \"FILE:STRUCT\"`")
+    })
+}
+
+const PADDING: &str = "WGSL aligns a `vec2` to twice its scalar, and a `vec3` or `vec4` to four times";
+
+/// `item` is the layout of the type that `buffer` was declared with.
+fn check(binding: &Binding, buffer: &str, item: &Layout, span: Span) -> Result<()> {
     let (seen, stride) = match &binding.layout {
         Layout::Array { item, stride, .. } => (&**item, Some(u64::from(*stride))),
         whole => (whole, None),
@@ -19,11 +60,15 @@ pub(super) fn check(binding: &Binding, buffer: &str, item: &Layout, span: Span) 
         found.is_ok_and(|position| [element, Element::U8].contains(&scalars[position].1))
     };
     let difference = match (stride, seen.scalars().into_iter().find(|scalar| !is_there(scalar))) {
-        (Some(stride), _) if stride != size => format!("an item takes {stride} bytes in WGSL, and {size} in Rust"),
-        (_, Some((offset, element))) => format!("WGSL has a {element} at byte {offset} of an item, and Rust has not"),
+        (Some(stride), _) if stride != size => {
+            format!("an item takes {stride} bytes in WGSL, and {size} in the buffer")
+        }
+        (_, Some((offset, element))) => {
+            format!("WGSL has a {element} at byte {offset} of an item, and the buffer has not")
+        }
         _ => return Ok(()),
     };
     Err(Diagnostic::input(span, format!("`{}` and the buffer `{buffer}` differ in layout: {difference}", binding.name))
         .label(binding.span, "declared here")
-        .note("WGSL aligns a `vec2` to twice its scalar, and a `vec3` or `vec4` to four times: add fields for the padding"))
+        .note(format!("{PADDING}: a Rust struct needs fields for the padding")))
 }

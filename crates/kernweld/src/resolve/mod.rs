@@ -2,29 +2,41 @@
 //! of their arguments.
 
 mod arguments;
+mod derived;
 pub mod document;
 pub mod expression;
 mod kernels;
 mod layout;
 mod names;
+mod plain;
+mod views;
 
 use std::sync::Arc;
 
 use kernweld_compiler::diagnostic::{Result, Span};
-use kernweld_compiler::graph::{Argument, Function, Grid, Launch};
+use kernweld_compiler::graph::{Argument, Function, Grid, Launch, Layout};
 use kernweld_compiler::rust;
 
 use crate::Graph;
 use arguments::Binder;
+pub(crate) use derived::{Derived, count_of, scalar_of};
 use document::Table;
-pub(crate) use kernels::{EntryPoint, Identity, Kernels, WgslSource};
-pub(crate) use names::{Meaning, Names, Size};
+pub(crate) use kernels::{EntryPoint, Identity, Kernels, WgslSource, WgslText};
+pub(crate) use names::{Constant, Meaning, Names, Size};
+pub(crate) use plain::Plain;
+pub(crate) use views::{View, Views};
 
 impl Graph {
     /// `span` is the place that names it.
     pub(crate) fn entry_point(&mut self, source: WgslSource, name: &str, span: Span) -> Result<Arc<EntryPoint>> {
         let sources = &mut Arc::make_mut(&mut self.inner).sources;
         Arc::make_mut(&mut self.scope).kernels.entry_point(source, name, span, sources)
+    }
+
+    /// The layout of an array of a WGSL type.
+    pub(crate) fn array_of(&mut self, source: WgslSource, name: &str, span: Span) -> Result<Layout> {
+        let sources = &mut Arc::make_mut(&mut self.inner).sources;
+        Arc::make_mut(&mut self.scope).kernels.array_of(source, name, span, sources)
     }
 
     /// `span` is the launch that asks for it.
@@ -48,24 +60,19 @@ impl Graph {
         span: Span,
     ) -> Result<Launch> {
         args.allow("argument", &entry_point.module.argument_names().collect::<Vec<_>>())?;
-        let scope = Arc::make_mut(&mut self.scope);
-        let mut binder = Binder {
-            node,
-            span,
-            args,
-            names: &mut scope.names,
-            buffers: self.inner.buffers.items(),
-            bound_by_name: &mut scope.bound_by_name,
-        };
-        let function = scope.kernels.function(entry_point, &binder.overrides(&entry_point.overrides)?, span)?;
-        let arguments = function.bindings.iter().map(|binding| binder.argument(binding)).collect::<Result<Vec<_>>>()?;
-        for (binding, argument) in function.bindings.iter().zip(&arguments) {
-            if let Argument::Buffer(slice) = argument
-                && let Some(item) = scope.items.get(&slice.buffer)
-            {
-                layout::check(binding, &self.inner.buffers[slice.buffer].name, item, span)?;
+        let mut binder = Binder { node, span, args, graph: self, open_length: None };
+        let overrides = binder.overrides(&entry_point.overrides)?;
+        let function = binder.graph.scope_mut().kernels.function(entry_point, &overrides, span)?;
+        let mut launch =
+            Launch { function: Arc::clone(&function), grid, arguments: Vec::new(), vouched: Default::default() };
+        for (position, binding) in function.bindings.iter().enumerate() {
+            launch.arguments.push(binder.argument(binding)?);
+            binder.open_length.take().inspect(|&items| launch.fix_length(position, items));
+            match launch.arguments[position] {
+                Argument::Buffer(slice) => binder.graph.check_layout(binding, slice, span)?,
+                Argument::Values(_) => binder.store_table(&mut launch, position)?,
             }
         }
-        Ok(Launch { function, grid, arguments, vouched: Default::default() })
+        Ok(launch)
     }
 }

@@ -1,13 +1,13 @@
-//! The one namespace of a graph, and what the strings of a graph file mean: sizes, counts, scalars and ranges of buffers.
+//! The one namespace of a graph, and what the strings of a graph file mean as numbers.
 
 use std::collections::BTreeMap;
 
 use kernweld_compiler::Id;
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
-use kernweld_compiler::graph::{Buffer, BufferId, Count, CounterId, Number, ParamId, Scalar, Slice};
+use kernweld_compiler::graph::{BufferId, CounterId, Formula, INTEGERS, Number, ParamId, Scalar};
 
 use super::document::{Kind, Table, Value, unsupported};
-use super::expression::{self, Expression};
+use super::expression;
 use crate::NameKind;
 use crate::builder::natural;
 
@@ -20,22 +20,43 @@ pub(crate) enum Meaning<'a> {
     Param(ParamId),
     Buffer(BufferId),
     Counter(CounterId),
+    /// A param of so many items, which are named as `list[0]`.
+    List(usize),
+    /// The counter of a loop that is unrolled.
+    Pass(u32),
 }
 
 #[derive(Clone, Copy)]
 pub(crate) enum Size<'a> {
-    Written(&'a Value),
+    /// With what the caller has set it to.
+    Written(&'a Value, Option<Number>),
     Evaluating,
-    Known(i128),
+    Known(Constant),
+}
+
+/// Kernels take a boolean as 0 or 1, but WGSL's constants do not.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Constant {
+    Number(Number),
+    Bool(bool),
+}
+
+impl Constant {
+    pub fn number(self) -> Number {
+        match self {
+            Constant::Number(number) => number,
+            Constant::Bool(truth) => truth.into(),
+        }
+    }
 }
 
 impl Meaning<'_> {
     pub fn kind(self) -> NameKind {
         match self {
             Meaning::Size(_) => NameKind::Size,
-            Meaning::Param(_) => NameKind::Param,
+            Meaning::Param(_) | Meaning::List(_) => NameKind::Param,
             Meaning::Buffer(_) => NameKind::Buffer,
-            Meaning::Counter(_) => NameKind::Counter,
+            Meaning::Counter(_) | Meaning::Pass(_) => NameKind::Counter,
         }
     }
 }
@@ -45,10 +66,12 @@ pub(crate) struct Names<'a> {
     meanings: BTreeMap<String, (Meaning<'a>, Span)>,
     /// The sizes that are being evaluated, each for the one before it.
     chain: Vec<String>,
+    /// The counter whose loop would have to be unrolled, to mend the last error.
+    pub to_unroll: Option<CounterId>,
 }
 
 impl<'a> Names<'a> {
-    /// Params and buffers are numbered in the order written. `setting` gives the sizes that the caller has set.
+    /// Buffers are numbered in the order written, and params only hold their names. `setting` gives the sizes that the caller has set.
     pub fn new(root: Table<'a>, setting: impl Fn(&str) -> Option<Number>) -> Result<Self> {
         let mut names = Names::default();
         for entry in root.table("sizes")?.entries {
@@ -56,18 +79,11 @@ impl<'a> Names<'a> {
                 return Err(Diagnostic::input(entry.key_span, format!("`{}` cannot name a size", entry.key))
                     .note("a size's name has only letters, digits and `_`, and does not start with a digit"));
             }
-            let size = match (&entry.value.kind, setting(&entry.key)) {
-                (Kind::Number(Number::Float(_)) | Kind::Bool(_), _) => {
-                    let error = unsupported(entry.value.span, "floats and booleans in `[sizes]`");
-                    return Err(error.note(format!("the size `{}` must be an integer or a size expression", entry.key)));
-                }
-                (_, Some(Number::Int(value))) => Size::Known(value),
-                _ => Size::Written(&entry.value),
-            };
+            let size = Size::Written(&entry.value, setting(&entry.key));
             names.declare(&entry.key, entry.key_span, Meaning::Size(size))?;
         }
-        for (index, entry) in root.table("params")?.entries.iter().enumerate() {
-            names.declare(&entry.key, entry.key_span, Meaning::Param(ParamId::new(index)))?;
+        for entry in root.table("params")?.entries {
+            names.declare(&entry.key, entry.key_span, Meaning::Param(ParamId::new(0)))?;
         }
         for (index, entry) in root.table("buffers")?.entries.iter().enumerate() {
             names.declare(&entry.key, entry.key_span, Meaning::Buffer(BufferId::new(index)))?;
@@ -85,7 +101,7 @@ impl<'a> Names<'a> {
                 Meaning::Size(_) => Meaning::Size(Size::Known(self.size(&name, span)?)),
                 Meaning::Param(id) => Meaning::Param(id),
                 Meaning::Buffer(id) => Meaning::Buffer(id),
-                Meaning::Counter(id) => Meaning::Counter(id),
+                Meaning::Counter(_) | Meaning::List(_) | Meaning::Pass(_) => unreachable!("these come later"),
             };
             settled.meanings.insert(name, (meaning, span));
         }
@@ -114,39 +130,54 @@ impl<'a> Names<'a> {
         self.meanings.iter().filter(|(_, (meaning, _))| kinds.contains(&meaning.kind())).map(|(name, _)| &**name)
     }
 
-    pub fn size(&mut self, name: &str, span: Span) -> Result<i128> {
-        let error = |message| Diagnostic::input(span, message);
-        let written = match self.get(name) {
+    fn size(&mut self, name: &str, span: Span) -> Result<Constant> {
+        let (written, setting) = match self.get(name) {
             Some(Meaning::Size(Size::Known(value))) => return Ok(value),
-            Some(Meaning::Size(Size::Written(value))) if self.chain.len() < MAX_SIZE_CHAIN => value,
-            Some(Meaning::Size(Size::Written(_))) => {
+            Some(Meaning::Size(Size::Written(value, setting))) if self.chain.len() < MAX_SIZE_CHAIN => (value, setting),
+            Some(Meaning::Size(Size::Written(..))) => {
                 return Err(unsupported(span, &format!("chains of more than {MAX_SIZE_CHAIN} sizes")));
             }
-            Some(Meaning::Size(Size::Evaluating)) => {
+            _ => {
                 let cycle: Vec<_> = self.chain.iter().map(String::as_str).skip_while(|link| *link != name).collect();
                 let cycle = format!("the cycle is {} -> {name}", cycle.join(" -> "));
-                return Err(error(format!("the size `{name}` is defined in terms of itself")).note(cycle));
-            }
-            Some(Meaning::Buffer(_)) => {
-                return Err(error(format!("`{name}` is a buffer, but a number is needed here")));
-            }
-            Some(other) => {
-                let message = format!("`{name}` is a {}, which is not supported here: only sizes are", other.kind());
-                return Err(Diagnostic::unsupported(span, message).note(
-                    "a param or counter can stand by itself for a uniform, or in `threads`, `groups` or `repeat`",
-                ));
-            }
-            None => {
-                let known = self.meanings.keys().map(String::as_str);
-                return Err(error(format!("`{name}` is not a size, param or buffer")).suggest(name, known));
+                return Err(
+                    Diagnostic::input(span, format!("the size `{name}` is defined in terms of itself")).note(cycle)
+                );
             }
         };
         self.chain.push(name.to_owned());
         self.set_size(name, Size::Evaluating);
-        let value = self.integer(written, &format!("the size `{name}`"))?;
+        // What is written decides its kind, even where it is set.
+        let value = match (self.constant(written, &format!("the size `{name}`"))?, setting) {
+            (value, None) => value,
+            (Constant::Number(Number::Float(_)), Some(given)) => Constant::Number(Number::Float(given.to_f64())),
+            (Constant::Number(_), Some(given @ Number::Int(_))) => Constant::Number(given),
+            (Constant::Bool(_), Some(Number::Int(given @ (0 | 1)))) => Constant::Bool(given == 1),
+            (value, Some(given)) => {
+                let kind = if matches!(value, Constant::Bool(_)) { "a boolean" } else { "an integer" };
+                return Err(written.error(format!("the size `{name}` is {kind}, so it cannot be set to {given}")));
+            }
+        };
         self.set_size(name, Size::Known(value));
         self.chain.pop();
         Ok(value)
+    }
+
+    fn leaf(&mut self, name: &str, span: Span) -> Result<Formula> {
+        let error = |message| Diagnostic::input(span, message);
+        match self.get(name) {
+            Some(Meaning::Size(_)) => self.size(name, span).map(|size| Formula::number(size.number())),
+            Some(Meaning::Param(param)) => Ok(Scalar::Param(param).into()),
+            Some(Meaning::Counter(counter)) => Ok(Scalar::Counter(counter).into()),
+            Some(Meaning::Pass(pass)) => Ok(Formula::number(pass)),
+            Some(Meaning::Buffer(_)) => Err(error(format!("`{name}` is a buffer, but a number is needed here"))),
+            Some(Meaning::List(_)) => Err(error(format!("`{name}` is a list, but a number is needed here"))
+                .note(format!("its first is `{name}[0]`"))),
+            None => {
+                let known = self.meanings.keys().map(String::as_str);
+                Err(error(format!("`{name}` is not a size, param or buffer")).suggest(name, known))
+            }
+        }
     }
 
     fn set_size(&mut self, name: &str, size: Size<'a>) {
@@ -155,32 +186,68 @@ impl<'a> Names<'a> {
         }
     }
 
-    fn evaluate(&mut self, text: &str, span: Span) -> Result<i128> {
-        Expression::parse(text, span)?.evaluate(|name| self.size(name, span))
+    /// Also says whether it uses anything but sizes, as a formula with the counter of an unrolled loop does not show.
+    pub fn parse(&mut self, text: &str, span: Span) -> Result<(Formula, bool)> {
+        let mut varies = false;
+        let mut leaf = |name: &str| {
+            varies |= !matches!(self.get(name), Some(Meaning::Size(_)));
+            self.leaf(name, span)
+        };
+        expression::parse(text, span, &mut leaf).map(|formula| (formula, varies))
+    }
+
+    pub fn formula(&mut self, value: &Value, what: &str) -> Result<Formula> {
+        match value.kind {
+            Kind::Number(number) => Ok(Formula::number(number)),
+            Kind::Bool(truth) => Ok(Formula::number(truth)),
+            Kind::Param(param) => Ok(Scalar::Param(param).into()),
+            Kind::Counter(counter) => Ok(Scalar::Counter(counter).into()),
+            Kind::Text(ref name) if self.get(name).is_some() => self.leaf(name, value.span),
+            Kind::Text(ref text) => self.parse(text, value.span).map(|(formula, _)| formula),
+            _ => Err(value.mismatch(what, "a number or an expression")),
+        }
+    }
+
+    /// The error for a formula that stands where only a number can.
+    pub fn needs_fixed(&mut self, formula: &Formula, what: &str, span: Span) -> Diagnostic {
+        self.to_unroll = formula.counter();
+        let cause = if self.to_unroll.is_some() { "this counter" } else { "a param" };
+        Diagnostic::unsupported(
+            span,
+            format!("{what} is fixed when the graph is compiled, so it cannot follow {cause}"),
+        )
+    }
+
+    /// A number that is known now.
+    pub fn number(&mut self, value: &Value, what: &str) -> Result<Number> {
+        let formula = self.formula(value, what)?;
+        formula.fixed().ok_or_else(|| self.needs_fixed(&formula, what, value.span))
+    }
+
+    pub fn constant(&mut self, value: &Value, what: &str) -> Result<Constant> {
+        match (&value.kind, self.named(value)) {
+            (&Kind::Bool(truth), _) => Ok(Constant::Bool(truth)),
+            (Kind::Text(name), Some(Meaning::Size(_))) => self.size(name.trim(), value.span),
+            (Kind::Number(Number::Int(_)), _) => {
+                self.integer(value, what).map(|integer| Constant::Number(Number::Int(integer)))
+            }
+            _ => self.number(value, what).map(Constant::Number),
+        }
     }
 
     /// An integer or a size expression.
     pub fn integer(&mut self, value: &Value, what: &str) -> Result<i128> {
-        match value.kind {
-            Kind::Number(Number::Int(integer)) if expression::RANGE.contains(&integer) => Ok(integer),
-            Kind::Number(Number::Int(_)) => Err(value.error(format!("{what} overflows 64 bits"))),
-            Kind::Text(ref text) => self.evaluate(text, value.span),
-            _ => Err(value.mismatch(what, "an integer or a size expression")),
+        match self.number(value, what)? {
+            _ if matches!(value.kind, Kind::Bool(_)) => Err(value.mismatch(what, "an integer")),
+            Number::Int(integer) if INTEGERS.contains(&integer) => Ok(integer),
+            Number::Int(_) => Err(value.error(format!("{what} overflows 64 bits"))),
+            float => Err(value.error(format!("{what} must be an integer, not {float}"))),
         }
     }
 
     /// An integer or a size expression that `T` can hold.
     pub fn natural<T: TryFrom<i128>>(&mut self, value: &Value, what: &str) -> Result<T> {
         natural(self.integer(value, what)?, what, value.span)
-    }
-
-    /// A number or a size expression.
-    pub fn number(&mut self, value: &Value, what: &str) -> Result<Number> {
-        match &value.kind {
-            Kind::Number(number) => Ok(*number),
-            Kind::Text(text) => self.evaluate(text, value.span).map(Number::Int),
-            _ => Err(value.mismatch(what, "a number or a size expression")),
-        }
     }
 
     /// What a string that is just one name stands for.
@@ -194,64 +261,17 @@ impl<'a> Names<'a> {
         }
     }
 
-    pub fn count(&mut self, value: &Value, what: &str) -> Result<Count> {
-        match self.named(value) {
-            Some(Meaning::Param(param)) => Ok(Count::Param(param)),
-            Some(Meaning::Counter(counter)) => Ok(Count::Counter(counter)),
-            _ => self.natural(value, what).map(Count::Fixed),
-        }
-    }
-
-    pub fn scalar(&mut self, value: &Value, what: &str) -> Result<Scalar> {
-        match self.named(value) {
-            Some(Meaning::Param(param)) => Ok(Scalar::Param(param)),
-            Some(Meaning::Counter(counter)) => Ok(Scalar::Counter(counter)),
-            _ => self.number(value, what).map(Scalar::Fixed),
-        }
-    }
-
     /// Whether it is meant as a buffer, and not as a number.
     pub fn is_slice(&self, value: &Value) -> bool {
-        matches!(self.named(value), Some(Meaning::Buffer(_)))
-            || matches!(&value.kind, Kind::Text(text) if text.contains('[') || text.contains(" as "))
-    }
-
-    /// `name` or `name[low..high]`.
-    pub fn slice(&mut self, value: &Value, what: &str, buffers: &[Buffer]) -> Result<Slice> {
-        let text = match &value.kind {
-            Kind::Slice(slice) => return Ok(*slice),
-            Kind::Text(text) => text,
-            _ => return Err(value.mismatch(what, "the name of a buffer")),
-        };
-        let (name, range) = match text.rsplit_once('[') {
-            _ if self.get(text).is_some() => (&**text, None),
-            _ if text.contains(" as ") => return Err(unsupported(value.span, "reinterpreted buffers (`as`)")),
-            Some((name, range)) => (name.trim(), Some(range)),
-            None => (text.trim(), None),
-        };
-        let id = match self.get(name) {
-            Some(Meaning::Buffer(id)) => id,
-            Some(other) => {
-                return Err(value.error(format!("{what} must be a buffer, but `{name}` is a {}", other.kind())));
+        match (self.named(value), &value.kind) {
+            (Some(meaning), _) => matches!(meaning, Meaning::Buffer(_)),
+            (None, Kind::Text(text)) => {
+                let is_buffer = |name: &str| matches!(self.get(name.trim()), Some(Meaning::Buffer(_)));
+                text.contains("..")
+                    || text.contains(" as ")
+                    || text.split_once('[').is_some_and(|(name, _)| is_buffer(name))
             }
-            None => {
-                let error = value.error(format!("there is no buffer `{name}`"));
-                return Err(error.suggest(name, self.of(&[NameKind::Buffer])));
-            }
-        };
-        let buffer = &buffers[id.index()];
-        let Some(range) = range else { return Ok(Slice { buffer: id, start: 0, len: buffer.bytes() }) };
-
-        let ends = range.trim_end().strip_suffix(']').and_then(|range| range.split_once(".."));
-        let (low, high) = (ends.filter(|(low, high)| !low.trim().is_empty() && !high.trim().is_empty()))
-            .ok_or_else(|| value.error(format!("`{text}` is not a range: write `{name}[low..high]`")))?;
-        let (low, high) = (self.evaluate(low, value.span)?, self.evaluate(high, value.span)?);
-        if ![0, low, high, buffer.elements().into()].is_sorted() {
-            let fault = if low > high { "ends before it starts" } else { "is outside the buffer" };
-            let note = format!("`{name}` has {} elements", buffer.elements());
-            return Err(value.error(format!("the range `{name}[{low}..{high}]` {fault}")).note(note));
+            _ => false,
         }
-        let bytes = |elements: i128| elements as u64 * buffer.element.size();
-        Ok(Slice { buffer: id, start: bytes(low), len: bytes(high - low) })
     }
 }

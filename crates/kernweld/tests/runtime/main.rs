@@ -11,6 +11,7 @@ mod failures;
 mod interop;
 mod pool;
 mod profile;
+mod programs;
 mod registry;
 mod replay;
 mod statistics;
@@ -31,6 +32,7 @@ fn main() -> ExitCode {
         failures::CASES,
         interop::CASES,
         pool::CASES,
+        programs::CASES,
         registry::CASES,
         replay::CASES,
         statistics::CASES,

@@ -102,18 +102,20 @@ impl Validator<'_> {
     }
 
     fn launch(&mut self, launch: &Launch) -> Result<()> {
-        let Launch { function, grid, arguments, .. } = launch;
+        let Launch { function, grid, arguments, vouched } = launch;
         self.grid(*grid, function)?;
         self.require(arguments.len() == function.bindings.len(), || {
             format!("`{}` takes {} arguments, not {}", function.name, function.bindings.len(), arguments.len())
         })?;
         let stores = self.stores.entry(Arc::as_ptr(function)).or_insert_with(|| first_stores(function)).clone();
-        for ((binding, argument), store) in function.bindings.iter().zip(arguments).zip(stores) {
+        for (position, ((binding, argument), store)) in function.bindings.iter().zip(arguments).zip(stores).enumerate()
+        {
             let writer = || format!("`{}`, through its argument `{}`,", function.name, binding.name);
             let blame_store = |error: Diagnostic| error.label(store.unwrap_or(Span::NONE), "the store");
             match argument {
                 &Argument::Buffer(slice) => {
-                    self.fits(slice, binding).map_err(|error| error.label(binding.span, "declared here"))?;
+                    self.fits(slice, binding, vouched.reinterprets.contains(&position))
+                        .map_err(|error| error.label(binding.span, "declared here"))?;
                     store.map_or(Ok(()), |_| self.writable(slice, &writer()).map_err(blame_store))?;
                 }
                 Argument::Values(_) if store.is_some() => {
@@ -233,9 +235,9 @@ impl Validator<'_> {
         })
     }
 
-    fn fits(&self, slice: Slice, binding: &Binding) -> Result<()> {
+    fn fits(&self, slice: Slice, binding: &Binding, is_any_type: bool) -> Result<()> {
         let (element, Binding { name, layout, .. }) = (self.buffer(slice)?.element, binding);
-        if let Some(wanted) = layout.sole_element() {
+        if let Some(wanted) = layout.sole_element().filter(|_| !is_any_type) {
             self.require(element == wanted || element == Element::U8, || {
                 format!("the argument `{name}` is made of {wanted}, but the buffer `{}` is {element}", self.show(slice))
             })?;

@@ -96,8 +96,11 @@ fn report(flow: &Flow, homes: &Homes, tenants: BTreeMap<AllocationId, Vec<&str>>
     // Each version of a temporary has its name.
     let housed: FxHashSet<&str> =
         flow.buffers.iter().filter(|(id, _)| homes[*id].is_some()).map(|(_, buffer)| buffer.name.as_str()).collect();
-    let declared =
-        flow.buffers.iter().filter(|(id, _)| context.is_declared(*id)).map(|(_, buffer)| buffer.name.as_str());
+    let declared = flow
+        .buffers
+        .iter()
+        .filter(|(id, buffer)| context.is_declared(*id) && buffer.bytes() > 0)
+        .map(|(_, buffer)| buffer.name.as_str());
     let removed: Vec<&str> = declared.filter(|name| !housed.contains(name)).collect();
     if !removed.is_empty() {
         context.decide(

@@ -27,6 +27,7 @@ pub use hoist::HostValues;
 use transfer::Transfers;
 
 pub fn lower(graph: &Graph, context: &mut Context<'_>) -> Result<Flow> {
+    graph.warnings.iter().for_each(|warning| context.warn(warning.clone()));
     let flow = Flow { buffers: graph.buffers.clone(), ..Flow::default() };
     let transfers = Transfers::new(context.target.limits);
     let mut lowering =

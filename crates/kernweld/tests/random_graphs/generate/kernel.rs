@@ -129,7 +129,7 @@ impl<'a> Kernel<'a> {
     /// `count` is what the kernel knows as `n`. It also stands for `#` in the grid.
     pub fn finish(mut self, workgroup: &str, grid: &str, count: &str, body: String) -> Finished {
         self.args.push(format!("n = '{count}'"));
-        // A param may stand only by itself. In an expression, a size that is no smaller takes its place.
+        // In an expression, a size that is no smaller takes a param's place, so that the guard has work to do.
         let size = match count {
             "n" => "len",
             "steps" => "8",

@@ -69,7 +69,17 @@ impl Generator<'_> {
     pub(super) fn range(&self, buffer: usize, count: &str) -> String {
         let spare = format!("{} - ({count})", self.buffers[buffer].len);
         let start = self.dice.pick(&["0", "0", "#", "(#) / 2", "(#) % 2"]).replace('#', &spare);
+        let start = if self.dice.percent(25) { format!("{start} + {}", self.moving()) } else { start };
         format!("{}[{start}..{start} + {count}]", self.buffers[buffer].name)
+    }
+
+    /// A small integer, of either sign, that only the run decides.
+    pub(super) fn moving(&self) -> String {
+        let name =
+            if self.counters.is_empty() || self.dice.percent(25) { "steps" } else { self.counters.last().unwrap() };
+        self.dice
+            .pick(&["#", "3 * #", "(1 << #) - 2", "(steps - #) / 2", "(# - 4) % 3", "log2(# + 1)"])
+            .replace('#', name)
     }
 }
 

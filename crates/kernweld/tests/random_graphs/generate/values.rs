@@ -94,6 +94,7 @@ impl Kernel<'_> {
         match (dice.roll(..10), graph.counters.last()) {
             (0, _) => format!("arrayLength(&{}) - 1u - i", binding.name),
             (1, _) => format!("(i + u32({} + 9.0) * 5u) % n", self.leaf()),
+            (2, Some(_)) if dice.percent(50) => format!("i + {}", self.uniform(&format!("max({}, 0)", graph.moving()))),
             (2, Some(counter)) => format!("i + {}", self.uniform(counter)),
             (3..6, _) => index(dice),
             _ => {

@@ -79,6 +79,7 @@ fn fuse(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &mut Context
         there.name()
     );
     context.decide(Tally::None, decision);
+    back.origins.iter().for_each(|node| context.forget_boundary(node));
     let [count, left_over] =
         [Binary::Div, Binary::Rem].map(|op| flow.params.combine(op, most, Count::Fixed(tile.steps)));
     let body = [there, back].map(|task| Item::Task(Task { body: Arc::clone(&body), ..task.clone() })).into();

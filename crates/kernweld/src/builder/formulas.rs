@@ -1,0 +1,160 @@
+//! Numbers and ranges that follow a graph's params and counters.
+
+use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
+use kernweld_compiler::graph::{self, Operator};
+
+use super::counts::Amount;
+use super::handles::{Stamp, Window};
+use crate::{BufferRef, Counter, Data, Graph, Number, Param};
+
+/// Arithmetic on numbers, [`Param`]s and [`Counter`]s, for [`Graph::derive`] and [`Graph::range`].
+///
+/// The operators `+ - * / % << >>` make one from any of those on the left but a number, for which there is
+/// `Formula::from`. On integers, `/` rounds down and `%` has the sign of the divisor.
+#[derive(Clone, Debug)]
+pub struct Formula(Vec<Term>);
+
+/// In postfix order.
+#[derive(Clone, Copy, Debug)]
+enum Term {
+    Leaf(Amount),
+    Apply(Operator),
+}
+
+impl Formula {
+    fn apply(mut self, operator: Operator, second: Option<Formula>) -> Formula {
+        self.0.extend(second.into_iter().flat_map(|second| second.0).chain([Term::Apply(operator)]));
+        self
+    }
+
+    /// The lesser of the two.
+    pub fn min(self, other: impl Into<Formula>) -> Formula {
+        self.apply(Operator::Min, Some(other.into()))
+    }
+
+    /// The greater of the two.
+    pub fn max(self, other: impl Into<Formula>) -> Formula {
+        self.apply(Operator::Max, Some(other.into()))
+    }
+
+    /// Raised to a power.
+    pub fn pow(self, exponent: impl Into<Formula>) -> Formula {
+        self.apply(Operator::Pow, Some(exponent.into()))
+    }
+
+    /// Its logarithm to the base 2, rounded up.
+    pub fn log2(self) -> Formula {
+        self.apply(Operator::Log2, None)
+    }
+
+    /// Its square root.
+    pub fn sqrt(self) -> Formula {
+        self.apply(Operator::Sqrt, None)
+    }
+
+    fn resolve(self, graph: &Graph, span: Span) -> Result<graph::Formula> {
+        let pop = |stack: &mut Vec<_>| stack.pop().unwrap_or_else(|| unreachable!("a formula is well formed"));
+        let mut stack: Vec<graph::Formula> = Vec::new();
+        for term in self.0 {
+            let next = match term {
+                Term::Leaf(amount) => graph.formula_of(amount.resolve(graph, span)?),
+                Term::Apply(operator) => {
+                    let second = operator.takes_two().then(|| pop(&mut stack));
+                    let applied = pop(&mut stack).apply(operator, second);
+                    applied.map_err(|fault| Diagnostic::input(span, format!("this formula {fault}")))?
+                }
+            };
+            stack.push(next);
+        }
+        Ok(pop(&mut stack))
+    }
+}
+
+impl<N: Into<Number>> From<N> for Formula {
+    fn from(number: N) -> Formula {
+        Formula(vec![Term::Leaf(Amount::Fixed(number.into()))])
+    }
+}
+
+impl<T> From<Param<T>> for Formula {
+    fn from(param: Param<T>) -> Formula {
+        Formula(vec![Term::Leaf(Amount::Param(param.stamp))])
+    }
+}
+
+impl From<Counter> for Formula {
+    fn from(counter: Counter) -> Formula {
+        Formula(vec![Term::Leaf(Amount::Counter(counter.0))])
+    }
+}
+
+macro_rules! operators {
+    ($($operator:ident $method:ident),*) => {$(
+        operators!($operator $method: [] Formula);
+        operators!($operator $method: [T] Param<T>);
+        operators!($operator $method: [] Counter);
+    )*};
+    ($operator:ident $method:ident: [$($generics:tt)*] $ty:ty) => {
+        impl<Other: Into<Formula>, $($generics)*> std::ops::$operator<Other> for $ty {
+            type Output = Formula;
+
+            fn $method(self, other: Other) -> Formula {
+                Formula::from(self).apply(Operator::$operator, Some(other.into()))
+            }
+        }
+    };
+}
+operators!(Add add, Sub sub, Mul mul, Div div, Rem rem, Shl shl, Shr shr);
+
+impl Graph {
+    /// A param that follows a formula, and cannot be set. One with a counter is for that loop's body, where the device
+    /// works it out in 32 bits.
+    #[track_caller]
+    pub fn derive<T: Default + Into<Number>>(&mut self, formula: impl Into<Formula>) -> Param<T> {
+        let derived = self.step(|graph, span| {
+            let is_float = matches!(T::default().into(), Number::Float(_));
+            let formula = if is_float { formula.into() * 1.0 } else { formula.into() }.resolve(graph, span)?;
+            let param = graph.param_for(formula, "a formula", span)?;
+            Ok(graph.param_handle(param))
+        });
+        derived.unwrap_or(Param::new(Stamp::NONE))
+    }
+
+    /// The `T`s from `start` up to `end`, as those are when a node runs, and cut to `buffer`. Launches, copies, fills
+    /// and swaps take it. Its `len` is the most that it can have.
+    #[track_caller]
+    pub fn range<T: Data>(
+        &mut self,
+        buffer: BufferRef<T>,
+        start: impl Into<Formula>,
+        end: impl Into<Formula>,
+    ) -> BufferRef<T> {
+        self.view_of(buffer, "a range of", |graph, whole, span| {
+            let ends = [start.into().resolve(graph, span)?, end.into().resolve(graph, span)?];
+            graph.cut(whole, size_of::<T>().max(1) as u64, ends, span)
+        })
+    }
+
+    /// The same bytes as another type, such as floats as their bits.
+    #[track_caller]
+    pub fn reinterpret<U: Data>(&mut self, buffer: BufferRef<impl Data>) -> BufferRef<U> {
+        self.view_of(buffer, "the bytes of", |graph, view, span| graph.reinterpreted(view, U::ELEMENT, span))
+    }
+
+    #[track_caller]
+    fn view_of<T, U: Data>(
+        &mut self,
+        buffer: BufferRef<T>,
+        relation: &str,
+        change: impl FnOnce(&Graph, crate::resolve::View, Span) -> Result<crate::resolve::View>,
+    ) -> BufferRef<U> {
+        let made = self.step(|graph, span| {
+            let slice = graph.slice_of(buffer, span)?;
+            let text = format!("{relation} {}", graph.inner.buffers[slice.buffer].name);
+            let view = change(graph, graph.view(slice, span)?, span)?;
+            let slice = graph.slice_for(view, &text, span)?;
+            Ok(graph.handle_of(slice))
+        });
+        made.unwrap_or(BufferRef::new(Window::new(Stamp::NONE, 0, 0)))
+    }
+}

@@ -1,0 +1,90 @@
+//! What differs from one run to the next: the set-up, and the run's number. Each is a param that the program moves on.
+
+use std::collections::BTreeSet;
+
+use kernweld_compiler::Arena;
+use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
+use kernweld_compiler::graph::{self, Count, Loop, Node, NodeKind, ParamId, Slice};
+
+use super::handles::Stamp;
+use crate::{Graph, Number, Param, Role};
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Runs {
+    pub number: Option<ParamId>,
+    /// 1 in the first run, and then 0.
+    is_first: Option<ParamId>,
+    /// How many of the graph's first nodes are set-up.
+    setups: usize,
+}
+
+impl Runs {
+    fn end_setup(self, values: &mut Arena<ParamId, Number>) -> bool {
+        self.is_first.is_some_and(|param| std::mem::replace(&mut values[param], Number::Int(0)) != Number::Int(0))
+    }
+
+    pub fn is_before_setup(self, values: &Arena<ParamId, Number>) -> bool {
+        self.is_first.is_some_and(|param| values[param] != Number::Int(0))
+    }
+
+    /// Says whether a value changed.
+    pub fn advance(self, values: &mut Arena<ParamId, Number>) -> bool {
+        if let Some(Number::Int(number)) = self.number.map(|param| &mut values[param]) {
+            *number = number.saturating_add(1);
+        }
+        self.end_setup(values) || self.number.is_some()
+    }
+}
+
+impl Graph {
+    /// The nodes that `add` adds run once in each program, before its first run. Only what they leave in states lasts.
+    #[track_caller]
+    pub fn setup(&mut self, add: impl FnOnce(&mut Graph)) {
+        self.step(|graph, span| {
+            graph.add_setup(span, |graph| {
+                add(graph);
+                Ok(())
+            })
+        });
+    }
+
+    /// The number of the run, from 0. Setting it says what the next run's is.
+    #[track_caller]
+    pub fn run_number(&mut self) -> Param<u32> {
+        let found = self.step(|graph, span| {
+            let param = graph.run_param("run", span);
+            Ok(graph.param_handle(param))
+        });
+        found.unwrap_or(Param::new(Stamp::NONE))
+    }
+
+    pub(crate) fn run_param(&mut self, name: &str, span: Span) -> ParamId {
+        let new = graph::Param { name: name.into(), default: Number::Int(0), span };
+        let param = self.scope.runs.number.unwrap_or_else(|| self.add_param(new));
+        *self.scope_mut().runs.number.insert(param)
+    }
+
+    /// Set-up is a loop of one pass in the first run, and of none in the others.
+    pub(crate) fn add_setup(&mut self, span: Span, add: impl FnOnce(&mut Graph) -> Result<()>) -> Result<()> {
+        let (mut body, added) = self.nested(add);
+        added?;
+        if self.scope.nesting > 0 {
+            return Err(Diagnostic::input(span, "set-up cannot be inside a loop or other set-up"));
+        }
+        let used: BTreeSet<_> = body.iter().flat_map(|node| node.kind.slices()).map(|slice| slice.buffer).collect();
+        for (id, buffer) in used.into_iter().map(|id| (id, &self.inner.buffers[id])) {
+            if matches!(buffer.role, Role::Temp | Role::Output) {
+                let kind =
+                    NodeKind::Fill { to: Slice { buffer: id, start: 0, len: buffer.bytes() }, value: Number::Int(0) };
+                body.push(Node { name: format!("zero {}", buffer.name), span, kind });
+            }
+        }
+        let new = graph::Param { name: "is the first run".into(), default: Number::Int(1), span };
+        let is_first = self.scope.runs.is_first.unwrap_or_else(|| self.add_param(new));
+        let kind = NodeKind::Loop(Loop { count: Count::Param(is_first), until: None, counter: None, body });
+        let Runs { number, setups, .. } = self.scope.runs;
+        self.edit().nodes.insert(setups, Node { name: "setup".into(), span, kind });
+        self.scope_mut().runs = Runs { number, is_first: Some(is_first), setups: setups + 1 };
+        Ok(())
+    }
+}
