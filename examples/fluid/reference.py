@@ -6,8 +6,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import numpy as np
-
 Arrays = dict[str, Any]
 Sizes = dict[str, int]
 

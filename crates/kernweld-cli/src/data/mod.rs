@@ -20,7 +20,7 @@ use crate::failure::{Failure, Result};
 /// A result whose error is a cause, to be put after the name of a file.
 type Attempt<T> = std::result::Result<T, Box<dyn Error>>;
 
-const RUN: &str = "{run}";
+const RUN: &str = "{run";
 
 #[derive(Clone, Copy)]
 enum Format {
@@ -30,6 +30,9 @@ enum Format {
 
 impl Format {
     fn of(path: &Path) -> Attempt<Format> {
+        if path.to_string_lossy().contains(&format!("{RUN}:")) {
+            return Err("a run's number is `{run}`, or with up to nine digits `{run:04}`".into());
+        }
         let extension = path.extension().unwrap_or_default();
         match ImageFormat::from_extension(extension) {
             Some(format) if format.reading_enabled() => Ok(Format::Picture(format)),
@@ -41,11 +44,14 @@ impl Format {
 
 /// Whether it stands for a file for each run.
 pub fn is_series(path: &Path) -> bool {
-    path.to_str().is_some_and(|text| text.contains(RUN))
+    for_run(path, 0) != path
 }
 
+/// Puts the run's number in place of each `{run}`, and with four digits or more in place of each `{run:04}`.
 pub fn for_run(path: &Path, run: u64) -> PathBuf {
-    path.to_str().map_or_else(|| path.to_owned(), |text| text.replace(RUN, &run.to_string()).into())
+    let Some(text) = path.to_str().filter(|text| text.contains(RUN)) else { return path.to_owned() };
+    let padded = |text: String, width| text.replace(&format!("{RUN}:0{width}}}"), &format!("{run:0width$}"));
+    (1..=9_usize).fold(text.replace(&format!("{RUN}}}"), &run.to_string()), padded).into()
 }
 
 /// As its graph file has it, where a struct is one item.

@@ -31,7 +31,7 @@ fn bad_declarations() {
         sizes = { a = "1 / (b - 2)", b = 2 } => divides by zero
         sizes.a = "4294967296 * 4294967296" => overflows 64 bits
         sizes.a = "2 * (3" => ends where `)` should be
-        sizes.a = "1.5.2" => `1.5.2`, which is not a 64-bit decimal number
+        sizes.a = "1.5.2" => `1.5.2`, which is not a 64-bit number
         sizes.a = "1.5 << 4" => shifts a float
         sizes.a = "1 << 64" => overflows 64 bits
         sizes.a = "log2(0)" => not above zero

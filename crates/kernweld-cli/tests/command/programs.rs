@@ -7,9 +7,10 @@ struct Inner { id: u32, pair: vec2<f32> }
 struct Body { position: vec3f, charge: i32, inner: array<Inner, 2>, velocity: vec3f }
 struct Plain { position: vec3f, velocity: vec3f }
 var<storage, read_write> bodies: array<Body>;
-var<storage, read_write> plain: array<Plain>;
+struct Wrapper { items: array<Plain> }
+var<storage, read_write> plain: Wrapper;
 @compute @workgroup_size(1) fn step() { bodies[0].velocity.z += bodies[0].inner[1].pair.y * f32(bodies[0].charge); }
-@compute @workgroup_size(1) fn clear() { plain[0] = Plain(); }
+@compute @workgroup_size(1) fn clear() { plain.items[0] = Plain(); }
 ";
 
 const BODIES: &str = r#"
@@ -102,15 +103,16 @@ fn joined_files_keep_their_own_lines() {
 #[test]
 fn each_run_has_its_files() {
     let folder = Folder::with_graph(SCALE);
-    let options = "run g.toml --in src=in{run}.npy --out dst=out{run}.npy --out dst=last.npy --runs";
+    let options = "run g.toml --in src=in{run}.npy --out dst=out{run:02}.npy --out dst=last.npy --runs";
     for run in 0..3_u8 {
         folder.write_npy(&format!("in{run}.npy"), "|u1", "'shape': (2,)", &[run, 10]);
     }
     folder.refuses(&format!("{options} 4"), "cannot read `in3.npy`");
     folder.write_npy("in3.npy", "|u1", "'shape': (1,)", &[0]);
     folder.refuses(&format!("{options} 4"), "in3.npy");
-    assert!(!folder.0.path().join("out0.npy").exists());
+    assert!(!folder.0.path().join("out00.npy").exists());
+    folder.refuses("run g.toml --random 1 --out dst={run:x}.npy", "`{run:04}`");
     folder.succeeds(&format!("{options} 3"));
-    let written = ["out0.npy", "out1.npy", "out2.npy", "last.npy"].map(|name| folder.array::<f32>(name));
+    let written = ["out00.npy", "out01.npy", "out02.npy", "last.npy"].map(|name| folder.array::<f32>(name));
     assert_eq!(written, [[0.0, 20.0], [2.0, 20.0], [4.0, 20.0], [4.0, 20.0]]);
 }

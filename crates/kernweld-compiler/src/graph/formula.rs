@@ -30,6 +30,9 @@ pub enum Operator {
     /// Rounded up.
     Log2,
     Sqrt,
+    /// These two give an integer for a float too.
+    Floor,
+    Ceil,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -122,7 +125,7 @@ impl Formula {
 
 impl Operator {
     pub fn takes_two(self) -> bool {
-        !matches!(self, Operator::Log2 | Operator::Sqrt)
+        !matches!(self, Operator::Log2 | Operator::Sqrt | Operator::Floor | Operator::Ceil)
     }
 
     fn apply(self, a: Number, b: Option<Number>) -> Result<Number, Fault> {
@@ -155,11 +158,17 @@ impl Operator {
             Operator::Log2 => Some((a as u128).next_power_of_two().ilog2().into()),
             Operator::Pow => return Ok(fitting(u32::try_from(b).ok().and_then(|b| a.checked_pow(b)))),
             Operator::Sqrt => return Ok(None),
+            Operator::Floor | Operator::Ceil => Some(a),
         };
         fitting(result).map(Some).ok_or(OVERFLOW)
     }
 
     fn on_floats(self, a: f64, b: f64) -> Result<Number, Fault> {
+        let integer = |whole: f64| {
+            (whole.is_finite() && INTEGERS.contains(&(whole as i128)))
+                .then_some(Number::Int(whole as i128))
+                .ok_or(OVERFLOW)
+        };
         let result = match self {
             Operator::Add => a + b,
             Operator::Sub => a - b,
@@ -170,8 +179,9 @@ impl Operator {
             Operator::Min => a.min(b),
             Operator::Max => a.max(b),
             Operator::Pow => a.powf(b),
-            Operator::Log2 if a.is_finite() => return Ok(Number::Int(a.log2().ceil() as i128)),
-            Operator::Log2 => return Err(OVERFLOW),
+            Operator::Log2 => return integer(a.log2().ceil()),
+            Operator::Floor => return integer(a.floor()),
+            Operator::Ceil => return integer(a.ceil()),
             Operator::Sqrt => a.sqrt(),
         };
         match result {

@@ -52,6 +52,16 @@ impl Formula {
         self.apply(Operator::Sqrt, None)
     }
 
+    /// The integer at or below it.
+    pub fn floor(self) -> Formula {
+        self.apply(Operator::Floor, None)
+    }
+
+    /// The integer at or above it.
+    pub fn ceil(self) -> Formula {
+        self.apply(Operator::Ceil, None)
+    }
+
     fn resolve(self, graph: &Graph, span: Span) -> Result<graph::Formula> {
         let pop = |stack: &mut Vec<_>| stack.pop().unwrap_or_else(|| unreachable!("a formula is well formed"));
         let mut stack: Vec<graph::Formula> = Vec::new();
@@ -108,7 +118,7 @@ operators!(Add add, Sub sub, Mul mul, Div div, Rem rem, Shl shl, Shr shr);
 
 impl Graph {
     /// A param that follows a formula, and cannot be set. One with a counter is for that loop's body, where the device
-    /// works it out in 32 bits.
+    /// works it out in `i64` and `f32`.
     #[track_caller]
     pub fn derive<T: Default + Into<Number>>(&mut self, formula: impl Into<Formula>) -> Param<T> {
         let derived = self.step(|graph, span| {

@@ -1,7 +1,7 @@
 //! What bounds a launch, and what to do about it.
 
 use kernweld_compiler::diagnostic::Span;
-use kernweld_compiler::plan::Launch;
+use kernweld_compiler::plan::{Launch, Origin, OriginKind};
 use kernweld_compiler::probe::{Counts, Pattern, Spread};
 use kernweld_compiler::target::{Machine, Target};
 
@@ -110,10 +110,16 @@ impl Evidence<'_> {
         let mut lines: Vec<String> = self.counts.spreads.iter().map(|spread| self.about(spread)).collect();
         lines.dedup();
         lines.truncate(MAX_ACCESSES_NAMED);
+        // Nobody can change the launches of a library operation, or those that keep a loop's counter.
+        let own_launches = self.compiled.plan().written.inner.launches();
+        let is_users = |node: &Origin| match node.kind {
+            OriginKind::Kernel => own_launches.iter().any(|(own, _)| own.span == node.span),
+            kind => kind == OriginKind::Transfer,
+        };
         let boundaries = self.compiled.plan().boundaries.iter();
         lines.extend(
             boundaries
-                .filter(|boundary| self.launch.origins.contains(&boundary.node))
+                .filter(|boundary| self.launch.origins.contains(&boundary.node) && is_users(&boundary.node))
                 .map(|boundary| format!("kernweld {}. {}", boundary.decision, boundary.cure)),
         );
 

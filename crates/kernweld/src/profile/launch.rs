@@ -51,7 +51,7 @@ pub(super) fn profiles(
     let profile = |((launch, samples), counts): ((&Launch, &Samples), &Counts)| {
         let mut times = samples.milliseconds.clone();
         times.sort_by(f64::total_cmp);
-        let (count, total) = (times.len() as f64, times.iter().sum::<f64>());
+        let (count, total) = (times.len() as f64, times.iter().fold(0.0, |total, time| total + time));
         let (mean, median) = (ratio(total, count), percentile(&times, 50));
         let spread = |mean: f64| (times.iter().map(|time| (time - mean).powi(2)).sum::<f64>() / count).sqrt();
         let rate = |amount: f64| ratio(amount / 1e6, median?);

@@ -12,12 +12,14 @@ const PRECEDENCE: [&[(&str, Operator)]; 3] = [
     &[("*", Operator::Mul), ("/", Operator::Div), ("%", Operator::Rem)],
 ];
 
-const FUNCTIONS: [(&str, Operator); 5] = [
+const FUNCTIONS: [(&str, Operator); 7] = [
     ("min", Operator::Min),
     ("max", Operator::Max),
     ("log2", Operator::Log2),
     ("pow", Operator::Pow),
     ("sqrt", Operator::Sqrt),
+    ("floor", Operator::Floor),
+    ("ceil", Operator::Ceil),
 ];
 
 fn is_word(c: char) -> bool {
@@ -123,17 +125,19 @@ impl<'a> Parser<'a> {
     }
 
     fn number(&mut self) -> Result<Formula> {
+        let is_hex = self.rest.starts_with("0x");
         let is_past = |&(at, c): &(usize, char)| {
-            !is_word(c) && c != '.' && !("+-".contains(c) && self.rest[..at].ends_with(['e', 'E']))
+            !is_word(c) && c != '.' && !("+-".contains(c) && !is_hex && self.rest[..at].ends_with(['e', 'E']))
         };
         let word = self.advance(self.rest.char_indices().find(is_past).map_or(self.rest.len(), |(at, _)| at));
         let digits = word.replace('_', "");
-        let number = if digits.contains(['.', 'e', 'E']) {
+        let number = if !is_hex && digits.contains(['.', 'e', 'E']) {
             digits.parse().ok().filter(|float: &f64| float.is_finite()).map(Formula::number)
         } else {
-            let integer = digits.parse().ok().filter(|integer| INTEGERS.contains(integer));
+            let integer = if is_hex { i128::from_str_radix(&digits[2..], 16) } else { digits.parse() };
+            let integer = integer.ok().filter(|integer| INTEGERS.contains(integer));
             integer.map(|integer| Formula::number(crate::Number::Int(integer)))
         };
-        number.ok_or_else(|| self.error(&format!("has `{word:.60}`, which is not a 64-bit decimal number")))
+        number.ok_or_else(|| self.error(&format!("has `{word:.60}`, which is not a 64-bit number")))
     }
 }

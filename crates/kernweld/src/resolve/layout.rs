@@ -1,7 +1,7 @@
 //! Checks that WGSL sees a buffer as it was laid out.
 
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
-use kernweld_compiler::graph::{Binding, Buffer, Element, Layout, Slice};
+use kernweld_compiler::graph::{Binding, Buffer, Element, Layout, Member, Slice};
 
 use crate::Graph;
 
@@ -21,9 +21,23 @@ impl Graph {
     }
 }
 
+/// Older WGSL has each buffer's array as the one member of a struct.
+fn unwrapped(layout: &Layout) -> &Layout {
+    match layout {
+        Layout::Struct { members, .. }
+            if let [Member { layout: array @ Layout::Array { count: None, .. }, .. }] = &members[..] =>
+        {
+            array
+        }
+        other => other,
+    }
+}
+
 /// A row of scalars should hold whole items, or a few rows one item.
 fn misfit(binding: &Binding, buffer: &Buffer, slice: Slice, span: Span) -> Option<Diagnostic> {
-    let (Layout::Array { item, stride, .. }, Buffer { name, element, shape, .. }) = (&binding.layout, buffer) else {
+    let (Layout::Array { item, stride, .. }, Buffer { name, element, shape, .. }) =
+        (unwrapped(&binding.layout), buffer)
+    else {
         return None;
     };
     let (stride, row) = (u64::from(*stride), shape.last()?.saturating_mul(element.size()));
@@ -46,7 +60,7 @@ const PADDING: &str = "WGSL aligns a `vec2` to twice its scalar, and a `vec3` or
 
 /// `item` is the layout of the type that `buffer` was declared with.
 fn check(binding: &Binding, buffer: &str, item: &Layout, span: Span) -> Result<()> {
-    let (seen, stride) = match &binding.layout {
+    let (seen, stride) = match unwrapped(&binding.layout) {
         Layout::Array { item, stride, .. } => (&**item, Some(u64::from(*stride))),
         whole => (whole, None),
     };
@@ -70,5 +84,5 @@ fn check(binding: &Binding, buffer: &str, item: &Layout, span: Span) -> Result<(
     };
     Err(Diagnostic::input(span, format!("`{}` and the buffer `{buffer}` differ in layout: {difference}", binding.name))
         .label(binding.span, "declared here")
-        .note(format!("{PADDING}: a Rust struct needs fields for the padding")))
+        .note(format!("{PADDING}: in Rust, add fields for the padding")))
 }

@@ -241,7 +241,9 @@ impl<'a> Names<'a> {
             _ if matches!(value.kind, Kind::Bool(_)) => Err(value.mismatch(what, "an integer")),
             Number::Int(integer) if INTEGERS.contains(&integer) => Ok(integer),
             Number::Int(_) => Err(value.error(format!("{what} overflows 64 bits"))),
-            float => Err(value.error(format!("{what} must be an integer, not {float}"))),
+            float => {
+                Err(value.error(format!("{what} must be an integer, not {float}")).note("`floor` and `ceil` give one"))
+            }
         }
     }
 

@@ -48,7 +48,9 @@ fn random_stencils_keep_their_bits_with_each_edge_rule() {
         let sum = taps.collect::<Vec<_>>().join(" + ");
         let work = match random.u32(..4) {
             0 => format!("dst[i] = at(x + 1, y) - ({sum}) * other[i] + f32(x - y) / 64;"),
-            1 => format!("if x == 0 || y == H - 1 {{ dst[i] = 1; }} else {{ dst[i] = at(x + 1, y) - ({sum}); }}"),
+            1 => format!(
+                "if x == 0 || (H > 1 && y == H - 1) {{ dst[i] = 1; }} else {{ dst[i] = at(x + 1, y) - ({sum}); }}"
+            ),
             2 => format!("var v = at(x + 1, y); if other[i] > 0 {{ v = {sum}; }} dst[i] = v;"),
             _ => format!("dst[i] = 0.1 * at(x + 1, y) + {sum};"),
         };

@@ -65,6 +65,8 @@ fn formulas_of_counters_mean_what_sizes_do(device: &Device) -> Outcome {
         ("(t - 4) / p", [-2, -1, -1, -1, 0, 0, 0, 1]),
         ("(t - 4) % p + 10 * (t % -3)", [2, -20, -9, 2, -20, -9, 2, -20]),
         ("(1 << t + 1) + (-64 >> 6 * t)", [-62, 3, 7, 15, 31, 63, 127, 255]),
+        ("(1 << 31 - t >> 25) + min(0xffff_ffff >> 4 * t, 99)", [163, 131, 115, 107, 103, 101, 100, 15]),
+        ("t * 4000000000 / 1000000000 + floor(t * 0.5) + ceil(p / 2.0)", [2, 6, 11, 15, 20, 24, 29, 33]),
         ("log2(t + 1) + 10 * min(t, 5, max(p, 4))", [0, 11, 22, 32, 43, 43, 43, 43]),
     ];
     for (formula, y) in cases {
@@ -102,6 +104,7 @@ fn counts_follow_params_and_counters(device: &Device) -> Outcome {
 fn ranges_move_and_are_cut(device: &Device) -> Outcome {
     let cases = [
         ("{ copy = 'x[0..3]', to = 'y[3 * t..3 * t + 3]' }", [1, 2, 3, 1, 2, 3, 1, 2]),
+        ("{ copy = 'x[t..8]', to = 'y[(t << 31)..(t << 31) + 1]' }", [1, 0, 0, 0, 0, 0, 0, 0]),
         ("{ fill = 'y[3 * t - 1..3 * t + 1]', value = 7 }", [7, 0, 7, 7, 0, 7, 7, 0]),
         (
             "{ copy = 'x[0..2]', to = 'y[0..2]' }, { copy = 'y[t..t + 4]', to = 'y[t + 1..t + 5]' }",

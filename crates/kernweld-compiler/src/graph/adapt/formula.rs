@@ -1,7 +1,8 @@
-//! Works a formula out inside a kernel, in 32 bits, since only the device knows a loop's counter.
+//! Works a formula out inside a kernel, in `i64` and `f32`, since only the device knows a loop's counter.
 
 use std::sync::Arc;
 
+use super::VALUE_BYTES;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::graph::{Argument, Element, Field, Formula, Launch, Number, Operator, ParamId, Scalar, Term};
 use crate::ir::{Binary, Compare, Cursor, Emit, Op, StmtKind, Type, Unary, Value};
@@ -31,7 +32,8 @@ impl Launch {
                     && !matches!(definitions[access.index], Some(Op::Const(other)) if other != index.into()) =>
             {
                 let leaf = |(cursor, next): &mut (&mut Cursor<'_>, u32), _| {
-                    let cell = cursor.cell(operands, leaves[*next as usize].0.cell(), *next);
+                    let ty = leaves[*next as usize].0.cell();
+                    let cell = cursor.cell(operands, ty, *next * VALUE_BYTES / ty.size() as u32);
                     *next += 1;
                     Ok(cursor.load(cell))
                 };
@@ -58,7 +60,7 @@ fn leaves(formula: &Formula, is_float: impl Fn(ParamId) -> bool) -> Vec<(Element
     let typed = |term: &Term| match *term {
         Term::Leaf(leaf @ Scalar::Fixed(Number::Float(_))) => Some((Element::F32, leaf)),
         Term::Leaf(leaf @ Scalar::Param(param)) if is_float(param) => Some((Element::F32, leaf)),
-        Term::Leaf(leaf) => Some((Element::I32, leaf)),
+        Term::Leaf(leaf) => Some((Element::I64, leaf)),
         Term::Apply(_) => None,
     };
     formula.terms().iter().filter_map(typed).collect()
@@ -92,6 +94,11 @@ fn apply(cursor: &mut Cursor<'_>, operator: Operator, a: Value, b: Option<Value>
         Operator::Max => Binary::Max,
         Operator::Div if is_float => Binary::Div,
         Operator::Pow if is_float => Binary::Pow,
+        Operator::Floor | Operator::Ceil if !is_float => return Ok(a),
+        Operator::Floor | Operator::Ceil => {
+            let whole = cursor.unary(if operator == Operator::Floor { Unary::Floor } else { Unary::Ceil }, a);
+            return Ok(cursor.op(Type::I64, Op::Convert(whole)));
+        }
         Operator::Sqrt => return Ok(cursor.unary(Unary::Sqrt, a)),
         Operator::Pow => return Err("takes `pow` of integers: write `1 << n`, or make one of them a float"),
         _ if is_float => return Err("takes a remainder, a shift or `log2` of a float"),
@@ -102,11 +109,11 @@ fn apply(cursor: &mut Cursor<'_>, operator: Operator, a: Value, b: Option<Value>
 
 /// The operators whose meaning is not the IR's.
 fn on_integers(cursor: &mut Cursor<'_>, operator: Operator, a: Value, b: Value) -> Value {
-    let [zero, one, bits] = [0, 1, 32].map(|number| cursor.constant(Type::I32, number));
+    let [zero, one, bits] = [0, 1, 64].map(|number| cursor.constant(Type::I64, number));
     match operator {
         Operator::Shl | Operator::Shr => {
             let count = cursor.op(Type::U32, Op::Convert(b));
-            let within = cursor.binary_u32(Binary::Min, count, 31);
+            let within = cursor.binary_u32(Binary::Min, count, 63);
             if operator == Operator::Shr {
                 return cursor.binary(Binary::Shr, a, within);
             }

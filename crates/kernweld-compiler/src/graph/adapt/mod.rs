@@ -9,6 +9,8 @@ use super::{Argument, Binding, BindingKind, Element, Field, Function, Launch, La
 use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::ir::{Access, Binary, Builtin, Compare, Emit, Kernel, Memory, MemoryId, Op, StmtKind, Type};
 
+const VALUE_BYTES: u32 = 8;
+
 impl Launch {
     /// Narrows a buffer argument to `len` items of `unit` bytes, from item `start`. Those must lie within it.
     pub fn narrow(&mut self, position: usize, unit: u64, [start, len]: [Scalar; 2], span: Span) -> Result<()> {
@@ -18,7 +20,7 @@ impl Launch {
         let mut outcome = Ok(());
         kernel.rewrite(|cursor, mut kind| {
             let mut end = |index| {
-                let cell = cursor.cell(ends, Type::U32, index);
+                let cell = cursor.cell(ends, Type::U32, index * VALUE_BYTES / 4);
                 cursor.load(cell)
             };
             if let StmtKind::Let(result, Op::Length { memory: of, offset, stride }) = kind
@@ -67,16 +69,14 @@ impl Launch {
         }
     }
 
-    /// Adds an argument of 32-bit values, on behalf of the one at `position`.
+    /// Adds an argument of values, each in [`VALUE_BYTES`], on behalf of the one at `position`.
     fn add_values(&mut self, position: usize, values: &[(Element, Scalar)], span: Span) -> MemoryId {
-        let placed = values.iter().zip((0..).step_by(4));
+        let placed = values.iter().zip((0..).step_by(VALUE_BYTES as usize));
         let fields: Vec<_> = placed.map(|(&(element, value), offset)| Field { offset, element, value, span }).collect();
-        let member = |field: &Field| Member {
-            name: "operand".into(),
-            offset: field.offset,
-            layout: Layout::Scalar(field.element),
-        };
-        let layout = Layout::Struct { members: fields.iter().map(member).collect(), size: 4 * fields.len() as u32 };
+        let member =
+            |field: &Field| Member { name: String::new(), offset: field.offset, layout: Layout::Scalar(field.element) };
+        let layout =
+            Layout::Struct { members: fields.iter().map(member).collect(), size: VALUE_BYTES * fields.len() as u32 };
         let Function { kernel, bindings, .. } = Arc::make_mut(&mut self.function);
         bindings.push(Binding { kind: BindingKind::Uniform, layout, ..bindings[position].clone() });
         self.arguments.push(Argument::Values(fields));

@@ -277,7 +277,7 @@ fn narrowest(layout: &Layout) -> u64 {
 fn path_to(name: &str, layout: &Layout, offset: u32) -> String {
     match layout {
         Layout::Struct { members, .. } if let Some(member) = members.iter().rfind(|member| member.offset <= offset) => {
-            path_to(&format!("{name}.{}", member.name), &member.layout, offset - member.offset)
+            path_to(format!("{name}.{}", member.name).trim_end_matches('.'), &member.layout, offset - member.offset)
         }
         _ => name.to_owned(),
     }
