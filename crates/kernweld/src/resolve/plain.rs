@@ -27,6 +27,10 @@ impl Plain<'_> {
             NodeKind::Loop(repeat) => self.repeat(repeat),
             NodeKind::Copy { from, to } if self.is_view(from) || self.is_view(to) => {
                 let [from, to] = self.alike("copy", [from, to])?;
+                if let (Some(from), Some(to)) = (self.as_slice(&from), self.as_slice(&to)) {
+                    let len = from.len.min(to.len);
+                    return self.add(NodeKind::Copy { from: Slice { len, ..from }, to: Slice { len, ..to } });
+                }
                 let from = if from.slice.overlaps(to.slice) { self.aside(&from)? } else { from };
                 self.copy(&from, &to)
             }
@@ -37,6 +41,9 @@ impl Plain<'_> {
             }
             NodeKind::Fill { to, value } if self.is_view(to) => {
                 let to = self.graph.view(to, self.span)?;
+                if let Some(to) = self.as_slice(&to) {
+                    return self.add(NodeKind::Fill { to, value });
+                }
                 let field = Field { offset: 0, element: to.element, value: Scalar::Fixed(value), span: self.span };
                 let count = self.elements(&to, to.element)?;
                 self.transfer(Layout::Scalar(to.element), Argument::Values(vec![field]), &to, count)
@@ -54,6 +61,12 @@ impl Plain<'_> {
 
     fn is_view(&self, slice: Slice) -> bool {
         self.graph.scope.views.by_buffer.contains_key(&slice.buffer)
+    }
+
+    /// If it does not move, and has its buffer's type.
+    fn as_slice(&self, view: &View) -> Option<Slice> {
+        (view.part.is_none() && view.element == self.graph.inner.buffers[view.slice.buffer].element)
+            .then_some(view.slice)
     }
 
     fn scalar(&mut self, formula: Formula) -> Result<Scalar> {
@@ -193,8 +206,7 @@ impl Plain<'_> {
         let [a, b] = [self.graph.view(slices[0], self.span)?, self.graph.view(slices[1], self.span)?];
         // A range that is not reinterpreted is a view because it may be cut.
         let is_exact = |(view, slice): (&View, Slice)| {
-            view.part.is_none()
-                && (!self.is_view(slice) || view.element != self.graph.inner.buffers[view.slice.buffer].element)
+            view.part.is_none() && !(self.is_view(slice) && self.as_slice(view).is_some())
         };
         if a.element == b.element && (a.slice.len == b.slice.len || ![&a, &b].into_iter().zip(slices).all(is_exact)) {
             return Ok([a, b]);

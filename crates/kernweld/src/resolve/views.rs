@@ -134,16 +134,16 @@ impl Graph {
         let names = &mut self.scope_mut().names;
         let ((low, low_moves), (high, high_moves)) = (names.parse(low, value.span)?, names.parse(high, value.span)?);
         let unit = self.item_bytes(id);
-        if let (Some(Number::Int(low)), Some(Number::Int(high))) = (low.fixed(), high.fixed()) {
+        if let (Some(Number::Int(low)), Some(Number::Int(high)), false) =
+            (low.fixed(), high.fixed(), low_moves || high_moves)
+        {
             let items = whole.len / unit;
             if [0, low, high, items.into()].is_sorted() {
                 return Ok(Slice { buffer: id, start: low as u64 * unit, len: (high - low) as u64 * unit });
             }
-            if !low_moves && !high_moves {
-                let fault = if low > high { "ends before it starts" } else { "is outside the buffer" };
-                let note = format!("`{name}` has {items} elements");
-                return Err(value.error(format!("the range `{name}[{low}..{high}]` {fault}")).note(note));
-            }
+            let fault = if low > high { "ends before it starts" } else { "is outside the buffer" };
+            let note = format!("`{name}` has {items} elements");
+            return Err(value.error(format!("the range `{name}[{low}..{high}]` {fault}")).note(note));
         }
         let view = self.cut(self.view(whole, value.span)?, unit, [low, high], value.span)?;
         self.slice_for(view, text, value.span)
