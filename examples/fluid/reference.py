@@ -39,8 +39,8 @@ def compute(xp: ModuleType, arrays: Arrays, sizes: Sizes) -> Arrays:
     velocity, heights = xp.zeros_like(position), []
     for _ in range(RUNS * sizes["steps"]):
         around = corners(xp, position, cells)
-        grid = sum(xp.bincount(index, xp.round(weight * MASS), cells**3) for index, weight, _ in around)
-        grid = grid / (MASS * PACKING)
+        masses = [xp.bincount(index, xp.round(weight * MASS), cells**3) for index, weight, _ in around]
+        grid = xp.sum(masses, 0) / (MASS * PACKING)
         density = sum(weight * grid[index] for index, weight, _ in around)
         push = sum(xp.maximum(grid[index] - 1, 0)[:, None] * slope for index, _, slope in around)
         kept = xp.clip(position + dt * (velocity + dt * (xp.array(PARAMS["gravity"]) - speed**2 * push)), 0, 1)
