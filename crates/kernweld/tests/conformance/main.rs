@@ -80,6 +80,8 @@ fn main() -> ExitCode {
     for name in std::env::var("KERNWELD_REQUIRE").unwrap_or_default().split_terminator(',').map(str::trim) {
         let presence = match targets.iter().find(|(known, _)| *known == name) {
             Some((_, target)) => target.clone().map(drop),
+            // The command's tests see to that.
+            None if name == "browser" => continue,
             None => Err(format!("KERNWELD_REQUIRE names `{name}`, which is no target")),
         };
         trials.push(Trial::test(format!("required::{name}"), move || Ok(presence?)));
