@@ -245,7 +245,7 @@ fn wgsl_must_agree_on_layout(_: &Device) -> Outcome {
     assert_fails(
         check("position: vec3f, id: u32, history: vec2f"),
         ErrorKind::Input,
-        "32 bytes in WGSL, and 28 in Rust",
+        "32 bytes in WGSL, and 28 in the buffer",
     );
     assert_fails(check("a: array<f32, 7>"), ErrorKind::Input, "f32 at byte 12");
     Ok(check("position: array<f32, 3>, id: u32, history: array<f32, 2>, color: u32")?)
