@@ -36,9 +36,33 @@ pub enum Operator {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Term {
-    Leaf(Scalar),
+pub enum Term<Leaf = Scalar> {
+    Leaf(Leaf),
     Apply(Operator),
+}
+
+impl<Leaf: Copy> Term<Leaf> {
+    /// Makes something of each leaf of a formula, and then of each operator with what its operands gave.
+    pub fn fold<C, T, E>(
+        terms: &[Self],
+        context: &mut C,
+        leaf: impl Fn(&mut C, Leaf) -> Result<T, E>,
+        apply: impl Fn(&mut C, Operator, T, Option<T>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let pop = |stack: &mut Vec<T>| stack.pop().unwrap_or_else(|| unreachable!("a formula is well formed"));
+        let mut stack = Vec::new();
+        for &term in terms {
+            let next = match term {
+                Term::Leaf(own) => leaf(context, own)?,
+                Term::Apply(operator) => {
+                    let second = operator.takes_two().then(|| pop(&mut stack));
+                    apply(context, operator, pop(&mut stack), second)?
+                }
+            };
+            stack.push(next);
+        }
+        Ok(pop(&mut stack))
+    }
 }
 
 /// In postfix order, so that a long one needs no recursion.
@@ -90,28 +114,6 @@ impl Formula {
         Ok(self)
     }
 
-    /// Makes something of each leaf, and then of each operator with what its operands gave.
-    pub fn fold<C, T, E>(
-        &self,
-        context: &mut C,
-        leaf: impl Fn(&mut C, Scalar) -> Result<T, E>,
-        apply: impl Fn(&mut C, Operator, T, Option<T>) -> Result<T, E>,
-    ) -> Result<T, E> {
-        let pop = |stack: &mut Vec<T>| stack.pop().unwrap_or_else(|| unreachable!("a formula is well formed"));
-        let mut stack = Vec::new();
-        for &term in &self.0 {
-            let next = match term {
-                Term::Leaf(scalar) => leaf(context, scalar)?,
-                Term::Apply(operator) => {
-                    let second = operator.takes_two().then(|| pop(&mut stack));
-                    apply(context, operator, pop(&mut stack), second)?
-                }
-            };
-            stack.push(next);
-        }
-        Ok(pop(&mut stack))
-    }
-
     /// On the first pass of every loop.
     pub fn evaluate(&self, param: impl Fn(ParamId) -> Number) -> Result<Number, Fault> {
         let leaf = |(): &mut (), leaf| match leaf {
@@ -119,7 +121,7 @@ impl Formula {
             Scalar::Param(id) => Ok(param(id)),
             Scalar::Counter(_) => Ok(Number::Int(0)),
         };
-        self.fold(&mut (), leaf, |(), operator, a, b| operator.apply(a, b))
+        Term::fold(&self.0, &mut (), leaf, |(), operator, a, b| operator.apply(a, b))
     }
 }
 

@@ -49,6 +49,13 @@ impl Element {
         }
     }
 
+    /// Writes `number` at the start of `bytes`, unless the type cannot hold it.
+    #[doc(hidden)]
+    pub fn store(self, number: Number, bytes: &mut [u8]) -> Option<()> {
+        let size = self.size() as usize;
+        self.encode(number).map(|bits| bytes[..size].copy_from_slice(&bits.to_le_bytes()[..size]))
+    }
+
     /// The bits of `number` in this type, zero-extended, if the type can hold it. Floats round, but do not overflow.
     pub fn encode(self, number: Number) -> Option<u64> {
         let float = number.to_f64();

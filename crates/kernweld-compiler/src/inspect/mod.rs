@@ -143,8 +143,7 @@ impl<'a> Inspector<'a> {
                             Scalar::Param(param) => self.values[param],
                             Scalar::Counter(counter) => self.counters[counter].into(),
                         };
-                        let (bits, size) = (field.element.encode(number).unwrap_or(0), field.element.size() as usize);
-                        bytes[field.offset as usize..][..size].copy_from_slice(&bits.to_le_bytes()[..size]);
+                        field.element.store(number, &mut bytes[field.offset as usize..]);
                     }
                     let window = Window { memory: buffers + values.len(), start: 0, len: bytes.len() };
                     values.push(bytes);

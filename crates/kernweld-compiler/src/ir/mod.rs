@@ -11,6 +11,7 @@ mod op;
 mod print;
 mod printer;
 mod promote;
+mod steering;
 mod structure;
 mod verify;
 mod walk;
@@ -20,6 +21,7 @@ pub use emit::{Cursor, Emit};
 pub use op::{Access, AtomicOp, Binary, Builtin, Compare, Op, Subgroup, Type, Unary};
 pub use printer::{Notation, Piece, Style, print_line};
 pub use promote::promote_private_memory;
+pub use steering::steering_values;
 pub use verify::verify;
 pub use walk::{any_stmt, walk, walk_mut};
 

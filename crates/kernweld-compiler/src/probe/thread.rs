@@ -8,7 +8,7 @@ use crate::flow::Sketch;
 use crate::interpret::SUBGROUP_SIZE;
 use crate::ir::{
     Access, Binary, Builtin, Compare, Kernel, Loop, Memory, Op, Stmt, StmtKind, Type, Unary, Value, any_stmt, eval,
-    walk,
+    steering_values,
 };
 use crate::plan::Slot;
 use crate::{Arena, Id};
@@ -60,7 +60,7 @@ impl<'a> Follower<'a> {
         Follower {
             kernel: &sketch.kernel,
             grid: setting.grid(sketch),
-            steers: steering_values(&sketch.kernel),
+            steers: steering_values(&sketch.kernel, |memory| matches!(memory, Memory::Binding(_))),
             values: sketch.kernel.types.table(None),
             id: [0; 3],
             tally: Tally::new(setting.buffers.len()),
@@ -235,38 +235,4 @@ fn float_operations(op: Op, ty: Type) -> f64 {
         }
         _ => 0.0,
     }
-}
-
-/// The values that a condition or the address of a buffer's cell follows from.
-fn steering_values(kernel: &Kernel) -> Arena<Value, bool> {
-    let (mut sources, mut pending) = (kernel.types.table(Vec::new()), Vec::new());
-    walk(&kernel.body, &mut |stmt| {
-        if let Some(access) =
-            stmt.kind.access().filter(|access| matches!(kernel.memories[access.memory], Memory::Binding(_)))
-        {
-            pending.push(access.index);
-        }
-        pending.extend(stmt.kind.access().and_then(|access| access.guard));
-        match &stmt.kind {
-            StmtKind::Let(value, op) => op.for_each_operand(|operand| sources[*value].push(operand)),
-            StmtKind::If(branch) => {
-                pending.push(branch.condition);
-                branch.merges.iter().for_each(|merge| sources[merge.result].extend([merge.then, merge.otherwise]));
-            }
-            StmtKind::Loop(repeat) => {
-                pending.push(repeat.condition);
-                for carry in &repeat.carried {
-                    sources[carry.current].extend([carry.initial, carry.next]);
-                    sources[carry.result].push(carry.current);
-                }
-            }
-            _ => {}
-        }
-    });
-    let mut steers = kernel.types.table(false);
-    while let Some(value) = pending.pop() {
-        steers[value] = true;
-        pending.append(&mut sources[value]);
-    }
-    steers
 }

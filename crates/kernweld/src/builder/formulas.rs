@@ -1,7 +1,7 @@
 //! Numbers and ranges that follow a graph's params and counters.
 
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
-use kernweld_compiler::graph::{self, Operator};
+use kernweld_compiler::graph::{self, Operator, Term};
 
 use super::counts::Amount;
 use super::handles::{Stamp, Window};
@@ -12,14 +12,7 @@ use crate::{BufferRef, Counter, Data, Graph, Number, Param};
 /// The operators `+ - * / % << >>` make one from any of those on the left but a number, for which there is
 /// `Formula::from`. On integers, `/` rounds down and `%` has the sign of the divisor.
 #[derive(Clone, Debug)]
-pub struct Formula(Vec<Term>);
-
-/// In postfix order.
-#[derive(Clone, Copy, Debug)]
-enum Term {
-    Leaf(Amount),
-    Apply(Operator),
-}
+pub struct Formula(Vec<Term<Amount>>);
 
 impl Formula {
     fn apply(mut self, operator: Operator, second: Option<Formula>) -> Formula {
@@ -63,20 +56,10 @@ impl Formula {
     }
 
     fn resolve(self, graph: &Graph, span: Span) -> Result<graph::Formula> {
-        let pop = |stack: &mut Vec<_>| stack.pop().unwrap_or_else(|| unreachable!("a formula is well formed"));
-        let mut stack: Vec<graph::Formula> = Vec::new();
-        for term in self.0 {
-            let next = match term {
-                Term::Leaf(amount) => graph.formula_of(amount.resolve(graph, span)?),
-                Term::Apply(operator) => {
-                    let second = operator.takes_two().then(|| pop(&mut stack));
-                    let applied = pop(&mut stack).apply(operator, second);
-                    applied.map_err(|fault| Diagnostic::input(span, format!("this formula {fault}")))?
-                }
-            };
-            stack.push(next);
-        }
-        Ok(pop(&mut stack))
+        let leaf = |(): &mut (), amount: Amount| Ok(graph.formula_of(amount.resolve(graph, span)?));
+        Term::fold(&self.0, &mut (), leaf, |(), operator, a, b| {
+            a.apply(operator, b).map_err(|fault| Diagnostic::input(span, format!("this formula {fault}")))
+        })
     }
 }
 

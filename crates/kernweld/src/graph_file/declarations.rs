@@ -111,11 +111,9 @@ pub(super) fn contents(data: &Value, graph: &mut Graph, id: BufferId, shape: &[u
     let what = format!("an item of the flat `data` list of `{name}`");
     for (values, bytes) in values.chunks(scalars.len()).zip(bytes.chunks_mut(stride as usize)) {
         for (value, &(offset, element)) in values.iter().zip(&scalars) {
-            let (number, size) = (graph.scope_mut().names.number(value, &what)?, element.size() as usize);
-            let bits = element.encode(number);
-            let bits =
-                bits.ok_or_else(|| value.error(format!("{number} does not fit `{name}`, which is {element}")))?;
-            bytes[offset as usize..][..size].copy_from_slice(&bits.to_le_bytes()[..size]);
+            let number = graph.scope_mut().names.number(value, &what)?;
+            let stored = element.store(number, &mut bytes[offset as usize..]);
+            stored.ok_or_else(|| value.error(format!("{number} does not fit `{name}`, which is {element}")))?;
         }
     }
     Ok(bytes.into())

@@ -116,11 +116,8 @@ impl Binder<'_> {
         }
         let mut bytes = vec![0; binding.layout.min_size() as usize];
         for &Field { offset, element, value, .. } in fields {
-            let Some(bits) = (if let Scalar::Fixed(number) = value { element.encode(number) } else { None }) else {
-                return Ok(());
-            };
-            let size = element.size() as usize;
-            bytes[offset as usize..][..size].copy_from_slice(&bits.to_le_bytes()[..size]);
+            let Scalar::Fixed(number) = value else { return Ok(()) };
+            let Some(()) = element.store(number, &mut bytes[offset as usize..]) else { return Ok(()) };
         }
         let (name, shape) = (format!("the values of {}", binding.name), vec![bytes.len() as u64]);
         let table = Buffer { name, element: Element::U8, shape, role: Role::Input, span: self.span };

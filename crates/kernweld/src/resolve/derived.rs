@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use kernweld_compiler::Arena;
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
-use kernweld_compiler::graph::{Count, Formula, Number, Param, ParamId, Scalar};
+use kernweld_compiler::graph::{Count, Formula, Number, Param, ParamId, Scalar, Term};
 
 use super::document::Value;
 use crate::Graph;
@@ -83,7 +83,8 @@ impl Graph {
                 format!("an expression with a counter has more than {MAX_DEVICE_TERMS} terms, which is the limit");
             return Err(Diagnostic::unsupported(span, message));
         }
-        formula.fold(
+        Term::fold(
+            formula.terms(),
             self,
             |_, leaf| Ok(leaf.into()),
             |graph, operator, a: Formula, b| {

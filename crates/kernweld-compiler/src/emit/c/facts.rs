@@ -1,7 +1,7 @@
 //! What is known of a kernel whatever the width of its gangs.
 
 use crate::Arena;
-use crate::ir::{Binary, Kernel, Memory, MemoryId, Op, Stmt, StmtKind, Unary, Value, any_stmt, walk};
+use crate::ir::{Binary, Kernel, Memory, MemoryId, Op, Stmt, StmtKind, Unary, Value, any_stmt, steering_values, walk};
 
 /// A second vector in a gang doubles the code, which a kernel of more statements than this takes too long to compile.
 const MAX_INTERLEAVED_STATEMENTS: usize = 400;
@@ -23,7 +23,7 @@ impl Facts<'_> {
             expansions += usize::from(stmt.kind.access().is_some() || is_inexact(&stmt.kind))
         });
         let (definitions, written) = (kernel.definitions(), kernel.written_memories());
-        Facts { kernel, definitions, written, steers: steering_values(kernel), expansions }
+        Facts { kernel, definitions, written, steers: steering_values(kernel, |_| true), expansions }
     }
 
     pub fn constant(&self, value: Value) -> Option<u64> {
@@ -63,38 +63,6 @@ impl Facts<'_> {
 
 fn is_inexact(kind: &StmtKind) -> bool {
     matches!(kind, StmtKind::Let(_, op) if !op.is_exact())
-}
-
-fn steering_values(kernel: &Kernel) -> Arena<Value, bool> {
-    let mut sources = kernel.types.table(Vec::new());
-    let mut pending = Vec::new();
-    walk(&kernel.body, &mut |stmt| {
-        if let Some(access) = stmt.kind.access() {
-            pending.push(access.index);
-            pending.extend(access.guard);
-        }
-        match &stmt.kind {
-            StmtKind::Let(value, op) => op.for_each_operand(|operand| sources[*value].push(operand)),
-            StmtKind::If(branch) => {
-                pending.push(branch.condition);
-                branch.merges.iter().for_each(|merge| sources[merge.result] = vec![merge.then, merge.otherwise]);
-            }
-            StmtKind::Loop(repeat) => {
-                pending.push(repeat.condition);
-                for carry in &repeat.carried {
-                    sources[carry.current] = vec![carry.initial, carry.next];
-                    sources[carry.result] = vec![carry.current];
-                }
-            }
-            _ => {}
-        }
-    });
-    let mut steers = kernel.types.table(false);
-    while let Some(value) = pending.pop() {
-        steers[value] = true;
-        pending.append(&mut sources[value]);
-    }
-    steers
 }
 
 /// A guess at the instructions that one gang runs in a block.

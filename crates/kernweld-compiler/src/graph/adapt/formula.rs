@@ -37,7 +37,9 @@ impl Launch {
                     *next += 1;
                     Ok(cursor.load(cell))
                 };
-                let value = formula.fold(&mut (&mut *cursor, 0), leaf, |(cursor, _), op, a, b| apply(cursor, op, a, b));
+                let value = Term::fold(formula.terms(), &mut (&mut *cursor, 0), leaf, |(cursor, _), op, a, b| {
+                    apply(cursor, op, a, b)
+                });
                 let other = cursor.load(access);
                 let value = value.and_then(|value| as_cell(cursor, value, element)).unwrap_or_else(|fault| {
                     outcome = Err(Diagnostic::input(span, format!("this expression has a counter, and {fault}")));
