@@ -1,93 +1,88 @@
 #!/usr/bin/env python3
-"""Times examples with kernweld, optimized and not, and prints a Markdown table.
-
-Times are wall-clock means of whole runs with the data resident and a wait after each. With `--torch`, it also times
-torch.compile on the same device, and a plain copy, which shows the memory bandwidth that there is to reach.
-"""
+"""Times kernweld beside its peers, and writes the tables and the chart of docs/performance.md, which has the method."""
 
 import argparse
-import importlib
-import json
-import statistics
-import subprocess
+import math
 import sys
-import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-RUNS = 30
+from benchmark import contest, tables
+from benchmark.record import DEFAULT_PEERS, PEERS, Report
+from workload import SIZE_NAMES, Workload
 
-
-def load_reference(example: Path) -> dict[str, Any]:
-    """The names in its reference.py. torch.compile imports the module again, so it has to be importable."""
-    sys.path.insert(0, str(example.resolve().parent))
-    return vars(importlib.import_module(f"{example.resolve().name}.reference"))
+ROOT = Path(__file__).resolve().parent.parent
 
 
-def kernweld(command: list[str], example: Path, sizes: dict[str, int]) -> tuple[float, int]:
-    """Milliseconds a run, and launches."""
-    arguments = [str(example / "graph.toml"), "--random=1", f"--runs={RUNS}", "--json"]
-    arguments += [f"--set={name}={value}" for name, value in sizes.items()]
-    report = json.loads(subprocess.run(command + arguments, stdout=subprocess.PIPE, check=True).stdout)
-    return 1e3 / report["statistics"]["throughput_executions_per_sec"], report["optimization"]["final_node_count"]
+def workload(text: str) -> Workload:
+    name, size = text.rsplit(":", 1) if ":" in text else (text, "small")
+    if size not in SIZE_NAMES:
+        raise argparse.ArgumentTypeError(f"there is no size `{size}`, only {', '.join(SIZE_NAMES)}")
+    for folder in (Path(name), ROOT / "examples" / name, ROOT / "benchmarks" / name):
+        if (folder / "reference.py").is_file():
+            found = Workload(folder, size)
+            if not hasattr(found.reference, "floor"):
+                raise argparse.ArgumentTypeError(f"`{name}` is no benchmark: its reference.py has no `floor`")
+            return found
+    raise argparse.ArgumentTypeError(f"`{name}` is not an example, a benchmark or a folder with a reference.py")
 
 
-def milliseconds(torch: Any, device: str, work: Callable[[], object]) -> float:
-    """The mean of `RUNS` calls, after a few that compile and warm up."""
-    times = []
-    for _ in range(3 + RUNS):
-        began = time.perf_counter()
-        work()
-        if device == "cuda":
-            torch.cuda.synchronize()
-        times.append(time.perf_counter() - began)
-    return 1e3 * statistics.mean(times[3:])
+def peers(text: str) -> list[str]:
+    names = [name for name in text.split(",") if name]
+    if unknown := set(names) - {*PEERS, "default"}:
+        raise argparse.ArgumentTypeError(f"there is no peer `{min(unknown)}`, only {', '.join(PEERS)}")
+    return [peer for peer in PEERS if peer in names or ("default" in names and peer in DEFAULT_PEERS)]
 
 
-def copy_bandwidth(torch: Any, device: str) -> float:
-    """In GB/s, counting the bytes read and the bytes written."""
-    source = torch.rand(2**28, device=device)
-    target = torch.empty_like(source)
-    return float(2 * source.nbytes / milliseconds(torch, device, lambda: target.copy_(source)) / 1e6)
+def measure(options: argparse.Namespace) -> int:
+    report = contest.run(options)
+    print(f"\n{tables.section([report])}")
+    return int(any(row.status in ("FAILED", "MISMATCH") for entry in report.entries for row in entry.rows))
 
 
-def torch_compile(torch: Any, device: str, reference: dict[str, Any], sizes: dict[str, int]) -> str:
-    """Its milliseconds a run. An example with a loop needs more set-up to be timed fairly, and is left out."""
-    if "steps" in sizes:
-        return ""
-    arrays = {name: torch.from_numpy(array).to(device) for name, array in reference["inputs"](sizes, 0).items()}
-    compiled = torch.compile(lambda: reference["compute"](torch, arrays, sizes), dynamic=False)
-    return f"{milliseconds(torch, device, compiled):.3g}"
+def publish(options: argparse.Namespace) -> int:
+    from benchmark import chart  # only this needs matplotlib
+
+    by_device: dict[str, list[Report]] = {}
+    for report in map(Report.load, options.reports):
+        by_device.setdefault(report.device, []).append(report)
+    picture = options.page.with_suffix(".svg")
+    text = tables.rewrite(options.page.read_text(), by_device, picture.name)
+    chart.draw(by_device, picture)
+    options.page.write_text(text)
+    return 0
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("examples", nargs="+", type=Path, metavar="FOLDER")
-    parser.add_argument("--size", choices=["small", "cpu", "large"], default="small")
-    parser.add_argument("--kernweld", default="kernweld", metavar="PATH", help="the executable")
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument("--torch", action="store_true", help="needs PyTorch, and `cpu` or `cuda` as the device")
-    options = parser.parse_args()
-    torch = importlib.import_module("torch") if options.torch else None
-    command = [options.kernweld, "run", f"--device={options.device}"]
+    commands = parser.add_subparsers(required=True)
 
-    print("| example | launches | ms | GB/s | ms with `--no-optimize` | ms with torch.compile |\n" + "| --- " * 6 + "|")
-    for example in options.examples:
-        reference = load_reference(example)
-        sizes = reference["SIZES"][options.size]
-        (fused, after), (plain, before) = (
-            kernweld(command + flags, example, sizes) for flags in ([], ["--no-optimize"])
-        )
-        bandwidth = reference["floor"](sizes)[0] / fused / 1e6
-        peer = torch_compile(torch, options.device, reference, sizes) if torch else ""
-        print(
-            f"| {example.name} | {before} to {after} | {fused:.3g} | {bandwidth:.0f} | {plain:.3g} | {peer} |",
-            flush=True,
-        )
-    if torch:
-        print(f"\nA copy moves {copy_bandwidth(torch, options.device):.0f} GB/s (PyTorch {torch.__version__}).")
+    command = commands.add_parser("measure", help="time workloads; the status is 1 if a row fails or disagrees")
+    command.set_defaults(act=measure)
+    add = command.add_argument
+    add("workloads", nargs="+", type=workload, metavar="NAME[:SIZE]", help="such as harris:large, or a folder's path")
+    add("--device", choices=["cpu", "cuda", "vulkan", "metal", "dx12"], default="cpu")
+    add("--kernweld", default="kernweld", metavar="PATH", help="the executable")
+    add("--plain", metavar="PATH", help="the executable of the example `plain`, for the peers wgpu and rayon")
+    add("--peers", type=peers, default="default", metavar="A,B", help=f"of default, {', '.join(PEERS)}")
+    add("--json", type=Path, metavar="FILE", help="written again after each row")
+    add("--data", type=Path, metavar="FOLDER", help="for the data files, such as /dev/shm (default: the temporary one)")
+    add("--seconds", type=float, default=0.5, help="of timed runs for each row (default 0.5)")
+    add("--limit", type=float, default=120, metavar="SECONDS", help="for one row, after which it fails (default 120)")
+    add("--budget", type=float, default=math.inf, metavar="SECONDS", help="for all, after which rows are skipped")
+
+    command = commands.add_parser("publish", help="write tables and a chart from the files of `measure --json`")
+    command.set_defaults(act=publish)
+    command.add_argument(
+        "reports", nargs="+", type=Path, metavar="FILE", help="a later one's workloads take precedence"
+    )
+    command.add_argument("--page", type=Path, default=ROOT / "docs/performance.md", help="the chart goes beside it")
+
+    options = parser.parse_args()
+    try:
+        return int(options.act(options))
+    except (OSError, ValueError) as problem:
+        parser.exit(2, f"error: {problem}\n")
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

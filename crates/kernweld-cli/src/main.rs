@@ -6,6 +6,7 @@ mod data;
 mod failure;
 mod job;
 mod terminal;
+mod timing;
 
 use std::path::Path;
 use std::process::ExitCode;

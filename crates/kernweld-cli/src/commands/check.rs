@@ -24,7 +24,7 @@ pub fn check(arguments: &Check) -> Result<Answer> {
     } else {
         Device::open(&setup.placement.device)?
     };
-    let mut program = start(&job.graph, contents, &device, setup, *timeout)?;
+    let (mut program, _) = start(&job.graph, contents, &device, setup, *timeout)?;
     let check = {
         let _shown = spinner(format!("checking {}", job.graph.name()));
         program.check_with(&options)?

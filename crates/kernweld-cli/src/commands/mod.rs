@@ -6,7 +6,7 @@ mod explain;
 mod profile;
 mod run;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use kernweld::{Device, DeviceInfo, Graph, Plan, Program};
 use serde_json::{Value, json};
@@ -36,21 +36,23 @@ impl Answer {
     }
 }
 
-/// A program that is ready to run.
+/// A program that is ready to run, and how long it took to compile.
 fn start(
     graph: &Graph,
     contents: Contents,
     device: &Device,
     setup: &Setup,
     timeout: Option<Duration>,
-) -> Result<Program> {
+) -> Result<(Program, Duration)> {
     let compiling = spinner(format!("compiling {}", graph.name()));
+    let began = Instant::now();
     let mut program = device.compile_with(graph, &setup.options())?;
+    let took = began.elapsed();
     contents.into_iter().try_for_each(|(buffer, bytes)| program.write_bytes(&buffer, &bytes))?;
     drop(compiling);
     warn(program.plan());
     program.set_timeout(timeout);
-    Ok(program)
+    Ok((program, took))
 }
 
 fn open(placement: &Placement) -> Result<Device> {

@@ -21,7 +21,7 @@ pub fn profile(arguments: &Profile) -> Result<Answer> {
         return Err(Failure::Input(format!("`--html` and `--trace` both name the file `{}`", html.path.display())));
     }
     let device = open(&setup.placement)?;
-    let mut program = start(&job.graph, contents, &device, setup, *timeout)?;
+    let (mut program, _) = start(&job.graph, contents, &device, setup, *timeout)?;
 
     let mut options = ProfileOptions::default();
     (options.runs, options.remeasure) = (*runs, *remeasure);

@@ -2,6 +2,7 @@
 
 use std::sync::mpsc;
 use std::thread;
+use std::time::Instant;
 
 use kernweld::{AggregateStatistics, BufferInfo, Program};
 use serde_json::json;
@@ -12,6 +13,7 @@ use crate::data::{self, Output, Staged};
 use crate::failure::Result;
 use crate::job::{self, Job};
 use crate::terminal::{bar, field, report, spinner};
+use crate::timing::Timing;
 
 const MAX_NOTES: usize = 10;
 
@@ -19,7 +21,9 @@ pub fn run(arguments: &Run) -> Result<Answer> {
     let Run { graphs, setup, outputs, .. } = arguments;
     // Whatever is wrong with any graph or file comes out before anything runs.
     let reading = spinner("reading".into());
+    let began = Instant::now();
     let mut jobs = job::load(graphs, setup)?;
+    let loading = began.elapsed();
     job::assign_outputs(&mut jobs, outputs, arguments.runs)?;
     for job in jobs.iter().filter(|job| job.has_series()) {
         (1..arguments.runs).try_for_each(|run| job.later_inputs(run).map(drop))?;
@@ -31,9 +35,15 @@ pub fn run(arguments: &Run) -> Result<Answer> {
     let (mut summaries, mut reports, mut statistics, mut staged) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let mut pool = device.pool().statistics();
     for (job, contents) in jobs.iter().zip(contents) {
-        let mut program = start(&job.graph, contents, &device, setup, arguments.timeout)?;
+        let (mut program, compiling) = start(&job.graph, contents, &device, setup, arguments.timeout)?;
         staged.extend(execute(job, &mut program, arguments.runs)?);
+        let timing = arguments.time.map(|span| Timing::measure(&mut program, span, loading + compiling)).transpose()?;
         let mut summary = format!("{}{}\n", overview(program.plan(), device.info()), program.statistics());
+        let mut json = json!({ "optimization": program.plan().report(), "statistics": program.statistics() });
+        if let Some(timing) = timing {
+            summary += &timing.text();
+            json["timing"] = timing.json();
+        }
         for output in job.outputs.values().next_back().into_iter().flatten() {
             let (buffer, path) = (job.graph.buffer(&output.buffer)?, output.file.path.display());
             let item = if buffer.fields.is_empty() { buffer.element.to_string() } else { "structs".into() };
@@ -43,7 +53,7 @@ pub fn run(arguments: &Run) -> Result<Answer> {
             summary += &field("wrote", &format!("{earlier} more after earlier runs"));
         }
         summaries.push(summary);
-        reports.push(json!({ "optimization": program.plan().report(), "statistics": program.statistics() }));
+        reports.push(json);
         statistics.push(program.statistics());
         pool = device.pool().statistics();
     }

@@ -33,6 +33,13 @@ fn a_state_lasts_from_run_to_run() {
     assert_eq!(folder.array::<f32>("out.npy"), [81.0]);
     assert_eq!(report["statistics"]["total_executions"], 4);
     assert_eq!(report["device"]["backend"], "reference");
+
+    // Timed runs come after the outputs are taken, and after one at least that warms up.
+    let report = json(&folder, "run g.toml --runs 2 --out a=out.npy --time 1e-9");
+    assert_eq!(folder.array::<f32>("out.npy"), [9.0]);
+    let timed = report["timing"]["runs"].as_u64().unwrap();
+    assert!(timed >= 3 && report["statistics"]["total_executions"].as_u64().unwrap() > 2 + timed);
+    assert!(report["timing"]["min_ms"].as_f64().unwrap() <= report["timing"]["median_ms"].as_f64().unwrap());
 }
 
 #[test]

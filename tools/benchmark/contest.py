@@ -1,0 +1,151 @@
+"""Runs each contestant on each workload, one at a time, and checks its results."""
+
+import time
+from argparse import Namespace
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmark import executables
+from benchmark.outcome import Failure, Outcome, sample, summary
+from benchmark.record import LIBRARY_PEERS, Entry, Report, Row
+from benchmark.worker import Worker
+from workload import SIZE_NAMES, Arrays, Workload, worst_error
+
+COPY = Path(__file__).with_name("copy")
+# With less of the budget left than this many seconds, no row begins.
+LEAST_TIME = 2
+
+
+def library_of(peer: str) -> str:
+    return peer.split("-")[0]
+
+
+class Contest:
+    def __init__(self, options: Namespace) -> None:
+        self.options, self.deadline = options, time.monotonic() + options.budget
+        self.report = Report(options.device)
+        self.peers: list[str] = [peer for peer in options.peers if self.suits_device(peer)]
+        self.workers: dict[str, Worker] = {}
+        self.unable: dict[str, str] = {}
+
+    def limit(self) -> float:
+        return float(max(0, min(self.options.limit, self.deadline - time.monotonic())))
+
+    def suits_device(self, peer: str) -> bool:
+        if peer in LIBRARY_PEERS:
+            return self.options.device in ("cpu", "cuda")
+        if peer in ("wgpu", "rayon") and not self.options.plain:
+            return False
+        device: str = self.options.device
+        return {"vulkan": device == "cuda", "wgpu": device != "cpu", "rayon": device == "cpu"}.get(peer, True)
+
+    def contestants(self, workload: Workload) -> list[str]:
+        takes_part = {
+            "torch-fused": hasattr(workload.reference, "torch_fused"),
+            "jax-unroll": hasattr(workload.reference, "step"),
+            "wgpu": workload.name in executables.PLAIN_WORKLOADS,
+            "rayon": workload.name in executables.PLAIN_WORKLOADS,
+        }
+        is_copy = workload.name == COPY.name
+        peers = [peer for peer in self.peers if takes_part.get(peer, not is_copy)]
+        libraries = [peer for peer in peers if peer in LIBRARY_PEERS]
+        return [*libraries, "kernweld", *peers[len(libraries) :]]
+
+    def start_libraries(self, stack: ExitStack) -> None:
+        cache = Path(stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True)))
+        for name in sorted({library_of(peer) for peer in self.peers if peer in LIBRARY_PEERS}):
+            self.workers[name] = Worker(name, self.options.device, self.peers, cache)
+            stack.callback(self.workers[name].stop, patience=3)
+
+    def survey(self) -> None:
+        """Notes the hardware and the libraries, which waits for those to load."""
+        device, setting = self.options.device, self.report.setting
+        try:
+            devices = executables.devices(self.options.kernweld, self.limit())
+        except Failure as failure:
+            raise ValueError(f"`kernweld devices` failed: {failure}") from None
+        if device not in devices:
+            raise ValueError(f"there is no device `{device}`; `kernweld devices` says why")
+        setting["device"] = devices[device]["name"]
+        if device == "cuda" and ("vulkan" not in devices or devices["vulkan"]["software"]):
+            print("Vulkan has no GPU here, so `vulkan` and `wgpu` are left out")
+            self.peers = [peer for peer in self.peers if peer not in ("vulkan", "wgpu")]
+        for name, worker in self.workers.items():
+            try:
+                setting[name] = worker.receive(self.limit())
+            except Failure as failure:
+                self.unable[name] = f"{name} did not load: {failure}"
+        print(", ".join(setting.values()), flush=True)
+
+    def measure(self, contestant: str, workload: Workload, data: Path) -> Outcome:
+        options = self.options
+        if contestant in LIBRARY_PEERS:
+            if reason := self.unable.get(library_of(contestant)):
+                raise Failure(reason)
+            worker = self.workers[library_of(contestant)]
+            worker.revive(self.limit())
+            return worker.measure(contestant, workload, data, options.seconds, self.limit())
+        if contestant in ("wgpu", "rayon"):
+            return executables.plain([options.plain, contestant], workload, data, options.seconds, self.limit())
+        command = [options.kernweld, "run", f"--device={'vulkan' if contestant == 'vulkan' else options.device}"]
+        command += ["--no-optimize"] if contestant == "no-optimize" else []
+        return executables.kernweld(command, workload, data, options.seconds, self.limit())
+
+    def hold(self, workload: Workload, data: Path, prepared: Future[Arrays]) -> None:
+        floor_bytes, _ = workload.reference.floor(workload.sizes)
+        entry = Entry(workload.folder.parent.name, workload.name, workload.size, floor_bytes)
+        self.report.entries.append(entry)
+        judge, expected = "float64", Arrays()
+        for contestant in self.contestants(workload):
+            row = Row(contestant, "skipped", note="the budget is spent")
+            try:
+                if self.deadline - time.monotonic() >= LEAST_TIME:
+                    expected = expected or prepared.result()
+                    outcome = self.measure(contestant, workload, data)
+                    row = Row(contestant, "ok", outcome.timing, "the others are compared with it")
+                    if expected:
+                        error, _ = worst_error(outcome.samples, expected)
+                        row.note = f"{error:.1e} from {judge}"
+                        # Two contestants both round.
+                        if error > workload.tolerance * (1 if judge == "float64" else 2):
+                            row.status = "MISMATCH"
+                    else:
+                        judge, expected = contestant, outcome.samples
+            except Exception as problem:  # noqa: BLE001 - whatever it is, it costs one row
+                row = Row(contestant, "FAILED", note=summary(problem))
+            entry.rows.append(row)
+            show(entry, row)
+            if self.options.json:
+                self.report.save(self.options.json)
+
+
+def prepare(workload: Workload, data: Path) -> Arrays:
+    """Writes the inputs. It returns a sample of the float64 results, at the one size where those are quick."""
+    workload.save_inputs(data)
+    return sample(workload.expected(data)) if workload.size == "small" else {}
+
+
+def show(entry: Entry, row: Row) -> None:
+    text = f"{entry.name:<14}{entry.size:<6}{row.contestant:<14}"
+    if timing := row.timing:
+        text += f"{timing.median_ms:>10.4f} ms{timing.runs:>7} runs{entry.bandwidth(timing):>8.0f} GB/s"
+        text += f"{timing.compile_ms / 1e3:>7.2f} s to compile" if timing.compile_ms else " " * 20
+    print(f"{text}  {row.status}: {row.note}", flush=True)
+
+
+def run(options: Namespace) -> Report:
+    contest = Contest(options)
+    largest = max((workload.size for workload in options.workloads), key=SIZE_NAMES.index)
+    workloads: list[Workload] = [Workload(COPY, largest), *options.workloads]
+    with ExitStack() as stack:
+        contest.start_libraries(stack)
+        folders = [Path(stack.enter_context(TemporaryDirectory(dir=options.data))) for _ in workloads]
+        # The libraries load and the inputs are made all at once, and all before anything is timed.
+        with ThreadPoolExecutor() as pool:
+            prepared = [pool.submit(prepare, *pair) for pair in zip(workloads, folders, strict=True)]
+            contest.survey()
+        for workload, data, samples in zip(workloads, folders, prepared, strict=True):
+            contest.hold(workload, data, samples)
+    return contest.report
