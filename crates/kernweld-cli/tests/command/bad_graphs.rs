@@ -83,9 +83,15 @@ fn bad_nodes() {
         { copy = "src as u32", to = "dst" } => `src as u32` has 4 u32 and `dst` has 4 f32
         { fill = "dst[0..1] as u64", value = 0 } => a multiple of 8 bytes
         { fill = "dst[0..gain]", value = 0 } => the ends of a range must be integers
-        { op = "sum", args = { input = "src[0..live]", output = "dst[0..1]" } } => it cannot follow a param
-        { repeat = "live", counter = "t", body = [{ fill = "dst", value = "t" }] } => its loop would be unrolled
-        { repeat = 999999, counter = "t", body = [{ repeat = "t * 0", body = [] }] } => with this loop unrolled
+        { op = "transpose", args = { input = "src[0..live]", output = "dst" } } => it cannot follow a param
+        { op = "sort", args = { keys = "dst[0..live]", values = "ints[0..live / 2]" } } => with the same expression
+        { op = "sum", args = { input = "src[0..live]", output = "dst[live..live + 2]" } } => needs 1 f32 in `output`
+        { op = "sum", args = { input = "dst", output = "src[live..live + 1]" } } => which is an input
+        { repeat = "live", counter = "t", body = [{ op = "random", args = { output = "dst", seed = "t * 0.5" } }] } => the seed is a float
+        { repeat = "live", counter = "t", body = [{ op = "transpose", args = { input = "src[0..t]", output = "dst" } }] } => its loop would be unrolled
+        { repeat = 999999, counter = "t", body = [{ op = "sum", args = { input = "src", output = "dst[0..1]", axis = "t * 0" } }] } => with this loop unrolled
+        { fill = "ints", value = "gain" } => the param `gain` is a float, but `value` is an integer
+        { repeat = "live - 99", body = [] } => error: `live - 99` is -
         { barrier = false } => can only be `true`
         { repeat = "gain", body = [] } => the param `gain` is a float, but a count is an integer
         { repeat = 4294967296, body = [] } => overflows 32 bits

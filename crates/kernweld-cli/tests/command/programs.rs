@@ -31,6 +31,13 @@ fn write_records(folder: &Folder, fields: &str, rows: usize, data: &[u8]) {
 }
 
 #[test]
+fn a_struct_with_no_size_is_no_buffer_type() {
+    let folder = Folder::with_graph(&BODIES.replace(":Body", ":Wrapper"));
+    folder.write("s.wgsl", STRUCTS);
+    folder.refuses("run g.toml", "`Wrapper` ends in a runtime-sized array");
+}
+
+#[test]
 fn structs_go_to_numpy_and_back() {
     let folder = Folder::with_graph(BODIES);
     folder.write("s.wgsl", STRUCTS);

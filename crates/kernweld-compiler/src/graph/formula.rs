@@ -1,8 +1,11 @@
 //! Arithmetic on numbers, params and counters, and its value on the host.
 
+use std::cmp::Ordering;
+use std::hash::{Hash, Hasher};
 use std::ops::RangeInclusive;
 
 use super::{CounterId, Number, ParamId, Scalar};
+use crate::Id;
 
 /// Every integer on the way fits an `i64` or a `u64`.
 pub const INTEGERS: RangeInclusive<i128> = i64::MIN as i128..=u64::MAX as i128;
@@ -13,7 +16,7 @@ pub type Fault = &'static str;
 const OVERFLOW: Fault = "overflows 64 bits";
 
 /// On two integers each gives an integer, except for `Sqrt`, and for `Pow` where no integer would do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Operator {
     Add,
     Sub,
@@ -35,7 +38,7 @@ pub enum Operator {
     Ceil,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Term<Leaf = Scalar> {
     Leaf(Leaf),
     Apply(Operator),
@@ -66,8 +69,46 @@ impl<Leaf: Copy> Term<Leaf> {
 }
 
 /// In postfix order, so that a long one needs no recursion.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Formula(Vec<Term>);
+
+impl Scalar {
+    /// What tells it from others as a leaf. A float goes by its bits.
+    fn key(self) -> (u8, i128) {
+        match self {
+            Scalar::Fixed(Number::Int(integer)) => (0, integer),
+            Scalar::Fixed(Number::Float(float)) => (1, float.to_bits().into()),
+            Scalar::Param(param) => (2, param.index() as i128),
+            Scalar::Counter(counter) => (3, counter.index() as i128),
+        }
+    }
+}
+
+impl Ord for Scalar {
+    fn cmp(&self, other: &Scalar) -> Ordering {
+        self.key().cmp(&other.key())
+    }
+}
+
+impl PartialOrd for Scalar {
+    fn partial_cmp(&self, other: &Scalar) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Scalar {
+    fn eq(&self, other: &Scalar) -> bool {
+        self.key() == other.key()
+    }
+}
+
+impl Eq for Scalar {}
+
+impl Hash for Scalar {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key().hash(state);
+    }
+}
 
 impl From<Scalar> for Formula {
     fn from(leaf: Scalar) -> Formula {
@@ -96,11 +137,19 @@ impl Formula {
         self.0.iter().filter_map(|term| if let Term::Leaf(Scalar::Param(param)) = *term { Some(param) } else { None })
     }
 
+    pub fn counters(&self) -> impl Iterator<Item = CounterId> {
+        self.0.iter().filter_map(|term| if let Term::Leaf(Scalar::Counter(id)) = *term { Some(id) } else { None })
+    }
+
     /// The first that it uses.
     pub fn counter(&self) -> Option<CounterId> {
-        self.0
-            .iter()
-            .find_map(|term| if let Term::Leaf(Scalar::Counter(counter)) = *term { Some(counter) } else { None })
+        self.counters().next()
+    }
+
+    /// Puts a pass's number in a counter's place.
+    pub fn fix_counter(&mut self, counter: CounterId, pass: u32) {
+        let uses = self.0.iter_mut().filter(|term| **term == Term::Leaf(Scalar::Counter(counter)));
+        uses.for_each(|term| *term = Term::Leaf(Scalar::Fixed(pass.into())));
     }
 
     /// Numbers are worked out at once. `second` is there if the operator takes two.

@@ -25,6 +25,8 @@ pub const MAX_NODES: usize = 100_000;
 pub const MAX_LOOP_NESTING: usize = 32;
 /// The most elements in one buffer: kernels index with 32 bits.
 pub const MAX_ELEMENTS: u64 = u32::MAX as u64;
+/// The name of a loop that is set-up: it has one pass in the first run, and none in the others.
+pub const SETUP: &str = "set-up";
 
 crate::arena::id!(BufferId, "buffer");
 crate::arena::id!(ParamId, "param");
@@ -101,6 +103,19 @@ pub struct Param {
     pub name: String,
     pub default: Number,
     pub span: Span,
+    /// Whether it only stands for an expression, which is then its name.
+    pub is_expression: bool,
+}
+
+impl Param {
+    /// What a message calls it.
+    pub fn title(&self) -> String {
+        match &*self.name {
+            "" if self.is_expression => "this expression".into(),
+            name if self.is_expression => format!("`{name}`"),
+            name => format!("the param `{name}`"),
+        }
+    }
 }
 
 /// A range of a buffer, in bytes. Its ends fall on the buffer's elements.
@@ -198,6 +213,8 @@ pub enum Count {
     Param(ParamId),
     /// The counter of a loop around this node.
     Counter(CounterId),
+    /// Only for a loop: the one `u32` of a temporary, which a launch before it has worked out.
+    Stored(BufferId),
 }
 
 #[derive(Clone, Debug)]

@@ -1,6 +1,7 @@
 //! The types of buffer elements, and the numbers that users put in them.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 
 use half::f16;
 
@@ -49,6 +50,21 @@ impl Element {
         }
     }
 
+    /// Its least and its greatest value, which for a float are infinite.
+    #[doc(hidden)]
+    pub fn extremes(self) -> [Number; 2] {
+        if self.is_float() {
+            return [f64::NEG_INFINITY, f64::INFINITY].map(Number::Float);
+        }
+        [*self.integers().start(), *self.integers().end()].map(Number::Int)
+    }
+
+    fn integers(self) -> RangeInclusive<i128> {
+        let values = 1_i128 << (8 * self.size());
+        let lowest = if matches!(self, Element::I16 | Element::I32 | Element::I64) { -values / 2 } else { 0 };
+        lowest..=lowest + values - 1
+    }
+
     /// Writes `number` at the start of `bytes`, unless the type cannot hold it.
     #[doc(hidden)]
     pub fn store(self, number: Number, bytes: &mut [u8]) -> Option<()> {
@@ -75,9 +91,7 @@ impl Element {
                     Number::Int(integer) => integer,
                     Number::Float(_) => (float.fract() == 0.0).then_some(float as i128)?,
                 };
-                let values = 1_i128 << (8 * self.size());
-                let lowest = if matches!(self, Element::I16 | Element::I32 | Element::I64) { -values / 2 } else { 0 };
-                (lowest..lowest + values).contains(&integer).then_some(integer as u64 & self.cell().mask())
+                self.integers().contains(&integer).then_some(integer as u64 & self.cell().mask())
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Library operations. A graph holds them whole, since the best launches for one depend on the device.
 
-use super::{Buffer, Element, Scalar, Slice};
+use super::{Buffer, Element, Formula, Slice};
 
 /// The most elements in one operand. Kernels can then step past its end with no index wrapping.
 pub const MAX_OPERAND_ELEMENTS: u64 = 1 << 31;
@@ -44,7 +44,8 @@ pub enum Operation {
     },
     Random {
         output: Operand,
-        seed: Scalar,
+        /// It has a counter, unless it is only a leaf.
+        seed: Formula,
         normal: bool,
     },
 }
@@ -96,21 +97,6 @@ impl<Place> Product<Place> {
     }
 }
 
-macro_rules! operands {
-    ($operation:expr) => {
-        match $operation {
-            Operation::Reduce { input, output, .. }
-            | Operation::Scan { input, output, .. }
-            | Operation::Histogram { input, output }
-            | Operation::Transpose { input, output } => [vec![input], vec![output]],
-            Operation::Sort { keys, values } => [vec![], std::iter::once(keys).chain(values).collect()],
-            Operation::Compact { input, keep, output, count } => [vec![input, keep], vec![output, count]],
-            Operation::Matmul { a, b, output } => [vec![a, b], vec![output]],
-            Operation::Random { output, .. } => [vec![], vec![output]],
-        }
-    };
-}
-
 impl Operation {
     /// As a graph file spells it.
     pub fn name(&self) -> &'static str {
@@ -128,12 +114,16 @@ impl Operation {
 
     /// Those that it only reads, and those that it stores to.
     pub fn operands(&self) -> [Vec<&Operand>; 2] {
-        operands!(self)
-    }
-
-    /// [`Operation::operands`], to change them.
-    pub fn operands_mut(&mut self) -> [Vec<&mut Operand>; 2] {
-        operands!(self)
+        match self {
+            Operation::Reduce { input, output, .. }
+            | Operation::Scan { input, output, .. }
+            | Operation::Histogram { input, output }
+            | Operation::Transpose { input, output } => [vec![input], vec![output]],
+            Operation::Sort { keys, values } => [vec![], std::iter::once(keys).chain(values).collect()],
+            Operation::Compact { input, keep, output, count } => [vec![input, keep], vec![output, count]],
+            Operation::Matmul { a, b, output } => [vec![a, b], vec![output]],
+            Operation::Random { output, .. } => [vec![], vec![output]],
+        }
     }
 }
 

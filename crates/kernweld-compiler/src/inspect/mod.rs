@@ -109,11 +109,12 @@ impl<'a> Inspector<'a> {
         u32::from_le_bytes(part(&mut self.memory, slice).as_chunks().0[index])
     }
 
-    fn count(&self, count: Count) -> u32 {
+    fn count(&mut self, count: Count) -> u32 {
         match count {
             Count::Fixed(count) => count,
             Count::Param(param) => self.values[param].to_f64() as u32,
             Count::Counter(counter) => self.counters[counter],
+            Count::Stored(buffer) => self.word(Slice { buffer, start: 0, len: 4 }, 0),
         }
     }
 

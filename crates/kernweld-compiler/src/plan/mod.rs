@@ -183,6 +183,10 @@ impl Origin {
 }
 
 impl Plan {
+    pub fn is_setup(&self, repeat: &Loop) -> bool {
+        self.loops[repeat.id] == crate::graph::SETUP && matches!(repeat.count, Count::Param(_))
+    }
+
     /// Every launch, in order, with each loop's body taken once.
     pub fn launches(&self) -> Vec<&Launch> {
         collect(&self.steps, false).0

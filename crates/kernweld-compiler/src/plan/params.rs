@@ -102,10 +102,10 @@ impl ParamTable {
         for &(ty, entry, span) in self.entries.items() {
             let next = match entry {
                 Entry::Param(param, element) => element.encode(values[param]).ok_or_else(|| {
-                    let (name, value) = (&params[param].name, values[param]);
+                    let (name, value) = (params[param].title(), values[param]);
                     Diagnostic::input(
                         span,
-                        format!("the param `{name}` is {value}, which does not fit the {element} that it is used as"),
+                        format!("{name} is {value}, which does not fit the {element} that it is used as"),
                     )
                 })?,
                 Entry::Wrapped(param) => values[param].to_f64() as i64 as u64 & Type::U32.mask(),

@@ -26,6 +26,9 @@ impl Plan {
     }
 
     pub(crate) fn loop_text(&self, repeat: &Loop) -> String {
+        if self.is_setup(repeat) {
+            return "set-up, before the first run only".into();
+        }
         let until =
             repeat.until.and(repeat.controls.last()).map(|touch| format!(", until {}", self.names[touch.buffer]));
         let passes = (repeat.passes > 1).then(|| format!(", {} passes each time", repeat.passes));

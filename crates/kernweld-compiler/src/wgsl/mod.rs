@@ -119,6 +119,12 @@ impl Module {
         reach.overrides.iter().filter_map(|&handle| self.naga.overrides[handle].name.as_deref()).collect()
     }
 
+    /// Whether it is the name of a type that is or ends in a runtime-sized array.
+    pub fn is_unsized(&self, name: &str) -> bool {
+        let types = &self.naga.types;
+        types.iter().any(|(_, ty)| ty.name.as_deref() == Some(name) && ty.inner.is_dynamically_sized(types))
+    }
+
     pub fn import(&self, entry: Entry, overrides: &Overrides) -> Result<Function> {
         import::import(self, entry.0, overrides)
     }

@@ -69,7 +69,7 @@ impl Graph {
         let declared = self.step(|graph, span| {
             let id = ParamId::new(graph.inner.params.len());
             graph.scope_mut().names.declare(name, span, Meaning::Param(id))?;
-            graph.add_param(graph::Param { name: name.into(), default: default.into(), span });
+            graph.add_param(graph::Param { name: name.into(), default: default.into(), span, is_expression: false });
             Ok(graph.param_handle(id))
         });
         declared.unwrap_or(Param::new(Stamp::NONE))

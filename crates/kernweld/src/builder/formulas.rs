@@ -107,14 +107,13 @@ impl Graph {
         let derived = self.step(|graph, span| {
             let is_float = matches!(T::default().into(), Number::Float(_));
             let formula = if is_float { formula.into() * 1.0 } else { formula.into() }.resolve(graph, span)?;
-            let param = graph.param_for(formula, "a formula", span)?;
+            let param = graph.param_for(formula, "", span)?;
             Ok(graph.param_handle(param))
         });
         derived.unwrap_or(Param::new(Stamp::NONE))
     }
 
-    /// The `T`s from `start` up to `end`, as those are when a node runs, and cut to `buffer`. Launches, copies, fills
-    /// and swaps take it. Its `len` is the most that it can have.
+    /// The `T`s from `start` up to `end`, as those are when a node runs, and cut to `buffer`. Its `len` is that of `buffer`.
     #[track_caller]
     pub fn range<T: Data>(
         &mut self,

@@ -1,11 +1,11 @@
 //! Adding nodes.
 
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
-use kernweld_compiler::graph::{CounterId, Loop, Node, NodeKind, Slice};
+use kernweld_compiler::graph::{CounterId, Loop, Node, NodeKind, Scalar, Slice};
 
 use super::handles::{Counter, Stamp};
 use crate::resolve::Plain;
-use crate::{BufferRef, Count, Data, Graph, Grid, Launch, NameKind, Number};
+use crate::{Arg, BufferRef, Count, Data, Graph, Grid, Launch, NameKind, Number};
 
 /// The node that was just added to a graph.
 #[derive(Debug)]
@@ -46,10 +46,10 @@ impl Graph {
         self.node(|graph, span| Ok(NodeKind::Copy { from: graph.slice_of(from, span)?, to: graph.slice_of(to, span)? }))
     }
 
-    /// Sets every element of a buffer or range.
+    /// Sets every element of a buffer or range to a `T`, a [`Param<T>`](crate::Param) or a [`Counter`].
     #[track_caller]
-    pub fn fill<T: Data + Into<Number>>(&mut self, buffer: BufferRef<T>, value: T) -> NodeRef<'_> {
-        self.node(|graph, span| {
+    pub fn fill<T: Data + Into<Number>>(&mut self, buffer: BufferRef<T>, value: impl Arg<T>) -> NodeRef<'_> {
+        self.nodes_from(|graph, span| {
             let to = graph.slice_of(buffer, span)?;
             let declared = &graph.inner.buffers[to.buffer];
             if declared.element != T::ELEMENT {
@@ -57,7 +57,8 @@ impl Graph {
                     format!("cannot fill `{}`, which holds {}, with {}", declared.name, declared.element, T::ELEMENT);
                 return Err(Diagnostic::input(span, message));
             }
-            Ok(NodeKind::Fill { to, value: value.into() })
+            let value = value.given().scalar(graph, "the value of a fill", span)?;
+            graph.add_fill(to, value, None, span)
         })
     }
 
@@ -124,20 +125,30 @@ impl Graph {
 
     /// With no name, it gets one from what it does.
     pub(crate) fn add_node(&mut self, kind: NodeKind, name: Option<&str>, span: Span) -> Result<()> {
-        let of = |slice: &Slice| &self.inner.buffers[slice.buffer].name;
-        let name = name.map_or_else(
-            || match &kind {
-                NodeKind::Launch(launch) => launch.function.name.clone(),
-                NodeKind::Copy { from, to } => format!("copy {} to {}", of(from), of(to)),
-                NodeKind::Fill { to, .. } => format!("fill {}", of(to)),
-                NodeKind::Swap(a, b) => format!("swap {} and {}", of(a), of(b)),
-                NodeKind::Barrier => "barrier".into(),
-                NodeKind::Loop(_) => "loop".into(),
-                NodeKind::Operation(operation) => operation.name().into(),
-            },
-            str::to_owned,
-        );
+        let name = name.map_or_else(|| self.name_for(&kind), str::to_owned);
         Plain { graph: self, name: &name, span }.add(kind)
+    }
+
+    pub(crate) fn add_fill(&mut self, to: Slice, value: Scalar, name: Option<&str>, span: Span) -> Result<()> {
+        if let Scalar::Fixed(value) = value {
+            return self.add_node(NodeKind::Fill { to, value }, name, span);
+        }
+        let name = name.map_or_else(|| self.name_for(&NodeKind::Fill { to, value: Number::Int(0) }), str::to_owned);
+        let to = self.view(to, span)?;
+        Plain { graph: self, name: &name, span }.fill(&to, value)
+    }
+
+    fn name_for(&self, kind: &NodeKind) -> String {
+        let of = |slice: &Slice| &self.inner.buffers[slice.buffer].name;
+        match kind {
+            NodeKind::Launch(launch) => launch.function.name.clone(),
+            NodeKind::Copy { from, to } => format!("copy {} to {}", of(from), of(to)),
+            NodeKind::Fill { to, .. } => format!("fill {}", of(to)),
+            NodeKind::Swap(a, b) => format!("swap {} and {}", of(a), of(b)),
+            NodeKind::Barrier => "barrier".into(),
+            NodeKind::Loop(_) => "loop".into(),
+            NodeKind::Operation(operation) => operation.name().into(),
+        }
     }
 
     pub(crate) fn add_counter(&mut self, name: &str) -> (CounterId, Stamp) {

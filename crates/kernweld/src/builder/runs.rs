@@ -59,7 +59,7 @@ impl Graph {
     }
 
     pub(crate) fn run_param(&mut self, name: &str, span: Span) -> ParamId {
-        let new = graph::Param { name: name.into(), default: Number::Int(0), span };
+        let new = graph::Param { name: name.into(), default: Number::Int(0), span, is_expression: false };
         let param = self.scope.runs.number.unwrap_or_else(|| self.add_param(new));
         *self.scope_mut().runs.number.insert(param)
     }
@@ -79,11 +79,11 @@ impl Graph {
                 body.push(Node { name: format!("zero {}", buffer.name), span, kind });
             }
         }
-        let new = graph::Param { name: "is the first run".into(), default: Number::Int(1), span };
+        let new = graph::Param { name: "is the first run".into(), default: Number::Int(1), span, is_expression: false };
         let is_first = self.scope.runs.is_first.unwrap_or_else(|| self.add_param(new));
         let kind = NodeKind::Loop(Loop { count: Count::Param(is_first), until: None, counter: None, body });
         let Runs { number, setups, .. } = self.scope.runs;
-        self.edit().nodes.insert(setups, Node { name: "setup".into(), span, kind });
+        self.edit().nodes.insert(setups, Node { name: graph::SETUP.into(), span, kind });
         self.scope_mut().runs = Runs { number, is_first: Some(is_first), setups: setups + 1 };
         Ok(())
     }

@@ -101,6 +101,13 @@ impl RustLaunch {
 }
 
 impl Given {
+    pub(super) fn scalar(self, graph: &Graph, what: &str, span: Span) -> Result<graph::Scalar> {
+        match self.0 {
+            Source::Scalars(amounts) if let [amount] = amounts[..] => amount.resolve(graph, span),
+            _ => Err(Diagnostic::input(span, format!("{what} must be a number, a param or a counter"))),
+        }
+    }
+
     fn bind(self, graph: &mut Graph, binding: &Binding, span: Span) -> Result<Argument> {
         let Binding { name, kind, layout, .. } = binding;
         match self.0 {

@@ -99,7 +99,7 @@ impl Trial<'_> {
             let after = |more: &[Node]| self.mismatch_after([&done, more].concat(), shows_temporaries);
             let (count, mismatch) = least(nodes.len() as u32, |count| after(&nodes[..count as usize]))?;
             let (before, node) = (&nodes[..count as usize - 1], &nodes[count as usize - 1]);
-            let NodeKind::Loop(repeat) = &node.kind else {
+            let NodeKind::Loop(repeat @ Loop { count: Count::Fixed(_) | Count::Param(_), .. }) = &node.kind else {
                 return Some(Culprit { node: node.clone(), passes, mismatch });
             };
             let cut = |count| {
@@ -109,7 +109,7 @@ impl Trial<'_> {
             let most = match repeat.count {
                 Count::Fixed(count) => count,
                 Count::Param(param) => self.values[param].to_f64() as u32,
-                Count::Counter(_) => unreachable!("the counters of the loops around it have been fixed"),
+                Count::Counter(_) | Count::Stored(_) => unreachable!("such a loop is blamed as a whole"),
             };
             let pass = least(most, |count| after(&cut(count)))?.0 - 1;
             let mut body = repeat.body.clone();
@@ -161,10 +161,8 @@ fn fix_counter(nodes: &mut [Node], counter: CounterId, pass: u32) {
                 }
             }
             NodeKind::Operation(operation) => {
-                if let Operation::Random { seed, .. } = &mut **operation
-                    && matches!(*seed, Scalar::Counter(used) if used == counter)
-                {
-                    *seed = Scalar::Fixed(pass.into());
+                if let Operation::Random { seed, .. } = &mut **operation {
+                    seed.fix_counter(counter, pass);
                 }
             }
             NodeKind::Loop(repeat) => {

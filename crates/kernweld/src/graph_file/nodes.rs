@@ -23,6 +23,9 @@ const KINDS: [&[&str]; 7] = [
     &["op", "args"],
 ];
 
+/// The most passes of a loop that is unrolled only because that is faster.
+const SHORT_LOOP: u32 = 32;
+
 pub(super) struct Loader<'a> {
     folder: &'a Path,
     /// The loops that are known to need unrolling, by their places.
@@ -57,10 +60,11 @@ impl Loader<'_> {
                 from: graph.slice(value, "`copy`")?,
                 to: graph.slice(table.require("to", "a copy")?, "`to`")?,
             },
-            "fill" => NodeKind::Fill {
-                to: graph.slice(value, "`fill`")?,
-                value: graph.scope_mut().names.number(table.require("value", "a fill")?, "`value`")?,
-            },
+            "fill" => {
+                let to = graph.slice(value, "`fill`")?;
+                let value = graph.scalar(table.require("value", "a fill")?, "`value`")?;
+                return graph.add_fill(to, value, name, table.span);
+            }
             "swap" => {
                 let [a, b] = value.list("`swap`")? else { return Err(value.error("`swap` takes exactly two buffers")) };
                 NodeKind::Swap(graph.slice(a, "an item of `swap`")?, graph.slice(b, "an item of `swap`")?)
@@ -78,23 +82,28 @@ impl Loader<'_> {
     /// `None` if it had to be unrolled, as its counter stands where only a number can.
     fn repeat(&mut self, graph: &mut Graph, table: Table<'_>, count: &Value) -> Result<Option<Loop>> {
         let (span, count) = (count.span, graph.count(count, "`repeat`")?);
-        let until = table.get("until").map(|flag| graph.slice(flag, "`until`")).transpose()?;
         let nodes = table.require("body", "a loop")?;
-        let Some(counter) = table.get("counter") else {
+        let is_unrolled = self.unrolled.contains(&span);
+        let mut load = |graph: &mut Graph, counter| {
+            let until = table.get("until").map(|flag| graph.slice(flag, "`until`")).transpose()?;
             let (body, loaded) = graph.nested(|graph| self.nodes(graph, nodes, "body"));
-            return loaded.map(|()| Some(Loop { count, until, counter: None, body }));
+            loaded.map(|()| Some(Loop { count, until, counter, body }))
         };
+        let Some(counter) = table.get("counter") else { return load(graph, None) };
         let bound_by_name = graph.scope.bound_by_name.len();
-        if !self.unrolled.contains(&span) {
+        if !is_unrolled {
             let (id, _) = graph.add_counter(counter.text("`counter`")?);
-            let (body, loaded) = graph.nested(|graph| self.with_counter(graph, counter, Meaning::Counter(id), nodes));
+            let passes =
+                if let (Count::Fixed(passes), None) = (count, table.get("until")) { Some(passes) } else { None };
+            graph.scope_mut().names.of_short_loops.extend(passes.filter(|&passes| passes <= SHORT_LOOP).map(|_| id));
+            let loaded = with_counter(graph, counter, Meaning::Counter(id), |graph| load(graph, Some(id)));
             if graph.scope_mut().names.to_unroll.take_if(|wanted| *wanted == id).is_none() {
-                return loaded.map(|()| Some(Loop { count, until, counter: Some(id), body }));
+                return loaded;
             }
-            if until.is_some() || !matches!(count, Count::Fixed(_)) {
+            if passes.is_none() {
                 graph.scope_mut().names.to_unroll = graph.formula_of(scalar_of(count)).counter();
                 let note = "its loop would be unrolled, if that had a fixed count and no `until`";
-                return loaded.map(|()| None).map_err(|error| error.note(note));
+                return loaded.map_err(|error| error.note(note));
             }
             self.unrolled.insert(span);
             graph.scope_mut().bound_by_name.truncate(bound_by_name);
@@ -107,26 +116,12 @@ impl Loader<'_> {
                     format!("with this loop unrolled, the graph has more than {MAX_NODES} nodes, which is the limit");
                 return Err(Diagnostic::unsupported(span, message));
             }
-            self.with_counter(graph, counter, Meaning::Pass(pass), nodes)?;
+            with_counter(graph, counter, Meaning::Pass(pass), |graph| self.nodes(graph, nodes, "body"))?;
         }
         let (bound, mut seen) = (&mut graph.scope_mut().bound_by_name, HashSet::new());
         let repeated = bound.split_off(bound_by_name);
         bound.extend(repeated.into_iter().filter(|it| seen.insert((it.node.clone(), it.argument.clone()))));
         Ok(None)
-    }
-
-    fn with_counter(
-        &mut self,
-        graph: &mut Graph,
-        counter: &Value,
-        meaning: Meaning<'static>,
-        body: &Value,
-    ) -> Result<()> {
-        let name = counter.text("`counter`")?;
-        graph.scope_mut().names.declare(name, counter.span, meaning)?;
-        let loaded = self.nodes(graph, body, "body");
-        graph.scope_mut().names.forget(name);
-        loaded
     }
 
     fn launch(&self, graph: &mut Graph, table: Table<'_>, kernel: &Value, name: Option<&str>) -> Result<Launch> {
@@ -135,6 +130,19 @@ impl Loader<'_> {
         let grid = grid(graph, table)?;
         graph.bind_wgsl(&entry_point, grid, table.table("args")?, name.unwrap_or(&entry_point.name), table.span)
     }
+}
+
+fn with_counter<T>(
+    graph: &mut Graph,
+    counter: &Value,
+    meaning: Meaning<'static>,
+    load: impl FnOnce(&mut Graph) -> Result<T>,
+) -> Result<T> {
+    let name = counter.text("`counter`")?;
+    graph.scope_mut().names.declare(name, counter.span, meaning)?;
+    let loaded = load(graph);
+    graph.scope_mut().names.forget(name);
+    loaded
 }
 
 fn grid(graph: &mut Graph, table: Table<'_>) -> Result<Grid> {

@@ -108,6 +108,6 @@ impl Arguments<'_> {
         let seed = self.required("seed", |graph, seed| graph.scalar(seed, "`seed`"))?;
         let law = |law: &Value| law.choice("distribution", &[("uniform", false), ("normal", true)]);
         let normal = self.table.get("distribution").map_or(Ok(false), law)?;
-        Ok(Operation::Random { output, seed, normal })
+        Ok(Operation::Random { output, seed: seed.into(), normal })
     }
 }

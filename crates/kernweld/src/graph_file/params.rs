@@ -44,7 +44,7 @@ impl<'a> Params<'a> {
     }
 
     fn add(&mut self, name: &str, span: Span, default: Number) -> Result<ParamId> {
-        let id = self.graph.add_param(Param { name: name.into(), default, span });
+        let id = self.graph.add_param(Param { name: name.into(), default, span, is_expression: false });
         self.declare_as(name, span, Meaning::Param(id)).map(|()| id)
     }
 

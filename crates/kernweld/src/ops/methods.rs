@@ -112,7 +112,7 @@ impl Graph {
     #[track_caller]
     fn draw<T: Scalar>(&mut self, output: BufferRef<T>, seed: Count, normal: bool) -> NodeRef<'_> {
         self.operation(|of| {
-            Ok(Operation::Random { output: of.array(output)?, seed: seed.scalar(of.graph, of.span)?, normal })
+            Ok(Operation::Random { output: of.array(output)?, seed: seed.scalar(of.graph, of.span)?.into(), normal })
         })
     }
 

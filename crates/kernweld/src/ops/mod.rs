@@ -179,7 +179,7 @@ impl Expander<'_> {
                 let [a, b] = [a, b].map(apart);
                 self.matmul(&a, &b, output);
             }
-            Operation::Random { output, seed, normal } => self.random(output, *seed, *normal),
+            Operation::Random { output, seed, normal } => self.random(output, seed, *normal),
         }
         if let [only] = &mut self.graph.edit().nodes[self.first..] {
             only.name = self.name.into();

@@ -1,6 +1,6 @@
 //! Random numbers. Each is a function of the seed and its own index, so the kernel fuses into whatever reads it.
 
-use kernweld_compiler::graph::{self, Argument, NodeKind, Operand};
+use kernweld_compiler::graph::{self, Argument, Node, NodeKind, Operand};
 
 use super::{Expander, Wide, with_types};
 use crate::prelude::*;
@@ -57,7 +57,7 @@ fn draw<T: Scalar, W: Wide, Seed: Int>(y: &mut [T], seed: Seed, law: Law, digits
 }
 
 impl Expander<'_> {
-    pub(super) fn random(&mut self, output: &Operand, seed: graph::Scalar, normal: bool) {
+    pub(super) fn random(&mut self, output: &Operand, seed: &graph::Formula, normal: bool) {
         let (law, digits) = match output.element {
             Element::F16 => (Law::Fraction, half::f16::MANTISSA_DIGITS),
             Element::F32 => (Law::Fraction, f32::MANTISSA_DIGITS),
@@ -66,18 +66,22 @@ impl Expander<'_> {
         };
         let law = if normal { Law::Normal } else { law };
         // A fixed seed folds into words, whatever the device has.
-        let is_long = matches!(seed, graph::Scalar::Fixed(Number::Int(_))) || self.target.limits.int64;
+        let is_long = matches!(seed.fixed(), Some(Number::Int(_))) || self.target.limits.int64;
         let kernel = with_types!(output.element, T, W => if is_long {
             draw::<T, W, u64>(self.handle(output), 0_u64, law, digits)
         } else {
             draw::<T, W, u32>(self.handle(output), 0_u32, law, digits)
         });
         self.launch("draw", output.elements(), kernel);
-        if let [node] = &mut self.graph.edit().nodes[self.first..]
-            && let NodeKind::Launch(launch) = &mut node.kind
-            && let Argument::Values(fields) = &mut launch.arguments[1]
-        {
-            fields[0].value = seed;
-        }
+        let first = self.first;
+        self.graph.step(|graph, _| {
+            let graph::Graph { nodes, params, .. } = graph.edit();
+            let [Node { kind: NodeKind::Launch(launch), .. }] = &mut nodes[first..] else { return Ok(()) };
+            match (seed.leaf(), &mut launch.arguments[1]) {
+                (Some(leaf), Argument::Values(fields)) => fields[0].value = leaf,
+                _ => launch.compute(1, 0, seed, params)?,
+            }
+            Ok(())
+        });
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use kernweld_compiler::diagnostic::Span;
 use kernweld_compiler::graph::{Function, Graph};
-use kernweld_compiler::plan::{Launch, OriginKind};
+use kernweld_compiler::plan::{Launch, OriginKind, Step};
 use kernweld_compiler::probe::Counts;
 
 use super::advice::Evidence;
@@ -48,7 +48,7 @@ pub(super) fn profiles(
     let (plan, graph) = (compiled.plan(), &*compiled.graph().inner);
     let functions = functions(graph);
     let all_time: f64 = laps.of_launches.iter().flat_map(|samples| &samples.milliseconds).sum();
-    let profile = |((launch, samples), counts): ((&Launch, &Samples), &Counts)| {
+    let profile = |(((launch, is_setup), samples), counts): (((&Launch, bool), &Samples), &Counts)| {
         let mut times = samples.milliseconds.clone();
         times.sort_by(f64::total_cmp);
         let (count, total) = (times.len() as f64, times.iter().fold(0.0, |total, time| total + time));
@@ -61,6 +61,7 @@ pub(super) fn profiles(
         KernelProfile {
             name: launch.name(),
             sources: sources(launch, graph, &functions),
+            is_setup,
             iterations: times.len() as u64,
             launches_per_run: count / f64::from(laps.runs),
             time_percentage: ratio(100.0 * total, all_time).map(|share| share.min(100.0)),
@@ -82,7 +83,12 @@ pub(super) fn profiles(
             histogram: histogram(&times),
         }
     };
-    plan.inner.one_pass().into_iter().zip(&laps.of_launches).zip(counts).map(profile).collect()
+    let in_setup = plan.inner.steps.iter().flat_map(|step| {
+        std::iter::repeat_n(matches!(step, Step::Loop(repeat) if plan.inner.is_setup(repeat)), step.launch_count())
+    });
+    let mut is_setup = vec![false; counts.len()];
+    plan.inner.positions_in_one_pass().into_iter().zip(in_setup).for_each(|(position, is)| is_setup[position] = is);
+    plan.inner.one_pass().into_iter().zip(is_setup).zip(&laps.of_launches).zip(counts).map(profile).collect()
 }
 
 /// From the least time to the 99th percentile. The last bar also has the slower ones.

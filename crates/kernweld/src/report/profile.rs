@@ -61,6 +61,8 @@ pub struct KernelProfile {
     pub name: String,
     /// The kernels, copies and fills that were merged into it.
     pub sources: Vec<KernelSource>,
+    /// Whether it is set-up, which is not timed.
+    pub is_setup: bool,
     /// How often it was timed.
     pub iterations: u64,
     /// How often it runs in one run of the graph.
@@ -185,11 +187,17 @@ impl KernelProfile {
     }
 }
 
+impl KernelProfile {
+    pub(crate) fn why_untimed(&self) -> &'static str {
+        if self.is_setup { "is set-up, which is not timed" } else { "never ran" }
+    }
+}
+
 /// Its name, what bounds it, and the suggestions.
 impl fmt::Display for KernelProfile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let verdict = |Bottleneck { kind, details, .. }: &Bottleneck| format!("is bound by {kind}: {details}");
-        let verdict = self.bottleneck.as_ref().map_or("never ran".to_owned(), verdict);
+        let verdict = self.bottleneck.as_ref().map_or_else(|| self.why_untimed().to_owned(), verdict);
         hanging(f, "", &format!("`{}` {verdict}", self.name))?;
         self.optimization_suggestions.iter().try_for_each(|line| writeln!(f).and_then(|()| hanging(f, "  - ", line)))
     }

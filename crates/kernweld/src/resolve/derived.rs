@@ -1,12 +1,13 @@
 //! Params that follow from others. A formula gets one, so that it can stand wherever a param can.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use kernweld_compiler::Arena;
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
-use kernweld_compiler::graph::{Count, Formula, Number, Param, ParamId, Scalar, Term};
+use kernweld_compiler::graph::{Count, Formula, Number, Operator, Param, ParamId, Scalar, Term};
 
 use super::document::Value;
+use super::views::combine;
 use crate::Graph;
 use crate::builder::natural;
 
@@ -19,13 +20,14 @@ pub(crate) struct Derived {
     on_host: Vec<(ParamId, Formula)>,
     /// Those with a counter. They stand for their formulas only until a node is added.
     on_device: BTreeMap<ParamId, Formula>,
-    /// By the formula's `Debug` text, as floats have no hash.
-    known: HashMap<String, ParamId>,
+    known: HashMap<Formula, ParamId>,
+    /// Those that are in `on_host`.
+    followers: HashSet<ParamId>,
 }
 
 impl Derived {
     pub fn follows_others(&self, param: ParamId) -> bool {
-        self.on_device.contains_key(&param) || self.on_host.iter().any(|(id, _)| *id == param)
+        self.on_device.contains_key(&param) || self.followers.contains(&param)
     }
 
     pub fn on_device(&self, scalar: Scalar) -> Option<&Formula> {
@@ -51,6 +53,7 @@ impl Graph {
     pub(crate) fn follow(&mut self, param: ParamId, formula: Formula) -> Result<()> {
         let params = &mut self.edit().params;
         params[param].default = evaluate(&formula, params[param].span, |other| params[other].default)?;
+        self.scope_mut().derived.followers.insert(param);
         self.scope_mut().derived.on_host.push((param, formula));
         Ok(())
     }
@@ -61,18 +64,17 @@ impl Graph {
     }
 
     pub(crate) fn param_for(&mut self, formula: Formula, text: &str, span: Span) -> Result<ParamId> {
-        let key = format!("{formula:?}");
-        if let Some(&known) = self.scope.derived.known.get(&key) {
+        if let Some(&known) = self.scope.derived.known.get(&formula) {
             return Ok(known);
         }
-        let param = self.add_param(Param { name: text.into(), default: Number::Int(0), span });
+        let param = self.add_param(Param { name: text.into(), default: Number::Int(0), span, is_expression: true });
         if formula.counter().is_none() {
-            self.follow(param, formula)?;
+            self.follow(param, formula.clone())?;
         } else {
             let formula = self.with_host_parts(&formula, text, span)?;
             self.scope_mut().derived.on_device.insert(param, formula);
         }
-        self.scope_mut().derived.known.insert(key, param);
+        self.scope_mut().derived.known.insert(formula, param);
         Ok(param)
     }
 
@@ -115,7 +117,13 @@ impl Graph {
     }
 
     pub(crate) fn count(&mut self, value: &Value, what: &str) -> Result<Count> {
-        count_of(self.scalar(value, what)?, what, value.span)
+        let names = &mut self.scope_mut().names;
+        let mut formula = names.formula(value, what)?;
+        // As it would be on the device, had the loop not been unrolled.
+        if names.uses_unrolled_counter(value) {
+            formula = combine(Operator::Max, formula, Formula::number(0), value.span)?;
+        }
+        count_of(self.scalar_for(formula, value.text(what).unwrap_or_default(), value.span)?, what, value.span)
     }
 }
 
@@ -133,5 +141,6 @@ pub(crate) fn scalar_of(count: Count) -> Scalar {
         Count::Fixed(count) => Scalar::Fixed(count.into()),
         Count::Param(param) => Scalar::Param(param),
         Count::Counter(counter) => Scalar::Counter(counter),
+        Count::Stored(_) => unreachable!("only a loop that has been added has such a count"),
     }
 }

@@ -31,6 +31,11 @@ pub(crate) fn is_name(text: &str) -> bool {
     text.starts_with(|c: char| !c.is_ascii_digit()) && text.chars().all(is_word)
 }
 
+/// Its names, among its numbers and functions.
+pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c| !is_word(c))
+}
+
 /// `name` says what each name stands for.
 pub(super) fn parse(text: &str, span: Span, name: &mut dyn FnMut(&str) -> Result<Formula>) -> Result<Formula> {
     let mut parser = Parser { text, span, name, rest: text.trim_start() };

@@ -127,6 +127,10 @@ impl Kernels {
         if !is_name(name) {
             return Err(Diagnostic::input(span, format!("`{name}` cannot name a struct")));
         }
+        if self.module(&source, span, sources)?.is_unsized(name) {
+            return Err(Diagnostic::input(span, format!("`{name}` ends in a runtime-sized array, so it has no size"))
+                .note("give the buffer the type of that array's items, or `u8` if other members come before it"));
+        }
         source.generated += &format!(
             "var<storage> kernweld_items: array<{name}>;
             @compute @workgroup_size(1) fn kernweld_count() {{ let count = arrayLength(&kernweld_items); }}"

@@ -9,6 +9,8 @@ mod kernels;
 mod layout;
 mod names;
 mod plain;
+mod polynomial;
+mod staging;
 mod views;
 
 use std::sync::Arc;

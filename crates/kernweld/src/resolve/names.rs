@@ -1,6 +1,6 @@
 //! The one namespace of a graph, and what the strings of a graph file mean as numbers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kernweld_compiler::Id;
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
@@ -68,6 +68,8 @@ pub(crate) struct Names<'a> {
     chain: Vec<String>,
     /// The counter whose loop would have to be unrolled, to mend the last error.
     pub to_unroll: Option<CounterId>,
+    /// The counters of loops that are short enough to unroll only for speed.
+    pub of_short_loops: BTreeSet<CounterId>,
 }
 
 impl<'a> Names<'a> {
@@ -194,6 +196,11 @@ impl<'a> Names<'a> {
             self.leaf(name, span)
         };
         expression::parse(text, span, &mut leaf).map(|formula| (formula, varies))
+    }
+
+    pub fn uses_unrolled_counter(&self, value: &Value) -> bool {
+        let is_pass = |name: &str| matches!(self.get(name), Some(Meaning::Pass(_)));
+        matches!(&value.kind, Kind::Text(text) if expression::words(text).any(is_pass))
     }
 
     pub fn formula(&mut self, value: &Value, what: &str) -> Result<Formula> {

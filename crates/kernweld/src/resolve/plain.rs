@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
 use kernweld_compiler::graph::{
     Argument, Buffer, Count, Element, Field, Formula, Function, Grid, Launch, Layout, Loop, Node, NodeKind, Number,
-    Operand, Operation, Operator, Role, Scalar, Slice, Vouched,
+    Operator, Role, Scalar, Slice, Vouched,
 };
 
 use super::derived::{count_of, scalar_of};
@@ -44,9 +44,7 @@ impl Plain<'_> {
                 if let Some(to) = self.as_slice(&to) {
                     return self.add(NodeKind::Fill { to, value });
                 }
-                let field = Field { offset: 0, element: to.element, value: Scalar::Fixed(value), span: self.span };
-                let count = self.elements(&to, to.element)?;
-                self.transfer(Layout::Scalar(to.element), Argument::Values(vec![field]), &to, count)
+                self.fill(&to, Scalar::Fixed(value))
             }
             other => {
                 self.push(other);
@@ -55,32 +53,43 @@ impl Plain<'_> {
         }
     }
 
-    fn push(&mut self, kind: NodeKind) {
+    /// As a launch, so the value may be a param, a counter or a formula.
+    pub fn fill(&mut self, to: &View, value: Scalar) -> Result<()> {
+        let field = Field { offset: 0, element: to.element, value, span: self.span };
+        let count = self.elements(to, to.element)?;
+        self.transfer(Layout::Scalar(to.element), Argument::Values(vec![field]), to, count)
+    }
+
+    pub(super) fn push(&mut self, kind: NodeKind) {
         self.graph.edit().nodes.push(Node { name: self.name.into(), span: self.span, kind });
     }
 
-    fn is_view(&self, slice: Slice) -> bool {
+    pub(super) fn is_view(&self, slice: Slice) -> bool {
         self.graph.scope.views.by_buffer.contains_key(&slice.buffer)
     }
 
     /// If it does not move, and has its buffer's type.
-    fn as_slice(&self, view: &View) -> Option<Slice> {
+    pub(super) fn as_slice(&self, view: &View) -> Option<Slice> {
         (view.part.is_none() && view.element == self.graph.inner.buffers[view.slice.buffer].element)
             .then_some(view.slice)
     }
 
     fn scalar(&mut self, formula: Formula) -> Result<Scalar> {
-        self.graph.scalar_for(formula, self.name, self.span)
+        self.graph.scalar_for(formula, "", self.span)
     }
 
     fn combine(&self, operator: Operator, a: Formula, b: impl Into<Number>) -> Result<Formula> {
         combine(operator, a, Formula::number(b), self.span)
     }
 
-    fn temporary(&mut self, purpose: &str, element: Element, shape: Vec<u64>) -> Result<View> {
-        let buffer =
-            Buffer { name: format!("{purpose} of {}", self.name), element, shape, role: Role::Temp, span: self.span };
+    fn temporary(&mut self, name: String, element: Element, shape: Vec<u64>) -> Result<View> {
+        let buffer = Buffer { name, element, shape, role: Role::Temp, span: self.span };
         Ok(View { slice: self.graph.add_hidden_buffer(buffer)?, element, part: None })
+    }
+
+    /// A temporary to take the place of a view.
+    pub(super) fn stand_in(&mut self, view: Slice, element: Element, shape: Vec<u64>) -> Result<View> {
+        self.temporary(format!("a copy of {}", self.graph.inner.buffers[view.buffer].name), element, shape)
     }
 
     fn launch(&mut self, mut launch: Launch) -> Result<()> {
@@ -95,14 +104,11 @@ impl Plain<'_> {
             let Argument::Values(fields) = &launch.arguments[position] else { continue };
             let formula = |(nth, field): (usize, &Field)| Some((nth, self.graph.scope.derived.on_device(field.value)?));
             let formulas: Vec<_> = fields.iter().enumerate().filter_map(formula).collect();
-            let is_float = |param| matches!(self.graph.inner.params[param].default, Number::Float(_));
-            formulas.into_iter().try_for_each(|(nth, formula)| launch.compute(position, nth, formula, is_float))?;
+            let params = &self.graph.inner.params;
+            formulas.into_iter().try_for_each(|(nth, formula)| launch.compute(position, nth, formula, params))?;
         }
         launch.grid = match launch.grid {
-            Grid::Indirect(counts) if self.is_view(counts) => {
-                let counts = self.fixed_view(counts, "`indirect`")?;
-                Grid::Indirect(self.aside(&counts)?.slice)
-            }
+            Grid::Indirect(counts) if self.is_view(counts) => Grid::Indirect(self.first_words(counts, 3)?),
             Grid::Groups(counts) if self.has_formula(counts) => self.indirect(counts, [1; 3])?,
             Grid::Threads(counts) if self.has_formula(counts) => {
                 self.indirect(counts, launch.function.kernel.workgroup.unwrap_or([1; 3]))?
@@ -128,7 +134,7 @@ impl Plain<'_> {
     fn place(&mut self, launch: &mut Launch, position: usize, view: View) -> Result<()> {
         launch.arguments[position] = Argument::Buffer(view.slice);
         launch.vouched.reinterprets.push(position);
-        let Some(Part { unit, start, len }) = view.part else { return Ok(()) };
+        let Some(Part { unit, start, len, .. }) = view.part else { return Ok(()) };
         launch.narrow(position, unit, [self.scalar(start)?, self.scalar(len)?], self.span)
     }
 
@@ -138,68 +144,62 @@ impl Plain<'_> {
 
     /// Has the device count the workgroups first.
     fn indirect(&mut self, counts: [Count; 3], sizes: [u32; 3]) -> Result<Grid> {
-        let mut fields = Vec::new();
-        for ((count, size), offset) in counts.into_iter().zip(sizes).zip((0..).step_by(4)) {
+        let mut groups = Vec::new();
+        for (count, size) in counts.into_iter().zip(sizes) {
             let count = self.combine(Operator::Max, self.graph.formula_of(scalar_of(count)), 0)?;
-            let groups = self.combine(Operator::Div, self.combine(Operator::Sub, count, 1)?, size)?;
-            let value = self.scalar(self.combine(Operator::Add, groups, 1)?)?;
-            fields.push(Field { offset, element: Element::U32, value, span: self.span });
+            let before_last = self.combine(Operator::Div, self.combine(Operator::Sub, count, 1)?, size)?;
+            groups.push(self.combine(Operator::Add, before_last, 1)?);
         }
-        let groups = self.temporary("workgroups", Element::U32, vec![3])?;
-        self.transfer(Layout::array(Element::U32, Some(3)), Argument::Values(fields), &groups, Formula::number(3))?;
-        Ok(Grid::Indirect(groups.slice))
+        self.store_words("workgroups", groups).map(Grid::Indirect)
+    }
+
+    /// Has the device work formulas out, into a new temporary.
+    fn store_words(&mut self, purpose: &str, formulas: Vec<Formula>) -> Result<Slice> {
+        let (count, span) = (formulas.len() as u32, self.span);
+        let field = |(formula, offset)| Ok(Field { offset, element: Element::U32, value: self.scalar(formula)?, span });
+        let fields = formulas.into_iter().zip((0..).step_by(4)).map(field).collect::<Result<_>>()?;
+        let words = self.temporary(format!("{purpose} of {}", self.name), Element::U32, vec![count.into()])?;
+        let layout = Layout::array(Element::U32, Some(count));
+        self.transfer(layout, Argument::Values(fields), &words, Formula::number(count)).map(|()| words.slice)
     }
 
     fn repeat(&mut self, mut repeat: Loop) -> Result<()> {
         if let Some(formula) = self.graph.scope.derived.on_device(scalar_of(repeat.count)).cloned() {
-            return Err(self.graph.scope_mut().names.needs_fixed(&formula, "the count of a loop", self.span));
+            let names = &mut self.graph.scope_mut().names;
+            // The optimizer does more with a count that the host knows, and wgpu need not wait for it.
+            if formula.counters().all(|counter| names.of_short_loops.contains(&counter)) {
+                return Err(names.needs_fixed(&formula, "the count of a loop", self.span));
+            }
+            let passes = self.combine(Operator::Min, self.combine(Operator::Max, formula, 0)?, u32::MAX)?;
+            repeat.count = Count::Stored(self.store_words("passes", vec![passes])?.buffer);
         }
         if let Some(flag) = repeat.until.filter(|&flag| self.is_view(flag)) {
-            let (flag, name, span) = (self.fixed_view(flag, "`until`")?, self.name, self.span);
-            let (copy, aside) = self.graph.nested(|graph| Plain { graph, name, span }.aside(&flag));
+            let (name, span) = (self.name, self.span);
+            let (copy, flag) = self.graph.nested(|graph| Plain { graph, name, span }.first_words(flag, 1));
             repeat.body.extend(copy);
-            repeat.until = Some(aside?.slice);
+            repeat.until = Some(flag?);
         }
         self.push(NodeKind::Loop(repeat));
         Ok(())
     }
 
-    /// The library's kernels are chosen by their operands' lengths and types, so they get buffers of their own.
-    fn operation(&mut self, mut operation: Box<Operation>) -> Result<()> {
-        if let Operation::Random { seed, .. } = *operation
-            && let Some(formula) = self.graph.scope.derived.on_device(seed).cloned()
-        {
-            return Err(self.graph.scope_mut().names.needs_fixed(&formula, "a seed", self.span));
-        }
-        let mut results = Vec::new();
-        for (operands, is_written) in operation.operands_mut().into_iter().zip([false, true]) {
-            for operand in operands {
-                if !self.is_view(operand.slice) {
-                    continue;
-                }
-                let view = self.fixed_view(operand.slice, "a range of a library operation")?;
-                let buffer = &self.graph.inner.buffers[view.slice.buffer];
-                if operand.shape.len() == 1 && buffer.element.size() == operand.element.size() {
-                    operand.shape = Operand::new(view.slice, buffer.element, buffer).shape;
-                }
-                if buffer.element == view.element {
-                    operand.slice = view.slice;
-                    continue;
-                }
-                let copy = self.aside(&view)?;
-                operand.slice = copy.slice;
-                results.extend(is_written.then_some((copy, view)));
-            }
-        }
-        self.push(NodeKind::Operation(operation));
-        results.iter().try_for_each(|(copy, view)| self.copy(copy, view))
+    /// Copies at most so many from a view to a new temporary. Those that are cut off are 0.
+    fn first_words(&mut self, slice: Slice, count: u64) -> Result<Slice> {
+        let view = self.graph.view(slice, self.span)?;
+        let copy = self.stand_in(slice, view.element, vec![count.min(view.most_bytes() / view.element.size())])?;
+        let view = match view.part {
+            None => View { slice: Slice { len: copy.slice.len, ..view.slice }, ..view },
+            Some(_) => view,
+        };
+        self.copy_padded(&view, &copy, Number::Int(0)).map(|()| copy.slice)
     }
 
-    fn fixed_view(&mut self, slice: Slice, what: &str) -> Result<View> {
-        let view = self.graph.view(slice, self.span)?;
-        let Some(part) = &view.part else { return Ok(view) };
-        let error = self.graph.scope_mut().names.needs_fixed(&part.len, what, self.span);
-        Err(error.note("a copy takes any range, to or from a temporary"))
+    /// Into all of a temporary.
+    pub(super) fn copy_padded(&mut self, from: &View, to: &View, padding: Number) -> Result<()> {
+        if from.part.is_some() {
+            self.push(NodeKind::Fill { to: to.slice, value: padding });
+        }
+        self.copy(from, to)
     }
 
     fn alike(&self, action: &str, slices: [Slice; 2]) -> Result<[View; 2]> {
@@ -219,13 +219,14 @@ impl Plain<'_> {
 
     /// Copies it to a new temporary.
     fn aside(&mut self, view: &View) -> Result<View> {
-        let mut copy = self.temporary("a copy", view.element, vec![view.slice.len / view.element.size()])?;
+        let shape = vec![view.most_bytes() / view.element.size()];
+        let mut copy = self.temporary(format!("a copy of {}", self.name), view.element, shape)?;
         copy.part = view.part.clone().map(|part| Part { start: Formula::number(0), ..part });
         self.copy(view, &copy).map(|()| copy)
     }
 
     /// As far as the shorter goes.
-    fn copy(&mut self, from: &View, to: &View) -> Result<()> {
+    pub(super) fn copy(&mut self, from: &View, to: &View) -> Result<()> {
         let in_words = |view: &View| {
             (view.slice.start | view.part.as_ref().map_or(view.slice.len, |part| part.unit)).is_multiple_of(4)
         };

@@ -7,10 +7,11 @@ use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
 use kernweld_compiler::graph::{Buffer, BufferId, Element, Formula, Number, Operator, Role, Slice};
 
 use super::document::{ELEMENTS, Kind, Value};
+use super::polynomial::Polynomial;
 use super::{Meaning, Names};
 use crate::{Graph, NameKind};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct View {
     /// Of a real buffer.
     pub slice: Slice,
@@ -20,18 +21,37 @@ pub(crate) struct View {
 }
 
 /// In items of `unit` bytes. It always lies within its slice.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Part {
     pub unit: u64,
     pub start: Formula,
     pub len: Formula,
+    /// Its length before it is cut to its slice.
+    pub uncut_bytes: Option<Polynomial>,
+}
+
+impl Part {
+    /// Whether its length varies even where it is not cut.
+    pub fn stretches(&self) -> bool {
+        self.steady_bytes().is_none()
+    }
+
+    fn steady_bytes(&self) -> Option<i128> {
+        self.uncut_bytes.as_ref()?.constant()
+    }
+}
+
+impl View {
+    pub fn most_bytes(&self) -> u64 {
+        let steady = self.part.as_ref().and_then(Part::steady_bytes);
+        steady.map_or(self.slice.len, |bytes| bytes.clamp(0, self.slice.len.into()) as u64)
+    }
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct Views {
     pub by_buffer: BTreeMap<BufferId, View>,
-    /// By their `Debug` text, as floats have no hash.
-    known: HashMap<String, Slice>,
+    known: HashMap<View, Slice>,
 }
 
 pub(super) fn combine(operator: Operator, a: Formula, b: Formula, span: Span) -> Result<Formula> {
@@ -55,15 +75,14 @@ impl Graph {
 
     /// Messages call it `text`.
     pub(crate) fn slice_for(&mut self, view: View, text: &str, span: Span) -> Result<Slice> {
-        let key = format!("{view:?}");
-        if let Some(&known) = self.scope.views.known.get(&key) {
+        if let Some(&known) = self.scope.views.known.get(&view) {
             return Ok(known);
         }
         let empty = Buffer { name: text.into(), element: view.element, shape: vec![0], role: Role::Temp, span };
         let slice = Slice { len: view.slice.len, ..self.add_hidden_buffer(empty)? };
         let views = &mut self.scope_mut().views;
-        views.by_buffer.insert(slice.buffer, view);
-        views.known.insert(key, slice);
+        views.by_buffer.insert(slice.buffer, view.clone());
+        views.known.insert(view, slice);
         Ok(slice)
     }
 
@@ -75,6 +94,7 @@ impl Graph {
         if self.is_float(&low) || self.is_float(&high) {
             return Err(Diagnostic::input(span, "the ends of a range must be integers"));
         }
+        let uncut_bytes = Polynomial::difference(&high, &low, unit);
         let items = Formula::number(whole.slice.len / unit);
         let within =
             |end| combine(Operator::Min, combine(Operator::Max, end, Formula::number(0), span)?, items.clone(), span);
@@ -82,7 +102,7 @@ impl Graph {
         let len = combine(Operator::Sub, within(high)?, start.clone(), span)?;
         let len = combine(Operator::Max, len, Formula::number(0), span)?;
         let (Some(Number::Int(first)), Some(Number::Int(count))) = (start.fixed(), len.fixed()) else {
-            return Ok(View { part: Some(Part { unit, start, len }), ..whole });
+            return Ok(View { part: Some(Part { unit, start, len, uncut_bytes }), ..whole });
         };
         let slice = Slice { start: whole.slice.start + first as u64 * unit, len: count as u64 * unit, ..whole.slice };
         Ok(View { slice, ..whole })

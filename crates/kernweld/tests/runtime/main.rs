@@ -9,6 +9,7 @@ mod cache;
 mod check;
 mod failures;
 mod interop;
+mod moving;
 mod pool;
 mod profile;
 mod programs;
@@ -31,6 +32,7 @@ fn main() -> ExitCode {
         profile::CASES,
         failures::CASES,
         interop::CASES,
+        moving::CASES,
         pool::CASES,
         programs::CASES,
         registry::CASES,

@@ -32,7 +32,7 @@ override K: i32 = 0;
 ";
 
 /// `y` is eight `i32`s, `f` is three `f32`s, and `x` counts from 1 to 8.
-fn programs(device: &Device, text: &str) -> [Program; 2] {
+pub fn programs(device: &Device, text: &str) -> [Program; 2] {
     let folder = tempfile::tempdir().unwrap();
     let buffers = "buffers.y = { type = 'i32', shape = [8], role = 'output' }
         buffers.f = { type = 'f32', shape = [3], role = 'output' }
@@ -42,7 +42,7 @@ fn programs(device: &Device, text: &str) -> [Program; 2] {
     both(device, &Graph::load(folder.path().join("g.toml")).unwrap_or_else(|error| panic!("{error}")))
 }
 
-fn both(device: &Device, graph: &Graph) -> [Program; 2] {
+pub fn both(device: &Device, graph: &Graph) -> [Program; 2] {
     [true, false].map(|optimize| {
         let mut options = Options::default();
         options.optimize = optimize;
@@ -51,7 +51,7 @@ fn both(device: &Device, graph: &Graph) -> [Program; 2] {
 }
 
 #[track_caller]
-fn expect(device: &Device, text: &str, y: [i32; 8]) -> Outcome {
+pub fn expect(device: &Device, text: &str, y: [i32; 8]) -> Outcome {
     for mut program in programs(device, text) {
         program.run()?;
         assert_eq!(program.read::<i32>("y")?, y, "{text}");
@@ -120,7 +120,7 @@ fn ranges_move_and_are_cut(device: &Device) -> Outcome {
         ),
     ];
     for (body, y) in cases {
-        for unroller in ["", ", { fill = 'f', value = 't' }"] {
+        for unroller in ["", ", { kernel = 'k:put', groups = [0], args = { at = 0, value = 0, K = 't' } }"] {
             expect(device, &format!("nodes = [{{ repeat = 4, counter = 't', body = [{body}{unroller}] }}]"), y)?;
         }
     }
@@ -135,10 +135,19 @@ fn ranges_move_and_are_cut(device: &Device) -> Outcome {
 }
 
 fn what_must_be_fixed_unrolls_its_loop(device: &Device) -> Outcome {
-    let sums = "{ op = 'sum', args = { input = 'x[0..3 * t]', output = 'y[t..t + 1]' } }";
-    expect(device, &format!("nodes = [{{ repeat = 4, counter = 't', body = [{sums}] }}]"), [0, 6, 21, 36, 0, 0, 0, 0])?;
     let inner = "{ repeat = 's', counter = 't', body = [{ kernel = 'k:put', groups = [1], args = { at = 's', value = 1, K = '10 * t' } }] }";
-    expect(device, &format!("nodes = [{{ repeat = 4, counter = 's', body = [{inner}] }}]"), [0, 1, 12, 33, 0, 0, 0, 0])
+    expect(
+        device,
+        &format!("nodes = [{{ repeat = 4, counter = 's', body = [{inner}] }}]"),
+        [0, 1, 12, 33, 0, 0, 0, 0],
+    )?;
+    let flip = "{ op = 'transpose', args = { input = 'm[0..2 * t + 2]', output = 'y[0..2 * t + 2]' } }";
+    let m = "buffers.m = { type = 'i32', shape = [4, 2], role = 'input', data = [1, 2, 3, 4, 5, 6, 7, 8] }";
+    expect(
+        device,
+        &format!("{m}\nnodes = [{{ repeat = 3, counter = 't', body = [{flip}] }}]"),
+        [1, 3, 5, 2, 4, 6, 0, 0],
+    )
 }
 
 fn params_follow_others(device: &Device) -> Outcome {
@@ -198,6 +207,7 @@ fn setup_runs_once_and_runs_are_counted(device: &Device) -> Outcome {
         nodes = [{ kernel = 'k:put', groups = [1], args = { y = 'total[frame..frame + 1]', at = 0, value = '10 + frame' } }]";
     for mut program in programs(device, text) {
         assert!(program.check()?.findings.is_empty());
+        assert!(program.plan().to_string().contains("set-up, before the first run only"));
         program.run()?;
         assert_eq!(program.read::<i32>("y")?, [0; 8]);
         let queued = [program.submit()?, program.submit()?];

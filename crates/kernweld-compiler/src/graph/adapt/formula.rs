@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::VALUE_BYTES;
+use crate::Arena;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::graph::{Argument, Element, Field, Formula, Launch, Number, Operator, ParamId, Scalar, Term};
+use crate::graph::{Argument, Element, Field, Formula, Launch, Number, Operator, Param, ParamId, Scalar, Term};
 use crate::ir::{Binary, Compare, Cursor, Emit, Op, StmtKind, Type, Unary, Value};
 
 impl Launch {
@@ -14,12 +15,12 @@ impl Launch {
         position: usize,
         nth: usize,
         formula: &Formula,
-        is_float: impl Fn(ParamId) -> bool,
+        params: &Arena<ParamId, Param>,
     ) -> Result<()> {
         let Argument::Values(fields) = &mut self.arguments[position] else { unreachable!("a buffer has no fields") };
         fields[nth].value = Scalar::Fixed(Number::Int(0));
         let Field { offset, element, span, .. } = fields[nth];
-        let leaves = leaves(formula, is_float);
+        let leaves = leaves(formula, params);
         let operands = self.add_values(position, &leaves, span);
 
         let kernel = &mut Arc::make_mut(&mut self.function).kernel;
@@ -58,10 +59,12 @@ impl Launch {
 }
 
 /// Each with the type that it is passed as.
-fn leaves(formula: &Formula, is_float: impl Fn(ParamId) -> bool) -> Vec<(Element, Scalar)> {
+fn leaves(formula: &Formula, params: &Arena<ParamId, Param>) -> Vec<(Element, Scalar)> {
     let typed = |term: &Term| match *term {
         Term::Leaf(leaf @ Scalar::Fixed(Number::Float(_))) => Some((Element::F32, leaf)),
-        Term::Leaf(leaf @ Scalar::Param(param)) if is_float(param) => Some((Element::F32, leaf)),
+        Term::Leaf(leaf @ Scalar::Param(param)) if matches!(params[param].default, Number::Float(_)) => {
+            Some((Element::F32, leaf))
+        }
         Term::Leaf(leaf) => Some((Element::I64, leaf)),
         Term::Apply(_) => None,
     };

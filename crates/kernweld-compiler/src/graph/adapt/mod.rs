@@ -111,7 +111,8 @@ impl Function {
         });
         let binding =
             |(name, layout): (&str, _)| Binding { name: name.into(), span, kind: BindingKind::Storage, layout };
-        let bindings = [("from", from), ("to", Layout::array(element, None))].map(binding).into();
+        let bindings =
+            [(if is_fill { "value" } else { "from" }, from), ("to", Layout::array(element, None))].map(binding).into();
         Function { name: "transfer".into(), span, bindings, kernel }
     }
 }

@@ -150,6 +150,7 @@ impl Validator<'_> {
         match count {
             Count::Fixed(count) => Ok(count.into()),
             Count::Counter(counter) => self.counter(counter).map(|()| 0),
+            Count::Stored(_) => Ok(0),
             Count::Param(param) => self.param(param, Element::U32, self.span, "a count"),
         }
     }
@@ -163,15 +164,16 @@ impl Validator<'_> {
     /// Gives the bits of its default.
     fn param(&self, param: ParamId, element: Element, span: Span, role: &str) -> Result<u64> {
         let param = &self.graph.params[param];
-        let (name, default) = (&param.name, param.default);
+        let (name, default) = (param.title(), param.default);
         let message = match element.encode(default) {
             _ if matches!(default, Number::Float(_)) && !element.is_float() => {
-                format!("the param `{name}` is a float, but {role} is an integer ({element})")
+                format!("{name} is a float, but {role} is an integer ({element})")
             }
-            None => format!("the param `{name}` is {default}, which does not fit {role} ({element})"),
+            None => format!("{name} is {default}, which does not fit {role} ({element})"),
             Some(bits) => return Ok(bits),
         };
-        Err(Diagnostic::input(span, message).label(param.span, "the param"))
+        let error = Diagnostic::input(span, message);
+        Err(if param.is_expression { error } else { error.label(param.span, "the param") })
     }
 
     fn field(&self, field: &Field, binding: &Binding) -> Result<()> {

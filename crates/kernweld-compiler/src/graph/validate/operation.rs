@@ -66,13 +66,13 @@ impl Validator<'_> {
                 self.require(!normal || output.element.is_float(), || {
                     format!("normal random numbers are floats, but {}", self.shaped(output))
                 })?;
-                match *seed {
-                    Scalar::Fixed(seed) => self
+                match seed.leaf() {
+                    Some(Scalar::Fixed(seed)) => self
                         .require(matches!(seed, Number::Int(_)) && Element::U64.encode(seed).is_some(), || {
                             format!("the seed is {seed}, and must be an integer from 0 to 2^64 - 1")
                         }),
-                    Scalar::Param(param) => self.param(param, Element::U64, self.span, "a seed").map(drop),
-                    Scalar::Counter(counter) => self.counter(counter),
+                    Some(Scalar::Param(param)) => self.param(param, Element::U64, self.span, "a seed").map(drop),
+                    _ => seed.counters().try_for_each(|counter| self.counter(counter)),
                 }
             }
         }

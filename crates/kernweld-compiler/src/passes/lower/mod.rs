@@ -101,6 +101,7 @@ impl Lowering<'_, '_> {
             graph::Count::Fixed(count) => Count::Fixed(count),
             graph::Count::Param(param) => Count::Param(self.flow.params.param(param, Element::U32, span)),
             graph::Count::Counter(counter) => Count::Stored(Word { allocation: self.counter(counter), index: 0 }),
+            graph::Count::Stored(allocation) => Count::Stored(Word { allocation, index: 0 }),
         }
     }
 

@@ -50,8 +50,10 @@ pub(super) struct Recorder<'a> {
     launches: usize,
     seconds: f64,
     submitted: VecDeque<wgpu::SubmissionIndex>,
-    /// The pass that each loop with a counter has reached.
+    /// The pass that each loop around this point has reached, if it has a counter.
     counters: HashMap<Word, u32>,
+    /// The flag of the innermost `until` loop around it, and whether that was seen to be set.
+    flag: Option<(LoopId, Word, bool)>,
     receipt: Receipt,
 }
 
@@ -78,6 +80,7 @@ impl<'a> Recorder<'a> {
             seconds: 0.0,
             submitted: VecDeque::new(),
             counters: HashMap::new(),
+            flag: None,
             receipt: Receipt { passes: plan.loops.table(0), batched_launches: Some(0), ..Receipt::default() },
         };
         let flags: Vec<_> =
@@ -113,22 +116,56 @@ impl<'a> Recorder<'a> {
     }
 
     fn repeat(&mut self, repeat: &Loop, first: usize) -> Result<()> {
-        let (mut next_look, replay) = (FIRST_LOOK, self.replay);
-        for pass in 0..self.count(repeat.count) {
-            if let Some(flag) = repeat.until.filter(|_| pass == next_look) {
-                self.slip.fetch_loop(self.copies(), repeat.id, &replay.buffers[flag.allocation], flag);
-                self.gpu.wait(Some(self.submit()?), self.stop.deadline)?;
-                if self.slip.read_flag(repeat.id)? {
-                    break;
-                }
+        let (mut next_look, replay, passes) = (FIRST_LOOK, self.replay, self.passes(repeat)?);
+        let outer = repeat.until.map(|flag| self.flag.replace((repeat.id, flag, false)));
+        for pass in 0..passes {
+            if repeat.until.is_some() && pass == next_look {
+                self.look()?;
                 next_look = pass.saturating_add(pass.min(LONGEST_LOOK));
+            }
+            if self.has_ended() {
+                break;
             }
             self.stop.check().map_err(|error| error.at_node(|| replay.pipelines.plan.loops[repeat.id].clone()))?;
             self.counters.extend(repeat.counter.map(|word| (word, pass)));
             self.steps(&repeat.body, first)?;
             self.receipt.passes[repeat.id] += 1;
         }
+        // Its memory may hold a count next.
+        repeat.counter.and_then(|word| self.counters.remove(&word));
+        self.flag = outer.unwrap_or(self.flag);
         Ok(())
+    }
+
+    /// It waits for a count that a launch works out.
+    fn passes(&mut self, repeat: &Loop) -> Result<u32> {
+        let word = match repeat.count {
+            _ if self.has_ended() => return Ok(0),
+            Count::Stored(word) if !self.counters.contains_key(&word) => word,
+            known => return Ok(self.count(known)),
+        };
+        let buffer = &self.replay.buffers[word.allocation];
+        self.slip.fetch_count(self.copies(), repeat.id, buffer, word);
+        self.look()?;
+        // In a pass that was recorded ahead in vain, nothing has stored it.
+        if self.has_ended() { Ok(0) } else { self.slip.read_word(repeat.id) }
+    }
+
+    /// Waits for all that is recorded, and looks at the flag.
+    fn look(&mut self) -> Result<()> {
+        if let Some((id, flag, _)) = self.flag {
+            let buffer = &self.replay.buffers[flag.allocation];
+            self.slip.fetch_loop(self.copies(), id, buffer, flag);
+        }
+        self.gpu.wait(Some(self.submit()?), self.stop.deadline)?;
+        if let Some((id, _, is_set)) = &mut self.flag {
+            *is_set = self.slip.read_word(*id)? != 0;
+        }
+        Ok(())
+    }
+
+    fn has_ended(&self) -> bool {
+        matches!(self.flag, Some((_, _, true)))
     }
 
     fn launch(&mut self, launch: &Launch, number: usize) -> Result<()> {

@@ -65,6 +65,12 @@ impl Slip {
         encoder.copy_buffer_to_buffer(buffer, 4 * u64::from(flag.index), results, place_of(LOOPS + id.index()), 8);
     }
 
+    /// Copies out a loop's count, to where its flag comes later.
+    pub fn fetch_count(&self, encoder: &mut wgpu::CommandEncoder, id: LoopId, buffer: &wgpu::Buffer, count: Word) {
+        let results = &Buffer::of(&*self.results).raw;
+        encoder.copy_buffer_to_buffer(buffer, 4 * u64::from(count.index), results, place_of(LOOPS + id.index()), 4);
+    }
+
     /// A run's last commands.
     pub fn close(&self, encoder: &mut wgpu::CommandEncoder, had_pass: bool) {
         let [params, results] = [&self.params, &self.results].map(|lease| &Buffer::of(&**lease).raw);
@@ -76,9 +82,9 @@ impl Slip {
         encoder.copy_buffer_to_buffer(params, place_of(self.seal), results, place_of(SEAL), 8);
     }
 
-    /// Whether a loop had ended when it was fetched.
-    pub fn read_flag(&self, id: LoopId) -> Result<bool> {
-        self.read(LOOPS + id.index()).map(|cell| cell as u32 != 0)
+    /// A loop's flag or its count, whichever was fetched last.
+    pub fn read_word(&self, id: LoopId) -> Result<u32> {
+        self.read(LOOPS + id.index()).map(|cell| cell as u32)
     }
 
     /// Completes a receipt, given the loops that were fetched.

@@ -100,7 +100,7 @@ impl Profile {
                     div {
                         @match &kernel.bottleneck {
                             Some(bottleneck) => p { b { "Bound by " (bottleneck.kind) } ": " (bottleneck.details) "." }
-                            None => p { "It never ran." }
+                            None => p { "It " (kernel.why_untimed()) "." }
                         }
                         p.faint {
                             (about) (bytes_text(kernel.bytes)) ", " (about) (kernel.float_operations) " float operations"
