@@ -44,7 +44,8 @@ def cells(entry: Entry) -> dict[str, str]:
 
 
 def table(entries: list[Entry]) -> str:
-    rows = [cells(entry) for entry in entries]
+    if not (rows := [cells(entry) for entry in entries]):
+        return "Nothing was timed."
     order = ["program", "size", "speed", *HEADINGS.values(), "GB/s", "compile, s"]
     headings = [heading for heading in order if any(heading in row for row in rows)]
     lines = [headings, ["---"] * len(headings), *([row.get(heading, "") for heading in headings] for row in rows)]
