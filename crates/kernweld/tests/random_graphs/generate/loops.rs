@@ -72,7 +72,9 @@ impl Generator<'_> {
     pub(super) fn repeat(&mut self, body: impl FnOnce(&mut Self) -> Vec<Node>) -> Node {
         let (counter, dice) = (self.name("pass"), self.dice);
         let repeat = match self.counters.last() {
-            Some(outer) => dice.pick(&["0", "1", "2", "3", "4", "steps", outer]).to_owned(),
+            Some(outer) => {
+                dice.pick(&["0", "1", "2", "3", "4", "steps", "#", "3 - #", "(# + steps) % 4"]).replace('#', outer)
+            }
             None => dice.pick(&["0", "1", "2", "3", "4", "5", "6", "7", "steps", "steps", "steps"]).to_owned(),
         };
         self.counters.push(counter.clone());
