@@ -64,6 +64,8 @@ passes! {
     SameWorkgroup,
     /// Takes tiles through several passes of a stencil's loop in one launch.
     Tile,
+    /// Takes bands of rows through a chain of stencils, or through several passes of a loop, in the CPU's cache.
+    Bands,
     /// Lets small independent launches share one.
     SideBySide,
     /// Lets temporaries that are never live together share storage.
@@ -183,6 +185,7 @@ fn pipeline(context: &mut Context<'_>) -> Result<Plan> {
         optimize::explain_boundaries(flow, context);
     }
     context.run(Pass::Tile, flow, optimize::fuse_passes_by_tile)?;
+    context.run(Pass::Bands, flow, optimize::fuse_by_bands)?;
     context.run(Pass::SideBySide, flow, optimize::fuse_side_by_side)?;
 
     context.log.seconds[1] = cost::total_seconds(&flow.items, context.target, &flow.params);

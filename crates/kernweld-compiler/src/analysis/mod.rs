@@ -19,6 +19,6 @@ pub use form::{Form, Monomial};
 pub use induction::{Induction, LoopShape};
 pub use interval::Interval;
 pub use range_set::{RangeSet, overlap};
-pub use sites::{Site, Sites, bytes_of, is_group_barrier, operations};
+pub use sites::{ACCESS_OPERATIONS, Site, Sites, bytes_of, is_group_barrier, operations};
 pub use uniformity::varying_values;
 pub use visits::Elements;

@@ -390,11 +390,14 @@ impl Walker<'_> {
     }
 }
 
+/// What a load or a store costs.
+pub const ACCESS_OPERATIONS: f64 = 2.0;
+
 /// What a statement costs, without those inside it.
 pub fn operations(kind: &StmtKind, kernel: &Kernel) -> f64 {
     match kind {
         _ if kind.is_atomic() => 20.0,
-        _ if kind.access().is_some() => 2.0,
+        _ if kind.access().is_some() => ACCESS_OPERATIONS,
         StmtKind::Let(_, Op::Const(_) | Op::Param(_) | Op::Builtin(_) | Op::Bitcast(_) | Op::Uniform(_)) => 0.0,
         StmtKind::Let(
             _,

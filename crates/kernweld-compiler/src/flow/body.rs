@@ -34,6 +34,8 @@ pub struct Body {
     pub transfer: Option<Transfer>,
     /// What a back end's own routine may compute in its place, by bindings. It then fuses with nothing.
     pub product: Option<Product<usize>>,
+    /// As [`crate::plan::Launch::is_sequel`].
+    pub is_sequel: bool,
     /// Chosen when it is first needed.
     pub tiling: OnceLock<Tiling>,
 }
@@ -147,6 +149,7 @@ impl Sketch {
             work,
             transfer: None,
             product: None,
+            is_sequel: false,
             tiling: OnceLock::new(),
         }
     }

@@ -6,13 +6,17 @@ use crate::plan::{Count, ParamTable};
 use crate::target::{Machine, Target};
 
 /// What a loop is taken to run when its count is not fixed.
-const TYPICAL_PASSES: u32 = 16;
+pub const TYPICAL_PASSES: u32 = 16;
 
 /// The seconds that it takes to share a launch out among the CPU's cores and wait for them.
 const WAKING_CORES: f64 = 5e-6;
 
 /// The threads in a CPU's vector.
 const LANES_PER_CORE: f64 = 16.0;
+
+/// The bytes that one core finds in a cache of its own, and in its share of the one that all have.
+pub const CORE_CACHE_BYTES: u64 = 1 << 20;
+const SHARED_CACHE_BYTES: u64 = 6 << 20;
 
 /// What a device does in a second, and the seconds that it takes to start a launch.
 pub struct Rates {
@@ -75,17 +79,41 @@ impl Rates {
 
 /// The seconds that one launch takes.
 pub fn seconds(body: &Body, target: &Target, params: &ParamTable) -> f64 {
-    let mut work = Work { operations: tile::choose(body, target, params).operations, ..body.work };
-    let group = f64::from(body.group_threads());
-    if target.machine == Machine::Host && group >= LANES_PER_CORE {
-        // A workgroup has a core to itself, so one that fills a vector counts as a large one with the same work.
-        let scale = (f64::from(Target::THREADS_PER_CORE) / group).max(1.0);
-        (work.threads, work.operations) = (work.threads * scale, work.operations / scale);
-    }
+    let work = work(body, target, params);
     match target.machine {
-        // A short launch stays on the caller's core, whatever its grid.
-        Machine::Host => Rates::of_cores(1.0).seconds(work).min(Rates::of(target).seconds(work) + WAKING_CORES),
+        Machine::Host => on_host(work, target),
         Machine::Cuda | Machine::Wgpu => Rates::of(target).seconds(work),
+    }
+}
+
+/// What one launch is, once it is fitted to its device.
+pub fn work(body: &Body, target: &Target, params: &ParamTable) -> Work {
+    let work = Work { operations: tile::choose(body, target, params).operations, ..body.work };
+    if target.machine == Machine::Host { on_cores(work, body.group_threads()) } else { work }
+}
+
+/// A workgroup has a core to itself, so one that fills a vector counts as a large one with the same work.
+pub fn on_cores(work: Work, group_threads: u32) -> Work {
+    let group = f64::from(group_threads);
+    let scale = if group >= LANES_PER_CORE { (f64::from(Target::THREADS_PER_CORE) / group).max(1.0) } else { 1.0 };
+    Work { threads: work.threads * scale, operations: work.operations / scale, ..work }
+}
+
+pub fn on_host(work: Work, target: &Target) -> f64 {
+    // A short launch stays on the caller's core, whatever its grid.
+    Rates::of_cores(1.0).seconds(work).min(Rates::of(target).seconds(work) + WAKING_CORES)
+}
+
+pub fn cores(target: &Target) -> u32 {
+    (target.resident_threads / Target::THREADS_PER_CORE).max(1)
+}
+
+/// What bytes cost, beside those from memory, if a core uses them again after it has touched `held` others.
+pub fn share_missed(held: u64) -> f64 {
+    match held {
+        ..=CORE_CACHE_BYTES => 0.1,
+        _ if held <= SHARED_CACHE_BYTES => 0.5,
+        _ => 1.0,
     }
 }
 

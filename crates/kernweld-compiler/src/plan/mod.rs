@@ -69,6 +69,8 @@ pub struct Launch {
     pub subject: Option<Subject>,
     /// What it computes, if the driver may use a routine of its own in place of the kernel.
     pub product: Option<Product<AllocationId>>,
+    /// Whether it only finishes what the launch before it began.
+    pub is_sequel: bool,
     /// The nodes that it does the work of.
     pub origins: Vec<Origin>,
 }

@@ -7,8 +7,8 @@ use crate::analysis::operations;
 use crate::flow::Sketch;
 use crate::interpret::SUBGROUP_SIZE;
 use crate::ir::{
-    Access, Binary, Builtin, Compare, Kernel, Loop, Memory, Op, Stmt, StmtKind, Type, Unary, Value, any_stmt, eval,
-    steering_values,
+    Access, Binary, Builtin, Compare, Fence, Kernel, Loop, Memory, Op, Stmt, StmtKind, Type, Unary, Value, any_stmt,
+    eval, steering_values,
 };
 use crate::plan::Slot;
 use crate::{Arena, Id};
@@ -136,6 +136,8 @@ impl<'a> Follower<'a> {
         repeat.carried.iter().for_each(|carry| self.values[carry.result] = self.values[carry.initial]);
         let (mut gaps, mut even_passes) = ([None; 2], 0);
         let mut before_even_passes = self.tally.clone();
+        let (mut dearest, mut is_warming_up) = (0.0, false);
+        let is_staged = any_stmt(&repeat.body, &|kind| matches!(kind, StmtKind::Barrier(Fence::Storage)));
         loop {
             repeat.carried.iter().for_each(|carry| self.values[carry.current] = self.values[carry.result]);
             self.block(&repeat.test, setting);
@@ -144,7 +146,7 @@ impl<'a> Follower<'a> {
             }
             let gap = self.gap(repeat);
             let closed = |[earlier, later]: [Option<i128>; 2]| Some(earlier? - later?).filter(|&step| step > 0);
-            let step = closed([gaps[1], gap]).filter(|&step| Some(step) == closed(gaps));
+            let step = closed([gaps[1], gap]).filter(|&step| Some(step) == closed(gaps) && !is_warming_up);
             gaps = [gaps[1], gap];
             even_passes = if step.is_some() { even_passes + 1 } else { 0 };
             match (gap, step) {
@@ -158,7 +160,11 @@ impl<'a> Follower<'a> {
                 (_, None) => before_even_passes.clone_from(&self.tally),
                 _ => {}
             }
+            let before = self.tally.issue_slots;
             self.block(&repeat.body, setting);
+            // The stages of a band start one after another.
+            let slots = self.tally.issue_slots - before;
+            (is_warming_up, dearest) = (is_staged && slots > 1.01 * dearest, slots.max(dearest));
             if self.values[repeat.condition].is_none() || self.statements > self.last_statement {
                 self.has_guessed = true;
                 break;

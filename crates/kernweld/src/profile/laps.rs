@@ -133,11 +133,17 @@ impl Stopwatch {
     }
 }
 
+/// Whether a launch and the one before it count as one execution.
+fn finishes_sample(visit: Visit<'_>, positions: &[usize]) -> bool {
+    visit.launch.is_sequel && positions[visit.number - 1] == positions[visit.number]
+}
+
 impl Running<'_> {
     fn recount(&mut self, visit: Visit<'_>) -> Result<()> {
         let kernel = self.stopwatch.positions[visit.number];
         let Some(recount) = self.recounts.get_mut(kernel) else { return Ok(()) };
-        let Some(to_wait) = recount.to_wait else { return Ok(()) };
+        let to_wait = recount.to_wait.filter(|_| !finishes_sample(visit, &self.stopwatch.positions));
+        let Some(to_wait) = to_wait else { return Ok(()) };
         recount.to_wait = to_wait.checked_sub(1);
         if to_wait == 0 {
             self.flush()?;
@@ -163,7 +169,10 @@ impl Running<'_> {
         for (Lap { time, busy }, visit) in timed.unwrap_or_else(by_host).into_iter().zip(self.batch.drain(..)) {
             let (kernel, time, timeline) = (positions[visit.number], milliseconds(time), &mut self.laps.timeline);
             let samples = &mut self.laps.of_launches[kernel];
-            samples.milliseconds.push(time);
+            match samples.milliseconds.last_mut() {
+                Some(begun) if finishes_sample(visit, positions) => *begun += time,
+                _ => samples.milliseconds.push(time),
+            }
             samples.busy = busy.map(|busy| busy + samples.busy.unwrap_or_default());
             if timeline.len() < MAX_EVENTS {
                 timeline.push(Event {

@@ -20,8 +20,6 @@ fn the_examples_take_few_launches() {
     ];
     for backend in [Backend::Cpu, Backend::Cuda] {
         for (example, before, after) in launches {
-            // The CPU keeps harris's gray image, since taking the colours apart is dear there.
-            let after = after + usize::from((example, backend) == ("harris", Backend::Cpu));
             let plan = plan(example, backend, &Options::default());
             assert_eq!(
                 (plan.report().original_node_count, plan.report().final_node_count),
@@ -35,11 +33,8 @@ fn the_examples_take_few_launches() {
             5 * 4 * 100_003
         );
     }
-    for (backend, planes) in [(Backend::Cpu, 5), (Backend::Cuda, 4)] {
-        assert_eq!(
-            plan("harris", backend, &Options::default()).report().final_memory_footprint,
-            planes * 4 * 509 * 383
-        );
+    for backend in [Backend::Cpu, Backend::Cuda] {
+        assert_eq!(plan("harris", backend, &Options::default()).report().final_memory_footprint, 4 * 4 * 509 * 383);
     }
     let mut apple = Options::default();
     apple.limits = Some(Limits::APPLE);

@@ -2,6 +2,7 @@
 //!
 //! Every case asserts a number of launches, and that the results have the bits of the unoptimized graph's.
 
+mod bands;
 mod counters;
 mod examples;
 mod memory;
@@ -123,7 +124,8 @@ impl Case {
 
     /// Switches every other kind of fusion off.
     fn only(self, fusion: Pass) -> Case {
-        let fusions = [Pass::SameThread, Pass::Visitor, Pass::Reader, Pass::SameWorkgroup, Pass::SideBySide];
+        let fusions =
+            [Pass::SameThread, Pass::Visitor, Pass::Reader, Pass::SameWorkgroup, Pass::Bands, Pass::SideBySide];
         self.without(&fusions.into_iter().filter(|&pass| pass != fusion).collect::<Vec<_>>())
     }
 

@@ -133,7 +133,7 @@ fn harris_in_tiles_that_are_lines_of_threads() {
         let body =
             format!("let columns = (size.w + 15u) / 16u; @(vec3(16u * {tile} + vec2(lane % 16u, lane / 16u), 0u));");
         let example = Example::load("harris").with("threads = [\"w\", \"h\"]", &format!("groups = [{grid}]"));
-        PLANAR.iter().fold(example, |example, kernel| example.wrapping(kernel, "256", &body)).takes([2, 1], IMAGE);
+        PLANAR.iter().fold(example, |example, kernel| example.wrapping(kernel, "256", &body)).takes([1, 1], IMAGE);
     }
 }
 

@@ -5,7 +5,7 @@ use kernweld::{Backend, Device, Options, Pass};
 use crate::{Case, Spelling, assert_says, literal, results, results_on};
 
 /// The ways that kernels read the element at `x` and `y`, which may be past an edge.
-const EDGES: [&str; 6] = [
+pub const EDGES: [&str; 6] = [
     "return src[(y + H) % H * W + (x + W) % W];",
     "return src[clamp(y, 0, H - 1) * W + clamp(x, 0, W - 1)];",
     "if x < 0 || y < 0 || x >= W || y >= H { return 0.25; } return src[y * W + x];",

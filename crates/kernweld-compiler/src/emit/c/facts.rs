@@ -6,24 +6,40 @@ use crate::ir::{Binary, Kernel, Memory, MemoryId, Op, Stmt, StmtKind, Unary, Val
 /// A second vector in a gang doubles the code, which a kernel of more statements than this takes too long to compile.
 const MAX_INTERLEAVED_STATEMENTS: usize = 400;
 
+/// A store that passes the cache by is slow unless its whole line follows at once, and a core has few lines under way.
+const MAX_STREAMS: usize = 4;
+const MIN_STREAMED_ROW: u32 = 64;
+
 pub(super) struct Facts<'a> {
     pub kernel: &'a Kernel,
     pub definitions: Arena<Value, Option<Op>>,
     pub written: Arena<MemoryId, bool>,
     /// The values that an index, a guard or the condition of an `if` or loop depends on.
     pub steers: Arena<Value, bool>,
+    /// The buffers that are stored to and never loaded from, if there are few of them.
+    pub may_stream: Arena<MemoryId, bool>,
+    pub is_used: Arena<Value, bool>,
     /// How many statements may expand to a long piece of the prelude.
     pub expansions: usize,
 }
 
 impl Facts<'_> {
     pub fn of(kernel: &Kernel) -> Facts<'_> {
-        let mut expansions = 0;
+        let (mut expansions, mut is_used) = (0, kernel.types.table(false));
         walk(&kernel.body, &mut |stmt| {
-            expansions += usize::from(stmt.kind.access().is_some() || is_inexact(&stmt.kind))
+            expansions += usize::from(stmt.kind.access().is_some() || is_inexact(&stmt.kind));
+            stmt.kind.for_each_operand(|operand| is_used[operand] = true);
         });
         let (definitions, written) = (kernel.definitions(), kernel.written_memories());
-        Facts { kernel, definitions, written, steers: steering_values(kernel, |_| true), expansions }
+        Facts {
+            kernel,
+            definitions,
+            written,
+            steers: steering_values(kernel, |_| true),
+            may_stream: streams(kernel),
+            is_used,
+            expansions,
+        }
     }
 
     pub fn constant(&self, value: Value) -> Option<u64> {
@@ -59,6 +75,23 @@ impl Facts<'_> {
         };
         self.kernel.size() <= MAX_INTERLEAVED_STATEMENTS && any_stmt(&self.kernel.body, &has_latency)
     }
+}
+
+fn streams(kernel: &Kernel) -> Arena<MemoryId, bool> {
+    let (mut stores, mut is_read) = (Vec::new(), kernel.memories.table(false));
+    walk(&kernel.body, &mut |stmt| match stmt.kind {
+        StmtKind::Store(access, _) => stores.push(access.memory),
+        _ => stmt.kind.access().into_iter().for_each(|access| is_read[access.memory] = true),
+    });
+    stores.retain(|&memory| !is_read[memory] && matches!(kernel.memories[memory], Memory::Binding(_)));
+    stores.sort_unstable();
+    stores.dedup();
+    let has_long_rows = kernel.workgroup.is_none_or(|size| size[0] >= MIN_STREAMED_ROW);
+    let mut may_stream = kernel.memories.table(false);
+    if has_long_rows && stores.len() <= MAX_STREAMS {
+        stores.into_iter().for_each(|memory| may_stream[memory] = true);
+    }
+    may_stream
 }
 
 fn is_inexact(kind: &StmtKind) -> bool {

@@ -24,7 +24,7 @@ pub(super) fn function(facts: &Facts<'_>, isa: Isa) -> Function {
 
     if facts.kernel.size() <= MAX_VERSIONED_STATEMENTS {
         let (in_run, gang) = (Shapes::of(facts, Gang::InRun), vectors * lanes);
-        let neighbours = Neighbours::in_run(&in_run);
+        let neighbours = Neighbours::in_run(&in_run, lanes);
         function.fields.extend(neighbours.places.values().map(|place| place.field).filter(|field| field.stride > 1));
         let mut writer = Writer::new(&in_run, code, lanes, vectors);
         writer.code.open(format_args!("if (row.end - x >= {gang})"));
@@ -32,9 +32,9 @@ pub(super) fn function(facts: &Facts<'_>, isa: Isa) -> Function {
         writer.code.line("u64 run = row.end - x;");
         writer.limit_run(body, &neighbours);
         writer.code.line(format_args!("run -= run % {gang};"));
-        writer.code.open(format_args!("for (u32 step = 0; step < (u32)run; step += {gang})"));
+        writer.code.open(format_args!("for (u64 step = 0; step < run; step += {gang})"));
         writer.stepping = true;
-        writer.places = neighbours.places;
+        (writer.places, writer.records) = (neighbours.places, neighbours.records);
         writer.block(body);
         code.close();
         code.line("x += run;");

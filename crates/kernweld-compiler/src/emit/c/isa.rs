@@ -60,6 +60,6 @@ impl Isa {
             Isa::Neon => headers!("word_masks" "neon"),
             Isa::Portable => headers!("word_masks" "portable"),
         };
-        [headers!("types"), instructions, headers!("arithmetic" "memory" "math" "together" "launch")].concat()
+        [headers!("types"), instructions, headers!("arithmetic" "memory" "records" "math" "together" "launch")].concat()
     }
 }

@@ -39,12 +39,36 @@ impl Writer<'_> {
         if let Some(guard) = self.uniform_guard(access) {
             loaded = format!("{guard} ? {loaded} : {zero}");
         }
+        self.steadied(result, access, loaded)
+    }
+
+    /// What was loaded, in a form that a race cannot change between a bounds check and its access.
+    pub(super) fn steadied(&self, result: Value, access: Access, loaded: String) -> String {
         // A private array counts, since the C compiler may forward a racing load through it.
         let may_change = !self.facts.is_read_only(access.memory);
-        if may_change && self.facts.steers[result] { format!("SNAPSHOT({c_type}, {loaded})") } else { loaded }
+        if may_change && self.facts.steers[result] {
+            format!("SNAPSHOT({}, {loaded})", self.c_type(result))
+        } else {
+            loaded
+        }
     }
 
     pub(super) fn store(&mut self, access: Access, value: Value) {
+        let is_dense = self.shapes[access.index] == Shape::Linear(1) && access.ty.size() == 4;
+        if is_dense && self.facts.may_stream[access.memory] && self.next_pass.is_none() {
+            let (cells, first) = (self.cells(access, "u32"), self.in_first_lane(self.scalar(access.index), 1));
+            let words = to_words(self.type_of(value), &self.vector(value));
+            let store = match self.lanes_of(access) {
+                None => format!("store_output({cells} + {first}, {words}, streams);"),
+                Some(mask) => {
+                    format!(
+                        "{}({cells}, {first}, {words}, {mask}, streams);",
+                        self.long_function("store_masked_output")
+                    )
+                }
+            };
+            return self.guarded_line(access, store);
+        }
         let is_scalar = |value| self.shapes[value].is_uniform();
         let store = if self.has_one_cell(access) && is_scalar(value) && access.guard.is_none_or(is_scalar) {
             format!("{} = {}", self.scalar_cell(access), self.scalar(value))
@@ -63,6 +87,14 @@ impl Writer<'_> {
     fn is_stream(&self, access: Access) -> bool {
         matches!(self.shapes[access.index], Shape::Linear(1..=MAX_SHUFFLED_STRIDE))
             && self.facts.is_buffer(access.memory)
+    }
+
+    /// What becomes of a load whose result is not used.
+    pub(super) fn prefetch(&mut self, access: Access) {
+        if self.shapes[access.index] == Shape::Linear(1) && self.facts.is_buffer(access.memory) {
+            let first = self.in_first_lane(self.scalar(access.index), 1);
+            self.line(format!("FETCH_FOR_LATER({}, {first});", self.cells(access, type_name(access.ty))));
+        }
     }
 
     pub(super) fn fetch_for_next_pass(&mut self, access: Access) {

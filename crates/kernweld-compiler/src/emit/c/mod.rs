@@ -3,7 +3,8 @@
 //! A *gang* is the threads that run a statement together: one in each lane of a vector or two. A value that the gang
 //! shares, or that grows evenly along it, is a scalar ([`shape`]). Where its threads part ways the gang takes both
 //! ways under masks ([`control`]). A workgroup's gangs take turns between barriers ([`workgroup`]), and a free kernel
-//! has a second, faster body for the stretches of a row where no edge is near ([`runs`]).
+//! has a second, faster body for the stretches of a row where no edge is near ([`runs`]). A loop that a workgroup
+//! shares out becomes such a kernel ([`sweeps`]).
 
 mod arithmetic;
 mod control;
@@ -13,8 +14,10 @@ mod grid_stride;
 mod isa;
 mod memory;
 mod neighbours;
+mod records;
 mod runs;
 mod shape;
+mod sweeps;
 mod together;
 mod workgroup;
 mod writer;
@@ -28,7 +31,7 @@ use crate::ir::Kernel;
 use crate::plan::KernelId;
 use facts::Facts;
 use neighbours::Field;
-use writer::Code;
+use writer::{Code, Function};
 
 /// The threads of a free kernel in one item of work. It is a whole number of gangs.
 const ITEM_THREADS: u32 = 32;
@@ -40,18 +43,29 @@ pub fn source<'a>(kernels: impl IntoIterator<Item = (KernelId, &'a Kernel)>, isa
     code.line(format_args!("#define LANES {}", isa.lanes()));
     code.line(format_args!("#define HAS_FMA {}", u8::from(isa.has_fma())));
     code.line(format_args!("#define SUBGROUP_SIZE {SUBGROUP_SIZE}\n\n{}", isa.prelude()));
-    let mut fields = BTreeSet::new();
-    for (id, kernel) in kernels {
-        let kernel = &grid_stride::in_lockstep(kernel);
-        let facts = Facts::of(kernel);
-        let function = match kernel.workgroup {
-            None => free::function(&facts, isa),
-            Some(size) => workgroup::function(&facts, size, isa),
-        };
+    let (mut fields, mut parts) = (BTreeSet::new(), Vec::new());
+    let mut write = |function: Function, name: &str, code: &mut Code| {
         for Field { stride, cell, last } in function.fields.iter().filter(|&&field| fields.insert(field)) {
             code.line(format_args!("FIELD({stride}, {cell}, {last})"));
         }
-        function.write(id, &mut code);
+        function.write(name, code);
+    };
+    for (id, kernel) in kernels {
+        let kernel = &grid_stride::in_lockstep(kernel);
+        let (facts, known_parts) = (Facts::of(kernel), parts.len());
+        let function = match kernel.workgroup {
+            None => free::function(&facts, isa),
+            Some(size) => {
+                sweeps::function(&facts, &mut parts, isa).unwrap_or_else(|| workgroup::function(&facts, size, isa))
+            }
+        };
+        for (number, part) in parts.iter().enumerate().skip(known_parts) {
+            // Its stores are for the next sweep to load.
+            let facts = Facts { may_stream: part.memories.table(false), ..Facts::of(part) };
+            write(free::function(&facts, isa), &format!("part{number}"), &mut code);
+        }
+        write(function, &id.to_string(), &mut code);
+        code.line(format_args!("const Entry {id} = {{run_{id}, sizeof(struct {id}_scratch)}};\n"));
     }
     code.finish()
 }

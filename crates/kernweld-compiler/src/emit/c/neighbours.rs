@@ -8,12 +8,19 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 
 use super::memory::MAX_SHUFFLED_STRIDE;
+use super::records::Records;
+use super::runs::away_from_edges;
 use super::shape::{Level, Shape, Shapes};
 use crate::analysis::{Domain, Form, Sites};
 use crate::ir::{Access, Op, Stmt, StmtKind, Value};
 
 /// In cells. Neighbours then wrap apart only at the very end of the largest buffer.
-const MAX_DISTANCE: i64 = 1 << 24;
+pub(super) const MAX_DISTANCE: i64 = 1 << 24;
+
+const MAX_STRIDE: u32 = 1 << 20;
+
+/// That of each index, within a run.
+pub(super) type Forms = FxHashMap<Value, Form>;
 
 /// Loads that run together, with the same stride.
 pub(super) struct Neighbourhood {
@@ -39,25 +46,27 @@ pub(super) struct Place {
     pub field: Field,
 }
 
-/// Both are keyed by the result of a load.
+/// The maps are keyed by the result of a load.
 #[derive(Default)]
 pub(super) struct Neighbours {
     pub anchors: FxHashMap<Value, Neighbourhood>,
     pub places: FxHashMap<Value, Place>,
+    pub records: Records,
 }
 
 impl Neighbours {
-    pub fn in_run(shapes: &Shapes<'_>) -> Neighbours {
+    pub fn in_run(shapes: &Shapes<'_>, lanes: u32) -> Neighbours {
         let kernel = shapes.facts.kernel;
-        let sites = Sites::new(kernel, Domain { workgroup: None, grid: [None; 3] }).sites;
+        let sites = Sites::new(&away_from_edges(shapes), Domain { workgroup: None, grid: [None; 3] }).sites;
         let forms = sites.into_iter().map(|site| (site.access.index, site.index)).collect();
         let mut neighbours = Neighbours::default();
         neighbours.search(&kernel.body, shapes, &forms);
+        neighbours.records.search(&kernel.body, shapes, &forms, lanes);
         neighbours
     }
 
     /// Looks in the blocks that all of a run's threads take, or none.
-    fn search(&mut self, block: &[Stmt], shapes: &Shapes<'_>, forms: &FxHashMap<Value, Form>) {
+    fn search(&mut self, block: &[Stmt], shapes: &Shapes<'_>, forms: &Forms) {
         // What follows a loop may never run.
         for stretch in block.split(|stmt| matches!(stmt.kind, StmtKind::Loop(_))) {
             let mut groups = FxHashMap::<_, Vec<(Value, Access, i64)>>::default();
@@ -66,7 +75,9 @@ impl Neighbours {
                     StmtKind::If(ref branch) if shapes.is_settled(branch.condition) => {
                         stmt.kind.blocks().for_each(|inner| self.search(inner, shapes, forms));
                     }
-                    StmtKind::Let(result, Op::Load(access)) if let Some(stride) = stream_stride(shapes, access) => {
+                    StmtKind::Let(result, Op::Load(access))
+                        if let Some(stride @ ..=MAX_SHUFFLED_STRIDE) = stream_stride(shapes, access) =>
+                    {
                         let form = &forms[&access.index];
                         let region = (form.constant + MAX_DISTANCE / 2).div_euclid(MAX_DISTANCE);
                         let key = (stride, access.memory, access.ty, access.guard, form.terms(), region);
@@ -102,9 +113,9 @@ impl Neighbours {
     }
 }
 
-/// The stride of a load that a whole run makes from a buffer, if whole vectors serve it.
-fn stream_stride(shapes: &Shapes<'_>, access: Access) -> Option<u32> {
-    let Shape::Linear(stride @ ..=MAX_SHUFFLED_STRIDE) = shapes[access.index] else { return None };
+/// The stride of an access that a whole run makes to a buffer, if whole vectors can serve it.
+pub(super) fn stream_stride(shapes: &Shapes<'_>, access: Access) -> Option<u32> {
+    let Shape::Linear(stride @ ..=MAX_STRIDE) = shapes[access.index] else { return None };
     let is_stream = shapes.levels[access.index] == Level::Run
         && shapes.facts.is_buffer(access.memory)
         && access.guard.is_none_or(|guard| shapes.is_settled(guard))

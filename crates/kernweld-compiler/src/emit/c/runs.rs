@@ -6,9 +6,10 @@
 
 use super::ITEM_THREADS;
 use super::neighbours::{Neighbourhood, Neighbours};
+use super::records::Member;
 use super::shape::{Shape, Shapes};
 use super::writer::Writer;
-use crate::ir::{Binary, Compare, Op, Stmt, StmtKind, Unary, Value, any_stmt};
+use crate::ir::{Access, Binary, Compare, Kernel, Op, Stmt, StmtKind, Unary, Value, any_stmt, walk_mut};
 
 /// Something that holds for each thread of a run. A `linear` value is compared with a uniform one.
 #[derive(Clone, Copy)]
@@ -96,12 +97,32 @@ pub(super) fn assume(shapes: &Shapes<'_>, result: Value, op: Op) -> Option<(Shap
     }
 }
 
+/// The kernel as it is within a run, where nothing is clamped.
+pub(super) fn away_from_edges(shapes: &Shapes<'_>) -> Kernel {
+    let mut kernel = shapes.facts.kernel.clone();
+    walk_mut(&mut kernel.body, &mut |stmt| {
+        if let StmtKind::Let(value, op) = &mut stmt.kind
+            && let Some(Assumption::AtMost { linear, .. } | Assumption::AtLeast { linear, .. }) =
+                shapes.assumptions[*value]
+        {
+            *op = Op::Bitcast(linear);
+        }
+    });
+    kernel
+}
+
 impl Writer<'_> {
     /// Shortens `run` until each assumption holds, but for those in branches that the run does not take.
     pub(super) fn limit_run(&mut self, block: &[Stmt], neighbours: &Neighbours) {
         let shapes = self.shapes;
-        let assumes = |kind: &StmtKind| matches!(kind, StmtKind::Let(value, _) if shapes.assumptions[*value].is_some() || neighbours.anchors.contains_key(value));
+        let assumes = |kind: &StmtKind| {
+            matches!(kind, StmtKind::Let(value, _) if shapes.assumptions[*value].is_some() || neighbours.anchors.contains_key(value))
+                || neighbours.records.member(kind).is_some()
+        };
         for stmt in block {
+            if let Some(Member { record, is_first: true, .. }) = neighbours.records.member(&stmt.kind) {
+                self.limit_to_unwrapped(record.anchor, record.stride, record.offsets);
+            }
             match &stmt.kind {
                 StmtKind::Let(value, _) if let Some(assumption) = shapes.assumptions[*value] => {
                     let length = self.run_length(assumption);
@@ -110,9 +131,8 @@ impl Writer<'_> {
                 StmtKind::Let(value, _)
                     if let Some(Neighbourhood { anchor, stride, offsets }) = neighbours.anchors.get(value) =>
                 {
-                    let [low, high] = [offsets.first(), offsets.last()].map(|offset| offset.unwrap_or(&0));
-                    let length = format!("unwrapped({}, {stride}, {low}, {high})", self.scalar(anchor.index));
-                    self.guarded_line(*anchor, format!("run = min_u64(run, {length});"));
+                    let ends = [offsets.first(), offsets.last()].map(|offset| *offset.unwrap_or(&0));
+                    self.limit_to_unwrapped(*anchor, *stride, ends);
                 }
                 StmtKind::If(branch) if shapes.is_settled(branch.condition) => {
                     for (not, side) in [("", &branch.then), ("!", &branch.otherwise)] {
@@ -126,6 +146,11 @@ impl Writer<'_> {
                 kind => kind.blocks().for_each(|inner| self.limit_run(inner, neighbours)),
             }
         }
+    }
+
+    fn limit_to_unwrapped(&mut self, anchor: Access, stride: u32, [low, high]: [i64; 2]) {
+        let length = format!("unwrapped({}, {stride}, {low}, {high})", self.scalar(anchor.index));
+        self.guarded_line(anchor, format!("run = min_u64(run, {length});"));
     }
 
     fn run_length(&self, assumption: Assumption) -> String {

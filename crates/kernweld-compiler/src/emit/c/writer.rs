@@ -9,10 +9,11 @@ use rustc_hash::FxHashMap;
 
 use super::facts::Facts;
 use super::neighbours::{Field, Place};
+use super::records::Records;
 use super::shape::{Level, Shape, Shapes};
+use super::sweeps::Calls;
 use super::workgroup::Turns;
 use crate::ir::{Memory, Op, Stmt, StmtKind, Type, Value, walk};
-use crate::plan::KernelId;
 
 #[derive(Default)]
 pub(super) struct Code {
@@ -80,20 +81,21 @@ impl Function {
         function
     }
 
-    pub fn write(mut self, id: KernelId, code: &mut Code) {
+    pub fn write(mut self, id: &str, code: &mut Code) {
         self.shared.push(format!("struct {id}_frame frames[{}];", self.frames));
         for (name, fields) in [("frame", &self.frame), ("scratch", &self.shared)] {
             code.open(format_args!("struct {id}_{name}"));
             fields.iter().for_each(|field| code.line(field));
             code.close_with(";");
         }
-        code.open(format_args!("static void run_{id}(const Launch *launch, u64 begin, u64 end, void *memory)"));
+        code.open(format_args!("OUTLINE void run_{id}(const Launch *launch, u64 begin, u64 end, void *memory)"));
         code.line(format_args!("struct {id}_scratch *scratch = memory;"));
         code.line(format_args!("struct {id}_frame *frame = scratch->frames;"));
         code.line("const volatile u8 *stop = launch->stop;");
+        code.line("const truth streams = launch->streams;");
         code.text += &self.body.text;
+        code.line("if (streams) finish_streams();");
         code.close();
-        code.line(format_args!("const Entry {id} = {{run_{id}, sizeof(struct {id}_scratch)}};\n"));
     }
 }
 
@@ -149,7 +151,9 @@ pub(super) struct Writer<'a> {
     pub next_pass: Option<Value>,
     /// By the result of the load.
     pub places: FxHashMap<Value, Place>,
+    pub records: Records,
     pub turns: Turns,
+    pub calls: Calls,
     names: u32,
 }
 
@@ -169,7 +173,9 @@ impl<'a> Writer<'a> {
             stepping: false,
             next_pass: None,
             places: FxHashMap::default(),
+            records: Records::default(),
             turns,
+            calls: Calls::default(),
             names: 0,
         }
     }
@@ -317,10 +323,12 @@ impl<'a> Writer<'a> {
 
     pub fn stmt(&mut self, stmt: &Stmt) {
         match &stmt.kind {
+            kind if let Some(member) = self.records.member(kind) => self.record_member(kind, member),
             StmtKind::Let(value, op) if self.shapes.levels[*value] == Level::InPlace => self.operation(*value, *op),
             StmtKind::Let(..) => {}
             StmtKind::Store(access, value) => self.store(*access, *value),
             StmtKind::If(branch) => self.branch(branch),
+            StmtKind::Loop(repeat) if self.calls.contains_key(&repeat.condition) => self.sweep(repeat.condition),
             StmtKind::Loop(repeat) => self.repeat(repeat),
             StmtKind::Barrier(_) => self.go_to(Shape::Shared),
             StmtKind::LoadWide(..) | StmtKind::StoreWide(..) => unreachable!("only a GPU's plan has wide accesses"),
@@ -334,6 +342,7 @@ impl<'a> Writer<'a> {
             Op::AtomicLoad(access) | Op::Atomic(_, access, _) | Op::CompareExchange { access, .. } => {
                 self.atomic(value, op, access);
             }
+            Op::Load(access) if !self.facts.is_used[value] => self.prefetch(access),
             Op::Subgroup(op, operand) => self.subgroup(value, op, operand),
             _ => {
                 op.access().into_iter().for_each(|access| self.fetch_for_next_pass(access));

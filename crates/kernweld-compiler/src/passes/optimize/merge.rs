@@ -11,7 +11,7 @@ use crate::flow::{Body, Flow, Item, Sketch, Task, Users, Uses};
 use crate::graph::BufferId;
 use crate::ir::{Block, Cursor};
 use crate::passes::cost;
-use crate::plan::ParamTable;
+use crate::plan::{Origin, ParamTable};
 use crate::target::Limits;
 
 /// In statements. Devices' compilers slow down sharply on larger kernels, and a launch is cheap beside this much work.
@@ -58,6 +58,7 @@ pub struct Memo {
     merges: FxHashMap<(Pass, Vec<Part>), Merged<Arc<Body>>>,
     /// Why buffers that could be computed in their readers are not: a limit, or else the cost model.
     pub(super) not_recomputed: FxHashMap<BufferId, Option<Excess>>,
+    pub(super) bands: super::bands::Memo,
 }
 
 /// The task that does the work of these. `build` gets their parts and the lengths of the merged bindings, and its
@@ -96,10 +97,13 @@ pub(super) fn try_merge(
     let parts: Vec<Part> = tasks.iter().map(|task| part(task)).collect();
     let body =
         context.memo.merges.entry((pass, parts)).or_insert_with_key(|(_, parts)| build(parts, lengths)).clone()?;
+    Ok(Task { body, buffers, origins: origins_of(tasks.iter().copied()) })
+}
+
+/// Each of their nodes, once.
+pub(super) fn origins_of<'a>(tasks: impl Iterator<Item = &'a Task>) -> Vec<Origin> {
     let mut seen = rustc_hash::FxHashSet::default();
-    let origins = tasks.iter().flat_map(|task| &task.origins);
-    let origins = origins.filter(|&origin| seen.insert((origin.span, &origin.name))).cloned().collect();
-    Ok(Task { body, buffers, origins })
+    tasks.flat_map(|task| &task.origins).filter(|&origin| seen.insert((origin.span, &origin.name))).cloned().collect()
 }
 
 /// Analyzes a kernel that makes all the stores of these parts, so it overwrites whatever they did.

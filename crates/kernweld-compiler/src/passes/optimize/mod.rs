@@ -1,6 +1,7 @@
 //! Passes from flow to flow. Each keeps the graph's meaning, bit for bit, and can be switched off.
 
 mod alternate;
+mod bands;
 mod blocks;
 mod boundaries;
 mod copies;
@@ -23,6 +24,7 @@ mod visitor;
 mod weld;
 
 pub use alternate::alternate_buffers;
+pub use bands::fuse_by_bands;
 pub use boundaries::explain_boundaries;
 pub use copies::remove_copies;
 pub use counters::alternate_counters;

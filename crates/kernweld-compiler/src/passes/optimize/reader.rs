@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::bands::is_faster_in_bands;
 use super::blocks::{Around, for_each_block};
 use super::merge::{Demand, Excess, MAX_FUSED_SIZE, Merged, Part, finish, pays, try_merge};
 use crate::analysis::{RangeSet, overlap};
@@ -78,7 +79,11 @@ pub fn fuse_into_readers(flow: &mut Flow, producers: Producers, context: &mut Co
                 format!("{} inside {}", producer.name(), Origin::join(&readers))
             };
             let before: Vec<&Task> = old.iter().copied().chain([producer]).collect();
-            if pays(&before, &new.iter().collect::<Vec<_>>(), &flow.params, context, || format!("compute {}", names()))
+            let after: Vec<&Task> = new.iter().collect();
+            let stages = (position..=positions.last().copied().unwrap_or(position)).filter(|&stage| !gone[stage]);
+            let stages = stages.map(|stage| items[stage].as_task());
+            if pays(&before, &after, &flow.params, context, || format!("compute {}", names()))
+                && !is_faster_in_bands(stages, &before, &after, &flow.params, context)
             {
                 context.decide(Tally::None, format!("computed {}: each element depends only on its index", names()));
                 gone[position] = true;

@@ -27,6 +27,11 @@ const STATEMENTS_PER_PROCESS: usize = 100;
 /// Each statement may spill 256 bytes. A kernel with more than these does not run on the caller's own stack.
 const MAX_STATEMENTS_ON_ANY_STACK: usize = 2048;
 
+/// A launch that moves this much pushes its first outputs out of the cache before the next launch can read them. Its
+/// items show whether a grid that follows params is really that large.
+const MIN_STREAMED_BYTES: f64 = 64e6;
+const MIN_STREAMED_ITEMS: u64 = 1 << 15;
+
 pub(super) struct Native {
     plan: Arc<Plan>,
     workers: Arc<Workers>,
@@ -55,6 +60,7 @@ struct Arguments<'a> {
     params: Pointer,
     stop: &'a AtomicBool,
     grid: [u32; 3],
+    streams: u32,
 }
 
 /// An address that only C follows.
@@ -164,10 +170,10 @@ impl Kernels for Launcher {
         self.bindings.clear();
         self.bindings.extend(launch.bindings.iter().map(|&id| Pointer::to(memories[id].block())));
         let [bindings, params] = [self.bindings.as_ptr().cast(), params.as_ptr().cast()].map(Pointer);
-        let arguments = Arguments { bindings, params, stop: halt, grid };
-
         let (Native { plan, workers, kernels, .. }, scratch) = (&*self.code, &self.scratch);
         let (kernel, items) = (&kernels[launch.kernel], c::items(&plan.kernels[launch.kernel], grid));
+        let streams = launch.traffic.most >= MIN_STREAMED_BYTES && items >= MIN_STREAMED_ITEMS;
+        let arguments = Arguments { bindings, params, stop: halt, grid, streams: streams.into() };
         let run = || {
             workers.run(items, kernel.item_cost, &|thread, chunk| {
                 let scratch = scratch.get(thread).map_or(Pointer(std::ptr::null()), |lease| Pointer::to(&**lease));

@@ -5,6 +5,8 @@ typedef struct {
     const u64 *params;
     const volatile u8 *stop;
     u32 grid[3];
+    // Whether it moves too much for its outputs to stay in any cache.
+    u32 streams;
 } Launch;
 
 typedef struct {
@@ -33,6 +35,10 @@ INLINE Row next_row(const Launch *launch, u32 unit, Row row) {
 
 #define FOR_ROWS(row, unit) \
     for (Row row = first_row(launch, unit, begin, end); row.x < row.end; row = next_row(launch, unit, row))
+
+// Runs one row of a free kernel. The last arguments are its params.
+#define SWEEP(run, threads, unit, bindings, ...) \
+    if (threads) run(&(Launch){bindings, (u64[]){__VA_ARGS__}, stop, {threads, 1, 1}}, 0, (threads - 1) / unit + 1, 0)
 
 // ---- How long a run is. A value of type T is `first` in this thread, and grows by `stride` with each next one.
 

@@ -132,8 +132,26 @@ CELL(u32, u32)
 STRIDE(2) STRIDE(3) STRIDE(4)
 
 #define FETCH(cells, first) __builtin_prefetch(cells + first)
+#define FETCH_FOR_LATER(cells, first) __builtin_prefetch(cells + first, 0, 2)
 // Processors fetch ahead of a stream of loads more eagerly than ahead of a stream of stores.
 #define FETCH_AHEAD(cells, first) __builtin_prefetch((const void *)((__UINTPTR_TYPE__)(cells + first) + 1024))
+
+// A streaming store saves reading the line that it overwrites.
+#ifndef HAS_STREAMS
+#define stream_words(cells, value) store_u32(cells, 0, value)
+INLINE void finish_streams(void) {}
+#endif
+INLINE void store_output(u32 *cells, vu32 value, truth streams) {
+    if (streams && (__UINTPTR_TYPE__)cells % sizeof value == 0) stream_words(cells, value);
+    else FETCH_AHEAD(cells, 0), store_u32(cells, 0, value);
+}
+INLINE void store_masked_output(u32 *cells, i64 first, vu32 value, vtruth mask, truth streams) {
+    if (all(mask) && !wraps(first, 1)) store_output(cells + first, value, streams);
+    else FETCH_AHEAD(cells, first), store_masked_u32(cells, first, value, mask);
+}
+OUTLINE void store_masked_output_call(u32 *cells, i64 first, vu32 value, vtruth mask, truth streams) {
+    store_masked_output(cells, first, value, mask, streams);
+}
 
 // A copy that the compiler cannot replace by a second load, which a racing thread could make differ.
 #define SNAPSHOT(T, x) ({ volatile T snapshot = x; snapshot; })

@@ -41,6 +41,10 @@ BINARY(min_vu32, vu32, "vpminud") BINARY(max_vu32, vu32, "vpmaxud")
 BINARY(at_most, vf32, "vminps") BINARY(at_least, vf32, "vmaxps")
 UNARY(pack_halves, vu16, vf32, "vcvtps2ph $0,") UNARY(unpack_halves, vf32, vu16, "vcvtph2ps")
 
+#define HAS_STREAMS
+INLINE void stream_words(u32 *cells, vu32 value) { __asm__("vmovntdq %1, %0" : "=m"(*(vu32 *)cells) : "v"(value)); }
+INLINE void finish_streams(void) { __asm__ volatile("sfence" ::: "memory"); }
+
 // The gathers take signed indices, so they start from the middle of the range.
 #define MIDDLE(cells) ((__UINTPTR_TYPE__)(cells) + ((u64)4 << 31))
 #define FROM_MIDDLE(index) ((index) ^ 0x80000000u)

@@ -3,13 +3,14 @@
 mod accuracy;
 mod operations;
 mod random;
+mod records;
 mod running;
 mod runs;
 
 use std::sync::Arc;
 
 use kernweld_compiler::ir::{self, Access, Builder, Builtin, Emit, Kernel, Memory, MemoryId, Type, Value};
-use kernweld_compiler::plan::{Allocation, Count, Launch, Plan, Step, Touch};
+use kernweld_compiler::plan::{Allocation, Count, Launch, Plan, Step, Touch, Traffic};
 use kernweld_compiler::{Arena, Id};
 
 use super::{Compiler, Cpu, Workers, available_isas, setting};
@@ -63,9 +64,11 @@ fn plan(cases: &[Case]) -> Arc<Plan> {
             bindings,
             params: case.params.iter().map(|&param| plan.params.constant(Type::U32, param.into())).collect(),
             seconds: 0.0,
-            traffic: Default::default(),
+            // So that a launch of many threads streams its outputs.
+            traffic: Traffic { most: f64::INFINITY, by_grid: None },
             subject: None,
             product: None,
+            is_sequel: false,
             origins: Vec::new(),
         };
         plan.steps.push(Step::Launch(launch));

@@ -1,0 +1,34 @@
+// Records in memory, and their fields in vectors. `cells` has a bit for each field that is moved.
+
+#define UNROLLED _Pragma("GCC unroll 16")
+#define ZIP(lane, half) (lane % 2 * LANES + half * LANES / 2 + lane / 2)
+#define IS_IN(lane, cells) -(i32)(cells >> lane & 1)
+
+// Puts the first lanes of all the vectors first, then the second lanes. Of LANES vectors that is the transpose.
+INLINE void interleave(vu32 *vectors, u32 count) {
+    UNROLLED for (u32 round = 0; round < __builtin_ctz(count); round++) {
+        vu32 zipped[LANES];
+        UNROLLED for (u32 i = 0; i < count / 2; i++) {
+            zipped[2 * i] = SHUFFLE(vectors[i], vectors[i + count / 2], ZIP, 0);
+            zipped[2 * i + 1] = SHUFFLE(vectors[i], vectors[i + count / 2], ZIP, 1);
+        }
+        UNROLLED for (u32 i = 0; i < count; i++) vectors[i] = zipped[i];
+    }
+}
+
+INLINE void load_records(const u32 *first, vu32 *fields, u64 stride, u32 cells) {
+    vtruth mask = mask_from_words((vi32){LIST_LANES(IS_IN, cells)});
+    UNROLLED for (u32 i = 0; i < LANES; i++) fields[i] = load_masked_u32(first + i * stride, 0, mask);
+    interleave(fields, LANES);
+}
+
+INLINE void store_records(u32 *first, vu32 *fields, u64 stride, u32 cells) {
+    vtruth mask = mask_from_words((vi32){LIST_LANES(IS_IN, cells)});
+    interleave(fields, LANES);
+    UNROLLED for (u32 i = 0; i < LANES; i++) store_masked_u32(first + i * stride, 0, fields[i], mask);
+}
+
+INLINE void store_whole_records(u32 *first, vu32 *fields, u32 stride, truth streams) {
+    interleave(fields, stride);
+    UNROLLED for (u32 i = 0; i < stride; i++) store_output(first + i * LANES, fields[i], streams);
+}

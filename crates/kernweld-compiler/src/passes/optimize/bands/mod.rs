@@ -1,0 +1,209 @@
+//! Fusion by bands, on the CPU: launches that keep to nearby rows take turns row by row, so that each finds in the
+//! cache what the others have left there.
+//!
+//! Each workgroup has a band of the rows. The launches are a chain of stencils, or several passes of a loop. Every
+//! element is computed by the same statements from the same values as before.
+
+mod kernel;
+mod rows;
+mod schedule;
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::alternate::as_written;
+use super::blocks::for_each_block;
+use super::merge::origins_of;
+use crate::compile::{Context, Pass, Tally};
+use crate::flow::{Body, Flow, Item, Loop, Task};
+use crate::graph::BufferId;
+use crate::ir::Binary;
+use crate::passes::cost::{self, Rates};
+use crate::plan::{Count, Origin, ParamTable};
+use crate::target::Machine;
+use rows::Rows;
+use schedule::{Chain, Schedule, Stage, THREADS};
+
+const MAX_STAGES: usize = 16;
+/// In statements, of all the stages.
+const MAX_SIZE: usize = 4000;
+/// A smaller launch is over too soon to gain anything.
+const MIN_THREADS: f64 = 65536.0;
+/// Bands have to be this much cheaper to be worth their code.
+const WORTHWHILE: f64 = 0.9;
+/// The statements of all the stages that are looked at. It bounds the time that a graph of thousands takes.
+const EFFORT: usize = 200_000;
+
+#[derive(Default)]
+pub(super) struct Memo {
+    /// By the address of the body, which it keeps alive, and the height that it was offered.
+    rows: FxHashMap<(usize, u32), (Arc<Body>, Option<Arc<Rows>>)>,
+    spent: usize,
+}
+
+pub fn fuse_by_bands(flow: &mut Flow, context: &mut Context<'_>) {
+    if !applies(context) {
+        return;
+    }
+    context.memo.bands.spent = 0;
+    // Loops come first, since a chain would hide their stages.
+    for_each_block(flow, context, |items, _, flow, context| {
+        for item in std::mem::take(items) {
+            let loops = if let Item::Loop(repeat) = &item { fuse_passes(repeat, flow, context) } else { None };
+            items.extend(loops.unwrap_or_else(|| vec![item]));
+        }
+    });
+    for_each_block(flow, context, |items, around, flow, context| {
+        let (mut live, mut reversed) = (around.live_after.clone(), Vec::new());
+        while !items.is_empty() {
+            let mut tasks: Vec<&Task> = items.iter().rev().take(MAX_STAGES).map_while(Item::as_task).collect();
+            tasks.reverse();
+            let (count, fused) = match fuse_last(&tasks, |buffer| live.contains(buffer), &flow.params, context) {
+                Some((count, fused)) => (count, fused.into_iter().map(Item::Task).collect()),
+                None => (1, Vec::new()),
+            };
+            let old = items.split_off(items.len() - count);
+            old.iter().rev().for_each(|item| live.step_back(item));
+            reversed.extend(if fused.is_empty() { old } else { fused }.into_iter().rev());
+        }
+        items.extend(reversed.into_iter().rev());
+    });
+}
+
+/// Whether keeping the first stage's rows in the cache beats computing them in their readers, which would turn the
+/// stages `before` into the tasks `after`.
+pub(super) fn is_faster_in_bands<'a>(
+    stages: impl Iterator<Item = Option<&'a Task>>,
+    before: &[&Task],
+    after: &[&Task],
+    params: &ParamTable,
+    context: &mut Context<'_>,
+) -> bool {
+    let Some(tasks) = stages.take(MAX_STAGES + 1).collect::<Option<Vec<&Task>>>() else { return false };
+    if !applies(context) || !context.runs(Pass::CostModel) {
+        return false;
+    }
+    let (stages, target) = (last_stages(&tasks, params, context), context.target);
+    let Some(chain) = Chain::of(&stages).filter(|_| stages.len() == tasks.len()) else { return false };
+    let schedule = chain.with_windows(|buffer| tasks[0].written().all(|own| own != buffer), target);
+    let Some(schedule) = schedule.filter(|schedule| gain(&chain, schedule, params, context).is_some()) else {
+        return false;
+    };
+    // Arithmetic that memory would hide here still counts, since the chain may go on.
+    let busy = |work| <[f64; 2]>::from(Rates::of(target).times(work)).iter().sum::<f64>();
+    let [all, before, after] = [&tasks[..], before, after]
+        .map(|tasks| tasks.iter().map(|task| busy(cost::work(&task.body, target, params))).sum::<f64>());
+    busy(cost::on_cores(schedule.work[0], THREADS)) < WORTHWHILE * (all - before + after)
+}
+
+fn applies(context: &Context<'_>) -> bool {
+    let limits = &context.target.limits;
+    context.target.machine == Machine::Host
+        && context.runs(Pass::Bands)
+        && limits.max_workgroup_threads.min(limits.max_workgroup_size[0]) >= THREADS
+}
+
+/// As many of the last tasks as have rows, and fit in one kernel.
+fn last_stages<'a>(tasks: &[&'a Task], params: &ParamTable, context: &mut Context<'_>) -> Vec<Stage<'a>> {
+    let is_large = |task: &&&Task| task.body.work.threads >= MIN_THREADS || !context.runs(Pass::CostModel);
+    let tasks: Vec<&Task> = tasks.iter().rev().take(MAX_STAGES).take_while(is_large).copied().collect();
+    let memo = &mut context.memo.bands;
+    let heights = [rows::height_of_grid, rows::height_of_kernel, rows::any_height];
+    let height = |find: fn(&Body) -> Option<u32>| tasks.iter().find_map(|task| find(&task.body));
+    let Some(height) = (memo.spent < EFFORT).then(|| heights.into_iter().find_map(height)).flatten() else {
+        return Vec::new();
+    };
+    let (mut size, mut bindings) = (0, 0);
+    let stage = |task: &'a Task| {
+        (size, bindings) = (size + task.body.size, bindings + task.buffers.len());
+        (size <= MAX_SIZE && bindings <= context.target.limits.max_bindings as usize).then_some(())?;
+        memo.spent += task.body.size;
+        let analyze = || (Arc::clone(&task.body), Rows::of(&task.body, height, params).map(Arc::new));
+        let (_, rows) = memo.rows.entry((Arc::as_ptr(&task.body).addr(), height)).or_insert_with(analyze);
+        Some(Stage { task, rows: rows.clone()? })
+    };
+    let mut stages: Vec<Stage<'a>> = tasks.into_iter().map_while(stage).collect();
+    stages.reverse();
+    stages
+}
+
+/// The seconds that a schedule saves, if it is to be used.
+fn gain(chain: &Chain<'_>, schedule: &Schedule, params: &ParamTable, context: &Context<'_>) -> Option<f64> {
+    if !context.runs(Pass::CostModel) {
+        return Some((chain.stages.len() + schedule.windows.len()) as f64);
+    }
+    let before: f64 = chain.stages.iter().map(|stage| cost::seconds(&stage.task.body, context.target, params)).sum();
+    let after = schedule.seconds(context.target);
+    let is_needless = schedule.windows.is_empty() && chain.is_cached(context.target);
+    (after < WORTHWHILE * before && !is_needless).then_some(before - after)
+}
+
+/// How many of the last tasks it fuses, and what takes their place.
+fn fuse_last(
+    tasks: &[&Task],
+    is_live_after: impl Fn(BufferId) -> bool,
+    params: &ParamTable,
+    context: &mut Context<'_>,
+) -> Option<(usize, Vec<Task>)> {
+    let (last, earlier) = tasks.split_last()?;
+    earlier.iter().flat_map(|task| task.written()).any(|buffer| last.buffers.contains(&buffer)).then_some(())?;
+    let stages = last_stages(tasks, params, context);
+    let chains: Vec<Chain<'_>> =
+        (0..stages.len()).rev().skip(1).map_while(|first| Chain::of(&stages[first..])).collect();
+    let rated = chains.iter().flat_map(|chain| {
+        let schedules = [chain.with_seams(context.target), chain.with_windows(&is_live_after, context.target)];
+        let rate = |schedule| Some((gain(chain, &schedule, params, context)?, chain, schedule));
+        schedules.into_iter().flatten().filter_map(rate).collect::<Vec<_>>()
+    });
+    let (_, chain, schedule) = rated.max_by(|a, b| a.0.total_cmp(&b.0))?;
+    Some((chain.stages.len(), fuse("", chain, &schedule, params, context)))
+}
+
+fn fuse_passes(repeat: &Loop, flow: &mut Flow, context: &mut Context<'_>) -> Option<Vec<Item>> {
+    /// How much more has to be saved where passes are left over, whose kernels have to be compiled too.
+    const WITH_REMAINDER: f64 = 0.8;
+    (repeat.until.is_none() && repeat.counter.is_none() && !matches!(repeat.count, Count::Stored(_))).then_some(())?;
+    let tasks: Vec<&Task> = repeat.body.iter().map(Item::as_task).collect::<Option<_>>()?;
+    let body = last_stages(&tasks, &flow.params, context);
+    (body.len() == tasks.len()).then_some(())?;
+    let size: usize = tasks.iter().map(|task| task.body.size).sum();
+    let most = MAX_STAGES.checked_div(body.len())?.min(MAX_SIZE / size.max(1)) as u32;
+    let count = repeat.count.fixed().unwrap_or(cost::TYPICAL_PASSES);
+    let stages: Vec<Stage<'_>> = (0..most).flat_map(|_| body.iter().cloned()).collect();
+    let rate = |times: u32| {
+        let chain = Chain::of(&stages[..times as usize * body.len()])?;
+        let schedule = chain.with_seams(context.target)?;
+        let saved = gain(&chain, &schedule, &flow.params, context)? * f64::from(count / times);
+        Some((if count.is_multiple_of(times) { saved } else { WITH_REMAINDER * saved }, times, chain, schedule))
+    };
+    // A count that is a param may well be small.
+    let most = if repeat.count.fixed().is_some() { most.min(count) } else { most.min(4) };
+    let (_, times, chain, schedule) = (1..=most).filter_map(rate).max_by(|a, b| a.0.total_cmp(&b.0))?;
+    let passes = repeat.passes * times;
+    (passes > 1).then_some(())?;
+    let body = fuse(&format!("{passes} passes of "), &chain, &schedule, &flow.params, context);
+    let [count, left_over] =
+        [Binary::Div, Binary::Rem].map(|op| flow.params.combine(op, repeat.count, Count::Fixed(times)));
+    let banded =
+        Loop { count, body: body.into_iter().map(Item::Task).collect(), passes, name: repeat.name.clone(), ..*repeat };
+    Some([vec![Item::Loop(banded)], as_written(repeat, left_over)].concat())
+}
+
+fn fuse(
+    passes: &str,
+    chain: &Chain<'_>,
+    schedule: &Schedule,
+    params: &ParamTable,
+    context: &mut Context<'_>,
+) -> Vec<Task> {
+    let name = Origin::join(&origins_of(chain.stages.iter().map(|stage| stage.task)));
+    let edges = if schedule.windows.is_empty() { "" } else { ", and keeps only the last rows of their temporaries" };
+    let rows = chain.height.div_ceil(schedule.bands);
+    context.decide(
+        Tally::None,
+        format!("fused {passes}{name}: each workgroup takes a band of {rows} rows through them{edges}"),
+    );
+    chain.stages[1..].iter().flat_map(|stage| &stage.task.origins).for_each(|node| context.forget_boundary(node));
+    kernel::build(chain, schedule, params)
+}
