@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use kernweld::{Language, Limits, Number, Options, Pass};
+use kernweld::{CompileOptions, Language, Limits, Number, Pass};
+
+use crate::help;
 
 /// Runs graphs of WGSL kernels, fused, on CUDA, Metal, Vulkan, DX12 or the CPU.
 #[derive(Parser)]
-#[command(name = "kernweld", version)]
+#[command(name = "kernweld", version, after_help = help::OVERALL)]
 pub struct CommandLine {
     #[command(subcommand)]
     pub command: Command,
@@ -21,15 +23,23 @@ pub struct CommandLine {
 #[derive(Subcommand)]
 pub enum Command {
     /// List the devices, and say why each missing back end is missing
+    #[command(after_help = help::DEVICES)]
     Devices(Placement),
     /// Run graphs, write their outputs and print a summary
+    #[command(after_help = help::RUN)]
     Run(Run),
     /// Show the plan: what was fused, and why the rest was not
+    #[command(after_help = help::EXPLAIN)]
     Explain(Explain),
     /// Time each launch, and say what bounds it
+    #[command(after_help = help::PROFILE)]
     Profile(Profile),
     /// Look for races and bad accesses, and compare each device with the reference
+    #[command(after_help = help::CHECK)]
     Check(Check),
+    /// Print a script that completes commands and options in a shell
+    #[command(after_help = help::COMPLETIONS)]
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -151,8 +161,7 @@ pub struct Setup {
 }
 
 fn passes() -> impl TypedValueParser<Value = Pass> {
-    PossibleValuesParser::new(Pass::ALL.iter().map(Pass::to_string))
-        .try_map(|name| Pass::ALL.iter().copied().find(|pass| pass.to_string() == name).ok_or("no such pass"))
+    PossibleValuesParser::new(Pass::all().map(|pass| pass.to_string())).try_map(|name| name.parse())
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -167,8 +176,8 @@ impl Placement {
 }
 
 impl Setup {
-    pub fn options(&self) -> Options {
-        let mut options = Options::default();
+    pub fn options(&self) -> CompileOptions {
+        let mut options = CompileOptions::default();
         options.optimize = !self.no_optimize;
         options.disabled.clone_from(&self.without);
         options.limits = self.placement.limits();

@@ -4,6 +4,7 @@ mod arguments;
 mod commands;
 mod data;
 mod failure;
+mod help;
 mod job;
 mod terminal;
 mod timing;
@@ -28,6 +29,7 @@ fn main() -> ExitCode {
         Command::Explain(arguments) => commands::explain(&arguments),
         Command::Profile(arguments) => commands::profile(&arguments),
         Command::Check(arguments) => commands::check(&arguments),
+        Command::Completions { shell } => Ok(commands::completions(shell)),
     };
     let status = outcome.and_then(|answer| {
         terminal::print(if json { format!("{:#}", answer.json) } else { answer.text }).map(|()| answer.is_fault.into())

@@ -344,7 +344,7 @@ mod tests {
     use super::*;
     use crate::flow::{Item, Sketch};
     use crate::graph::{Buffer, Element, Node, NodeKind, Number, Role, Slice};
-    use crate::target::{Limits, Machine};
+    use crate::target::{self, Machine};
 
     /// Compiles a fill, with `fault` standing in for the pass that removes copies.
     fn compile_with(fault: fn(&mut Flow)) -> Compiled {
@@ -358,7 +358,7 @@ mod tests {
             kind: NodeKind::Fill { to, value: Number::Int(1) },
         });
         let (target, options) =
-            (Target::new("test", Machine::Host, Limits::HOST), Options { optimize: true, disabled: Vec::new() });
+            (Target::new("test", Machine::Host, target::HOST), Options { optimize: true, disabled: Vec::new() });
         let pipeline = |context: &mut Context<'_>| {
             let mut flow = lower(context.graph, context)?;
             context.run(Pass::Copies, &mut flow, |flow, _| fault(flow))?;

@@ -1,8 +1,11 @@
-//! kernweld's compiler: a pure function from a [`graph::Graph`] and a [`target::Target`] to a [`plan::Plan`].
+//! **Internal to `kernweld`, with no promise of stability.** Any item may change in any release, so depend on `kernweld`.
 //!
-//! It knows nothing of devices, files or threads. It is not a stable API: depend on `kernweld`.
+//! The compiler is a pure function from a [`graph::Graph`] and a [`target::Target`] to a [`plan::Plan`]. It knows nothing
+//! of devices, files or threads.
 
 #![forbid(unsafe_code)]
+// Its docs are for those who work on it, with `--document-private-items`.
+#![allow(rustdoc::private_intra_doc_links)]
 
 pub mod compile;
 pub mod diagnostic;

@@ -1,8 +1,10 @@
 //! What the compiler knows of a device. It is all data, so any device's plan can be made anywhere.
+//!
+//! `kernweld` exports [`Limits`], so its fields, methods and constants are public API.
 
 use serde::Serialize;
 
-/// What a device can do.
+/// What a device can do. To plan within less, change the fields of a copy, and give that in the options.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Limits {
@@ -22,7 +24,7 @@ pub struct Limits {
     pub max_workgroups: [u32; 3],
     /// Whether kernels may use `f64`.
     pub f64: bool,
-    /// Whether kernels may use `exp`, `sin` and the like on `f64`.
+    /// Whether kernels may use `exp`, `sin` and the like on `f64`, as those in Rust can.
     pub f64_functions: bool,
     /// Whether kernels may use `i64` and `u64`.
     pub int64: bool,
@@ -34,43 +36,43 @@ pub struct Limits {
     pub subgroups: bool,
 }
 
+/// The limits of the `cpu` and `reference` devices.
+pub const HOST: Limits = Limits {
+    max_bindings: 4096,
+    max_buffer_bytes: 1 << 35,
+    max_workgroup_memory_bytes: 1 << 20,
+    max_private_memory_bytes: 1 << 18,
+    max_workgroup_threads: 1024,
+    max_workgroup_size: [1024; 3],
+    max_workgroups: [u32::MAX; 3],
+    f64: true,
+    f64_functions: true,
+    int64: true,
+    int64_atomic_min_max: true,
+    int64_atomics: true,
+    subgroups: true,
+};
+
+/// The limits of every NVIDIA GPU through CUDA.
+pub const CUDA: Limits = Limits {
+    // A kernel's arguments take at most 4 KB.
+    max_bindings: 500,
+    max_workgroup_memory_bytes: 48 << 10,
+    max_workgroup_size: [1024, 1024, 64],
+    max_workgroups: [i32::MAX as u32, 65535, 65535],
+    ..HOST
+};
+
+/// The limits of a typical desktop GPU through wgpu.
+pub const WGPU: Limits = Limits {
+    max_bindings: 64,
+    max_buffer_bytes: i32::MAX as u64 & !15,
+    max_workgroups: [65535; 3],
+    f64_functions: false,
+    ..CUDA
+};
+
 impl Limits {
-    /// The limits of the `cpu` and `reference` devices.
-    pub const HOST: Limits = Limits {
-        max_bindings: 4096,
-        max_buffer_bytes: 1 << 35,
-        max_workgroup_memory_bytes: 1 << 20,
-        max_private_memory_bytes: 1 << 18,
-        max_workgroup_threads: 1024,
-        max_workgroup_size: [1024; 3],
-        max_workgroups: [u32::MAX; 3],
-        f64: true,
-        f64_functions: true,
-        int64: true,
-        int64_atomic_min_max: true,
-        int64_atomics: true,
-        subgroups: true,
-    };
-
-    /// The limits of every NVIDIA GPU through CUDA.
-    pub const CUDA: Limits = Limits {
-        // A kernel's arguments take at most 4 KB.
-        max_bindings: 500,
-        max_workgroup_memory_bytes: 48 << 10,
-        max_workgroup_size: [1024, 1024, 64],
-        max_workgroups: [i32::MAX as u32, 65535, 65535],
-        ..Limits::HOST
-    };
-
-    /// The limits of a typical desktop GPU through wgpu.
-    pub const WGPU: Limits = Limits {
-        max_bindings: 64,
-        max_buffer_bytes: i32::MAX as u64 & !15,
-        max_workgroups: [65535; 3],
-        f64_functions: false,
-        ..Limits::CUDA
-    };
-
     /// The limits of an Apple GPU through wgpu.
     pub const APPLE: Limits = Limits {
         // wgpu leaves 29 slots, and the params take one.
@@ -81,7 +83,7 @@ impl Limits {
         f64: false,
         f64_functions: false,
         int64_atomics: false,
-        ..Limits::HOST
+        ..HOST
     };
 
     /// What both devices can do.

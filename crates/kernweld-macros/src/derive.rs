@@ -30,7 +30,7 @@ pub fn value(input: &DeriveInput) -> Result<TokenStream> {
             }
             let variants = choices.variants.iter().map(|variant| &variant.ident);
             let description = quote! {
-                const { #(assert!(#name::#variants as i32 as i128 == #name::#variants as i128, "a kernel holds an enum as an `i32`");)* }
+                const { #(::core::assert!(#name::#variants as i32 as i128 == #name::#variants as i128, "a kernel holds an enum as an `i32`");)* }
                 <i32 as ::kernweld::Value>::describe()
             };
             (description, quote!(::kernweld::Value::flatten(self as i32, scalars);))
@@ -86,7 +86,7 @@ pub fn data(input: &DeriveInput) -> Result<TokenStream> {
     let elements = types.clone().map(|ty| quote_spanned!(ty.span()=> <#ty as ::kernweld::Data>::ELEMENT));
     let message =
         format!("`{name}` has padding: order its fields from the widest down, or add fields that fill the gaps");
-    let check = quote_spanned!(name.span()=> assert!(::core::mem::size_of::<#name>() == 0 #(+ ::core::mem::size_of::<#types>())*, #message));
+    let check = quote_spanned!(name.span()=> ::core::assert!(::core::mem::size_of::<#name>() == 0 #(+ ::core::mem::size_of::<#types>())*, #message));
     Ok(quote! {
         #value
 

@@ -1,4 +1,4 @@
-//! kernweld's macros. They are documented where `kernweld` exports them.
+//! kernweld's macros. Use them through `kernweld`, which documents them: they expand to calls of just that release.
 //!
 //! A macro sees no types, so each function becomes two things. One is a syntax tree, for kernweld's compiler. The other
 //! is the function itself as a closure that is never called, so that rustc checks it and infers its types. `body`

@@ -5,7 +5,7 @@
 use std::fmt::Write;
 use std::process::ExitCode;
 
-use kernweld::{Backend, Graph, Options, Plan};
+use kernweld::{Backend, CompileOptions, Graph, Plan};
 
 /// Each time is the least of this many.
 const RUNS: usize = 7;
@@ -73,7 +73,7 @@ fn main() -> ExitCode {
             for _ in 0..RUNS {
                 for ((graph, plans), least) in graphs.iter().zip([10, 1]).zip(&mut least) {
                     let time = |_| {
-                        let plan = Plan::new(graph, &backend.typical(), &Options::default()).expect("a plan");
+                        let plan = Plan::new(graph, &backend.typical(), &CompileOptions::default()).expect("a plan");
                         launches = plan.report().final_node_count;
                         plan.report().optimization_duration_ms
                     };

@@ -5,6 +5,8 @@ use std::fmt;
 use kernweld_compiler::diagnostic::{Blame, Diagnostic, Sources};
 
 /// What went wrong. It prints as a message that names the cause and, where there is one, shows the source line.
+///
+/// Messages may be reworded in any release. Programs should go by the [`kind`](Error::kind).
 #[derive(Clone)]
 pub struct Error(Box<Details>);
 
@@ -20,7 +22,7 @@ struct Details {
 }
 
 /// The kinds of [`Error`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// A graph, kernel, file or argument is wrong.
@@ -48,7 +50,7 @@ pub enum ErrorKind {
 }
 
 /// A result with kernweld's [`Error`].
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     /// Which kind of error it is.

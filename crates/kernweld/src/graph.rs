@@ -16,6 +16,20 @@ use crate::{Element, Error, Field, GraphFile, Number, Result, Role};
 ///
 /// It is [built](Graph::new) in Rust, [loaded](Graph::load) from a file, or loaded and then added to. The methods that
 /// add to it give handles, and no `Result`s: the first mistake is kept, with its file and line, and compiling returns it.
+///
+/// ```
+/// use kernweld::prelude::*;
+///
+/// let mut graph = Graph::new("powers");
+/// let (value, passes) = (graph.output::<u32>("value", 1), graph.param("passes", 10_u32));
+/// graph.fill(value, 1);
+/// graph.repeat(passes, |graph, _| _ = graph.map(value, value, expr!(|value| 2 * value)));
+///
+/// let mut program = Device::open("reference")?.compile(&graph)?;
+/// program.run()?;
+/// assert_eq!(program.read(value)?, [1024]);
+/// # Ok::<(), kernweld::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Graph {
     pub(crate) inner: Arc<graph::Graph>,
@@ -85,19 +99,22 @@ pub struct BoundByName {
 }
 
 /// What a name in a graph stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub enum NameKind {
+    /// An array on the device.
     Buffer,
+    /// A constant, fixed when the graph is compiled.
     Size,
+    /// A number that may change between runs.
     Param,
+    /// The number of a loop's pass.
     Counter,
 }
 
 impl fmt::Display for NameKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
+        f.pad(&format!("{self:?}").to_lowercase())
     }
 }
 

@@ -1,6 +1,47 @@
 //! A compute-graph runtime: it fuses small kernels and runs them on CUDA, Metal, Vulkan, DX12 or CPU SIMD.
+//!
+//! ```
+//! use kernweld::prelude::*;
+//!
+//! #[kernel]
+//! fn scale(x: &[f32], y: &mut [f32], a: f32) {
+//!     let i = thread::x();
+//!     y[i] = a * x[i];
+//! }
+//!
+//! let mut graph = Graph::new("scaled sum");
+//! let (x, total) = (graph.input::<f32>("x", 4), graph.output::<f32>("total", 1));
+//! let (a, scaled) = (graph.param("a", 2.0_f32), graph.temp::<f32>(4));
+//! graph.launch(4, scale(x, scaled, a));
+//! graph.sum(scaled, total);
+//!
+//! let mut program = Device::auto()?.compile(&graph)?;
+//! program.write(x, &[1.0, 2.0, 3.0, 4.0])?;
+//! program.set(a, 3.0)?;
+//! program.run()?;
+//! assert_eq!(program.read(total)?, [30.0]);
+//! # Ok::<(), kernweld::Error>(())
+//! ```
+//!
+//! | to | start at |
+//! | --- | --- |
+//! | write kernels | [`#[kernel]`](macro@kernel), [`#[helper]`](macro@helper), [`expr!`], [`Wgsl`] |
+//! | put them in a graph | [`Graph`], [`GraphFile`] |
+//! | run it | [`Device`], [`Program`], [`Buffer`], [`Registry`] |
+//! | see what was fused | [`Plan`] |
+//! | find the time, or the bug | [`Program::statistics`], [`Program::profile`], [`Program::check`] |
+//! | share memory with wgpu or CUDA code | [`interop`] |
+//!
+//! The manual is the `docs` folder of this package. Its `library.md` says what stays stable between releases.
+//!
+//! # Cargo features
+//!
+//! `cuda`, `wgpu` and `cpu` are the back ends, and all are on by default. None needs anything installed to build. The
+//! reference interpreter is always there.
 
-#![warn(missing_docs)]
+#![warn(missing_docs, missing_debug_implementations)]
+// What back ends share is partly unused in a build that leaves some out.
+#![cfg_attr(not(all(feature = "cpu", feature = "cuda", feature = "wgpu")), allow(dead_code, unused_imports))]
 
 // The macros name this crate as its users do.
 extern crate self as kernweld;
@@ -19,6 +60,7 @@ pub mod interop;
 mod lang;
 mod memory;
 mod ops;
+mod pass;
 mod plan;
 pub mod prelude;
 mod profile;
@@ -41,21 +83,21 @@ pub use fields::Field;
 pub use graph::{BoundByName, BufferInfo, Graph, NameKind};
 pub use graph_file::GraphFile;
 pub use half::f16;
-pub use kernweld_compiler::compile::Pass;
 pub use kernweld_compiler::graph::{Element, Number, Role};
 pub use kernweld_compiler::target::Limits;
 #[doc(hidden)]
 pub use lang::expansion as __private;
 pub use lang::{Cast, Float, Int, Scalar, Value, Vec2, Vec3, Vec4, atomic, subgroup, thread, workgroup};
 pub use memory::{Buffer, Data, Pool};
-pub use plan::{Language, Options, Plan};
+pub use pass::Pass;
+pub use plan::{CompileOptions, Language, Plan};
 pub use profile::ProfileOptions;
 pub use program::{Program, Slices};
 pub use registry::{Registry, SharedProgram};
 pub use report::{
     AggregateStatistics, Bottleneck, BottleneckKind, BucketStatistics, CacheStatistics, Ceilings, Check, Comparison,
     Difference, Finding, FindingKind, FindingPlace, GraphAnalysis, GraphReport, GraphStatistics, KernelProfile,
-    KernelSource, Monitor, OptimizationReport, PoolStatistics, Profile, RegistryReport,
+    KernelSource, Monitor, OptimizationReport, PoolStatistics, Profile, RegistryReport, Timer,
 };
 pub use run::Run;
 
@@ -77,7 +119,7 @@ pub use run::Run;
 /// let mut graph = Graph::new("scale");
 /// let (x, y) = (graph.input("x", 1000), graph.output("y", 1000));
 /// graph.launch(1000, scale(x, y, 2.0));
-/// # graph.check().unwrap();
+/// # graph.validate().unwrap();
 /// ```
 pub use kernweld_macros::kernel;
 
@@ -106,7 +148,7 @@ pub use kernweld_macros::helper;
 /// let (x, y) = (graph.input::<f32>("x", 1000), graph.output::<f32>("y", 1000));
 /// let sharpness = graph.param("sharpness", 4.0_f32);
 /// graph.map(x, y, expr!(|x| (sharpness * x).exp().ln_1p() / sharpness));
-/// # graph.check().unwrap();
+/// # graph.validate().unwrap();
 /// ```
 pub use kernweld_macros::expr;
 
@@ -116,32 +158,43 @@ pub use kernweld_macros::Value;
 /// Lets buffers and kernels hold a `Copy` struct. It must be `#[repr(C)]`, have no padding, and be made of [`Data`](trait@Data).
 ///
 /// This also implements [`Value`](trait@Value), and bytemuck's `Pod` and `Zeroable`.
+///
+/// ```
+/// use kernweld::prelude::*;
+///
+/// #[derive(Clone, Copy, Data)]
+/// #[repr(C)]
+/// struct Particle {
+///     position: Vec3,
+///     id: u32,
+/// }
+/// ```
 pub use kernweld_macros::Data;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/operations.md")]
+#[doc = include_str!("../docs/operations.md")]
 struct OperationsPage;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/rust-kernels.md")]
+#[doc = include_str!("../docs/rust-kernels.md")]
 struct RustKernelsPage;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/rust-graphs.md")]
+#[doc = include_str!("../docs/rust-graphs.md")]
 struct RustGraphsPage;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/runtime.md")]
+#[doc = include_str!("../docs/runtime.md")]
 struct RuntimePage;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/profiling.md")]
+#[doc = include_str!("../docs/profiling.md")]
 struct ProfilingPage;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/checking.md")]
+#[doc = include_str!("../docs/checking.md")]
 struct CheckingPage;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../README.md")]
 struct Readme;

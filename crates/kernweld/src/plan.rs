@@ -4,18 +4,18 @@ use std::fmt::{self, Write};
 use std::sync::Arc;
 use std::time::Instant;
 
-use kernweld_compiler::compile::{self, Boundary, Pass};
+use kernweld_compiler::compile::{self, Boundary};
 use kernweld_compiler::target::{Limits, Machine, Target};
 use kernweld_compiler::{emit, plan};
 
-use crate::backend::{Missing, cpu};
+use crate::backend::{Missing, isa};
 use crate::stack::with_deep_stack;
-use crate::{Backend, DeviceInfo, Error, ErrorKind, Graph, OptimizationReport, Result};
+use crate::{Backend, DeviceInfo, Error, ErrorKind, Graph, OptimizationReport, Pass, Result};
 
-/// How to compile a graph.
+/// How to [compile](crate::Device::compile_with) a graph. Start from the default, and set the fields.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Options {
+pub struct CompileOptions {
     /// If false, no node is merged, moved or removed, and each buffer has its own allocation.
     pub optimize: bool,
     /// Keeps the plan within these as well as the device's own, such as [`Limits::APPLE`].
@@ -24,14 +24,14 @@ pub struct Options {
     pub disabled: Vec<Pass>,
 }
 
-impl Default for Options {
-    fn default() -> Options {
-        Options { optimize: true, limits: None, disabled: Vec::new() }
+impl Default for CompileOptions {
+    fn default() -> CompileOptions {
+        CompileOptions { optimize: true, limits: None, disabled: Vec::new() }
     }
 }
 
 /// What [`Plan::emit`] can print.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Language {
     /// The kernels as wgpu gets them.
@@ -62,13 +62,28 @@ impl Language {
 }
 
 /// The launches and allocations that a graph became. It prints as a list of them. Making one needs no device.
+///
+/// ```
+/// use kernweld::prelude::*;
+/// use kernweld::{Backend, CompileOptions, Language, Plan};
+///
+/// let mut graph = Graph::new("two steps");
+/// let (x, between, y) = (graph.input::<f32>("x", 1000), graph.temp::<f32>(1000), graph.output::<f32>("y", 1000));
+/// graph.map(x, between, expr!(|x| 2.0 * x));
+/// graph.map(between, y, expr!(|x| x + 1.0));
+///
+/// let plan = Plan::new(&graph, &Backend::Cuda.typical(), &CompileOptions::default())?;
+/// assert_eq!(plan.report().final_node_count, 1);
+/// println!("{}", plan.emit(Language::Cuda)?);
+/// # Ok::<(), kernweld::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub(crate) inner: Arc<plan::Plan>,
     /// With its operations expanded for the device. Only `written` can be planned again.
     pub(crate) graph: Graph,
     pub(crate) written: Graph,
-    pub(crate) options: Options,
+    pub(crate) options: CompileOptions,
     pub(crate) boundaries: Arc<[Boundary]>,
     target: Target,
     report: OptimizationReport,
@@ -77,9 +92,9 @@ pub struct Plan {
 
 impl Plan {
     /// Optimizes a graph for a device, which may be a [typical](Backend::typical) one.
-    pub fn new(graph: &Graph, device: &DeviceInfo, options: &Options) -> Result<Plan> {
-        graph.check()?;
-        let mut target = device.target.clone();
+    pub fn new(graph: &Graph, device: &DeviceInfo, options: &CompileOptions) -> Result<Plan> {
+        graph.validate()?;
+        let mut target = Target { limits: device.limits, ..device.target.clone() };
         if let Some(limits) = options.limits {
             target.limits = target.limits.within(limits);
             target.name = format!(
@@ -88,12 +103,16 @@ impl Plan {
                 if limits == Limits::APPLE { " within Apple's limits" } else { " within the given limits" }
             );
         }
+        require_a_thread(&target.limits)?;
         let _span = tracing::debug_span!("optimize", graph = graph.name()).entered();
         let written = graph.clone();
         let graph =
             &written.expanded(&target).map_err(|error| Error::from_diagnostic(&error, &written.inner.sources))?;
         let (sources, maps_buffers) = (&graph.inner.sources, device.unified_memory && target.machine != Machine::Host);
-        let passes = compile::Options { optimize: options.optimize, disabled: options.disabled.clone() };
+        let passes = compile::Options {
+            optimize: options.optimize,
+            disabled: options.disabled.iter().map(|pass| pass.0).collect(),
+        };
         let (start_time, started) = (jiff::Timestamp::now(), Instant::now());
         let compiled = with_deep_stack(|| {
             compile::compile(&graph.inner, &target, &passes).map_err(|error| Error::from_diagnostic(&error, sources))
@@ -133,6 +152,8 @@ impl Plan {
     }
 
     /// The plan's code. A language that has a [`Language::backend`] needs a plan for that kind of device.
+    ///
+    /// The text is for people to read, and may change in any release.
     pub fn emit(&self, language: Language) -> Result<String> {
         let (plan, graph) = (&*self.inner, &*self.graph.inner);
         let failed = |error| Error::from_diagnostic(&error, &graph.sources);
@@ -142,7 +163,7 @@ impl Plan {
                 text
             })),
             (Language::C, Machine::Host) => {
-                let isa = cpu::chosen_isa()
+                let isa = isa::chosen_isa()
                     .map_err(|Missing { reason, cure }| Error::new(ErrorKind::Input, format!("{reason}; {cure}")))?;
                 Ok(emit::c::source(plan.kernels.iter(), isa))
             }
@@ -167,6 +188,14 @@ impl Plan {
             _ => Err(Error::new(ErrorKind::Input, format!("a plan for {} has no {language:?} code", self.target.name))),
         })
     }
+}
+
+fn require_a_thread(limits: &Limits) -> Result<()> {
+    let extents = [limits.max_workgroup_size, limits.max_workgroups].concat();
+    if limits.max_workgroup_threads == 0 || extents.contains(&0) {
+        return Err(Error::input("the limits allow no thread: those on workgroups and their sizes must be at least 1"));
+    }
+    Ok(())
 }
 
 impl fmt::Display for Plan {

@@ -1,6 +1,7 @@
 //! The commands. Each gives an [`Answer`], and prints nothing to standard output itself.
 
 mod check;
+mod completions;
 mod devices;
 mod explain;
 mod profile;
@@ -12,6 +13,7 @@ use kernweld::{Device, DeviceInfo, Graph, Plan, Program};
 use serde_json::{Value, json};
 
 pub use check::check;
+pub use completions::completions;
 pub use devices::devices;
 pub use explain::explain;
 pub use profile::profile;

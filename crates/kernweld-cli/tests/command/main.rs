@@ -5,6 +5,7 @@ mod cache;
 mod data_files;
 mod diagnosis;
 mod graphs;
+mod help;
 mod options;
 mod programs;
 

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub use formula::{Fault, Formula, INTEGERS, Operator, Term};
 pub use function::{Binding, BindingKind, Function, Layout, Member};
-pub use number::{Element, Number};
+pub use number::{Element, Number, extremes, store};
 pub use operation::{MAX_OPERAND_ELEMENTS, Operand, Operation, Product, Reduction, Vouched};
 pub use validate::validate;
 
@@ -95,6 +95,13 @@ pub enum Role {
     State,
     /// Zero when each run starts and never visible, so it is free to vanish.
     Temp,
+}
+
+/// As graph files spell it.
+impl std::fmt::Display for Role {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
 }
 
 /// A scalar that may change between runs. It is an integer or a float as its default is.

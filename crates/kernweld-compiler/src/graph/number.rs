@@ -1,4 +1,6 @@
 //! The types of buffer elements, and the numbers that users put in them.
+//!
+//! `kernweld` exports both, so their methods are public API. What only kernweld needs is a free function.
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -10,18 +12,26 @@ use crate::ir::Type;
 /// The type of a buffer's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub enum Element {
     /// Raw bytes, which bind to any layout.
     U8,
+    /// `i16`
     I16,
+    /// `u16`
     U16,
+    /// `i32`
     I32,
+    /// `u32`
     U32,
+    /// `i64`
     I64,
+    /// `u64`
     U64,
+    /// `f16`
     F16,
+    /// `f32`
     F32,
+    /// `f64`
     F64,
 }
 
@@ -36,8 +46,7 @@ impl Element {
         matches!(self, Element::F16 | Element::F32 | Element::F64)
     }
 
-    #[doc(hidden)]
-    pub fn cell(self) -> Type {
+    pub(crate) fn cell(self) -> Type {
         match self {
             Element::U8 => Type::U8,
             Element::I16 | Element::U16 | Element::F16 => Type::U16,
@@ -50,26 +59,10 @@ impl Element {
         }
     }
 
-    /// Its least and its greatest value, which for a float are infinite.
-    #[doc(hidden)]
-    pub fn extremes(self) -> [Number; 2] {
-        if self.is_float() {
-            return [f64::NEG_INFINITY, f64::INFINITY].map(Number::Float);
-        }
-        [*self.integers().start(), *self.integers().end()].map(Number::Int)
-    }
-
     fn integers(self) -> RangeInclusive<i128> {
         let values = 1_i128 << (8 * self.size());
         let lowest = if matches!(self, Element::I16 | Element::I32 | Element::I64) { -values / 2 } else { 0 };
         lowest..=lowest + values - 1
-    }
-
-    /// Writes `number` at the start of `bytes`, unless the type cannot hold it.
-    #[doc(hidden)]
-    pub fn store(self, number: Number, bytes: &mut [u8]) -> Option<()> {
-        let size = self.size() as usize;
-        self.encode(number).map(|bits| bytes[..size].copy_from_slice(&bits.to_le_bytes()[..size]))
     }
 
     /// The bits of `number` in this type, zero-extended, if the type can hold it. Floats round, but do not overflow.
@@ -97,17 +90,33 @@ impl Element {
     }
 }
 
+/// A type's least and greatest values, which for a float are infinite.
+pub fn extremes(element: Element) -> [Number; 2] {
+    if element.is_float() {
+        return [f64::NEG_INFINITY, f64::INFINITY].map(Number::Float);
+    }
+    [*element.integers().start(), *element.integers().end()].map(Number::Int)
+}
+
+/// Writes `number` at the start of `bytes`, unless the type cannot hold it.
+pub fn store(element: Element, number: Number, bytes: &mut [u8]) -> Option<()> {
+    let size = element.size() as usize;
+    element.encode(number).map(|bits| bytes[..size].copy_from_slice(&bits.to_le_bytes()[..size]))
+}
+
+/// As Rust and graph files spell it.
 impl fmt::Display for Element {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
+        f.pad(&format!("{self:?}").to_lowercase())
     }
 }
 
-/// A number as a user wrote it. Integers stay exact.
+/// The value of a param or a size. Rust's numbers and `bool` convert to it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[allow(missing_docs)]
 pub enum Number {
+    /// Any integer, exactly. A `bool` is 0 or 1.
     Int(i128),
+    /// Any float, exactly.
     Float(f64),
 }
 

@@ -144,7 +144,7 @@ impl<'a> Inspector<'a> {
                             Scalar::Param(param) => self.values[param],
                             Scalar::Counter(counter) => self.counters[counter].into(),
                         };
-                        field.element.store(number, &mut bytes[field.offset as usize..]);
+                        crate::graph::store(field.element, number, &mut bytes[field.offset as usize..]);
                     }
                     let window = Window { memory: buffers + values.len(), start: 0, len: bytes.len() };
                     values.push(bytes);

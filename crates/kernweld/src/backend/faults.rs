@@ -248,6 +248,6 @@ fn a_run_that_is_cancelled_in_the_queue_leaves_state_whole() {
 #[test]
 fn a_profile_falls_back_to_the_hosts_clock_and_says_so() {
     let profile = open().0.compile(&counting()).unwrap().profile().unwrap();
-    assert_eq!((profile.timer, profile.notes.len()), ("host", 1));
+    assert_eq!((profile.timer, profile.notes.len()), (crate::Timer::Host, 1));
     assert!(profile.notes[0].contains("no timestamps") && profile.kernels[0].median_time_ms > Some(0.0));
 }

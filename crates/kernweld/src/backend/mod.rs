@@ -1,12 +1,16 @@
 //! Drivers: each gives out one kind of device's memory, compiles plans for it and runs them. They decide nothing.
 
+#[cfg(feature = "cpu")]
 pub(crate) mod cpu;
+#[cfg(feature = "cuda")]
 pub(crate) mod cuda;
 #[cfg(test)]
 mod faults;
 pub(crate) mod host;
+pub(crate) mod isa;
 pub(crate) mod reference;
 mod walk;
+#[cfg(feature = "wgpu")]
 pub(crate) mod wgpu;
 
 use std::any::Any;
@@ -26,6 +30,9 @@ use crate::{Error, ErrorKind, Result};
 
 /// How long past its deadline a GPU has to end a run, before the run is abandoned.
 const GRACE: Duration = Duration::from_millis(500);
+
+/// Launches in one of wgpu's command buffers. The device starts on one while the next is recorded.
+pub(crate) const LAUNCHES_PER_BATCH: usize = 256;
 
 /// An open device.
 pub(crate) trait Driver: Any + Send + Sync {
@@ -199,6 +206,11 @@ pub(crate) struct Missing {
 impl Missing {
     pub fn new(reason: impl Into<String>, cure: impl Into<String>) -> Missing {
         Missing { reason: reason.into(), cure: cure.into() }
+    }
+
+    #[cfg(not(all(feature = "cpu", feature = "cuda", feature = "wgpu")))]
+    pub fn feature(name: &str) -> Missing {
+        Missing::new("this build of kernweld leaves it out", format!("build with the cargo feature `{name}`"))
     }
 }
 

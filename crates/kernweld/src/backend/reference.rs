@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use kernweld_compiler::diagnostic::Sources;
 use kernweld_compiler::interpret::{self, Halt};
 use kernweld_compiler::plan::{AllocationId, Launch, Plan};
-use kernweld_compiler::target::{Limits, Machine, Target};
+use kernweld_compiler::target::{self, Machine, Target};
 
 use super::host::{self, Bytes, Kernels};
 use super::{Block, Code, Driver, Executable, Memories, Purpose};
@@ -18,7 +18,7 @@ pub(crate) struct Reference;
 
 impl Reference {
     pub fn target(&self) -> Target {
-        Target::new("reference interpreter", Machine::Host, Limits::HOST)
+        Target::new("reference interpreter", Machine::Host, target::HOST)
     }
 }
 

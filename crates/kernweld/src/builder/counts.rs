@@ -9,18 +9,20 @@ use crate::{BufferRef, Counter, Graph, Param};
 
 pub trait Sealed {}
 
-/// A type that counts: `usize`, `u32`, `u64`, `i32` or `i64`. A negative count is an error.
+/// A type that counts: `usize`, `u32`, `u64`, `i32` or `i64`. A negative count is an error. It is sealed.
 pub trait Integer: Copy + Sealed {
     #[doc(hidden)]
     fn widen(self) -> i128;
 }
 
-/// A buffer's row-major dimensions: one [`Integer`], or an array, slice, vector or tuple of them.
+/// A buffer's row-major dimensions: one [`Integer`], or an array, slice, vector or tuple of them. It is sealed.
 pub trait Shape {
     #[doc(hidden)]
     fn extents(self, _: Private) -> Vec<i128>;
 }
 
+/// No other crate can name it, and so none can implement a trait whose method takes it.
+#[derive(Debug)]
 pub struct Private;
 
 macro_rules! integers {

@@ -173,7 +173,7 @@ pub enum Key<'a, Handle> {
     Handle(Handle),
 }
 
-/// What picks a program's buffer of `T`s: its [`BufferRef<T>`], or its name.
+/// What picks a program's buffer of `T`s: its [`BufferRef<T>`], or its name. It is sealed.
 #[diagnostic::on_unimplemented(message = "`{Self}` is neither a buffer of `{T}` nor a name")]
 pub trait BufferKey<T> {
     #[doc(hidden)]
@@ -182,7 +182,7 @@ pub trait BufferKey<T> {
         Self: 'a;
 }
 
-/// What picks a program's param that takes a `T`: its [`Param<T>`], or its name.
+/// What picks a program's param that takes a `T`: its [`Param<T>`], or its name. It is sealed.
 #[diagnostic::on_unimplemented(message = "`{Self}` is neither a param of `{T}` nor a name")]
 pub trait ParamKey<T> {
     #[doc(hidden)]

@@ -48,7 +48,7 @@ impl Graph {
     }
 
     /// Gives the first mistake that was made in building it, as compiling it would.
-    pub fn check(&self) -> crate::Result<()> {
+    pub fn validate(&self) -> crate::Result<()> {
         let checked = self.mistake.as_deref().cloned().map_or_else(|| graph::validate(&self.inner), Err);
         checked.map_err(|error| Error::from_diagnostic(&error, &self.inner.sources))
     }

@@ -16,7 +16,7 @@ use crate::resolve::Identity;
 use crate::{BufferRef, Counter, Data, Graph, Grid, Launch, NodeRef, Param, Value};
 
 /// What a kernel's parameter of type `T` can be given: a `T`, a [`Param<T>`], a [`BufferRef<T>`] of one element, or for
-/// a `u32`, an `i32` or a `usize`, a loop's [`Counter`].
+/// a `u32`, an `i32` or a `usize`, a loop's [`Counter`]. It is sealed.
 #[diagnostic::on_unimplemented(
     message = "this kernel's parameter is a `{T}`, and cannot be given a `{Self}`",
     label = "expected a `{T}`, a `Param<{T}>`, or a `BufferRef<{T}>` of one element"

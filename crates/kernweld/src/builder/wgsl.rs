@@ -12,6 +12,25 @@ use crate::resolve::{Constant, WgslSource, WgslText};
 use crate::{BufferRef, Counter, Graph, Number, Param};
 
 /// WGSL source. A graph reads and parses it when one of its entry points is first launched.
+///
+/// ```
+/// use kernweld::prelude::*;
+///
+/// let source = Wgsl::new("ramp.wgsl", "
+///     @group(0) @binding(0) var<storage, read_write> dst: array<u32>;
+///     @group(0) @binding(1) var<uniform> step: u32;
+///     @compute @workgroup_size(64)
+///     fn ramp(@builtin(global_invocation_id) id: vec3u) { dst[id.x] = step * id.x; }");
+///
+/// let mut graph = Graph::new("ramp");
+/// let y = graph.output::<u32>("y", 3);
+/// graph.launch(3, source.entry("ramp").arg("dst", y).arg("step", 5));
+///
+/// let mut program = Device::open("reference")?.compile(&graph)?;
+/// program.run()?;
+/// assert_eq!(program.read(y)?, [0, 5, 10]);
+/// # Ok::<(), kernweld::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Wgsl {
     texts: Vec<WgslText>,

@@ -7,7 +7,7 @@ use kernweld_compiler::graph::{
 
 use super::Contents;
 use super::compare::distance;
-use crate::{Difference, Graph, Number, Options, Pass, Result, Role};
+use crate::{CompileOptions, Difference, Graph, Number, Pass, Result, Role};
 
 /// How many more runs have to give the same wrong result before a pass is blamed for it.
 const REPEATS: u32 = 3;
@@ -15,13 +15,13 @@ const REPEATS: u32 = 3;
 /// One device against the reference.
 pub(super) struct Trial<'a> {
     pub graph: &'a Graph,
-    pub options: &'a Options,
+    pub options: &'a CompileOptions,
     pub values: &'a Arena<ParamId, Number>,
     pub tolerance: f64,
     /// Then any pass may change the result, and be right.
     pub has_race: bool,
     pub expect: &'a dyn Fn(&Graph) -> Result<Contents>,
-    pub run: &'a dyn Fn(&Graph, &Options) -> Result<Contents>,
+    pub run: &'a dyn Fn(&Graph, &CompileOptions) -> Result<Contents>,
 }
 
 /// A buffer, its first wrong element, and what that should be and is.
@@ -40,13 +40,13 @@ impl Trial<'_> {
         let results = (self.run)(self.graph, self.options)?;
         let (error, mismatch) = self.measure(expected, &results);
         let Some(at_the_end) = mismatch else { return Ok((error, None)) };
-        let gives = |wanted: &Contents, options: &Options| {
+        let gives = |wanted: &Contents, options: &CompileOptions| {
             (self.run)(self.graph, options).is_ok_and(|found| self.measure(wanted, &found).1.is_none())
         };
         let is_steady = (0..REPEATS).all(|_| gives(&results, self.options));
-        let cures = |pass: &&Pass| {
-            let disabled = [&self.options.disabled[..], &[**pass]].concat();
-            gives(expected, &Options { disabled, ..self.options.clone() })
+        let cures = |pass: &Pass| {
+            let disabled = [&self.options.disabled[..], &[*pass]].concat();
+            gives(expected, &CompileOptions { disabled, ..self.options.clone() })
         };
         // A temporary that is made visible shows a fault sooner, but may keep the optimizer from making it.
         let culprit = [true, false].into_iter().find_map(|shows_temporaries| self.first_node(shows_temporaries));
@@ -57,7 +57,7 @@ impl Trial<'_> {
             Some(NodeKind::Launch(launch)) => sees_order(launch),
             _ => false,
         };
-        let suspects = if is_steady && !follows_atomics && !self.has_race { Pass::ALL } else { &[] };
+        let mut suspects = Pass::all().filter(|_| is_steady && !follows_atomics && !self.has_race);
         let (node, loop_passes) = culprit.map(|culprit| (culprit.node.name, culprit.passes)).unzip();
         let difference = Difference {
             node,
@@ -66,7 +66,7 @@ impl Trial<'_> {
             element,
             expected: expected.to_string(),
             found: found.to_string(),
-            pass: suspects.iter().find(cures).map(Pass::to_string),
+            pass: suspects.find(cures).map(|pass| pass.to_string()),
             follows_atomics,
         };
         Ok((error, Some(difference)))
@@ -213,10 +213,10 @@ mod tests {
                 _ => {}
             });
         }
-        let expect = |graph: &Graph| start.results(graph, &device, &Options::default(), 1);
-        let run = |graph: &Graph, options: &Options| {
+        let expect = |graph: &Graph| start.results(graph, &device, &CompileOptions::default(), 1);
+        let run = |graph: &Graph, options: &CompileOptions| {
             let mut graph = graph.clone();
-            if !options.disabled.contains(&Pass::Reader) {
+            if !options.disabled.contains(&"reader".parse()?) {
                 plant(&mut graph.edit().nodes, &faulty);
             }
             expect(&graph)
@@ -224,7 +224,7 @@ mod tests {
         let trial = Trial {
             has_race: false,
             graph: &right,
-            options: &Options::default(),
+            options: &CompileOptions::default(),
             values: &start.values,
             tolerance: 0.0,
             expect: &expect,
@@ -238,7 +238,8 @@ mod tests {
         let pass = |trial: Trial<'_>| trial.compare(&expect(&right).unwrap()).unwrap().1.unwrap().pass;
         assert_eq!(pass(Trial { has_race: true, ..trial }), None);
         let is_first = std::cell::Cell::new(true);
-        let once = |graph: &Graph, options: &Options| if is_first.take() { run(graph, options) } else { expect(graph) };
+        let once =
+            |graph: &Graph, options: &CompileOptions| if is_first.take() { run(graph, options) } else { expect(graph) };
         assert_eq!(pass(Trial { run: &once, ..trial }), None);
     }
 
@@ -257,10 +258,10 @@ mod tests {
             graph.launch(8, Wgsl::new("k.wgsl", text).entry("append"));
             graph
         };
-        let (device, options) = (Device::open("reference").unwrap(), Options::default());
+        let (device, options) = (Device::open("reference").unwrap(), CompileOptions::default());
         let start = Start { values: Arena::default(), contents: Contents::new(), timeout: None };
         let expect = |graph: &Graph| start.results(graph, &device, &options, 1);
-        let (graph, run) = (graph("l"), |_: &Graph, _: &Options| expect(&graph("7 - l")));
+        let (graph, run) = (graph("l"), |_: &Graph, _: &CompileOptions| expect(&graph("7 - l")));
         let (options, values) = (&options, &start.values);
         let trial =
             Trial { graph: &graph, options, values, tolerance: 0.0, has_race: false, expect: &expect, run: &run };

@@ -15,7 +15,9 @@ use kernweld_compiler::interpret::Halt;
 use crate::memory::zeroed;
 use crate::run::Stop;
 use crate::stack::with_deep_stack;
-use crate::{Check, Comparison, Device, Error, ErrorKind, Finding, Graph, Number, Options, Program, Result, Role};
+use crate::{
+    Check, Comparison, CompileOptions, Device, Error, ErrorKind, Finding, Graph, Number, Program, Result, Role,
+};
 
 /// The bytes of some of a graph's buffers.
 pub(crate) type Contents = BTreeMap<BufferId, Vec<u8>>;
@@ -64,13 +66,14 @@ impl Program {
         let (start, compiled, runs) = (self.start()?, self.compiled(), runs.max(1));
         let (graph, own_options) = (&compiled.plan().written, &compiled.plan().options);
         let _span = tracing::info_span!("check", graph = graph.name()).entered();
-        let (reference, as_written) = (Device::open("reference")?, Options { optimize: false, ..Options::default() });
+        let (reference, as_written) =
+            (Device::open("reference")?, CompileOptions { optimize: false, ..CompileOptions::default() });
         let expect = |graph: &Graph| start.results(graph, &reference, &as_written, runs);
         let (findings, expected) = rayon::join(|| start.inspect(compiled.graph(), runs, true), || expect(graph));
         let (findings, expected) = (findings?, expected?);
 
         let compare = |device: &Device| {
-            let run = |graph: &Graph, options: &Options| start.results(graph, device, options, runs);
+            let run = |graph: &Graph, options: &CompileOptions| start.results(graph, device, options, runs);
             let trial = blame::Trial {
                 graph,
                 options: own_options,
@@ -131,7 +134,7 @@ impl Start {
     }
 
     /// The outputs and states after some runs.
-    fn results(&self, graph: &Graph, device: &Device, options: &Options, runs: u32) -> Result<Contents> {
+    fn results(&self, graph: &Graph, device: &Device, options: &CompileOptions, runs: u32) -> Result<Contents> {
         let mut program = Program::started(device.compile_graph(graph, options)?, self)?;
         (0..runs).try_for_each(|_| program.run())?;
         program.contents(&[Role::Output, Role::State])

@@ -3,15 +3,15 @@
 use std::fmt;
 use std::sync::Arc;
 
-use kernweld_compiler::target::{Limits, Machine, Target};
+use kernweld_compiler::target::{self, Limits, Machine, Target};
 use serde::Serialize;
 
 use crate::Result;
 use crate::backend::reference::Reference;
-use crate::backend::{Driver, Missing, cpu, cuda, wgpu};
+use crate::backend::{Driver, Missing};
 use crate::cache::Cache;
 
-/// A way of running graphs.
+/// A way of running graphs. Each is here even if the build leaves its cargo feature out, and then has no devices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -35,13 +35,13 @@ impl Backend {
     pub(super) const ALL: [Backend; 6] =
         [Backend::Cuda, Backend::Metal, Backend::Vulkan, Backend::Dx12, Backend::Cpu, Backend::Reference];
 
-    /// A typical device of this kind, to make a [`Plan`] for where none is present.
+    /// A typical device of this kind, to make a [`Plan`](crate::Plan) for where none is present.
     pub fn typical(self) -> DeviceInfo {
         let (machine, limits) = match self {
-            Backend::Cuda => (Machine::Cuda, Limits::CUDA),
+            Backend::Cuda => (Machine::Cuda, target::CUDA),
             Backend::Metal => (Machine::Wgpu, Limits::APPLE),
-            Backend::Vulkan | Backend::Dx12 => (Machine::Wgpu, Limits::WGPU),
-            Backend::Cpu | Backend::Reference => (Machine::Host, Limits::HOST),
+            Backend::Vulkan | Backend::Dx12 => (Machine::Wgpu, target::WGPU),
+            Backend::Cpu | Backend::Reference => (Machine::Host, target::HOST),
         };
         let target = Target::new(format!("a typical {self} device"), machine, limits);
         DeviceInfo::new(
@@ -51,15 +51,25 @@ impl Backend {
         )
     }
 
+    #[cfg_attr(not(feature = "cpu"), expect(unused_variables))]
     pub(super) fn find(self, cache: &Cache) -> std::result::Result<Vec<Found>, Missing> {
         let only = |target, driver: Arc<dyn Driver>| {
             let hardware = Hardware { target, software: false, unified_memory: true };
             vec![Found { hardware, open: Box::new(|| Ok(driver)) }]
         };
         match self {
-            Backend::Cuda => cuda::find(),
-            Backend::Metal | Backend::Vulkan | Backend::Dx12 => wgpu::find(self),
-            Backend::Cpu => cpu::open(cache).map(|cpu| only(cpu.target(), Arc::new(cpu))),
+            #[cfg(feature = "cuda")]
+            Backend::Cuda => crate::backend::cuda::find(),
+            #[cfg(not(feature = "cuda"))]
+            Backend::Cuda => Err(Missing::feature("cuda")),
+            #[cfg(feature = "wgpu")]
+            Backend::Metal | Backend::Vulkan | Backend::Dx12 => crate::backend::wgpu::find(self),
+            #[cfg(not(feature = "wgpu"))]
+            Backend::Metal | Backend::Vulkan | Backend::Dx12 => Err(Missing::feature("wgpu")),
+            #[cfg(feature = "cpu")]
+            Backend::Cpu => crate::backend::cpu::open(cache).map(|cpu| only(cpu.target(), Arc::new(cpu))),
+            #[cfg(not(feature = "cpu"))]
+            Backend::Cpu => Err(Missing::feature("cpu")),
             Backend::Reference => Ok(only(Reference.target(), Arc::new(Reference))),
         }
     }

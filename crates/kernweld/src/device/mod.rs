@@ -16,10 +16,19 @@ use crate::cache::Cache;
 use crate::memory::{Condition, Memory};
 use crate::stack::with_deep_stack;
 use crate::{
-    Buffer, CacheStatistics, CompiledGraph, Data, Error, ErrorKind, Graph, Options, Plan, Pool, Program, Result,
+    Buffer, CacheStatistics, CompileOptions, CompiledGraph, Data, Error, ErrorKind, Graph, Plan, Pool, Program, Result,
 };
 
 /// An open device, with its memory pool and its compile cache. Clones share it, also between threads.
+///
+/// ```
+/// let device = kernweld::Device::auto()?;
+/// println!("{}: {}", device.info().backend, device.info().name);
+///
+/// let buffer = device.buffer_from(&[1_u32, 2, 3])?;
+/// assert_eq!(buffer.read(1..)?, [2, 3]);
+/// # Ok::<(), kernweld::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Device(Arc<Shared>);
 
@@ -96,15 +105,15 @@ impl Device {
 
     /// Optimizes a graph and compiles its kernels.
     pub fn compile(&self, graph: &Graph) -> Result<Program> {
-        self.compile_with(graph, &Options::default())
+        self.compile_with(graph, &CompileOptions::default())
     }
 
     /// [`Device::compile`], with options.
-    pub fn compile_with(&self, graph: &Graph, options: &Options) -> Result<Program> {
+    pub fn compile_with(&self, graph: &Graph, options: &CompileOptions) -> Result<Program> {
         self.compile_graph(graph, options)?.program()
     }
 
-    pub(crate) fn compile_graph(&self, graph: &Graph, options: &Options) -> Result<CompiledGraph> {
+    pub(crate) fn compile_graph(&self, graph: &Graph, options: &CompileOptions) -> Result<CompiledGraph> {
         let _span = tracing::info_span!("compile", graph = graph.name(), device = self.info().name).entered();
         let (Shared { info, pool, cache, .. }, named) = (&*self.0, |error: Error| error.in_graph(graph.name()));
         let plan = Plan::new(graph, info, options).map_err(named)?;

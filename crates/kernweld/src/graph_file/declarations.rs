@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use kernweld_compiler::diagnostic::{Result, Span};
-use kernweld_compiler::graph::{Buffer, BufferId, Element, Layout, Role};
+use kernweld_compiler::graph::{Buffer, BufferId, Element, Layout, Role, store};
 
 use super::templates;
 use crate::builder::require_settable;
@@ -112,7 +112,7 @@ pub(super) fn contents(data: &Value, graph: &mut Graph, id: BufferId, shape: &[u
     for (values, bytes) in values.chunks(scalars.len()).zip(bytes.chunks_mut(stride as usize)) {
         for (value, &(offset, element)) in values.iter().zip(&scalars) {
             let number = graph.scope_mut().names.number(value, &what)?;
-            let stored = element.store(number, &mut bytes[offset as usize..]);
+            let stored = store(element, number, &mut bytes[offset as usize..]);
             stored.ok_or_else(|| value.error(format!("{number} does not fit `{name}`, which is {element}")))?;
         }
     }

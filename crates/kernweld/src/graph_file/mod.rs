@@ -130,7 +130,7 @@ impl GraphFile {
             let mut graph = Graph::new("");
             graph.edit().sources = self.sources.clone();
             self.load(&mut graph).map_err(|error| Error::from_diagnostic(&error, &graph.inner.sources))?;
-            graph.check().map(|()| graph)
+            graph.validate().map(|()| graph)
         })
     }
 

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-/// The version of `wgpu` that these functions take.
+/// The version of `wgpu` that these functions take. It changes only in a breaking release of kernweld.
 pub use ::wgpu;
 
 use crate::backend::wgpu::{self as backend, Gpu, NEEDED_USAGES};
@@ -46,7 +46,9 @@ pub fn adopt_buffer<T: Data>(device: &Device, buffer: &wgpu::Buffer, len: usize)
         let size = buffer.size();
         return Err(Error::input(format!("the wgpu buffer has {size} bytes, and needs {bytes} rounded up to 16")));
     }
-    let lease = device.pool().adopt(Box::new(backend::Buffer::adopt(gpu, buffer.clone())));
+    let block = backend::Buffer::adopt(gpu, buffer.clone())
+        .map_err(|error| Error::new(error.kind(), format!("the device cannot use the wgpu buffer: {error}")))?;
+    let lease = device.pool().adopt(Box::new(block));
     Ok(Buffer::new(Memory::new(lease, bytes, Condition::Good)))
 }
 

@@ -1,6 +1,6 @@
 //! What the macros expand to. It is public only for them, as `kernweld::__private`.
 
-#![allow(missing_docs)]
+#![allow(missing_docs, missing_debug_implementations)]
 
 use std::marker::PhantomData;
 

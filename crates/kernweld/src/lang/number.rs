@@ -11,7 +11,7 @@ use half::f16;
 use super::expansion::Builtin;
 use crate::{Data, Number, Value};
 
-/// `as`, for generic code: `i.cast::<T>()`, or `0.5.cast()` for a literal. Every number has it.
+/// `as`, for generic code: `i.cast::<T>()`, or `0.5.cast()` for a literal. Every number has it. It is sealed.
 pub trait Cast: Value + Into<Number> + Builtin {
     /// `self as U`
     fn cast<U: Cast>(self) -> U {
@@ -33,6 +33,8 @@ pub trait Ordered: Sized {
 }
 
 /// A number that a buffer can hold. It has arithmetic, comparisons, [`Cast::cast`], and `min`, `max` and `clamp`.
+///
+/// It is sealed, and so are the traits that build on it.
 pub trait Scalar:
     Data
     + Cast
@@ -141,15 +143,19 @@ scalar!(f64, f64, 0.0, 1.0, add, sub);
 macro_rules! floats {
     ($($name:ident($($input:ident),*))*; $($test:ident)*) => {
         /// `f32`, `f64` or `f16`. Its methods are those of `f32`.
-        #[allow(missing_docs)]
         pub trait Float: Scalar + Neg<Output = Self> {
+            /// As [`f32::INFINITY`].
             const INFINITY: Self;
+            /// As [`f32::NEG_INFINITY`].
             const NEG_INFINITY: Self;
+            /// As [`f32::NAN`].
             const NAN: Self;
+            /// As [`f32::EPSILON`].
             const EPSILON: Self;
 
-            $(fn $name(self, $($input: Self),*) -> Self;)*
-            $(fn $test(self) -> bool;)*
+            $(#[doc = concat!("As [`f32::", stringify!($name), "`].")] fn $name(self, $($input: Self),*) -> Self;)*
+            $(#[doc = concat!("As [`f32::", stringify!($test), "`].")] fn $test(self) -> bool;)*
+            /// As [`f32::powi`].
             fn powi(self, exponent: i32) -> Self;
         }
 

@@ -8,7 +8,7 @@ use super::expansion::{Builtin, Receiver};
 use crate::Number;
 
 /// A type that a kernel can hold: a number, a `bool`, a vector, an array or tuple of values, or a struct or an enum
-/// that derives it.
+/// that derives it. It cannot be implemented by hand.
 #[diagnostic::on_unimplemented(
     message = "a kernel cannot hold a `{Self}`",
     note = "it holds numbers, `bool`s, vectors, arrays and tuples; for a type of your own, derive `Value` or `Data`"

@@ -15,9 +15,8 @@ macro_rules! vector {
         /// Arithmetic goes lane by lane, with another vector or with a scalar.
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
         #[repr(C)]
-        #[allow(missing_docs)]
         pub struct $name<T = f32> {
-            $(pub $lane: T),*
+            $(#[doc = concat!("Along ", stringify!($lane), ".")] pub $lane: T),*
         }
 
         impl<T: Scalar> $name<T> {

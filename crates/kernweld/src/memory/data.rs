@@ -7,6 +7,8 @@ use bytemuck::Pod;
 use crate::{Element, Error, ErrorKind, Result};
 
 /// A type that a buffer can hold. It must be made of the graph's own elements, unless those are raw bytes.
+///
+/// Numbers, vectors and arrays have it, and structs [derive](macro@crate::Data) it.
 #[diagnostic::on_unimplemented(
     message = "a buffer cannot hold a `{Self}`",
     note = "use `u32` for a `usize` or a `bool`, and an array for a tuple; for a struct of your own, derive `Data`"

@@ -20,7 +20,9 @@ const MAX_PASSES: u32 = 1 << 12;
 
 pub(super) fn of(device: &Device, is_stale: bool) -> Result<Ceilings> {
     let key = Key::new(&["ceilings", KERNELS, &device.info().backend.to_string(), &device.info().name]);
-    device.cache().measured(key, is_stale, || measure(device))
+    let figures = || measure(device).map(|found| [found.memory_gbps, found.compute_gflops, found.launch_time_ms]);
+    let [memory_gbps, compute_gflops, launch_time_ms] = device.cache().measured(key, is_stale, figures)?;
+    Ok(Ceilings { memory_gbps, compute_gflops, launch_time_ms })
 }
 
 fn measure(device: &Device) -> Result<Ceilings> {

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 pub(crate) use laps::Event;
 
 use crate::report::{milliseconds, ratio};
-use crate::{Backend, ErrorKind, Options, Plan, Profile, Program, Result};
+use crate::{Backend, CompileOptions, ErrorKind, Plan, Profile, Program, Result, Timer};
 use laps::Stopwatch;
 
 /// How long each kind of run is repeated, unless the options give a count, and the fewest and most repeats.
@@ -101,7 +101,7 @@ impl Program {
         }
         Ok(Profile {
             graph_name: compiled.name().to_owned(),
-            timer: if is_host || laps.is_by_host { "host" } else { "device" },
+            timer: if is_host || laps.is_by_host { Timer::Host } else { Timer::Device },
             time_ms: time,
             unoptimized_time_ms,
             measured_speedup,
@@ -125,7 +125,7 @@ impl Program {
         if !options.optimize {
             return Ok(None);
         }
-        let compiled = device.compile_graph(written, &Options { optimize: false, ..options.clone() })?;
+        let compiled = device.compile_graph(written, &CompileOptions { optimize: false, ..options.clone() })?;
         let options = ProfileOptions { runs: Some(runs), ..ProfileOptions::default() };
         let (_, time) = median_time(&mut self.understudy(compiled.clone())?, &options)?;
         Ok(Some((compiled.plan().clone(), time)))

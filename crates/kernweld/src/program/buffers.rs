@@ -230,7 +230,7 @@ impl Program {
         match self.plan().inner.homes[buffer] {
             Some(home) if roles.contains(&declared.role) => Ok((Visible { buffer, home, role: declared.role }, window)),
             _ => {
-                let role = format!("{:?}", declared.role).to_lowercase();
+                let role = declared.role;
                 Err(self
                     .error(&Diagnostic::input(declared.span, format!("`{name}` has the role `{role}`, and {rule}"))))
             }

@@ -57,7 +57,7 @@ impl Program {
                 let memory = place.memory.duplicate(|purpose, bytes| account.take(purpose, bytes));
                 Ok(Some(Place { memory: memory.map_err(|error| self.compiled.failed(error))?, is_shared: false }))
             };
-            copy.places[theirs.home] = instead(own, place).map_or_else(duplicate, Result::Ok)?;
+            copy.places[theirs.home] = instead(own, place).map_or_else(duplicate, Result::<_>::Ok)?;
         }
         Ok(copy)
     }

@@ -28,6 +28,28 @@ use crate::{CompiledGraph, Error, GraphStatistics, Monitor, NameKind, Number, Pa
 ///
 /// Its memory is allocated when it is first written or run, so a buffer that is [bound](Program::bind) before then
 /// replaces nothing. Later runs allocate none.
+///
+/// ```
+/// use kernweld::prelude::*;
+///
+/// let mut graph = Graph::new("steps");
+/// let (x, step) = (graph.state::<f32>("x", 2), graph.param("step", 1.0_f32));
+/// graph.map(x, x, expr!(|x| x + step));
+///
+/// let device = Device::open("reference")?;
+/// let (mut program, buffer) = (device.compile(&graph)?, device.buffer_from(&[10.0, 20.0])?);
+/// program.bind(x, &buffer)?;
+/// program.run()?;
+/// program.set(step, 0.5)?;
+/// let queued = program.submit()?;
+/// queued.wait()?;
+/// assert_eq!(buffer.read(..)?, [11.5, 21.5]);
+///
+/// let mut own = [0.0, 1.0];
+/// program.run_on(Slices::new().output(x, &mut own))?;
+/// assert_eq!((own, program.statistics().total_executions), ([0.5, 1.5], 3));
+/// # Ok::<(), kernweld::Error>(())
+/// ```
 pub struct Program {
     compiled: CompiledGraph,
     values: Arena<ParamId, Number>,

@@ -28,6 +28,11 @@ struct Lent<'a> {
     borrow: PhantomData<&'a mut [u8]>,
 }
 
+// SAFETY: it stands for a `&[T]` or a `&mut [T]`, and `Data` is `Send` and `Sync`.
+unsafe impl Send for Lent<'_> {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Lent<'_> {}
+
 impl<'a> Slices<'a> {
     /// None yet.
     pub fn new() -> Slices<'a> {

@@ -20,10 +20,14 @@ pub use optimization::{GraphAnalysis, OptimizationReport};
 pub(crate) use pool::PoolCounters;
 pub use pool::{BucketStatistics, CacheStatistics, PoolStatistics};
 pub use profile::{Bottleneck, BottleneckKind, Ceilings, KernelProfile, KernelSource, Profile};
-pub use statistics::GraphStatistics;
+pub use statistics::{GraphStatistics, Timer};
 
 pub(crate) fn milliseconds(duration: Duration) -> f64 {
     duration.as_secs_f64() * 1e3
+}
+
+fn duration(milliseconds: f64) -> Duration {
+    Duration::try_from_secs_f64(milliseconds.max(0.0) / 1e3).unwrap_or(Duration::MAX)
 }
 
 /// `part / whole`, or `None` where that is not a number.

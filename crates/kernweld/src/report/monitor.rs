@@ -11,10 +11,9 @@ use kernweld_compiler::plan::{Activity, Launch, OriginKind, Schedule};
 use parking_lot::Mutex;
 
 use super::{milliseconds, over_blocks, ratio};
-use crate::backend::Receipt;
-use crate::backend::wgpu::LAUNCHES_PER_BATCH;
+use crate::backend::{LAUNCHES_PER_BATCH, Receipt};
 use crate::memory::Usage;
-use crate::{Error, ErrorKind, GraphStatistics, Plan};
+use crate::{Error, ErrorKind, GraphStatistics, Plan, Timer};
 
 const MAX_ERROR_KINDS: usize = 32;
 const MAX_ERROR_CHARACTERS: usize = 200;
@@ -119,7 +118,7 @@ impl Monitor {
             successful_executions: counters.successes,
             failed_executions: counters.failures,
             success_rate: ratio(100.0 * runs, total as f64),
-            timer: counters.times.map(|_| if counters.used_host_clock { "host" } else { "device" }),
+            timer: counters.times.map(|_| if counters.used_host_clock { Timer::Host } else { Timer::Device }),
             total_gpu_execution_time_ms: device,
             average_gpu_execution_time_ms: ratio(device, runs),
             min_gpu_execution_time_ms: least,

@@ -12,7 +12,7 @@ use kernweld_compiler::target::{Limits, Machine, Target};
 use serde::Serialize;
 
 use super::{bytes_text, milliseconds, over_blocks, ratio};
-use crate::backend::wgpu::LAUNCHES_PER_BATCH;
+use crate::backend::LAUNCHES_PER_BATCH;
 
 /// What compiling one graph did. Node counts take one pass of a loop's body, and the loop itself not at all.
 #[derive(Clone, Debug, Serialize)]
@@ -91,6 +91,11 @@ fn launches_saved(plan: &Plan) -> usize {
 }
 
 impl OptimizationReport {
+    /// [`optimization_duration_ms`](Self::optimization_duration_ms), as a `Duration`.
+    pub fn optimization_duration(&self) -> Duration {
+        super::duration(self.optimization_duration_ms)
+    }
+
     pub(crate) fn new(
         graph: &Graph,
         target: &Target,

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::{GraphStatistics, time_text};
+use super::{GraphStatistics, Timer, duration, time_text};
 use crate::profile::Details;
 
 const COLUMNS: usize = 100;
@@ -19,8 +20,8 @@ const MAX_ADVISED: usize = 5;
 pub struct Profile {
     /// The graph's name.
     pub graph_name: String,
-    /// The clock behind the launches' times: `device` or `host`.
-    pub timer: &'static str,
+    /// The clock behind the launches' times.
+    pub timer: Timer,
     /// The median device time of a whole run. Launches may overlap there, so it can be less than their sum.
     pub time_ms: f64,
     /// The same without the optimizer. It is `None` if the program has none either, or as the notes say.
@@ -42,7 +43,7 @@ pub struct Profile {
 }
 
 /// The roofline of one device, as kernweld's own kernels measure it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Ceilings {
     /// Bytes read and written, in arrays that fit no cache.
@@ -132,7 +133,7 @@ pub struct Bottleneck {
 }
 
 /// The kinds of [`Bottleneck`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum BottleneckKind {
@@ -188,6 +189,11 @@ impl KernelProfile {
 }
 
 impl KernelProfile {
+    /// [`median_time_ms`](Self::median_time_ms), as a `Duration`.
+    pub fn median_time(&self) -> Option<Duration> {
+        self.median_time_ms.map(duration)
+    }
+
     pub(crate) fn why_untimed(&self) -> &'static str {
         if self.is_setup { "is set-up, which is not timed" } else { "never ran" }
     }

@@ -2,10 +2,28 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
 use serde::Serialize;
 
-use super::bytes_text;
+use super::{bytes_text, duration};
+
+/// The clock behind a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Timer {
+    /// A GPU's own.
+    Device,
+    /// The host's, which the CPU device uses too.
+    Host,
+}
+
+impl fmt::Display for Timer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
 
 /// One compiled graph over its runs. Totals, means and extremes cover the successful ones. Instants are in RFC 3339.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -48,8 +66,8 @@ pub struct GraphStatistics {
     /// From 0 to 100.
     pub success_rate: Option<f64>,
 
-    /// The clock behind the device times: `device`, or `host` if any run had no other.
-    pub timer: Option<&'static str>,
+    /// The clock behind the device times. It is the host's if any run had no other.
+    pub timer: Option<Timer>,
     /// Device time.
     pub total_gpu_execution_time_ms: f64,
     /// Device time of the mean run.
@@ -130,6 +148,23 @@ pub struct GraphStatistics {
     pub most_common_error: Option<String>,
 }
 
+impl GraphStatistics {
+    /// [`total_gpu_execution_time_ms`](Self::total_gpu_execution_time_ms), as a `Duration`.
+    pub fn total_gpu_execution_time(&self) -> Duration {
+        duration(self.total_gpu_execution_time_ms)
+    }
+
+    /// [`average_gpu_execution_time_ms`](Self::average_gpu_execution_time_ms), as a `Duration`.
+    pub fn average_gpu_execution_time(&self) -> Option<Duration> {
+        self.average_gpu_execution_time_ms.map(duration)
+    }
+
+    /// [`last_execution_time_ms`](Self::last_execution_time_ms), as a `Duration`.
+    pub fn last_execution_time(&self) -> Option<Duration> {
+        self.last_execution_time_ms.map(duration)
+    }
+}
+
 impl fmt::Display for GraphStatistics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "runs      {}", self.total_executions)?;
@@ -140,7 +175,7 @@ impl fmt::Display for GraphStatistics {
             (self.average_gpu_execution_time_ms, self.min_gpu_execution_time_ms, self.average_cpu_overhead_time_ms)
         {
             write!(f, "\ntime      {mean:.3} ms a run (fastest {least:.3} ms)")?;
-            if self.timer == Some("device") {
+            if self.timer == Some(Timer::Device) {
                 write!(f, ", and {overhead:.3} ms on the host")?;
             }
         }

@@ -1,7 +1,9 @@
 //! A launch's `args`, and the arguments that it leaves to be found by name.
 
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
-use kernweld_compiler::graph::{Argument, Binding, BindingKind, Buffer, Element, Field, Launch, Layout, Role, Scalar};
+use kernweld_compiler::graph::{
+    Argument, Binding, BindingKind, Buffer, Element, Field, Launch, Layout, Role, Scalar, store,
+};
 use kernweld_compiler::wgsl::Overrides;
 
 use super::Meaning;
@@ -117,7 +119,7 @@ impl Binder<'_> {
         let mut bytes = vec![0; binding.layout.min_size() as usize];
         for &Field { offset, element, value, .. } in fields {
             let Scalar::Fixed(number) = value else { return Ok(()) };
-            let Some(()) = element.store(number, &mut bytes[offset as usize..]) else { return Ok(()) };
+            let Some(()) = store(element, number, &mut bytes[offset as usize..]) else { return Ok(()) };
         }
         let (name, shape) = (format!("the values of {}", binding.name), vec![bytes.len() as u64]);
         let table = Buffer { name, element: Element::U8, shape, role: Role::Input, span: self.span };

@@ -2,7 +2,7 @@
 //! copied to a temporary as long as it can ever be, padded with what leaves the result as it is.
 
 use kernweld_compiler::diagnostic::{Diagnostic, Result};
-use kernweld_compiler::graph::{Element, NodeKind, Number, Operand, Operation, Reduction, Slice};
+use kernweld_compiler::graph::{Element, NodeKind, Number, Operand, Operation, Reduction, Slice, extremes};
 
 use super::Plain;
 use super::views::{Part, View};
@@ -40,7 +40,7 @@ impl Stage<'_, '_> {
     fn operands(&mut self, operation: &mut Operation) -> Result<()> {
         match operation {
             Operation::Reduce { reduction, input, output, axis } => {
-                let [least, greatest] = input.element.extremes();
+                let [least, greatest] = extremes(input.element);
                 let padding = match reduction {
                     Reduction::Sum => ZERO,
                     Reduction::Min | Reduction::ArgMin => greatest,
@@ -56,7 +56,7 @@ impl Stage<'_, '_> {
             }
             Operation::Sort { keys, values } => {
                 // The sort is stable, so the padding stays behind keys that equal it.
-                let last = if keys.element.is_float() { Number::Float(f64::NAN) } else { keys.element.extremes()[1] };
+                let last = if keys.element.is_float() { Number::Float(f64::NAN) } else { extremes(keys.element)[1] };
                 let leader = self.stretching(keys)?;
                 self.stage(keys, Use::Updates(last))?;
                 let Some(values) = values else { return Ok(()) };
@@ -70,7 +70,7 @@ impl Stage<'_, '_> {
                 self.stage(count, Use::Overwrites(Some(1)))
             }
             Operation::Histogram { input, output } => {
-                self.stage(input, Use::Reads(input.element.extremes()[1]))?;
+                self.stage(input, Use::Reads(extremes(input.element)[1]))?;
                 self.stage(output, Use::Overwrites(None))
             }
             Operation::Transpose { input, output } => {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use cudarc::nvrtc;
-use kernweld::{Backend, Device, Element, ErrorKind, Graph, Language, Limits, Options, Plan, Program, Role};
+use kernweld::{Backend, CompileOptions, Device, Element, ErrorKind, Graph, Language, Limits, Plan, Program, Role};
 use libtest_mimic::{Completion, Failed};
 
 use crate::case::{Case, Results};
@@ -23,7 +23,7 @@ pub fn run(case: &Case, device: &Device, limits: Option<Limits>) -> Outcome<Comp
     let effective = limits.map_or(info.limits, |limits| info.limits.within(limits));
     let mut ways = Vec::new();
     for (optimize, way) in [(true, "optimized"), (false, "unoptimized")].into_iter().take(2 - limits.iter().len()) {
-        let mut options = Options::default();
+        let mut options = CompileOptions::default();
         (options.optimize, options.limits) = (optimize, limits);
         let results = unless_refused(case, effective, device.compile_with(&graph, &options))
             .and_then(|program| program.map(|program| execute(case, &graph, program, strict)).transpose());
@@ -64,7 +64,7 @@ fn load(case: &Case) -> Outcome<Graph> {
 
 fn emit(case: &Case, backend: Backend, language: Language) -> Outcome<Option<String>> {
     let device = backend.typical();
-    let plan = unless_refused(case, device.limits, Plan::new(&load(case)?, &device, &Options::default()))?;
+    let plan = unless_refused(case, device.limits, Plan::new(&load(case)?, &device, &CompileOptions::default()))?;
     Ok(plan.map(|plan| plan.emit(language)).transpose()?)
 }
 

@@ -1,6 +1,7 @@
 //! Chains of stencils, and several passes of a loop, that take turns row by row on the CPU.
 
-use kernweld::{Backend, Pass};
+use kernweld::Backend;
+use kernweld_compiler::compile::Pass;
 
 use crate::tiles::EDGES;
 use crate::{Case, Spelling, assert_says, literal, results, results_on};

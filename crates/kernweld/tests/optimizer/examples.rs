@@ -1,8 +1,8 @@
 use std::path::Path;
 
-use kernweld::{Backend, Graph, Language, Limits, Options, Pass, Plan};
+use kernweld::{Backend, CompileOptions, Graph, Language, Limits, Plan};
 
-fn plan(example: &str, backend: Backend, options: &Options) -> Plan {
+fn plan(example: &str, backend: Backend, options: &CompileOptions) -> Plan {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples").join(example).join("graph.toml");
     Plan::new(&Graph::load(path).unwrap(), &backend.typical(), options).unwrap()
 }
@@ -20,7 +20,7 @@ fn the_examples_take_few_launches() {
     ];
     for backend in [Backend::Cpu, Backend::Cuda] {
         for (example, before, after) in launches {
-            let plan = plan(example, backend, &Options::default());
+            let plan = plan(example, backend, &CompileOptions::default());
             assert_eq!(
                 (plan.report().original_node_count, plan.report().final_node_count),
                 (before, after),
@@ -29,21 +29,24 @@ fn the_examples_take_few_launches() {
             assert!(plan.report().estimated_performance_improvement > Some(1.0));
         }
         assert_eq!(
-            plan("black-scholes", backend, &Options::default()).report().final_memory_footprint,
+            plan("black-scholes", backend, &CompileOptions::default()).report().final_memory_footprint,
             5 * 4 * 100_003
         );
     }
     for backend in [Backend::Cpu, Backend::Cuda] {
-        assert_eq!(plan("harris", backend, &Options::default()).report().final_memory_footprint, 4 * 4 * 509 * 383);
+        assert_eq!(
+            plan("harris", backend, &CompileOptions::default()).report().final_memory_footprint,
+            4 * 4 * 509 * 383
+        );
     }
-    let mut apple = Options::default();
+    let mut apple = CompileOptions::default();
     apple.limits = Some(Limits::APPLE);
     assert_eq!(plan("adam", Backend::Cuda, &apple).report().final_node_count, 7);
 }
 
 #[test]
 fn unoptimized_keeps_every_node_and_buffer() {
-    let mut options = Options::default();
+    let mut options = CompileOptions::default();
     options.optimize = false;
     let report = plan("harris", Backend::Cpu, &options).report().clone();
     assert_eq!((report.final_node_count, report.kernel_fusions_applied, report.memory_reduction), (10, 0, Some(0.0)));
@@ -51,7 +54,7 @@ fn unoptimized_keeps_every_node_and_buffer() {
 
 #[test]
 fn the_analysis_is_of_the_graph_as_written() {
-    let report = plan("harris", Backend::Cuda, &Options::default()).report().clone();
+    let report = plan("harris", Backend::Cuda, &CompileOptions::default()).report().clone();
     let analysis = &report.analysis_results;
     assert_eq!((analysis.node_count, analysis.critical_path_length, analysis.parallelism_opportunities), (10, 5, 3));
     assert_eq!((report.kernel_fusions_applied, report.memory_optimizations_applied), (9, 9));
@@ -59,8 +62,8 @@ fn the_analysis_is_of_the_graph_as_written() {
 
 #[test]
 fn launches_that_differ_only_in_length_share_a_kernel() {
-    let mut options = Options::default();
-    options.disabled = vec![Pass::SideBySide];
+    let mut options = CompileOptions::default();
+    options.disabled = vec!["side-by-side".parse().unwrap()];
     let plan = plan("adam", Backend::Cuda, &options);
     assert_eq!(plan.report().final_node_count, 48);
     assert!(plan.emit(Language::Cuda).unwrap().matches("__global__").count() <= 8);
@@ -68,7 +71,7 @@ fn launches_that_differ_only_in_length_share_a_kernel() {
 
 #[test]
 fn the_picture_shows_before_and_after() {
-    let dot = plan("black-scholes", Backend::Cpu, &Options::default()).emit(Language::Dot).unwrap();
+    let dot = plan("black-scholes", Backend::Cpu, &CompileOptions::default()).emit(Language::Dot).unwrap();
     assert_eq!(dot.matches("lightblue").count(), 8 + 1);
     assert!(dot.contains("as written") && dot.contains("as run") && dot.contains("[label=\"cdf_d1\"]"));
 }

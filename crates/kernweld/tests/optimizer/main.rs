@@ -17,7 +17,8 @@ mod spellings;
 mod tiles;
 mod transfers;
 
-use kernweld::{Backend, Device, Element, Graph, Limits, OptimizationReport, Options, Pass, Plan, Role};
+use kernweld::{Backend, CompileOptions, Device, Element, Graph, Limits, OptimizationReport, Plan, Role};
+use kernweld_compiler::compile::Pass;
 
 /// Declarations that most kernels here use. Pure inputs are `read_write`, as they often are.
 const PRELUDE: &str = "
@@ -44,7 +45,7 @@ struct Case {
     params: String,
     buffers: String,
     nodes: Vec<String>,
-    options: Options,
+    options: CompileOptions,
 }
 
 impl Case {
@@ -118,7 +119,7 @@ impl Case {
     }
 
     fn without(mut self, passes: &[Pass]) -> Case {
-        self.options.disabled.extend(passes);
+        self.options.disabled.extend(passes.iter().map(|pass| pass.to_string().parse::<kernweld::Pass>().unwrap()));
         self
     }
 
@@ -192,18 +193,18 @@ impl Case {
 struct Spelling<'a>(&'a str, &'a str, &'a str);
 
 /// Every pass off.
-fn literal() -> Options {
-    let mut options = Options::default();
-    options.disabled = Pass::ALL.to_vec();
+fn literal() -> CompileOptions {
+    let mut options = CompileOptions::default();
+    options.disabled = kernweld::Pass::all().collect();
     options
 }
 
 /// The outputs and states after two runs on the interpreter, from the same arbitrary inputs each time.
-fn results(graph: &Graph, options: &Options) -> Vec<Vec<u8>> {
+fn results(graph: &Graph, options: &CompileOptions) -> Vec<Vec<u8>> {
     results_on("reference", graph, options)
 }
 
-fn results_on(device: &str, graph: &Graph, options: &Options) -> Vec<Vec<u8>> {
+fn results_on(device: &str, graph: &Graph, options: &CompileOptions) -> Vec<Vec<u8>> {
     let mut program = Device::open(device).unwrap().compile_with(graph, options).unwrap();
     let mut random = fastrand::Rng::with_seed(1);
     for buffer in graph.buffers().filter(|buffer| matches!(buffer.role, Role::Input | Role::State)) {

@@ -1,4 +1,5 @@
-use kernweld::{Backend, Language, Pass, Plan};
+use kernweld::{Backend, Language, Plan};
+use kernweld_compiler::compile::Pass;
 
 use crate::{Case, ELEMENTWISE, Spelling, assert_says};
 

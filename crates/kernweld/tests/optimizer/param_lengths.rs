@@ -1,6 +1,7 @@
 //! Kernels with workgroups, fused when lengths are params.
 
-use kernweld::{Backend, Pass};
+use kernweld::Backend;
+use kernweld_compiler::compile::Pass;
 
 use crate::reductions::TREE;
 use crate::{Case, ELEMENTWISE, Spelling, assert_says, literal, results, results_on};

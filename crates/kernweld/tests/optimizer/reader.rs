@@ -1,4 +1,5 @@
-use kernweld::{Backend, Pass};
+use kernweld::Backend;
+use kernweld_compiler::compile::Pass;
 
 use crate::{Case, ELEMENTWISE, Spelling, assert_says, results_on};
 

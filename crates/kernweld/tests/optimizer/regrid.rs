@@ -1,6 +1,6 @@
 //! Kernels that lowering gives another grid, and those that it must leave as they are.
 
-use kernweld::Pass;
+use kernweld_compiler::compile::Pass;
 
 use crate::{Case, ELEMENTWISE, Spelling};
 

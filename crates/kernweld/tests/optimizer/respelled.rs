@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use kernweld::{Backend, Graph, OptimizationReport, Options, Plan};
+use kernweld::{Backend, CompileOptions, Graph, OptimizationReport, Plan};
 
 use crate::{assert_says, literal, results};
 
@@ -56,7 +56,7 @@ impl Example {
     /// Checks the launches on the CPU and on CUDA, whose report it gives, and the results at a smaller size.
     #[track_caller]
     fn takes(&self, launches: [usize; 2], smaller: &[(&str, u32)]) -> OptimizationReport {
-        let (graph, small, options) = (self.graph(&[]), self.graph(smaller), Options::default());
+        let (graph, small, options) = (self.graph(&[]), self.graph(smaller), CompileOptions::default());
         let [cpu, cuda] =
             [Backend::Cpu, Backend::Cuda].map(|backend| Plan::new(&graph, &backend.typical(), &options).unwrap());
         let found = [&cpu, &cuda].map(|plan| plan.report().final_node_count);

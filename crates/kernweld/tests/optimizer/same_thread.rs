@@ -1,4 +1,5 @@
-use kernweld::{Limits, Pass};
+use kernweld::Limits;
+use kernweld_compiler::compile::Pass;
 
 use crate::{Case, ELEMENTWISE, Spelling, assert_says};
 

@@ -1,6 +1,6 @@
 //! Less common ways to write what the other files test, and their near misses.
 
-use kernweld::Pass;
+use kernweld_compiler::compile::Pass;
 
 use crate::reader::{cross, with_edges};
 use crate::reductions::{case as summing, sum, update};

@@ -1,6 +1,7 @@
 //! Several passes of a loop in one launch.
 
-use kernweld::{Backend, Device, Options, Pass};
+use kernweld::{Backend, CompileOptions, Device};
+use kernweld_compiler::compile::Pass;
 
 use crate::{Case, Spelling, assert_says, literal, results, results_on};
 
@@ -78,7 +79,8 @@ fn each_gpu_agrees_on_tiles_with_an_interior() {
             let case = stepped([width, 700], EDGES[edge], "9", work);
             assert_says(&case.report(Device::open(device).unwrap().info().backend), &["takes a tile"]);
             assert!(
-                results_on(device, &case.graph(), &Options::default()) == results_on("cpu", &case.graph(), &literal()),
+                results_on(device, &case.graph(), &CompileOptions::default())
+                    == results_on("cpu", &case.graph(), &literal()),
                 "{}",
                 case.wgsl
             );

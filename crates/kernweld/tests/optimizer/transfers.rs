@@ -1,4 +1,4 @@
-use kernweld::Pass;
+use kernweld_compiler::compile::Pass;
 
 use crate::reader::{cross, with_edges};
 use crate::{Case, ELEMENTWISE, Spelling, assert_says};

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use kernweld::{Graph, Pass};
+use kernweld::Graph;
+use kernweld_compiler::compile::Pass;
 
 /// Which float operations a graph may use.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -4,7 +4,7 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use half::f16;
-use kernweld::{Device, Element, Graph, Limits, Options, Pass, Program, Role};
+use kernweld::{CompileOptions, Device, Element, Graph, Limits, Pass, Program, Role};
 
 use crate::case::{Arithmetic, Case};
 
@@ -46,14 +46,14 @@ fn compare(case: &Case, device: &Device) -> Result<Vec<String>, Fault> {
     let graph = case.load().map_err(fault(Symptom::DoesNotLoad))?;
     let reference = Device::open("reference").unwrap();
     let is_own_oracle = case.arithmetic == Arithmetic::Approximate || case.w * case.h > MAX_INTERPRETED;
-    let mut options = Options::default();
-    options.disabled = Pass::ALL.to_vec();
+    let mut options = CompileOptions::default();
+    options.disabled = Pass::all().collect();
     let expected = (if is_own_oracle { device } else { &reference })
         .compile_with(&graph, &options)
         .and_then(|mut program| results(case, &graph, &mut program))
         .map_err(fault(Symptom::FailsUnoptimized))?;
 
-    options.disabled = case.disabled.clone();
+    options.disabled = case.disabled.iter().map(|pass| pass.to_string().parse().unwrap()).collect();
     options.limits = case.apple_limits.then_some(Limits::APPLE);
     let mut program = device.compile_with(&graph, &options).map_err(fault(Symptom::FailsOptimized))?;
     let report = program.plan().report().clone();

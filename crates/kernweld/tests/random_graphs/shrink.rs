@@ -1,6 +1,7 @@
 //! Makes a failing graph smaller for as long as it fails in the same way.
 
-use kernweld::{Device, Pass};
+use kernweld::Device;
+use kernweld_compiler::compile::Pass;
 
 use crate::case::{Case, Loop, Node};
 use crate::check::{Fault, Symptom, check};

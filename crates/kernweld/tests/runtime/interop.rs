@@ -2,7 +2,7 @@
 
 use kernweld::interop::cuda;
 use kernweld::interop::wgpu::{self as interop, wgpu};
-use kernweld::{Device, DeviceOptions, ErrorKind};
+use kernweld::{Device, DeviceOptions, ErrorKind, Timer};
 
 use crate::{HOST, Outcome, WGPU, assert_fails, cases, graphs};
 
@@ -10,6 +10,7 @@ cases![
     the_applications_device_and_buffers on WGPU,
     a_buffer_that_was_handed_out_is_never_reused on WGPU,
     a_destroyed_device_is_lost on WGPU,
+    foreign_and_destroyed_buffers_are_errors on WGPU,
     unified_memory_needs_no_staging on WGPU,
     cuda_pointers on &["cuda"],
     other_devices_have_neither on HOST,
@@ -55,7 +56,7 @@ fn the_applications_device_and_buffers(like: &Device) -> Outcome {
     run.wait_until_on_device();
     assert_eq!(download(&raw, &queue, &y), [3, 5, 7, 9, 11, 13, 99, 99]);
     run.wait()?;
-    assert_eq!(program.statistics().timer, Some("host"));
+    assert_eq!(program.statistics().timer, Some(Timer::Host));
 
     program.bind("y", &interop::adopt_buffer::<u32>(&device, &x, 6)?)?;
     assert_fails(program.run(), ErrorKind::Input, "bound to one buffer");
@@ -117,5 +118,21 @@ fn other_devices_have_neither(device: &Device) -> Outcome {
     let buffer = device.buffer::<f32>(4)?;
     assert_fails(cuda::device_pointer(&buffer), ErrorKind::Input, "not on a CUDA device");
     assert_fails(interop::raw_buffer(&buffer), ErrorKind::Input, "not one of wgpu's");
+    Ok(())
+}
+
+fn foreign_and_destroyed_buffers_are_errors(like: &Device) -> Outcome {
+    let ((raw, _, device), (other, ..)) = (application_device(like), application_device(like));
+    let usages = wgpu::BufferUsages::STORAGE | wgpu::BufferUsages::COPY_SRC | wgpu::BufferUsages::COPY_DST;
+    let (foreign, own) = (create(&other, 32, usages), create(&raw, 32, usages));
+    assert_fails(interop::adopt_buffer::<u32>(&device, &foreign, 6), ErrorKind::Input, "cannot use the wgpu buffer");
+
+    let (mut program, adopted) = (device.compile(&graphs::affine(6))?, interop::adopt_buffer::<u32>(&device, &own, 6)?);
+    program.bind("x", &adopted)?;
+    program.run()?;
+    own.destroy();
+    assert_fails(program.run(), ErrorKind::Device, "destroyed");
+    assert_fails(adopted.read(..), ErrorKind::Device, "destroyed");
+    assert_eq!(device.buffer_from(&[7_u32])?.read(..)?, [7]);
     Ok(())
 }

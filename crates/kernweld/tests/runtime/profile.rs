@@ -1,6 +1,6 @@
 //! What a profile counts. `benches/profile.rs` checks what it makes of the times.
 
-use kernweld::{Device, Graph, Grid, KernelProfile, Options, Profile, ProfileOptions, Program, Wgsl};
+use kernweld::{CompileOptions, Device, Graph, Grid, KernelProfile, Profile, ProfileOptions, Program, Wgsl};
 
 use crate::devices::{ALL, Outcome, cases};
 use crate::graphs;
@@ -118,7 +118,7 @@ fn counts_with_the_data_that_a_launch_finds(device: &Device) -> Outcome {
         graph.launch(Grid::indirect(counts), wgsl.entry("square").arg("turn", turn));
     });
     graph.fill(counts, 0);
-    let mut options = Options::default();
+    let mut options = CompileOptions::default();
     options.optimize = false;
     let kernels = profiled(&mut device.compile_with(&graph, &options)?).kernels;
     let square = kernels.iter().find(|kernel| kernel.name == "square").unwrap();

@@ -1,6 +1,6 @@
 //! Whole programs: formulas, ranges that move, set-up and templates. Each runs with and without the optimizer.
 
-use kernweld::{Device, Graph, GraphFile, Options, Program, Wgsl, kernel, thread};
+use kernweld::{CompileOptions, Device, Graph, GraphFile, Program, Wgsl, kernel, thread};
 
 use crate::devices::{ALL, Outcome, assert_fails, cases};
 
@@ -44,7 +44,7 @@ pub fn programs(device: &Device, text: &str) -> [Program; 2] {
 
 pub fn both(device: &Device, graph: &Graph) -> [Program; 2] {
     [true, false].map(|optimize| {
-        let mut options = Options::default();
+        let mut options = CompileOptions::default();
         options.optimize = optimize;
         device.compile_with(graph, &options).unwrap_or_else(|error| panic!("{error}"))
     })

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kernweld::{Backend, Device, ErrorKind};
+use kernweld::{Backend, Device, ErrorKind, Timer};
 
 use crate::{ALL, Outcome, cases, graphs};
 
@@ -31,8 +31,8 @@ fn every_figure_is_there(device: &Device) -> Outcome {
     assert!(statistics.min_gpu_execution_time_ms <= statistics.average_gpu_execution_time_ms);
     assert!(statistics.average_gpu_execution_time_ms <= statistics.max_gpu_execution_time_ms);
     match backend {
-        Backend::Cpu | Backend::Reference => assert_eq!(statistics.timer, Some("host")),
-        Backend::Cuda | Backend::Vulkan => assert_eq!(statistics.timer, Some("device")),
+        Backend::Cpu | Backend::Reference => assert_eq!(statistics.timer, Some(Timer::Host)),
+        Backend::Cuda | Backend::Vulkan => assert_eq!(statistics.timer, Some(Timer::Device)),
         _ => {}
     }
     Ok(())

@@ -1,7 +1,7 @@
 //! Graphs that are built in Rust.
 
 use kernweld::prelude::*;
-use kernweld::{ErrorKind, WgslValue};
+use kernweld::{Backend, CompileOptions, ErrorKind, Limits, Plan, WgslValue};
 
 use crate::{ALL, Outcome, REFERENCE, assert_fails};
 
@@ -14,6 +14,8 @@ crate::cases! {
     a_loaded_graph_can_be_extended on REFERENCE,
     mistakes_name_their_line on REFERENCE,
     handles_work_only_with_their_own_graph on REFERENCE,
+    any_limits_give_the_result_or_a_refusal on ALL,
+    functions_of_f64_are_refused_where_lacking on REFERENCE,
 }
 
 const KERNELS: &str = "
@@ -197,7 +199,7 @@ fn mistakes_name_their_line(device: &Device) -> Outcome {
     let mut graph = Graph::new("twice wrong");
     let (_, line) = (graph.temp::<f32>(-1), line!());
     graph.temp::<f32>(-2);
-    assert_fails(graph.check(), ErrorKind::Input, &format!("{}:{line}:", file!()));
+    assert_fails(graph.validate(), ErrorKind::Input, &format!("{}:{line}:", file!()));
     Ok(())
 }
 
@@ -215,4 +217,41 @@ fn handles_work_only_with_their_own_graph(device: &Device) -> Outcome {
     graph.copy(shared, foreign);
     assert_fails(device.compile(&graph), ErrorKind::Input, "this buffer belongs to another graph");
     Ok(())
+}
+
+fn any_limits_give_the_result_or_a_refusal(device: &Device) -> Outcome {
+    let mut graph = Graph::new("limited");
+    let (x, y) = (graph.state::<u32>("x", 3000), graph.output::<u32>("y", 3000));
+    graph.map(x, x, expr!(|x| x + 1));
+    graph.scan(x, y);
+    let run = |lower: fn(&mut Limits)| {
+        let mut options = CompileOptions::default();
+        lower(options.limits.insert(device.info().limits));
+        let mut program = device.compile_with(&graph, &options)?;
+        program.run().and_then(|()| program.read(y))
+    };
+    assert_eq!(run(|limits| limits.max_workgroups = [1; 3])?, Vec::from_iter(1..=3000));
+    assert_fails(run(|limits| limits.max_workgroups[1] = 0), ErrorKind::Input, "allow no thread");
+    assert_fails(run(|limits| limits.max_workgroup_threads = 0), ErrorKind::Input, "allow no thread");
+    assert_fails(run(|limits| limits.max_bindings = 0), ErrorKind::Unsupported, "within the given limits");
+    assert_fails(run(|limits| limits.max_buffer_bytes = 0), ErrorKind::Unsupported, "within the given limits");
+    let lowerings: [fn(&mut Limits); 2] =
+        [|limits| limits.max_workgroup_threads = 1, |limits| limits.max_workgroup_memory_bytes = 0];
+    for lower in lowerings {
+        match run(lower) {
+            Ok(sums) => assert_eq!(sums, Vec::from_iter(1..=3000)),
+            Err(error) => assert_eq!(error.kind(), ErrorKind::Unsupported, "{error}"),
+        }
+    }
+    Ok(())
+}
+
+fn functions_of_f64_are_refused_where_lacking(_: &Device) -> Outcome {
+    let mut graph = Graph::new("exp");
+    let x = graph.state::<f64>("x", 4);
+    graph.map(x, x, expr!(|x| x.exp()));
+    let (mut vulkan, options) = (Backend::Vulkan.typical(), CompileOptions::default());
+    assert_fails(Plan::new(&graph, &vulkan, &options), ErrorKind::Unsupported, "uses exp on f64");
+    vulkan.limits.f64_functions = true;
+    Ok(Plan::new(&graph, &vulkan, &options).map(drop)?)
 }

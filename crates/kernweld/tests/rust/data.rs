@@ -240,7 +240,7 @@ fn wgsl_must_agree_on_layout(_: &Device) -> Outcome {
         let mut graph = Graph::new("layout");
         graph.state::<Particle>("items", 4);
         graph.launch(1, Wgsl::new("k.wgsl", text).entry("main"));
-        graph.check()
+        graph.validate()
     };
     assert_fails(
         check("position: vec3f, id: u32, history: vec2f"),

@@ -13,7 +13,7 @@ mod monte_carlo;
 use std::path::{Path, PathBuf};
 
 use kernweld::prelude::*;
-use kernweld::{Backend, GraphFile, Options, Plan};
+use kernweld::{Backend, CompileOptions, GraphFile, Plan};
 
 use crate::{ALL, Outcome, REFERENCE};
 
@@ -85,7 +85,7 @@ fn examples_are_shorter_and_take_no_more_launches(_: &Device) -> Outcome {
             lines(source)? < lines(folder(example).join("kernels.wgsl"))? + lines(folder(example).join("graph.toml"))?
         );
         for backend in [Backend::Cpu, Backend::Cuda, Backend::Vulkan, Backend::Metal] {
-            let plan = |graph| Plan::new(graph, &backend.typical(), &Options::default());
+            let plan = |graph| Plan::new(graph, &backend.typical(), &CompileOptions::default());
             let twin = loaded(example, w, h)?;
             let (rust, wgsl) = (plan(&graph)?, plan(&twin)?);
             assert!(rust.report().final_node_count <= wgsl.report().final_node_count, "{backend}\n{rust}\n{wgsl}");

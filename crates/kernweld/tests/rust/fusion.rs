@@ -1,7 +1,7 @@
 //! Rust's ways of writing an index reach the analysis as WGSL's do.
 
 use kernweld::prelude::*;
-use kernweld::{Backend, Launch, Options, Plan};
+use kernweld::{Backend, CompileOptions, Launch, Plan};
 
 use crate::{Outcome, REFERENCE};
 
@@ -25,7 +25,7 @@ fn between_maps(
     graph.map(x, t, expr!(|v| v + 1.0));
     graph.launch(threads, middle(t, u, n));
     graph.map(u, y, expr!(|v| v * 3.0));
-    Plan::new(&graph, &backend.typical(), &Options::default())
+    Plan::new(&graph, &backend.typical(), &CompileOptions::default())
 }
 
 fn wgsl(body: &str) -> Launch {

@@ -18,8 +18,10 @@ typedef float real __attribute__((vector_size(16)));
 real probe(whole a) { return __builtin_convertvector(a, real); }
 ";
 
-/// The source is already vectors, so the compiler's own vectorizers would only take time.
-const OPTIONS: &str = "-fno-tree-vectorize -fno-tree-slp-vectorize -fno-stack-protector -w -pipe -fPIC -shared";
+/// The source is already vectors, so the compiler's own vectorizers would only take time. Kernels run on the caller's
+/// stack, where a large frame must hit the guard page and not step over it.
+const OPTIONS: &str =
+    "-fno-tree-vectorize -fno-tree-slp-vectorize -fno-stack-protector -fstack-clash-protection -w -pipe -fPIC -shared";
 
 /// Source that is longer than this is optimized less, which takes a third of the time.
 const MAX_FULLY_OPTIMIZED_BYTES: usize = 120_000;

@@ -10,11 +10,13 @@ mod workers;
 use std::num::NonZero;
 use std::sync::Arc;
 
-use kernweld_compiler::emit::c::Isa;
 use kernweld_compiler::plan::Plan;
-use kernweld_compiler::target::{Limits, Machine, Target};
+use kernweld_compiler::target::{self, Machine, Target};
 
 use super::host::Bytes;
+#[cfg(test)]
+use super::isa::available_isas;
+use super::isa::chosen_isa;
 use super::{Block, Code, Driver, Missing, Purpose};
 use crate::Result;
 use crate::cache::Cache;
@@ -31,18 +33,6 @@ pub(crate) fn open(cache: &Cache) -> std::result::Result<Cpu, Missing> {
     Ok(Cpu { compiler: Compiler::find(chosen_isa()?, cache)?, workers: Arc::new(Workers::new(chosen_threads()?)) })
 }
 
-/// What `KERNWELD_CPU_ISA` names, or else the widest instruction set that this processor has.
-pub(crate) fn chosen_isa() -> std::result::Result<Isa, Missing> {
-    let name = setting("KERNWELD_CPU_ISA");
-    available_isas().find(|isa| name.as_ref().is_none_or(|name| name == isa.name())).ok_or_else(|| {
-        let names: Vec<_> = available_isas().map(Isa::name).collect();
-        Missing::new(
-            format!("KERNWELD_CPU_ISA is `{}`, which this processor does not have", name.unwrap_or_default()),
-            format!("unset it, or set it to one of: {}", names.join(", ")),
-        )
-    })
-}
-
 fn chosen_threads() -> std::result::Result<usize, Missing> {
     let Some(text) = setting("KERNWELD_CPU_THREADS") else {
         return Ok(std::thread::available_parallelism().map_or(1, NonZero::get).min(workers::MAX_THREADS));
@@ -53,21 +43,6 @@ fn chosen_threads() -> std::result::Result<usize, Missing> {
     })
 }
 
-fn available_isas() -> impl Iterator<Item = Isa> {
-    #[cfg(target_arch = "x86_64")]
-    macro_rules! has {
-        ($($feature:tt)*) => { $(is_x86_feature_detected!($feature))&&* };
-    }
-    Isa::ALL.into_iter().filter(|isa| match isa {
-        #[cfg(target_arch = "x86_64")]
-        Isa::Avx512 => has!("avx512f" "avx512dq" "avx512bw" "avx512vl" "fma" "f16c"),
-        #[cfg(target_arch = "x86_64")]
-        Isa::Avx2 => has!("avx2" "fma" "f16c"),
-        Isa::Neon => cfg!(target_arch = "aarch64"),
-        _ => *isa == Isa::Portable,
-    })
-}
-
 impl Cpu {
     pub fn target(&self) -> Target {
         let (isa, threads) = (self.compiler.isa, self.workers.threads());
@@ -75,7 +50,7 @@ impl Cpu {
         Target {
             fma: isa.has_fma(),
             resident_threads: threads as u32 * Target::THREADS_PER_CORE,
-            ..Target::new(name, Machine::Host, Limits::HOST)
+            ..Target::new(name, Machine::Host, target::HOST)
         }
     }
 }

@@ -27,10 +27,8 @@ pub(super) struct Blas {
     recorder: Owned<sys::CUstream>,
 }
 
-impl From<CublasError> for Error {
-    fn from(error: CublasError) -> Error {
-        Error::new(ErrorKind::Device, format!("cuBLAS failed: {:?}", error.0))
-    }
+fn failed(error: CublasError) -> Error {
+    Error::new(ErrorKind::Device, format!("cuBLAS failed: {:?}", error.0))
 }
 
 /// # Safety
@@ -59,7 +57,7 @@ impl Blas {
             };
             let handle = context.own(adopt, destroy)?;
             let mode = blas::cublasMath_t::CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
-            blas::cublasSetMathMode(created, mode).result()?;
+            blas::cublasSetMathMode(created, mode).result().map_err(failed)?;
             handle
         };
         Ok(Some(Blas {
@@ -96,11 +94,10 @@ impl Blas {
         // SAFETY: the handles are alive, the factors are read before the call returns, and the caller answers for the
         // memory. Setting the stream resets the workspace. cuBLAS goes by columns, so it sees each matrix transposed.
         unsafe {
-            result::set_stream(handle, stream.cast())?;
-            blas::cublasSetWorkspace_v2(handle, workspace, WORKSPACE_BYTES as usize).result()?;
-            Ok(result::gemm_ex(
-                handle, plain, plain, n, m, k, one, b, ty, n, a, ty, k, zero, c, ty, n, compute, algorithm,
-            )?)
+            result::set_stream(handle, stream.cast()).map_err(failed)?;
+            blas::cublasSetWorkspace_v2(handle, workspace, WORKSPACE_BYTES as usize).result().map_err(failed)?;
+            result::gemm_ex(handle, plain, plain, n, m, k, one, b, ty, n, a, ty, k, zero, c, ty, n, compute, algorithm)
+                .map_err(failed)
         }
     }
 

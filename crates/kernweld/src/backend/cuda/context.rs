@@ -18,19 +18,16 @@ pub(super) fn describe(error: DriverError) -> String {
     error.error_string().map_or_else(|_| format!("{:?}", error.0), |text| text.to_string_lossy().into_owned())
 }
 
-impl From<DriverError> for Error {
-    fn from(error: DriverError) -> Error {
-        let kind =
-            if error.0 == CUresult::CUDA_ERROR_OUT_OF_MEMORY { ErrorKind::OutOfMemory } else { ErrorKind::Device };
-        Error::new(kind, format!("CUDA failed: {}", describe(error)))
-    }
+pub(super) fn refused(error: DriverError) -> Error {
+    let kind = if error.0 == CUresult::CUDA_ERROR_OUT_OF_MEMORY { ErrorKind::OutOfMemory } else { ErrorKind::Device };
+    Error::new(kind, format!("CUDA failed: {}", describe(error)))
 }
 
 impl Context {
     /// Comes before any other call on this thread.
     pub fn enter(&self) -> Result<()> {
         self.health.check()?;
-        Ok(self.raw.bind_to_thread()?)
+        self.raw.bind_to_thread().map_err(refused)
     }
 
     pub fn check(&self, code: CUresult) -> Result<()> {
@@ -48,7 +45,7 @@ impl Context {
             | CUDA_ERROR_INVALID_PC
             | CUDA_ERROR_ECC_UNCORRECTABLE
             | CUDA_ERROR_CONTEXT_IS_DESTROYED => self.health.lose(describe(error)),
-            _ => error.into(),
+            _ => refused(error),
         })
     }
 

@@ -91,8 +91,11 @@ pub(super) fn residency(Kernels { context, plan, functions, .. }: &Kernels, laun
         context.check(sys::cuFuncGetAttribute(registers, Property::CU_FUNC_ATTRIBUTE_NUM_REGS, function))?;
         context.check(sys::cuFuncGetAttribute(local_bytes, Property::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, function))?;
     }
-    let cores = f64::from(context.raw.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?);
-    let room = f64::from(context.raw.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?);
+    let cores =
+        f64::from(context.raw.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT).map_err(super::refused)?);
+    let room = f64::from(
+        context.raw.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR).map_err(super::refused)?,
+    );
     let groups: f64 = launch.grid.iter().filter_map(|count| count.fixed()).map(f64::from).product();
     let share = |groups_per_core: f64| groups_per_core * f64::from(threads.next_multiple_of(32)) / room;
     Ok(Residency {

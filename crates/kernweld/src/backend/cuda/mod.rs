@@ -16,7 +16,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 use cudarc::driver::{CudaContext, DriverError, result};
 use kernweld_compiler::Arena;
 use kernweld_compiler::plan::{KernelId, Launch, Plan};
-use kernweld_compiler::target::{Limits, Machine, Target};
+use kernweld_compiler::target::{self, Machine, Target};
 
 pub(crate) use memory::OnDevice;
 
@@ -25,7 +25,7 @@ use crate::Result;
 use crate::cache::Cache;
 use crate::device::{Found, Hardware};
 use crate::memory::Account;
-use context::{Context, describe};
+use context::{Context, describe, refused};
 use nvrtc::Function;
 
 /// CUDA 12.8, as `cuDriverGetVersion` spells it: the first with every call that is made here.
@@ -68,10 +68,10 @@ fn describe_device(ordinal: i32) -> std::result::Result<Found, DriverError> {
         * attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?;
     let target = Target {
         resident_threads: threads as u32,
-        ..Target::new(result::device::get_name(device)?, Machine::Cuda, Limits::CUDA)
+        ..Target::new(result::device::get_name(device)?, Machine::Cuda, target::CUDA)
     };
     let open = move || {
-        let context = Context { raw: CudaContext::new(ordinal as usize)?, health: Health::default() };
+        let context = Context { raw: CudaContext::new(ordinal as usize).map_err(refused)?, health: Health::default() };
         Ok(Arc::new(Cuda(Arc::new(context))) as Arc<dyn Driver>)
     };
     Ok(Found { hardware: Hardware { target, software: false, unified_memory: false }, open: Box::new(open) })

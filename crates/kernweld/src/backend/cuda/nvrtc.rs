@@ -8,7 +8,7 @@ use cudarc::nvrtc::{result, sys as nvrtc};
 use kernweld_compiler::plan::{KernelId, Plan};
 use kernweld_compiler::{Arena, emit};
 
-use super::context::{Context, Owned};
+use super::context::{Context, Owned, refused};
 use crate::backend::{Missing, name_nodes};
 use crate::cache::{Cache, Key};
 use crate::stack::map_with_deep_stacks;
@@ -64,7 +64,7 @@ pub(super) fn load_kernels(plan: &Plan, context: &Arc<Context>, cache: &Cache) -
 
 /// The kernels of these names.
 pub(super) fn load(source: &str, names: &[String], context: &Arc<Context>, cache: &Cache) -> Result<Vec<Function>> {
-    let (major, minor) = context.raw.compute_capability()?;
+    let (major, minor) = context.raw.compute_capability().map_err(refused)?;
     let architecture = format!("--gpu-architecture=sm_{major}{minor}");
     let options = [&architecture, "--fmad=false", "--std=c++17", "-w"];
     let key = Key::new(&["cuda", &format!("{:?}", version()), &options.join(" "), source]);

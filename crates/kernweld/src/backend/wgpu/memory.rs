@@ -41,8 +41,15 @@ impl Buffer {
         Ok(Buffer { raw, gpu: gpu.clone(), is_exposed: false.into() })
     }
 
-    pub fn adopt(gpu: &Gpu, raw: wgpu::Buffer) -> Buffer {
-        Buffer { raw, gpu: gpu.clone(), is_exposed: true.into() }
+    /// Fails if it is of another device. A buffer does not say which it is of, so wgpu is given a command that names it.
+    pub fn adopt(gpu: &Gpu, raw: wgpu::Buffer) -> Result<Buffer> {
+        gpu.checked(ErrorKind::Input, || {
+            let mut never_submitted = gpu.encoder();
+            never_submitted.clear_buffer(&raw, 0, Some(0));
+            never_submitted.finish();
+            Ok(())
+        })?;
+        Ok(Buffer { raw, gpu: gpu.clone(), is_exposed: true.into() })
     }
 
     pub fn expose(&self) -> wgpu::Buffer {

@@ -13,12 +13,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
 use kernweld_compiler::plan::Plan;
-use kernweld_compiler::target::{Limits, Machine, Target};
+use kernweld_compiler::target::{self, Limits, Machine, Target};
 use parking_lot::Mutex;
 
 pub(crate) use gpu::{Gpu, useful_features};
 pub(crate) use memory::{Buffer, NEEDED_USAGES};
-pub(crate) use recorder::LAUNCHES_PER_BATCH;
 
 use super::{Block, Code, Driver, Missing, Purpose};
 use crate::cache::Cache;
@@ -74,13 +73,13 @@ pub(crate) fn hardware(info: &wgpu::AdapterInfo, own: &wgpu::Limits, features: w
 
 fn limits(own: &wgpu::Limits, features: wgpu::Features) -> Limits {
     let has = |feature| features.contains(feature);
-    let mut limits = Limits::HOST;
+    let mut limits = target::HOST;
     // The params take a binding.
     let slots = own
         .max_buffers_and_acceleration_structures_per_shader_stage
         .min(own.max_bindings_per_bind_group)
         .saturating_sub(1);
-    limits.max_bindings = own.max_storage_buffers_per_shader_stage.min(slots).min(Limits::CUDA.max_bindings);
+    limits.max_bindings = own.max_storage_buffers_per_shader_stage.min(slots).min(target::CUDA.max_bindings);
     limits.max_buffer_bytes = own.max_storage_buffer_binding_size.min(own.max_buffer_size) & !15;
     limits.max_workgroup_memory_bytes = own.max_compute_workgroup_storage_size;
     limits.max_workgroup_threads = own.max_compute_invocations_per_workgroup;

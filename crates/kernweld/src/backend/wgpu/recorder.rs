@@ -9,11 +9,9 @@ use super::gpu::Gpu;
 use super::replay::Replay;
 use super::slip::Slip;
 use crate::Result;
-use crate::backend::Receipt;
+use crate::backend::{LAUNCHES_PER_BATCH, Receipt};
 use crate::run::Stop;
 
-/// Launches in one command buffer. The device starts on one while the next is recorded.
-pub(crate) const LAUNCHES_PER_BATCH: usize = 256;
 /// The most work in one command buffer, by the cost model. A display's watchdog ends one that takes about two seconds,
 /// and the model may be far off for a small GPU.
 const SECONDS_PER_BATCH: f64 = 0.01;

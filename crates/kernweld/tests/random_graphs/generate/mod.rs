@@ -12,7 +12,8 @@ mod transfers;
 mod values;
 mod workgroups;
 
-use kernweld::{Backend, DeviceInfo, Pass};
+use kernweld::{Backend, DeviceInfo};
+use kernweld_compiler::compile::Pass;
 
 use crate::case::{Arithmetic, Buffer, Case, Node, Run};
 use dice::Dice;

@@ -149,6 +149,6 @@ fn mistakes_are_named(_: &Device) -> Outcome {
     let mut graph = Graph::new("wrong");
     let (x, y) = (graph.temp::<f32>(4), graph.temp::<f32>(3));
     graph.scan(x, y);
-    assert_fails(graph.check(), ErrorKind::Input, &format!("graphs.rs:{}", line!() - 1));
+    assert_fails(graph.validate(), ErrorKind::Input, &format!("graphs.rs:{}", line!() - 1));
     Ok(())
 }

@@ -290,7 +290,7 @@ fn random_numbers(device: &Device) -> Outcome {
     }
     trial.run()?;
 
-    let (mut graph, mut options) = (Graph::new("no 64-bit integers"), kernweld::Options::default());
+    let (mut graph, mut options) = (Graph::new("no 64-bit integers"), kernweld::CompileOptions::default());
     options.limits.insert(device.info().limits).int64 = false;
     let (y, param) = (graph.output::<u32>("y", 2), graph.param("seed", 7_u64));
     graph.random(y.slice(..1), seed);

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::ops::Range;
 
 use kernweld::prelude::*;
-use kernweld::{Backend, Element, Limits, Options};
+use kernweld::{Backend, CompileOptions, Element, Limits};
 
 use crate::Outcome;
 
@@ -122,7 +122,7 @@ impl<'a> Trial<'a> {
         // Devices' compilers take most of the time.
         let is_thorough = is_large() || self.device.info().backend == Backend::Reference;
         for optimize in [true, false].into_iter().take(1 + usize::from(is_thorough)) {
-            let mut options = Options::default();
+            let mut options = CompileOptions::default();
             (options.optimize, options.limits) =
                 (optimize, (!is_exact).then_some(Limits::APPLE).filter(|_| !self.has(Element::F64)));
             let mut program = self.device.compile_with(&self.graph, &options)?;

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::{Duration, Instant};
 
 use kernweld_compiler::ir::{AtomicOp, Binary, Compare, Fence, Op, StmtKind};
-use kernweld_compiler::target::Limits;
+use kernweld_compiler::target;
 
 use super::*;
 use crate::ErrorKind;
@@ -71,7 +71,7 @@ fn the_largest_arrays_fit() {
     let mut builder = Builder::new(Some([1024, 1, 1]));
     let [output] = bindings(&mut builder);
     let [own, shared] =
-        [Limits::HOST.max_private_memory_bytes, Limits::HOST.max_workgroup_memory_bytes].map(|bytes| bytes / 4);
+        [target::HOST.max_private_memory_bytes, target::HOST.max_workgroup_memory_bytes].map(|bytes| bytes / 4);
     let private = builder.kernel().memories.push(Memory::Private { ty: Type::U32, len: own });
     let tile = builder.kernel().memories.push(Memory::Workgroup { ty: Type::U32, len: shared, zeroed: false });
     let (x, lane) = (thread_x(&mut builder), builder.builtin(Builtin::LocalId(0)));
