@@ -23,7 +23,9 @@ use crate::{Element, Error, Field, GraphFile, Number, Result, Role};
 /// let mut graph = Graph::new("powers");
 /// let (value, passes) = (graph.output::<u32>("value", 1), graph.param("passes", 10_u32));
 /// graph.fill(value, 1);
-/// graph.repeat(passes, |graph, _| _ = graph.map(value, value, expr!(|value| 2 * value)));
+/// graph.repeat(passes, |graph, _| {
+///     graph.map(value, value, expr!(|value| 2 * value));
+/// });
 ///
 /// let mut program = Device::open("reference")?.compile(&graph)?;
 /// program.run()?;

@@ -4,9 +4,10 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use half::f16;
-use kernweld::{CompileOptions, Device, Element, Graph, Limits, Pass, Program, Role};
+use kernweld::{Backend, CompileOptions, Device, Element, Graph, Limits, Pass, Program, Role, Slices};
 
 use crate::case::{Arithmetic, Case};
+use crate::fenced::Fenced;
 
 /// The interpreter would take minutes over a larger graph.
 const MAX_INTERPRETED: u32 = 100_000;
@@ -73,19 +74,28 @@ fn compare(case: &Case, device: &Device) -> Result<Vec<String>, Fault> {
 
 /// The bits of each output and state after each run.
 fn results(case: &Case, graph: &Graph, program: &mut Program) -> kernweld::Result<Vec<(String, Vec<u32>)>> {
+    let is_lent = program.compiled().device().info().backend == Backend::Cpu && case.seed % 3 != 0;
+    let lent = graph.buffers().filter(|buffer| is_lent && buffer.role != Role::Temp);
+    let mut lent: Vec<_> = lent.map(|buffer| Fenced::new(buffer, case.seed % 3 == 1)).collect();
     for buffer in graph.buffers().filter(|buffer| matches!(buffer.role, Role::Input | Role::State)) {
         // By name, so that the contents stay as they are when shrinking drops another buffer.
         let seed = buffer.name.bytes().fold(case.seed, |seed, byte| seed.wrapping_mul(31).wrapping_add(byte.into()));
-        program.write_bytes(buffer.name, &contents(seed, buffer.element, buffer.elements(), case.arithmetic))?;
+        let contents = contents(seed, buffer.element, buffer.elements(), case.arithmetic);
+        match lent.iter_mut().find(|lent| lent.buffer == buffer) {
+            Some(lent) => lent.bytes().copy_from_slice(&contents),
+            None => program.write_bytes(buffer.name, &contents)?,
+        }
     }
     let mut results = Vec::new();
     for (number, &run) in case.runs.iter().enumerate() {
         for (param, value) in case.params(run) {
             program.set(param, value)?;
         }
-        program.run()?;
+        program.run_on(lent.iter_mut().fold(Slices::new(), |slices, lent| lent.lend(slices)))?;
         for buffer in graph.buffers().filter(|buffer| matches!(buffer.role, Role::Output | Role::State)) {
-            let bits = bits(&program.read_bytes(buffer.name)?, buffer.element, case.arithmetic);
+            let lent = lent.iter_mut().find(|lent| lent.buffer == buffer);
+            let bytes = lent.map_or_else(|| program.read_bytes(buffer.name), |lent| Ok(lent.bytes().to_vec()))?;
+            let bits = bits(&bytes, buffer.element, case.arithmetic);
             results.push((format!("`{}` after run {number}", buffer.name), bits));
         }
     }

@@ -3,6 +3,7 @@
 mod case;
 mod check;
 mod decisions;
+mod fenced;
 mod generate;
 mod shrink;
 
