@@ -170,3 +170,24 @@ fn only_a_loop_that_misses_the_cache_is_taken_in_bands() {
     assert_says(&report([4000, 3000]), &["fused 16 passes", BANDS]);
     assert!(report([300, 300]).optimization_steps.iter().all(|step| !step.contains(BANDS)));
 }
+
+#[test]
+fn the_cpu_keeps_each_thread_s_own_values_through_loops_that_a_workgroup_shares_out() {
+    let stencil = "var v = src[i]; if i % w > 0 { v -= src[i - 1]; } if i / w + 1 < h { v += src[i + w]; }";
+    let passes = |work: &str| format!("for (var i = id.x; i < n; i += ids.groups.x * 64) {{ {stencil} {work} }}");
+    for work in [
+        passes("sum = 0.5 * sum + v; most = max(most, i); dst[i] = v;"),
+        passes("sum += v * f32(ids.local.x); dst[i] = sum;"),
+        "for (var i = ids.local.x; i < w; i += 64) { row[i] = src[ids.group.x * w + min(i + 1, w - 1)]; }
+        workgroupBarrier(); sum = row[w - 1 - ids.local.x];"
+            .into(),
+    ] {
+        let body = format!(
+            "var sum = f32(id.x); var most = 0u; {work} workgroupBarrier();
+            row[ids.local.x] = sum + f32(most); workgroupBarrier(); other[id.x] = row[63 - ids.local.x];"
+        );
+        let case = grid([101, 37], EDGES[0]).declare("var<workgroup> row: array<f32, 101>;");
+        case.launch(Spelling("64", "groups = [5]", &body), "src = 'input', dst = 'output', other = 'field'")
+            .agrees_on_cpu();
+    }
+}

@@ -3,13 +3,12 @@
 use std::fmt;
 
 /// Words that the steps of each kind contain.
-const KINDS: [&str; 16] = [
+const KINDS: [&str; 15] = [
     "each thread uses only its own results",
     "visits each element exactly once",
     "each element depends only on its index",
     "each workgroup uses only its own results",
     "takes a band",
-    "keeps only the last rows",
     "side by side",
     "nothing reads what it writes",
     "out of its loop",

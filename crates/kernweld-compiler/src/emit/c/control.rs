@@ -117,6 +117,7 @@ impl Writer<'_> {
     /// The body, and then each variable's next value. The gangs' go first, since they may read the shared ones.
     fn pass(&mut self, repeat: &Loop) {
         let step = grid_stride::step(repeat, self.facts).filter(|&step| self.shapes.levels[step] == Level::Launch);
+        let step = step.map(|step| self.scalar(step));
         let outer = std::mem::replace(&mut self.next_pass, step);
         self.block(&repeat.body);
         self.next_pass = outer;

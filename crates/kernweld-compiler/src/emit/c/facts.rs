@@ -18,6 +18,9 @@ pub(super) struct Facts<'a> {
     pub steers: Arena<Value, bool>,
     /// The buffers that are stored to and never loaded from, if there are few of them.
     pub may_stream: Arena<MemoryId, bool>,
+    pub is_accessed: Arena<MemoryId, bool>,
+    /// The bindings that there is no point in prefetching.
+    pub is_cached: Arena<MemoryId, bool>,
     pub is_used: Arena<Value, bool>,
     /// How many statements may expand to a long piece of the prelude.
     pub expansions: usize,
@@ -26,7 +29,9 @@ pub(super) struct Facts<'a> {
 impl Facts<'_> {
     pub fn of(kernel: &Kernel) -> Facts<'_> {
         let (mut expansions, mut is_used) = (0, kernel.types.table(false));
+        let (mut is_accessed, is_cached) = (kernel.memories.table(false), kernel.memories.table(false));
         walk(&kernel.body, &mut |stmt| {
+            stmt.kind.access().into_iter().for_each(|access| is_accessed[access.memory] = true);
             expansions += usize::from(stmt.kind.access().is_some() || is_inexact(&stmt.kind));
             stmt.kind.for_each_operand(|operand| is_used[operand] = true);
         });
@@ -37,6 +42,8 @@ impl Facts<'_> {
             written,
             steers: steering_values(kernel, |_| true),
             may_stream: streams(kernel),
+            is_accessed,
+            is_cached,
             is_used,
             expansions,
         }

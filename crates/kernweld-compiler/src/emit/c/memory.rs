@@ -87,6 +87,7 @@ impl Writer<'_> {
     fn is_stream(&self, access: Access) -> bool {
         matches!(self.shapes[access.index], Shape::Linear(1..=MAX_SHUFFLED_STRIDE))
             && self.facts.is_buffer(access.memory)
+            && !self.facts.is_cached[access.memory]
     }
 
     /// What becomes of a load whose result is not used.
@@ -99,11 +100,11 @@ impl Writer<'_> {
 
     pub(super) fn fetch_for_next_pass(&mut self, access: Access) {
         if let (Some(step), Shape::Linear(stride), true) =
-            (self.next_pass, self.shapes[access.index], self.is_stream(access))
+            (&self.next_pass, self.shapes[access.index], self.is_stream(access))
         {
             let first = self.in_first_lane(self.scalar(access.index), stride);
             let cells = self.cells(access, type_name(access.ty));
-            self.line(format!("FETCH({cells}, (u32)({first} + {stride}u * {}));", self.scalar(step)));
+            self.line(format!("FETCH({cells}, (u32)({first} + {stride}u * {step}));"));
         }
     }
 

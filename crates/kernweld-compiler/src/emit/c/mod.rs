@@ -31,6 +31,7 @@ use crate::ir::Kernel;
 use crate::plan::KernelId;
 use facts::Facts;
 use neighbours::Field;
+use sweeps::{Calls, Part};
 use writer::{Code, Function};
 
 /// The threads of a free kernel in one item of work. It is a whole number of gangs.
@@ -51,18 +52,24 @@ pub fn source<'a>(kernels: impl IntoIterator<Item = (KernelId, &'a Kernel)>, isa
         function.write(name, code);
     };
     for (id, kernel) in kernels {
-        let kernel = &grid_stride::in_lockstep(kernel);
-        let (facts, known_parts) = (Facts::of(kernel), parts.len());
-        let function = match kernel.workgroup {
-            None => free::function(&facts, isa),
-            Some(size) => {
-                sweeps::function(&facts, &mut parts, isa).unwrap_or_else(|| workgroup::function(&facts, size, isa))
+        let (known_parts, as_sweeps) = (parts.len(), grid_stride::as_sweeps(kernel));
+        let swept =
+            as_sweeps.iter().chain([kernel]).find_map(|whole| Some((whole, sweeps::extract(whole, &mut parts)?)));
+        let function = match (kernel.workgroup, swept) {
+            (None, _) => free::function(&Facts::of(kernel), None, isa),
+            (Some(size), Some((whole, (hollow, calls)))) => {
+                let kernel = &grid_stride::in_lockstep(&hollow);
+                workgroup::function(&Facts { kernel, ..Facts::of(whole) }, size, calls, isa)
+            }
+            (Some(size), None) => {
+                workgroup::function(&Facts::of(&grid_stride::in_lockstep(kernel)), size, Calls::default(), isa)
             }
         };
-        for (number, part) in parts.iter().enumerate().skip(known_parts) {
+        for (number, Part { kernel, in_scratch, next_pass }) in parts.iter().enumerate().skip(known_parts) {
+            let is_cached = in_scratch.iter().copied().collect();
             // Its stores are for the next sweep to load.
-            let facts = Facts { may_stream: part.memories.table(false), ..Facts::of(part) };
-            write(free::function(&facts, isa), &format!("part{number}"), &mut code);
+            let facts = Facts { may_stream: kernel.memories.table(false), is_cached, ..Facts::of(kernel) };
+            write(free::function(&facts, *next_pass, isa), &format!("part{number}"), &mut code);
         }
         write(function, &id.to_string(), &mut code);
         code.line(format_args!("const Entry {id} = {{run_{id}, sizeof(struct {id}_scratch)}};\n"));

@@ -1,17 +1,18 @@
-//! Kernels whose workgroups do nothing but share out loops, as those of fusion by bands do.
+//! Loops that a workgroup shares out, as those of fusion by bands are.
 //!
 //! A *sweep* is `for (x = local id; x < end; x += workgroup size)`. One processor runs the whole workgroup, so it may
 //! as well take a sweep's passes in order, as the threads of a [free kernel](super::free). Like sweeps share one.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::ITEM_THREADS;
 use super::facts::Facts;
-use super::shape::{Gang, Level, Shapes};
-use super::writer::{Function, Writer, cell_name};
-use super::{ITEM_THREADS, Isa};
+use super::grid_stride;
+use super::shape::{Gang, Shape, Shapes};
+use super::writer::{Writer, cell_name};
 use crate::ir::{
-    Binary, Block, Builtin, Compare, Kernel, Loop, Memory, MemoryId, Op, Stmt, StmtKind, Type, Value, any_stmt, walk,
-    walk_mut,
+    Binary, Block, Builtin, Compare, Fence, Kernel, Loop, Memory, MemoryId, Op, Stmt, StmtKind, Type, Value, any_stmt,
+    walk, walk_mut,
 };
 
 /// The call that stands for a sweep.
@@ -33,81 +34,89 @@ enum Argument {
 /// By the condition of the sweep's loop.
 pub(super) type Calls = FxHashMap<Value, Call>;
 
-/// Unless the kernel does more than sweep. It calls free kernels, and adds those that are new to `parts`.
-pub(super) fn function(facts: &Facts<'_>, parts: &mut Vec<Kernel>, isa: Isa) -> Option<Function> {
-    let size @ [threads @ (ITEM_THREADS..), 1, 1] = facts.kernel.workgroup? else { return None };
-    let mut search = Search { facts, threads, parts: parts.clone(), calls: Calls::default() };
-    let outer = Kernel { body: search.hollow(&facts.kernel.body)?, ..facts.kernel.clone() };
-    (!search.calls.is_empty()).then_some(())?;
-    *parts = search.parts;
+/// The free kernel that a sweep calls.
+#[derive(Clone, PartialEq)]
+pub(super) struct Part {
+    pub kernel: Kernel,
+    /// For each binding, whether it stands for workgroup memory.
+    pub in_scratch: Vec<bool>,
+    /// How many threads further on the next call is, in a [grid-stride loop](grid_stride).
+    pub next_pass: Option<u32>,
+}
 
-    let (mut function, facts) = (Function::new(facts, 1), Facts::of(&outer));
-    let shapes = Shapes::of(&facts, Gang::InWorkgroup { size, threads: isa.lanes() });
-    let mut writer = Writer::new(&shapes, &mut function.body, isa.lanes(), 1);
-    writer.calls = search.calls;
-    writer.hoist(Level::Launch);
-    writer.code.open("FOR_ROWS(row, 1) for (u32 x = row.x; x < row.end; x++)");
-    writer.block(&outer.body);
-    writer.code.close();
-    Some(function)
+/// The kernel with a barrier for the body of each sweep, and the calls to make there. New parts are added to `parts`.
+/// Gives nothing if there is no sweep, or if the threads may disagree about one.
+pub(super) fn extract(kernel: &Kernel, parts: &mut Vec<Part>) -> Option<(Kernel, Calls)> {
+    let size @ [threads @ (ITEM_THREADS..), 1, 1] = kernel.workgroup? else { return None };
+    let (facts, mut hollow) = (Facts::of(kernel), kernel.clone());
+    let mut search = Search {
+        facts: &facts,
+        threads,
+        parts: parts.clone(),
+        calls: Calls::default(),
+        around: Vec::new(),
+        agreed: Vec::new(),
+    };
+    search.block(&mut hollow.body, None);
+    let Search { parts: all_parts, calls, agreed, .. } = search;
+    (!calls.is_empty()).then_some(())?;
+    let facts = Facts { kernel: &hollow, ..facts };
+    let shapes = Shapes::of(&facts, Gang::InWorkgroup { size, threads: ITEM_THREADS });
+    agreed.into_iter().all(|value| shapes[value] == Shape::Shared).then_some(())?;
+    *parts = all_parts;
+    Some((hollow, calls))
+}
+
+/// Whether a block means the same whichever thread runs it.
+pub(super) fn is_for_any_thread(block: &[Stmt], facts: &Facts<'_>) -> bool {
+    !any_stmt(block, &|kind| {
+        matches!(kind, StmtKind::Barrier(_) | StmtKind::Let(_, Op::Builtin(_) | Op::Subgroup(..) | Op::Uniform(_)))
+            || kind.is_atomic()
+            || kind.access().is_some_and(|access| facts.is_private(access.memory))
+    })
 }
 
 struct Search<'a> {
     facts: &'a Facts<'a>,
     threads: u32,
-    parts: Vec<Kernel>,
+    parts: Vec<Part>,
     calls: Calls,
+    /// The conditions of the branches and loops that it is in.
+    around: Vec<Value>,
+    /// What all threads have to agree on.
+    agreed: Vec<Value>,
 }
 
 impl Search<'_> {
-    fn is_local_id(&self, value: Value) -> bool {
-        self.facts.definitions[value] == Some(Op::Builtin(Builtin::LocalId(0)))
-    }
-
-    /// The block with its sweeps emptied, if the rest of it is the same in every thread and touches no memory.
-    fn hollow(&mut self, block: &[Stmt]) -> Option<Block> {
-        let mut hollowed = Block::new();
-        for stmt in block {
-            let mut kind = stmt.kind.clone();
-            let mut is_shared = true;
-            kind.for_each_operand(|operand| is_shared &= !self.is_local_id(operand));
-            match &mut kind {
-                StmtKind::Loop(repeat) if !is_shared => {
-                    let call = self.call(repeat)?;
+    fn block(&mut self, block: &mut Block, next_pass: Option<u32>) {
+        for Stmt { kind, span } in block {
+            let (condition, next_pass) = match kind {
+                StmtKind::Loop(repeat) if let Some(call) = self.call(repeat, next_pass) => {
                     self.calls.insert(repeat.condition, call);
-                    *repeat = Loop { carried: Vec::new(), test: Block::new(), body: Block::new(), ..*repeat };
+                    let body = vec![Stmt { kind: StmtKind::Barrier(Fence::Storage), span: *span }];
+                    *repeat = Loop { carried: Vec::new(), test: Block::new(), body, ..*repeat };
+                    continue;
                 }
-                StmtKind::Let(_, Op::Builtin(Builtin::LocalId(0))) | StmtKind::Barrier(_) => continue,
-                StmtKind::Let(_, Op::Builtin(Builtin::GroupId(_) | Builtin::GroupCount(_))) => {}
-                StmtKind::Let(_, Op::Builtin(_)) => return None,
-                StmtKind::Let(_, op) if is_shared && op.is_pure() => {}
-                StmtKind::If(_) | StmtKind::Loop(_) if is_shared => {
-                    for inner in kind.blocks_mut() {
-                        *inner = self.hollow(inner)?;
-                    }
-                }
-                _ => return None,
-            }
-            hollowed.push(Stmt { kind, span: stmt.span });
+                StmtKind::Loop(repeat) => (repeat.condition, grid_stride::step_of_workgroup(repeat, self.facts)),
+                StmtKind::If(branch) => (branch.condition, None),
+                _ => continue,
+            };
+            self.around.push(condition);
+            kind.blocks_mut().for_each(|inner| self.block(inner, next_pass));
+            self.around.pop();
         }
-        Some(hollowed)
     }
 
-    fn call(&mut self, repeat: &Loop) -> Option<Call> {
+    fn call(&mut self, repeat: &Loop, next_pass: Option<u32>) -> Option<Call> {
         let ([counter], [test], facts) = (&repeat.carried[..], &repeat.test[..], self.facts) else { return None };
         let StmtKind::Let(condition, Op::Compare(Compare::Lt, x, end)) = test.kind else { return None };
         let Op::Binary(Binary::Add, last, step) = facts.definitions[counter.next]? else { return None };
-        let depends_on_threads = |kind: &StmtKind| {
-            matches!(kind, StmtKind::Barrier(_) | StmtKind::Let(_, Op::Builtin(_) | Op::Subgroup(..) | Op::Uniform(_)))
-                || kind.is_atomic()
-                || kind.access().is_some_and(|access| facts.is_private(access.memory))
-        };
         let is_sweep = [condition, x, last] == [repeat.condition, counter.current, counter.current]
-            && self.is_local_id(counter.initial)
+            && facts.definitions[counter.initial] == Some(Op::Builtin(Builtin::LocalId(0)))
             && facts.constant(step) == Some(self.threads.into())
             && repeat.finite
             && !facts.is_used[counter.result]
-            && !any_stmt(&repeat.body, &depends_on_threads);
+            && is_for_any_thread(&repeat.body, facts);
         is_sweep.then_some(())?;
 
         let (mut body, mut defined) = (repeat.body.clone(), FxHashSet::default());
@@ -124,15 +133,18 @@ impl Search<'_> {
                     _ if !defined.insert(value) => return,
                     _ if value == x => Op::Builtin(Builtin::GlobalId(0)),
                     Some(bits) => Op::Const(bits),
-                    None => Op::Param(slot(&mut params, Argument::Value(value))),
+                    None => {
+                        self.agreed.push(value);
+                        Op::Param(slot(&mut params, Argument::Value(value)))
+                    }
                 };
                 leaves.push(Stmt { kind: StmtKind::Let(value, op), span: stmt.span });
             });
         });
-        let varies = |value: Value| self.is_local_id(value) || value == condition;
-        let takes_varying = params.iter().any(|param| matches!(*param, Argument::Value(value) if varies(value)));
-        (!takes_varying && !varies(end) && end != x).then_some(())?;
-        let (part, bindings) = self.as_free_kernel([leaves, body].concat());
+        self.agreed.extend(self.around.iter().chain([&end]));
+        let (kernel, bindings) = self.as_free_kernel([leaves, body].concat());
+        let in_scratch = bindings.iter().map(|&memory| !facts.is_buffer(memory)).collect();
+        let part = Part { kernel, in_scratch, next_pass };
         Some(Call { part: slot(&mut self.parts, part) as usize, end, bindings, params })
     }
 
@@ -165,6 +177,7 @@ fn slot<T: PartialEq>(items: &mut Vec<T>, item: T) -> u32 {
 
 impl Writer<'_> {
     pub(super) fn sweep(&mut self, condition: Value) {
+        self.go_to(Shape::Shared);
         let Call { part, end, bindings, params } = &self.calls[&condition];
         let pointer = |&id: &MemoryId| match self.facts.kernel.memories[id] {
             Memory::Binding(_) => format!("{id}, "),

@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Isa;
 use super::facts::Facts;
 use super::shape::{Gang, Level, Shape, Shapes};
+use super::sweeps::Calls;
 use super::writer::{Function, Writer};
 use crate::interpret::SUBGROUP_SIZE;
 use crate::ir::{Binary, Builtin, Op, Stmt, StmtKind, Value, any_stmt, walk};
@@ -118,9 +119,13 @@ impl Turns {
     }
 }
 
-pub(super) fn function(facts: &Facts<'_>, size: [u32; 3], isa: Isa) -> Function {
+pub(super) fn function(facts: &Facts<'_>, size: [u32; 3], calls: Calls, isa: Isa) -> Function {
     let (body, threads) = (&facts.kernel.body, threads(size));
-    let vectors = if facts.gains_by_interleaving() && size[0].is_multiple_of(2 * isa.lanes()) { 2 } else { 1 };
+    let vectors = if calls.is_empty() && facts.gains_by_interleaving() && size[0].is_multiple_of(2 * isa.lanes()) {
+        2
+    } else {
+        1
+    };
     // Half a vector that stays in one row is faster than a whole one that must gather from two.
     let has_short_rows = size[0] < threads && size[0] % isa.lanes() == isa.lanes() / 2;
     let gang_threads = if has_short_rows { isa.lanes() / 2 } else { vectors * isa.lanes() };
@@ -139,6 +144,7 @@ pub(super) fn function(facts: &Facts<'_>, size: [u32; 3], isa: Isa) -> Function 
         function.body.line("FOR_SUBGROUPS(subgroup) {}");
     }
     let mut writer = Writer::new(&shapes, &mut function.body, isa.lanes(), vectors);
+    writer.calls = calls;
     writer.hoist(Level::Launch);
     let (position, recomputed) = (Position::BetweenTurns, find_recomputed(&shapes));
     writer.turns = Turns { position, threads, gang_threads, has_frames, framed, recomputed, ..Turns::default() };

@@ -62,11 +62,7 @@ impl Function {
     pub fn new(facts: &Facts<'_>, vectors: u32) -> Function {
         let body = Code { text: String::new(), depth: 1 };
         let mut function = Function { body, frame: Vec::new(), frames: 1, shared: Vec::new(), fields: BTreeSet::new() };
-        let mut accessed = facts.kernel.memories.table(false);
-        walk(&facts.kernel.body, &mut |stmt| {
-            stmt.kind.access().iter().for_each(|access| accessed[access.memory] = true)
-        });
-        for (id, memory) in facts.kernel.memories.iter().filter(|(id, _)| accessed[*id]) {
+        for (id, memory) in facts.kernel.memories.iter().filter(|(id, _)| facts.is_accessed[*id]) {
             match *memory {
                 Memory::Printer(_) => unreachable!("binding drops prints"),
                 Memory::Binding(slot) => function.body.line(format_args!("void *{id} = launch->bindings[{slot}];")),
@@ -148,7 +144,7 @@ pub(super) struct Writer<'a> {
     /// Whether the gang is `step` threads past the one that the run-level values were computed for.
     pub stepping: bool,
     /// The step of the [grid-stride loop](super::grid_stride) that it is in.
-    pub next_pass: Option<Value>,
+    pub next_pass: Option<String>,
     /// By the result of the load.
     pub places: FxHashMap<Value, Place>,
     pub records: Records,

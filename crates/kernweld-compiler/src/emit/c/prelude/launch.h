@@ -24,6 +24,7 @@ INLINE Row take_row(const Launch *launch, u32 unit, u64 first_item, u32 y, u32 z
 }
 
 INLINE Row first_row(const Launch *launch, u32 unit, u64 begin, u64 end) {
+    if (begin == 0) return take_row(launch, unit, 0, 0, 0, end);
     u64 width = (launch->grid[0] + (u64)unit - 1) / unit, row = begin / width;
     return take_row(launch, unit, begin % width, row % launch->grid[1], row / launch->grid[1], end - begin);
 }
