@@ -59,3 +59,18 @@ fn large_launches_keep_their_own_grids() {
         assert_eq!(tensors(3, 5_000_000, ELEMENTWISE[0]).report(backend).final_node_count, 3);
     }
 }
+
+#[test]
+fn the_cpu_compiles_like_launches_once() {
+    let case = (0..12).fold(Case::new(), |case, number| {
+        let body = format!("if id.x < arrayLength(&dst) {{ dst[id.x] += 0.5 * src[id.x + {}]; }}", number % 2);
+        let (name, len) = (format!("s{number}"), (1 + 37 * number).to_string());
+        let (grid, args) = (format!("threads = [{len}]"), format!("src = 'input', dst = '{name}'"));
+        case.buffer(&name, "f32", &len, "state").launch(Spelling("64", &grid, &body), &args)
+    });
+    let graph = case.graph();
+    let plan = kernweld::Plan::new(&graph, &kernweld::Backend::Cpu.typical(), &case.options).unwrap();
+    let parts = plan.emit(kernweld::Language::C).unwrap().matches("void run_part").count();
+    assert!((1..=6).contains(&parts), "{parts}");
+    assert!(crate::results_on("cpu", &graph, &case.options) == crate::results(&graph, &crate::literal()));
+}

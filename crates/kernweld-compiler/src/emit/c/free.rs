@@ -12,7 +12,7 @@ const MAX_VERSIONED_STATEMENTS: usize = 5000;
 /// The masked body seldom runs, so it is worth inlining only while that is cheap.
 const MAX_EXPANSIONS_AT_EDGES: usize = 16;
 
-/// `next_pass` is that of a [part](super::sweeps::Part).
+/// `next_pass` is that of a [part](super::parts::Part).
 pub(super) fn function(facts: &Facts<'_>, next_pass: Option<u32>, isa: Isa) -> Function {
     let (body, lanes) = (&facts.kernel.body, isa.lanes());
     let next_pass = next_pass.map(|threads| format!("{threads}u"));

@@ -14,6 +14,8 @@ mod grid_stride;
 mod isa;
 mod memory;
 mod neighbours;
+mod parts;
+mod pieces;
 mod records;
 mod runs;
 mod shape;
@@ -31,7 +33,8 @@ use crate::ir::Kernel;
 use crate::plan::KernelId;
 use facts::Facts;
 use neighbours::Field;
-use sweeps::{Calls, Part};
+use parts::Part;
+use sweeps::Calls;
 use writer::{Code, Function};
 
 /// The threads of a free kernel in one item of work. It is a whole number of gangs.
@@ -56,7 +59,10 @@ pub fn source<'a>(kernels: impl IntoIterator<Item = (KernelId, &'a Kernel)>, isa
         let swept =
             as_sweeps.iter().chain([kernel]).find_map(|whole| Some((whole, sweeps::extract(whole, &mut parts)?)));
         let function = match (kernel.workgroup, swept) {
-            (None, _) => free::function(&Facts::of(kernel), None, isa),
+            (None, _) => {
+                let facts = Facts::of(kernel);
+                pieces::function(&facts, &mut parts, isa).unwrap_or_else(|| free::function(&facts, None, isa))
+            }
             (Some(size), Some((whole, (hollow, calls)))) => {
                 let kernel = &grid_stride::in_lockstep(&hollow);
                 workgroup::function(&Facts { kernel, ..Facts::of(whole) }, size, calls, isa)

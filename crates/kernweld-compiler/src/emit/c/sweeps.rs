@@ -1,48 +1,20 @@
 //! Loops that a workgroup shares out, as those of fusion by bands are.
 //!
 //! A *sweep* is `for (x = local id; x < end; x += workgroup size)`. One processor runs the whole workgroup, so it may
-//! as well take a sweep's passes in order, as the threads of a [free kernel](super::free). Like sweeps share one.
+//! as well take a sweep's passes in order, as the threads of a [part](super::parts).
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::ITEM_THREADS;
 use super::facts::Facts;
 use super::grid_stride;
+use super::parts::{Call, Part};
 use super::shape::{Gang, Shape, Shapes};
-use super::writer::{Writer, cell_name};
-use crate::ir::{
-    Binary, Block, Builtin, Compare, Fence, Kernel, Loop, Memory, MemoryId, Op, Stmt, StmtKind, Type, Value, any_stmt,
-    walk, walk_mut,
-};
+use super::writer::Writer;
+use crate::ir::{Binary, Block, Builtin, Compare, Fence, Kernel, Loop, Op, Stmt, StmtKind, Value, any_stmt};
 
-/// The call that stands for a sweep.
-pub(super) struct Call {
-    /// Among the parts.
-    part: usize,
-    end: Value,
-    bindings: Vec<MemoryId>,
-    params: Vec<Argument>,
-}
-
-#[derive(PartialEq)]
-enum Argument {
-    /// From around the sweep.
-    Value(Value),
-    Param(u32),
-}
-
-/// By the condition of the sweep's loop.
-pub(super) type Calls = FxHashMap<Value, Call>;
-
-/// The free kernel that a sweep calls.
-#[derive(Clone, PartialEq)]
-pub(super) struct Part {
-    pub kernel: Kernel,
-    /// For each binding, whether it stands for workgroup memory.
-    pub in_scratch: Vec<bool>,
-    /// How many threads further on the next call is, in a [grid-stride loop](grid_stride).
-    pub next_pass: Option<u32>,
-}
+/// Each with its sweep's end, by the condition of that loop.
+pub(super) type Calls = FxHashMap<Value, (Call, Value)>;
 
 /// The kernel with a barrier for the body of each sweep, and the calls to make there. New parts are added to `parts`.
 /// Gives nothing if there is no sweep, or if the threads may disagree about one.
@@ -107,7 +79,7 @@ impl Search<'_> {
         }
     }
 
-    fn call(&mut self, repeat: &Loop, next_pass: Option<u32>) -> Option<Call> {
+    fn call(&mut self, repeat: &Loop, next_pass: Option<u32>) -> Option<(Call, Value)> {
         let ([counter], [test], facts) = (&repeat.carried[..], &repeat.test[..], self.facts) else { return None };
         let StmtKind::Let(condition, Op::Compare(Compare::Lt, x, end)) = test.kind else { return None };
         let Op::Binary(Binary::Add, last, step) = facts.definitions[counter.next]? else { return None };
@@ -119,82 +91,15 @@ impl Search<'_> {
             && is_for_any_thread(&repeat.body, facts);
         is_sweep.then_some(())?;
 
-        let (mut body, mut defined) = (repeat.body.clone(), FxHashSet::default());
-        let (mut leaves, mut params) = (Block::new(), Vec::new());
-        walk_mut(&mut body, &mut |stmt| {
-            stmt.kind.for_each_definition_mut(|value| _ = defined.insert(*value));
-            if let StmtKind::Let(_, Op::Param(param)) = &mut stmt.kind {
-                *param = slot(&mut params, Argument::Param(*param));
-            }
-        });
-        walk(&body, &mut |stmt| {
-            stmt.kind.for_each_operand(|value| {
-                let op = match facts.constant(value) {
-                    _ if !defined.insert(value) => return,
-                    _ if value == x => Op::Builtin(Builtin::GlobalId(0)),
-                    Some(bits) => Op::Const(bits),
-                    None => {
-                        self.agreed.push(value);
-                        Op::Param(slot(&mut params, Argument::Value(value)))
-                    }
-                };
-                leaves.push(Stmt { kind: StmtKind::Let(value, op), span: stmt.span });
-            });
-        });
-        self.agreed.extend(self.around.iter().chain([&end]));
-        let (kernel, bindings) = self.as_free_kernel([leaves, body].concat());
-        let in_scratch = bindings.iter().map(|&memory| !facts.is_buffer(memory)).collect();
-        let part = Part { kernel, in_scratch, next_pass };
-        Some(Call { part: slot(&mut self.parts, part) as usize, end, bindings, params })
+        let call = Call::new(repeat.body.clone(), x, &[], next_pass, facts, &mut self.parts);
+        self.agreed.extend(self.around.iter().copied().chain(call.values()).chain([end]));
+        Some((call, end))
     }
-
-    /// With its values and memories numbered in order of appearance, and the memory that each binding stands for.
-    fn as_free_kernel(&self, mut body: Block) -> (Kernel, Vec<MemoryId>) {
-        let (mut part, mut numbers, mut bindings) = (Kernel::new(None), FxHashMap::default(), Vec::new());
-        walk_mut(&mut body, &mut |stmt| {
-            // Which buffer a prefetch is for should not tell two sweeps apart.
-            let prefetch = if let StmtKind::Let(value, _) = stmt.kind { Some(value) } else { None };
-            let prefetch = prefetch.filter(|&value| !self.facts.is_used[value]);
-            if let Some(access) = stmt.kind.access_mut() {
-                access.memory = part.binding_memory(slot(&mut bindings, (access.memory, prefetch)));
-            }
-            let types = &self.facts.kernel.types;
-            let mut renumber =
-                |value: &mut Value| *value = *numbers.entry(*value).or_insert_with(|| part.types.push(types[*value]));
-            stmt.kind.for_each_definition_mut(&mut renumber);
-            stmt.kind.for_each_operand_mut(&mut renumber);
-        });
-        (Kernel { body, ..part }, bindings.into_iter().map(|(memory, _)| memory).collect())
-    }
-}
-
-/// The position of an item, which is added if it is new.
-fn slot<T: PartialEq>(items: &mut Vec<T>, item: T) -> u32 {
-    let position = items.iter().position(|known| *known == item).unwrap_or(items.len());
-    items.extend((position == items.len()).then_some(item));
-    position as u32
 }
 
 impl Writer<'_> {
-    pub(super) fn sweep(&mut self, condition: Value) {
+    pub(super) fn sweep(&mut self, call: &Call, end: Value) {
         self.go_to(Shape::Shared);
-        let Call { part, end, bindings, params } = &self.calls[&condition];
-        let pointer = |&id: &MemoryId| match self.facts.kernel.memories[id] {
-            Memory::Binding(_) => format!("{id}, "),
-            _ => format!("scratch->{id}, "),
-        };
-        let bits = |param: &Argument| match *param {
-            Argument::Param(slot) => format!("launch->params[{slot}], "),
-            Argument::Value(value) if self.type_of(value) == Type::Bool => format!("{}, ", self.scalar(value)),
-            Argument::Value(value) => {
-                let (cell, ty) = (cell_name(self.type_of(value)), self.type_name(value));
-                format!("BITCAST({cell}, {ty}, {}), ", self.scalar(value))
-            }
-        };
-        let [bindings, params] = [bindings.iter().map(pointer).collect::<String>(), params.iter().map(bits).collect()];
-        let end = self.scalar(*end);
-        self.code.line(format_args!(
-            "SWEEP(run_part{part}, {end}, {ITEM_THREADS}, ((void *[]){{{bindings}0}}), {params}0);"
-        ));
+        self.call(call, "0", &self.scalar(end));
     }
 }

@@ -324,7 +324,9 @@ impl<'a> Writer<'a> {
             StmtKind::Let(..) => {}
             StmtKind::Store(access, value) => self.store(*access, *value),
             StmtKind::If(branch) => self.branch(branch),
-            StmtKind::Loop(repeat) if self.calls.contains_key(&repeat.condition) => self.sweep(repeat.condition),
+            StmtKind::Loop(repeat) if let Some((call, end)) = self.calls.remove(&repeat.condition) => {
+                self.sweep(&call, end)
+            }
             StmtKind::Loop(repeat) => self.repeat(repeat),
             StmtKind::Barrier(_) => self.go_to(Shape::Shared),
             StmtKind::LoadWide(..) | StmtKind::StoreWide(..) => unreachable!("only a GPU's plan has wide accesses"),

@@ -37,9 +37,10 @@ INLINE Row next_row(const Launch *launch, u32 unit, Row row) {
 #define FOR_ROWS(row, unit) \
     for (Row row = first_row(launch, unit, begin, end); row.x < row.end; row = next_row(launch, unit, row))
 
-// Runs one row of a free kernel. The last arguments are its params.
-#define SWEEP(run, threads, unit, bindings, ...) \
-    if (threads) run(&(Launch){bindings, (u64[]){__VA_ARGS__}, stop, {threads, 1, 1}}, 0, (threads - 1) / unit + 1, 0)
+// Runs some threads of one row of a free kernel. The last arguments are its params.
+#define CALL(run, first, end, unit, bindings, ...) \
+    if (first < end)                               \
+    run(&(Launch){bindings, (u64[]){__VA_ARGS__}, stop, {end, 1, 1}}, first / unit, (end - 1) / unit + 1, 0)
 
 // ---- How long a run is. A value of type T is `first` in this thread, and grows by `stride` with each next one.
 
