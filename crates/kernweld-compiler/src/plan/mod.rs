@@ -69,8 +69,6 @@ pub struct Launch {
     pub subject: Option<Subject>,
     /// What it computes, if the driver may use a routine of its own in place of the kernel.
     pub product: Option<Product<AllocationId>>,
-    /// Whether it only finishes what the launch before it began.
-    pub is_sequel: bool,
     /// The nodes that it does the work of.
     pub origins: Vec<Origin>,
 }
@@ -167,6 +165,11 @@ impl Loop {
 }
 
 impl Launch {
+    /// Whether it only finishes what the launch before it began.
+    pub fn is_sequel(&self) -> bool {
+        self.subject.as_ref().is_some_and(|subject| subject.body.is_sequel)
+    }
+
     /// The names of its nodes.
     pub fn name(&self) -> String {
         Origin::join(&self.origins)

@@ -135,7 +135,7 @@ impl Stopwatch {
 
 /// Whether a launch and the one before it count as one execution.
 fn finishes_sample(visit: Visit<'_>, positions: &[usize]) -> bool {
-    visit.launch.is_sequel && positions[visit.number - 1] == positions[visit.number]
+    visit.launch.is_sequel() && positions[visit.number - 1] == positions[visit.number]
 }
 
 impl Running<'_> {

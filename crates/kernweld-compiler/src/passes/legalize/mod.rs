@@ -177,7 +177,6 @@ impl Legalizer<'_, '_> {
                 is_optional: gates[1].is_some(),
             }),
             product: task.body.product.map(|product| product.placed(|(slot, start)| (self.home(buffers[slot]), start))),
-            is_sequel: task.body.is_sequel,
             origins: task.origins.clone(),
         })
     }

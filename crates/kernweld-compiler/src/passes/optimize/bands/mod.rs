@@ -35,10 +35,13 @@ const WORTHWHILE: f64 = 0.9;
 /// The statements of all the stages that are looked at. It bounds the time that a graph of thousands takes.
 const EFFORT: usize = 200_000;
 
+/// A body, which keeps its address taken, and its rows if it has any.
+type Analyzed = (Arc<Body>, Option<Arc<Rows>>);
+
 #[derive(Default)]
 pub(super) struct Memo {
-    /// By the address of the body, which it keeps alive, and the height that it was offered.
-    rows: FxHashMap<(usize, u32), (Arc<Body>, Option<Arc<Rows>>)>,
+    /// By the address of the body, and the height that it was offered.
+    rows: FxHashMap<(usize, u32), Analyzed>,
     spent: usize,
 }
 

@@ -68,7 +68,6 @@ fn plan(cases: &[Case]) -> Arc<Plan> {
             traffic: Traffic { most: f64::INFINITY, by_grid: None },
             subject: None,
             product: None,
-            is_sequel: false,
             origins: Vec::new(),
         };
         plan.steps.push(Step::Launch(launch));
