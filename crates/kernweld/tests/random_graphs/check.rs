@@ -74,7 +74,7 @@ fn compare(case: &Case, device: &Device) -> Result<Vec<String>, Fault> {
 
 /// The bits of each output and state after each run.
 fn results(case: &Case, graph: &Graph, program: &mut Program) -> kernweld::Result<Vec<(String, Vec<u32>)>> {
-    let is_lent = program.compiled().device().info().backend == Backend::Cpu && case.seed % 3 != 0;
+    let is_lent = program.compiled().device().info().backend == Backend::Cpu && !case.seed.is_multiple_of(3);
     let lent = graph.buffers().filter(|buffer| is_lent && buffer.role != Role::Temp);
     let mut lent: Vec<_> = lent.map(|buffer| Fenced::new(buffer, case.seed % 3 == 1)).collect();
     for buffer in graph.buffers().filter(|buffer| matches!(buffer.role, Role::Input | Role::State)) {
