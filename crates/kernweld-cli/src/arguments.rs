@@ -55,6 +55,9 @@ pub struct Run {
     /// Run N times; the outputs are those of the last run
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
     pub runs: u64,
+    /// Try other tiles and blocks first, and keep the fastest. The outcome is cached
+    #[arg(long)]
+    pub tune: bool,
     /// Once the outputs are taken, go on running for so long, and report the median time
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub time: Option<Duration>,
@@ -86,6 +89,9 @@ pub struct Profile {
     /// Give up on a run that takes longer
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Option<Duration>,
+    /// Try other tiles and blocks first, and keep the fastest. The outcome is cached
+    #[arg(long)]
+    pub tune: bool,
     /// Write a report that needs no network
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,

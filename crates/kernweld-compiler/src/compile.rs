@@ -12,13 +12,18 @@ use crate::ir::verify;
 use crate::passes::optimize::{self, Joiners, Memo, Producers, Removable};
 use crate::passes::{cost, legalize::legalize, lower::lower};
 use crate::plan::{AllocationId, Origin, OriginKind, Plan, Schedule, Touch};
-use crate::target::Target;
+use crate::target::{Machine, Target};
 
 /// One kind of fusion can open the way for another, so they take turns, at most this many times.
 const MAX_ROUNDS: usize = 4;
-/// The statements that fusion into readers may write for the cost model to look at. It bounds the time that a graph
-/// of thousands of different stencils takes.
+/// The statements that fusion into readers may write for the cost model to look at, and that fusion by tile may for its
+/// proofs. It bounds the time that a graph of thousands of different stencils takes.
 const EFFORT: usize = 300_000;
+
+/// How much faster than the usual order of fusion another has to be.
+const UNUSUAL: f64 = 1.05;
+/// A larger graph is fused only in the usual order.
+const MAX_TASKS_TO_RETRY: usize = 200;
 
 /// Declares [`Pass`] and its list together, so that none can be left out.
 macro_rules! passes {
@@ -42,7 +47,8 @@ passes! {
     Regrid,
     /// Drops the zeroing of memory that is overwritten before it is read.
     Zeroing,
-    /// Gives each thread several elements, drops edge tests away from the edges, and makes accesses 128 bits wide.
+    /// Gives each thread several elements, drops edge tests away from the edges, makes accesses 128 bits wide, and ends
+    /// a tree reduction with shuffles.
     Coarsen,
     /// Removes the launches, stores and temporaries that nothing observes.
     DeadStores,
@@ -60,9 +66,9 @@ passes! {
     Visitor,
     /// Computes a launch's elements where they are loaded.
     Reader,
-    /// Merges launches in which each workgroup uses only its own results.
+    /// Merges launches in which each workgroup uses only its own results, and keeps those in workgroup memory.
     SameWorkgroup,
-    /// Takes tiles through several passes of a stencil's loop in one launch.
+    /// Takes tiles through a chain of stencils, or through several passes of a loop of them, in one launch.
     Tile,
     /// Takes bands of rows through a chain of stencils, or through several passes of a loop, in the CPU's cache.
     Bands,
@@ -92,10 +98,20 @@ impl std::fmt::Display for Pass {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Options {
     pub optimize: bool,
     pub disabled: Vec<Pass>,
+    /// Which way to take at each of [`Log::choices`]. Past its end, the first is taken.
+    pub picks: Vec<usize>,
+}
+
+/// A decision that the cost model may get wrong, and that changes no result.
+#[derive(Clone, Debug)]
+pub struct Choice {
+    pub subject: String,
+    /// The cost model's comes first.
+    pub ways: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -114,12 +130,16 @@ pub struct Log {
     pub decisions: Vec<String>,
     /// Those among them that keep a launch apart from one that it depends on.
     pub boundaries: Vec<Boundary>,
+    /// In the order that they were met. One that is taken another way may change those after it.
+    pub choices: Vec<Choice>,
     /// Copies and fills merged or removed, and temporaries that have no storage of their own.
     pub memory_optimizations: usize,
     /// Fusions that a limit of the device's cut short.
     pub splits: usize,
     /// Of the nodes as written.
     pub schedule: Schedule,
+    /// The other orders of fusion that might do better.
+    openings: Vec<Opening>,
     /// What a run takes by the cost model, as written and as planned.
     pub seconds: [f64; 2],
 }
@@ -135,12 +155,52 @@ pub struct Boundary {
 
 /// Compiles a graph that [`crate::graph::validate`] has accepted. A pass that fails is left out, with a warning.
 pub fn compile(graph: &Graph, target: &Target, options: &Options) -> Result<Compiled> {
-    with_fallback(graph, target, options, pipeline)
+    let attempt = |opening: Opening, picks: &[usize]| {
+        let options = Options { picks: picks.to_vec(), ..options.clone() };
+        with_fallback(graph, target, &options, |context| pipeline(context, opening))
+    };
+    let usual = attempt(Opening::Usual, &[])?;
+    let others = usual.log.openings.iter().filter_map(|&opening| Some((opening, attempt(opening, &[]).ok()?)));
+    let mut ways: Vec<_> = others.filter(|(_, other)| other.log.seconds[1] != usual.log.seconds[1]).collect();
+    ways.insert(0, (Opening::Usual, usual));
+    let price = |(opening, compiled): &(Opening, Compiled)| {
+        compiled.log.seconds[1] * if *opening == Opening::Usual { 1.0 } else { UNUSUAL }
+    };
+    ways.sort_by(|a, b| price(a).total_cmp(&price(b)));
+
+    let labels = ways.iter().map(|(opening, _)| opening.description().to_owned()).collect();
+    let (opening, mut compiled) =
+        ways.swap_remove(options.picks.first().copied().filter(|&way| way < ways.len()).unwrap_or(0));
+    if let [_, later @ ..] = &options.picks[..]
+        && later.iter().any(|&way| way != 0)
+    {
+        compiled = attempt(opening, later)?;
+    }
+    compiled.log.choices.insert(0, Choice { subject: "the order of fusion".into(), ways: labels });
+    Ok(compiled)
+}
+
+/// The fusion that goes first. Each one is greedy, and may spoil a better one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Opening {
+    Usual,
+    Recomputing,
+    Tiles,
+}
+
+impl Opening {
+    fn description(self) -> &'static str {
+        match self {
+            Opening::Usual => "the usual one",
+            Opening::Recomputing => "first recompute what a reduction would keep in memory",
+            Opening::Tiles => "tiles before recomputing",
+        }
+    }
 }
 
 type Transform<'a> = &'a dyn Fn(&mut Flow, &mut Context<'_>);
 
-fn pipeline(context: &mut Context<'_>) -> Result<Plan> {
+fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
     let flow = &mut lower(context.graph, context)?;
     context
         .run(Pass::Zeroing, flow, |flow, context| optimize::remove_dead_stores(flow, Removable::Zeroing, context))?;
@@ -161,6 +221,22 @@ fn pipeline(context: &mut Context<'_>) -> Result<Plan> {
         context.run(Pass::DeadStores, flow, sweep_up)?;
         context.run(Pass::Versions, flow, optimize::split_versions)?;
     }
+    let is_small = task_count(flow) <= MAX_TASKS_TO_RETRY;
+    let first: &[(Pass, Transform<'_>)] = match opening {
+        Opening::Usual => &[],
+        Opening::Recomputing => {
+            &[(Pass::Reader, &|flow, context| optimize::fuse_into_readers(flow, Producers::AcrossReductions, context))]
+        }
+        Opening::Tiles => &[
+            (Pass::SameThread, &|flow, context| optimize::fuse_same_thread(flow, Joiners::Kernels, context)),
+            (Pass::Tile, &optimize::fuse_chains_by_tile),
+        ],
+    };
+    for &(pass, fuse) in first {
+        if context.run(pass, flow, fuse)? {
+            context.run(Pass::DeadStores, flow, sweep_up)?;
+        }
+    }
     for round in 0..MAX_ROUNDS {
         let before = task_count(flow);
         let joiners = if round == 0 { Joiners::Kernels } else { Joiners::All };
@@ -174,17 +250,27 @@ fn pipeline(context: &mut Context<'_>) -> Result<Plan> {
         for (pass, fuse) in fusions.into_iter().filter(|(pass, _)| round > 0 || *pass != Pass::SameWorkgroup) {
             if context.run(pass, flow, fuse)? {
                 context.run(Pass::DeadStores, flow, sweep_up)?;
+                let other = match pass {
+                    Pass::Visitor => Some(Opening::Recomputing),
+                    Pass::Reader if context.target.machine != Machine::Host => Some(Opening::Tiles),
+                    _ => None,
+                };
+                let openings = &mut context.log.openings;
+                openings.extend(other.filter(|other| is_small && !openings.contains(other)));
             }
         }
         if task_count(flow) == before && round > 0 {
             break;
         }
     }
+    context.run(Pass::SameWorkgroup, flow, optimize::keep_temporaries_in_workgroups)?;
     context.run(Pass::Alternate, flow, optimize::alternate_counters)?;
     if context.options.optimize {
         optimize::explain_boundaries(flow, context);
     }
+    context.effort = EFFORT;
     context.run(Pass::Tile, flow, optimize::fuse_passes_by_tile)?;
+    context.run(Pass::Tile, flow, optimize::fuse_chains_by_tile)?;
     context.run(Pass::Bands, flow, optimize::fuse_by_bands)?;
     context.run(Pass::SideBySide, flow, optimize::fuse_side_by_side)?;
 
@@ -308,6 +394,13 @@ impl Context<'_> {
         }
     }
 
+    /// The first of some ways, or the one that the options ask for.
+    pub fn pick<T>(&mut self, subject: &str, mut ways: Vec<T>, label: impl Fn(&T) -> String) -> T {
+        let picked = self.options.picks.get(self.log.choices.len()).copied().filter(|&way| way < ways.len());
+        self.log.choices.push(Choice { subject: subject.to_owned(), ways: ways.iter().map(label).collect() });
+        ways.swap_remove(picked.unwrap_or(0))
+    }
+
     pub fn keep_apart(&mut self, tally: Tally, boundary: Boundary) {
         if !self.said.contains(&boundary.decision) {
             self.log.boundaries.push(boundary.clone());
@@ -344,7 +437,7 @@ mod tests {
     use super::*;
     use crate::flow::{Item, Sketch};
     use crate::graph::{Buffer, Element, Node, NodeKind, Number, Role, Slice};
-    use crate::target::{self, Machine};
+    use crate::target;
 
     /// Compiles a fill, with `fault` standing in for the pass that removes copies.
     fn compile_with(fault: fn(&mut Flow)) -> Compiled {
@@ -358,7 +451,7 @@ mod tests {
             kind: NodeKind::Fill { to, value: Number::Int(1) },
         });
         let (target, options) =
-            (Target::new("test", Machine::Host, target::HOST), Options { optimize: true, disabled: Vec::new() });
+            (Target::new("test", Machine::Host, target::HOST), Options { optimize: true, ..Options::default() });
         let pipeline = |context: &mut Context<'_>| {
             let mut flow = lower(context.graph, context)?;
             context.run(Pass::Copies, &mut flow, |flow, _| fault(flow))?;

@@ -70,6 +70,7 @@ mod report;
 mod resolve;
 mod run;
 mod stack;
+mod tune;
 
 pub use builder::{
     Arg, BufferKey, BufferRef, Count, Counter, Expr, Formula, Grid, Integer, Launch, NodeRef, Param, ParamKey, Shape,
@@ -100,6 +101,7 @@ pub use report::{
     KernelSource, Monitor, OptimizationReport, PoolStatistics, Profile, RegistryReport, Timer,
 };
 pub use run::Run;
+pub use tune::{Trial, Tuning};
 
 /// Makes a function into a kernel. Calling it then gives a [`Launch`], for [`Graph::launch`].
 ///

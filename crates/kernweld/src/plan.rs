@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 use std::sync::Arc;
 use std::time::Instant;
 
-use kernweld_compiler::compile::{self, Boundary};
+use kernweld_compiler::compile::{self, Boundary, Choice};
 use kernweld_compiler::target::{Limits, Machine, Target};
 use kernweld_compiler::{emit, plan};
 
@@ -22,11 +22,13 @@ pub struct CompileOptions {
     pub limits: Option<Limits>,
     /// The passes to leave out.
     pub disabled: Vec<Pass>,
+    /// What tuning chose.
+    pub(crate) picks: Vec<usize>,
 }
 
 impl Default for CompileOptions {
     fn default() -> CompileOptions {
-        CompileOptions { optimize: true, limits: None, disabled: Vec::new() }
+        CompileOptions { optimize: true, limits: None, disabled: Vec::new(), picks: Vec::new() }
     }
 }
 
@@ -85,6 +87,7 @@ pub struct Plan {
     pub(crate) written: Graph,
     pub(crate) options: CompileOptions,
     pub(crate) boundaries: Arc<[Boundary]>,
+    pub(crate) choices: Arc<[Choice]>,
     target: Target,
     report: OptimizationReport,
     warnings: Vec<String>,
@@ -112,6 +115,7 @@ impl Plan {
         let passes = compile::Options {
             optimize: options.optimize,
             disabled: options.disabled.iter().map(|pass| pass.0).collect(),
+            picks: options.picks.clone(),
         };
         let (start_time, started) = (jiff::Timestamp::now(), Instant::now());
         let compiled = with_deep_stack(|| {
@@ -132,6 +136,7 @@ impl Plan {
             written,
             options: options.clone(),
             boundaries: compiled.log.boundaries.into(),
+            choices: compiled.log.choices.into(),
             target,
         })
     }
@@ -178,7 +183,7 @@ impl Plan {
                 plan.kernels.iter().map(module).collect()
             }
             (Language::Dot, _) => {
-                let as_written = compile::Options { optimize: false, disabled: Vec::new() };
+                let as_written = compile::Options::default();
                 // It may be only the optimized graph that fits the device.
                 let before = compile::compile(graph, &self.target, &as_written).ok();
                 let plans: Vec<_> =

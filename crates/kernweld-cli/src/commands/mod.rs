@@ -9,7 +9,7 @@ mod run;
 
 use std::time::{Duration, Instant};
 
-use kernweld::{Device, DeviceInfo, Graph, Plan, Program};
+use kernweld::{Device, DeviceInfo, Graph, Plan, Program, Tuning};
 use serde_json::{Value, json};
 
 pub use check::check;
@@ -55,6 +55,14 @@ fn start(
     warn(program.plan());
     program.set_timeout(timeout);
     Ok((program, took))
+}
+
+fn tune(program: &mut Program, is_asked: bool) -> Result<Option<Tuning>> {
+    let tune = || {
+        let _shown = spinner(format!("tuning {}", program.plan().report().graph_name));
+        program.tune()
+    };
+    Ok(is_asked.then(tune).transpose()?)
 }
 
 fn open(placement: &Placement) -> Result<Device> {

@@ -3,7 +3,7 @@
 use kernweld::ProfileOptions;
 use serde_json::json;
 
-use super::{Answer, device_json, open, overview, start};
+use super::{Answer, device_json, open, overview, start, tune};
 use crate::arguments::Profile;
 use crate::data::{self, Document};
 use crate::failure::{Failure, Result};
@@ -11,7 +11,7 @@ use crate::job;
 use crate::terminal::{field, spinner};
 
 pub fn profile(arguments: &Profile) -> Result<Answer> {
-    let Profile { graph, setup, runs, timeout, html, trace, remeasure, all } = arguments;
+    let Profile { graph, setup, runs, timeout, html, trace, remeasure, all, .. } = arguments;
     let mut job = job::load(std::slice::from_ref(graph), setup)?.remove(0);
     let [html, trace] = [html, trace].map(|path| path.as_deref().map(Document::check).transpose());
     let (html, trace, contents) = (html?, trace?, job.contents(setup.random)?);
@@ -22,6 +22,7 @@ pub fn profile(arguments: &Profile) -> Result<Answer> {
     }
     let device = open(&setup.placement)?;
     let (mut program, _) = start(&job.graph, contents, &device, setup, *timeout)?;
+    let tuning = tune(&mut program, arguments.tune)?;
 
     let mut options = ProfileOptions::default();
     (options.runs, options.remeasure) = (*runs, *remeasure);
@@ -40,7 +41,7 @@ pub fn profile(arguments: &Profile) -> Result<Answer> {
 
     let mut whole = json!(profile);
     let [kernels, statistics] = ["kernels", "statistics"].map(|key| whole.as_object_mut()?.shift_remove(key));
-    let json = json!({
+    let mut json = json!({
         "device": device_json(device.info(), &setup.placement),
         "optimization": program.plan().report(),
         "statistics": statistics,
@@ -48,5 +49,9 @@ pub fn profile(arguments: &Profile) -> Result<Answer> {
         "profile": whole,
         "kernels": kernels,
     });
+    if let Some(tuning) = tuning {
+        text += &format!("{tuning}\n");
+        json["tuning"] = json!(tuning);
+    }
     Ok(Answer::new(text, json))
 }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use kernweld::{AggregateStatistics, BufferInfo, Program};
 use serde_json::json;
 
-use super::{Answer, device_json, open, overview, start};
+use super::{Answer, device_json, open, overview, start, tune};
 use crate::arguments::Run;
 use crate::data::{self, Output, Staged};
 use crate::failure::Result;
@@ -36,10 +36,15 @@ pub fn run(arguments: &Run) -> Result<Answer> {
     let mut pool = device.pool().statistics();
     for (job, contents) in jobs.iter().zip(contents) {
         let (mut program, compiling) = start(&job.graph, contents, &device, setup, arguments.timeout)?;
+        let tuning = tune(&mut program, arguments.tune)?;
         staged.extend(execute(job, &mut program, arguments.runs)?);
         let timing = arguments.time.map(|span| Timing::measure(&mut program, span, loading + compiling)).transpose()?;
         let mut summary = format!("{}{}\n", overview(program.plan(), device.info()), program.statistics());
         let mut json = json!({ "optimization": program.plan().report(), "statistics": program.statistics() });
+        if let Some(tuning) = tuning {
+            summary += &format!("{tuning}\n");
+            json["tuning"] = json!(tuning);
+        }
         if let Some(timing) = timing {
             summary += &timing.text();
             json["timing"] = timing.json();

@@ -129,6 +129,16 @@ impl Sites {
         self.sites.iter().map(|site| site.frequency * added(site)).sum()
     }
 
+    /// The same for a GPU, whose cache serves a warp one line at a time, in the time of four operations. Cells whose
+    /// stride allows it are taken to go four to an access.
+    pub fn cache_turns(&self) -> f64 {
+        let lines = |site: &Site| match self.id(Builtin::GlobalId(0)).map_or(0, |id| site.index.coefficient(id).abs()) {
+            stride if stride % 4 == 0 => stride.min(32) / 4,
+            stride => stride.min(32),
+        };
+        self.sites.iter().map(|site| 4.0 * site.frequency * lines(site) as f64).sum()
+    }
+
     /// The values that an id has among the threads that perform an access.
     pub fn id_range(&self, site: &Site, builtin: Builtin) -> Interval {
         let all = self.domain.range(builtin);

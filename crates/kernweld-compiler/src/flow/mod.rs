@@ -54,6 +54,7 @@ pub struct Loop {
     pub span: Span,
     pub count: Extent,
     pub until: Option<Word<BufferId>>,
+    pub flag: Option<BufferId>,
     pub counter: Option<Word<BufferId>>,
     /// Its count is stored, and is 0 or 1. On a GPU its launches test that themselves.
     pub is_branch: bool,

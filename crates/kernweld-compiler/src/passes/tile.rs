@@ -3,6 +3,7 @@
 
 use super::cost::Rates;
 use super::simplify::{remove_dead_code, simplify};
+use crate::analysis::Use;
 use crate::flow::{Body, Extents, Sketch, Tiling, Work};
 use crate::ir::{Binary, Block, Builtin, Compare, Cursor, Emit, If, Kernel, Op, StmtKind, Value, any_stmt, walk};
 use crate::plan::{Count, ParamTable};
@@ -23,7 +24,7 @@ pub fn choose<'a>(body: &'a Body, target: &Target, params: &ParamTable) -> &'a T
         let is_host = target.machine == Machine::Host;
         let operations_of = |sketch: &Sketch| {
             let sites = sketch.sites();
-            sites.operations + if is_host { sites.shuffles() } else { 0.0 }
+            sites.operations + if is_host { sites.shuffles() } else { sites.cache_turns() }
         };
         let operations = body.work.operations + if is_host { body.work.shuffles } else { 0.0 };
         let mut best = Tiling { block: [1, 1], interior: None, operations };
@@ -38,13 +39,16 @@ pub fn choose<'a>(body: &'a Body, target: &Target, params: &ParamTable) -> &'a T
         if body.kernel.workgroup.is_some() || body.grid.iter().any(|extent| extent.fixed().is_none()) || loads < 2 {
             return best;
         }
+        best.operations = if is_host { best.operations } else { operations_of(body) };
         if arithmetic_matters(best.operations)
             && let Some((interior, margins)) = interior(body, params)
         {
             best.operations = operations_of(&interior);
             best.interior = Some((interior.kernel, margins));
         }
-        let width = if is_host { 1 } else { WIDTH };
+        let is_wide = |found: &Use| found.writes && found.owner.as_ref().is_some_and(|owner| owner.stride >= Some(16));
+        let stores_wide = body.footprints.iter().flat_map(|footprint| &footprint.uses).any(is_wide);
+        let width = if is_host || stores_wide { 1 } else { WIDTH };
         for block in [[width, 1], [width, 2], [width, 4]] {
             let reads_neighbours = body
                 .footprints

@@ -120,9 +120,11 @@ pub struct Loop {
     pub id: LoopId,
     /// If stored, it is the `counter` of a loop around this one.
     pub count: Count,
-    /// The loop ends after the first pass that leaves this non-zero. On `Machine::Wgpu`, later passes do nothing,
-    /// and the word after this one counts those that did something. The driver sets that back to zero.
+    /// The loop ends after the first pass that leaves this non-zero.
     pub until: Option<Word>,
+    /// If it has one, passes after the last do nothing, and so may be queued ahead. On `Machine::Wgpu` each loop with
+    /// `until` has one.
+    pub flag: Option<Flag>,
     /// Where the loop's own launches keep the pass number.
     pub counter: Option<Word>,
     /// The reads of `count` and `until`.
@@ -130,6 +132,23 @@ pub struct Loop {
     /// How many passes of the user's loop the body holds.
     pub passes: u32,
     pub body: Vec<Step>,
+}
+
+/// Three words that a loop's launches keep.
+#[derive(Clone, Copy, Debug)]
+pub struct Flag(pub AllocationId);
+
+impl Flag {
+    /// Non-zero once the loop has ended, or at the latest one pass after that.
+    pub const ENDED: u32 = 0;
+    /// Counts the passes that did something. The driver sets it back to zero when it likes.
+    pub const TOTAL: u32 = 1;
+    /// On `Machine::Cuda` it counts them too, and the driver has to set it back to zero when the loop ends.
+    pub const PASSES: u32 = 2;
+
+    pub fn word(self, index: u32) -> Word {
+        Word { allocation: self.0, index }
+    }
 }
 
 impl<Place> Count<Place> {

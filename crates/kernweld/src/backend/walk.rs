@@ -24,6 +24,10 @@ pub(crate) trait Walk<'a> {
 
     fn begin_pass(&mut self, repeat: &Loop) -> Result<()>;
 
+    fn end_loop(&mut self, _: &Loop) -> Result<()> {
+        Ok(())
+    }
+
     /// `number` is that of their first launch.
     fn steps(&mut self, steps: &'a [Step], mut number: usize, params: &Arena<Slot, u64>) -> Result<()> {
         for step in steps {
@@ -43,6 +47,7 @@ pub(crate) trait Walk<'a> {
                             break;
                         }
                     }
+                    self.end_loop(repeat)?;
                 }
             }
             number += step.launch_count();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kernweld_compiler::Arena;
-use kernweld_compiler::plan::{Loop, Slot, Word};
+use kernweld_compiler::plan::{Flag, Loop, Slot, Word};
 use kernweld_compiler::probe::Counts;
 
 use super::{ProfileOptions, counts};
@@ -200,6 +200,12 @@ impl<'a> Walk<'a> for Running<'a> {
         self.flush()?;
         let (memory, mut bytes) = (&self.stopwatch.bindings.memories[word.allocation], [0; 4]);
         memory.block().read(4 * u64::from(word.index), &mut bytes, memory.pool()).map(|()| u32::from_le_bytes(bytes))
+    }
+
+    fn end_loop(&mut self, repeat: &Loop) -> Result<()> {
+        let Some(Word { allocation, index }) = repeat.flag.map(|flag| flag.word(Flag::PASSES)) else { return Ok(()) };
+        self.flush()?;
+        self.stopwatch.bindings.memories[allocation].block().clear(4 * u64::from(index)..4 * u64::from(index + 1))
     }
 
     fn begin_pass(&mut self, repeat: &Loop) -> Result<()> {

@@ -125,7 +125,8 @@ impl Program {
         if !options.optimize {
             return Ok(None);
         }
-        let compiled = device.compile_graph(written, &CompileOptions { optimize: false, ..options.clone() })?;
+        let compiled =
+            device.compile_graph(written, &CompileOptions { optimize: false, picks: Vec::new(), ..options.clone() })?;
         let options = ProfileOptions { runs: Some(runs), ..ProfileOptions::default() };
         let (_, time) = median_time(&mut self.understudy(compiled.clone())?, &options)?;
         Ok(Some((compiled.plan().clone(), time)))
@@ -133,7 +134,7 @@ impl Program {
 }
 
 /// How many whole runs were timed, and the median of their device times in milliseconds.
-fn median_time(program: &mut Program, options: &ProfileOptions) -> Result<(u32, f64)> {
+pub(crate) fn median_time(program: &mut Program, options: &ProfileOptions) -> Result<(u32, f64)> {
     let runs = options.warm_up(|| program.run())?;
     program.monitor().forget_runs();
     let time = |_| program.run().map(|()| milliseconds(program.monitor().last_time()));

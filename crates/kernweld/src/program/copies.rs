@@ -42,6 +42,12 @@ impl Program {
         Ok(copy)
     }
 
+    /// Goes on with another plan of the same graph on the same device.
+    pub(crate) fn switch_to(&mut self, compiled: CompiledGraph) -> Result<()> {
+        *self = self.copy_as(compiled, |_, place| Some(Some(place.clone())))?;
+        Ok(())
+    }
+
     /// Each buffer is copied, unless `instead` has something else for it.
     fn copy_as(
         &self,

@@ -3,7 +3,7 @@
 use crate::case::{Case, cases};
 use crate::value::{tabulate, words};
 
-cases![nested, counters_as_counts, until, nested_until, ping_pong, very_long];
+cases![nested, counters_as_counts, until, until_at_any_pass, nested_until, ping_pong, very_long];
 
 /// `note` folds a value into a hash, so the order of all passes shows. `raise` sets a flag on every `period`th call.
 const KERNELS: &str = "
@@ -50,6 +50,31 @@ fn counters_as_counts() -> Case {
                 { repeat = "t", counter = "j", body = [{ kernel = "k.wgsl:note", threads = [1], args = { value = ["t", "j"] } }] },
             ] }"#,
         )
+}
+
+/// A GPU queues passes ahead, in rounds. The loop may end anywhere in one, by its flag or by its count.
+fn until_at_any_pass() -> Case {
+    let body = r#"until = "flag", body = [
+        { kernel = "k.wgsl:visit", threads = [4], args = { weight = 1 } },
+        { kernel = "k.wgsl:raise", threads = [1] },
+        { kernel = "k.wgsl:apart", threads = [4] },
+        { kernel = "k.wgsl:note", threads = [1], args = { value = [1, 2] } },
+    ]"#;
+    let case = Case::new(format!("{KERNELS} @compute @workgroup_size(4) fn apart(@builtin(local_invocation_index) t: u32) {{ copies[t] = visits[3 - t] + f32(calls); }} var<storage, read_write> copies: array<f32>;")).buffer::<f32>("copies", "output", 4).keys("params = { period = 1, most = 0 }");
+    let case = case.buffer::<u32>("flag", "state", 1).buffer::<f32>("visits", "output", 4);
+    let case = case.buffer::<u32>("calls", "output", 1).buffer::<u32>("hash", "output", 1);
+    let case =
+        case.nodes(&format!(r#"{{ repeat = 2, body = [{{ repeat = 37, {body} }}, {{ repeat = "most", {body} }}] }}"#));
+    [(1, 0), (2, 50), (5, 16), (6, 3), (16, 32), (17, 35), (21, 19), (37, 1), (45, 70), (1000, 33)].into_iter().fold(
+        case,
+        |case, (period, most)| {
+            let passes = [37, most, 37, most]
+                .into_iter()
+                .fold(0, |calls: u32, count: u32| calls + count.min(period - calls % period));
+            let case = case.run_again().set("period", period).set("most", most).expect("calls", &[passes]);
+            case.expect("copies", &[2.0 * passes as f32; 4]).expect("hash", &hash((0..passes).map(|_| (1, 2))))
+        },
+    )
 }
 
 /// The pass that raises the flag still ends, and a flag that is already raised allows one pass.

@@ -3,7 +3,14 @@
 use crate::case::{Case, cases};
 use crate::value::{tabulate, words};
 
-cases![memory_starts_as_zero, barriers, barrier_after_return, barrier_in_divergent_loop, more_memory_than_apple_has];
+cases![
+    rows_in_trees,
+    memory_starts_as_zero,
+    barriers,
+    barrier_after_return,
+    barrier_in_divergent_loop,
+    more_memory_than_apple_has
+];
 
 /// Each workgroup leaves its memory dirty for the next, and for the next launch.
 fn memory_starts_as_zero() -> Case {
@@ -139,4 +146,67 @@ fn more_memory_than_apple_has() -> Case {
     .output("out", &tabulate(1024, |i| 10239 - 10 * i as u32))
     .threads(1024)
     .needs("workgroup memory", |limits| limits.max_workgroup_memory_bytes >= 40960)
+}
+
+/// Enough rows that a GPU's threads each work for several. Their last steps are shuffles where there are few.
+fn rows_in_trees() -> Case {
+    let wgsl = "
+        override GROUP: u32; override columns: u32;
+        var<storage> x: array<u32>;
+        var<storage, read_write> peaks: array<u32>;
+        var<storage, read_write> below: array<u32>;
+        var<storage, read_write> hashes: array<u32>;
+        var<workgroup> partial: array<u32, GROUP>;
+        var<workgroup> places: array<u32, GROUP>;
+        @compute @workgroup_size(GROUP) fn peak(@builtin(workgroup_id) row: vec3u, @builtin(local_invocation_index) t: u32) {
+            for (var i = t; i < columns; i += GROUP) { partial[t] = max(partial[t], x[row.x * columns + i]); }
+            for (var half = GROUP / 2; half > 0; half /= 2) {
+                workgroupBarrier();
+                if t < half { partial[t] = max(partial[t], partial[t + half]); }
+            }
+            if t == 0 { peaks[row.x] = partial[0]; }
+        }
+        @compute @workgroup_size(64) fn subtract(@builtin(global_invocation_id) id: vec3u) {
+            below[id.x] = peaks[id.x / columns] - x[id.x];
+        }
+        @compute @workgroup_size(GROUP) fn hash(@builtin(workgroup_id) row: vec3u, @builtin(local_invocation_index) t: u32) {
+            var own = 0u;
+            for (var i = t; i < columns; i += GROUP) { own = 3 * own + below[row.x * columns + columns - 1 - i]; }
+            partial[t] = own;
+            places[t] = t;
+            workgroupBarrier();
+            for (var half = GROUP / 2; half > 0; half /= 2) {
+                if t < half { partial[t] = 5 * partial[t] + (partial[t + half] ^ places[t + half]); places[t] += partial[t]; }
+                workgroupBarrier();
+            }
+            if t == 1 { hashes[row.x] = partial[0] + places[1]; }
+        }";
+    let hash = |row: &[u32], group: usize| {
+        let peak = row.iter().max().unwrap();
+        let own = |t| {
+            row.iter().rev().skip(t).step_by(group).fold(0_u32, |own, x| own.wrapping_mul(3).wrapping_add(peak - x))
+        };
+        let (mut partial, mut places) = (tabulate(group, own), tabulate(group, |t| t as u32));
+        for (half, t) in (0..group.ilog2()).rev().flat_map(|level| (0..1 << level).map(move |t| (1 << level, t))) {
+            partial[t] = partial[t].wrapping_mul(5).wrapping_add(partial[t + half] ^ places[t + half]);
+            places[t] = places[t].wrapping_add(partial[t]);
+        }
+        partial[0].wrapping_add(places[1])
+    };
+    let (mut case, mut nodes) = (Case::new(wgsl), String::new());
+    for (number, (rows, columns, group)) in [(2200, 300, 256), (3, 1024, 256), (5, 70, 32)].into_iter().enumerate() {
+        let x = words(rows * columns);
+        let [input, peaks, below, hashes] = ["x", "peaks", "below", "hashes"].map(|name| format!("{name}{number}"));
+        case = case.input(&input, &x).temp::<u32>(&peaks, rows).temp::<u32>(&below, x.len());
+        case = case.output(&hashes, &x.chunks(columns).map(|row| hash(row, group)).collect::<Vec<_>>());
+        let args = format!(
+            "args = {{ GROUP = {group}, columns = {columns}, x = '{input}', peaks = '{peaks}', below = '{below}', hashes = '{hashes}' }}"
+        );
+        for (entry, grid, count) in
+            [("peak", "groups", rows), ("subtract", "threads", x.len()), ("hash", "groups", rows)]
+        {
+            nodes += &format!("{{ kernel = 'k.wgsl:{entry}', {grid} = [{count}], {args} }},");
+        }
+    }
+    case.nodes(&nodes)
 }

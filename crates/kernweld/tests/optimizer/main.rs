@@ -125,8 +125,15 @@ impl Case {
 
     /// Switches every other kind of fusion off.
     fn only(self, fusion: Pass) -> Case {
-        let fusions =
-            [Pass::SameThread, Pass::Visitor, Pass::Reader, Pass::SameWorkgroup, Pass::Bands, Pass::SideBySide];
+        let fusions = [
+            Pass::SameThread,
+            Pass::Visitor,
+            Pass::Reader,
+            Pass::SameWorkgroup,
+            Pass::Tile,
+            Pass::Bands,
+            Pass::SideBySide,
+        ];
         self.without(&fusions.into_iter().filter(|&pass| pass != fusion).collect::<Vec<_>>())
     }
 

@@ -177,7 +177,7 @@ fn a_long_chain_of_stencils_does_not_blow_up() {
         case = cross(cross(case, "a", "b"), "b", "a");
     }
     let case = cross(case, "a", "output");
-    let unchecked = case.clone().without(&[Pass::CostModel]).options;
+    let unchecked = case.clone().without(&[Pass::CostModel, Pass::Tile]).options;
     for (backend, options) in
         [(Backend::Cpu, &case.options), (Backend::Cuda, &case.options), (Backend::Cuda, &unchecked)]
     {

@@ -1,4 +1,4 @@
-//! Several passes of a loop in one launch.
+//! A chain of stencils, or several passes of a loop of them, in one launch.
 
 use kernweld::{Backend, CompileOptions, Device};
 use kernweld_compiler::compile::Pass;
@@ -37,10 +37,141 @@ fn is_tiled(case: &Case) -> bool {
         .any(|step| step.contains("takes a tile"))
 }
 
+/// Each takes a position to one in the box.
+const FOLDS: [&str; 3] =
+    ["(p + SIZE) % SIZE", "clamp(p, vec3(0), SIZE - 1)", "min(abs(p), max(2 * SIZE - 2 - p, vec3(0)))"];
+
+/// A graph on a box, whose kernels have `at` and `other_at` with one rule for the edges.
+fn in_box([w, h, d]: [u32; 3], fold: &str, states: &str) -> Case {
+    let mut case = Case::sized(w, h * d).declare(&format!(
+        "const SIZE = vec3i({w}, {h}, {d});
+            fn index(p: vec3i) -> i32 {{ let q = {fold}; return (q.z * SIZE.y + q.y) * SIZE.x + q.x; }}
+            fn at(p: vec3i) -> f32 {{ return src[index(p)]; }}
+            fn other_at(p: vec3i) -> f32 {{ return other[index(p)]; }}"
+    ));
+    case.sizes += &format!("\nrows = {h}\nplanes = {d}");
+    states.split(' ').fold(case, |case, name| case.buffer(name, "f32", "len", "state"))
+}
+
+/// Launches `work`, which has `p`, `i` and `inside`.
+fn on_box(case: Case, work: &str, args: &str) -> Case {
+    let body = format!(
+        "let p = vec3i(id); let i = (p.z * SIZE.y + p.y) * SIZE.x + p.x;
+        let inside = all(((p > vec3(0)) & (p < SIZE - 1)) | (SIZE == vec3(1))); if all(p < SIZE) {{ {work} }}"
+    );
+    case.launch(Spelling("8, 4, 2", "threads = ['w', 'rows', 'planes']", &body), args)
+}
+
+/// A weighted sum of some neighbours, each read by `reader`.
+fn neighbours(random: &mut fastrand::Rng, reader: &str, size: [u32; 3]) -> String {
+    let taps = (0..random.usize(2..5)).map(|_| {
+        let [x, y, z] = size.map(|extent| if extent > 1 { random.i32(-1..=1) } else { 0 });
+        format!(" + {:.2} * {reader}(p + vec3({x}, {y}, {z}))", 0.1 + 0.2 * random.f32())
+    });
+    format!("(0.1 * {reader}(p + vec3(1, 0, 0)){})", taps.collect::<String>())
+}
+
+/// The ways that solvers step their fields.
+fn solver(kind: usize, size: [u32; 3], random: &mut fastrand::Rng) -> Case {
+    let case = in_box(size, FOLDS[random.usize(..FOLDS.len())], "a b").temps("c");
+    let ([near, more], keys) =
+        ([(); 2].map(|()| neighbours(random, "at", size)), format!("repeat = {}", random.u32(8..20)));
+    let mix = format!("dst[i] = {near} - 0.3 * other[i];");
+    case.repeat(&keys, |case| match kind % 8 {
+        0 => on_box(case, &mix, "src = 'a', other = 'input', dst = 'c'").copy("c", "a"),
+        // The edges keep what each buffer had, or what one had, or what the data says.
+        1 => on_box(case, &format!("if inside {{ dst[i] = {near}; }}"), "src = 'a', dst = 'b'").node("{ swap = ['a', 'b'] }"),
+        2 => on_box(case, &format!("if inside {{ dst[i] = {near}; }}"), "src = 'a', dst = 'c'").copy("c", "a"),
+        3 => on_box(case, &format!("if at(p) > 0.1 {{ dst[i] = {near}; }}"), "src = 'a', dst = 'b'").node("{ swap = ['a', 'b'] }"),
+        // Three levels in time.
+        4 => on_box(case, &mix, "src = 'a', other = 'b', dst = 'c'").copy("a", "b").copy("c", "a"),
+        // Two fields that update each other in place.
+        5 => {
+            let case = on_box(case, &format!("dst[i] += 0.2 * {near};"), "src = 'a', dst = 'b'");
+            on_box(case, &format!("if inside {{ dst[i] -= 0.2 * {more}; }}"), "src = 'b', dst = 'a'")
+        }
+        // Red and black.
+        6 => (0..2).fold(case, |case, colour| {
+            let work = format!("if inside && (p.x + p.y + p.z) % 2 == {colour} {{ src[i] = 0.4 * (src[i - 1] + src[i + 1]) + other[i]; }}");
+            on_box(case, &work, "src = 'a', other = 'input'")
+        }),
+        // An output that some passes write and none reads.
+        _ => {
+            let work = format!("let v = {near}; dst[i] = v; if v > 0.2 {{ other[i] = v; }}");
+            on_box(case, &work, "src = 'a', dst = 'c', other = 'output'").copy("c", "a")
+        }
+    })
+}
+
+fn rounds(usual: usize) -> std::ops::Range<usize> {
+    0..std::env::var("KERNWELD_RANDOM_STENCILS").map_or(usual, |count| count.parse().unwrap())
+}
+
+#[test]
+fn solvers_keep_their_bits_in_one_two_and_three_dimensions() {
+    let mut random = fastrand::Rng::with_seed(3);
+    for round in rounds(24) {
+        let size = match round / 8 % 3 {
+            0 => [random.u32(20..90), random.u32(12..50), 1],
+            1 => [random.u32(16..30), random.u32(8..16), random.u32(8..20)],
+            _ => [random.u32(20..1500), 1, 1],
+        };
+        let case = solver(round, size, &mut random);
+        assert!(is_tiled(&case), "{round}: {}", case.wgsl);
+    }
+}
+
+#[test]
+fn a_chain_of_stencils_keeps_its_bits_and_no_temporary() {
+    let mut random = fastrand::Rng::with_seed(5);
+    for round in rounds(6) {
+        let size = [random.u32(16..70), random.u32(10..30), if round % 2 == 0 { 1 } else { random.u32(8..14) }];
+        let mut case = in_box(size, FOLDS[round % FOLDS.len()], "kept").temps("a b").without(&[Pass::Reader]);
+        for (src, other, dst) in
+            [("input", "input", "a"), ("a", "input", "kept"), ("kept", "a", "b"), ("b", "a", "output")]
+        {
+            let [near, more] = ["at", "other_at"].map(|reader| neighbours(&mut random, reader, size));
+            case = on_box(
+                case,
+                &format!("dst[i] = {near} * {more} + 0.5;"),
+                &format!("src = '{src}', other = '{other}', dst = '{dst}'"),
+            );
+        }
+        assert!(is_tiled(&case), "{}", case.wgsl);
+    }
+}
+
+#[test]
+fn a_chain_that_stores_what_its_other_tiles_load_stays_apart() {
+    let case = in_box([40, 30, 1], FOLDS[1], "a").temps("b");
+    let case = on_box(case, "dst[i] = at(p + vec3(1, 1, 0));", "src = 'a', dst = 'b'");
+    assert!(!is_tiled(&on_box(case, "dst[i] += at(p - vec3(2, 0, 0));", "src = 'b', dst = 'a'")));
+}
+
+/// Tiles with an interior, and sweeps in several parts.
+#[test]
+fn solvers_keep_their_bits_on_grids_of_many_tiles() {
+    let mut random = fastrand::Rng::with_seed(9);
+    let device = ["cuda", "cpu"].into_iter().find(|device| Device::open(device).is_ok()).unwrap_or("reference");
+    for round in rounds(if device == "cuda" { 32 } else { 2 }) {
+        let size = if round % 2 == 1 {
+            [random.u32(190..260), random.u32(100..130), random.u32(40..70)]
+        } else {
+            [random.u32(600..1100), random.u32(500..700), 1]
+        };
+        let case = solver(round / 2 + 1, size, &mut random).without(&[Pass::CostModel]);
+        assert!(
+            results_on(device, &case.graph(), &case.options) == results_on(device, &case.graph(), &literal()),
+            "{}",
+            case.wgsl
+        );
+    }
+}
+
 #[test]
 fn random_stencils_keep_their_bits_with_each_edge_rule() {
     let mut random = fastrand::Rng::with_seed(7);
-    for round in 0..std::env::var("KERNWELD_RANDOM_STENCILS").map_or(18, |count| count.parse().unwrap()) {
+    for round in rounds(18) {
         let size = [random.u32(16..90), if round % 7 == 6 { 1 } else { random.u32(16..60) }];
         let taps = (0..random.usize(2..6)).map(|_| {
             let (x, y) = (random.i32(-2..=1), if size[1] == 1 { 0 } else { random.i32(-1..=1) });
@@ -115,7 +246,7 @@ fn what_is_no_stencil_goes_pass_by_pass() {
         "dst[i] = at(x + 1, y) + src[0];",
         "if x == 20 && y == 10 { dst[i] = at(3, 3); } else { dst[i] = at(x + 1, y); }",
         "if x == 1 && y == 10 { dst[i] = at(30, 3); } else { dst[i] = at(x + 1, y); }",
-        "if x > 0 { dst[i] = at(x + 1, y); }",
+        "dst[W * H - 1 - i] = at(x + 1, y);",
     ] {
         assert!(!is_tiled(&stepped([40, 24], EDGES[0], "12", work)), "{work}");
     }

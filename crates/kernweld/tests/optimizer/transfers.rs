@@ -51,7 +51,7 @@ fn a_copy_over_what_its_writer_reads_stays() {
 }
 
 fn field() -> Case {
-    with_edges(Case::new().temps("next").buffer("field", "f32", "len", "state"), 2)
+    with_edges(Case::new().temps("next").buffer("field", "f32", "len", "state"), 2).without(&[Pass::Tile])
 }
 
 #[test]

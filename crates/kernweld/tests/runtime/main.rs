@@ -16,6 +16,7 @@ mod programs;
 mod registry;
 mod replay;
 mod statistics;
+mod tuning;
 
 use std::process::ExitCode;
 
@@ -38,5 +39,6 @@ fn main() -> ExitCode {
         registry::CASES,
         replay::CASES,
         statistics::CASES,
+        tuning::CASES,
     ])
 }

@@ -5,28 +5,50 @@
 use super::scalar::{AXES, Dialect, Lines, comparison, digits, lower_case, operator, print_body, unsigned};
 use crate::Arena;
 use crate::ir::{
-    Access, AtomicOp, Binary, Builtin, Fence, Kernel, Memory, MemoryId, Op, Stmt, StmtKind, Subgroup, Type, Unary,
-    Value, any_stmt, walk,
+    Access, AtomicOp, Binary, Builtin, Compare, Fence, Kernel, Memory, MemoryId, Op, Stmt, StmtKind, Subgroup, Type,
+    Unary, Value, any_stmt, walk,
 };
-use crate::plan::{KernelId, Plan};
+use crate::plan::{Count, KernelId, Plan};
 
 /// NVRTC moves constants out of an index as if it never wrapped: it may reach `a[i + 5]` from the address of `a[i - 2]`.
 /// That is harmless if the index is signed and far from 2^31. An index into more cells than this is hidden instead.
 const MAX_SIGNED_CELLS: u64 = 1 << 30;
 
+/// A launch of no more has a multiprocessor for each workgroup, and gains nothing if NVRTC saves registers.
+const FEW_THREADS: u32 = 1 << 14;
+
+/// By the cost model. A longer launch does not notice the microsecond that it takes to start.
+const MAX_SECONDS_TO_START_EARLY: f64 = 12e-6;
+
+/// The kernels that, from compute capability 9 on, may start before the launch that they follow has ended.
+pub fn early_starters(plan: &Plan) -> Arena<KernelId, bool> {
+    let mut are_early = plan.kernels.table(plan.steps.len() > 1 || !plan.loops.is_empty());
+    for launch in plan.launches() {
+        are_early[launch.kernel] &= launch.seconds <= MAX_SECONDS_TO_START_EARLY;
+    }
+    are_early
+}
+
 /// One translation unit. Each kernel has its id for a name.
 pub fn source(plan: &Plan, kernels: &[KernelId]) -> String {
     let mut out = Lines::default();
     out.text.push_str(include_str!("prelude.cuh"));
-    let mut largest = plan.kernels.table(0);
+    let (mut largest, mut threads) = (plan.kernels.table(0), plan.kernels.table(0));
     for launch in plan.launches() {
         let bytes = launch.bindings.iter().map(|&allocation| plan.allocations[allocation].bytes);
         largest[launch.kernel] = bytes.fold(largest[launch.kernel], u64::max);
+        let extents = launch
+            .grid
+            .iter()
+            .filter_map(Count::fixed)
+            .chain(plan.kernels[launch.kernel].workgroup.into_iter().flatten());
+        threads[launch.kernel] = extents.fold(1, u32::saturating_mul).max(threads[launch.kernel]);
     }
+    let are_early = early_starters(plan);
     for &id in kernels {
         let kernel = &plan.kernels[id];
         let cuda = Cuda::new(kernel, largest[id]);
-        cuda.header(id, &mut out);
+        cuda.header(id, are_early[id], threads[id] <= FEW_THREADS, &mut out);
         print_body(kernel, &cuda, &mut out);
         out.line("}");
     }
@@ -168,16 +190,17 @@ impl<'a> Cuda<'a> {
         self.kernel.workgroup.unwrap_or([1; 3])
     }
 
-    fn header(&self, id: KernelId, out: &mut Lines) {
-        // `__restrict__` would let accesses move across a barrier.
+    fn header(&self, id: KernelId, starts_early: bool, is_alone: bool, out: &mut Lines) {
+        // `__restrict__` would let accesses move across a barrier, or ahead of the wait for the launch before.
         let synchronizes =
             any_stmt(&self.kernel.body, &|kind| matches!(kind, StmtKind::Barrier(_)) || kind.is_atomic());
         let mut bindings: Vec<(u32, String)> = Vec::new();
         for (memory, kind) in self.kernel.memories.iter() {
             if let Memory::Binding(slot) = *kind {
                 let pointer = match self.written[memory] {
+                    false if starts_early => "const u8*",
                     false => "const u8* __restrict__",
-                    true if synchronizes || self.punned[memory] => "u8*",
+                    true if starts_early || synchronizes || self.punned[memory] => "u8*",
                     true => "u8* __restrict__",
                 };
                 bindings.push((slot, format!(", {pointer} {memory}")));
@@ -186,8 +209,9 @@ impl<'a> Cuda<'a> {
         bindings.sort_unstable();
         let (threads, bindings): (u32, String) =
             (self.size().iter().product(), bindings.into_iter().map(|(_, text)| text).collect());
+        let groups = if is_alone { ", 1" } else { "" };
         out.line("");
-        out.line(format!("extern \"C\" __global__ void __launch_bounds__({threads}) {id}(const u64* __restrict__ params{bindings}) {{"));
+        out.line(format!("extern \"C\" __global__ void __launch_bounds__({threads}{groups}) {id}(const u64* __restrict__ params{bindings}) {{"));
         for (memory, kind) in self.kernel.memories.iter() {
             match *kind {
                 Memory::Printer(_) => unreachable!("binding drops prints"),
@@ -198,14 +222,26 @@ impl<'a> Cuda<'a> {
                 Memory::Binding(_) => {}
             }
         }
-        if any_stmt(&self.kernel.body, &needs_lanes) {
-            out.line(format!(
-                "u32 lanes = {} < {} ? ~0u : {:#x}u;",
-                self.builtin(Builtin::SubgroupId),
-                threads / 32,
-                (1_u32 << (threads % 32)) - 1
-            ));
+        if starts_early {
+            out.line("take_turn();");
         }
+        if any_stmt(&self.kernel.body, &needs_lanes) {
+            let (warp, whole, rest) = (self.builtin(Builtin::SubgroupId), threads / 32, (1_u32 << (threads % 32)) - 1);
+            out.line(if rest == 0 {
+                "u32 lanes = ~0u;".into()
+            } else {
+                format!("u32 lanes = {warp} < {whole} ? ~0u : {rest:#x}u;")
+            });
+        }
+    }
+
+    /// Whether all threads of a warp agree on a statement's condition.
+    fn keeps_warps_whole(&self, stmt: &Stmt, condition: Value) -> bool {
+        let cuts_between_warps = matches!(self.definitions[condition], Some(Op::Compare(Compare::Lt, id, end))
+            if matches!(self.definitions[id], Some(Op::Builtin(Builtin::LocalId(0) | Builtin::GlobalId(0))))
+                && matches!(self.definitions[end], Some(Op::Const(end)) if end % 32 == 0));
+        let is_barrier = |kind: &StmtKind| matches!(kind, StmtKind::Barrier(Fence::Workgroup | Fence::Storage));
+        cuts_between_warps && self.size()[0].is_multiple_of(32) || any_stmt(std::slice::from_ref(stmt), &is_barrier)
     }
 
     fn builtin(&self, builtin: Builtin) -> String {
@@ -323,7 +359,7 @@ impl Dialect for Cuda<'_> {
 
     /// A warp's threads are not bound to run together, so the kernel keeps track of which ones took its path.
     fn around(&self, stmt: &Stmt, condition: Value, position: usize) -> Option<[String; 3]> {
-        any_stmt(std::slice::from_ref(stmt), &needs_lanes).then(|| {
+        (any_stmt(std::slice::from_ref(stmt), &needs_lanes) && !self.keeps_warps_whole(stmt, condition)).then(|| {
             [
                 format!("const u32 outer_{position} = lanes;"),
                 format!("lanes = agreeing(lanes, {condition});"),

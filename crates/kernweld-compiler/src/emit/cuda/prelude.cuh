@@ -19,6 +19,14 @@ HELPER f32 opaque(f32 x) { asm("" : "+f"(x)); return x; }
 HELPER f64 opaque(f64 x) { asm("" : "+d"(x)); return x; }
 HELPER u32 opaque(u32 x) { asm("" : "+r"(x)); return x; }
 
+// Waits for the launch before this one, and lets the next one start and wait in turn.
+HELPER void take_turn() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 HELPER u32 to_half(f32 x) { u16 half; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(x)); return half; }
 HELPER f32 from_half(u32 half) { f32 x; asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"((u16)half)); return x; }
 

@@ -1,33 +1,59 @@
-//! `until` for a host that records passes ahead: each loop gets a flag, and its launches do nothing once that is set.
+//! `until` for passes that are queued ahead: each loop gets a flag, and its launches do nothing once that is set.
+//!
+//! A launch of its own may copy `until` to the flag at the end of each pass. Where it can, the next pass's first launch
+//! does that, and its second launch counts the pass.
 
-use crate::flow::{Flow, Item, Sketch, Task, Transfer};
+use crate::analysis::Use;
+use crate::diagnostic::Span;
+use crate::flow::{Flow, Item, Loop, Sketch, Task, Transfer};
 use crate::graph::{BufferId, Element, Role, Slice};
-use crate::ir::{Binary, Compare, Emit, Kernel, Type};
+use crate::ir::{Access, Binary, Builtin, Compare, Cursor, Emit, Kernel, Type, Value};
 use crate::passes::lower::transfer::Transfers;
-use crate::plan::{Count, Origin, OriginKind, Word};
-use crate::target::Limits;
+use crate::plan::{Count, Flag, Origin, OriginKind, Word};
+use crate::target::{Machine, Target};
 
-/// Points each `until` at a flag that stays set once a pass has ended the loop.
-pub(super) fn add_flags(flow: &mut Flow, limits: Limits) {
+/// On CUDA, a longer pass does not notice the test of its own `WHILE` node.
+const MAX_LAUNCHES_ON_CUDA: usize = 24;
+
+pub(super) fn add_flags(flow: &mut Flow, target: &Target) {
     let items = std::mem::take(&mut flow.items);
-    flow.items = with_flags(items, None, flow, &mut Transfers::new(limits));
+    flow.items = with_flags(items, None, flow, &mut Transfers::new(target.limits), target);
 }
 
-fn with_flags(items: Vec<Item>, outer: Option<Slice>, flow: &mut Flow, transfers: &mut Transfers) -> Vec<Item> {
+fn with_flags(
+    items: Vec<Item>,
+    outer: Option<Slice>,
+    flow: &mut Flow,
+    transfers: &mut Transfers,
+    target: &Target,
+) -> Vec<Item> {
     let slice = |buffer: BufferId, index: u32| Slice { buffer, start: 4 * u64::from(index), len: 4 };
     let mut flagged = Vec::new();
     for mut item in items {
         if let Item::Loop(repeat) = &mut item {
-            let flag = repeat.until.map(|_| slice(add_flag(flow, &repeat.name), 0));
-            repeat.body = with_flags(std::mem::take(&mut repeat.body), flag.or(outer), flow, transfers);
+            let (is_wgpu, needs_no_latch) =
+                (target.machine == Machine::Wgpu, outer.is_none() && needs_no_latch(repeat, target));
+            let flag = repeat
+                .until
+                .filter(|_| is_wgpu || needs_no_latch)
+                .map(|_| slice(add_flag(flow, &repeat.name), Flag::ENDED));
+            repeat.body = with_flags(std::mem::take(&mut repeat.body), flag.or(outer), flow, transfers, target);
             if let (Some(to), Some(until)) = (flag, &mut repeat.until) {
                 let origin =
                     |verb: &str, kind| Origin { name: format!("{verb} {}", repeat.name), span: repeat.span, kind };
-                // Inside a loop that has ended, a loop starts out ended.
-                let start = outer.map_or(Transfer::Fill { to, bits: 0, stride: 0 }, |from| Transfer::Copy { from, to });
-                flagged.extend(transfers.task(start, origin("start", OriginKind::Flag), flow).map(Item::Task));
-                repeat.body.push(Item::Task(latch(*until, to.buffer, origin("test", OriginKind::Control), flow)));
-                *until = Word { allocation: to.buffer, index: 0 };
+                let start = match outer {
+                    // Inside a loop that has ended, a loop starts out ended.
+                    Some(from) => Transfer::Copy { from, to },
+                    None if needs_no_latch => Transfer::Fill { to: slice(to.buffer, Flag::PASSES), bits: 0, stride: 0 },
+                    None => Transfer::Fill { to, bits: 0, stride: 0 },
+                };
+                let start = is_wgpu.then(|| transfers.task(start, origin("start", OriginKind::Flag), flow));
+                flagged.extend(start.flatten().map(Item::Task));
+                if !needs_no_latch {
+                    repeat.body.push(Item::Task(latch(*until, to.buffer, origin("test", OriginKind::Control), flow)));
+                    *until = Word { allocation: to.buffer, index: Flag::ENDED };
+                }
+                repeat.flag = Some(to.buffer);
             }
         }
         flagged.push(item);
@@ -35,9 +61,31 @@ fn with_flags(items: Vec<Item>, outer: Option<Slice>, flow: &mut Flow, transfers
     flagged
 }
 
-/// The flag, and then the count of passes. As a state it shares no storage, so the count outlasts the run.
+/// Whether the first two launches of a pass can keep the flag: both have a thread to, and room for its bindings.
+fn needs_no_latch(repeat: &Loop, target: &Target) -> bool {
+    let (Some(until), [Item::Task(first), Item::Task(second), ..]) = (repeat.until, &repeat.body[..]) else {
+        return false;
+    };
+    let can_keep = |task: &Task| {
+        task.body.grid.iter().all(|extent| extent.fixed() > Some(0))
+            && task.footprints().count() + 3 <= target.limits.max_bindings as usize
+    };
+    // On CUDA neither a loop within it nor a library's routine could test the flag.
+    let can_test = |item: &Item| {
+        item.as_task().is_some_and(|task| {
+            task.body.product.is_none() && task.footprints().count() + 5 <= target.limits.max_bindings as usize
+        })
+    };
+    let gains = target.machine == Machine::Wgpu
+        || repeat.body.len() <= MAX_LAUNCHES_ON_CUDA
+            && repeat.body.iter().all(can_test)
+            && !matches!(repeat.count, Count::Fixed(..4));
+    gains && can_keep(first) && can_keep(second) && first.written().all(|buffer| buffer != until.allocation)
+}
+
+/// As a state it shares no storage, so its counts outlast the run.
 fn add_flag(flow: &mut Flow, name: &str) -> BufferId {
-    let flag = flow.add_buffer(format!("the flag of {name}"), Element::U32, 2);
+    let flag = flow.add_buffer(format!("the flag of {name}"), Element::U32, 3);
     flow.buffers[flag].role = Role::State;
     flag
 }
@@ -47,8 +95,8 @@ fn latch(until: Word<BufferId>, flag: BufferId, origin: Origin, flow: &Flow) -> 
     let mut kernel = Kernel::new(None);
     let [from, to] = [0, 1].map(|slot| kernel.binding_memory(slot));
     kernel.rebuild(|cursor, _| {
-        let [source, ended, passes] =
-            [(from, until.index), (to, 0), (to, 1)].map(|(memory, index)| cursor.cell(memory, Type::U32, index));
+        let [source, ended, passes] = [(from, until.index), (to, Flag::ENDED), (to, Flag::TOTAL)]
+            .map(|(memory, index)| cursor.cell(memory, Type::U32, index));
         let [value, before] = [source, passes].map(|cell| cursor.load(cell));
         let after = cursor.binary_u32(Binary::Add, before, 1);
         cursor.store(ended, value);
@@ -63,21 +111,93 @@ pub(super) fn applies_to(task: &Task) -> bool {
     !task.is_only(OriginKind::Flag)
 }
 
-/// A word that a launch tests before it does anything.
+/// What a launch does before anything else, to find out whether it is to run.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Gate<Place> {
-    pub word: Word<Place>,
-    /// How the word compares with zero when the launch is to run.
-    pub opens: Compare,
+pub(super) enum Gate<Place> {
+    /// It runs if this word is not zero.
+    Branch(Word<Place>),
+    /// It runs if this flag is not set.
+    Flag(Place),
+    /// The first launch of a pass works the flag out.
+    Sets { flag: Place, until: Word<Place> },
+    /// The second one counts the pass.
+    Counts(Place),
 }
 
-/// The gate's place is a binding.
-pub(super) fn test(kernel: &mut Kernel, Gate { word, opens }: Gate<u32>) {
-    let memory = kernel.binding_memory(word.allocation);
+impl Gate<BufferId> {
+    /// For the launch at a position in the body of a loop that has a flag.
+    pub fn in_loop(repeat: &Loop, position: usize) -> Option<Gate<BufferId>> {
+        let (flag, until) = repeat.flag.zip(repeat.until)?;
+        Some(match position {
+            0 if until.allocation != flag => Gate::Sets { flag, until },
+            1 if until.allocation != flag => Gate::Counts(flag),
+            _ => Gate::Flag(flag),
+        })
+    }
+
+    pub fn bound(self, mut slot: impl FnMut(BufferId) -> u32) -> Gate<u32> {
+        match self {
+            Gate::Branch(Word { allocation, index }) => Gate::Branch(Word { allocation: slot(allocation), index }),
+            Gate::Flag(flag) => Gate::Flag(slot(flag)),
+            Gate::Sets { flag, until } => {
+                Gate::Sets { flag: slot(flag), until: Word { allocation: slot(until.allocation), index: until.index } }
+            }
+            Gate::Counts(flag) => Gate::Counts(slot(flag)),
+        }
+    }
+
+    pub fn uses(self, span: Span) -> Vec<(BufferId, Use)> {
+        let read = |allocation, index| Word { allocation, index }.read(span);
+        let write = |allocation, index| (allocation, Use { writes: true, ..read(allocation, index).1 });
+        match self {
+            Gate::Branch(word) => vec![word.read(span)],
+            Gate::Flag(flag) => vec![read(flag, Flag::ENDED)],
+            Gate::Sets { flag, until } => vec![until.read(span), read(flag, Flag::PASSES), write(flag, Flag::ENDED)],
+            Gate::Counts(flag) => vec![read(flag, Flag::ENDED), write(flag, Flag::TOTAL), write(flag, Flag::PASSES)],
+        }
+    }
+}
+
+/// The gate's places are bindings.
+pub(super) fn test(kernel: &mut Kernel, gate: Gate<u32>) {
+    let word = |cursor: &mut Cursor<'_>, slot: u32, index: u32| -> Access {
+        let memory = cursor.kernel().binding_memory(slot);
+        cursor.cell(memory, Type::U32, index)
+    };
+    let read = |cursor: &mut Cursor<'_>, slot, index| {
+        let cell = word(cursor, slot, index);
+        cursor.load(cell)
+    };
     kernel.rebuild(|cursor, body| {
-        let (cell, zero) = (cursor.cell(memory, Type::U32, word.index), cursor.u32(0));
-        let flag = cursor.load(cell);
-        let running = cursor.compare(opens, flag, zero);
-        cursor.when(running, |cursor| cursor.append(body));
+        let zero = cursor.u32(0);
+        let (value, opens) = match gate {
+            Gate::Branch(Word { allocation, index }) => (read(cursor, allocation, index), Compare::Ne),
+            Gate::Flag(flag) | Gate::Counts(flag) => (read(cursor, flag, Flag::ENDED), Compare::Eq),
+            Gate::Sets { flag, until } => {
+                // Before the first pass, `until` may hold anything.
+                let (until, passes) = (read(cursor, until.allocation, until.index), read(cursor, flag, Flag::PASSES));
+                let (ended, cell) = (cursor.binary(Binary::Min, until, passes), word(cursor, flag, Flag::ENDED));
+                in_first_thread(cursor, zero, |cursor| cursor.store(cell, ended));
+                (ended, Compare::Eq)
+            }
+        };
+        let running = cursor.compare(opens, value, zero);
+        cursor.when(running, |cursor| {
+            cursor.append(body);
+            let Gate::Counts(flag) = gate else { return };
+            in_first_thread(cursor, zero, |cursor| {
+                for (index, before) in [Flag::TOTAL, Flag::PASSES].map(|index| (index, read(cursor, flag, index))) {
+                    let (cell, after) = (word(cursor, flag, index), cursor.binary_u32(Binary::Add, before, 1));
+                    cursor.store(cell, after);
+                }
+            });
+        });
     });
+}
+
+fn in_first_thread(cursor: &mut Cursor<'_>, zero: Value, write: impl FnOnce(&mut Cursor<'_>)) {
+    let [x, y, z] = [0, 1, 2].map(|axis| cursor.builtin(Builtin::GlobalId(axis)));
+    let any = [y, z].into_iter().fold(x, |any, id| cursor.binary(Binary::Or, any, id));
+    let is_first = cursor.compare(Compare::Eq, any, zero);
+    cursor.when(is_first, write);
 }

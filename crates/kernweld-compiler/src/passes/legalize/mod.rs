@@ -1,9 +1,12 @@
 //! Turns a flow into a plan that its target can run as it stands.
 
+mod coarsen;
 mod gate;
 mod grid;
+mod narrow;
 mod overlap;
 mod share;
+mod shuffles;
 mod storage;
 mod widen;
 
@@ -14,24 +17,23 @@ use rustc_hash::FxHashMap;
 use crate::Arena;
 use crate::compile::{Context, Pass};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::flow::{Body, Extent, Flow, Item, Sketch, Task, Tiling};
+use crate::flow::{self, Body, Extent, Flow, Item, Sketch, Task};
 use crate::graph::BufferId;
-use crate::ir::{Compare, verify};
+use crate::ir::verify;
+use crate::passes::cost;
 use crate::passes::lower::slot_of;
 use crate::passes::simplify::simplify;
-use crate::passes::{cost, tile};
-use crate::plan::{AllocationId, Count, Grid, Launch, Loop, LoopId, ParamTable, Plan, Step, Touch, Traffic, Word};
+use crate::plan::{
+    AllocationId, Count, Flag, Grid, Launch, Loop, LoopId, ParamTable, Plan, Step, Touch, Traffic, Word,
+};
 use crate::probe::Subject;
 use crate::target::Machine;
 use gate::Gate;
 use share::{Library, Variant};
 
-/// In statements. A larger kernel is bound by arithmetic, and wide accesses would not make it faster.
-const MAX_WIDENED_SIZE: usize = 600;
-
 pub fn legalize(mut flow: Flow, context: &mut Context<'_>) -> Result<Plan> {
-    if context.target.machine == Machine::Wgpu {
-        gate::add_flags(&mut flow, context.target.limits);
+    if context.target.machine != Machine::Host {
+        gate::add_flags(&mut flow, context.target);
     }
     let (allocations, homes) = storage::assign(&flow, context)?;
     let mut legalizer = Legalizer {
@@ -42,7 +44,7 @@ pub fn legalize(mut flow: Flow, context: &mut Context<'_>) -> Result<Plan> {
         loops: Arena::default(),
         done: FxHashMap::default(),
     };
-    let mut steps = legalizer.steps(&flow.items, [None; 2])?;
+    let mut steps = legalizer.steps(&flow.items, None, [None; 2])?;
     let Legalizer { mut params, homes, library, loops, .. } = legalizer;
     let kernels = library.finish(&mut steps, &mut params);
     let names = flow.buffers.items().iter().map(|buffer| buffer.name.clone()).collect();
@@ -93,9 +95,11 @@ impl Legalizer<'_, '_> {
         }
     }
 
-    fn steps(&mut self, items: &[Item], [flag, branch]: Gates) -> Result<Vec<Step>> {
+    /// `of` is the loop whose body they are.
+    fn steps(&mut self, items: &[Item], of: Option<&flow::Loop>, [outer, branch]: Gates) -> Result<Vec<Step>> {
         let (mut steps, machine) = (Vec::new(), self.context.target.machine);
-        for item in items {
+        for (position, item) in items.iter().enumerate() {
+            let flag = of.and_then(|repeat| Gate::in_loop(repeat, position)).or(outer);
             match item {
                 Item::Task(task) => {
                     steps.push(Step::Launch(self.launch(task, [flag.filter(|_| gate::applies_to(task)), branch])?))
@@ -104,22 +108,21 @@ impl Legalizer<'_, '_> {
                     if let (true, Machine::Cuda | Machine::Wgpu, Count::Stored(word)) =
                         (repeat.is_branch, machine, repeat.count) =>
                 {
-                    steps.extend(self.steps(&repeat.body, [flag, Some(Gate { word, opens: Compare::Ne })])?);
+                    steps.extend(self.steps(&repeat.body, None, [flag, Some(Gate::Branch(word))])?);
                 }
                 Item::Loop(repeat) => {
-                    let own_flag =
-                        repeat.until.filter(|_| machine == Machine::Wgpu).map(|word| Gate { word, opens: Compare::Eq });
                     steps.push(Step::Loop(Loop {
                         id: self.loops.push(repeat.name.clone()),
                         count: self.count(repeat.count),
                         until: repeat.until.map(|word| self.word(word)),
+                        flag: repeat.flag.map(|flag| Flag(self.home(flag))),
                         counter: repeat
                             .counter
                             .filter(|word| self.homes[word.allocation].is_some())
                             .map(|word| self.word(word)),
                         controls: Touch::of(repeat.control_reads(), |buffer| self.home(buffer)),
                         passes: repeat.passes,
-                        body: self.steps(&repeat.body, [own_flag.or(flag), branch])?,
+                        body: self.steps(&repeat.body, Some(repeat), [flag, branch])?,
                     }));
                 }
                 Item::Barrier => {}
@@ -136,18 +139,14 @@ impl Legalizer<'_, '_> {
             let stored =
                 |extent| if let Count::Stored(Word { allocation, .. }) = extent { Some(allocation) } else { None };
             extras.counts = task.body.grid.map(|extent| stored(extent).map(|buffer| slot_of(&mut buffers, buffer)));
-            let bind = |Gate { word, opens }: Gate<BufferId>, buffers: &mut _| Gate {
-                word: Word { allocation: slot_of(buffers, word.allocation), index: word.index },
-                opens,
-            };
-            extras.gates = gates.map(|gate| gate.map(|gate| bind(gate, &mut buffers)));
+            extras.gates = gates.map(|gate| gate.map(|gate| gate.bound(|buffer| slot_of(&mut buffers, buffer))));
         }
         let key = (Arc::as_ptr(&task.body), extras);
         if !self.done.contains_key(&key) {
-            let tiled = self.tiled(&task.body).map(Arc::new);
+            let tiled = coarsen::in_blocks(task, &mut self.params, self.context).map(Arc::new);
             let mut sketch = tiled.as_deref().unwrap_or(&task.body.sketch).clone();
             if target.machine != Machine::Host {
-                self.for_gpu(&mut sketch, extras);
+                self.for_gpu(&mut sketch, task, extras);
             }
             verify(&sketch.kernel)?;
             self.done.insert(key, Fitted { variant: self.library.add(sketch.kernel), grid: sketch.grid, tiled });
@@ -165,7 +164,7 @@ impl Legalizer<'_, '_> {
             bindings: variant.bindings.iter().map(|&slot| self.home(buffers[slot as usize])).collect(),
             params: Vec::new(),
             touches: Touch::of(
-                task.uses().chain(gates.into_iter().flatten().map(|gate| gate.word.read(task.span()))),
+                task.uses().chain(gates.into_iter().flatten().flat_map(|gate| gate.uses(task.span()))),
                 |buffer| self.home(buffer),
             ),
             seconds: cost::seconds(&task.body, target, &self.params),
@@ -181,38 +180,13 @@ impl Legalizer<'_, '_> {
         })
     }
 
-    /// The kernel with as many elements for each thread as pays, unless that is the kernel as it is.
-    fn tiled(&mut self, body: &Body) -> Option<Sketch> {
-        let (target, params) = (self.context.target, &mut self.params);
-        if body.kernel.workgroup.is_some() || !self.context.runs(Pass::Coarsen) {
-            return None;
-        }
-        let tiling = tile::choose(body, target, params);
-        let wider = Tiling { block: [tile::WIDTH, tiling.block[1]], ..tiling.clone() };
-        if target.machine != Machine::Host
-            && tiling.block[0] == 1
-            && body.size <= MAX_WIDENED_SIZE
-            && tile::can_block(body, tiling, wider.block, target)
-        {
-            let mut coarse = tile::tiled(body, &wider, true, params);
-            coarse.grid[0] = params.div_ceil(body.grid[0], Count::Fixed(tile::WIDTH));
-            // It has to widen something that was not wide already, and it must not spread a warp's stores thin.
-            let [before, after] = [&body.sketch, &coarse].map(|sketch| widen::widen(&mut sketch.clone()));
-            if after.cells > tile::WIDTH as usize * before.cells && before.stores == 0 {
-                return Some(coarse);
-            }
-        }
-        (tiling.block != [1, 1] || tiling.interior.is_some()).then(|| tile::tiled(body, tiling, true, params))
-    }
-
-    fn for_gpu(&mut self, sketch: &mut Sketch, extras: Extras) {
+    fn for_gpu(&mut self, sketch: &mut Sketch, task: &Task, extras: Extras) {
         let (target, params) = (self.context.target, &mut self.params);
         if sketch.kernel.workgroup.is_none() {
             grid::form_workgroups(sketch, target, params);
         }
-        if self.context.runs(Pass::Coarsen) && overlap::count_stride_loops(sketch) {
-            simplify(sketch, params);
-            overlap::load_early(sketch);
+        if self.context.runs(Pass::Coarsen) {
+            coarsen::in_workgroups(sketch, task, params, self.context);
         }
         grid::fit(sketch, extras.counts, target, params);
         extras.gates.into_iter().flatten().for_each(|gate| gate::test(&mut sketch.kernel, gate));

@@ -6,18 +6,18 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::analysis::{Facts, Form, LoopShape};
 use crate::flow::Sketch;
 use crate::ir::{
-    Access, Binary, Block, Carry, Compare, Cursor, Emit, Loop, MemoryId, Op, Stmt, StmtKind, Type, Value, any_stmt,
+    Access, Binary, Block, Carry, Compare, Cursor, Emit, If, Loop, MemoryId, Merge, Op, Stmt, StmtKind, Type, Value,
+    any_stmt,
 };
 
 /// More would take too many registers.
 const MAX_PASSES: i128 = 16;
 const MAX_EARLY_LOADS: usize = 40;
 
-/// Gives a counter of its own to each loop that makes the same few passes in every thread, which the simplifier then
-/// writes out. Returns whether there was one.
+/// Gives a counter of its own to each loop that makes few passes in every thread, which the simplifier then writes out.
+/// Returns whether there was one.
 pub(super) fn count_stride_loops(sketch: &mut Sketch) -> bool {
-    let is_candidate =
-        |stmt: &Stmt| matches!(&stmt.kind, StmtKind::Loop(repeat) if any_stmt(&repeat.body, &StmtKind::writes));
+    let is_candidate = |stmt: &Stmt| matches!(&stmt.kind, StmtKind::Loop(repeat) if any_stmt(&repeat.body, &|kind| kind.access().is_some()));
     if !sketch.kernel.body.iter().any(is_candidate) {
         return false;
     }
@@ -38,24 +38,38 @@ pub(super) fn count_stride_loops(sketch: &mut Sketch) -> bool {
     found
 }
 
-fn passes(repeat: &Loop, facts: &mut Facts) -> Option<u32> {
+/// The most that a thread makes, and whether some threads make one less.
+fn passes(repeat: &Loop, facts: &mut Facts) -> Option<(u32, bool)> {
     let Op::Compare(Compare::Lt, counter, end) = facts.op(repeat.condition)? else { return None };
     let carry = repeat.carried.iter().find(|carry| carry.current == counter && facts.ty(counter) == Type::U32)?;
-    let step = i128::from(LoopShape::new(repeat).stride(carry, |value| facts.constant(value))?);
+    let step =
+        i128::from(LoopShape::new(repeat).stride(carry, |value| facts.constant(value)).filter(|&step| step > 0)?);
     let (first, end) = (facts.range(carry.initial), i128::from(facts.constant(end)?));
     let from = |first: i128| (end - first + step - 1).div_euclid(step);
-    let is_plain = !any_stmt(&repeat.body, &|kind| matches!(kind, StmtKind::Loop(_) | StmtKind::Barrier(_)));
-    let passes = from(first.lo);
-    (is_plain && passes == from(first.hi) && (2..=MAX_PASSES).contains(&passes) && end + step <= u32::MAX.into())
-        .then_some(passes as u32)
+    let joins_threads = |kind: &StmtKind| matches!(kind, StmtKind::Barrier(_) | StmtKind::Let(_, Op::Subgroup(..)));
+    let is_plain = !any_stmt(&repeat.body, &|kind| matches!(kind, StmtKind::Loop(_)) || joins_threads(kind));
+    let (most, fewest) = (from(first.lo), from(first.hi));
+    (is_plain && most - fewest <= 1 && (1..=MAX_PASSES).contains(&most) && end + step <= u32::MAX.into())
+        .then_some((most as u32, most != fewest))
 }
 
-fn recount(cursor: &mut Cursor<'_>, repeat: &mut Loop, passes: u32) {
+fn recount(cursor: &mut Cursor<'_>, repeat: &mut Loop, (passes, is_ragged): (u32, bool)) {
     let [current, result] = [(); 2].map(|()| cursor.kernel().types.push(Type::U32));
     let (initial, end) = (cursor.u32(0), cursor.u32(passes));
     let (test, condition) = cursor.nested(|cursor| cursor.compare(Compare::Lt, current, end));
     let (body, next) = cursor.nested(|cursor| {
-        cursor.rewrite(std::mem::take(&mut repeat.body), &mut flatten_loads);
+        let mut body = std::mem::take(&mut repeat.body);
+        if is_ragged {
+            let merge = |carry: &mut Carry| {
+                let ty = cursor.type_of(carry.next);
+                let result = cursor.kernel().types.push(ty);
+                Merge { result, then: std::mem::replace(&mut carry.next, result), otherwise: carry.current }
+            };
+            let merges = repeat.carried.iter_mut().map(merge).collect();
+            let branch = If { condition: repeat.condition, then: body, otherwise: Block::new(), merges };
+            body = vec![Stmt { kind: StmtKind::If(branch), span: cursor.span }];
+        }
+        cursor.rewrite(body, &mut flatten_loads);
         cursor.binary_u32(Binary::Add, current, 1)
     });
     repeat.test.extend(test);

@@ -7,7 +7,7 @@ use crate::flow::Sketch;
 use crate::ir::{Access, Binary, Block, Cursor, Emit, Memory, MemoryId, Op, Stmt, StmtKind, Type, Value, walk};
 use crate::passes::simplify::remove_dead_code;
 
-/// What became wide.
+/// What became wide, of the accesses to buffers.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Widened {
     pub cells: usize,
@@ -109,8 +109,11 @@ impl Widener {
             replacements.extend(positions.iter().map(|&position| (position, None)));
             replacements
                 .extend(kept.map(|(lane, &position)| (position, Some((lane, positions.iter().map(value).collect())))));
-            self.widened.cells += positions.len();
-            self.widened.stores += usize::from(stores);
+            let memory = block[positions[0]].kind.access().map(|access| cursor.kernel().memories[access.memory]);
+            if matches!(memory, Some(Memory::Binding(_))) {
+                self.widened.cells += positions.len();
+                self.widened.stores += usize::from(stores);
+            }
         }
         for (position, mut stmt) in block.into_iter().enumerate() {
             cursor.span = stmt.span;

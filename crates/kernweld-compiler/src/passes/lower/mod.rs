@@ -129,6 +129,7 @@ impl Lowering<'_, '_> {
             until,
             counter,
             is_branch: false,
+            flag: None,
             passes: 1,
             body,
         }));

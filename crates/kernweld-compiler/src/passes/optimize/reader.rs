@@ -30,6 +30,9 @@ pub enum Producers {
     /// Those with several readers that all have workgroups, such as both passes of a scan. Moving into the first of
     /// them as its visitor would keep the stores for the others.
     OfSeveralPasses,
+    /// Those that are read both before and after a launch with workgroups. Merging with the first reader would keep the
+    /// stores for the others.
+    AcrossReductions,
     All,
 }
 
@@ -53,7 +56,14 @@ pub fn fuse_into_readers(flow: &mut Flow, producers: Producers, context: &mut Co
                 continue;
             };
             let are_passes = old.len() > 1 && old.iter().all(|reader| reader.body.kernel.workgroup.is_some());
-            if producers == Producers::OfSeveralPasses && !are_passes {
+            let spans_reduction = || {
+                let between =
+                    positions.first().zip(positions.last()).map_or(&[][..], |(&first, &last)| &items[first..last]);
+                between.iter().filter_map(Item::as_task).any(|task| task.body.kernel.workgroup.is_some())
+            };
+            if producers == Producers::OfSeveralPasses && !are_passes
+                || producers == Producers::AcrossReductions && !spans_reduction()
+            {
                 continue;
             }
             let recompute = |reader: &&Task| {

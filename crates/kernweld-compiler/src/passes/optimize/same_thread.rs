@@ -12,7 +12,9 @@ use crate::flow::{Flow, Item, Task, Users, Uses};
 use crate::plan::{OriginKind, ParamTable};
 use crate::target::Limits;
 
-const MAX_SWEEPS: usize = 6;
+const MAX_SWEEPS: usize = 7;
+/// In the first ones, sharing a scalar is no reason to join: a partner that shares a whole buffer may yet come.
+const PICKY_SWEEPS: usize = 2;
 
 /// Which tasks take part.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,8 +41,8 @@ pub fn fuse_same_thread(flow: &mut Flow, joiners: Joiners, context: &mut Context
         // Going forwards, consumers move up to their producers. Going backwards, producers move down.
         for round in 0..MAX_SWEEPS {
             let before = units.len();
-            units = sweep(units, round % 2 == 1, &around.limits, &mut flow.params);
-            if units.len() == before && round > 0 {
+            units = sweep(units, round, &around.limits, &mut flow.params);
+            if units.len() == before && round >= PICKY_SWEEPS {
                 break;
             }
         }
@@ -58,14 +60,18 @@ enum Unit {
     Fixed(Item),
 }
 
-fn sweep(mut units: Vec<(Unit, Uses)>, backwards: bool, limits: &Limits, params: &mut ParamTable) -> Vec<(Unit, Uses)> {
+fn sweep(mut units: Vec<(Unit, Uses)>, round: usize, limits: &Limits, params: &mut ParamTable) -> Vec<(Unit, Uses)> {
+    let backwards = round % 2 == 1;
     if backwards {
         units.reverse();
     }
     let (mut placed, mut users) = (Vec::with_capacity(units.len()), Users::with_capacity(units.len()));
     for (unit, uses) in units {
-        let partner =
-            if let Unit::Group(group) = &unit { partner(group, &uses, &placed, &users, limits, params) } else { None };
+        let partner = if let Unit::Group(group) = &unit {
+            partner(group, &uses, round < PICKY_SWEEPS, &placed, &users, limits, params)
+        } else {
+            None
+        };
         match (partner.map(|position| (position, &mut placed[position])), unit) {
             (Some((position, Unit::Group(partner))), Unit::Group(group)) => {
                 partner.absorb(group, backwards);
@@ -88,6 +94,7 @@ fn sweep(mut units: Vec<(Unit, Uses)>, backwards: bool, limits: &Limits, params:
 fn partner(
     group: &Group,
     uses: &Uses,
+    is_picky: bool,
     placed: &[Unit],
     users: &Users,
     limits: &Limits,
@@ -95,8 +102,13 @@ fn partner(
 ) -> Option<usize> {
     let dependency = users.last_dependency(uses);
     let from = dependency.map_or(0, |position| position + 1);
-    let mut sharers: SmallVec<[usize; 4]> =
-        uses.buffers().filter_map(|buffer| users.touching(buffer, from).next_back()).collect();
+    let size = |buffer| uses.on(buffer).iter().map(|found| found.bytes.end - found.bytes.start).max().unwrap_or(0);
+    let least = if is_picky { uses.buffers().map(size).max().unwrap_or(0) / 16 } else { 0 };
+    let mut sharers: SmallVec<[usize; 4]> = uses
+        .buffers()
+        .filter(|&buffer| size(buffer) >= least)
+        .filter_map(|buffer| users.touching(buffer, from).next_back())
+        .collect();
     sharers.sort_unstable();
     sharers.dedup();
     dependency.into_iter().chain(sharers.into_iter().rev()).find(|&position| {

@@ -34,6 +34,7 @@ pub(super) fn take_turns(
             until: None,
             counter: None,
             is_branch: true,
+            flag: None,
             passes: 1,
             body,
             name: repeat.name.clone(),

@@ -1,11 +1,12 @@
 //! A plan as a CUDA graph: a node for each launch, an edge for each true dependency, and loops that stay on the device.
 
+use std::collections::HashSet;
 use std::ptr::null_mut;
 
 use cudarc::driver::sys;
 use kernweld_compiler::Id;
 use kernweld_compiler::graph::BufferId;
-use kernweld_compiler::plan::{AllocationId, Count, Hazards, Loop, Step, Touch};
+use kernweld_compiler::plan::{AllocationId, Count, Flag, Hazards, Loop, Step, Touch};
 
 use super::Kernels;
 use super::blas::Blas;
@@ -16,6 +17,8 @@ use crate::Result;
 
 /// A loop of up to this many launches is written out, which spares each pass the test.
 const MAX_UNROLLED_NODES: u64 = 1024;
+/// The same for a loop that may end early, after which the rest of them do nothing.
+const LAUNCHES_AHEAD: u64 = 50;
 
 pub(super) struct Graph {
     executable: Owned<sys::CUgraphExec>,
@@ -42,8 +45,17 @@ impl Graph {
         let context = &kernels.context;
         // SAFETY: the two calls belong together.
         let template = unsafe { context.own(|graph| sys::cuGraphCreate(graph, 0), sys::cuGraphDestroy) }?;
-        let mut builder =
-            Builder { kernels, blas, cells, block, staging, addresses, calls: Vec::new(), recorded: Vec::new() };
+        let mut builder = Builder {
+            kernels,
+            blas,
+            cells,
+            block,
+            staging,
+            addresses,
+            calls: Vec::new(),
+            recorded: Vec::new(),
+            launches: HashSet::new(),
+        };
         builder.steps(&mut Nodes::new(template.handle), &kernels.plan.steps)?;
         // SAFETY: the handles are alive. Without the upload, the first run would pay for it.
         unsafe {
@@ -90,15 +102,36 @@ impl Graph {
 pub(super) fn has_while_nodes(steps: &[Step]) -> bool {
     steps.iter().any(|step| match step {
         Step::Launch(_) => false,
-        Step::Loop(repeat) => split(repeat).0.is_some() || has_while_nodes(&repeat.body),
+        Step::Loop(repeat) => !split(repeat).1.is_empty() || has_while_nodes(&repeat.body),
     })
 }
 
-/// A loop as a `WHILE` node, with its count and the passes in its body, and then some passes written out.
-fn split(repeat: &Loop) -> (Option<(Count, u32)>, u32) {
-    let (Count::Fixed(count), None) = (repeat.count, repeat.until) else { return (Some((repeat.count, 1)), 0) };
-    let together = (MAX_UNROLLED_NODES / unrolled_size(&repeat.body).max(1)).max(1) as u32;
-    if count <= together { (None, count) } else { (Some((Count::Fixed(count / together), together)), count % together) }
+/// One `WHILE` node.
+#[derive(Clone, Copy)]
+struct Rounds {
+    /// The passes in its body.
+    together: u32,
+    /// The passes that came before it, unless another such node has counted them.
+    after: Option<u32>,
+    /// If not 0, it stops when a multiple of this many passes is left.
+    leaves: u32,
+}
+
+/// A loop as some passes that are written out, and then `WHILE` nodes.
+fn split(repeat: &Loop) -> (u32, Vec<Rounds>) {
+    let launches = unrolled_size(&repeat.body).max(1);
+    let together = match (repeat.count, repeat.until, repeat.flag) {
+        (_, _, Some(_)) => (LAUNCHES_AHEAD / launches).clamp(1, 16),
+        (Count::Fixed(_), None, _) => (MAX_UNROLLED_NODES / launches).max(1),
+        _ => 1,
+    } as u32;
+    let whole = Rounds { together, after: Some(0), leaves: 0 };
+    match repeat.count {
+        Count::Fixed(count) if count <= together && repeat.until.is_none() => (count, Vec::new()),
+        Count::Fixed(count) => (count % together, vec![Rounds { after: Some(count % together), ..whole }]),
+        _ if together == 1 => (0, vec![whole]),
+        _ => (0, vec![Rounds { together: 1, leaves: together, ..whole }, Rounds { after: None, ..whole }]),
+    }
 }
 
 /// The launches in some steps, with every loop that can be written out; it saturates.
@@ -123,12 +156,14 @@ struct Nodes {
     added: Vec<sys::CUgraphNode>,
     /// Those that nothing depends on yet.
     is_last: Vec<bool>,
+    /// For each, which of the 128 before it it follows. Bit 0 is the nearest.
+    follows: Vec<u128>,
     hazards: Hazards,
 }
 
 impl Nodes {
     fn new(graph: sys::CUgraph) -> Nodes {
-        Nodes { graph, added: Vec::new(), is_last: Vec::new(), hazards: Hazards::default() }
+        Nodes { graph, added: Vec::new(), is_last: Vec::new(), follows: Vec::new(), hazards: Hazards::default() }
     }
 
     /// Adds what `add` makes, given the nodes that it must follow.
@@ -137,8 +172,17 @@ impl Nodes {
         touches: &[Touch],
         add: impl FnOnce(sys::CUgraph, &[sys::CUgraphNode]) -> Result<sys::CUgraphNode>,
     ) -> Result<()> {
-        let earlier = self.hazards.add(touches);
+        let (mut earlier, mut follows) = (self.hazards.add(touches), 0_u128);
         earlier.iter().for_each(|&node| self.is_last[node] = false);
+        // An edge that others imply would only hide that this is a plain chain.
+        earlier.reverse();
+        earlier.retain(|&node| {
+            let moved = |bits: u128| bits.unbounded_shl((self.added.len() - 1 - node) as u32);
+            let is_implied = follows & moved(1) != 0;
+            follows |= moved(self.follows[node] << 1 | 1);
+            !is_implied
+        });
+        self.follows.push(follows);
         let node = add(self.graph, &earlier.iter().map(|&node| self.added[node]).collect::<Vec<_>>())?;
         self.added.push(node);
         self.is_last.push(true);
@@ -159,6 +203,8 @@ struct Builder<'a> {
     addresses: &'a Addresses,
     calls: Vec<(sys::CUgraphNode, Call)>,
     recorded: Vec<(AllocationId, u64)>,
+    /// The nodes that run the plan's kernels.
+    launches: HashSet<sys::CUgraphNode>,
 }
 
 fn has_product(step: &Step) -> bool {
@@ -199,20 +245,24 @@ impl Builder<'_> {
                 }
                 Step::Launch(launch) => {
                     let call = Call::of_launch(launch, self.block + self.cells.offset(step), self.kernels);
-                    nodes.add(&launch.touches, |graph, after| self.call(graph, after, call))?;
+                    let starts_early = self.kernels.starts_early[launch.kernel];
+                    nodes.add(&launch.touches, |graph, after| match *after {
+                        [only] if starts_early && self.launches.contains(&only) => self.call_early(graph, only, call),
+                        _ => self.call(graph, after, call),
+                    })?;
+                    self.launches.extend(nodes.added.last());
                 }
                 Step::Loop(repeat) => {
-                    let (looped, written_out) = split(repeat);
-                    looped.map_or(Ok(()), |(count, together)| self.repeat(nodes, step, repeat, count, together))?;
+                    let (written_out, looped) = split(repeat);
                     (0..written_out).try_for_each(|_| self.steps(nodes, &repeat.body))?;
+                    looped.into_iter().try_for_each(|rounds| self.repeat(nodes, step, repeat, rounds))?;
                 }
             }
         }
         Ok(())
     }
 
-    /// A `WHILE` node whose body is `together` passes.
-    fn repeat(&mut self, nodes: &mut Nodes, step: &Step, repeat: &Loop, count: Count, together: u32) -> Result<()> {
+    fn repeat(&mut self, nodes: &mut Nodes, step: &Step, repeat: &Loop, rounds: Rounds) -> Result<()> {
         let Kernels { context, loop_control: Some(control), .. } = self.kernels else {
             unreachable!("it is compiled for each plan that has such a node")
         };
@@ -223,19 +273,22 @@ impl Builder<'_> {
         let halt = self.staging + cells::HALT;
         let [passes, tally, last_look] =
             [self.cells.offset(step), Cells::tally(repeat.id), cells::HALT].map(|at| self.block + at);
-        let (count, stored_count) = match count {
+        let (count, stored_count) = match repeat.count {
             Count::Fixed(count) => (count, Argument::Value(0)),
             Count::Param(_) => (0, Argument::Value(passes + 8)),
             Count::Stored(word) => (0, word.into()),
         };
-        let test = |starts: bool| {
-            let values = [handle, starts.into(), passes, tally, halt, last_look, count.into()].map(Argument::Value);
-            let until = repeat.until.map_or(Argument::Value(0), Argument::from);
-            Call::new(control, [1; 3], [1; 3], values.into_iter().chain([stored_count, until]).collect())
+        let words = [repeat.until, repeat.flag.map(|flag| flag.word(Flag::PASSES))];
+        let test = |before: Option<u32>, adds: u32| {
+            let (keeps, adds) = (before.is_none().into(), (before.unwrap_or(0) + adds).into());
+            let values = [handle, keeps, adds, rounds.leaves.into(), passes, tally, halt, last_look, count.into()];
+            let words = words.map(|word| word.map_or(Argument::Value(0), Argument::from));
+            let arguments = values.map(Argument::Value).into_iter().chain([stored_count]).chain(words);
+            Call::new(control, [1; 3], [1; 3], arguments.collect())
         };
         let mut body = null_mut();
         nodes.add(&self.touches(step), |graph, after| {
-            let (start, mut node) = (self.call(graph, after, test(true))?, null_mut());
+            let (start, mut node) = (self.call(graph, after, test(rounds.after, 0))?, null_mut());
             // SAFETY: the driver wants the unused bytes zero. It points `phGraph_out` at one graph, which the node owns.
             unsafe {
                 let mut params: sys::CUgraphNodeParams = std::mem::zeroed();
@@ -261,8 +314,23 @@ impl Builder<'_> {
             Ok(node)
         })?;
         let mut inner = Nodes::new(body);
-        (0..together).try_for_each(|_| self.steps(&mut inner, &repeat.body))?;
-        self.call(body, &inner.last(), test(false)).map(drop)
+        (0..rounds.together).try_for_each(|_| self.steps(&mut inner, &repeat.body))?;
+        self.call(body, &inner.last(), test(None, rounds.together)).map(drop)
+    }
+
+    /// Its kernel may start while the one before it runs, and waits for that itself.
+    fn call_early(&mut self, graph: sys::CUgraph, after: sys::CUgraphNode, call: Call) -> Result<sys::CUgraphNode> {
+        let node = self.call(graph, &[], call)?;
+        let edge = sys::CUgraphEdgeData {
+            from_port: sys::CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC as u8,
+            to_port: 0,
+            type_: sys::CUgraphDependencyType::CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC as u8,
+            reserved: [0; 5],
+        };
+        // SAFETY: both are kernel nodes of this graph, and each pointer is to one item.
+        let added =
+            unsafe { sys::cuGraphAddDependencies_v2(graph, &raw const after, &raw const node, &raw const edge, 1) };
+        self.kernels.context.check(added).map(|()| node)
     }
 
     fn call(&mut self, graph: sys::CUgraph, after: &[sys::CUgraphNode], mut call: Call) -> Result<sys::CUgraphNode> {

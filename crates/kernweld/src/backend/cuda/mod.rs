@@ -14,9 +14,9 @@ use std::sync::Arc;
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 use cudarc::driver::{CudaContext, DriverError, result};
-use kernweld_compiler::Arena;
 use kernweld_compiler::plan::{KernelId, Launch, Plan};
 use kernweld_compiler::target::{self, Machine, Target};
+use kernweld_compiler::{Arena, emit};
 
 pub(crate) use memory::OnDevice;
 
@@ -91,7 +91,12 @@ impl Driver for Cuda {
     fn compile(&self, plan: &Arc<Plan>, cache: &Cache) -> Result<Arc<dyn Code>> {
         let load_control = || nvrtc::load(include_str!("loop_control.cu"), &["loop_control".into()], &self.0, cache);
         self.0.enter()?;
+        let mut starts_early = emit::cuda::early_starters(plan);
+        if self.0.raw.compute_capability().map_err(refused)?.0 < 9 {
+            starts_early.items_mut().fill(false);
+        }
         Ok(Arc::new(Kernels {
+            starts_early,
             functions: nvrtc::load_kernels(plan, &self.0, cache)?,
             loop_control: if graph::has_while_nodes(&plan.steps) { load_control()?.pop() } else { None },
             counts_passes: plan.all_loops().iter().any(|repeat| repeat.follows_data()),
@@ -109,6 +114,8 @@ struct Kernels {
     context: Arc<Context>,
     plan: Arc<Plan>,
     functions: Arena<KernelId, Function>,
+    /// Whether each kernel waits for the launch before it by itself.
+    starts_early: Arena<KernelId, bool>,
     /// If the plan has a loop that is not written out.
     loop_control: Option<Function>,
     /// Whether only the device knows how often some loop ran.

@@ -2,13 +2,16 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use wgpu::Features as F;
 
 use super::clock::{Clock, Stopwatch};
 use crate::backend::{GRACE, Health};
 use crate::{Error, ErrorKind, Result};
+
+/// A thread that sleeps in the driver's wait wakes late. After this long, that no longer shows.
+const SPIN_TIME: Duration = Duration::from_millis(5);
 
 /// What kernweld makes use of, if the device has it.
 pub(crate) fn useful_features(info: &wgpu::AdapterInfo) -> F {
@@ -34,6 +37,8 @@ pub(crate) struct Gpu {
     pub features: F,
     pub(super) health: Arc<Health>,
     clock: Option<Arc<Clock>>,
+    /// Whether a wait may keep a core busy. A software device needs them all.
+    spins: bool,
 }
 
 impl Gpu {
@@ -58,7 +63,8 @@ impl Gpu {
     /// The application's callbacks stay. A loss shows when a buffer cannot be mapped, as one is after each run.
     pub fn adopt(device: wgpu::Device, queue: wgpu::Queue) -> Gpu {
         let features = device.features() & useful_features(&device.adapter_info());
-        let gpu = Gpu { device, queue, features, health: Arc::default(), clock: None };
+        let spins = device.adapter_info().device_type != wgpu::DeviceType::Cpu;
+        let gpu = Gpu { device, queue, features, health: Arc::default(), clock: None, spins };
         let clock = || gpu.checked(ErrorKind::Device, || Ok(Clock::new(&gpu.device, &gpu.queue))).ok();
         Gpu { clock: features.contains(F::TIMESTAMP_QUERY).then(clock).flatten(), ..gpu }
     }
@@ -98,15 +104,23 @@ impl Gpu {
 
     /// With a run's deadline, the device is abandoned if it is still busy some time after that.
     pub(super) fn wait(&self, submission: Option<wgpu::SubmissionIndex>, deadline: Option<Instant>) -> Result<()> {
+        let (began, at_once) = (Instant::now(), Some(Duration::ZERO));
+        while self.spins && began.elapsed() < SPIN_TIME {
+            if self.poll(wgpu::PollType::Wait { submission_index: submission.clone(), timeout: at_once })? {
+                return Ok(());
+            }
+        }
         let timeout = deadline.map(|deadline| (deadline + GRACE).saturating_duration_since(Instant::now()));
-        self.poll(wgpu::PollType::Wait { submission_index: submission, timeout })
+        let is_done = self.poll(wgpu::PollType::Wait { submission_index: submission, timeout })?;
+        if is_done { Ok(()) } else { Err(self.abandon()) }
     }
 
-    fn poll(&self, how: wgpu::PollType) -> Result<()> {
+    /// Returns whether it was in time.
+    fn poll(&self, how: wgpu::PollType) -> Result<bool> {
         // wgpu panics if the device is lost while it is polled.
         match catch_unwind(AssertUnwindSafe(|| self.device.poll(how))) {
-            Ok(Ok(_)) => self.health.check(),
-            Ok(Err(wgpu::PollError::Timeout)) => Err(self.abandon()),
+            Ok(Ok(_)) => self.health.check().map(|()| true),
+            Ok(Err(wgpu::PollError::Timeout)) => Ok(false),
             Ok(Err(error)) => Err(Error::new(ErrorKind::Device, error.to_string())),
             Err(_) => Err(self.health.lose("it failed while it was waited for")),
         }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 
 use kernweld_compiler::Arena;
-use kernweld_compiler::plan::{Count, Launch, Loop, LoopId, Plan, Slot, Step, Word};
+use kernweld_compiler::plan::{Count, Flag, Launch, Loop, LoopId, Plan, Slot, Step, Word};
 
 use super::gpu::Gpu;
 use super::replay::Replay;
@@ -81,11 +81,14 @@ impl<'a> Recorder<'a> {
             flag: None,
             receipt: Receipt { passes: plan.loops.table(0), batched_launches: Some(0), ..Receipt::default() },
         };
-        let flags: Vec<_> =
-            plan.all_loops().into_iter().filter_map(|repeat| Some((repeat.id, repeat.until?))).collect();
+        let flags: Vec<_> = plan
+            .all_loops()
+            .into_iter()
+            .filter_map(|repeat| Some((repeat.id, repeat.flag?.word(Flag::ENDED))))
+            .collect();
         values.map_or(Ok(()), |values| slip.upload(recorder.copies(), values, &replay.block))?;
         for (_, flag) in &flags {
-            recorder.copies().clear_buffer(&replay.buffers[flag.allocation], 4 * u64::from(flag.index + 1), Some(4));
+            recorder.copies().clear_buffer(&replay.buffers[flag.allocation], 4 * u64::from(Flag::TOTAL), Some(4));
         }
         recorder.steps(&plan.steps, 0)?;
         flags
@@ -115,7 +118,7 @@ impl<'a> Recorder<'a> {
 
     fn repeat(&mut self, repeat: &Loop, first: usize) -> Result<()> {
         let (mut next_look, replay, passes) = (FIRST_LOOK, self.replay, self.passes(repeat)?);
-        let outer = repeat.until.map(|flag| self.flag.replace((repeat.id, flag, false)));
+        let outer = repeat.flag.map(|flag| self.flag.replace((repeat.id, flag.word(Flag::ENDED), false)));
         for pass in 0..passes {
             if repeat.until.is_some() && pass == next_look {
                 self.look()?;

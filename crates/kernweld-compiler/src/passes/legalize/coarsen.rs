@@ -1,0 +1,84 @@
+//! Decides how much of a launch's work each thread does.
+
+use super::{narrow, overlap, shuffles, widen};
+use crate::compile::{Context, Pass};
+use crate::flow::{Body, Sketch, Task, Tiling};
+use crate::passes::cost::{self, Rates};
+use crate::passes::simplify::simplify;
+use crate::passes::tile::{self, WIDTH};
+use crate::plan::{Count, ParamTable};
+use crate::target::{Machine, Target};
+
+/// In statements. A larger kernel is bound by arithmetic, and wide accesses would not make it faster.
+const MAX_WIDENED_SIZE: usize = 600;
+/// What a tuner gets to try.
+const BLOCKS_ON_GPU: [[u32; 2]; 8] = [[1, 1], [WIDTH, 1], [WIDTH, 2], [WIDTH, 4], [WIDTH, 8], [1, 2], [1, 4], [1, 8]];
+const BLOCKS_ON_HOST: [[u32; 2]; 3] = [[1, 1], [1, 2], [1, 4]];
+
+/// A free kernel with as many elements for each thread as pays, unless that is the kernel as it is.
+pub(super) fn in_blocks(task: &Task, params: &mut ParamTable, context: &mut Context<'_>) -> Option<Sketch> {
+    let (body, target) = (&*task.body, context.target);
+    if body.kernel.workgroup.is_some() || !context.runs(Pass::Coarsen) {
+        return None;
+    }
+    let tiling = tile::choose(body, target, params);
+    let wider = [WIDTH, tiling.block[1]];
+    let may_widen = target.machine != Machine::Host && tiling.block[0] == 1 && body.size <= MAX_WIDENED_SIZE;
+    let widened =
+        (may_widen && tile::can_block(body, tiling, wider, target)).then(|| blocked(body, tiling, wider, params));
+    // It must not spread a warp's stores thin.
+    let widened = widened.filter(|coarse| widens(&body.sketch, coarse));
+    let usual = if widened.is_some() { wider } else { tiling.block };
+
+    let mut block = usual;
+    if body.grid.iter().all(|extent| extent.fixed().is_some()) && is_worth_tuning(body, target, params) {
+        let others = if target.machine == Machine::Host { &BLOCKS_ON_HOST[..] } else { &BLOCKS_ON_GPU };
+        let fits =
+            |&other: &[u32; 2]| other != usual && (other == [1, 1] || tile::can_block(body, tiling, other, target));
+        let ways = [usual].into_iter().chain(others.iter().copied().filter(fits)).collect();
+        block = context.pick(&task.name(), ways, |[width, height]| format!("blocks of {width} x {height}"));
+    }
+    let is_changed = block != [1, 1] || tiling.interior.is_some();
+    widened.filter(|_| block == usual).or_else(|| is_changed.then(|| blocked(body, tiling, block, params)))
+}
+
+fn blocked(body: &Body, tiling: &Tiling, block: [u32; 2], params: &mut ParamTable) -> Sketch {
+    let mut sketch = tile::tiled(body, &Tiling { block, ..tiling.clone() }, true, params);
+    sketch.grid[0] = params.div_ceil(body.grid[0], Count::Fixed(block[0]));
+    sketch
+}
+
+/// Whether a coarser kernel widens something that was not wide already.
+fn widens(fine: &Sketch, coarse: &Sketch) -> bool {
+    let [before, after] = [fine, coarse].map(|sketch| widen::widen(&mut sketch.clone()));
+    after.cells > WIDTH as usize * before.cells && before.stores == 0
+}
+
+fn is_worth_tuning(body: &Body, target: &Target, params: &ParamTable) -> bool {
+    cost::seconds(body, target, params) > 4.0 * Rates::of(target).launch
+}
+
+/// For a GPU's kernel that has its workgroups by now.
+pub(super) fn in_workgroups(sketch: &mut Sketch, task: &Task, params: &ParamTable, context: &mut Context<'_>) {
+    let (is_written_out, target) = (overlap::count_stride_loops(sketch), context.target);
+    if is_written_out {
+        simplify(sketch, params);
+    }
+    if task.body.kernel.workgroup.is_some()
+        && task.body.work.threads >= 2.0 * f64::from(target.resident_threads)
+        && let Some(mut narrow) = narrow::narrowed(sketch)
+    {
+        simplify(&mut narrow, params);
+        let pays = widens(sketch, &narrow);
+        let label = |&is_narrow: &bool| format!("each thread works for {}", if is_narrow { WIDTH } else { 1 });
+        if context.pick(&task.name(), vec![pays, !pays], label) {
+            *sketch = narrow;
+        }
+    }
+    if is_written_out {
+        overlap::load_early(sketch);
+    }
+    if target.machine == Machine::Cuda && shuffles::shuffle_last_steps(sketch) {
+        simplify(sketch, params);
+    }
+}

@@ -1,0 +1,56 @@
+//! Coarsens a kernel that has workgroups: each thread does the work of several neighbours, so that their accesses can
+//! be wide. Each of those keeps its own values and its own order, so a sum keeps its bits.
+
+use crate::flow::Sketch;
+use crate::ir::{Binary, Block, Builtin, Cursor, Emit, Kernel, Memory, MemoryId, Op, StmtKind, any_stmt};
+use crate::passes::tile::WIDTH;
+use crate::{Arena, Id};
+
+/// In statements, before the neighbours share any.
+const MAX_SIZE: usize = 4000;
+/// Two warps. Fewer would leave a multiprocessor short of threads.
+const MIN_THREADS: u32 = 64;
+
+/// With a quarter of the threads along x, unless it has loops or sees its subgroups.
+pub(super) fn narrowed(sketch: &Sketch) -> Option<Sketch> {
+    let (old, [width, height, depth]) = (&sketch.kernel, sketch.kernel.workgroup?);
+    let is_barrier = |kind: &StmtKind| matches!(kind, StmtKind::Barrier(_));
+    let stands_in_the_way = |kind: &StmtKind| match kind {
+        StmtKind::Loop(_) | StmtKind::Let(_, Op::Subgroup(..)) => true,
+        StmtKind::Let(_, Op::Builtin(builtin)) => !matches!(
+            builtin,
+            Builtin::GlobalId(_) | Builtin::LocalId(_) | Builtin::GroupId(_) | Builtin::GroupCount(_)
+        ),
+        StmtKind::If(branch) => [&branch.then, &branch.otherwise].iter().any(|side| any_stmt(side, &is_barrier)),
+        _ => false,
+    };
+    let is_large = width.is_multiple_of(WIDTH) && sketch.group_threads() >= WIDTH * MIN_THREADS;
+    let is_simple =
+        old.size() * WIDTH as usize <= MAX_SIZE && old.private_bytes() == 0 && !any_stmt(&old.body, &stands_in_the_way);
+    (is_large && is_simple).then_some(())?;
+
+    // The copies share all their memories, as they would share bindings.
+    let memories: Arena<MemoryId, Memory> = old.memories.ids().map(|id| Memory::Binding(id.index() as u32)).collect();
+    let shared = Kernel { memories, ..old.clone() };
+    let mut kernel = Kernel { memories: old.memories.clone(), ..Kernel::new(Some([width / WIDTH, height, depth])) };
+    kernel.rebuild(|cursor, _| {
+        let ids = [Builtin::GlobalId(0), Builtin::LocalId(0)];
+        let firsts = ids.map(|id| {
+            let own = cursor.builtin(id);
+            cursor.binary_u32(Binary::Mul, own, WIDTH)
+        });
+        let copy = |neighbour: u32| {
+            let own = firsts.map(|first| cursor.binary_u32(Binary::Add, first, neighbour));
+            let body = cursor.import(&shared, |_, memory| MemoryId::new(memory as usize));
+            let substitute = |_: &mut Cursor<'_>, builtin| Some(own[ids.iter().position(|&id| id == builtin)?]);
+            cursor.nested(|cursor| cursor.with_builtins(body, substitute)).0.into_iter()
+        };
+        let mut copies: Vec<_> = (0..WIDTH).map(copy).collect();
+        // Statement by statement, so that like accesses and like branches end up next to each other.
+        while let Some(mut alike) = copies.iter_mut().map(Iterator::next).collect::<Option<Block>>() {
+            alike.truncate(if is_barrier(&alike[0].kind) { 1 } else { alike.len() });
+            cursor.append(alike);
+        }
+    });
+    Some(Sketch { kernel, grid: sketch.grid, lengths: sketch.lengths.clone() })
+}

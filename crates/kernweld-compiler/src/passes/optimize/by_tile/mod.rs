@@ -1,0 +1,91 @@
+//! Fusion by tile: a chain of stencils, or several passes of a loop of them, in one launch.
+//!
+//! Each workgroup takes a tile through all of them without going back to memory. The tile's rim goes stale by each
+//! stencil's radius, so tiles overlap and each stores only its middle. Every element is computed by the same statements
+//! from the same values as before.
+//!
+//! | files | do |
+//! | --- | --- |
+//! | `loops`, `runs` | find the launches, and put the fused one in their place |
+//! | `grid`, `stencil`, `chain` | prove that those are stencils on one grid, and say what has to be loaded and stored |
+//! | `tile`, `sweep` | the shapes that a GPU's tile may have, and their costs |
+//! | `kernel`, `writer` | write a GPU's kernel |
+
+mod chain;
+mod grid;
+mod kernel;
+mod loops;
+mod runs;
+mod stencil;
+mod sweep;
+mod tile;
+mod writer;
+
+use std::sync::Arc;
+
+pub use loops::fuse_passes_by_tile;
+pub use runs::fuse_chains_by_tile;
+
+use crate::compile::{Context, Pass, Tally};
+use crate::flow::{Body, Sketch, Work};
+use crate::plan::ParamTable;
+use crate::target::{Limits, Machine};
+use chain::{Job, Need};
+
+/// How many offers a tuner gets to try.
+const MAX_TRIED: usize = 12;
+
+type Build = dyn Fn(&Job<'_>, &ParamTable) -> Sketch;
+
+/// A way to do a job in one launch.
+struct Offer {
+    /// The passes that it takes a tile through.
+    steps: u32,
+    work: Work,
+    seconds: f64,
+    /// As in "a tile of 64 x 32".
+    shape: String,
+    build: Box<Build>,
+}
+
+impl Offer {
+    /// Those that fit the device.
+    fn all(job: &Job<'_>, steps: u32, limits: &Limits, context: &Context<'_>) -> Vec<Offer> {
+        tile::offers(job, steps, limits, context.target)
+    }
+
+    fn body(&self, job: &Job<'_>, params: &ParamTable) -> Arc<Body> {
+        let mut body = (self.build)(job, params).analyze();
+        body.work = self.work;
+        for output in job.outputs.iter().filter(|output| output.need == Need::Everywhere) {
+            body.footprints[output.to].overwritten.insert(0..job.lengths[output.to]);
+        }
+        Arc::new(body)
+    }
+}
+
+/// The CPU's vectors lie along a row, and gain nothing from blocks in registers.
+fn is_wanted(context: &Context<'_>) -> bool {
+    context.target.machine != Machine::Host || !context.runs(Pass::CostModel)
+}
+
+/// The offer at the lowest price, unless the launches cost less `apart`, or a tuner asks for another.
+fn choose(mut offers: Vec<(Offer, f64)>, apart: f64, name: &str, context: &mut Context<'_>) -> Option<Offer> {
+    offers.sort_by(|a, b| a.1.total_cmp(&b.1));
+    offers.truncate(MAX_TRIED);
+    let ratio = offers.first()?.1 / apart;
+    let pays = ratio <= 1.0 || !context.runs(Pass::CostModel);
+    let mut ways: Vec<Option<Offer>> = offers.into_iter().map(|(offer, _)| Some(offer)).collect();
+    ways.insert(usize::from(pays), None);
+    let label = |way: &Option<Offer>| match way {
+        Some(Offer { steps: 1, shape, .. }) => shape.clone(),
+        Some(Offer { steps, shape, .. }) => format!("{shape}, for {steps} passes"),
+        None => "no tiles".to_owned(),
+    };
+    let chosen = context.pick(name, ways, label);
+    if chosen.is_none() && !pays {
+        let decision = format!("did not fuse {name} by tile: by the cost model that takes {ratio:.2} times as long");
+        context.decide(Tally::None, decision);
+    }
+    chosen
+}

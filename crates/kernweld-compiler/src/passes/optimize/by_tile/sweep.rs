@@ -1,0 +1,87 @@
+//! In three dimensions a tile is flat, and sweeps along z. Each stage follows the one before it some planes behind, so
+//! only a few planes of each result are held at a time.
+
+use super::chain::Job;
+
+/// One result of one stage in one pass, or a field as it is loaded.
+#[derive(Clone, Copy)]
+pub(super) struct Version {
+    pub slot: usize,
+    /// How many planes it is behind the loads.
+    pub lag: u32,
+    /// How many of its earlier planes are still read.
+    pub history: u32,
+}
+
+/// One stage in one pass.
+pub(super) struct Turn {
+    pub lag: u32,
+    /// The version that each slot has before it.
+    pub versions: Vec<Option<usize>>,
+}
+
+pub(super) struct Sweep {
+    /// In the order that they are made: first the job's inputs, and then what each turn writes.
+    pub versions: Vec<Version>,
+    pub turns: Vec<Turn>,
+    /// The version of each of the job's outputs.
+    pub outputs: Vec<usize>,
+    /// The planes that are loaded before the first that is stored.
+    pub before: u32,
+    /// The most that an output is behind.
+    pub lag: u32,
+}
+
+impl Sweep {
+    pub fn new(job: &Job<'_>, steps: u32) -> Option<Sweep> {
+        let (mut versions, mut turns) = (Vec::new(), Vec::new());
+        let mut current = vec![None; job.successors.len()];
+        for (slot, _) in job.inputs() {
+            current[slot] = Some(versions.len());
+            versions.push(Version { slot, lag: 0, history: 0 });
+        }
+        let loaded = versions.len();
+        for _ in 0..steps {
+            for stage in job.stages() {
+                let sources = Job::sources(stage).into_iter().map(|(slot, offset)| Some((current[slot]?, offset[2])));
+                let sources: Vec<(usize, i32)> = sources.collect::<Option<_>>()?;
+                // A plane is loaded a round before it is first read, so that no thread waits for it.
+                let ready = |&(version, z): &(usize, i32)| {
+                    versions[version].lag + u32::from(version < loaded) + z.max(0) as u32
+                };
+                let lag = sources.iter().map(ready).max().unwrap_or(0);
+                for (version, z) in sources {
+                    let version = &mut versions[version];
+                    version.history = version.history.max(version.age(lag, z));
+                }
+                turns.push(Turn { lag, versions: current.clone() });
+                for &(slot, _) in &stage.0.writes {
+                    current[slot] = Some(versions.len());
+                    versions.push(Version { slot, lag, history: 0 });
+                }
+            }
+            job.hand_over(&mut current);
+        }
+        let outputs: Vec<usize> = job.outputs.iter().map(|output| current[output.slot]).collect::<Option<_>>()?;
+        let lag = outputs.iter().map(|&version| versions[version].lag).max()?;
+        Some(Sweep { versions, turns, outputs, before: job.reach(steps)[2][0], lag })
+    }
+
+    /// The cells that are held for each element of a plane.
+    pub fn channels(&self, job: &Job<'_>) -> u32 {
+        self.versions.iter().map(|version| version.history * job.chain.channels(version.slot)).sum::<u32>()
+            + job.channels()
+    }
+
+    /// The rounds that it takes to store so many planes.
+    pub fn rounds(&self, planes: u32) -> u32 {
+        self.before + planes + self.lag
+    }
+}
+
+impl Version {
+    /// How many rounds ago it made the plane that a turn at this lag reads, so far along z from its own.
+    pub fn age(&self, lag: u32, z: i32) -> u32 {
+        (lag - self.lag).saturating_add_signed(-z)
+    }
+}
