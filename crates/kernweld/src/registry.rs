@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::ops::DerefMut;
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use kernweld_compiler::diagnostic::{Diagnostic, Sources, Span};
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use crate::{CompiledGraph, Error, GraphReport, Program, RegistryReport, Result};
 
@@ -16,20 +16,50 @@ pub struct Registry(Arc<RwLock<BTreeMap<String, SharedProgram>>>);
 
 /// A program that threads take turns with. It outlives its removal from the [`Registry`].
 #[derive(Clone, Debug)]
-pub struct SharedProgram {
-    compiled: CompiledGraph,
-    program: Arc<Mutex<Program>>,
+pub struct SharedProgram(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    /// The program's, as its last holder left it.
+    compiled: RwLock<CompiledGraph>,
+    program: Mutex<Program>,
+}
+
+struct Held<'a> {
+    compiled: &'a RwLock<CompiledGraph>,
+    program: MutexGuard<'a, Program>,
 }
 
 impl SharedProgram {
     /// Waits until no other thread has it, so that a write, a run and a read belong together.
     pub fn lock(&self) -> impl DerefMut<Target = Program> + '_ {
-        self.program.lock()
+        Held { compiled: &self.0.compiled, program: self.0.program.lock() }
     }
 
-    /// Its code and statistics, which need no lock.
-    pub fn compiled(&self) -> &CompiledGraph {
-        &self.compiled
+    /// Its code and statistics, with no wait for whoever has the program.
+    pub fn compiled(&self) -> CompiledGraph {
+        self.0.compiled.read().clone()
+    }
+}
+
+impl Deref for Held<'_> {
+    type Target = Program;
+
+    fn deref(&self) -> &Program {
+        &self.program
+    }
+}
+
+impl DerefMut for Held<'_> {
+    fn deref_mut(&mut self) -> &mut Program {
+        &mut self.program
+    }
+}
+
+impl Drop for Held<'_> {
+    /// The holder may have tuned the program, or put another in its place.
+    fn drop(&mut self) {
+        let _earlier = std::mem::replace(&mut *self.compiled.write(), self.program.compiled().clone());
     }
 }
 
@@ -44,8 +74,8 @@ impl Registry {
         match self.0.write().entry(name.to_owned()) {
             Entry::Occupied(_) => Err(Error::input(format!("the registry already has a graph `{name}`"))),
             Entry::Vacant(entry) => {
-                let compiled = program.compiled().clone();
-                Ok(entry.insert(SharedProgram { compiled, program: Arc::new(Mutex::new(program)) }).clone())
+                let compiled = RwLock::new(program.compiled().clone());
+                Ok(entry.insert(SharedProgram(Arc::new(Shared { compiled, program: Mutex::new(program) }))).clone())
             }
         }
     }
@@ -64,7 +94,10 @@ impl Registry {
     /// Adds a [duplicate](Program::duplicate) of a program, with statistics of its own. Nothing is compiled again.
     pub fn clone_graph(&self, name: &str, new_name: &str) -> Result<SharedProgram> {
         let original = self.get(name)?;
-        let copy = original.lock().duplicate_as(original.compiled.renamed(new_name))?;
+        let copy = {
+            let program = original.0.program.lock();
+            program.duplicate_as(program.compiled().renamed(new_name))?
+        };
         self.add(new_name, copy)
     }
 
@@ -81,19 +114,18 @@ impl Registry {
 
     /// Sets the counters of every graph back.
     pub fn reset_statistics(&self) {
-        self.0.read().values().for_each(|shared| shared.compiled.monitor().reset());
+        self.0.read().values().for_each(|shared| shared.compiled().monitor().reset());
     }
 
     /// Each graph's reports, and their totals. It does not wait for runs.
     pub fn report(&self) -> RegistryReport {
-        let programs = self.0.read();
-        let graph = |(name, shared): (&String, &SharedProgram)| GraphReport::new(name, &shared.compiled);
+        let graphs: Vec<_> = self.0.read().iter().map(|(name, shared)| (name.clone(), shared.compiled())).collect();
         // Programs of one compiled graph share their statistics, which count once.
-        let mut monitors: Vec<_> =
-            programs.values().map(|shared| shared.compiled.monitor().identity()).zip(0..).collect();
+        let mut monitors: Vec<_> = graphs.iter().map(|(_, graph)| graph.monitor().identity()).zip(0..).collect();
         monitors.sort_unstable();
         monitors.dedup_by_key(|(identity, _)| *identity);
-        RegistryReport::new(programs.iter().map(graph).collect(), monitors.into_iter().map(|(_, index)| index))
+        let reports = graphs.iter().map(|(name, graph)| GraphReport::new(name, graph)).collect();
+        RegistryReport::new(reports, monitors.into_iter().map(|(_, index)| index))
     }
 }
 

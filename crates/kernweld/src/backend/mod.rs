@@ -210,7 +210,8 @@ impl Missing {
 
     #[cfg(not(all(feature = "cpu", feature = "cuda", feature = "wgpu")))]
     pub fn feature(name: &str) -> Missing {
-        Missing::new("this build of kernweld leaves it out", format!("build with the cargo feature `{name}`"))
+        let reason = format!("this build of kernweld has no {name} back end");
+        Missing::new(reason, format!("build with the cargo feature `{name}`"))
     }
 }
 

@@ -5,7 +5,7 @@ use kernweld::{Device, Registry};
 
 use crate::{ALL, Outcome, assert_fails, cases, graphs};
 
-cases![names_clones_and_totals on ALL];
+cases![names_clones_and_totals on ALL, the_report_follows_a_new_plan on &["reference"]];
 
 fn names_clones_and_totals(device: &Device) -> Outcome {
     let (registry, mut program) = (Registry::new(), device.compile(&graphs::accumulate(3, "1"))?);
@@ -40,5 +40,16 @@ fn names_clones_and_totals(device: &Device) -> Outcome {
     registry.remove("copy")?.lock().run()?;
     assert_eq!((registry.report().aggregate.total_executions, registry.list().len()), (0, 3));
     assert_fails(registry.remove("copy"), Input, "has no graph `copy`");
+    Ok(())
+}
+
+fn the_report_follows_a_new_plan(device: &Device) -> Outcome {
+    let registry = Registry::new();
+    let shared = registry.add("step", device.compile(&graphs::accumulate(3, "1"))?)?;
+    *shared.lock() = device.compile(&graphs::affine(3))?;
+    shared.lock().write("x", &[1_u32, 2, 3])?;
+    registry.run("step")?;
+    let statistics = &registry.report().graphs[0].statistics;
+    assert_eq!((&*statistics.name, statistics.total_executions), ("affine", 1));
     Ok(())
 }
