@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::cache::Key;
 use crate::profile::median_time;
@@ -18,7 +18,7 @@ const RUNS: [u32; 2] = [3, 200];
 const WORTHWHILE: f64 = 0.98;
 
 /// What [`Program::tune`] found.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Tuning {
     /// The median device time of a run, as the cost model planned it.
@@ -31,8 +31,8 @@ pub struct Tuning {
     pub from_cache: bool,
 }
 
-/// One decision, taken another way than the cost model's.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// One decision, taken another way than the cost model's. Its words are for people, and may change in any release.
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Trial {
     /// The nodes that it concerns, or "the order of fusion".
@@ -50,7 +50,8 @@ impl Program {
     /// fastest. Results stay the same, bit for bit where [optimizing](CompileOptions::optimize) keeps them so.
     ///
     /// It runs copies of the program, with the params and contents as they are now, for up to a minute. The outcome is
-    /// cached for this device and plan. If the plan changes, the [statistics](Program::statistics) start again.
+    /// cached for this device and plan. If the plan changes, so does the [compiled graph](Program::compiled): its
+    /// statistics start again under a new monitor, and other programs keep the old plan.
     pub fn tune(&mut self) -> Result<Tuning> {
         let (device, plan) = (self.compiled().device().clone(), self.plan().clone());
         let compile = |picks: &[usize]| {
@@ -61,14 +62,18 @@ impl Program {
         let choices = format!("{:?} {:?}", device.info(), usual.plan().choices);
         let key = Key::new(&["tuning", &choices, &usual.plan().emit(Language::Ir)?]);
         let mut from_cache = true;
-        let (picks, tuning): (Vec<usize>, Tuning) = device.cache().measured(key, false, || {
+        // Plain values are cached, so that reading a report back is no part of the API.
+        let (picks, default_time_ms, time_ms, trials) = device.cache().measured(key, false, || {
             from_cache = false;
-            self.search(usual, &compile)
+            let (picks, Tuning { default_time_ms, time_ms, trials, .. }) = self.search(usual, &compile)?;
+            let plain = |Trial { subject, way, time_ms, kept }| (subject, way, time_ms, kept);
+            Ok((picks, default_time_ms, time_ms, trials.into_iter().map(plain).collect::<Vec<_>>()))
         })?;
+        let trials = trials.into_iter().map(|(subject, way, time_ms, kept)| Trial { subject, way, time_ms, kept });
         if picks != plan.options.picks {
             self.switch_to(compile(&picks)?.renamed(self.compiled().name()))?;
         }
-        Ok(Tuning { from_cache, ..tuning })
+        Ok(Tuning { default_time_ms, time_ms, trials: trials.collect(), from_cache })
     }
 
     /// Settles one choice after another, since each may change those after it.

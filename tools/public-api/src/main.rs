@@ -31,8 +31,8 @@ fn main() -> Result<()> {
     // The prelude comes first, and repeats the members of all that it names.
     let mut seen = HashSet::new();
     listing.reverse();
-    listing.retain(|item| !is_inside_prelude_item(item) && seen.insert(item.clone()));
-    listing.iter().rev().for_each(|item| println!("{}", item.replace("kernweld::", "")));
+    listing.retain(|item| !is_inside_prelude_item(item) && !is_bare_impl(item) && seen.insert(item.clone()));
+    listing.iter().rev().for_each(|item| println!("{}", item.replace("kernweld::", "").replace("(_)", "")));
     Ok(())
 }
 
@@ -40,6 +40,10 @@ fn refuse_leak(item: &str) -> Result<()> {
     let is_allowed = |name: &&str| ALLOWED.contains(name) || name.starts_with("wgpu") && item.contains("interop::wgpu");
     let mut crates = pieces(item).filter_map(|path| Some(path.split_once("::")?.0)).filter(|name| !name.is_empty());
     crates.find(|name| !is_allowed(name)).map_or(Ok(()), |name| Err(format!("`{name}` leaks into: {item}").into()))
+}
+
+fn is_bare_impl(item: &str) -> bool {
+    item.starts_with("impl ") && !item.contains(" for ")
 }
 
 fn is_inside_prelude_item(item: &str) -> bool {
