@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use kernweld::{Graph, GraphFile, NameKind, Number};
+use kernweld::{Backend, CompileOptions, ErrorKind, Graph, GraphFile, Language, NameKind, Number, Plan};
 
 fn examples() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples")
@@ -41,4 +41,67 @@ fn a_data_file_is_never_left_as_zeros() {
     let error = Graph::load(&path).unwrap_err().to_string();
     assert!(error.contains("`a.npy` has not been read for the buffer `a`"), "{error}");
     assert_eq!(GraphFile::open(&path).unwrap().data_files().collect::<Vec<_>>(), [("a", folder.path().join("a.npy"))]);
+}
+
+/// Replaces a number, an operator or a word with another, or moves a line.
+fn mutate(text: &str, random: &mut fastrand::Rng) -> String {
+    const NUMBERS: [&str; 9] =
+        ["0", "1", "3", "-1", "65536", "2147483648", "4294967295", "9223372036854775807", "1e38"];
+    const MARKS: [&str; 12] = ["+", "-", "*", "/", "%", "<<", ">>", "<", "..", "[", "(", "é"];
+    let is_word = |c: char| c == '_' || c.is_alphanumeric();
+    let mut lines: Vec<String> = text.lines().map(str::to_owned).collect();
+    let line = random.usize(..lines.len());
+    let words: Vec<&str> = text.split(|c| !is_word(c)).filter(|word| !word.is_empty()).collect();
+    let pieces = lines[line].split(|c| !is_word(c)).chain(lines[line].matches(['+', '-', '*', '/', '%', '<']));
+    match random.choice(pieces.filter(|piece| !piece.is_empty()).collect::<Vec<_>>()) {
+        Some(piece) if random.u8(..4) > 0 => {
+            let others = match piece {
+                _ if piece.starts_with(|c: char| c.is_ascii_digit()) => &NUMBERS[..],
+                _ if piece.starts_with(is_word) => &words,
+                _ => &MARKS,
+            };
+            lines[line] = lines[line].replacen(piece, others[random.usize(..others.len())], 1);
+        }
+        _ => {
+            let moved = lines.remove(line);
+            lines.insert(random.usize(..=lines.len()), moved);
+        }
+    }
+    lines.join("\n")
+}
+
+/// `KERNWELD_MUTANTS` sets how many there are of each file.
+#[test]
+fn a_damaged_example_compiles_or_is_blamed() {
+    let mutants = std::env::var("KERNWELD_MUTANTS").map_or(12, |count| count.parse().unwrap());
+    let targets = [Language::C, Language::Cuda, Language::Wgsl];
+    let (mut compiled, mut refused) = (0, 0);
+    for example in ["bitonic", "fluid", "life", "nbody"] {
+        let folder = tempfile::tempdir().unwrap();
+        let originals = examples().join(example).read_dir().unwrap().map(|entry| entry.unwrap().path());
+        let files: Vec<_> = originals
+            .filter(|path| path.extension().is_some_and(|extension| extension == "toml" || extension == "wgsl"))
+            .map(|path| (folder.path().join(path.file_name().unwrap()), std::fs::read_to_string(path).unwrap()))
+            .collect();
+        files.iter().for_each(|(path, text)| std::fs::write(path, text).unwrap());
+        for (path, text) in &files {
+            for seed in 0..mutants {
+                let mutant = mutate(text, &mut fastrand::Rng::with_seed(seed));
+                std::fs::write(path, &mutant).unwrap();
+                let language = targets[seed as usize % targets.len()];
+                let device = language.backend().map(Backend::typical).unwrap();
+                let outcome = Graph::load(folder.path().join("graph.toml"))
+                    .and_then(|graph| Plan::new(&graph, &device, &CompileOptions::default()))
+                    .and_then(|plan| plan.emit(language).map(|_| format!("{:?}", plan.warnings())));
+                let (is_sound, count) = match &outcome {
+                    Ok(warnings) => (!warnings.contains("without the pass"), &mut compiled),
+                    Err(error) => (matches!(error.kind(), ErrorKind::Input | ErrorKind::Unsupported), &mut refused),
+                };
+                assert!(is_sound, "{example}, seed {seed}: {outcome:?}\n{mutant}");
+                *count += 1;
+            }
+            std::fs::write(path, text).unwrap();
+        }
+    }
+    assert!(compiled >= mutants && refused >= mutants, "{compiled} compiled, and {refused} were refused");
 }
