@@ -1,10 +1,12 @@
 //! The command line.
 
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap_lex::OsStrExt;
 use kernweld::{CompileOptions, Language, Limits, Number, Pass};
 
 use crate::help;
@@ -50,7 +52,7 @@ pub struct Run {
     #[command(flatten)]
     pub setup: Setup,
     /// Write an output or state to a .npy file or an image. `{run}` in the path writes one for each run
-    #[arg(long = "out", value_name = "BUFFER=FILE", value_parser = buffer_file)]
+    #[arg(long = "out", value_name = "BUFFER=FILE", value_parser = OsStringValueParser::new().try_map(buffer_file))]
     pub outputs: Vec<(String, PathBuf)>,
     /// Run N times; the outputs are those of the last run
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
@@ -153,7 +155,7 @@ pub struct Setup {
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = setting)]
     pub settings: Vec<(String, Vec<Number>)>,
     /// Read an input or state from a .npy file or an image. `{run}` in the path reads one for each run
-    #[arg(long = "in", value_name = "BUFFER=FILE", value_parser = buffer_file)]
+    #[arg(long = "in", value_name = "BUFFER=FILE", value_parser = OsStringValueParser::new().try_map(buffer_file))]
     pub inputs: Vec<(String, PathBuf)>,
     /// Fill float inputs and states that have no contents, uniformly in (0, 1]
     #[arg(long, value_name = "SEED")]
@@ -214,20 +216,20 @@ impl From<Form> for Language {
     }
 }
 
-fn pair<'a>(text: &'a str, form: &str) -> Result<(String, &'a str), String> {
-    match text.split_once('=') {
-        Some((name, value)) if !name.is_empty() && !value.is_empty() => Ok((name.to_owned(), value)),
+fn pair<'a>(text: &'a OsStr, form: &str) -> Result<(String, &'a OsStr), String> {
+    match text.split_once("=") {
+        Some((name, value)) if !name.is_empty() && !value.is_empty() => Ok((name.display().to_string(), value)),
         _ => Err(format!("expected {form}")),
     }
 }
 
-fn buffer_file(text: &str) -> Result<(String, PathBuf), String> {
-    pair(text, "BUFFER=FILE").map(|(buffer, file)| (buffer, file.into()))
+fn buffer_file(text: OsString) -> Result<(String, PathBuf), String> {
+    pair(&text, "BUFFER=FILE").map(|(buffer, file)| (buffer, file.into()))
 }
 
 fn setting(text: &str) -> Result<(String, Vec<Number>), String> {
-    let (name, values) = pair(text, "NAME=VALUE")?;
-    Ok((name, values.split(',').map(number).collect::<Result<_, _>>()?))
+    let (name, values) = pair(text.as_ref(), "NAME=VALUE")?;
+    Ok((name, values.to_string_lossy().split(',').map(number).collect::<Result<_, _>>()?))
 }
 
 fn number(text: &str) -> Result<Number, String> {

@@ -26,10 +26,23 @@ fn hanging(prefix: &str, text: &str) -> String {
     textwrap::fill(text, options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation)) + "\n"
 }
 
+/// Spells out each character that would command a terminal, as both TOML and JSON would.
+fn inert(text: impl Display) -> String {
+    let mut shown = String::new();
+    for letter in text.to_string().chars() {
+        if letter.is_control() && !matches!(letter, '\n' | '\t') {
+            shown += &format!("\\u{:04x}", u32::from(letter));
+        } else {
+            shown.push(letter);
+        }
+    }
+    shown
+}
+
 /// A reader that has gone, like `head`, has had all that it wants.
 pub fn print(text: impl Display) -> Result<()> {
     let mut stdout = io::stdout().lock();
-    match writeln!(stdout, "{}", text.to_string().trim_end()).and_then(|()| stdout.flush()) {
+    match writeln!(stdout, "{}", inert(text).trim_end()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Failure::Run(format!("cannot write to standard output: {error}")))
         }
@@ -39,7 +52,7 @@ pub fn print(text: impl Display) -> Result<()> {
 
 /// An error, a warning or a note. If that cannot be shown, nothing else can.
 pub fn report(level: &str, text: impl Display) {
-    let _ = writeln!(io::stderr(), "{level}: {text}");
+    let _ = writeln!(io::stderr(), "{level}: {}", inert(text));
 }
 
 /// Shows on a terminal that work goes on, until it is dropped.
@@ -57,7 +70,7 @@ pub fn bar(work: String, steps: u64) -> ProgressBar {
 
 fn progress(bar: ProgressBar, template: &str, work: String) -> ProgressBar {
     let style = ProgressStyle::with_template(template).expect("the templates are valid").progress_chars("=> ");
-    let bar = bar.with_style(style).with_message(work).with_finish(ProgressFinish::AndClear);
+    let bar = bar.with_style(style).with_message(inert(work).replace('\n', " ")).with_finish(ProgressFinish::AndClear);
     if !bar.is_hidden() {
         bar.enable_steady_tick(Duration::from_millis(100));
     }

@@ -2,14 +2,17 @@
 
 mod encoding;
 mod npy;
+mod npy_header;
 mod output;
 mod picture;
 pub mod random;
 mod records;
 
 use std::error::Error;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
+use clap_lex::OsStrExt;
 use image::ImageFormat;
 use kernweld::{BufferInfo, GraphFile};
 
@@ -37,6 +40,7 @@ impl Format {
         match ImageFormat::from_extension(extension) {
             Some(format) if format.reading_enabled() => Ok(Format::Picture(format)),
             _ if extension.eq_ignore_ascii_case("npy") => Ok(Format::Npy),
+            _ if extension.eq_ignore_ascii_case("npz") => Err(npy_header::IS_ARCHIVE.into()),
             _ => Err("its extension is not one of npy, png, jpg, bmp, tiff, pgm and ppm".into()),
         }
     }
@@ -49,9 +53,11 @@ pub fn is_series(path: &Path) -> bool {
 
 /// Puts the run's number in place of each `{run}`, and with four digits or more in place of each `{run:04}`.
 pub fn for_run(path: &Path, run: u64) -> PathBuf {
-    let Some(text) = path.to_str().filter(|text| text.contains(RUN)) else { return path.to_owned() };
-    let padded = |text: String, width| text.replace(&format!("{RUN}:0{width}}}"), &format!("{run:0width$}"));
-    (1..=9_usize).fold(text.replace(&format!("{RUN}}}"), &run.to_string()), padded).into()
+    let replace = |text: &OsStr, mark: String, digits: usize| {
+        text.split(&mark).collect::<Vec<_>>().join(OsStr::new(&format!("{run:0digits$}")))
+    };
+    let padded = |text: OsString, digits| replace(&text, format!("{RUN}:0{digits}}}"), digits);
+    (1..=9).fold(replace(path.as_os_str(), format!("{RUN}}}"), 1), padded).into()
 }
 
 /// As its graph file has it, where a struct is one item.
@@ -75,7 +81,7 @@ impl Input {
         let wanted = graph.data_shape(buffer)?;
         let source = Format::of(path).and_then(|format| match format {
             Format::Npy => npy::Array::open(path).map(Source::Npy),
-            Format::Picture(_) => picture::Picture::open(path, buffer, &wanted).map(Source::Picture),
+            Format::Picture(format) => picture::Picture::open(path, format, buffer, &wanted).map(Source::Picture),
         });
         let source = source.map_err(|cause| Failure::reading(path, cause))?;
         let input = Input { path: path.to_owned(), source };

@@ -1,20 +1,16 @@
-//! NumPy's `.npy` files. npyz handles the header; the data moves in bulk.
+//! NumPy's `.npy` files. The data moves in bulk.
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::{Cursor, Read, Seek, SeekFrom, Write};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use kernweld::BufferInfo;
-use npyz::{DType, NpyHeader, Order, WriteOptions, WriterBuilder};
+use npyz::{DType, Order, WriteOptions, WriterBuilder};
 
 use super::encoding::{Encoding, append};
-use super::{Attempt, allocate, records, written_shape};
+use super::{Attempt, allocate, npy_header, records, written_shape};
 
-/// NumPy's own limit.
-const MAX_HEADER_BYTES: u64 = 10_000;
-/// Each struct within another takes two. npyz's parser takes twice as long for each.
-const MAX_NESTED_BRACKETS: usize = 12;
 const NUMBERS_PER_CHUNK: usize = 1 << 16;
 
 /// A file whose header has been read. It is closed meanwhile, since a graph may have thousands of inputs.
@@ -30,7 +26,7 @@ pub struct Array {
 impl Array {
     pub fn open(path: &Path) -> Attempt<Array> {
         let file = File::open(path)?;
-        let (header, start) = read_header(&file).map_err(|error| format!("it is not a valid .npy file: {error}"))?;
+        let (header, start) = npy_header::read(&file)?;
         let (dtype, shape) = (header.dtype(), header.shape().to_vec());
         let is_usable = matches!(dtype, DType::Record(_)) || Encoding::of_dtype(&dtype).is_some();
         let Some(size) = dtype.num_bytes().filter(|_| is_usable) else {
@@ -106,37 +102,6 @@ fn read_exactly(file: &File, bytes: u64, into: &mut Vec<u8>) -> Attempt<()> {
         return Err("it became shorter while it was being read".into());
     }
     Ok(())
-}
-
-/// How deep the brackets of a Python literal go.
-fn nesting<'a>(mut text: impl Iterator<Item = &'a u8>) -> usize {
-    let (mut depth, mut deepest, mut quote) = (0_usize, 0, None);
-    while let Some(&byte) = text.next() {
-        match (quote, byte) {
-            (Some(_), b'\\') => _ = text.next(),
-            (Some(opening), _) => quote = quote.filter(|_| byte != opening),
-            (None, b'\'' | b'"') => quote = Some(byte),
-            (None, b'(' | b'[' | b'{') => (depth, deepest) = (depth + 1, deepest.max(depth + 1)),
-            (None, b')' | b']' | b'}') => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-    }
-    deepest
-}
-
-/// Gives the header and its length.
-fn read_header(file: &File) -> Attempt<(NpyHeader, u64)> {
-    let mut head = Vec::new();
-    file.take(MAX_HEADER_BYTES).read_to_end(&mut head)?;
-    if let [b'\x93', _, _, _, _, _, version, _, low, high, ref rest @ ..] = head[..] {
-        // Later versions give the length two more bytes.
-        let text = rest.iter().skip(if version > 1 { 2 } else { 0 }).take(u16::from_le_bytes([low, high]).into());
-        if nesting(text) > MAX_NESTED_BRACKETS {
-            return Err("its header is nested too deeply".into());
-        }
-    }
-    let mut reader = Cursor::new(head);
-    Ok((NpyHeader::from_reader(&mut reader)?, reader.position()))
 }
 
 /// Visits the cells of a column-major array in row-major order. `depth` counts the dimensions that are fixed.

@@ -5,7 +5,7 @@ use image::{GrayImage, ImageBuffer, Luma, RgbaImage};
 use crate::{Folder, SCALE};
 
 /// A graph with nothing but the state `a`.
-fn state(element: &str, shape: &str) -> Folder {
+pub fn state(element: &str, shape: &str) -> Folder {
     Folder::with_graph(&format!(
         "sizes = {{ h = 1, w = 1, c = 1 }}\nbuffers.a = {{ type = \"{element}\", shape = {shape}, role = \"state\" }}"
     ))

@@ -7,6 +7,7 @@ mod diagnosis;
 mod graphs;
 mod help;
 mod options;
+mod other_tools;
 mod programs;
 
 use std::fs;

@@ -6,6 +6,11 @@ pub(super) fn print(emit: &mut impl Emit, format: &str, arguments: Vec<Value>) {
     let (mut values, mut text, mut arguments) = (Vec::new(), String::new(), arguments.into_iter());
     let mut letters = format.chars().peekable();
     while let Some(letter) = letters.next() {
+        // The line goes to a terminal, which would obey it.
+        if letter.is_control() && !matches!(letter, '\n' | '\t') {
+            text.extend(letter.escape_unicode());
+            continue;
+        }
         if letter != '%' || letters.next_if_eq(&'%').is_some() {
             text.push(letter);
             continue;

@@ -31,6 +31,7 @@ pub(crate) fn read(path: &Path, what: &str, span: Span, sources: &mut Sources) -
     let cause = match text {
         Ok(text) if text.len() as u64 <= MAX_FILE_BYTES => return Ok(sources.add(path.display().to_string(), &text)),
         Ok(_) => format!("it is larger than {} MiB, which is the limit", MAX_FILE_BYTES >> 20),
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => "it is not UTF-8 text: save it as UTF-8".into(),
         Err(error) => error.to_string(),
     };
     Err(Diagnostic::input(span, format!("cannot read the {what} `{}`: {cause}", path.display())))
