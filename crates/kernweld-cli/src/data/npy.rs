@@ -111,6 +111,11 @@ fn transpose(bytes: &[u8], shape: &[u64], size: usize, depth: usize, visit: &mut
     (0..extent as usize).for_each(|index| transpose(&bytes[index * stride..], shape, size, depth + 1, visit));
 }
 
+/// Refuses a buffer whose header would not be read back.
+pub fn check(buffer: BufferInfo<'_>) -> Attempt<()> {
+    npy_header::require_room(&records::dtype_of(buffer.fields)?, written_shape(buffer))
+}
+
 pub fn write(mut file: impl Write, buffer: BufferInfo<'_>, contents: &[u8]) -> Attempt<()> {
     let (dtype, contents) = match buffer.fields {
         [] => (Encoding::of(buffer.element).dtype()?, Cow::from(contents)),

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::Read;
 
-use npyz::NpyHeader;
+use npyz::{DType, NpyHeader};
 
 use super::Attempt;
 
@@ -34,6 +34,14 @@ pub fn read(file: &File) -> Attempt<(NpyHeader, u64)> {
         }
         Err(error) => Err(invalid(error.into()).into()),
     }
+}
+
+/// npyz panics when it writes a far longer header.
+pub fn require_room(dtype: &DType, shape: &[u64]) -> Attempt<()> {
+    if format!("{}{shape:?}", dtype.descr()).len() as u64 > MAX_BYTES {
+        return Err(format!("its fields and shape need a header of over {MAX_BYTES} bytes, which is the limit").into());
+    }
+    Ok(())
 }
 
 /// Gives the header's text, and where that ends.

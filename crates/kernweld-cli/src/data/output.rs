@@ -44,11 +44,10 @@ impl Output {
                 return Err(format!("`{}` is {role}, and `--out` takes an output or a state", buffer.name).into());
             }
             let format = Format::of(path)?;
-            if let Format::Picture(format) = format {
-                if !buffer.fields.is_empty() {
-                    return Err(records::needs_fields(buffer));
-                }
-                picture::check(format, buffer)?;
+            match format {
+                Format::Npy => npy::check(buffer)?,
+                Format::Picture(_) if !buffer.fields.is_empty() => return Err(records::needs_fields(buffer)),
+                Format::Picture(format) => picture::check(format, buffer)?,
             }
             Ok(format)
         };

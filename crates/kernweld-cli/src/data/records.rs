@@ -65,7 +65,7 @@ pub fn pack(buffer: BufferInfo<'_>, contents: &[u8]) -> Attempt<(DType, Vec<u8>)
     Ok((dtype, packed))
 }
 
-fn dtype_of(fields: &[Field]) -> Attempt<DType> {
+pub fn dtype_of(fields: &[Field]) -> Attempt<DType> {
     let described = |field: &Field| -> Attempt<npyz::Field> {
         let item = field.element.map_or_else(|| dtype_of(&field.fields), |element| Encoding::of(element).dtype())?;
         let dtype = field.dimensions.iter().rfold(item, |item, &(len, _)| DType::Array(len, Box::new(item)));

@@ -80,6 +80,11 @@ fn a_header_is_not_trusted() {
 }
 
 #[test]
+fn a_header_that_is_too_long_is_not_written() {
+    state("u8", &format!("{:?}", [1; 30_000])).refuses("run g.toml --out a=out.npy", "a header of over 10000 bytes");
+}
+
+#[test]
 fn shapes_set_sizes_and_may_not_clash() {
     let folder = Folder::with_graph(SCALE);
     folder.write_npy("in.npy", "|u1", "'shape': (2,)", &[3, 4]);
