@@ -82,6 +82,10 @@ pub fn seconds(body: &Body, target: &Target, params: &ParamTable) -> f64 {
     let work = work(body, target, params);
     match target.machine {
         Machine::Host => on_host(work, target),
+        // Graphics drivers leave a multiprocessor little workgroup memory, so few such workgroups are resident.
+        Machine::Wgpu if body.kernel.workgroup_bytes() > 64 * u64::from(body.group_threads()) => {
+            1.25 * Rates::of(target).seconds(work)
+        }
         Machine::Cuda | Machine::Wgpu => Rates::of(target).seconds(work),
     }
 }

@@ -8,6 +8,16 @@ fn plan(example: &str, backend: Backend, options: &CompileOptions) -> Plan {
 }
 
 #[test]
+fn a_large_cg_keeps_no_product_and_updates_x_with_p() {
+    let mut file =
+        kernweld::GraphFile::open(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/cg/graph.toml")).unwrap();
+    ["w", "h"].into_iter().for_each(|side| file.set(side, 4096).unwrap());
+    let plan = Plan::new(&file.build().unwrap(), &Backend::Cuda.typical(), &CompileOptions::default()).unwrap();
+    crate::assert_says(plan.report(), &["computed apply_operator inside"]);
+    crate::assert_says(plan.report(), &["fused update_x + update_p"]);
+}
+
+#[test]
 fn the_examples_take_few_launches() {
     // Three of cg's come before its loop.
     let launches = [

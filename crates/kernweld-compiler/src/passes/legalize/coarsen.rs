@@ -11,6 +11,8 @@ use crate::target::{Machine, Target};
 
 /// In statements. A larger kernel is bound by arithmetic, and wide accesses would not make it faster.
 const MAX_WIDENED_SIZE: usize = 600;
+/// Of workgroup memory. With more, too few threads would be resident.
+const MAX_BYTES_FOR_A_THREAD: u64 = 128;
 /// What a tuner gets to try.
 const BLOCKS_ON_GPU: [[u32; 2]; 8] = [[1, 1], [WIDTH, 1], [WIDTH, 2], [WIDTH, 4], [WIDTH, 8], [1, 2], [1, 4], [1, 8]];
 const BLOCKS_ON_HOST: [[u32; 2]; 3] = [[1, 1], [1, 2], [1, 4]];
@@ -69,7 +71,8 @@ pub(super) fn in_workgroups(sketch: &mut Sketch, task: &Task, params: &ParamTabl
         && let Some(mut narrow) = narrow::narrowed(sketch)
     {
         simplify(&mut narrow, params);
-        let pays = widens(sketch, &narrow);
+        let has_room = narrow.kernel.workgroup_bytes() <= MAX_BYTES_FOR_A_THREAD * u64::from(narrow.group_threads());
+        let pays = has_room && widens(sketch, &narrow);
         let label = |&is_narrow: &bool| format!("each thread works for {}", if is_narrow { WIDTH } else { 1 });
         if context.pick(&task.name(), vec![pays, !pays], label) {
             *sketch = narrow;

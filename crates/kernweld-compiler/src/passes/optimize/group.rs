@@ -16,6 +16,8 @@ pub(super) struct Group {
     pub host: Option<Host>,
     /// The thread counts of the free members; `None` for one that is too large to number.
     pub counts: SmallVec<[Option<Extent>; 1]>,
+    /// Whether it is one task, and nothing later in its block uses what that writes.
+    pub floats: bool,
     demand: Demand,
 }
 
@@ -61,7 +63,7 @@ impl Group {
     pub fn new(task: Task, params: &mut ParamTable) -> Group {
         let host = Host::of(&task.body);
         let counts = host.is_none().then(|| task.body.units(params)).into_iter().collect();
-        Group { host, counts, demand: Demand::of(&task.body), members: [task].into() }
+        Group { host, counts, floats: false, demand: Demand::of(&task.body), members: [task].into() }
     }
 
     /// Whether each thread may run the members of this group and of another, given the uses of the one that goes first
@@ -102,7 +104,7 @@ impl Group {
                 self.counts.push(count);
             }
         }
-        self.host = self.host.or(other.host);
+        (self.host, self.floats) = (self.host.or(other.host), false);
         self.demand = self.demand.plus(other.demand);
     }
 }

@@ -1,6 +1,7 @@
 //! Same-thread fusion: merges launches whose every conflict is between a thread and itself, and launches of the same
 //! threads that share an input.
 
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::blocks::for_each_block;
@@ -13,7 +14,8 @@ use crate::plan::{OriginKind, ParamTable};
 use crate::target::Limits;
 
 const MAX_SWEEPS: usize = 7;
-/// In the first ones, sharing a scalar is no reason to join: a partner that shares a whole buffer may yet come.
+/// In the first ones, a task that [floats](Group::floats) joins nothing for a shared input: it may yet sink into a task
+/// that overwrites that input.
 const PICKY_SWEEPS: usize = 2;
 
 /// Which tasks take part.
@@ -38,6 +40,13 @@ pub fn fuse_same_thread(flow: &mut Flow, joiners: Joiners, context: &mut Context
             }
         };
         let mut units: Vec<(Unit, Uses)> = items.drain(..).map(unit).collect();
+        let mut used_later = FxHashSet::default();
+        for (unit, uses) in units.iter_mut().rev() {
+            if let Unit::Group(group) = unit {
+                group.floats = uses.buffers().all(|buffer| !uses.writes(buffer) || !used_later.contains(&buffer));
+            }
+            used_later.extend(uses.buffers());
+        }
         // Going forwards, consumers move up to their producers. Going backwards, producers move down.
         for round in 0..MAX_SWEEPS {
             let before = units.len();
@@ -102,19 +111,15 @@ fn partner(
 ) -> Option<usize> {
     let dependency = users.last_dependency(uses);
     let from = dependency.map_or(0, |position| position + 1);
-    let size = |buffer| uses.on(buffer).iter().map(|found| found.bytes.end - found.bytes.start).max().unwrap_or(0);
-    let least = if is_picky { uses.buffers().map(size).max().unwrap_or(0) / 16 } else { 0 };
-    let mut sharers: SmallVec<[usize; 4]> = uses
-        .buffers()
-        .filter(|&buffer| size(buffer) >= least)
-        .filter_map(|buffer| users.touching(buffer, from).next_back())
-        .collect();
+    let mut sharers: SmallVec<[usize; 4]> =
+        uses.buffers().filter_map(|buffer| users.touching(buffer, from).next_back()).collect();
     sharers.sort_unstable();
     sharers.dedup();
     dependency.into_iter().chain(sharers.into_iter().rev()).find(|&position| {
         let Unit::Group(other) = &placed[position] else { return false };
         let same_threads = other.host == group.host && (other.host.is_some() || other.counts == group.counts);
-        (Some(position) == dependency || same_threads)
+        let waits = is_picky && (group.floats || other.floats);
+        (Some(position) == dependency || same_threads && !waits)
             && other.admits(group, [&users.uses[position], uses], limits, params).is_ok()
     })
 }

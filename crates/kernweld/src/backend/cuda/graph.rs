@@ -128,7 +128,11 @@ fn split(repeat: &Loop) -> (u32, Vec<Rounds>) {
     let whole = Rounds { together, after: Some(0), leaves: 0 };
     match repeat.count {
         Count::Fixed(count) if count <= together && repeat.until.is_none() => (count, Vec::new()),
-        Count::Fixed(count) => (count % together, vec![Rounds { after: Some(count % together), ..whole }]),
+        Count::Fixed(count) => {
+            // A whole first round needs no test either.
+            let first = if repeat.flag.is_some() { (count - 1) % together + 1 } else { count % together };
+            (first, vec![Rounds { after: Some(first), ..whole }])
+        }
         _ if together == 1 => (0, vec![whole]),
         _ => (0, vec![Rounds { together: 1, leaves: together, ..whole }, Rounds { after: None, ..whole }]),
     }
@@ -270,7 +274,7 @@ impl Builder<'_> {
         // SAFETY: the graph and the context are alive.
         let created = unsafe { sys::cuGraphConditionalHandleCreate(&raw mut handle, nodes.graph, raw_context, 0, 0) };
         context.check(created)?;
-        let halt = self.staging + cells::HALT;
+        let [host_tally, halt] = [Cells::tally(repeat.id), cells::HALT].map(|at| self.staging + at);
         let [passes, tally, last_look] =
             [self.cells.offset(step), Cells::tally(repeat.id), cells::HALT].map(|at| self.block + at);
         let (count, stored_count) = match repeat.count {
@@ -281,7 +285,8 @@ impl Builder<'_> {
         let words = [repeat.until, repeat.flag.map(|flag| flag.word(Flag::PASSES))];
         let test = |before: Option<u32>, adds: u32| {
             let (keeps, adds) = (before.is_none().into(), (before.unwrap_or(0) + adds).into());
-            let values = [handle, keeps, adds, rounds.leaves.into(), passes, tally, halt, last_look, count.into()];
+            let values =
+                [handle, keeps, adds, rounds.leaves.into(), passes, tally, host_tally, halt, last_look, count.into()];
             let words = words.map(|word| word.map_or(Argument::Value(0), Argument::from));
             let arguments = values.map(Argument::Value).into_iter().chain([stored_count]).chain(words);
             Call::new(control, [1; 3], [1; 3], arguments.collect())

@@ -99,7 +99,6 @@ impl Driver for Cuda {
             starts_early,
             functions: nvrtc::load_kernels(plan, &self.0, cache)?,
             loop_control: if graph::has_while_nodes(&plan.steps) { load_control()?.pop() } else { None },
-            counts_passes: plan.all_loops().iter().any(|repeat| repeat.follows_data()),
             context: Arc::clone(&self.0),
             plan: Arc::clone(plan),
         }))
@@ -118,8 +117,6 @@ struct Kernels {
     starts_early: Arena<KernelId, bool>,
     /// If the plan has a loop that is not written out.
     loop_control: Option<Function>,
-    /// Whether only the device knows how often some loop ran.
-    counts_passes: bool,
 }
 
 impl Code for Kernels {

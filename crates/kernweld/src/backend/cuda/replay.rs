@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use cudarc::driver::sys;
-use kernweld_compiler::plan::Step;
+use kernweld_compiler::Arena;
+use kernweld_compiler::plan::{LoopId, Step};
 
 use super::Kernels;
 use super::blas::Blas;
@@ -25,6 +26,8 @@ const DEPTH: usize = 4;
 /// A wait spins at first, as the driver's own would. After this long, the error of a sleep no longer shows.
 const SPIN_TIME: Duration = Duration::from_millis(50);
 const NAP: Duration = Duration::from_micros(200);
+/// A graph has its arguments ready, which starts a kernel of 192 buffers 1.7 us sooner.
+const MAX_DIRECT_BINDINGS: usize = 16;
 /// Queries between two looks at the clock.
 const QUERIES_PER_LOOK: u32 = 32;
 
@@ -41,6 +44,8 @@ pub(super) struct Replay {
     staging: Lease,
     /// The params that the block holds.
     uploaded: Option<Vec<u64>>,
+    /// The passes of each loop in all the runs that have finished.
+    tallies: Arena<LoopId, u64>,
     /// For each run in the stream, around it.
     timers: Vec<[Owned<sys::CUevent>; 2]>,
     stream: Owned<sys::CUstream>,
@@ -50,7 +55,7 @@ pub(super) struct Replay {
 }
 
 enum Work {
-    /// A graph of one kernel costs more to launch than the kernel does.
+    /// One kernel, which takes other buffers at no cost.
     Direct(Call),
     Graph(Graph),
 }
@@ -63,7 +68,8 @@ impl Replay {
         let block = account.take(Purpose::Storage, cells.bytes())?;
         block.clear(0..padded(cells.bytes()))?;
         let has_products = kernels.plan.launches().iter().any(|launch| launch.product.is_some());
-        Ok(Replay {
+        let replay = Replay {
+            tallies: kernels.plan.loops.table(0),
             watch: None,
             work: None,
             blas: if has_products { Blas::new(context, account)? } else { None },
@@ -77,7 +83,10 @@ impl Replay {
             laps: None,
             cells,
             kernels,
-        })
+        };
+        // SAFETY: the tallies are inside the staging, which nothing uses yet.
+        unsafe { replay.staged(0, cells::TALLIES).write_bytes(0, replay.tallies.len()) };
+        Ok(replay)
     }
 
     fn on_device(&self, offset: u64) -> u64 {
@@ -136,23 +145,14 @@ impl Replay {
         }
         let (context, stream) = (&self.kernels.context, self.stream.handle);
         let [before, after] = self.timers[self.started % self.timers.len()].each_ref().map(|timer| timer.handle);
-        let (tallies, loops) = (self.on_device(cells::TALLIES), self.kernels.plan.loops.len());
-        let (staged_tallies, counts_passes) = (self.staged(self.started, cells::TALLIES), self.kernels.counts_passes);
-        // SAFETY: the tallies are inside the block and this run's copy of it. The job holds the memory that the work is
-        // bound to.
+        // SAFETY: the job holds the memory that the work is bound to.
         unsafe {
-            if counts_passes {
-                context.check(sys::cuMemsetD32Async(tallies, 0, 2 * loops, stream))?;
-            }
             context.check(sys::cuEventRecord(before, stream))?;
             context.check(match &mut self.work {
                 Some(Work::Direct(call)) => call.launch(stream),
                 Some(Work::Graph(graph)) => graph.launch(stream),
                 None => unreachable!("binding makes the work"),
             })?;
-            if counts_passes {
-                context.check(sys::cuMemcpyDtoHAsync_v2(staged_tallies.cast(), tallies, 8 * loops, stream))?;
-            }
             context.check(sys::cuEventRecord(after, stream))
         }
     }
@@ -205,7 +205,9 @@ impl Executable for Replay {
         let addresses = addresses_of(memories);
         let mut work = match (self.work.take(), &self.kernels.plan.steps[..]) {
             (Some(work), _) if !matches!(&work, Work::Graph(graph) if graph.is_outdated(&addresses)) => work,
-            (None, [step @ Step::Launch(launch)]) if self.blas.is_none() => {
+            (None, [step @ Step::Launch(launch)])
+                if self.blas.is_none() && launch.bindings.len() <= MAX_DIRECT_BINDINGS =>
+            {
                 Work::Direct(Call::of_launch(launch, self.on_device(self.cells.offset(step)), &self.kernels))
             }
             _ => Work::Graph(self.graph(&addresses)?),
@@ -233,13 +235,13 @@ impl Executable for Replay {
         context.enter()?;
         let waited = self.wait(after, order.stop);
         self.watch = None;
-        waited?;
         let mut passes = self.kernels.plan.loops.table(0);
-        if self.kernels.counts_passes {
-            let tallies = self.staged(run, cells::TALLIES);
-            // SAFETY: the copy of the tallies has happened.
-            unsafe { tallies.copy_to_nonoverlapping(passes.items_mut().as_mut_ptr(), passes.len()) };
+        for id in passes.ids().filter(|_| self.kernels.loop_control.is_some()) {
+            // SAFETY: the tally is inside the staging. The device stores it whole.
+            let tally = unsafe { self.staged(0, Cells::tally(id)).read_volatile() };
+            passes[id] = tally.wrapping_sub(std::mem::replace(&mut self.tallies[id], tally));
         }
+        waited?;
         Ok(Receipt {
             device_time: Some(context.elapsed(before, after)?),
             passes,

@@ -17,6 +17,8 @@ use crate::passes::simplify::simplify;
 use crate::plan::{Count, ParamTable};
 
 const MAX_CHANNELS: u64 = 16;
+/// What any box costs, in statements, with its share of the kernel that may be built from it.
+const FIXED_EFFORT: usize = 50;
 
 pub(super) type Offset = [i32; 3];
 
@@ -266,7 +268,7 @@ impl Survey<'_> {
     /// Simplifies a kernel that has only the indices, on one box. Each site stores to a binding of its own when it runs,
     /// and to another when it does not.
     fn probe(&self, part: &[Range<u32>; 3], params: &ParamTable, effort: &mut usize) -> Option<Vec<Option<Sighting>>> {
-        *effort = effort.checked_sub(self.positional.len() + self.sites.len())?;
+        *effort = effort.checked_sub(self.positional.len() + self.sites.len() + FIXED_EFFORT)?;
         let count = self.sites.len();
         let mut probe = Sketch {
             kernel: Kernel { types: self.sketch.kernel.types.clone(), ..Kernel::new(None) },

@@ -8,7 +8,7 @@ use super::{Offer, kernel};
 use crate::flow::Work;
 use crate::ir::Type;
 use crate::passes::cost::Rates;
-use crate::target::{Limits, Target};
+use crate::target::{Limits, Machine, Target};
 
 /// The most values that one thread holds of a plane. It needs about three registers for each.
 const MAX_HELD: u32 = 32;
@@ -41,6 +41,8 @@ pub(super) struct Tile {
     pub rim: [u32; 2],
     /// The planes that one workgroup stores.
     pub planes: u32,
+    /// The most cells that a thread lends at once.
+    pub batch: usize,
 }
 
 /// A position from the corner of a thread's block.
@@ -65,10 +67,12 @@ pub(super) fn offers(job: &Job<'_>, steps: u32, limits: &Limits, target: &Target
         1 => (MAX_HELD / job.channels(), statements),
         _ => (MAX_HELD_IN_SWEEP / sweep.channels(job), statements * steps as usize),
     };
+    // A chain waits for memory, so it needs many workgroups resident. Graphics drivers give those less memory than CUDA.
+    let batch = if target.machine == Machine::Wgpu && steps == 1 { 8 } else { usize::MAX };
     let offer = |&(threads, block): &Shape| {
         let [x, y] = [0, 1].map(|axis| reach[axis][0].max(reach[axis][1]));
         // Whole blocks along x keep the accesses wide.
-        let mut tile = Tile { threads, block, steps, rim: [x.next_multiple_of(block[0]), y], planes: 1 };
+        let mut tile = Tile { threads, block, steps, rim: [x.next_multiple_of(block[0]), y], planes: 1, batch };
         let held = block[0] * block[1];
         let fits = (0..2).all(|axis| {
             4 * tile.rim[axis] <= tile.size()[axis]
@@ -149,7 +153,7 @@ impl Tile {
             let types: Vec<Type> = lent.iter().filter_map(|cell| Some(job.chain.layouts[cell.slot]?.ty)).collect();
             for ty in &types {
                 let most = arrays.entry(*ty).or_default();
-                *most = types.iter().filter(|&other| other == ty).count().max(*most);
+                *most = types.iter().filter(|&other| other == ty).count().min(self.batch).max(*most);
             }
         }
         arrays.iter().map(|(ty, &count)| count as u64 * ty.size() * u64::from(self.threads[0] * self.threads[1])).sum()

@@ -154,13 +154,22 @@ impl<'a> Writer<'a> {
         stage: &Stage,
         own: &dyn Fn(Cell) -> Option<Value>,
     ) -> BTreeMap<Cell, Value> {
-        let ([borrowed, lent], [width, height]) = (self.tile.exchanges(stage), self.tile.threads);
-        if lent.is_empty() {
-            return BTreeMap::new();
-        }
+        let [borrowed, lent] = self.tile.exchanges(stage).map(Vec::from_iter);
+        lent.chunks(self.tile.batch).flat_map(|batch| self.lend(cursor, batch, &borrowed, own)).collect()
+    }
+
+    /// Gives those of the `borrowed` cells that are some thread's `lent` ones.
+    fn lend(
+        &mut self,
+        cursor: &mut Cursor<'_>,
+        lent: &[Cell],
+        borrowed: &[Cell],
+        own: &dyn Fn(Cell) -> Option<Value>,
+    ) -> Vec<(Cell, Value)> {
+        let [width, height] = self.tile.threads;
         let (thread, len) = (cursor.local_index([width, height, 1]), width * height);
         let (mut arrays, mut counts) = (BTreeMap::new(), BTreeMap::<Type, usize>::new());
-        for cell in lent {
+        for &cell in lent {
             let ty = self.layout(cell.slot).ty;
             let number = *counts.entry(ty).and_modify(|count| *count += 1).or_default();
             let new = || cursor.kernel().memories.push(Memory::Workgroup { ty, len, zeroed: false });
@@ -172,13 +181,14 @@ impl<'a> Writer<'a> {
         }
         cursor.push(StmtKind::Barrier(Fence::Workgroup));
         // The arrays are taken to wrap around. What a thread at the tile's side gets from there is stale anyway.
-        let load = |cell: Cell| {
+        let load = |&cell: &Cell| {
             let ([x, y], theirs) = self.tile.owner(cell);
+            let array = *arrays.get(&theirs)?;
             let owner = cursor.binary_u32(Binary::Add, thread, (x + y * width as i32).rem_euclid(len as i32) as u32);
             let index = cursor.binary_u32(Binary::Rem, owner, len);
-            (cell, cursor.load(Access { index, ..arrays[&theirs] }))
+            Some((cell, cursor.load(Access { index, ..array })))
         };
-        let values = borrowed.into_iter().map(load).collect();
+        let values = borrowed.iter().filter_map(load).collect();
         cursor.push(StmtKind::Barrier(Fence::Workgroup));
         values
     }
