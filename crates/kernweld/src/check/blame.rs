@@ -2,11 +2,11 @@
 
 use kernweld_compiler::Arena;
 use kernweld_compiler::graph::{
-    Argument, BufferId, Count, CounterId, Grid, Launch, Loop, Node, NodeKind, Operation, ParamId, Scalar,
+    Argument, BufferId, Count, CounterId, Grid, Launch, Layout, Loop, Node, NodeKind, Operation, ParamId, Scalar,
 };
 
 use super::Contents;
-use super::compare::distance;
+use super::compare::{Place, distance, distance_of_structs};
 use crate::{CompileOptions, Difference, Graph, Number, Pass, Result, Role};
 
 /// How many more runs have to give the same wrong result before a pass is blamed for it.
@@ -25,7 +25,7 @@ pub(super) struct Trial<'a> {
 }
 
 /// A buffer, its first wrong element, and what that should be and is.
-type Mismatch = (BufferId, u64, [Number; 2]);
+type Mismatch = (BufferId, Place, [Number; 2]);
 
 /// The node after which results first differ, and the pass of each loop around it.
 struct Culprit {
@@ -50,7 +50,8 @@ impl Trial<'_> {
         };
         // A temporary that is made visible shows a fault sooner, but may keep the optimizer from making it.
         let culprit = [true, false].into_iter().find_map(|shows_temporaries| self.first_node(shows_temporaries));
-        let (buffer, element, [expected, found]) = culprit.as_ref().map_or(at_the_end, |culprit| culprit.mismatch);
+        let (buffer, place, [expected, found]) =
+            culprit.as_ref().map_or(at_the_end, |culprit| culprit.mismatch.clone());
         // Results that vary from run to run can lead the search past the node that they start in.
         let follows_atomics = match culprit.as_ref().map(|culprit| &culprit.node.kind) {
             _ if !is_steady => self.graph.inner.launches().into_iter().any(|(_, launch)| sees_order(launch)),
@@ -63,7 +64,8 @@ impl Trial<'_> {
             node,
             loop_passes: loop_passes.unwrap_or_default(),
             buffer: self.graph.inner.buffers[buffer].name.clone(),
-            element,
+            element: place.element,
+            member: place.member,
             expected: expected.to_string(),
             found: found.to_string(),
             pass: suspects.find(cures).map(|pass| pass.to_string()),
@@ -75,9 +77,12 @@ impl Trial<'_> {
     fn measure(&self, expected: &Contents, found: &Contents) -> (Option<f64>, Option<Mismatch>) {
         let (mut error, mut mismatch) = (None, None);
         for ((&buffer, expected), found) in expected.iter().zip(found.values()) {
-            let distance = distance(self.graph.inner.buffers[buffer].element, expected, found, self.tolerance);
+            let distance = match self.graph.scope.items.get(&buffer).map(|item| &**item) {
+                Some(item @ Layout::Struct { .. }) => distance_of_structs(item, expected, found, self.tolerance),
+                _ => distance(self.graph.inner.buffers[buffer].element, expected, found, self.tolerance),
+            };
             error = distance.relative.into_iter().chain(error).reduce(f64::max);
-            mismatch = mismatch.or(distance.first.map(|(element, values)| (buffer, element, values)));
+            mismatch = mismatch.or(distance.first.map(|(place, values)| (buffer, place, values)));
         }
         (error, mismatch)
     }

@@ -1,14 +1,62 @@
 //! How far one buffer is from another.
 
 use half::f16;
+use kernweld_compiler::graph::Layout;
 
 use crate::{Element, Number};
 
 pub(super) struct Distance {
     /// The norm of the difference over that of what was expected, for floats that are finite in both.
     pub relative: Option<f64>,
-    /// If the buffers are too far apart, the first element that shows it, and what it should be and is.
-    pub first: Option<(u64, [Number; 2])>,
+    /// If the buffers are too far apart, the first place that shows it, and what it should be and is.
+    pub first: Option<(Place, [Number; 2])>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Place {
+    pub element: u64,
+    /// In a buffer of structs, the way from that struct to the number, as in `.velocity[1]`.
+    pub member: Option<String>,
+}
+
+/// The numbers of each type count as one buffer, and padding does not count.
+pub(super) fn distance_of_structs(item: &Layout, expected: &[u8], found: &[u8], tolerance: f64) -> Distance {
+    let scalars = item.scalars();
+    let (mut relative, mut firsts, mut seen) = (None, Vec::new(), Vec::new());
+    for &(_, element) in &scalars {
+        if seen.contains(&element) {
+            continue;
+        }
+        seen.push(element);
+        let offsets: Vec<u32> = scalars.iter().filter(|scalar| scalar.1 == element).map(|scalar| scalar.0).collect();
+        let gather = |bytes: &[u8]| -> Vec<u8> {
+            let structs = bytes.chunks_exact(item.min_size() as usize);
+            let cells =
+                structs.flat_map(|one| offsets.iter().map(|&at| &one[at as usize..][..element.size() as usize]));
+            cells.flatten().copied().collect()
+        };
+        let apart = distance(element, &gather(expected), &gather(found), tolerance);
+        relative = apart.relative.into_iter().chain(relative).reduce(f64::max);
+        let count = offsets.len() as u64;
+        firsts.extend(
+            apart.first.map(|(at, values)| (at.element / count, offsets[(at.element % count) as usize], values)),
+        );
+    }
+    let first = firsts.into_iter().min_by_key(|&(element, offset, _)| (element, offset));
+    let place = |element, offset| Place { element, member: Some(path(item, offset)) };
+    Distance { relative, first: first.map(|(element, offset, values)| (place(element, offset), values)) }
+}
+
+fn path(layout: &Layout, offset: u32) -> String {
+    match layout {
+        Layout::Scalar(_) => String::new(),
+        Layout::Vector(element, _) => format!("[{}]", u64::from(offset) / element.size()),
+        Layout::Array { item, stride, .. } => format!("[{}]{}", offset / stride, path(item, offset % stride)),
+        Layout::Struct { members, .. } => {
+            let member = members.iter().rfind(|member| member.offset <= offset).expect("a number lies in a member");
+            format!(".{}{}", member.name, path(&member.layout, offset - member.offset))
+        }
+    }
 }
 
 fn number(element: Element, bytes: &[u8]) -> Number {
@@ -27,7 +75,8 @@ fn number(element: Element, bytes: &[u8]) -> Number {
 pub(super) fn distance(element: Element, expected: &[u8], found: &[u8], tolerance: f64) -> Distance {
     let size = element.size() as usize;
     let pairs = || {
-        (0_u64..)
+        (0..)
+            .map(|element| Place { element, member: None })
             .zip(expected.chunks(size).zip(found.chunks(size)).map(|(a, b)| [a, b].map(|bytes| number(element, bytes))))
     };
     if !element.is_float() {
@@ -70,7 +119,7 @@ mod tests {
         let first = |expected: &[f32], found: &[f32]| {
             distance(Element::F32, bytemuck::cast_slice(expected), bytemuck::cast_slice(found), 1e-4)
                 .first
-                .map(|found| found.0)
+                .map(|found| found.0.element)
         };
         assert_eq!(first(&[1e-9, 1.0, 1.0], &[2e-9, 1.0, 1.00001]), None);
         assert_eq!(first(&[1e-9, 1.0, 1.0], &[2e-9, 1.0, 1.1]), Some(2));

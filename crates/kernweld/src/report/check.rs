@@ -101,6 +101,8 @@ pub struct Difference {
     pub buffer: String,
     /// Its first element that is too far off.
     pub element: u64,
+    /// In a buffer of structs, `element` counts those, and this is the number within one, as in `.velocity[1]`.
+    pub member: Option<String>,
     /// What the reference has there.
     pub expected: String,
     /// What the device has.
@@ -181,7 +183,8 @@ impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.node.iter().try_for_each(|node| write!(f, "first after `{node}`, "))?;
         self.loop_passes.iter().rev().try_for_each(|pass| write!(f, "in pass {pass} of its loop, "))?;
-        write!(f, "where `{}[{}]` is {} and not {}", self.buffer, self.element, self.found, self.expected)?;
+        let member = self.member.as_deref().unwrap_or_default();
+        write!(f, "where `{}[{}]{member}` is {} and not {}", self.buffer, self.element, self.found, self.expected)?;
         if self.follows_atomics {
             write!(f, "; that may follow from the order of atomics, so it is only a warning")?;
         }

@@ -17,6 +17,7 @@ cases![
     a_check_can_time_out on REFERENCE,
     the_device_is_compared_and_left_as_it_was on ALL,
     a_difference_names_its_node on &["cpu"],
+    structs_are_compared_by_their_members on &["cpu"],
 ];
 
 const REFERENCE: &[&str] = &["reference"];
@@ -242,5 +243,34 @@ fn a_difference_names_its_node(device: &Device) -> Outcome {
     );
     let right = f64::tan(difference.element as f64) as f32;
     assert!(difference.expected.parse::<f32>()? == right && difference.found.parse::<f32>()? != right, "{check}");
+    Ok(())
+}
+
+fn structs_are_compared_by_their_members(device: &Device) -> Outcome {
+    use kernweld::prelude::*;
+
+    #[derive(Clone, Copy, Data)]
+    #[repr(C)]
+    struct Mixed {
+        id: u32,
+        at: Vec2,
+    }
+
+    #[kernel]
+    fn bend(items: &mut [Mixed]) {
+        let i = thread::x();
+        items[i] = Mixed { id: i as u32, at: Vec2::new(i as f32, (i as f32).tan()) };
+    }
+
+    let mut graph = Graph::new("mixed");
+    let items = graph.output::<Mixed>("items", 256);
+    graph.launch(256, bend(items));
+    let (mut program, mut options) = (device.compile(&graph)?, CheckOptions::default());
+    assert!(program.check()?.is_clean());
+    options.tolerance = 0.0;
+    let check = program.check_with(&options)?;
+    let difference = check.comparisons[0].difference.as_ref().unwrap();
+    assert_eq!(difference.expected.parse::<f32>()?, f64::tan(difference.element as f64) as f32);
+    assert!(check.to_string().contains(&format!("`items[{}].at[1]`", difference.element)), "{check}");
     Ok(())
 }
