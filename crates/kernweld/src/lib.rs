@@ -73,8 +73,8 @@ mod stack;
 mod tune;
 
 pub use builder::{
-    Arg, BufferKey, BufferRef, Count, Counter, Expr, Formula, Grid, Integer, Launch, NodeRef, Param, ParamKey, Shape,
-    Wgsl, WgslLaunch, WgslValue,
+    Arg, BufferKey, BufferRef, Count, Counter, Expr, Formula, Grid, Integer, Launch, NodeRef, Param, ParamKey,
+    ParamValue, Shape, Wgsl, WgslLaunch, WgslValue,
 };
 pub use check::CheckOptions;
 pub use compiled::CompiledGraph;

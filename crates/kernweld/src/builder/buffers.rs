@@ -1,4 +1,4 @@
-//! Declaring buffers, params and sizes, and finding those of a loaded graph.
+//! Declaring buffers and sizes, and finding the buffers of a loaded graph.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use kernweld_compiler::{Id, rust};
 use super::counts::{Private, natural};
 use super::handles::{Stamp, Window};
 use crate::resolve::{Constant, Meaning, Size};
-use crate::{BufferRef, Data, Element, Graph, NameKind, Number, Param, Role, Shape};
+use crate::{BufferRef, Data, Element, Graph, NameKind, Number, Role, Shape};
 
 impl Graph {
     /// A buffer that the caller sets, and that no node stores to.
@@ -62,19 +62,6 @@ impl Graph {
         });
     }
 
-    /// A number that [`Program::set`](crate::Program::set) changes between runs. Kernels take it as an argument; an
-    /// integer one can also count threads or passes.
-    #[track_caller]
-    pub fn param<T: Copy + Into<Number>>(&mut self, name: &str, default: T) -> Param<T> {
-        let declared = self.step(|graph, span| {
-            let id = ParamId::new(graph.inner.params.len());
-            graph.scope_mut().names.declare(name, span, Meaning::Param(id))?;
-            graph.add_param(graph::Param { name: name.into(), default: default.into(), span, is_expression: false });
-            Ok(graph.param_handle(id))
-        });
-        declared.unwrap_or(Param::new(Stamp::NONE))
-    }
-
     /// Names a number or a `bool`, so that the WGSL uniforms and overrides of that name take it when they are left out.
     #[track_caller]
     pub fn size(&mut self, name: &str, value: impl Into<Number>) {
@@ -100,16 +87,6 @@ impl Graph {
             Ok(graph.handle_of(Slice { buffer, start: 0, len: declared.bytes() }))
         });
         found.unwrap_or(BufferRef::new(Window::new(Stamp::NONE, 0, 0)))
-    }
-
-    /// The handle of a param that has this name, as one of a loaded graph does.
-    #[track_caller]
-    pub fn find_param<T: Copy + Into<Number>>(&mut self, name: &str) -> Param<T> {
-        let found = self.step(|graph, span| match graph.scope.names.get(name) {
-            Some(Meaning::Param(param)) => Ok(graph.param_handle(param)),
-            _ => Err(graph.lacks(NameKind::Param, name, span)),
-        });
-        found.unwrap_or(Param::new(Stamp::NONE))
     }
 
     /// Adds a buffer, and leaves its name out of the graph's namespace.

@@ -1,7 +1,8 @@
 //! How many: shapes, the counts of loops, and grids.
 
+use kernweld_compiler::Id;
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
-use kernweld_compiler::graph::{self, Number, Scalar};
+use kernweld_compiler::graph::{self, Number, ParamId, Scalar};
 
 use super::handles::{Stamp, Window};
 use crate::resolve::count_of;
@@ -70,7 +71,8 @@ tuple_shapes!((A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3));
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Amount {
     Fixed(Number),
-    Param(Stamp),
+    /// The nth number of a param.
+    Param(Stamp, usize),
     Counter(Stamp),
 }
 
@@ -78,7 +80,9 @@ impl Amount {
     pub fn resolve(self, graph: &Graph, span: Span) -> Result<Scalar> {
         match self {
             Amount::Fixed(number) => Ok(Scalar::Fixed(number)),
-            Amount::Param(param) => graph.param_id(param, span).map(Scalar::Param),
+            Amount::Param(param, nth) => {
+                graph.param_id(param, span).map(|id| Scalar::Param(ParamId::new(id.index() + nth)))
+            }
             Amount::Counter(counter) => graph.counter_id(counter, span).map(Scalar::Counter),
         }
     }
@@ -96,7 +100,7 @@ impl<I: Integer> From<I> for Count {
 
 impl<I: Integer> From<Param<I>> for Count {
     fn from(param: Param<I>) -> Count {
-        Count(Amount::Param(param.stamp))
+        Count(Amount::Param(param.stamp, 0))
     }
 }
 

@@ -69,9 +69,9 @@ impl<N: Into<Number>> From<N> for Formula {
     }
 }
 
-impl<T> From<Param<T>> for Formula {
+impl<T: Into<Number>> From<Param<T>> for Formula {
     fn from(param: Param<T>) -> Formula {
-        Formula(vec![Term::Leaf(Amount::Param(param.stamp))])
+        Formula(vec![Term::Leaf(Amount::Param(param.stamp, 0))])
     }
 }
 
@@ -84,7 +84,7 @@ impl From<Counter> for Formula {
 macro_rules! operators {
     ($($operator:ident $method:ident),*) => {$(
         operators!($operator $method: [] Formula);
-        operators!($operator $method: [T] Param<T>);
+        operators!($operator $method: [T: Into<Number>] Param<T>);
         operators!($operator $method: [] Counter);
     )*};
     ($operator:ident $method:ident: [$($generics:tt)*] $ty:ty) => {

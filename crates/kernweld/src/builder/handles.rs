@@ -116,7 +116,7 @@ impl<T: Data> BufferRef<T> {
     }
 }
 
-/// A number that may change between a graph's runs, with nothing compiled again.
+/// A value that may change between a graph's runs, with nothing compiled again.
 pub struct Param<T> {
     pub(super) stamp: Stamp,
     value: PhantomData<fn() -> T>,

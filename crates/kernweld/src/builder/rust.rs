@@ -10,7 +10,7 @@ use kernweld_compiler::rust::syntax::Instance;
 use kernweld_compiler::rust::{Kernel, Parameter};
 
 use super::counts::Amount;
-use super::handles::Window;
+use super::handles::{Stamp, Window};
 use crate::lang::expansion::{Items, by_reference, constant};
 use crate::resolve::Identity;
 use crate::{BufferRef, Counter, Data, Graph, Grid, Launch, NodeRef, Param, Value};
@@ -34,6 +34,7 @@ pub struct Given(Source);
 enum Source {
     Buffer(Window),
     Scalars(Vec<Amount>),
+    Param(Stamp),
 }
 
 #[diagnostic::do_not_recommend]
@@ -45,7 +46,7 @@ impl<T: Value> Arg<T> for T {
 
 impl<T> Arg<T> for Param<T> {
     fn given(self) -> Given {
-        Given(Source::Scalars(vec![Amount::Param(self.stamp)]))
+        Given(Source::Param(self.stamp))
     }
 }
 
@@ -104,13 +105,14 @@ impl Given {
     pub(super) fn scalar(self, graph: &Graph, what: &str, span: Span) -> Result<graph::Scalar> {
         match self.0 {
             Source::Scalars(amounts) if let [amount] = amounts[..] => amount.resolve(graph, span),
+            Source::Param(param) => Amount::Param(param, 0).resolve(graph, span),
             _ => Err(Diagnostic::input(span, format!("{what} must be a number, a param or a counter"))),
         }
     }
 
     fn bind(self, graph: &mut Graph, binding: &Binding, span: Span) -> Result<Argument> {
         let Binding { name, kind, layout, .. } = binding;
-        match self.0 {
+        let amounts = match self.0 {
             Source::Buffer(window) => {
                 let slice = graph.resolve(window, span)?;
                 if *kind == BindingKind::Uniform
@@ -122,15 +124,15 @@ impl Given {
                     return Err(Diagnostic::input(span, format!("`{name}` is one value, but `{buffer}` has {count}"))
                         .note("give it a range of one, such as `buffer.slice(..1)`"));
                 }
-                Ok(Argument::Buffer(slice))
+                return Ok(Argument::Buffer(slice));
             }
-            Source::Scalars(amounts) => {
-                let field = |((offset, element), amount): (_, Amount)| {
-                    Ok(Field { offset, element, value: amount.resolve(graph, span)?, span })
-                };
-                layout.scalars().into_iter().zip(amounts).map(field).collect::<Result<_>>().map(Argument::Values)
-            }
-        }
+            Source::Scalars(amounts) => amounts,
+            Source::Param(param) => (0..layout.scalars().len()).map(|nth| Amount::Param(param, nth)).collect(),
+        };
+        let field = |((offset, element), amount): (_, Amount)| {
+            Ok(Field { offset, element, value: amount.resolve(graph, span)?, span })
+        };
+        layout.scalars().into_iter().zip(amounts).map(field).collect::<Result<_>>().map(Argument::Values)
     }
 }
 

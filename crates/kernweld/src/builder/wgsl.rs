@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
 use kernweld_compiler::graph::{self, Scalar};
+use kernweld_compiler::rust::syntax::Type;
 
 use super::counts::Amount;
-use super::handles::Window;
+use super::handles::{Stamp, Window};
 use crate::resolve::document::{Entry, Kind, Table, Value};
 use crate::resolve::{Constant, WgslSource, WgslText};
 use crate::{BufferRef, Counter, Graph, Number, Param};
@@ -122,6 +123,22 @@ impl WgslValue {
         WgslValue(Given::Members(members.into_iter().map(|(name, value)| (name.into(), value.into())).collect()))
     }
 
+    /// The part of a param that has this type, and starts at its number `next`.
+    fn param(param: Stamp, ty: &Type, next: &mut usize) -> WgslValue {
+        let mut part = |ty: &Type| WgslValue::param(param, ty, next);
+        WgslValue(match ty {
+            Type::Vector(scalar, lanes) => Given::List((0..*lanes).map(|_| part(&Type::Scalar(*scalar))).collect()),
+            Type::Array(item, len) => Given::List((0..len.unwrap_or(0)).map(|_| part(item)).collect()),
+            Type::Struct(tuple) if matches!(tuple[..], [("0", _), ..]) => {
+                Given::List(tuple.iter().map(|(_, ty)| part(ty)).collect())
+            }
+            Type::Struct(members) => {
+                Given::Members(members.iter().map(|(name, ty)| ((*name).into(), part(ty))).collect())
+            }
+            Type::Scalar(_) => Given::Amount(Amount::Param(param, std::mem::replace(next, *next + 1))),
+        })
+    }
+
     fn resolve(self, graph: &mut Graph, span: Span) -> Result<Value> {
         let kind = match self.0 {
             Given::Buffer(window) => Kind::Slice(graph.resolve(window, span)?),
@@ -182,7 +199,7 @@ numbers!(bool, i16, u16, i32, u32, i64, u64, usize, half::f16, f32, f64);
 values! {
     [] Number, number => Given::Amount(Amount::Fixed(number));
     [T] BufferRef<T>, buffer => Given::Buffer(buffer.window);
-    [T] Param<T>, param => Given::Amount(Amount::Param(param.stamp));
+    [T: crate::Value] Param<T>, param => WgslValue::param(param.stamp, &T::describe(), &mut 0).0;
     [] Counter, counter => Given::Amount(Amount::Counter(counter.0));
     [V: Into<WgslValue>, const N: usize] [V; N], items => Given::List(items.map(Into::into).into());
     [V: Into<WgslValue>] Vec<V>, items => Given::List(items.into_iter().map(Into::into).collect());

@@ -35,6 +35,10 @@ pub trait Ordered: Sized {
 /// A number that a buffer can hold. It has arithmetic, comparisons, [`Cast::cast`], and `min`, `max` and `clamp`.
 ///
 /// It is sealed, and so are the traits that build on it.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a number that a buffer can hold",
+    note = "for a buffer of vectors or arrays, `buffer.cast::<f32>()` is its numbers, and `sum_axis` along 0 adds up each lane"
+)]
 pub trait Scalar:
     Data
     + Cast

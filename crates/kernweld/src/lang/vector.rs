@@ -1,5 +1,6 @@
 //! Small vectors, for kernels, buffers and the host alike.
 
+use std::iter::Sum;
 use std::ops::{Add, AddAssign, Div, DivAssign, Index, IndexMut, Mul, MulAssign, Neg, Sub, SubAssign};
 
 use bytemuck::{Pod, Zeroable};
@@ -98,6 +99,12 @@ macro_rules! vector {
             type Output = Self;
             fn neg(self) -> Self {
                 self.to_array().map(T::neg).into()
+            }
+        }
+
+        impl<T: Scalar> Sum for $name<T> {
+            fn sum<I: Iterator<Item = Self>>(vectors: I) -> Self {
+                vectors.fold(Self::ZERO, Add::add)
             }
         }
 

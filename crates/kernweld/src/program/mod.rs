@@ -8,21 +8,20 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kernweld_compiler::Arena;
 use kernweld_compiler::diagnostic::{Diagnostic, Span};
 use kernweld_compiler::graph::ParamId;
 use kernweld_compiler::plan::{AllocationId, Slot};
+use kernweld_compiler::{Arena, Id};
 
 pub use slices::Slices;
 
 use crate::backend::Memories;
-use crate::builder::Key;
+use crate::builder::{Key, Private};
 use crate::compiled::Visible;
 use crate::memory::Memory;
 use crate::report::Stage;
-use crate::resolve::Meaning;
 use crate::run::{Bindings, Job, Lane, Runner, Turn, enlist};
-use crate::{CompiledGraph, Error, GraphStatistics, Monitor, NameKind, Number, ParamKey, Plan, Result, Role, Run};
+use crate::{CompiledGraph, Error, GraphStatistics, Monitor, Number, ParamKey, ParamValue, Plan, Result, Role, Run};
 
 /// A graph on a device, ready to run again and again.
 ///
@@ -96,34 +95,28 @@ impl Program {
     }
 
     /// Sets a param for the runs that follow. Nothing is compiled again.
-    pub fn set<T: Into<Number>>(&mut self, param: impl ParamKey<T>, value: T) -> Result<()> {
+    pub fn set<T: ParamValue>(&mut self, param: impl ParamKey<T>, value: T) -> Result<()> {
         let graph = self.compiled.graph();
-        let id = match param.key() {
+        let (ty, mut numbers) = value.numbers(Private);
+        let first = match param.key() {
             Key::Handle(stamp) => graph.param_id(stamp, Span::NONE),
-            Key::Name(name) => match graph.scope.names.get(name) {
-                Some(Meaning::Param(id)) => Ok(id),
-                Some(Meaning::List(_)) => Err(Diagnostic::input(
-                    Span::NONE,
-                    format!("`{name}` is a list: set its items, such as `{name}[0]`"),
-                )),
-                _ => Err(Diagnostic::input(Span::NONE, format!("there is no param `{name}`"))
-                    .suggest(name, graph.scope.names.of(&[NameKind::Param]))),
-            },
+            Key::Name(name) => graph.param_named(name, &ty, Span::NONE),
         };
-        let id = id.map_err(|error| self.error(&error))?;
-        let (declared, param) = (&graph.inner.params[id], &graph.inner.params[id].name);
-        self.values[id] = match (declared.default, value.into()) {
-            _ if graph.scope.derived.follows_others(id) => {
-                let message = format!("the param `{param}` follows others, and cannot be set");
-                return Err(self.error(&Diagnostic::input(declared.span, message)));
-            }
-            (Number::Float(_), value) => Number::Float(value.to_f64()),
-            (Number::Int(_), value @ Number::Int(_)) => value,
-            (_, value) => {
-                let message = format!("the param `{param}` is an integer, and {value} is not");
-                return Err(self.error(&Diagnostic::input(declared.span, message)));
-            }
-        };
+        let first = first.map_err(|error| self.error(&error))?.index();
+        for (id, value) in (first..).map(ParamId::new).zip(&mut numbers) {
+            let declared = &graph.inner.params[id];
+            let refuse =
+                |fault| self.error(&Diagnostic::input(declared.span, format!("the param `{}` {fault}", declared.name)));
+            *value = match (declared.default, *value) {
+                _ if graph.scope.derived.follows_others(id) => {
+                    return Err(refuse("follows others, and cannot be set".into()));
+                }
+                (Number::Float(_), value) => Number::Float(value.to_f64()),
+                (Number::Int(_), value @ Number::Int(_)) => value,
+                (_, value) => return Err(refuse(format!("is an integer, and {value} is not"))),
+            };
+        }
+        self.values.items_mut()[first..][..numbers.len()].copy_from_slice(&numbers);
         self.slots = None;
         Ok(())
     }

@@ -11,6 +11,7 @@ crate::cases! {
     loops_count_and_stop on ALL,
     grids_follow_params_and_buffers on ALL,
     wgsl_takes_values_of_every_kind on ALL,
+    params_hold_vectors_and_structs on ALL,
     a_loaded_graph_can_be_extended on REFERENCE,
     mistakes_name_their_line on REFERENCE,
     handles_work_only_with_their_own_graph on REFERENCE,
@@ -146,6 +147,58 @@ fn wgsl_takes_values_of_every_kind(device: &Device) -> Outcome {
     program.set(gain, 8.0)?;
     program.run()?;
     assert_eq!(program.read(y)?, [4.0, 2.25, 6.0, 9.0]);
+    Ok(())
+}
+
+fn params_hold_vectors_and_structs(device: &Device) -> Outcome {
+    #[derive(Clone, Copy, Value)]
+    struct Light {
+        level: f32,
+        on: u32,
+    }
+
+    #[kernel]
+    fn mix(out: &mut Vec2, shift: Vec2, lights: [Light; 2]) {
+        *out = shift * lights[1].level + lights[1].on as f32;
+    }
+
+    let mut graph = Graph::new("compound");
+    let (y, z) = (graph.output::<f32>("y", 4), graph.output::<Vec2>("z", 1));
+    let shift = graph.param("shift", Vec2::new(1.0_f32, 2.0));
+    let lights = graph.param("lights", [Light { level: 0.0, on: 0 }, Light { level: 3.0, on: 1 }]);
+    assert_eq!(graph.find_param("shift"), shift);
+    graph.launch(1, mix(z, shift, lights));
+    graph.launch(1, wgsl().entry("show").arg("settings.gain", 0).arg("settings.lights", lights).arg("settings.w", 0));
+    let mut program = device.compile(&graph)?;
+    let results = |program: &mut Program| -> kernweld::Result<_> {
+        program.run()?;
+        Ok((program.read(y.slice(1..3))?, program.read(z)?[0].to_array()))
+    };
+    assert_eq!(results(&mut program)?, (vec![3.0, 3.0], [4.0, 7.0]));
+    program.set(shift, [Vec2::ONE, Vec2::new(1.0, 3.0)].into_iter().sum())?;
+    program.set("lights[1].on", 2)?;
+    assert_eq!(results(&mut program)?, (vec![6.0, 6.0], [8.0, 14.0]));
+    program.set("shift", [1, 0])?;
+    program.set("lights[1]", Light { level: 5.0, on: 2 })?;
+
+    #[derive(Clone, Copy, Value)]
+    struct Dimmed {
+        level: f32,
+        on: f32,
+    }
+    for (refused, message) in [
+        (program.set("shift", [9.0; 3]), "`shift` has 2 items, and not 3"),
+        (program.set("shift[0]", [9.0; 2]), "`shift[0]` is one number, and not 2"),
+        (program.set("lights", 9.0), "such as `lights[0].level`"),
+        (program.set("lights[1]", Dimmed { level: 9.0, on: 0.5 }), "`lights[1].on` is an integer"),
+    ] {
+        let error = refused.unwrap_err().to_string();
+        assert!(error.contains(message), "{error}");
+    }
+    assert_eq!(results(&mut program)?, (vec![1.0, 10.0], [7.0, 2.0]));
+
+    graph.param("nothing", [0.0_f32; 0]);
+    assert!(graph.validate().unwrap_err().to_string().contains("`nothing` holds no number"));
     Ok(())
 }
 
