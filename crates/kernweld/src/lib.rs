@@ -32,7 +32,7 @@
 //! | find the time, or the bug | [`Program::statistics`], [`Program::profile`], [`Program::check`] |
 //! | share memory with wgpu or CUDA code | [`interop`] |
 //!
-//! The manual is the `docs` folder of this package. Its `library.md` says what stays stable between releases.
+//! The manual is the `docs` folder of this package. Start at its `tutorial.md`; `library.md` says what stays stable.
 //!
 //! # Cargo features
 //!
@@ -172,6 +172,10 @@ pub use kernweld_macros::Value;
 /// }
 /// ```
 pub use kernweld_macros::Data;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/tutorial.md")]
+struct TutorialPage;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/operations.md")]

@@ -105,3 +105,27 @@ fn a_damaged_example_compiles_or_is_blamed() {
     }
     assert!(compiled >= mutants && refused >= mutants, "{compiled} compiled, and {refused} were refused");
 }
+
+/// Runs the graph file of a page of the manual. Each block that is not Rust has its file's name in its first line.
+fn run_page(page: &str, input: &str, output: &str) -> (f32, usize) {
+    let folder = tempfile::tempdir().unwrap();
+    let (text, mut graph) = (std::fs::read_to_string(examples().join("..").join(page)).unwrap(), None);
+    for (language, block) in text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n')) {
+        if ["wgsl", "toml"].contains(&language.trim()) {
+            let path = folder.path().join(block.split_whitespace().nth(1).unwrap().trim_end_matches(':'));
+            std::fs::write(&path, block).unwrap();
+            graph = (language.trim() == "toml").then_some(path).or(graph);
+        }
+    }
+    let graph = Graph::load(graph.unwrap()).unwrap();
+    let mut program = kernweld::Device::open("reference").unwrap().compile(&graph).unwrap();
+    program.write_range(input, 0, &[1.0_f32, 9.0, 1.0, 1.0]).unwrap();
+    program.run().unwrap();
+    (program.read(output).unwrap()[0], program.plan().report().final_node_count)
+}
+
+#[test]
+fn the_graph_files_of_the_manual_run() {
+    assert_eq!(run_page("README.md", "x", "y"), (4.0, 1));
+    assert_eq!(run_page("docs/tutorial.md", "signal", "noise"), (24.125, 2));
+}

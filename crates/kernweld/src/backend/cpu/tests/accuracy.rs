@@ -14,7 +14,7 @@ enum Function {
     Two(Binary),
 }
 
-/// With the bounds in ulps that docs/cpu.md states.
+/// With the bounds in ulps that docs/numerics.md states.
 const FUNCTIONS: [(Function, f64); 19] = {
     use {Function::*, Unary::*};
     [
