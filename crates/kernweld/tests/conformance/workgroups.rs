@@ -5,6 +5,7 @@ use crate::value::{tabulate, words};
 
 cases![
     rows_in_trees,
+    tree_after_other_warps,
     memory_starts_as_zero,
     barriers,
     barrier_after_return,
@@ -209,4 +210,26 @@ fn rows_in_trees() -> Case {
         }
     }
     case.nodes(&nodes)
+}
+
+/// The first warp has a step of its own while the others are still storing what the tree adds up.
+fn tree_after_other_warps() -> Case {
+    let x = words(512 * 256);
+    let total = |group: &[u32]| group.iter().step_by(32).fold(0_u32, |sum, x| sum.wrapping_add(*x));
+    Case::new(
+        "var<storage> x: array<u32>; var<storage, read_write> totals: array<u32>; var<workgroup> s: array<u32, 32>;
+        @compute @workgroup_size(256) fn main(@builtin(local_invocation_index) t: u32, @builtin(workgroup_id) g: vec3u) {
+            if t % 32 == 0 { s[t / 32] = x[g.x * 256 + t]; }
+            if t >= 8 && t < 32 { s[t] = 0; }
+            workgroupBarrier();
+            for (var half = 16u; half > 0; half /= 2) {
+                if t < half { s[t] += s[t + half]; }
+                workgroupBarrier();
+            }
+            if t == 0 { totals[g.x] = s[0]; }
+        }",
+    )
+    .input("x", &x)
+    .output("totals", &x.chunks(256).map(total).collect::<Vec<_>>())
+    .threads(x.len())
 }

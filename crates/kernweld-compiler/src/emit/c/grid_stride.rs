@@ -37,6 +37,12 @@ fn is_far([step, end]: [Value; 2], facts: &Facts<'_>) -> bool {
         .all(|&(value, least)| facts.constant(value).is_none_or(|cells| cells >= least))
 }
 
+/// Whether it has such a loop, over however few cells.
+pub fn strides_by_grid(kernel: &Kernel) -> bool {
+    let facts = Facts::of(kernel);
+    any_stmt(&kernel.body, &|kind| matches!(kind, StmtKind::Loop(repeat) if counting(repeat, &facts, is_id).is_some()))
+}
+
 /// How far each pass moves on, if it is such a loop.
 pub(super) fn step(repeat: &Loop, facts: &Facts<'_>) -> Option<Value> {
     counting(repeat, facts, is_id).filter(|&(_, bounds)| is_far(bounds, facts)).map(|(_, [step, _])| step)

@@ -26,6 +26,7 @@ mod writer;
 
 use std::collections::BTreeSet;
 
+pub use grid_stride::strides_by_grid;
 pub use isa::Isa;
 
 use crate::interpret::SUBGROUP_SIZE;

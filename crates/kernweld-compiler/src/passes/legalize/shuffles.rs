@@ -3,11 +3,11 @@
 
 use std::collections::BTreeMap;
 
-use crate::analysis::{Facts, Form, Interval};
+use crate::analysis::{Facts, Form, Interval, is_group_barrier};
 use crate::flow::Sketch;
 use crate::ir::{
     Access, Block, Builtin, Compare, Cursor, Emit, Fence, If, Kernel, Memory, MemoryId, Op, Stmt, StmtKind, Subgroup,
-    Value,
+    Value, any_stmt,
 };
 
 const WARP: u32 = 32;
@@ -26,10 +26,17 @@ pub(super) fn shuffle_last_steps(sketch: &mut Sketch) -> bool {
     };
     let (mut facts, mut found) = (sites.facts, false);
     sketch.kernel.rebuild(|cursor, body| {
-        let mut rest = &body[..];
+        // A run loads all its cells at once, so no other warp may still be at work on them.
+        let (mut rest, mut is_settled) = (&body[..], true);
         while let Some(stmt) = rest.first() {
             let (length, steps) = run_of_steps(rest, cursor.kernel(), thread, &mut facts);
-            if steps < 2 {
+            if steps < 2 || !is_settled {
+                let memories = &cursor.kernel().memories;
+                let is_shared = |kind: &StmtKind| {
+                    kind.access().is_some_and(|access| matches!(memories[access.memory], Memory::Workgroup { .. }))
+                };
+                is_settled =
+                    is_group_barrier(&stmt.kind) || is_settled && !any_stmt(std::slice::from_ref(stmt), &is_shared);
                 cursor.append([stmt.clone()]);
                 rest = &rest[1..];
                 continue;

@@ -32,7 +32,14 @@ const MAX_STATEMENTS_ON_ANY_STACK: usize = 2048;
 const MIN_STREAMED_BYTES: f64 = 64e6;
 const MIN_STREAMED_ITEMS: u64 = 1 << 15;
 
+/// About what one core's own cache holds.
+const MAX_BYTES_ON_ONE_CORE: u64 = 2 << 20;
+/// A launch with no more takes longer to fetch its data from another core's cache than to compute.
+const MAX_INSTRUCTIONS_PER_BYTE: f64 = 2.0;
+
 pub(super) struct Native {
+    /// Whether all its memory fits one core's cache, and its launches would each share that out in another way.
+    is_best_on_one_core: bool,
     plan: Arc<Plan>,
     workers: Arc<Workers>,
     kernels: Arena<KernelId, Kernel>,
@@ -103,7 +110,16 @@ impl Native {
         }
         kernels.sort_by_key(|(id, _)| *id);
         let kernels = kernels.into_iter().map(|(_, kernel)| kernel).collect();
-        Ok(Native { plan: Arc::clone(plan), workers: Arc::clone(workers), kernels, _libraries: libraries })
+        let is_small =
+            plan.allocations.items().iter().map(|allocation| allocation.bytes).sum::<u64>() <= MAX_BYTES_ON_ONE_CORE;
+        let is_best_on_one_core = is_small && plan.kernels.items().iter().any(c::strides_by_grid);
+        Ok(Native {
+            is_best_on_one_core,
+            plan: Arc::clone(plan),
+            workers: Arc::clone(workers),
+            kernels,
+            _libraries: libraries,
+        })
     }
 }
 
@@ -174,8 +190,10 @@ impl Kernels for Launcher {
         let (kernel, items) = (&kernels[launch.kernel], c::items(&plan.kernels[launch.kernel], grid));
         let streams = launch.traffic.most >= MIN_STREAMED_BYTES && items >= MIN_STREAMED_ITEMS;
         let arguments = Arguments { bindings, params, stop: halt, grid, streams: streams.into() };
+        let is_light = items as f64 * kernel.item_cost as f64 <= MAX_INSTRUCTIONS_PER_BYTE * launch.traffic.most;
+        let threads = if self.code.is_best_on_one_core && is_light { 1 } else { workers.threads() };
         let run = || {
-            workers.run(items, kernel.item_cost, &|thread, chunk| {
+            workers.run_on(threads, items, kernel.item_cost, &|thread, chunk| {
                 let scratch = scratch.get(thread).map_or(Pointer(std::ptr::null()), |lease| Pointer::to(&**lease));
                 // SAFETY: the plan guards each access that it cannot prove to be inside its allocation, the memory is
                 // borrowed until the workers return, and no two threads have the same number.

@@ -30,6 +30,8 @@ const JOB_NUMBER: u64 = 1 << 32;
 /// Takes a thread's number.
 type Job<'a> = &'a (dyn Fn(usize) + Sync);
 
+type Work<'a> = dyn Fn(usize, Range<u64>) -> bool + Sync + 'a;
+
 pub(super) struct Workers {
     shared: Arc<Shared>,
     /// The next chunk of each thread's part. Whoever holds the lock has the workers.
@@ -72,8 +74,13 @@ impl Workers {
     /// Gives `work` a thread's number and a chunk of the items, until all are done or it returns false.
     ///
     /// The first chunk that is not finished is always running or about to, so a chunk may wait for earlier ones.
-    pub fn run(&self, items: u64, item_cost: u64, work: &(dyn Fn(usize, Range<u64>) -> bool + Sync)) {
-        let threads = (items.saturating_mul(item_cost) / MIN_COST_PER_THREAD).min(items).min(self.threads as u64);
+    pub fn run(&self, items: u64, item_cost: u64, work: &Work<'_>) {
+        self.run_on(self.threads, items, item_cost, work);
+    }
+
+    /// As [`Workers::run`], on at most so many threads.
+    pub fn run_on(&self, most: usize, items: u64, item_cost: u64, work: &Work<'_>) {
+        let threads = (items.saturating_mul(item_cost) / MIN_COST_PER_THREAD).min(items).min(most as u64);
         let largest = (MAX_COST_PER_CHUNK / item_cost).max(1);
         let chunk = |size: u64, number: u64| number * size..(number + 1).saturating_mul(size).min(items);
         // If another program has the workers, the cores are busy anyway.
