@@ -17,7 +17,7 @@ pub use users::{Users, Uses};
 
 use crate::analysis::{Footprint, Use};
 use crate::diagnostic::Span;
-use crate::graph::{Buffer, BufferId, Element, Role, Slice};
+use crate::graph::{Buffer, BufferId, Element, Role, SETUP, Slice};
 use crate::plan::{Count, Origin, OriginKind, ParamTable, Word};
 use crate::{Arena, Id};
 
@@ -124,6 +124,12 @@ fn stored_read(extent: Extent, span: Span) -> Option<(BufferId, Use)> {
 }
 
 impl Loop {
+    /// Whether only its count says how often it runs, and its passes are all alike and may be many.
+    pub fn is_plain(&self) -> bool {
+        let is_setup = self.name == SETUP && matches!(self.count, Count::Param(_));
+        self.until.is_none() && self.counter.is_none() && !matches!(self.count, Count::Stored(_)) && !is_setup
+    }
+
     /// What is read to decide whether to run a pass.
     pub fn control_reads(&self) -> impl Iterator<Item = (BufferId, Use)> {
         stored_read(self.count, self.span).into_iter().chain(self.until.map(|word| word.read(self.span)))

@@ -6,19 +6,16 @@ use std::ptr::null_mut;
 use cudarc::driver::sys;
 use kernweld_compiler::Id;
 use kernweld_compiler::graph::BufferId;
-use kernweld_compiler::plan::{AllocationId, Count, Flag, Hazards, Loop, Step, Touch};
+use kernweld_compiler::plan::{AllocationId, Count, Flag, Loop, Step, Touch};
 
 use super::Kernels;
 use super::blas::Blas;
 use super::call::{Addresses, Argument, Call};
 use super::cells::{self, Cells};
 use super::context::Owned;
+use super::nodes::Nodes;
+use super::rounds::{Rounds, split};
 use crate::Result;
-
-/// A loop of up to this many launches is written out, which spares each pass the test.
-const MAX_UNROLLED_NODES: u64 = 1024;
-/// The same for a loop that may end early, after which the rest of them do nothing.
-const LAUNCHES_AHEAD: u64 = 50;
 
 pub(super) struct Graph {
     executable: Owned<sys::CUgraphExec>,
@@ -98,104 +95,8 @@ impl Graph {
     }
 }
 
-/// Whether any loop stays a loop.
-pub(super) fn has_while_nodes(steps: &[Step]) -> bool {
-    steps.iter().any(|step| match step {
-        Step::Launch(_) => false,
-        Step::Loop(repeat) => !split(repeat).1.is_empty() || has_while_nodes(&repeat.body),
-    })
-}
-
-/// One `WHILE` node.
-#[derive(Clone, Copy)]
-struct Rounds {
-    /// The passes in its body.
-    together: u32,
-    /// The passes that came before it, unless another such node has counted them.
-    after: Option<u32>,
-    /// If not 0, it stops when a multiple of this many passes is left.
-    leaves: u32,
-}
-
-/// A loop as some passes that are written out, and then `WHILE` nodes.
-fn split(repeat: &Loop) -> (u32, Vec<Rounds>) {
-    let launches = unrolled_size(&repeat.body).max(1);
-    let together = match (repeat.count, repeat.until, repeat.flag) {
-        (_, _, Some(_)) => (LAUNCHES_AHEAD / launches).clamp(1, 16),
-        (Count::Fixed(_), None, _) => (MAX_UNROLLED_NODES / launches).max(1),
-        _ => 1,
-    } as u32;
-    let whole = Rounds { together, after: Some(0), leaves: 0 };
-    match repeat.count {
-        Count::Fixed(count) if count <= together && repeat.until.is_none() => (count, Vec::new()),
-        Count::Fixed(count) => {
-            // A whole first round needs no test either.
-            let first = if repeat.flag.is_some() { (count - 1) % together + 1 } else { count % together };
-            (first, vec![Rounds { after: Some(first), ..whole }])
-        }
-        _ if together == 1 => (0, vec![whole]),
-        _ => (0, vec![Rounds { together: 1, leaves: together, ..whole }, Rounds { after: None, ..whole }]),
-    }
-}
-
-/// The launches in some steps, with every loop that can be written out; it saturates.
-fn unrolled_size(steps: &[Step]) -> u64 {
-    let size = |step: &Step| match step {
-        Step::Launch(_) => 1,
-        Step::Loop(Loop { count: Count::Fixed(count), until: None, body, .. }) => {
-            unrolled_size(body).saturating_mul((*count).into())
-        }
-        Step::Loop(_) => MAX_UNROLLED_NODES,
-    };
-    steps.iter().map(size).fold(0, u64::saturating_add)
-}
-
 fn pointer_to(nodes: &[sys::CUgraphNode]) -> *const sys::CUgraphNode {
     if nodes.is_empty() { std::ptr::null() } else { nodes.as_ptr() }
-}
-
-/// One graph, or one loop's body.
-struct Nodes {
-    graph: sys::CUgraph,
-    added: Vec<sys::CUgraphNode>,
-    /// Those that nothing depends on yet.
-    is_last: Vec<bool>,
-    /// For each, which of the 128 before it it follows. Bit 0 is the nearest.
-    follows: Vec<u128>,
-    hazards: Hazards,
-}
-
-impl Nodes {
-    fn new(graph: sys::CUgraph) -> Nodes {
-        Nodes { graph, added: Vec::new(), is_last: Vec::new(), follows: Vec::new(), hazards: Hazards::default() }
-    }
-
-    /// Adds what `add` makes, given the nodes that it must follow.
-    fn add(
-        &mut self,
-        touches: &[Touch],
-        add: impl FnOnce(sys::CUgraph, &[sys::CUgraphNode]) -> Result<sys::CUgraphNode>,
-    ) -> Result<()> {
-        let (mut earlier, mut follows) = (self.hazards.add(touches), 0_u128);
-        earlier.iter().for_each(|&node| self.is_last[node] = false);
-        // An edge that others imply would only hide that this is a plain chain.
-        earlier.reverse();
-        earlier.retain(|&node| {
-            let moved = |bits: u128| bits.unbounded_shl((self.added.len() - 1 - node) as u32);
-            let is_implied = follows & moved(1) != 0;
-            follows |= moved(self.follows[node] << 1 | 1);
-            !is_implied
-        });
-        self.follows.push(follows);
-        let node = add(self.graph, &earlier.iter().map(|&node| self.added[node]).collect::<Vec<_>>())?;
-        self.added.push(node);
-        self.is_last.push(true);
-        Ok(())
-    }
-
-    fn last(&self) -> Vec<sys::CUgraphNode> {
-        self.added.iter().zip(&self.is_last).filter(|(_, is_last)| **is_last).map(|(node, _)| *node).collect()
-    }
 }
 
 struct Builder<'a> {

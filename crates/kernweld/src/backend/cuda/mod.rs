@@ -7,8 +7,10 @@ mod context;
 mod graph;
 mod laps;
 mod memory;
+mod nodes;
 mod nvrtc;
 mod replay;
+mod rounds;
 
 use std::sync::Arc;
 
@@ -98,7 +100,7 @@ impl Driver for Cuda {
         Ok(Arc::new(Kernels {
             starts_early,
             functions: nvrtc::load_kernels(plan, &self.0, cache)?,
-            loop_control: if graph::has_while_nodes(&plan.steps) { load_control()?.pop() } else { None },
+            loop_control: if rounds::has_while_nodes(&plan.steps) { load_control()?.pop() } else { None },
             context: Arc::clone(&self.0),
             plan: Arc::clone(plan),
         }))

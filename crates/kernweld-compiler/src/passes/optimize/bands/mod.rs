@@ -166,7 +166,7 @@ fn fuse_last(
 fn fuse_passes(repeat: &Loop, flow: &mut Flow, context: &mut Context<'_>) -> Option<Vec<Item>> {
     /// How much more has to be saved where passes are left over, whose kernels have to be compiled too.
     const WITH_REMAINDER: f64 = 0.8;
-    (repeat.until.is_none() && repeat.counter.is_none() && !matches!(repeat.count, Count::Stored(_))).then_some(())?;
+    repeat.is_plain().then_some(())?;
     let tasks: Vec<&Task> = repeat.body.iter().map(Item::as_task).collect::<Option<_>>()?;
     let body = last_stages(&tasks, &flow.params, context);
     (body.len() == tasks.len()).then_some(())?;

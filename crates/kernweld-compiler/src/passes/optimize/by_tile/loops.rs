@@ -66,8 +66,7 @@ impl<'a> Rotation<'a> {
 }
 
 fn fuse(repeat: &Loop, live: &Live, limits: &Limits, flow: &mut Flow, context: &mut Context<'_>) -> Option<Vec<Item>> {
-    let is_plain = repeat.until.is_none() && repeat.counter.is_none() && !matches!(repeat.count, Count::Stored(_));
-    (is_plain && super::is_wanted(context)).then_some(())?;
+    (repeat.is_plain() && super::is_wanted(context)).then_some(())?;
     let tasks: Vec<&Task> =
         repeat.body.iter().map(|item| item.as_task().filter(|task| Chain::may_take(task))).collect::<Option<_>>()?;
     let rotation = Rotation::of(&tasks)?;

@@ -1,18 +1,26 @@
 //! The whole pipeline, from graph to plan.
 
+mod context;
+mod log;
+mod pass;
+
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rustc_hash::FxHashSet;
 
+pub(crate) use context::{Context, Tally};
+pub use log::{Boundary, Choice, Log};
+pub use pass::Pass;
+
 use crate::Id;
 use crate::diagnostic::{Blame, Diagnostic, Result, Span};
 use crate::flow::{Flow, for_each_task};
-use crate::graph::{BufferId, Graph};
-use crate::ir::verify;
+use crate::graph::Graph;
 use crate::passes::optimize::{self, Joiners, Memo, Producers, Removable};
 use crate::passes::{cost, legalize::legalize, lower::lower};
-use crate::plan::{AllocationId, Origin, OriginKind, Plan, Schedule, Touch};
+use crate::plan::{AllocationId, OriginKind, Plan, Schedule, Touch};
 use crate::target::{Machine, Target};
+use context::task_count;
 
 /// One kind of fusion can open the way for another, so they take turns, at most this many times.
 const MAX_ROUNDS: usize = 4;
@@ -25,79 +33,6 @@ const UNUSUAL: f64 = 1.05;
 /// A larger graph is fused only in the usual order.
 const MAX_TASKS_TO_RETRY: usize = 200;
 
-/// Declares [`Pass`] and its list together, so that none can be left out.
-macro_rules! passes {
-    ($($(#[$doc:meta])* $name:ident,)*) => {
-        /// A transformation that can be switched off alone.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        #[non_exhaustive]
-        pub enum Pass {
-            $($(#[$doc])* $name,)*
-        }
-
-        impl Pass {
-            /// Every pass.
-            pub const ALL: &[Pass] = &[$(Pass::$name),*];
-        }
-    };
-}
-
-passes! {
-    /// Gives a kernel that does not use its workgroups the plainest grid.
-    Regrid,
-    /// Drops the zeroing of memory that is overwritten before it is read.
-    Zeroing,
-    /// Gives each thread several elements, drops edge tests away from the edges, makes accesses 128 bits wide, and ends
-    /// a tree reduction with shuffles.
-    Coarsen,
-    /// Removes the launches, stores and temporaries that nothing observes.
-    DeadStores,
-    /// Moves work that a loop does not change out of it.
-    Invariants,
-    /// Merges copies and fills of adjacent ranges, and forwards copies and swaps into their writers.
-    Copies,
-    /// Turns a copy back or a swap inside a loop into buffers that take turns.
-    Alternate,
-    /// Gives each version of a temporary a buffer of its own.
-    Versions,
-    /// Merges launches in which each thread uses only its own results.
-    SameThread,
-    /// Moves a launch into one that visits each of its elements exactly once.
-    Visitor,
-    /// Computes a launch's elements where they are loaded.
-    Reader,
-    /// Merges launches in which each workgroup uses only its own results, and keeps those in workgroup memory.
-    SameWorkgroup,
-    /// Takes tiles through a chain of stencils, or through several passes of a loop of them, in one launch.
-    Tile,
-    /// Takes bands of rows through a chain of stencils, or through several passes of a loop, in the CPU's cache.
-    Bands,
-    /// Lets small independent launches share one.
-    SideBySide,
-    /// Lets temporaries that are never live together share storage.
-    ShareStorage,
-    /// Refuses a fusion that would lose. Without it, each one that is possible is made.
-    CostModel,
-}
-
-impl Pass {
-    /// Whether it merges, moves or removes nodes. The others only compile each kernel well.
-    fn changes_graph(self) -> bool {
-        !matches!(self, Pass::Regrid | Pass::Zeroing | Pass::Coarsen)
-    }
-}
-
-/// Its name in lower case, with hyphens.
-impl std::fmt::Display for Pass {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let name = format!("{self:?}");
-        let hyphenated = name.char_indices().flat_map(|(at, letter)| {
-            (at > 0 && letter.is_uppercase()).then_some('-').into_iter().chain(letter.to_lowercase())
-        });
-        f.pad(&hyphenated.collect::<String>())
-    }
-}
-
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub optimize: bool,
@@ -106,51 +41,10 @@ pub struct Options {
     pub picks: Vec<usize>,
 }
 
-/// A decision that the cost model may get wrong, and that changes no result.
-#[derive(Clone, Debug)]
-pub struct Choice {
-    pub subject: String,
-    /// The cost model's comes first.
-    pub ways: Vec<String>,
-}
-
 #[derive(Clone, Debug)]
 pub struct Compiled {
     pub plan: Plan,
     pub log: Log,
-}
-
-/// What the passes have to tell.
-#[derive(Clone, Debug, Default)]
-pub struct Log {
-    pub warnings: Vec<Diagnostic>,
-    /// Why a pass was left out, if one failed.
-    pub failures: Vec<String>,
-    /// One line for each decision, in the user's names.
-    pub decisions: Vec<String>,
-    /// Those among them that keep a launch apart from one that it depends on.
-    pub boundaries: Vec<Boundary>,
-    /// In the order that they were met. One that is taken another way may change those after it.
-    pub choices: Vec<Choice>,
-    /// Copies and fills merged or removed, and temporaries that have no storage of their own.
-    pub memory_optimizations: usize,
-    /// Fusions that a limit of the device's cut short.
-    pub splits: usize,
-    /// Of the nodes as written.
-    pub schedule: Schedule,
-    /// The other orders of fusion that might do better.
-    openings: Vec<Opening>,
-    /// What a run takes by the cost model, as written and as planned.
-    pub seconds: [f64; 2],
-}
-
-#[derive(Clone, Debug)]
-pub struct Boundary {
-    /// The last node of the later launch.
-    pub node: Origin,
-    pub decision: String,
-    /// What would let the two fuse.
-    pub cure: &'static str,
 }
 
 /// Compiles a graph that [`crate::graph::validate`] has accepted. A pass that fails is left out, with a warning.
@@ -314,12 +208,6 @@ fn with_fallback(
     }
 }
 
-fn task_count(flow: &Flow) -> usize {
-    let mut count = 0;
-    for_each_task(&flow.items, &mut |_| count += 1);
-    count
-}
-
 fn schedule_as_written(flow: &Flow) -> Schedule {
     let mut nodes = Vec::new();
     for_each_task(&flow.items, &mut |task| {
@@ -328,108 +216,6 @@ fn schedule_as_written(flow: &Flow) -> Schedule {
         }
     });
     Schedule::of(nodes.iter().map(Vec::as_slice))
-}
-
-/// What every pass is given.
-pub(crate) struct Context<'a> {
-    graph: &'a Graph,
-    pub target: &'a Target,
-    options: &'a Options,
-    log: Log,
-    /// A loop's body may be written out more than once, and a refusal met more than once.
-    said: FxHashSet<String>,
-    /// The pass to blame for a fault now.
-    running: Option<Pass>,
-    /// By address. At worst a new body at an old address goes unchecked until it is legalized.
-    verified: FxHashSet<usize>,
-    pub memo: Memo,
-    /// What is left of [`EFFORT`].
-    pub effort: usize,
-}
-
-/// What a decision adds to the counts in the [`Log`].
-pub(crate) enum Tally {
-    None,
-    Memory(usize),
-    Split,
-}
-
-impl Context<'_> {
-    pub fn runs(&self, pass: Pass) -> bool {
-        (self.options.optimize || !pass.changes_graph()) && !self.options.disabled.contains(&pass)
-    }
-
-    /// Runs a pass unless it is switched off, and verifies what it made. Returns whether fewer tasks are left.
-    fn run(
-        &mut self,
-        pass: Pass,
-        flow: &mut Flow,
-        transform: impl FnOnce(&mut Flow, &mut Context<'_>),
-    ) -> Result<bool> {
-        if !self.runs(pass) {
-            return Ok(false);
-        }
-        self.running = Some(pass);
-        let before = task_count(flow);
-        transform(flow, self);
-        let mut outcome = Ok(());
-        for_each_task(&flow.items, &mut |task| {
-            if outcome.is_ok() && self.verified.insert(std::sync::Arc::as_ptr(&task.body).addr()) {
-                outcome = verify(&task.body.kernel);
-            }
-        });
-        outcome?;
-        self.running = None;
-        Ok(task_count(flow) < before)
-    }
-
-    pub fn decide(&mut self, tally: Tally, line: String) {
-        match tally {
-            Tally::None => {}
-            Tally::Memory(count) => self.log.memory_optimizations += count,
-            Tally::Split => self.log.splits += 1,
-        }
-        if self.said.insert(line.clone()) {
-            self.log.decisions.push(line);
-        }
-    }
-
-    /// The first of some ways, or the one that the options ask for.
-    pub fn pick<T>(&mut self, subject: &str, mut ways: Vec<T>, label: impl Fn(&T) -> String) -> T {
-        let picked = self.options.picks.get(self.log.choices.len()).copied().filter(|&way| way < ways.len());
-        self.log.choices.push(Choice { subject: subject.to_owned(), ways: ways.iter().map(label).collect() });
-        ways.swap_remove(picked.unwrap_or(0))
-    }
-
-    pub fn keep_apart(&mut self, tally: Tally, boundary: Boundary) {
-        if !self.said.contains(&boundary.decision) {
-            self.log.boundaries.push(boundary.clone());
-        }
-        self.decide(tally, boundary.decision);
-    }
-
-    /// Takes back what was said of the boundary before a node, once that is gone.
-    pub fn forget_boundary(&mut self, node: &Origin) {
-        for boundary in self.log.boundaries.extract_if(.., |boundary| boundary.node == *node) {
-            self.log.decisions.retain(|decision| *decision != boundary.decision);
-        }
-    }
-
-    pub fn warn(&mut self, warning: Diagnostic) {
-        if !self.log.warnings.contains(&warning) {
-            self.log.warnings.push(warning);
-        }
-    }
-
-    /// `file:line`
-    pub fn place(&self, span: Span) -> Option<String> {
-        self.graph.sources.place(span)
-    }
-
-    /// Whether the user declared a buffer, or else the compiler added it.
-    pub fn is_declared(&self, buffer: BufferId) -> bool {
-        buffer.index() < self.graph.buffers.len()
-    }
 }
 
 #[cfg(test)]
