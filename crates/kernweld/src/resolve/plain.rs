@@ -196,7 +196,7 @@ impl Plain<'_> {
 
     /// Into all of a temporary.
     pub(super) fn copy_padded(&mut self, from: &View, to: &View, padding: Number) -> Result<()> {
-        if from.part.is_some() {
+        if from.part.is_some() || from.slice.len < to.slice.len {
             self.push(NodeKind::Fill { to: to.slice, value: padding });
         }
         self.copy(from, to)

@@ -46,7 +46,9 @@ impl Stage<'_, '_> {
                     Reduction::Min | Reduction::ArgMin => greatest,
                     Reduction::Max | Reduction::ArgMax => least,
                 };
-                self.stage(input, Use::Reads(padding))?;
+                // A loop that is unrolled may leave a range with nothing in it.
+                let is_empty = axis.is_none() && input.elements() == 0;
+                self.stage_as(input, Use::Reads(padding), is_empty.then(|| vec![1]))?;
                 let lines = input.around(*axis).map(|[before, _, after]| before.saturating_mul(after));
                 self.stage(output, Use::Overwrites(lines))
             }
@@ -148,7 +150,7 @@ impl Stage<'_, '_> {
             [items, row @ ..] => *items = most / operand.element.size() / row.iter().product::<u64>().max(1),
             [] => {}
         }
-        if let Some(slice) = plain.as_slice(&view) {
+        if let Some(slice) = plain.as_slice(&view).filter(|_| shape.is_none()) {
             operand.slice = slice;
             return Ok(());
         }

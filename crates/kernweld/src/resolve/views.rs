@@ -101,7 +101,12 @@ impl Graph {
         let start = within(low)?;
         let len = combine(Operator::Sub, within(high)?, start.clone(), span)?;
         let len = combine(Operator::Max, len, Formula::number(0), span)?;
-        let (Some(Number::Int(first)), Some(Number::Int(count))) = (start.fixed(), len.fixed()) else {
+        // In a loop that is unrolled, a range that is cut keeps the length that it has in any other loop.
+        let uncut = uncut_bytes.as_ref().and_then(Polynomial::constant);
+        let is_cut = |count: &Number| uncut.is_some_and(|bytes| bytes as f64 > count.to_f64() * unit as f64);
+        let (Some(Number::Int(first)), Some(Number::Int(count))) =
+            (start.fixed(), len.fixed().filter(|count| !is_cut(count)))
+        else {
             return Ok(View { part: Some(Part { unit, start, len, uncut_bytes }), ..whole });
         };
         let slice = Slice { start: whole.slice.start + first as u64 * unit, len: count as u64 * unit, ..whole.slice };
@@ -114,12 +119,15 @@ impl Graph {
             return Ok(View { element, ..view });
         }
         let (name, size) = (&self.inner.buffers[view.slice.buffer].name, element.size());
-        Err(Diagnostic::input(
-            span,
-            format!(
+        let message = match view.part {
+            Some(_) => {
+                format!("a range of `{name}` that moves cannot be seen as {element}, which is wider than its elements")
+            }
+            None => format!(
                 "this part of `{name}` does not start and end at a multiple of {size} bytes, so it is no array of {element}"
             ),
-        ))
+        };
+        Err(Diagnostic::input(span, message))
     }
 
     /// `name` or `name[low..high]`, and then perhaps `as type`.

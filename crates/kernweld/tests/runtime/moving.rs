@@ -11,6 +11,7 @@ cases![
     seeds_and_fills_follow_counters on ALL,
     reductions_take_ranges_that_move on ALL,
     other_operations_take_ranges_that_move on ALL,
+    operations_take_cut_ranges_however_their_loop_runs on ALL,
     flags_and_grids_take_ranges_that_move on ALL,
     a_sort_leaves_what_is_past_its_range on ALL,
     the_builder_follows_counters_too on ALL,
@@ -65,6 +66,20 @@ fn a_negative_count_is_zero_however_its_loop_runs(device: &Device) -> Outcome {
             {{ repeat = 't + 2 - p', body = [{{ kernel = 'k:put', groups = [1], args = {{ at = 7, value = 1 }} }}] }}"
         );
         expect(device, &looped(&body).replace("'p',", &format!("{count},")), [2, 1, 1, 0, 0, 0, 0, 1])?;
+    }
+    Ok(())
+}
+
+fn operations_take_cut_ranges_however_their_loop_runs(device: &Device) -> Outcome {
+    // The inner count unrolls the loop, unless that one's count is a param.
+    for count in ["'p',", "4,"] {
+        let graph = |operation: &str| {
+            looped(&format!("{{ repeat = 't + 1', body = [{{ {operation} }}] }}")).replace("'p',", count)
+        };
+        let scan = "op = 'scan', args = { input = 'm[2 * t + 1..2 * t + 3]', output = 'y[2 * t..2 * t + 2]' }";
+        expect(device, &graph(scan), [-2, 5, -4, -1, -6, 3, -1, -1])?;
+        let least = "op = 'min', args = { input = 'm[0..t]', output = 'y[3 * t..3 * t + 1]' }";
+        expect(device, &graph(least), [i32::MAX, 0, 0, 5, 0, 0, -2, 0])?;
     }
     Ok(())
 }

@@ -78,6 +78,8 @@ pub(super) fn bind(function: &Function, arguments: &[Bound], lengths: &[u64], pa
             }
             (Bound::Values(_), _) => outcome = Err(Diagnostic::bug(cursor.span, "a store to values passed validation")),
             (&Bound::Bytes { slot, start, len }, _) => {
+                // No access to an empty range runs, so it may start anywhere.
+                let start = if len == 0 { 0 } else { start };
                 let piece = 1 << (start | size).trailing_zeros();
                 let problem = if piece < size && kind.is_atomic() {
                     Some(format!("is an atomic, so its range must start at a multiple of {size} bytes, not at {start}"))
