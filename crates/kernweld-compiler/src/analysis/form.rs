@@ -2,6 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
+use super::Interval;
 use crate::ir::{Binary, Emit, Op, Type, Value};
 
 /// Longer sums and products are hashes, not indices. They stay opaque.
@@ -71,6 +72,13 @@ impl Form {
     pub fn coefficient(&self, monomial: impl Into<Monomial>) -> i64 {
         let monomial = monomial.into();
         self.terms.iter().find(|term| term.0 == monomial).map_or(0, |term| term.1)
+    }
+
+    /// Its range as an integer, given that of each atom.
+    pub fn range(&self, mut of_atom: impl FnMut(Value) -> Interval) -> Interval {
+        self.terms().iter().fold(Interval::point(self.constant), |sum, &(monomial, coefficient)| {
+            sum + monomial.factors().fold(Interval::point(coefficient), |product, atom| product * of_atom(atom))
+        })
     }
 
     pub fn as_constant(&self) -> Option<i64> {

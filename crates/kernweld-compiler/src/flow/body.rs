@@ -1,24 +1,12 @@
-//! A simplified kernel with its grid, and what the analysis found in it. Launches of the same shape share one.
+//! A simplified sketch, and what the analysis found in it. Launches of the same shape share one.
 
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
-use super::{Extent, Extents, Transfer};
-use crate::Id;
-use crate::analysis::{Domain, Footprint, Form, Numbering, Site, Sites};
+use super::{Sketch, Transfer};
+use crate::analysis::{Footprint, Sites};
 use crate::graph::Product;
-use crate::ir::{Builtin, Kernel, Memory, Op, StmtKind, Value};
-use crate::plan::{Count, ParamTable, Slot};
-
-/// A kernel that a pass is working on.
-#[derive(Clone, Debug)]
-pub struct Sketch {
-    /// Each of its bindings has at most one memory.
-    pub kernel: Kernel,
-    pub grid: Extents,
-    /// The bytes in each binding.
-    pub lengths: Vec<u64>,
-}
+use crate::ir::Kernel;
 
 #[derive(Debug)]
 pub struct Body {
@@ -72,6 +60,20 @@ impl Deref for Body {
 }
 
 impl Body {
+    pub fn new(sketch: Sketch, footprints: Vec<Footprint>, work: Work) -> Body {
+        Body {
+            size: sketch.kernel.size(),
+            sketch,
+            footprints,
+            width: None,
+            work,
+            transfer: None,
+            product: None,
+            is_sequel: false,
+            tiling: OnceLock::new(),
+        }
+    }
+
     /// How many of its [units](Sketch::units), from the first on, can have a cell to store to, however many run.
     pub fn storing_units(&self) -> Option<u32> {
         let mut stores = self.footprints.iter().flat_map(|footprint| &footprint.uses).filter(|found| found.writes);
@@ -85,34 +87,6 @@ impl Body {
 }
 
 impl Sketch {
-    /// How many workgroups it has, or threads if it is free, if that fits in a `u32` in every run.
-    pub fn units(&self, params: &mut ParamTable) -> Option<Extent> {
-        match self.kernel.workgroup {
-            _ if self.grid.iter().any(|extent| matches!(extent, Count::Stored(_))) => None,
-            // Lowering has limited them, and passes only cut them down.
-            None => params.bounded_product(&self.grid),
-            Some(_) => params.product(&self.grid),
-        }
-    }
-
-    pub fn domain(&self) -> Domain {
-        Domain { workgroup: self.kernel.workgroup, grid: self.grid.map(|extent| extent.fixed()) }
-    }
-
-    /// In a workgroup, or 1 for a free kernel.
-    pub fn group_threads(&self) -> u32 {
-        self.kernel.workgroup.map_or(1, |size| size.iter().product())
-    }
-
-    pub fn sites(&self) -> Sites {
-        Sites::new(&self.kernel, self.domain())
-    }
-
-    /// The binding that an access goes to, if it goes to one.
-    pub fn binding(&self, site: &Site) -> Option<usize> {
-        if let Memory::Binding(slot) = self.kernel.memories[site.access.memory] { Some(slot as usize) } else { None }
-    }
-
     pub fn finish(self) -> Arc<Body> {
         Arc::new(self.analyze())
     }
@@ -141,17 +115,7 @@ impl Sketch {
         }
         let width = numbering.and_then(|numbering| numbering.width);
         let work = self.work(&sites, &footprints, &bytes_by_thread);
-        Body {
-            size: self.kernel.size(),
-            sketch: self,
-            footprints,
-            width,
-            work,
-            transfer: None,
-            product: None,
-            is_sequel: false,
-            tiling: OnceLock::new(),
-        }
+        Body { width, ..Body::new(self, footprints, work) }
     }
 
     /// `bytes_by_thread` has what one thread reads of each binding, and what it writes.
@@ -180,44 +144,5 @@ impl Sketch {
             shuffles: sites.shuffles(),
             bytes: traffic().map(|(reach, each)| reach.min(each * threads)).sum(),
         }
-    }
-
-    /// How the threads of a launch are numbered, if its kernel has the values to say it with.
-    pub fn numbering(&self, sites: &Sites) -> Option<Numbering> {
-        let Sketch { kernel, grid, .. } = self;
-        let id = |axis| sites.id(Builtin::GlobalId(axis));
-        let is_flat = |axis: u8| sites.domain.range(Builtin::GlobalId(axis)).hi == 0;
-        let coordinate =
-            |axis| if is_flat(axis) { Some(Form::default()) } else { id(axis).map(|id| Form::term(id, 1)) };
-        if is_flat(1) && is_flat(2) {
-            return Some(Numbering { number: coordinate(0)?, width: None });
-        }
-        if kernel.workgroup.is_some() {
-            // Its rows are padded to whole workgroups. The width that counts is the one that its stores have.
-            let (x, y) = (id(0)?, id(1).filter(|_| is_flat(2))?);
-            let mut stores = sites.sites.iter().filter(|site| site.writes && self.binding(site).is_some());
-            let width = stores.find_map(|site| site.index.coefficient(y).checked_div(site.index.coefficient(x)))?;
-            let threads = |axis| sites.domain.range(Builtin::GlobalId(axis)).count();
-            let width = u32::try_from(width).ok().filter(|&width| (1..=threads(0)).contains(&width.into()))?;
-            let number = Form::term(x, 1).plus(width.into(), &Form::term(y, 1));
-            return (threads(1) * i128::from(width) <= u32::MAX.into())
-                .then_some(Numbering { number, width: Some(width) });
-        }
-        grid.iter().filter_map(Count::fixed).try_fold(1, u32::checked_mul)?;
-        let extent = |axis: usize| match grid[axis] {
-            Count::Fixed(count) => Some(Form::constant(count.into())),
-            Count::Param(slot) => self.param_value(slot).map(|value| Form::term(value, 1)),
-            Count::Stored(_) => None,
-        };
-        let row = if is_flat(2) { coordinate(1)? } else { coordinate(1)?.plus(1, &extent(1)?.times(&coordinate(2)?)?) };
-        Some(Numbering { number: coordinate(0)?.plus(1, &extent(0)?.times(&row)?), width: None })
-    }
-
-    /// The value that holds a param, if the kernel uses it.
-    pub fn param_value(&self, slot: Slot) -> Option<Value> {
-        self.kernel.body.iter().find_map(|stmt| match stmt.kind {
-            StmtKind::Let(value, Op::Param(found)) if found as usize == slot.index() => Some(value),
-            _ => None,
-        })
     }
 }

@@ -3,15 +3,17 @@
 use crate::Id;
 use crate::diagnostic::Span;
 use crate::graph::BufferId;
-use crate::ir::{Binary, Emit, Type, Value, eval};
+use crate::ir::{Binary, Builtin, Emit, Type, Value, eval};
 use crate::plan::{Count, ParamTable, Slot};
 
 pub type Extent = Count<BufferId>;
 pub type Extents = [Extent; 3];
 
+pub const ONE: Extent = Count::Fixed(1);
+
 /// A count that is stored in a buffer takes part in no arithmetic: its launch keeps its workgroups and its grid.
 impl ParamTable {
-    pub fn slot_of(&mut self, extent: Extent) -> Slot {
+    fn slot_of(&mut self, extent: Extent) -> Slot {
         match extent {
             Count::Fixed(count) => self.constant(Type::U32, count.into()),
             Count::Param(slot) => slot,
@@ -42,6 +44,10 @@ impl ParamTable {
         let rest = self.combine(Binary::Rem, count, size);
         let partial = self.combine(Binary::Min, rest, Count::Fixed(1));
         self.combine(Binary::Add, whole, partial)
+    }
+
+    pub fn div_rem(&mut self, count: Extent, by: u32) -> [Extent; 2] {
+        [Binary::Div, Binary::Rem].map(|op| self.combine(op, count, Count::Fixed(by)))
     }
 
     /// The product, if it fits in a `u32` in every run.
@@ -82,5 +88,23 @@ impl ParamTable {
             Count::Param(slot) => self.expand(slot, emit),
             Count::Stored(_) => unreachable!("a stored count is known only on the device"),
         }
+    }
+
+    /// The coordinates of thread `number` of a grid.
+    pub fn emit_coordinates(&self, number: Value, grid: &Extents, emit: &mut impl Emit) -> [Value; 3] {
+        let (mut ids, mut rest) = ([emit.u32(0); 3], number);
+        let last = grid.iter().rposition(|&extent| extent != ONE).unwrap_or(0);
+        for axis in 0..last {
+            let extent = self.emit_extent(grid[axis], emit);
+            (ids[axis], rest) = (emit.binary(Binary::Rem, rest, extent), emit.binary(Binary::Div, rest, extent));
+        }
+        ids[last] = rest;
+        ids
+    }
+
+    /// The number of this thread or workgroup in a grid, by its `id`.
+    pub fn emit_number(&self, id: fn(u8) -> Builtin, grid: &Extents, emit: &mut impl Emit) -> Value {
+        let (position, extents) = (emit.ids(id), [grid[0], grid[1]].map(|extent| self.emit_extent(extent, emit)));
+        emit.number(position, extents)
     }
 }

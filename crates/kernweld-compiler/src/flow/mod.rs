@@ -3,21 +3,25 @@
 
 mod body;
 mod extent;
+mod host;
 mod live;
+mod sketch;
 mod transfer;
 mod users;
 
 use std::sync::Arc;
 
-pub use body::{Body, Sketch, Tiling, Work};
-pub use extent::{Extent, Extents};
+pub use body::{Body, Tiling, Work};
+pub use extent::{Extent, Extents, ONE};
+pub use host::HostValues;
 pub use live::Live;
+pub use sketch::Sketch;
 pub use transfer::Transfer;
 pub use users::{Users, Uses};
 
 use crate::analysis::{Footprint, Use};
 use crate::diagnostic::Span;
-use crate::graph::{Buffer, BufferId, Element, Role, SETUP, Slice};
+use crate::graph::{Buffer, BufferId, Element, Role, Slice};
 use crate::plan::{Count, Origin, OriginKind, ParamTable, Word};
 use crate::{Arena, Id};
 
@@ -58,6 +62,7 @@ pub struct Loop {
     pub counter: Option<Word<BufferId>>,
     /// Its count is stored, and is 0 or 1. On a GPU its launches test that themselves.
     pub is_branch: bool,
+    pub is_setup: bool,
     /// How many passes of the user's loop the body holds.
     pub passes: u32,
     pub body: Vec<Item>,
@@ -82,6 +87,10 @@ impl Word<BufferId> {
 }
 
 impl Task {
+    pub fn new(body: &Arc<Body>, buffers: Vec<BufferId>, origin: Origin) -> Task {
+        Task { body: Arc::clone(body), buffers, origins: vec![origin] }
+    }
+
     /// The buffers that its kernel touches.
     pub fn footprints(&self) -> impl Iterator<Item = (BufferId, &Footprint)> {
         self.buffers.iter().copied().zip(&self.body.footprints).filter(|(_, footprint)| !footprint.uses.is_empty())
@@ -119,6 +128,15 @@ impl Task {
     }
 }
 
+/// The position of a buffer in a task's bindings, where it is added if it is new.
+pub fn slot_of(buffers: &mut Vec<BufferId>, buffer: BufferId) -> u32 {
+    let position = buffers.iter().position(|&known| known == buffer).unwrap_or_else(|| {
+        buffers.push(buffer);
+        buffers.len() - 1
+    });
+    position as u32
+}
+
 fn stored_read(extent: Extent, span: Span) -> Option<(BufferId, Use)> {
     if let Count::Stored(word) = extent { Some(word.read(span)) } else { None }
 }
@@ -126,8 +144,21 @@ fn stored_read(extent: Extent, span: Span) -> Option<(BufferId, Use)> {
 impl Loop {
     /// Whether only its count says how often it runs, and its passes are all alike and may be many.
     pub fn is_plain(&self) -> bool {
-        let is_setup = self.name == SETUP && matches!(self.count, Count::Param(_));
-        self.until.is_none() && self.counter.is_none() && !matches!(self.count, Count::Stored(_)) && !is_setup
+        self.until.is_none() && self.counter.is_none() && !self.count.is_stored() && !self.is_setup
+    }
+
+    /// So many of its passes, as they are.
+    pub fn as_written(&self, count: Extent) -> Vec<Item> {
+        match count {
+            Count::Fixed(0) => Vec::new(),
+            Count::Fixed(1) => self.body.clone(),
+            count => vec![Item::Loop(Loop { count, ..self.clone() })],
+        }
+    }
+
+    /// With a body that does the work of its own so many `times`. Its count is then no pass number.
+    pub fn with_longer_body(&self, body: Vec<Item>, times: u32, count: Extent) -> Loop {
+        Loop { count, body, passes: self.passes * times, counter: None, name: self.name.clone(), ..*self }
     }
 
     /// What is read to decide whether to run a pass.

@@ -25,8 +25,6 @@ pub const MAX_NODES: usize = 100_000;
 pub const MAX_LOOP_NESTING: usize = 32;
 /// The most elements in one buffer: kernels index with 32 bits.
 pub const MAX_ELEMENTS: u64 = u32::MAX as u64;
-/// The name of a loop that is set-up: it has one pass in the first run, and none in the others.
-pub const SETUP: &str = "set-up";
 
 crate::arena::id!(BufferId, "buffer");
 crate::arena::id!(ParamId, "param");
@@ -255,5 +253,7 @@ pub struct Loop {
     /// A `u32` slice. The loop ends after the first pass that leaves its first element non-zero.
     pub until: Option<Slice>,
     pub counter: Option<CounterId>,
+    /// Its count is a param that is 1 in the first run, and 0 in the others.
+    pub is_setup: bool,
     pub body: Vec<Node>,
 }

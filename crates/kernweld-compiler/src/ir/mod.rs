@@ -5,6 +5,7 @@
 //! pure one may be moved anywhere that its operands reach.
 
 mod builder;
+mod cursor;
 mod emit;
 pub mod eval;
 mod op;
@@ -17,7 +18,8 @@ mod verify;
 mod walk;
 
 pub use builder::{Builder, Label};
-pub use emit::{Cursor, Emit};
+pub use cursor::Cursor;
+pub use emit::Emit;
 pub use op::{Access, AtomicOp, Binary, Builtin, Compare, Op, Subgroup, Type, Unary};
 pub use printer::{Notation, Piece, Style, print_line};
 pub use promote::promote_private_memory;
@@ -171,6 +173,11 @@ impl Kernel {
     pub fn binding_memory(&mut self, slot: u32) -> MemoryId {
         let known = self.memories.iter().find(|(_, memory)| **memory == Memory::Binding(slot)).map(|(id, _)| id);
         known.unwrap_or_else(|| self.memories.push(Memory::Binding(slot)))
+    }
+
+    /// The binding that a memory is, if it is one.
+    pub fn binding_of(&self, memory: MemoryId) -> Option<usize> {
+        if let Memory::Binding(slot) = self.memories[memory] { Some(slot as usize) } else { None }
     }
 
     /// In one thread.

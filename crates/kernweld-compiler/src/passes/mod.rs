@@ -7,3 +7,4 @@ pub mod optimize;
 
 pub mod simplify;
 mod tile;
+mod transfers;

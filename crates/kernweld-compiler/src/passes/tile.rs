@@ -5,7 +5,7 @@ use super::cost::Rates;
 use super::simplify::{remove_dead_code, simplify};
 use crate::analysis::Use;
 use crate::flow::{Body, Extents, Sketch, Tiling, Work};
-use crate::ir::{Binary, Block, Builtin, Compare, Cursor, Emit, If, Kernel, Op, StmtKind, Value, any_stmt, walk};
+use crate::ir::{Binary, Builtin, Compare, Cursor, Emit, If, Kernel, Op, StmtKind, Value, any_stmt, walk};
 use crate::plan::{Count, ParamTable};
 use crate::target::{Machine, Target};
 
@@ -36,7 +36,7 @@ pub fn choose<'a>(body: &'a Body, target: &Target, params: &ParamTable) -> &'a T
         // Without several loads there is nothing to share, and hardly an edge.
         let mut loads = 0;
         walk(&body.kernel.body, &mut |stmt| loads += usize::from(stmt.kind.reads()));
-        if body.kernel.workgroup.is_some() || body.grid.iter().any(|extent| extent.fixed().is_none()) || loads < 2 {
+        if body.kernel.workgroup.is_some() || body.fixed_grid().is_none() || loads < 2 {
             return best;
         }
         best.operations = if is_host { best.operations } else { operations_of(body) };
@@ -127,9 +127,7 @@ fn in_interior(
         let (id, extent) = (cursor.builtin(Builtin::GlobalId(axis as u8)), params.emit_extent(grid[axis], cursor));
         let end = cursor.binary_u32(Binary::Sub, extent, margins[axis]);
         let (first, end) = (cursor.u32(margins[axis].div_ceil(size)), cursor.binary_u32(Binary::Div, end, size));
-        for side in [cursor.compare(Compare::Le, first, id), cursor.compare(Compare::Lt, id, end)] {
-            inside = cursor.binary(Binary::And, inside, side);
-        }
+        inside = cursor.and_within(inside, id, first..end);
     }
     inside
 }
@@ -144,7 +142,7 @@ pub fn tiled(body: &Body, tiling: &Tiling, with_edges: bool, params: &ParamTable
         *extent = extent.fixed().map_or(*extent, |count| Count::Fixed(count.div_ceil(size)));
     }
     sketch.kernel.rebuild(|cursor, _| {
-        let [x, y, z] = [0, 1, 2].map(|axis| cursor.builtin(Builtin::GlobalId(axis)));
+        let [x, y, z] = cursor.ids(Builtin::GlobalId);
         let corner = [cursor.binary_u32(Binary::Mul, x, block[0]), cursor.binary_u32(Binary::Mul, y, block[1])];
         let element = |cursor: &mut Cursor<'_>, kernel: &Kernel, [x, y]: [Value; 2]| {
             let body = cursor.import(kernel, Kernel::binding_memory);
@@ -158,12 +156,9 @@ pub fn tiled(body: &Body, tiling: &Tiling, with_edges: bool, params: &ParamTable
                         cursor.binary_u32(Binary::Add, corner[0], column),
                         cursor.binary_u32(Binary::Add, corner[1], row),
                     ];
-                    copies.push(element(cursor, fast, id).into_iter());
+                    copies.push(element(cursor, fast, id));
                 }
-                // Statement by statement, so that like accesses and like branches end up next to each other.
-                while let Some(alike) = copies.iter_mut().map(Iterator::next).collect::<Option<Block>>() {
-                    cursor.append(alike);
-                }
+                cursor.interleave(copies);
             }
         });
         let (otherwise, ()) = cursor.nested(|cursor| {

@@ -131,6 +131,8 @@ pub struct Loop {
     pub controls: Vec<Touch>,
     /// How many passes of the user's loop the body holds.
     pub passes: u32,
+    /// As [`crate::graph::Loop::is_setup`].
+    pub is_setup: bool,
     pub body: Vec<Step>,
 }
 
@@ -156,6 +158,10 @@ impl<Place> Count<Place> {
         if let Count::Fixed(count) = self { Some(*count) } else { None }
     }
 
+    pub fn is_stored(&self) -> bool {
+        matches!(self, Count::Stored(_))
+    }
+
     /// Its value, given the plan's evaluated params and a way to read memory.
     pub fn resolve(self, params: &Arena<Slot, u64>, read: impl FnOnce(Word<Place>) -> u32) -> u32 {
         match self {
@@ -179,7 +185,7 @@ impl Step {
 impl Loop {
     /// Whether the params alone do not say how often its body runs.
     pub fn follows_data(&self) -> bool {
-        self.until.is_some() || matches!(self.count, Count::Stored(_))
+        self.until.is_some() || self.count.is_stored()
     }
 }
 
@@ -207,10 +213,6 @@ impl Origin {
 }
 
 impl Plan {
-    pub fn is_setup(&self, repeat: &Loop) -> bool {
-        self.loops[repeat.id] == crate::graph::SETUP && matches!(repeat.count, Count::Param(_))
-    }
-
     /// Every launch, in order, with each loop's body taken once.
     pub fn launches(&self) -> Vec<&Launch> {
         collect(&self.steps, false).0

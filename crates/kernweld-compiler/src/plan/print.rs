@@ -26,7 +26,7 @@ impl Plan {
     }
 
     pub(crate) fn loop_text(&self, repeat: &Loop) -> String {
-        if self.is_setup(repeat) {
+        if repeat.is_setup {
             return "set-up, before the first run only".into();
         }
         let until =

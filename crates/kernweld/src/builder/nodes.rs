@@ -107,7 +107,9 @@ impl Graph {
             head.as_ref().err().cloned().into_iter().for_each(|error| graph.blame(error));
             let (counter, stamp) = graph.add_counter("pass");
             let (body, ()) = graph.nested(|graph| body(graph, Counter(stamp)));
-            head.map(|(count, until)| NodeKind::Loop(Loop { count, until, counter: Some(counter), body }))
+            head.map(|(count, until)| {
+                NodeKind::Loop(Loop { count, until, counter: Some(counter), is_setup: false, body })
+            })
         })
     }
 

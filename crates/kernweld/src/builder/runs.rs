@@ -81,9 +81,10 @@ impl Graph {
         }
         let new = graph::Param { name: "is the first run".into(), default: Number::Int(1), span, is_expression: false };
         let is_first = self.scope.runs.is_first.unwrap_or_else(|| self.add_param(new));
-        let kind = NodeKind::Loop(Loop { count: Count::Param(is_first), until: None, counter: None, body });
+        let kind =
+            NodeKind::Loop(Loop { count: Count::Param(is_first), until: None, counter: None, is_setup: true, body });
         let Runs { number, setups, .. } = self.scope.runs;
-        self.edit().nodes.insert(setups, Node { name: graph::SETUP.into(), span, kind });
+        self.edit().nodes.insert(setups, Node { name: "set-up".into(), span, kind });
         self.scope_mut().runs = Runs { number, is_first: Some(is_first), setups: setups + 1 };
         Ok(())
     }

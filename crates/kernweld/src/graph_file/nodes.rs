@@ -87,7 +87,7 @@ impl Loader<'_> {
         let mut load = |graph: &mut Graph, counter| {
             let until = table.get("until").map(|flag| graph.slice(flag, "`until`")).transpose()?;
             let (body, loaded) = graph.nested(|graph| self.nodes(graph, nodes, "body"));
-            loaded.map(|()| Some(Loop { count, until, counter, body }))
+            loaded.map(|()| Some(Loop { count, until, counter, is_setup: false, body }))
         };
         let Some(counter) = table.get("counter") else { return load(graph, None) };
         let bound_by_name = graph.scope.bound_by_name.len();

@@ -33,7 +33,7 @@ pub(super) fn in_blocks(task: &Task, params: &mut ParamTable, context: &mut Cont
     let usual = if widened.is_some() { wider } else { tiling.block };
 
     let mut block = usual;
-    if body.grid.iter().all(|extent| extent.fixed().is_some()) && is_worth_tuning(body, target, params) {
+    if body.fixed_grid().is_some() && is_worth_tuning(body, target, params) {
         let others = if target.machine == Machine::Host { &BLOCKS_ON_HOST[..] } else { &BLOCKS_ON_GPU };
         let fits =
             |&other: &[u32; 2]| other != usual && (other == [1, 1] || tile::can_block(body, tiling, other, target));

@@ -7,8 +7,8 @@ use crate::analysis::Use;
 use crate::diagnostic::Span;
 use crate::flow::{Flow, Item, Loop, Sketch, Task, Transfer};
 use crate::graph::{BufferId, Element, Role, Slice};
-use crate::ir::{Access, Binary, Builtin, Compare, Cursor, Emit, Kernel, Type, Value};
-use crate::passes::lower::transfer::Transfers;
+use crate::ir::{Access, Binary, Builtin, Compare, Cursor, Emit, Kernel, Type};
+use crate::passes::transfers::Transfers;
 use crate::plan::{Count, Flag, Origin, OriginKind, Word};
 use crate::target::{Machine, Target};
 
@@ -177,7 +177,7 @@ pub(super) fn test(kernel: &mut Kernel, gate: Gate<u32>) {
                 // Before the first pass, `until` may hold anything.
                 let (until, passes) = (read(cursor, until.allocation, until.index), read(cursor, flag, Flag::PASSES));
                 let (ended, cell) = (cursor.binary(Binary::Min, until, passes), word(cursor, flag, Flag::ENDED));
-                in_first_thread(cursor, zero, |cursor| cursor.store(cell, ended));
+                in_first_thread(cursor, |cursor| cursor.store(cell, ended));
                 (ended, Compare::Eq)
             }
         };
@@ -185,7 +185,7 @@ pub(super) fn test(kernel: &mut Kernel, gate: Gate<u32>) {
         cursor.when(running, |cursor| {
             cursor.append(body);
             let Gate::Counts(flag) = gate else { return };
-            in_first_thread(cursor, zero, |cursor| {
+            in_first_thread(cursor, |cursor| {
                 for (index, before) in [Flag::TOTAL, Flag::PASSES].map(|index| (index, read(cursor, flag, index))) {
                     let (cell, after) = (word(cursor, flag, index), cursor.binary_u32(Binary::Add, before, 1));
                     cursor.store(cell, after);
@@ -195,9 +195,7 @@ pub(super) fn test(kernel: &mut Kernel, gate: Gate<u32>) {
     });
 }
 
-fn in_first_thread(cursor: &mut Cursor<'_>, zero: Value, write: impl FnOnce(&mut Cursor<'_>)) {
-    let [x, y, z] = [0, 1, 2].map(|axis| cursor.builtin(Builtin::GlobalId(axis)));
-    let any = [y, z].into_iter().fold(x, |any, id| cursor.binary(Binary::Or, any, id));
-    let is_first = cursor.compare(Compare::Eq, any, zero);
+fn in_first_thread(cursor: &mut Cursor<'_>, write: impl FnOnce(&mut Cursor<'_>)) {
+    let is_first = cursor.is_first(Builtin::GlobalId);
     cursor.when(is_first, write);
 }

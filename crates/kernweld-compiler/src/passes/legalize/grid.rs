@@ -78,7 +78,7 @@ fn real_workgroups(wanted: &[Extent; 3], group_threads: u32, target: &Target, pa
     if let Some(total) = wanted.iter().try_fold(1_u128, |product, extent| Some(product * u128::from(extent.fixed()?))) {
         return Count::Fixed(total.div_ceil(total.div_ceil(cap.into()).max(1)) as u32);
     }
-    if target.machine == Machine::Wgpu && !wanted.iter().any(|extent| matches!(extent, Count::Stored(_))) {
+    if target.machine == Machine::Wgpu && !wanted.iter().any(Count::is_stored) {
         // Its commands are recorded anew for each run, so the grid can follow the params.
         let cap = Count::Fixed(cap.min(0xFFFF));
         return wanted.iter().fold(Count::Fixed(1), |product, &extent| {

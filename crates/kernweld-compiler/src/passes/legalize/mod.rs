@@ -17,11 +17,10 @@ use rustc_hash::FxHashMap;
 use crate::Arena;
 use crate::compile::{Context, Pass};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::flow::{self, Body, Extent, Flow, Item, Sketch, Task};
+use crate::flow::{self, Body, Extent, Flow, Item, Sketch, Task, slot_of};
 use crate::graph::BufferId;
 use crate::ir::verify;
 use crate::passes::cost;
-use crate::passes::lower::slot_of;
 use crate::passes::simplify::simplify;
 use crate::plan::{
     AllocationId, Count, Flag, Grid, Launch, Loop, LoopId, ParamTable, Plan, Step, Touch, Traffic, Word,
@@ -122,6 +121,7 @@ impl Legalizer<'_, '_> {
                             .map(|word| self.word(word)),
                         controls: Touch::of(repeat.control_reads(), |buffer| self.home(buffer)),
                         passes: repeat.passes,
+                        is_setup: repeat.is_setup,
                         body: self.steps(&repeat.body, Some(repeat), [flag, branch])?,
                     }));
                 }

@@ -2,7 +2,7 @@
 //! be wide. Each of those keeps its own values and its own order, so a sum keeps its bits.
 
 use crate::flow::Sketch;
-use crate::ir::{Binary, Block, Builtin, Cursor, Emit, Kernel, Memory, MemoryId, Op, StmtKind, any_stmt};
+use crate::ir::{Binary, Builtin, Cursor, Emit, Kernel, Memory, MemoryId, Op, StmtKind, any_stmt};
 use crate::passes::tile::WIDTH;
 use crate::{Arena, Id};
 
@@ -43,14 +43,10 @@ pub(super) fn narrowed(sketch: &Sketch) -> Option<Sketch> {
             let own = firsts.map(|first| cursor.binary_u32(Binary::Add, first, neighbour));
             let body = cursor.import(&shared, |_, memory| MemoryId::new(memory as usize));
             let substitute = |_: &mut Cursor<'_>, builtin| Some(own[ids.iter().position(|&id| id == builtin)?]);
-            cursor.nested(|cursor| cursor.with_builtins(body, substitute)).0.into_iter()
+            cursor.nested(|cursor| cursor.with_builtins(body, substitute)).0
         };
-        let mut copies: Vec<_> = (0..WIDTH).map(copy).collect();
-        // Statement by statement, so that like accesses and like branches end up next to each other.
-        while let Some(mut alike) = copies.iter_mut().map(Iterator::next).collect::<Option<Block>>() {
-            alike.truncate(if is_barrier(&alike[0].kind) { 1 } else { alike.len() });
-            cursor.append(alike);
-        }
+        let copies = (0..WIDTH).map(copy).collect();
+        cursor.interleave(copies);
     });
     Some(Sketch { kernel, grid: sketch.grid, lengths: sketch.lengths.clone() })
 }

@@ -7,12 +7,12 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::Arena;
 use crate::compile::{Context, Pass, Tally};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::flow::{Flow, Item, Live};
 use crate::graph::{BufferId, Role};
 use crate::plan::{Allocation, AllocationId};
+use crate::{Arena, Id};
 
 type Homes = Arena<BufferId, Option<AllocationId>>;
 
@@ -50,7 +50,7 @@ pub(super) fn assign(flow: &Flow, context: &mut Context<'_>) -> Result<(Arena<Al
         // The smallest that holds it, or else the largest, which then grows. A far larger one is kept for its like.
         let (name, bytes) = (&flow.buffers[id].name, flow.buffers[id].bytes());
         let holding = idle.iter().next().and_then(|&(_, any)| {
-            idle.range((bytes, crate::Id::new(0))..).next().or(idle.range(..(bytes, any)).next_back()).copied()
+            idle.range((bytes, Id::new(0))..).next().or(idle.range(..(bytes, any)).next_back()).copied()
         });
         let chosen = holding.filter(|&(size, _)| size / 64 <= bytes.max(64)).and_then(|entry| idle.take(&entry));
         let allocation = chosen

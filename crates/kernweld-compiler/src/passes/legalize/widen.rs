@@ -130,9 +130,7 @@ impl Widener {
                 }
                 Some((None, _)) => {}
                 None => {
-                    for inner in stmt.kind.blocks_mut() {
-                        *inner = cursor.nested(|cursor| self.block(cursor, std::mem::take(inner))).0;
-                    }
+                    cursor.rebuild_blocks(&mut stmt.kind, |cursor, inner| self.block(cursor, inner));
                     cursor.append([stmt]);
                 }
             }

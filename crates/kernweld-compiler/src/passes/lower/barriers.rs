@@ -7,8 +7,8 @@ use crate::Arena;
 use crate::analysis::{is_group_barrier, varying_values};
 use crate::diagnostic::Span;
 use crate::ir::{
-    Access, Binary, Block, Builtin, Carry, Compare, Cursor, Emit, Fence, If, Kernel, Loop, Memory, MemoryId, Op, Stmt,
-    StmtKind, Type, Value, any_stmt, walk,
+    Access, Binary, Block, Builtin, Carry, Compare, Cursor, Emit, Fence, If, Kernel, Loop, Memory, MemoryId, Merge, Op,
+    Stmt, StmtKind, Type, Value, any_stmt, walk,
 };
 
 /// Returns the first barrier that had to move.
@@ -59,9 +59,7 @@ impl Convergence {
                 StmtKind::If(branch) if diverges => cursor.flatten(branch, predicate),
                 StmtKind::Loop(repeat) if diverges => self.run_together(cursor, repeat),
                 _ => {
-                    for inner in stmt.kind.blocks_mut() {
-                        *inner = cursor.nested(|cursor| self.block(cursor, std::mem::take(inner))).0;
-                    }
+                    cursor.rebuild_blocks(&mut stmt.kind, |cursor, inner| self.block(cursor, inner));
                     cursor.append([stmt]);
                 }
             }
@@ -87,7 +85,7 @@ impl Convergence {
                 .map(|(carry, then)| {
                     let ty = cursor.type_of(then);
                     carry.next = cursor.kernel().types.push(ty);
-                    crate::ir::Merge { result: carry.next, then, otherwise: carry.current }
+                    Merge { result: carry.next, then, otherwise: carry.current }
                 })
                 .collect();
             cursor.push(StmtKind::If(If { condition: anyone, then, otherwise: Block::new(), merges }));
@@ -111,9 +109,7 @@ impl Convergence {
         });
         let cell = cursor.cell(memory, Type::U32, 0);
         let [no, yes] = [0, 1].map(|vote| cursor.u32(vote));
-        let ids = [0, 1, 2].map(|axis| cursor.builtin(Builtin::LocalId(axis)));
-        let any_id = ids.into_iter().fold(no, |all, id| cursor.binary(Binary::Or, all, id));
-        let is_first = cursor.compare(Compare::Eq, any_id, no);
+        let is_first = cursor.is_first(Builtin::LocalId);
         for (voter, vote) in [(is_first, no), (condition, yes)] {
             cursor.push(StmtKind::Barrier(Fence::Workgroup));
             cursor.store(Access { guard: Some(voter), ..cell }, vote);
@@ -134,9 +130,7 @@ fn predicate(cursor: &mut Cursor<'_>, condition: Value, block: Block) {
         } else if !has_barrier(&stmt) {
             cursor.predicated(condition, stmt);
         } else {
-            for inner in stmt.kind.blocks_mut() {
-                *inner = cursor.nested(|cursor| predicate(cursor, condition, std::mem::take(inner))).0;
-            }
+            cursor.rebuild_blocks(&mut stmt.kind, |cursor, inner| predicate(cursor, condition, inner));
             if let StmtKind::Loop(repeat) = &mut stmt.kind {
                 let (test, both) = cursor.nested(|cursor| cursor.binary(Binary::And, condition, repeat.condition));
                 repeat.test.extend(test);

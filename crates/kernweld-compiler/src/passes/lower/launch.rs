@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::bind::{Bound, Source, bind};
-use super::{Lowering, barriers, contract, hoist, regrid, slot_of, split, support, workgroup_memory};
+use super::{Lowering, barriers, contract, hoist, regrid, support, workgroup_memory};
 use crate::compile::Pass;
 use crate::diagnostic::{Diagnostic, Result, Span};
-use crate::flow::{Body, Extents, Item, Sketch, Task};
-use crate::graph::{Argument, BufferId, Field, Function, Grid, Launch, Scalar, Slice, Vouched};
+use crate::flow::{Body, Extents, Item, Sketch, Task, Transfer, slot_of};
+use crate::graph::{Argument, BufferId, Element, Field, Function, Grid, Launch, Scalar, Slice, Vouched};
 use crate::ir::{Binary, verify};
 use crate::passes::simplify::{simplify, simplify_keeping_loops};
-use crate::plan::{Count, Origin, ParamTable, Word};
+use crate::plan::{Count, Origin, OriginKind, ParamTable, Word};
 
 /// All that a launch's body depends on.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -44,16 +44,12 @@ impl Lowering<'_, '_> {
             Grid::Threads(counts) | Grid::Groups(counts) => counts.map(|count| self.extent(count, origin.span)),
             Grid::Indirect(counts) => {
                 // A launch may store to its own counts, while workgroups that start later have yet to read them.
-                let (written, counts) = (launch.function.kernel.written_memories(), Slice { len: 12, ..counts });
-                let changes_counts = launch.function.kernel.memories.iter().any(|(id, memory)| {
-                    matches!(memory, crate::ir::Memory::Binding(slot) if written[id]
-                        && matches!(launch.arguments[*slot as usize], Argument::Buffer(slice) if slice.overlaps(counts)))
-                });
-                let aside = Origin {
-                    name: format!("counts of {}", origin.name),
-                    kind: crate::plan::OriginKind::Control,
-                    ..origin
-                };
+                let (kernel, counts) = (&launch.function.kernel, Slice { len: 12, ..counts });
+                let written = kernel.written_memories();
+                let mut outputs = written.ids().filter(|&id| written[id]).filter_map(|id| kernel.binding_of(id));
+                let changes_counts = outputs
+                    .any(|slot| matches!(launch.arguments[slot], Argument::Buffer(slice) if slice.overlaps(counts)));
+                let aside = Origin { name: format!("counts of {}", origin.name), kind: OriginKind::Control, ..origin };
                 let counts = if changes_counts { self.snapshot(counts, aside, items) } else { counts };
                 [0, 1, 2].map(|axis| {
                     Count::Stored(Word { allocation: counts.buffer, index: (counts.start / 4) as u32 + axis })
@@ -79,7 +75,7 @@ impl Lowering<'_, '_> {
             }
         };
         let mut task = Task::new(&body, buffers, origin);
-        if signature.counts_threads && grid.iter().any(|extent| matches!(extent, Count::Stored(_))) {
+        if signature.counts_threads && grid.iter().any(Count::is_stored) {
             self.count_workgroups(&mut task, items);
         }
         if !task.body.grid.contains(&Count::Fixed(0)) {
@@ -104,10 +100,10 @@ impl Lowering<'_, '_> {
                 && size > 1
             {
                 let name = format!("workgroups of {}", task.name());
-                let groups = self.flow.add_buffer(name.clone(), crate::graph::Element::U32, 1);
+                let groups = self.flow.add_buffer(name.clone(), Element::U32, 1);
                 let [from, to] = [word.allocation, groups].map(|buffer| Slice { buffer, start: 0, len: 4 });
-                let origin = Origin { name, span: task.span(), kind: crate::plan::OriginKind::Control };
-                self.transfer(super::Transfer::DivCeil { from, to, by: size }, origin, items);
+                let origin = Origin { name, span: task.span(), kind: OriginKind::Control };
+                self.transfer(Transfer::DivCeil { from, to, by: size }, origin, items);
                 word.allocation = groups;
             }
         }
@@ -119,7 +115,7 @@ impl Lowering<'_, '_> {
         support::check_workgroup_size(function, target)?;
         let size = function.kernel.workgroup.unwrap_or([1; 3]).map(Count::Fixed);
         let mut grid = signature.grid;
-        for (extent, size) in grid.iter_mut().zip(size).filter(|(extent, _)| !matches!(extent, Count::Stored(_))) {
+        for (extent, size) in grid.iter_mut().zip(size).filter(|(extent, _)| !extent.is_stored()) {
             *extent = if signature.counts_threads { params.div_ceil(*extent, size) } else { *extent };
             if params.limited_product(&[*extent, size], span).is_none() {
                 return Err(Diagnostic::unsupported(
@@ -139,11 +135,11 @@ impl Lowering<'_, '_> {
             }
         };
         let mut split = None;
-        if split::is_one_loop(&sketch) {
+        if regrid::is_one_loop(&sketch) {
             let mut rolled = sketch.clone();
             simplify_keeping_loops(&mut rolled, params);
             settle_floats(&mut rolled, params);
-            split = split::thread_for_each_pass(&rolled, params);
+            split = regrid::thread_for_each_pass(&rolled, params);
             sketch = if split.is_some() { rolled } else { sketch };
         }
         if split.is_none() {

@@ -7,24 +7,20 @@ mod contract;
 mod hoist;
 mod launch;
 pub mod regrid;
-mod split;
 mod support;
-pub mod transfer;
 mod workgroup_memory;
+mod zeroing;
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::analysis::Use;
 use crate::compile::Context;
 use crate::diagnostic::{Diagnostic, Result, Span};
-use crate::flow::{Body, Extent, Flow, Item, Loop, Task, Transfer};
-use crate::graph::{self, BufferId, CounterId, Element, Graph, Node, NodeKind, Role, Slice};
+use crate::flow::{Body, Extent, Flow, Item, Loop, Transfer};
+use crate::graph::{self, BufferId, CounterId, Element, Graph, Node, NodeKind, Slice};
+use crate::passes::transfers::Transfers;
 use crate::plan::{Count, Origin, OriginKind, Word};
-pub use hoist::HostValues;
-use transfer::Transfers;
 
 pub fn lower(graph: &Graph, context: &mut Context<'_>) -> Result<Flow> {
     graph.warnings.iter().for_each(|warning| context.warn(warning.clone()));
@@ -129,79 +125,11 @@ impl Lowering<'_, '_> {
             until,
             counter,
             is_branch: false,
+            is_setup: repeat.is_setup,
             flag: None,
             passes: 1,
             body,
         }));
         Ok(())
-    }
-
-    /// Zeroes each output and temporary just before its first use. What nothing writes of an output is zero already,
-    /// but a temporary may not have its storage to itself.
-    fn with_zeroing(&mut self, items: Vec<Item>) -> Vec<Item> {
-        let temporaries = self.graph.buffers.iter().filter(|(_, buffer)| buffer.role == Role::Temp);
-        let mut pending: FxHashMap<BufferId, Range<u64>> =
-            temporaries.map(|(id, buffer)| (id, 0..buffer.bytes())).collect();
-        for item in &items {
-            item.for_each_use(&mut |id, Use { bytes, writes, .. }| {
-                let buffer = &self.flow.buffers[id];
-                if writes && buffer.role == Role::Output {
-                    let size = buffer.element.size();
-                    let bytes = bytes.start / size * size..bytes.end.next_multiple_of(size);
-                    let hull = pending.entry(id).or_insert(bytes.clone());
-                    *hull = hull.start.min(bytes.start)..hull.end.max(bytes.end);
-                }
-            });
-        }
-        for (id, output) in self.graph.buffers.iter().filter(|(_, buffer)| buffer.role == Role::Output) {
-            let written = pending.get(&id).cloned().unwrap_or_default();
-            let ends = [0..written.start, written.end..output.bytes()].into_iter().filter(|end| !end.is_empty());
-            self.flow.unwritten.extend(ends.map(|end| Slice {
-                buffer: id,
-                start: end.start,
-                len: end.end - end.start,
-            }));
-        }
-        let mut zeroed = Vec::new();
-        for item in items {
-            item.for_each_use(&mut |id, found| {
-                if let Some(bytes) = pending.remove(&id) {
-                    let buffer = &self.flow.buffers[id];
-                    let origin =
-                        Origin { name: format!("zero {}", buffer.name), span: buffer.span, kind: OriginKind::Zeroing };
-                    // Shared out as its first user shares it out, the fill can fuse with that user.
-                    let shares = found.owner.and_then(|owner| {
-                        Some((owner.offsets.start.max(0) as u64, u64::try_from(owner.stride?).ok()?))
-                    });
-                    // An offset within the stride is a field of the first element.
-                    let (first, stride) = shares.unwrap_or((bytes.start, 0));
-                    let size = buffer.element.size();
-                    let start = bytes.start.min(if stride <= first { first } else { 0 }) / size * size;
-                    let len = (bytes.end - start)
-                        .next_multiple_of(stride.max(size))
-                        .next_multiple_of(size)
-                        .min(buffer.bytes() - start);
-                    let to = Slice { buffer: id, start, len };
-                    self.transfer(Transfer::Fill { to, bits: 0, stride }, origin, &mut zeroed);
-                }
-            });
-            zeroed.push(item);
-        }
-        zeroed
-    }
-}
-
-/// The position of a buffer in a task's bindings, where it is added if it is new.
-pub fn slot_of(buffers: &mut Vec<BufferId>, buffer: BufferId) -> u32 {
-    let position = buffers.iter().position(|&known| known == buffer).unwrap_or_else(|| {
-        buffers.push(buffer);
-        buffers.len() - 1
-    });
-    position as u32
-}
-
-impl Task {
-    pub(crate) fn new(body: &Arc<Body>, buffers: Vec<BufferId>, origin: Origin) -> Task {
-        Task { body: Arc::clone(body), buffers, origins: vec![origin] }
     }
 }

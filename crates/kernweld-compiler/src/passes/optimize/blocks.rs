@@ -1,11 +1,11 @@
 //! Runs a pass over each straight run of items: the top level, and each loop's body.
 
 use crate::compile::Context;
-use crate::flow::{Flow, Item, Live};
+use crate::flow::{Flow, Item, Live, Loop};
 use crate::target::{Limits, Machine};
 
 /// What is around a block.
-pub(super) struct Around {
+pub struct Around {
     /// At least of the buffers that the block touches.
     pub live_after: Live,
     /// What is left of the device's for its launches.
@@ -14,18 +14,44 @@ pub(super) struct Around {
 }
 
 /// Inner blocks come first. The pass must not make a block read anything that was dead before it.
-pub(super) fn for_each_block(
+pub fn for_each_block(
     flow: &mut Flow,
     context: &mut Context<'_>,
     mut pass: impl FnMut(&mut Vec<Item>, &Around, &mut Flow, &mut Context<'_>),
 ) {
     let (mut items, limits) = (std::mem::take(&mut flow.items), context.target.limits);
     let around = Around { live_after: Live::at_end(flow), limits, is_loop: false };
-    if let Some(first) = items.iter().position(|item| matches!(item, Item::Loop(_))) {
+    if let Some(first) = first_loop(&items) {
         visit_loops(&mut items[first..], &mut around.live_after.clone(), limits, flow, context, &mut pass);
     }
     pass(&mut items, &around, flow, context);
     flow.items = items;
+}
+
+/// Replaces each loop for which `replace` has other items. It gets what is live after the loop.
+pub fn replace_loops(
+    flow: &mut Flow,
+    context: &mut Context<'_>,
+    replace: impl Fn(&Loop, &Live, &Limits, &mut Flow, &mut Context<'_>) -> Option<Vec<Item>>,
+) {
+    for_each_block(flow, context, |items, around, flow, context| {
+        let Some(first) = first_loop(items) else { return };
+        let (mut live, mut reversed) = (around.live_after.clone(), Vec::new());
+        for item in items.split_off(first).into_iter().rev() {
+            let new = if let Item::Loop(repeat) = &item {
+                replace(repeat, &live, &around.limits, flow, context)
+            } else {
+                None
+            };
+            live.step_back(&item);
+            reversed.extend(new.unwrap_or_else(|| vec![item]).into_iter().rev());
+        }
+        items.extend(reversed.into_iter().rev());
+    });
+}
+
+fn first_loop(items: &[Item]) -> Option<usize> {
+    items.iter().position(|item| matches!(item, Item::Loop(_)))
 }
 
 /// `live` holds after the items on entry, and before them on return.

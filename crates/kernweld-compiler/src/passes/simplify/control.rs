@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::Simplifier;
 use crate::Id;
 use crate::analysis::{Interval, LoopShape};
-use crate::ir::{Binary, Block, Carry, Emit, If, Loop, Merge, Op, Stmt, StmtKind, Unary, Value, any_stmt};
+use crate::ir::{Binary, Block, Carry, Emit, If, Loop, Merge, Op, Stmt, StmtKind, Unary, Value, any_stmt, walk_mut};
 
 /// A branch with no more arithmetic than this is cheaper as a `select`.
 const MAX_SPECULATED: usize = 10;
@@ -146,7 +146,7 @@ impl Simplifier {
                 } else {
                     kept.push(stmt.clone());
                     let last = kept.len() - 1;
-                    crate::ir::walk_mut(&mut kept[last..], &mut |stmt| {
+                    walk_mut(&mut kept[last..], &mut |stmt| {
                         stmt.kind.for_each_definition_mut(|value| _ = inside.insert(*value))
                     });
                 }

@@ -1,17 +1,16 @@
 //! Writes the kernel in which each workgroup takes a band of rows through the stages.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use super::schedule::{Chain, Schedule, Stage, THREADS, Timing};
 use crate::analysis::{Footprint, Use};
-use crate::flow::{Body, Sketch, Task};
+use crate::flow::{Body, Sketch, Task, slot_of};
 use crate::graph::BufferId;
 use crate::ir::{
     Access, Binary, Builtin, Compare, Cursor, Emit, Fence, Kernel, Memory, MemoryId, StmtKind, Type, Value,
 };
-use crate::passes::lower::slot_of;
-use crate::passes::optimize::merge::origins_of;
+use crate::passes::optimize::fusion::merge::origins_of;
 use crate::passes::simplify::simplify;
 use crate::plan::{Count, ParamTable};
 
@@ -49,17 +48,8 @@ pub fn build(chain: &Chain<'_>, schedule: &Schedule, params: &ParamTable) -> Vec
         }
         let writer = Writer { chain, schedule, kernels: &kernels, memories, is_seam: is_sequel };
         kernel.rebuild(|cursor, _| writer.band(cursor));
-        let body = Body {
-            size: kernel.size(),
-            sketch: Sketch { kernel, grid: [schedule.bands, 1, 1].map(Count::Fixed), lengths: lengths.clone() },
-            footprints: footprints.clone(),
-            width: None,
-            work,
-            transfer: None,
-            product: None,
-            is_sequel,
-            tiling: OnceLock::new(),
-        };
+        let sketch = Sketch { kernel, grid: [schedule.bands, 1, 1].map(Count::Fixed), lengths: lengths.clone() };
+        let body = Body { is_sequel, ..Body::new(sketch, footprints.clone(), work) };
         Task { body: Arc::new(body), buffers: buffers.clone(), origins: origins.clone() }
     };
     schedule.work.iter().zip([false, true]).map(task).collect()
@@ -67,12 +57,12 @@ pub fn build(chain: &Chain<'_>, schedule: &Schedule, params: &ParamTable) -> Vec
 
 /// The stage's kernel, with the indices that its temporaries have in their windows.
 fn through_windows(Stage { task, rows }: &Stage<'_>, schedule: &Schedule, params: &ParamTable) -> Kernel {
-    let (mut sketch, memories) = (rows.sketch.clone(), &rows.sketch.kernel.memories);
+    let mut sketch = rows.sketch.clone();
     if task.buffers.iter().any(|buffer| schedule.windows.contains_key(buffer)) {
         sketch.kernel.rewrite(|cursor, mut kind| {
             if let Some(access) = kind.access_mut()
-                && let Memory::Binding(slot) = memories[access.memory]
-                && let Some(window) = schedule.windows.get(&task.buffers[slot as usize])
+                && let Some(slot) = cursor.kernel().binding_of(access.memory)
+                && let Some(window) = schedule.windows.get(&task.buffers[slot])
             {
                 let [row, column] =
                     [Binary::Div, Binary::Rem].map(|op| cursor.binary_u32(op, access.index, window.pitch));

@@ -12,15 +12,13 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::alternate::as_written;
-use super::blocks::for_each_block;
-use super::merge::origins_of;
+use super::blocks::{for_each_block, replace_loops};
 use crate::compile::{Context, Pass, Tally};
 use crate::flow::{Body, Flow, Item, Loop, Task};
 use crate::graph::BufferId;
-use crate::ir::Binary;
 use crate::passes::cost::{self, Rates};
-use crate::plan::{Count, Origin, ParamTable};
+use crate::passes::optimize::fusion::merge::origins_of;
+use crate::plan::{Origin, ParamTable};
 use crate::target::Machine;
 use rows::Rows;
 use schedule::{Chain, Schedule, Stage, THREADS};
@@ -39,7 +37,7 @@ const EFFORT: usize = 200_000;
 type Analyzed = (Arc<Body>, Option<Arc<Rows>>);
 
 #[derive(Default)]
-pub(super) struct Memo {
+pub struct Memo {
     /// By the address of the body, and the height that it was offered.
     rows: FxHashMap<(usize, u32), Analyzed>,
     spent: usize,
@@ -51,12 +49,7 @@ pub fn fuse_by_bands(flow: &mut Flow, context: &mut Context<'_>) {
     }
     context.memo.bands.spent = 0;
     // Loops come first, since a chain would hide their stages.
-    for_each_block(flow, context, |items, _, flow, context| {
-        for item in std::mem::take(items) {
-            let loops = if let Item::Loop(repeat) = &item { fuse_passes(repeat, flow, context) } else { None };
-            items.extend(loops.unwrap_or_else(|| vec![item]));
-        }
-    });
+    replace_loops(flow, context, |repeat, _, _, flow, context| fuse_passes(repeat, flow, context));
     for_each_block(flow, context, |items, around, flow, context| {
         let (mut live, mut reversed) = (around.live_after.clone(), Vec::new());
         while !items.is_empty() {
@@ -76,7 +69,7 @@ pub fn fuse_by_bands(flow: &mut Flow, context: &mut Context<'_>) {
 
 /// Whether keeping the first stage's rows in the cache beats computing them in their readers, which would turn the
 /// stages `before` into the tasks `after`.
-pub(super) fn is_faster_in_bands<'a>(
+pub fn is_faster_in_bands<'a>(
     stages: impl Iterator<Item = Option<&'a Task>>,
     before: &[&Task],
     after: &[&Task],
@@ -186,11 +179,9 @@ fn fuse_passes(repeat: &Loop, flow: &mut Flow, context: &mut Context<'_>) -> Opt
     let passes = repeat.passes * times;
     (passes > 1).then_some(())?;
     let body = fuse(&format!("{passes} passes of "), &chain, &schedule, &flow.params, context);
-    let [count, left_over] =
-        [Binary::Div, Binary::Rem].map(|op| flow.params.combine(op, repeat.count, Count::Fixed(times)));
-    let banded =
-        Loop { count, body: body.into_iter().map(Item::Task).collect(), passes, name: repeat.name.clone(), ..*repeat };
-    Some([vec![Item::Loop(banded)], as_written(repeat, left_over)].concat())
+    let [count, left_over] = flow.params.div_rem(repeat.count, times);
+    let banded = repeat.with_longer_body(body.into_iter().map(Item::Task).collect(), times, count);
+    Some([vec![Item::Loop(banded)], repeat.as_written(left_over)].concat())
 }
 
 fn fuse(

@@ -5,9 +5,10 @@
 
 use crate::analysis::{ACCESS_OPERATIONS, Form, Interval, Site, operations};
 use crate::flow::{Body, Sketch};
-use crate::ir::{Binary, Builtin, Compare, Emit, Op, StmtKind, Type, any_stmt, steering_values, walk};
+use crate::ir::{Builtin, Emit, StmtKind, Type, any_stmt, steering_values, walk};
+use crate::passes::lower::regrid::into_rows;
 use crate::passes::simplify::simplify;
-use crate::plan::{Count, ParamTable};
+use crate::plan::ParamTable;
 
 /// In rows.
 const MAX_REACH: u32 = 16;
@@ -39,59 +40,39 @@ pub struct Reach {
     pub ty: Option<Type>,
 }
 
-fn fixed_grid(body: &Body) -> Option<[u32; 3]> {
-    let [x, y, z] = body.grid.map(|extent| extent.fixed());
-    let grid = [x?, y?, z?];
+fn plain_grid(body: &Body) -> Option<[u32; 3]> {
+    let grid = body.fixed_grid()?;
     let is_plain = body.kernel.workgroup.is_none() && body.product.is_none() && body.kernel.private_bytes() == 0;
     grid.into_iter().try_fold(1, u32::checked_mul).filter(|&threads| is_plain && threads < 1 << 31).map(|_| grid)
 }
 
 /// The rows that a launch's grid has.
 pub fn height_of_grid(body: &Body) -> Option<u32> {
-    fixed_grid(body)?[1..].iter().copied().rfind(|&extent| extent > 1)
+    plain_grid(body)?[1..].iter().copied().rfind(|&extent| extent > 1)
 }
 
 /// The rows that a single line of threads is taken apart into by its kernel.
 pub fn height_of_kernel(body: &Body) -> Option<u32> {
-    let ([threads, ..], definitions, mut width) = (fixed_grid(body)?, body.kernel.definitions(), None);
-    walk(&body.kernel.body, &mut |stmt| {
-        if let StmtKind::Let(_, Op::Binary(Binary::Div | Binary::Rem, id, divisor)) = stmt.kind
-            && let [Some(Op::Builtin(_)), Some(Op::Const(divisor))] = [id, divisor].map(|value| definitions[value])
-        {
-            width = width.max(Some(divisor as u32).filter(|&divisor| threads.is_multiple_of(divisor)));
-        }
-    });
-    threads.checked_div(width?)
+    let [threads, ..] = plain_grid(body)?;
+    let widths = body.divisors(Builtin::GlobalId(0)).into_iter().flatten();
+    threads.checked_div(widths.filter(|&width| threads.is_multiple_of(width)).max()?)
 }
 
 /// Some rows that a single line of threads divides into.
 pub fn any_height(body: &Body) -> Option<u32> {
-    let [threads, ..] = fixed_grid(body)?;
+    let [threads, ..] = plain_grid(body)?;
     (1..=USUAL_WIDTH.min(threads / 16)).rfind(|&width| threads.is_multiple_of(width)).map(|width| threads / width)
 }
 
 impl Rows {
     /// `height` is for a single line of threads.
     pub fn of(body: &Body, height: u32, params: &ParamTable) -> Option<Rows> {
-        let grid = fixed_grid(body)?;
+        let grid = plain_grid(body)?;
         let (threads, height) = (grid.iter().product::<u32>(), height_of_grid(body).unwrap_or(height));
         let has_atomics = any_stmt(&body.kernel.body, &StmtKind::is_atomic);
         (height >= MIN_HEIGHT && threads.is_multiple_of(height) && !has_atomics).then_some(())?;
-        let width = threads / height;
-        let mut sketch = Sketch { grid: [width, height, 1].map(Count::Fixed), ..Sketch::clone(body) };
-        if sketch.grid != body.grid {
-            sketch.kernel.rebuild(|cursor, old| {
-                let [x, y] = [0, 1].map(|axis| cursor.builtin(Builtin::GlobalId(axis)));
-                let id = if let [along_x, _, (2..)] = grid {
-                    [cursor.binary_u32(Binary::Rem, x, along_x), cursor.binary_u32(Binary::Div, x, along_x), y]
-                } else {
-                    let [width, zero] = [width, 0].map(|number| cursor.u32(number));
-                    [cursor.multiply_add(y, width, x), zero, zero]
-                };
-                cursor.with_global_id(old, id);
-            });
-            simplify(&mut sketch, params);
-        }
+        let (width, mut sketch) = (threads / height, Sketch::clone(body));
+        into_rows(&mut sketch, [width, height], params);
         let operations = arithmetic(&sketch);
         let mut rows = Rows { sketch, width, height, operations, reaches: Vec::new() };
         rows.reaches = rows.find_reaches(params);
@@ -116,9 +97,7 @@ impl Rows {
         if margin > 0 {
             sketch.kernel.rebuild(|cursor, body| {
                 let y = cursor.builtin(Builtin::GlobalId(1));
-                let [first, end] = [margin, self.height - margin].map(|bound| cursor.u32(bound));
-                let [above, below] = [cursor.compare(Compare::Le, first, y), cursor.compare(Compare::Lt, y, end)];
-                let inside = cursor.binary(Binary::And, above, below);
+                let inside = cursor.all_within([(y, margin..self.height - margin)]);
                 cursor.when(inside, |cursor| cursor.append(body));
             });
             simplify(&mut sketch, params);

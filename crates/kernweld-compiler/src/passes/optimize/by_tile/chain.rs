@@ -5,9 +5,8 @@ use std::ops::Range;
 
 use super::grid::{self, Size};
 use super::stencil::{Layout, Offset, Stencil, Tap};
-use crate::flow::{Flow, Task};
+use crate::flow::{Flow, Task, slot_of};
 use crate::graph::BufferId;
-use crate::passes::lower::slot_of;
 
 /// Its buffers are numbered, and those numbers are its *slots*.
 pub(super) struct Chain {
@@ -112,15 +111,14 @@ impl Chain {
         Some(())
     }
 
-    /// What is needed before each of its first `stages`, and last what is needed after them, which is given.
+    /// What is needed before each of its first `stages`, given what is needed after them.
     pub fn needs(&self, stages: usize, after: Vec<Need>) -> Vec<Vec<Need>> {
-        let mut needs = vec![after];
-        for stage in self.stages[..stages].iter().rev() {
-            let mut before = needs[needs.len() - 1].clone();
-            stage.writes.iter().for_each(|&(slot, left)| before[slot] = before[slot].min(left));
-            stage.reach().for_each(|(slot, ..)| before[slot] = Need::Everywhere);
-            needs.push(before);
-        }
+        let step_back = |needed: &mut Vec<Need>, stage: &Stage| {
+            stage.writes.iter().for_each(|&(slot, left)| needed[slot] = needed[slot].min(left));
+            stage.reach().for_each(|(slot, ..)| needed[slot] = Need::Everywhere);
+            Some(needed.clone())
+        };
+        let mut needs: Vec<Vec<Need>> = self.stages[..stages].iter().rev().scan(after, step_back).collect();
         needs.reverse();
         needs
     }

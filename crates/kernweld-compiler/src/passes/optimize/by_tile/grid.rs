@@ -1,11 +1,8 @@
 //! Finds the grid that some launches work on, and gives each of them one thread for each of its elements.
 
-use std::ops::Range;
-
 use crate::analysis::{Site, Sites};
 use crate::flow::{Body, Flow, Sketch, Task};
-use crate::ir::{Binary, Builtin, Compare, Cursor, Emit, Kernel, Value};
-use crate::passes::lower::regrid::coordinates;
+use crate::ir::{Binary, Builtin, Cursor, Emit, Kernel, Value};
 use crate::passes::simplify::simplify;
 use crate::plan::{Count, ParamTable};
 
@@ -85,8 +82,7 @@ fn from_steps(sites: &Sites, elements: u64) -> Option<[u64; 3]> {
 
 /// A kernel on a grid of this size that runs each of the body's threads once, at the element that it stores to.
 pub(super) fn on_grid(body: &Body, size: Size, params: &ParamTable) -> Option<Sketch> {
-    let [x, y, z] = body.grid.map(|extent| extent.fixed());
-    let (grid, sites) = ([x?, y?, z?], body.sites());
+    let (grid, sites) = (body.fixed_grid()?, body.sites());
     let (store, _, strides) = first_store(body, &sites)?;
     let first = u64::try_from(store.index.constant).ok()? / strides[0];
     let (threads, elements) = (self::elements(grid), elements(size));
@@ -106,19 +102,17 @@ pub(super) fn on_grid(body: &Body, size: Size, params: &ParamTable) -> Option<Sk
     };
     let mut sketch = Sketch { grid: size.map(Count::Fixed), ..Sketch::clone(body) };
     sketch.kernel.rebuild(|cursor, _| {
-        let place = [0, 1, 2].map(|axis| cursor.builtin(Builtin::GlobalId(axis)));
+        let place = cursor.ids(Builtin::GlobalId);
         if is_box {
             let ranges = [0, 1, 2].map(|axis| (place[axis], origin[axis], grid[axis].into()));
             return when_within(cursor, ranges, run);
         }
         for turn in 0..each as u32 {
-            let digits = [(size[1], place[1]), (size[0], place[0]), (each as u32, cursor.u32(turn))];
-            let number = digits.into_iter().fold(place[2], |high, (base, digit)| {
-                let base = cursor.u32(base);
-                cursor.multiply_add(high, base, digit)
-            });
+            let (element, [each, turn]) =
+                (cursor.number_in(place, size), [each as u32, turn].map(|count| cursor.u32(count)));
+            let number = cursor.multiply_add(element, each, turn);
             when_within(cursor, [(number, first, threads)], |cursor, [thread]| {
-                let ids = coordinates(thread, &body.grid, params, cursor);
+                let ids = params.emit_coordinates(thread, &body.grid, cursor);
                 run(cursor, ids);
             });
         }
@@ -133,20 +127,9 @@ fn when_within<const N: usize>(
     ranges: [(Value, u64, u64); N],
     write: impl FnOnce(&mut Cursor<'_>, [Value; N]),
 ) {
-    let inside = all_within(cursor, ranges.map(|(value, first, count)| (value, first as u32..(first + count) as u32)));
+    let inside = cursor.all_within(ranges.map(|(value, first, count)| (value, first as u32..(first + count) as u32)));
     cursor.when(inside, |cursor| {
         let distances = ranges.map(|(value, first, _)| cursor.binary_u32(Binary::Sub, value, first as u32));
         write(cursor, distances);
     });
-}
-
-pub(super) fn all_within<const N: usize>(cursor: &mut Cursor<'_>, ranges: [(Value, Range<u32>); N]) -> Value {
-    let mut inside = cursor.bool(true);
-    for (value, range) in ranges {
-        let [first, end] = [range.start, range.end].map(|bound| cursor.u32(bound));
-        for side in [cursor.compare(Compare::Le, first, value), cursor.compare(Compare::Lt, value, end)] {
-            inside = cursor.binary(Binary::And, inside, side);
-        }
-    }
-    inside
 }

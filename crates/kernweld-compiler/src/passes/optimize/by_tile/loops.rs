@@ -6,15 +6,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::chain::{Chain, Job, Need, Output};
-use super::{Offer, grid};
+use super::{Offer, grid, tile};
 use crate::compile::{Context, Tally};
 use crate::flow::{Flow, Item, Live, Loop, Task};
 use crate::graph::BufferId;
 use crate::ir::Binary;
 use crate::passes::cost;
-use crate::passes::optimize::alternate::as_written;
-use crate::passes::optimize::blocks::for_each_block;
-use crate::passes::optimize::merge::origins_of;
+use crate::passes::optimize::blocks::replace_loops;
+use crate::passes::optimize::fusion::merge::origins_of;
 use crate::plan::{Count, Origin};
 use crate::target::Limits;
 
@@ -25,19 +24,7 @@ const MAX_STAGES: usize = 8;
 const SECOND_KERNEL: f64 = 1.3;
 
 pub fn fuse_passes_by_tile(flow: &mut Flow, context: &mut Context<'_>) {
-    for_each_block(flow, context, |items, around, flow, context| {
-        if items.iter().all(|item| !matches!(item, Item::Loop(_))) {
-            return;
-        }
-        let (mut live, mut reversed) = (around.live_after.clone(), Vec::new());
-        for item in std::mem::take(items).into_iter().rev() {
-            let fused =
-                if let Item::Loop(repeat) = &item { fuse(repeat, &live, &around.limits, flow, context) } else { None };
-            live.step_back(&item);
-            reversed.extend(fused.unwrap_or_else(|| vec![item]).into_iter().rev());
-        }
-        items.extend(reversed.into_iter().rev());
-    });
+    replace_loops(flow, context, fuse);
 }
 
 /// A loop's body as one pass that it repeats while its buffers take turns.
@@ -106,17 +93,16 @@ fn fuse(repeat: &Loop, live: &Live, limits: &Limits, flow: &mut Flow, context: &
         let merges = steps as usize * rotation.pass.len() > 1;
         merges && most.fixed().is_none_or(|most| bodies(steps) <= most)
     });
-    let offers = steps.flat_map(|steps| Offer::all(&job, steps, limits, context)).map(|offer| {
-        let slow_share = most.fixed().map_or(0.0, |most| f64::from(most % bodies(offer.steps)) / f64::from(most));
-        let seconds = offer.seconds / f64::from(offer.steps) * (1.0 - slow_share) + one_pass * slow_share;
-        let price = if slow_share > 0.0 { (SECOND_KERNEL * seconds).min(one_pass.max(seconds)) } else { seconds };
-        (offer, price)
-    });
-    let offers = offers.collect();
-    let offer = super::choose(offers, one_pass, &format!("passes of {}", Origin::join(&origins)), context)?;
-    let passes = if offer.steps > 1 { format!("{} passes of ", offer.steps) } else { String::new() };
+    let offers = steps.flat_map(|steps| tile::offers(&job, steps, limits, context.target)).collect();
+    let price = |offer: &Offer| {
+        let slow_share = most.fixed().map_or(0.0, |most| f64::from(most % bodies(offer.tile.steps)) / f64::from(most));
+        let seconds = offer.seconds / f64::from(offer.tile.steps) * (1.0 - slow_share) + one_pass * slow_share;
+        if slow_share > 0.0 { (SECOND_KERNEL * seconds).min(one_pass.max(seconds)) } else { seconds }
+    };
+    let offer = super::choose(offers, price, one_pass, &format!("passes of {}", Origin::join(&origins)), context)?;
+    let passes = if offer.tile.steps > 1 { format!("{} passes of ", offer.tile.steps) } else { String::new() };
     let decision =
-        format!("fused {passes}{}: each workgroup takes {} through them", Origin::join(&origins), offer.shape);
+        format!("fused {passes}{}: each workgroup takes {} through them", Origin::join(&origins), offer.tile);
     context.decide(Tally::None, decision);
     origins.iter().for_each(|node| context.forget_boundary(node));
 
@@ -131,11 +117,11 @@ fn fuse(repeat: &Loop, live: &Live, limits: &Limits, flow: &mut Flow, context: &
     }
     let mut back = there.clone();
     job.outputs.iter().for_each(|output| back.buffers.swap(output.slot, output.to));
-    let each = bodies(offer.steps);
-    let [count, left_over] = [Binary::Div, Binary::Rem].map(|op| flow.params.combine(op, most, Count::Fixed(each)));
-    let body = vec![[there, back]; pairs(offer.steps) as usize].into_iter().flatten().map(Item::Task).collect();
-    let tiled = Loop { count, body, passes: repeat.passes * each, name: repeat.name.clone(), ..*repeat };
-    let rest = as_written(repeat, flow.params.combine(Binary::Add, left_over, last));
+    let each = bodies(offer.tile.steps);
+    let [count, left_over] = flow.params.div_rem(most, each);
+    let body = vec![[there, back]; pairs(offer.tile.steps) as usize].into_iter().flatten().map(Item::Task).collect();
+    let tiled = repeat.with_longer_body(body, each, count);
+    let rest = repeat.as_written(flow.params.combine(Binary::Add, left_over, last));
     Some([vec![Item::Loop(tiled)], rest].concat())
 }
 
@@ -165,9 +151,7 @@ fn with_idle_fields(
 fn pass_needs(chain: &Chain, successors: &[usize], next: &[Need]) -> Vec<Vec<Need>> {
     let mut after = vec![Need::Nowhere; next.len()];
     successors.iter().zip(next).for_each(|(&slot, &need)| after[slot] = need);
-    let mut needs = chain.needs(chain.stages.len(), after);
-    needs.pop();
-    needs
+    chain.needs(chain.stages.len(), after)
 }
 
 /// What has to be there between any two passes, if this has to after the last.

@@ -23,39 +23,29 @@ mod writer;
 
 use std::sync::Arc;
 
+use crate::compile::{Context, Pass, Tally};
+use crate::flow::{Body, Work};
+use crate::plan::ParamTable;
+use crate::target::Machine;
+use chain::{Job, Need};
+use tile::Tile;
+
 pub use loops::fuse_passes_by_tile;
 pub use runs::fuse_chains_by_tile;
-
-use crate::compile::{Context, Pass, Tally};
-use crate::flow::{Body, Sketch, Work};
-use crate::plan::ParamTable;
-use crate::target::{Limits, Machine};
-use chain::{Job, Need};
 
 /// How many offers a tuner gets to try.
 const MAX_TRIED: usize = 12;
 
-type Build = dyn Fn(&Job<'_>, &ParamTable) -> Sketch;
-
 /// A way to do a job in one launch.
 struct Offer {
-    /// The passes that it takes a tile through.
-    steps: u32,
+    tile: Tile,
     work: Work,
     seconds: f64,
-    /// As in "a tile of 64 x 32".
-    shape: String,
-    build: Box<Build>,
 }
 
 impl Offer {
-    /// Those that fit the device.
-    fn all(job: &Job<'_>, steps: u32, limits: &Limits, context: &Context<'_>) -> Vec<Offer> {
-        tile::offers(job, steps, limits, context.target)
-    }
-
     fn body(&self, job: &Job<'_>, params: &ParamTable) -> Arc<Body> {
-        let mut body = (self.build)(job, params).analyze();
+        let mut body = kernel::build(job, self.tile, params).analyze();
         body.work = self.work;
         for output in job.outputs.iter().filter(|output| output.need == Need::Everywhere) {
             body.footprints[output.to].overwritten.insert(0..job.lengths[output.to]);
@@ -70,16 +60,22 @@ fn is_wanted(context: &Context<'_>) -> bool {
 }
 
 /// The offer at the lowest price, unless the launches cost less `apart`, or a tuner asks for another.
-fn choose(mut offers: Vec<(Offer, f64)>, apart: f64, name: &str, context: &mut Context<'_>) -> Option<Offer> {
-    offers.sort_by(|a, b| a.1.total_cmp(&b.1));
+fn choose(
+    mut offers: Vec<Offer>,
+    price: impl Fn(&Offer) -> f64,
+    apart: f64,
+    name: &str,
+    context: &mut Context<'_>,
+) -> Option<Offer> {
+    offers.sort_by(|a, b| price(a).total_cmp(&price(b)));
     offers.truncate(MAX_TRIED);
-    let ratio = offers.first()?.1 / apart;
+    let ratio = price(offers.first()?) / apart;
     let pays = ratio <= 1.0 || !context.runs(Pass::CostModel);
-    let mut ways: Vec<Option<Offer>> = offers.into_iter().map(|(offer, _)| Some(offer)).collect();
+    let mut ways: Vec<Option<Offer>> = offers.into_iter().map(Some).collect();
     ways.insert(usize::from(pays), None);
     let label = |way: &Option<Offer>| match way {
-        Some(Offer { steps: 1, shape, .. }) => shape.clone(),
-        Some(Offer { steps, shape, .. }) => format!("{shape}, for {steps} passes"),
+        Some(Offer { tile, .. }) if tile.steps == 1 => tile.to_string(),
+        Some(Offer { tile, .. }) => format!("{tile}, for {} passes", tile.steps),
         None => "no tiles".to_owned(),
     };
     let chosen = context.pick(name, ways, label);

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::chain::{Chain, Job, Need, Output};
-use super::{Offer, grid};
+use super::{grid, tile};
 use crate::compile::{Context, Tally};
 use crate::flow::{Flow, Item, Live, Task};
 use crate::graph::BufferId;
 use crate::passes::cost;
 use crate::passes::optimize::blocks::for_each_block;
-use crate::passes::optimize::merge::origins_of;
+use crate::passes::optimize::fusion::merge::origins_of;
 use crate::plan::Origin;
 use crate::target::Limits;
 
@@ -87,18 +87,16 @@ fn fuse(
     let priced = |stages: usize| {
         let job = job(&chain, stages, &read_after[stages - 1])
             .filter(|job| job.lengths.len() <= limits.max_bindings as usize)?;
-        let offers: Vec<_> =
-            Offer::all(&job, 1, limits, context).into_iter().map(|offer| (offer.seconds, offer)).collect();
-        let least = offers.iter().map(|(seconds, _)| *seconds).reduce(f64::min)?;
+        let offers = tile::offers(&job, 1, limits, context.target);
+        let least = offers.iter().map(|offer| offer.seconds).reduce(f64::min)?;
         Some((seconds(stages) - least, job, offers))
     };
     let (_, job, offers) = (2..=chain.stages.len()).filter_map(priced).max_by(|a, b| a.0.total_cmp(&b.0))?;
     let stages = job.needs.len();
     let origins = origins_of(run[..stages].iter().copied());
     let (name, apart) = (Origin::join(&origins), seconds(stages));
-    let offer =
-        super::choose(offers.into_iter().map(|(seconds, offer)| (offer, seconds)).collect(), apart, &name, context)?;
-    context.decide(Tally::None, format!("fused {name}: each workgroup takes {} through them", offer.shape));
+    let offer = super::choose(offers, |offer| offer.seconds, apart, &name, context)?;
+    context.decide(Tally::None, format!("fused {name}: each workgroup takes {} through them", offer.tile));
     origins.iter().for_each(|node| context.forget_boundary(node));
     Some((Task { body: offer.body(&job, &flow.params), buffers: chain.buffers.clone(), origins }, stages))
 }
@@ -111,8 +109,7 @@ fn job<'a>(chain: &'a Chain, stages: usize, read_after: &Live) -> Option<Job<'a>
     let outputs: Vec<Output> = stored.map(|slot| Output { slot, to: slot, need: Need::Everywhere }).collect();
     let mut after = vec![Need::Nowhere; chain.buffers.len()];
     outputs.iter().for_each(|output| after[output.slot] = output.need);
-    let mut needs = chain.needs(stages, after);
-    needs.pop();
+    let needs = chain.needs(stages, after);
     (!outputs.is_empty() && outputs.iter().all(|output| needs[0][output.slot] == Need::Nowhere)).then(|| Job {
         chain,
         needs,

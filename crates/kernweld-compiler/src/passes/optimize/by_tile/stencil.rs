@@ -12,7 +12,7 @@ use crate::Arena;
 use crate::analysis::{Form, operations};
 use crate::diagnostic::Span;
 use crate::flow::Sketch;
-use crate::ir::{Access, Binary, Builtin, Emit, If, Kernel, Memory, Op, Stmt, StmtKind, Type, Unary, Value};
+use crate::ir::{Access, Binary, Builtin, Emit, If, Kernel, Op, Stmt, StmtKind, Type, Unary, Value};
 use crate::passes::simplify::simplify;
 use crate::plan::{Count, ParamTable};
 
@@ -247,8 +247,7 @@ impl Survey<'_> {
     }
 
     fn access(&mut self, access: Access, kind: &StmtKind) -> Option<()> {
-        let Memory::Binding(slot) = self.sketch.kernel.memories[access.memory] else { return None };
-        let (binding, stores) = (slot as usize, kind.writes());
+        let (binding, stores) = (self.sketch.kernel.binding_of(access.memory)?, kind.writes());
         if !self.is_field[binding] {
             self.operations += operations(kind, &self.sketch.kernel);
             self.sites.push(None);

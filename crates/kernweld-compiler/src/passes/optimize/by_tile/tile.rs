@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::Offer;
 use super::chain::{Job, Stage};
 use super::sweep::Sweep;
-use super::{Offer, kernel};
 use crate::flow::Work;
 use crate::ir::Type;
 use crate::passes::cost::Rates;
@@ -57,6 +57,7 @@ pub(super) struct Cell {
     pub place: Place,
 }
 
+/// Those that fit the device.
 pub(super) fn offers(job: &Job<'_>, steps: u32, limits: &Limits, target: &Target) -> Vec<Offer> {
     let (size, reach) = (job.chain.size, job.reach(steps));
     let Some(sweep) = Sweep::new(job, steps).filter(|_| reach[2].iter().all(|&reach| reach <= size[2])) else {
@@ -84,16 +85,17 @@ pub(super) fn offers(job: &Job<'_>, steps: u32, limits: &Limits, target: &Target
             && tile.workgroup_bytes(job) <= limits.max_workgroup_memory_bytes.into())
         .then_some(())?;
         tile.planes = tile.best_planes(job, &sweep, target);
-        let (work, [width, height]) = (tile.work(job, &sweep), tile.size());
-        Some(Offer {
-            steps,
-            work,
-            seconds: Rates::of(target).seconds(work),
-            shape: format!("a tile of {width} x {height} in blocks of {} x {}", block[0], block[1]),
-            build: Box::new(move |job, params| kernel::build(job, tile, params)),
-        })
+        let work = tile.work(job, &sweep);
+        Some(Offer { tile, work, seconds: Rates::of(target).seconds(work) })
     };
     if size[1] == 1 { &LINES[..] } else { &PLANES }.iter().filter_map(offer).collect()
+}
+
+impl std::fmt::Display for Tile {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let ([width, height], [along, down]) = (self.size(), self.block);
+        write!(f, "a tile of {width} x {height} in blocks of {along} x {down}")
+    }
 }
 
 impl Tile {

@@ -7,7 +7,6 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::chain::{Job, Need, Output, Stage};
-use super::grid::all_within;
 use super::stencil::{Layout, Offset, Rule};
 use super::tile::{Cell, Place, Tile};
 use crate::ir::{
@@ -45,7 +44,7 @@ impl<'a> Writer<'a> {
             (self.group[axis], (start + rim).div_ceil(middle)..(end + rim + middle).saturating_sub(size) / middle)
         });
         self.wraps = false;
-        all_within(cursor, groups)
+        cursor.all_within(groups)
     }
 
     fn layout(&self, slot: usize) -> Layout {
@@ -221,25 +220,16 @@ impl<'a> Writer<'a> {
     }
 
     /// A cell of a field, in the binding `to`.
-    fn in_buffer(
-        &self,
-        cursor: &mut Cursor<'_>,
-        [slot, to]: [usize; 2],
-        channel: u32,
-        [x, y, z]: [Value; 3],
-    ) -> Access {
-        let (Layout { ty, channels }, [width, height, _]) = (self.layout(slot), self.job.chain.size);
-        let index =
-            [(height, y), (width, x), (channels, cursor.u32(channel))].into_iter().fold(z, |high, (base, digit)| {
-                let base = cursor.u32(base);
-                cursor.multiply_add(high, base, digit)
-            });
+    fn in_buffer(&self, cursor: &mut Cursor<'_>, [slot, to]: [usize; 2], channel: u32, position: [Value; 3]) -> Access {
+        let (Layout { ty, channels }, element) = (self.layout(slot), cursor.number_in(position, self.job.chain.size));
+        let [channels, channel] = [channels, channel].map(|count| cursor.u32(count));
+        let index = cursor.multiply_add(element, channels, channel);
         Access { memory: cursor.kernel().binding_memory(to as u32), ty, index, guard: None }
     }
 
     fn is_needed(&self, cursor: &mut Cursor<'_>, need: Need, position: [Value; 3]) -> Option<Value> {
         (need == Need::AtEdges).then(|| {
-            let inside = all_within(cursor, [0, 1, 2].map(|axis| (position[axis], self.job.interior(axis))));
+            let inside = cursor.all_within([0, 1, 2].map(|axis| (position[axis], self.job.interior(axis))));
             cursor.unary(Unary::Not, inside)
         })
     }

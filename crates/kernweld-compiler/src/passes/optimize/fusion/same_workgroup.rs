@@ -3,14 +3,15 @@
 
 use std::sync::Arc;
 
-use super::merge::{Part, finish, fuse_pairs, merge};
+use super::merge::{Part, finish, merge};
+use super::pairs::fuse_pairs;
 use super::spread::{self, Spread};
 use crate::analysis::Use;
 use crate::compile::{Context, Pass};
 use crate::flow::{Body, Extents, Flow, Sketch};
 use crate::ir::{Builtin, Compare, Cursor, Emit, Fence, Kernel, StmtKind};
 use crate::passes::simplify::simplify;
-use crate::plan::{Count, ParamTable};
+use crate::plan::ParamTable;
 
 pub fn fuse_same_workgroup(flow: &mut Flow, context: &mut Context<'_>) {
     fuse_pairs(flow, context, "each workgroup uses only its own results", |first, second, params, context| {
@@ -23,7 +24,7 @@ fn join(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Option<Ar
     let position = parts.iter().position(|part| part.body.kernel.workgroup.is_some())?;
     let (host, guest) = (&parts[position], &parts[1 - position]);
     // A stored count might be one of the results.
-    host.body.grid.iter().all(|extent| !matches!(extent, Count::Stored(_))).then_some(())?;
+    (!host.body.has_stored_grid()).then_some(())?;
     let shared: Vec<(usize, usize)> = (guest.slots.iter().enumerate())
         .filter(|(_, slot)| slot.is_some())
         .filter_map(|(own, slot)| Some((own, host.slots.iter().position(|other| other == slot)?)))

@@ -5,17 +5,18 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::blocks::for_each_block;
-use super::copies::{as_exchange, exchanged, whole_buffers};
 use super::copy_kernels::as_copies;
 use super::turns::take_turns;
+use crate::Arena;
 use crate::analysis::Use;
 use crate::compile::{Context, Pass, Tally};
-use crate::flow::{Extent, Flow, Item, Live, Loop, Task, Users, Uses};
+use crate::flow::{Flow, Item, Live, Loop, Task, Users, Uses};
 use crate::graph::BufferId;
-use crate::ir::{Binary, Memory, Op, Stmt, StmtKind, Value};
+use crate::ir::{Binary, Op, Stmt, StmtKind, Value};
 use crate::passes::cost::{self, Rates};
-use crate::passes::lower::transfer::Transfers;
+use crate::passes::optimize::blocks::replace_loops;
+use crate::passes::optimize::memory::copies::{as_exchange, exchanged, whole_buffers};
+use crate::passes::transfers::Transfers;
 use crate::plan::Count;
 
 /// The most passes that one body may hold.
@@ -24,17 +25,7 @@ const MAX_TURNS: usize = 4;
 const MAX_DEPTH: usize = 2;
 
 pub fn alternate_buffers(flow: &mut Flow, context: &mut Context<'_>) {
-    for_each_block(flow, context, |items, around, flow, context| {
-        let mut live = around.live_after.clone();
-        let mut reversed = Vec::new();
-        for item in std::mem::take(items).into_iter().rev() {
-            let loops =
-                if let Item::Loop(repeat) = &item { alternate_most(repeat, &live, flow, context) } else { None };
-            live.step_back(&item);
-            reversed.extend(loops.unwrap_or_else(|| vec![item]).into_iter().rev());
-        }
-        items.extend(reversed.into_iter().rev());
-    });
+    replace_loops(flow, context, |repeat, live, _, flow, context| alternate_most(repeat, live, flow, context));
 }
 
 /// Where a copy's source is read after the loop, the last pass runs as it was written, and so leaves it right.
@@ -48,25 +39,14 @@ fn alternate_most(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &m
     let mut live_before_last = live_after.restricted_to(&repeat.body);
     repeat.body.iter().rev().for_each(|item| live_before_last.step_back(item));
     let removable = |live| exchanges(repeat, live, flow).len();
-    if repeat.until.is_some()
-        || matches!(repeat.count, Count::Stored(_))
-        || removable(&live_before_last) <= removable(live_after)
-    {
+    if repeat.until.is_some() || repeat.count.is_stored() || removable(&live_before_last) <= removable(live_after) {
         return alternate(repeat, live_after, flow, context);
     }
     let last = flow.params.combine(Binary::Min, repeat.count, Count::Fixed(1));
     let count = flow.params.combine(Binary::Sub, repeat.count, last);
     let mut items = alternate(&Loop { count, ..repeat.clone() }, &live_before_last, flow, context)?;
-    items.extend(as_written(&Loop { counter: None, ..repeat.clone() }, last));
+    items.extend(Loop { counter: None, ..repeat.clone() }.as_written(last));
     Some(items)
-}
-
-pub(super) fn as_written(repeat: &Loop, passes: Extent) -> Vec<Item> {
-    match passes {
-        Count::Fixed(0) => Vec::new(),
-        Count::Fixed(1) => repeat.body.clone(),
-        count => vec![Item::Loop(Loop { count, ..repeat.clone() })],
-    }
 }
 
 /// An item of the body that only has to change which buffer is which.
@@ -133,19 +113,17 @@ fn alternate(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &mut Co
         }
         None => {
             let (rest, passes) = (flow.params.combine(Binary::Sub, repeat.count, first_passes), turns.len() as u32);
-            let [count, left_over] =
-                [Binary::Div, Binary::Rem].map(|op| flow.params.combine(op, rest, Count::Fixed(passes)));
+            let [count, left_over] = flow.params.div_rem(rest, passes);
             (count != Count::Fixed(0)).then_some(())?;
             first_passes = flow.params.combine(Binary::Add, first_passes, left_over);
-            let alternating =
-                Loop { count, body: turns.concat(), passes, counter: None, name: repeat.name.clone(), ..*repeat };
+            let alternating = repeat.with_longer_body(turns.concat(), passes, count);
             (!alternating.body.is_empty()).then_some(Item::Loop(alternating)).into_iter().collect()
         }
     };
     for task in removed {
         context.decide(Tally::Memory(1), format!("removed {} from its loop: the buffers take turns", task.name()));
     }
-    Some([as_written(repeat, first_passes), rest].concat())
+    Some([repeat.as_written(first_passes), rest].concat())
 }
 
 fn depth(items: &[Item]) -> usize {
@@ -170,7 +148,11 @@ fn exchanges(repeat: &Loop, live_after: &Live, flow: &Flow) -> FxHashMap<usize, 
                 .iter()
                 .any(|&buffer| others(buffer).any(|user| !users.uses[user].on(buffer).iter().all(is_elementwise)));
             let is_primed = || {
-                let writes_the_same_cells = |user: usize| matches!(&repeat.body[user], Item::Task(task) if user < position && !users.uses[user].reads(from) && stores_steadily(task, from));
+                let writes_the_same_cells = |user: usize| {
+                    user < position
+                        && !users.uses[user].reads(from)
+                        && repeat.body[user].as_task().is_some_and(|task| stores_steadily(task, from))
+                };
                 !live_after.contains(from)
                     && others(from).all(writes_the_same_cells)
                     && users.writing(to, 0).eq([position])
@@ -198,7 +180,7 @@ fn stores_steadily(task: &Task, buffer: BufferId) -> bool {
     struct Search<'a> {
         task: &'a Task,
         buffer: BufferId,
-        steady: crate::Arena<Value, bool>,
+        steady: Arena<Value, bool>,
     }
     impl Search<'_> {
         /// `reached_steadily` says whether the same threads run the block each time.
@@ -211,14 +193,20 @@ fn stores_steadily(task: &Task, buffer: BufferId) -> bool {
                     true
                 }
                 StmtKind::Store(access, _) => {
-                    let is_ours = matches!(self.task.body.kernel.memories[access.memory], Memory::Binding(slot) if self.task.buffers[slot as usize] == self.buffer);
-                    !is_ours || reached_steadily && self.steady[access.index] && access.guard.is_none_or(|guard| self.steady[guard])
+                    let is_ours = self.task.body.kernel.binding_of(access.memory).map(|slot| self.task.buffers[slot])
+                        == Some(self.buffer);
+                    !is_ours
+                        || reached_steadily
+                            && self.steady[access.index]
+                            && access.guard.is_none_or(|guard| self.steady[guard])
                 }
-                StmtKind::If(branch) => stmt.kind.blocks().all(|inner| self.block(inner, reached_steadily && self.steady[branch.condition])),
+                StmtKind::If(branch) => {
+                    stmt.kind.blocks().all(|inner| self.block(inner, reached_steadily && self.steady[branch.condition]))
+                }
                 kind => kind.blocks().all(|inner| self.block(inner, false)),
             })
         }
     }
-    let is_fixed = task.body.grid.iter().all(|extent| !matches!(extent, Count::Stored(_)));
+    let is_fixed = !task.body.has_stored_grid();
     is_fixed && Search { task, buffer, steady: task.body.kernel.types.table(false) }.block(&task.body.kernel.body, true)
 }

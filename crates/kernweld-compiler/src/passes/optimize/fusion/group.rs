@@ -1,17 +1,19 @@
 //! Tasks that one set of threads is to run in turn, and the rules for what may join them.
 
+use std::collections::VecDeque;
+
 use smallvec::SmallVec;
 
-use super::merge::{Demand, Excess};
+use super::demand::{Demand, Excess};
 use crate::analysis::Use;
 use crate::flow::{Body, Extent, Extents, Task, Uses};
 use crate::graph::BufferId;
 use crate::plan::{Count, ParamTable};
 use crate::target::Limits;
 
-pub(super) struct Group {
+pub struct Group {
     /// In the order that each thread runs them.
-    pub members: std::collections::VecDeque<Task>,
+    pub members: VecDeque<Task>,
     /// The grid of the members that have workgroups. The free ones are spread over it.
     pub host: Option<Host>,
     /// The thread counts of the free members; `None` for one that is too large to number.
@@ -22,14 +24,14 @@ pub(super) struct Group {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Host {
+pub struct Host {
     pub workgroup: [u32; 3],
     pub grid: Extents,
     pub width: Option<u32>,
 }
 
 /// Why two groups stay apart.
-pub(super) enum Refusal {
+pub enum Refusal {
     /// One thread may touch what another does.
     CrossesThreads {
         buffer: BufferId,

@@ -4,11 +4,11 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::blocks::for_each_block;
 use crate::Id;
 use crate::compile::Context;
 use crate::flow::{Flow, Item, Live};
 use crate::graph::{BufferId, Role};
+use crate::passes::optimize::blocks::for_each_block;
 
 type Positions = SmallVec<[usize; 2]>;
 

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::slot_of;
 use crate::Id;
-use crate::flow::{Body, Flow, Sketch, Task, Transfer};
+use crate::flow::{Body, Flow, Sketch, Task, Transfer, slot_of};
 use crate::graph::{BufferId, Element, Slice};
 use crate::ir::{Access, Binary, Builtin, Emit, Kernel, Memory, MemoryId, Type};
 use crate::passes::simplify::simplify;

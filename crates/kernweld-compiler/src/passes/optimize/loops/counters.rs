@@ -1,17 +1,15 @@
 //! Saves the launch that advances a loop's counter. All threads read the counter, so none may change it. But two
 //! counters can take turns: in each pass one thread of a launch that runs anyway sets the one that the next pass reads.
 
-use super::alternate::as_written;
-use super::blocks::{Around, for_each_block};
-use super::copies::exchanged;
-use super::group::Group;
-use super::merge::{merge, pays};
-use super::weld::weld;
 use crate::compile::{Context, Pass, Tally};
 use crate::flow::{Flow, Item, Loop, Task, Transfer, Uses};
 use crate::graph::{BufferId, Element, Slice};
-use crate::ir::Binary;
-use crate::passes::lower::transfer::Transfers;
+use crate::passes::optimize::blocks::{Around, for_each_block};
+use crate::passes::optimize::fusion::group::Group;
+use crate::passes::optimize::fusion::merge::{merge, pays};
+use crate::passes::optimize::fusion::weld::weld;
+use crate::passes::optimize::memory::copies::exchanged;
+use crate::passes::transfers::Transfers;
 use crate::plan::Count;
 
 /// The most launches that a body may have and still be written out twice. Among more, one hardly counts.
@@ -42,7 +40,7 @@ fn alternate(repeat: &Loop, around: &Around, flow: &mut Flow, context: &mut Cont
     let is_advance = |task: &&Task| advanced(task) == Some(counter);
     let advances = tasks.iter().copied().filter(is_advance).count();
     let writers = tasks.iter().filter(|task| task.written().any(|buffer| buffer == counter)).count();
-    let has_stored_grid = tasks.iter().flat_map(|task| task.body.grid).any(|extent| matches!(extent, Count::Stored(_)));
+    let has_stored_grid = tasks.iter().any(|task| task.body.has_stored_grid());
     (advances == writers && !has_stored_grid && repeat.until.is_none() && !repeat.is_branch).then_some(())?;
 
     // The counter has to be back in its own buffer at the end of the body.
@@ -72,17 +70,15 @@ fn alternate(repeat: &Loop, around: &Around, flow: &mut Flow, context: &mut Cont
     if copies == 1 {
         return Some(vec![Item::Loop(Loop { body, name: repeat.name.clone(), ..*repeat })]);
     }
-    let [count, left_over] =
-        [Binary::Div, Binary::Rem].map(|op| flow.params.combine(op, repeat.count, Count::Fixed(2)));
-    let doubled = Loop { count, body, passes: 2 * repeat.passes, counter: None, name: repeat.name.clone(), ..*repeat };
-    Some([as_written(repeat, left_over), vec![Item::Loop(doubled)]].concat())
+    let [count, left_over] = flow.params.div_rem(repeat.count, 2);
+    let doubled = repeat.with_longer_body(body, 2, count);
+    Some([repeat.as_written(left_over), vec![Item::Loop(doubled)]].concat())
 }
 
 /// The host, with its first thread advancing the counter.
 fn join(host: &Task, advance: &Task, around: &Around, flow: &mut Flow, context: &mut Context<'_>) -> Option<Task> {
     // Rows that follow a param would be flattened, and each thread would pay for a division.
-    (host.body.grid[1] == Count::Fixed(1) || host.body.grid.iter().all(|extent| extent.fixed().is_some()))
-        .then_some(())?;
+    (host.body.grid[1] == Count::Fixed(1) || host.body.fixed_grid().is_some()).then_some(())?;
     let [first, second] = [host, advance].map(|task| Group::new(task.clone(), &mut flow.params));
     let uses = [host, advance].map(|task| Uses::of(&Item::Task(task.clone())));
     first.admits(&second, [&uses[0], &uses[1]], &around.limits, &mut flow.params).ok()?;

@@ -1,17 +1,17 @@
 //! Gives a thread of its own to each pass of a short loop over elements, such as `4 * id + k` or
 //! `256 * group + 64 * k + lane`. The kernel is then the one that takes an element for each thread.
 
-use super::regrid::{can_free, has_independent_threads, id_divisors, only_computes, stores_are_owned};
-use crate::analysis::is_index;
+use super::counted::{Counted, has_independent_threads, only_computes};
+use super::{can_free, stores_are_owned};
 use crate::flow::Sketch;
-use crate::ir::{Binary, Builtin, Compare, Emit, Loop, Memory, Op, StmtKind, Value};
+use crate::ir::{Binary, Builtin, Emit, Op, StmtKind, Value};
 use crate::passes::simplify::simplify;
 use crate::plan::{Count, ParamTable};
 
 const MAX_PASSES: u32 = 64;
 
 /// A loop from one constant to another.
-struct Counted {
+struct ShortLoop {
     counter: Value,
     first: u32,
     step: u32,
@@ -20,7 +20,7 @@ struct Counted {
 
 /// Whether all that a line of threads stores is stored in one loop, which no test is around. A loop inside a test of
 /// the id is over the parts of one element, and those are better left together.
-pub(super) fn is_one_loop(sketch: &Sketch) -> bool {
+pub fn is_one_loop(sketch: &Sketch) -> bool {
     let Sketch { kernel, grid, .. } = sketch;
     let mut writers = kernel.body.iter().filter(|stmt| kernel.writes_binding(std::slice::from_ref(stmt)));
     matches!((kernel.workgroup, grid), (Some([_, 1, 1]), [Count::Fixed(1..), Count::Fixed(1), Count::Fixed(1)]))
@@ -30,11 +30,11 @@ pub(super) fn is_one_loop(sketch: &Sketch) -> bool {
 }
 
 /// The free kernel, if the passes are independent and the kernel only ever puts the id and the counter together.
-pub(super) fn thread_for_each_pass(sketch: &Sketch, params: &ParamTable) -> Option<Sketch> {
-    let counted = counted_loop(sketch)?;
+pub fn thread_for_each_pass(sketch: &Sketch, params: &ParamTable) -> Option<Sketch> {
+    let short = short_loop(sketch)?;
     let (groups, [lanes, ..]) = (sketch.grid[0].fixed()?, sketch.kernel.workgroup?);
     let threads = groups.checked_mul(lanes)?;
-    let elements = threads.checked_mul(counted.passes).filter(|&elements| elements < 1 << 31)?;
+    let elements = threads.checked_mul(short.passes).filter(|&elements| elements < 1 << 31)?;
     // How many neighbouring elements belong to the same pass.
     [1, lanes, threads].into_iter().find_map(|run| {
         let mut split = Sketch { grid: [elements, 1, 1].map(Count::Fixed), ..sketch.clone() };
@@ -42,11 +42,11 @@ pub(super) fn thread_for_each_pass(sketch: &Sketch, params: &ParamTable) -> Opti
         split.kernel.rebuild(|cursor, body| {
             let element = cursor.builtin(Builtin::GlobalId(0));
             let [runs, place] = [Binary::Div, Binary::Rem].map(|op| cursor.binary_u32(op, element, run));
-            let [block, pass] = [Binary::Div, Binary::Rem].map(|op| cursor.binary_u32(op, runs, counted.passes));
-            let [run, step, first] = [run, counted.step, counted.first].map(|number| cursor.u32(number));
+            let [block, pass] = [Binary::Div, Binary::Rem].map(|op| cursor.binary_u32(op, runs, short.passes));
+            let [run, step, first] = [run, short.step, short.first].map(|number| cursor.u32(number));
             let (thread, counter) = (cursor.multiply_add(block, run, place), cursor.multiply_add(pass, step, first));
             let [group, lane] = [Binary::Div, Binary::Rem].map(|op| cursor.binary_u32(op, thread, lanes));
-            cursor.define(counted.counter, counter);
+            cursor.define(short.counter, counter);
             let one_pass = body.into_iter().flat_map(|stmt| match stmt.kind {
                 StmtKind::Loop(repeat) => [repeat.test, repeat.body].concat(),
                 _ => vec![stmt],
@@ -59,34 +59,24 @@ pub(super) fn thread_for_each_pass(sketch: &Sketch, params: &ParamTable) -> Opti
             });
         });
         simplify(&mut split, params);
-        let seams = [run, run * counted.passes, lanes, lanes * counted.passes].map(Some);
-        let is_seamless = !id_divisors(&split).iter().any(|divisor| seams.contains(divisor));
+        let seams = [run, run * short.passes, lanes, lanes * short.passes].map(Some);
+        let is_seamless = !split.divisors(Builtin::GlobalId(0)).iter().any(|divisor| seams.contains(divisor));
         (is_seamless && stores_are_owned(&split) && has_independent_threads(&split)).then_some(split)
     })
 }
 
 /// The kernel's one statement with an effect, if that is a short loop that carries only its counter.
-fn counted_loop(sketch: &Sketch) -> Option<Counted> {
+fn short_loop(sketch: &Sketch) -> Option<ShortLoop> {
     let kernel = &sketch.kernel;
     let (last, before) = kernel.body.split_last()?;
-    let StmtKind::Loop(Loop { carried, test, condition, .. }) = &last.kind else { return None };
-    let ([carry], [_]) = (&carried[..], &test[..]) else { return None };
-    let keeps_state = kernel.memories.items().iter().any(|memory| matches!(memory, Memory::Private { .. }));
-    (!keeps_state && before.iter().all(only_computes)).then_some(())?;
+    let Counted { counter, end, step } =
+        Counted::of(&last.kind, kernel).filter(|_| before.iter().all(only_computes))?;
     let definitions = kernel.definitions();
-    let (Op::Compare(Compare::Lt, tested, end), Op::Binary(Binary::Add, from, step)) =
-        (definitions[*condition]?, definitions[carry.next]?)
-    else {
-        return None;
-    };
     let small = |value: Value| match definitions[value] {
         Some(Op::Const(bits @ ..0x4000_0000)) => Some(bits as u32),
         _ => None,
     };
-    let (first, step) = (small(carry.initial)?, small(step).filter(|&step| step > 0)?);
+    let (first, step) = (small(counter.initial)?, small(step).filter(|&step| step > 0)?);
     let passes = small(end)?.checked_sub(first)?.div_ceil(step);
-    ([tested, from] == [carry.current; 2]
-        && is_index(kernel.types[carry.current])
-        && (2..=MAX_PASSES).contains(&passes))
-    .then_some(Counted { counter: carry.current, first, step, passes })
+    (2..=MAX_PASSES).contains(&passes).then_some(ShortLoop { counter: counter.current, first, step, passes })
 }

@@ -1,9 +1,9 @@
 //! Moves the launches that do the same on every pass out of their loop.
 
-use super::blocks::for_each_block;
 use crate::compile::{Context, Tally};
 use crate::flow::{Flow, Item, Loop, Users, Uses};
 use crate::ir::Binary;
+use crate::passes::optimize::blocks::for_each_block;
 use crate::plan::Count;
 
 pub fn hoist_invariants(flow: &mut Flow, context: &mut Context<'_>) {
@@ -17,7 +17,7 @@ pub fn hoist_invariants(flow: &mut Flow, context: &mut Context<'_>) {
                     items.append(body);
                     continue;
                 }
-                Item::Loop(repeat) if !matches!(repeat.count, Count::Stored(_)) => {
+                Item::Loop(repeat) if !repeat.count.is_stored() => {
                     let body = take_invariants(repeat, context);
                     match flow.params.combine(Binary::Min, repeat.count, Count::Fixed(1)) {
                         Count::Fixed(_) => items.extend(body),

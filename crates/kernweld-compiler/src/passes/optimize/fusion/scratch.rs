@@ -5,12 +5,12 @@
 
 use std::sync::Arc;
 
-use super::blocks::for_each_block;
 use super::merge::{Part, finish};
 use crate::compile::{Context, Tally};
 use crate::flow::{Body, Flow, Item, Sketch};
 use crate::graph::{BufferId, Role};
 use crate::ir::{Binary, Builtin, Emit, Memory, Type, walk};
+use crate::passes::optimize::blocks::for_each_block;
 use crate::passes::simplify::simplify;
 use crate::plan::{Count, ParamTable};
 use crate::target::Machine;
@@ -89,7 +89,7 @@ struct Share {
 impl Share {
     fn of(body: &Body, slot: usize) -> Option<Share> {
         let footprint = &body.footprints[slot];
-        let is_counted = body.grid.iter().all(|extent| !matches!(extent, Count::Stored(_)));
+        let is_counted = !body.has_stored_grid();
         (body.kernel.workgroup.is_some() && body.product.is_none() && is_counted && footprint.writes()).then_some(())?;
         let (mut types, mut is_plain) = (Vec::new(), true);
         walk(&body.kernel.body, &mut |stmt| {
@@ -123,11 +123,7 @@ impl Share {
         let from = sketch.kernel.binding_memory(slot as u32);
         let to = sketch.kernel.memories.push(Memory::Workgroup { ty: self.ty, len: self.len, zeroed: false });
         sketch.kernel.rebuild(|cursor, rest| {
-            let group = (0..3).rev().fold(cursor.u32(0), |outer, axis| {
-                let (extent, id) =
-                    (params.emit_extent(body.grid[usize::from(axis)], cursor), cursor.builtin(Builtin::GroupId(axis)));
-                cursor.multiply_add(outer, extent, id)
-            });
+            let group = params.emit_number(Builtin::GroupId, &body.grid, cursor);
             let [stride, first] = [self.stride, self.first].map(|number| cursor.u32(number));
             let start = cursor.multiply_add(group, stride, first);
             cursor.rewrite(rest, &mut |cursor, mut kind| {

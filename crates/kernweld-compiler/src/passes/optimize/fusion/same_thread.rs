@@ -4,12 +4,12 @@
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::blocks::for_each_block;
 use super::group::Group;
 use super::merge::merge;
 use super::weld::weld;
 use crate::compile::{Context, Pass, Tally};
 use crate::flow::{Flow, Item, Task, Users, Uses};
+use crate::passes::optimize::blocks::for_each_block;
 use crate::plan::{OriginKind, ParamTable};
 use crate::target::Limits;
 

@@ -1,11 +1,12 @@
 //! Says why each launch is not part of the one that it depends on.
 
-use super::blocks::for_each_block;
+use super::demand::Excess;
 use super::group::{Group, Refusal};
-use super::merge::Excess;
+use crate::analysis::Use;
 use crate::compile::{Boundary, Context, Tally};
 use crate::flow::{Flow, Item, Users, Uses};
 use crate::graph::Role;
+use crate::passes::optimize::blocks::for_each_block;
 use crate::plan::OriginKind;
 
 pub fn explain_boundaries(flow: &mut Flow, context: &mut Context<'_>) {
@@ -25,7 +26,7 @@ pub fn explain_boundaries(flow: &mut Flow, context: &mut Context<'_>) {
                 } else {
                     Tally::None
                 };
-                let conflict = |buffer, uses: [&crate::analysis::Use; 2]| {
+                let conflict = |buffer, uses: [&Use; 2]| {
                     let [first, second] = [(uses[0], first), (uses[1], second)].map(|(found, task)| {
                         let verb = if found.writes { "written" } else { "read" };
                         context

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use crate::flow::{Flow, Item, Task, Transfer};
 use crate::graph::Slice;
-use crate::ir::{Access, Memory, Op, StmtKind};
-use crate::passes::lower::transfer::Transfers;
+use crate::ir::{Access, Op, StmtKind};
+use crate::passes::transfers::Transfers;
 use crate::plan::{Origin, OriginKind};
 
 /// The copies that do all that a user's kernel does, if there are such.
@@ -13,10 +13,7 @@ pub(super) fn as_copies(task: &Task, transfers: &mut Transfers, flow: &Flow) -> 
     let (body, [origin]) = (&task.body, &task.origins[..]) else { return None };
     (origin.kind == OriginKind::Kernel).then_some(())?;
     let definitions = body.kernel.definitions();
-    let binding = |access: Access| match (body.kernel.memories[access.memory], access.guard) {
-        (Memory::Binding(slot), None) => Some(slot as usize),
-        _ => None,
-    };
+    let binding = |access: Access| body.kernel.binding_of(access.memory).filter(|_| access.guard.is_none());
     // For each binding that it writes.
     let mut sources = BTreeMap::new();
     for stmt in &body.kernel.body {

@@ -2,14 +2,14 @@
 
 use smallvec::SmallVec;
 
-use super::merge::{Part, finish};
 use crate::Arena;
 use crate::analysis::Footprint;
 use crate::compile::{Context, Tally};
 use crate::flow::{Flow, Item, Live, Sketch, Task, for_each_task};
 use crate::graph::BufferId;
-use crate::ir::{Emit, Memory, StmtKind};
+use crate::ir::{Emit, StmtKind};
 use crate::passes::lower::regrid::trim;
+use crate::passes::optimize::fusion::merge::{Part, finish};
 use crate::passes::simplify::simplify;
 use crate::plan::{Count, OriginKind, ParamTable};
 
@@ -112,11 +112,11 @@ impl DeadStores<'_, '_> {
     fn remove_stores(&mut self, task: &mut Task, dead: &[bool]) {
         let mut sketch = Sketch::clone(&task.body);
         sketch.kernel.rewrite(|cursor, kind| match kind {
-            StmtKind::Store(access, _) if matches!(cursor.kernel().memories[access.memory], Memory::Binding(slot) if dead[slot as usize]) => {}
+            StmtKind::Store(access, _) if cursor.kernel().binding_of(access.memory).is_some_and(|slot| dead[slot]) => {}
             kind => cursor.push(kind),
         });
         simplify(&mut sketch, self.params);
-        if sketch.kernel.workgroup.is_none() && sketch.grid.iter().all(|extent| extent.fixed().is_some()) {
+        if sketch.kernel.workgroup.is_none() && sketch.fixed_grid().is_some() {
             trim(&mut sketch, task.body.grid, self.params);
         }
         let slots = (0..).zip(dead).map(|(slot, &dead)| (!dead).then_some(slot)).collect();

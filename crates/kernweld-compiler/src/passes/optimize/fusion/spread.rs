@@ -4,14 +4,11 @@ use std::sync::Arc;
 
 use crate::Id;
 use crate::analysis::{Form, Interval, Owner, Site, Sites, Use};
-use crate::flow::{Body, Extent, Extents, Sketch};
-use crate::ir::{Binary, Builtin, Compare, Cursor, Emit, Kernel, Op, StmtKind, Value, walk};
-use crate::passes::lower::HostValues;
-use crate::passes::lower::regrid::coordinates;
+use crate::flow::{Body, Extent, Extents, HostValues, ONE, Sketch};
+use crate::ir::{Binary, Builtin, Compare, Cursor, Emit, Kernel, Op, StmtKind, Value};
 use crate::passes::simplify::simplify;
 use crate::plan::{Count, ParamTable, Slot};
 
-const ONE: Extent = Count::Fixed(1);
 /// How many lengths of run are tried.
 const MAX_LENGTHS: usize = 4;
 /// The loop over a longer run might wrap.
@@ -52,16 +49,9 @@ pub(super) fn lengths(free: &Body, host: &Body, params: &mut ParamTable) -> Vec<
 
 /// The result and the divisor of each `id / d` and `id % d`, in a kernel whose id is its thread's number.
 fn divisions(free: &Body, params: &mut ParamTable) -> Vec<(Value, Extent)> {
-    let (definitions, mut host, mut found) = (free.kernel.definitions(), HostValues::new(&free.kernel), Vec::new());
-    walk(&free.kernel.body, &mut |stmt| {
-        if let StmtKind::Let(result, Op::Binary(Binary::Div | Binary::Rem, id, by)) = stmt.kind
-            && definitions[id] == Some(Op::Builtin(Builtin::GlobalId(0)))
-            && free.grid[1..] == [ONE; 2]
-        {
-            found.extend(host.extent(by, params).map(|divisor| (result, divisor)));
-        }
-    });
-    found
+    let mut host = HostValues::new(&free.kernel);
+    let divisions = if free.grid[1..] == [ONE; 2] { free.divisions(Builtin::GlobalId(0)) } else { Vec::new() };
+    divisions.into_iter().filter_map(|[result, by]| Some((result, host.extent(by, params)?))).collect()
 }
 
 /// The param that an index multiplies the workgroup's id by, and the value that holds it.
@@ -112,11 +102,7 @@ impl<'a> Spread<'a> {
         let mut sketch =
             Sketch { kernel: Kernel::new(Some(size)), grid: self.grid, lengths: self.free.lengths.clone() };
         sketch.kernel.rebuild(|cursor, _| {
-            let group = (0..3).rev().fold(cursor.u32(0), |outer, axis| {
-                let extent = params.emit_extent(self.grid[usize::from(axis)], cursor);
-                let id = cursor.builtin(Builtin::GroupId(axis));
-                cursor.multiply_add(outer, extent, id)
-            });
+            let group = params.emit_number(Builtin::GroupId, &self.grid, cursor);
             let runs = params.emit_extent(self.runs, cursor);
             let has_run = if has_spare_groups { cursor.compare(Compare::Lt, group, runs) } else { cursor.bool(true) };
             cursor.when(has_run, |cursor| {
@@ -154,12 +140,12 @@ impl<'a> Spread<'a> {
         kernel.rebuild(|cursor, body| {
             let [offset, run] = [0, 1].map(|axis| cursor.builtin(Builtin::GlobalId(axis)));
             let ids = if grid[0] == self.length {
-                let [y, z, _] = coordinates(run, &[grid[1], grid[2], ONE], params, cursor);
+                let [y, z, _] = params.emit_coordinates(run, &[grid[1], grid[2], ONE], cursor);
                 [offset, y, z]
             } else {
                 let length = self.emit_length(cursor, params);
                 let number = cursor.multiply_add(run, length, offset);
-                coordinates(number, &grid, params, cursor)
+                params.emit_coordinates(number, &grid, cursor)
             };
             cursor.rewrite(body, &mut |cursor, kind| match kind {
                 StmtKind::Let(result, Op::Builtin(Builtin::GlobalId(axis))) => {

@@ -1,10 +1,10 @@
 //! Merges copies and fills of adjacent ranges, and removes a copy or swap by renaming what comes before it.
 
-use super::blocks::{Around, for_each_block};
 use crate::compile::{Context, Tally};
 use crate::flow::{Flow, Item, Live, Task, Transfer};
 use crate::graph::{BufferId, Role, Slice};
-use crate::passes::lower::transfer::Transfers;
+use crate::passes::optimize::blocks::{Around, for_each_block};
+use crate::passes::transfers::Transfers;
 use crate::plan::OriginKind;
 
 /// How many items back a renaming may reach. It keeps the pass linear.
@@ -67,13 +67,13 @@ fn merge_adjacent(items: &mut Vec<Item>, transfers: &mut Transfers, flow: &Flow,
 }
 
 /// The two buffers, if a task exchanges all of two, or copies all of one whose contents are dead afterwards.
-pub(super) fn as_exchange(task: &Task, live_after: &Live, flow: &Flow) -> Option<[BufferId; 2]> {
+pub fn as_exchange(task: &Task, live_after: &Live, flow: &Flow) -> Option<[BufferId; 2]> {
     let (pair, is_swap) = whole_buffers(task, flow)?;
     (is_swap || !live_after.contains(pair[0])).then_some(pair)
 }
 
 /// The source and the destination of a copy or swap of whole buffers that may be written, and whether it is a swap.
-pub(super) fn whole_buffers(task: &Task, flow: &Flow) -> Option<([BufferId; 2], bool)> {
+pub fn whole_buffers(task: &Task, flow: &Flow) -> Option<([BufferId; 2], bool)> {
     let (slices, is_swap) = match task.transfer().filter(|_| task.is_only(OriginKind::Transfer))? {
         Transfer::Copy { from, to } => ([from, to], false),
         Transfer::Swap(a, b) => ([a, b], true),
@@ -114,7 +114,7 @@ fn forward_into_writers(items: &mut Vec<Item>, around: &Around, flow: &Flow, con
     }
 }
 
-pub(super) fn exchanged(buffer: BufferId, [a, b]: [BufferId; 2]) -> BufferId {
+pub fn exchanged(buffer: BufferId, [a, b]: [BufferId; 2]) -> BufferId {
     match buffer {
         _ if buffer == a => b,
         _ if buffer == b => a,

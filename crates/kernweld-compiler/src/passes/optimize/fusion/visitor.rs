@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::merge::{Part, finish, fuse_pairs, merge};
+use super::merge::{Part, finish, merge};
+use super::pairs::fuse_pairs;
 use crate::analysis::{Elements, Form, Site, Sites};
 use crate::compile::{Context, Pass};
-use crate::flow::{Body, Extent, Flow, Sketch};
+use crate::flow::{Body, Extent, Flow, HostValues, Sketch};
 use crate::ir::{Binary, Builtin, Compare, Cursor, Emit, Kernel, StmtKind, walk};
-use crate::passes::lower::HostValues;
-use crate::passes::lower::regrid::coordinates;
 use crate::passes::simplify::simplify;
 use crate::plan::{Count, ParamTable};
 
@@ -78,7 +77,7 @@ fn move_in(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Option
         left_over = Some([visited, count].map(|extent| params.combine(Binary::Min, extent, Count::Fixed(most))));
     }
     let run_producer = |cursor: &mut Cursor<'_>, element, params: &ParamTable| {
-        let (ids, body) = (coordinates(element, &producer.body.grid, params, cursor), producer.import(cursor));
+        let (ids, body) = (params.emit_coordinates(element, &producer.body.grid, cursor), producer.import(cursor));
         cursor.with_global_id(body, ids);
     };
     let mut kernel = Kernel::new(visitor.body.kernel.workgroup);
@@ -105,10 +104,7 @@ fn move_in(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Option
     let threads = u32::try_from(extents.iter().product::<i128>()).ok().filter(|&threads| threads < 1 << 30)?;
     let work = sketch.clone().analyze().work;
     sketch.kernel.rebuild(|cursor, body| {
-        let thread = (0..3).rev().fold(cursor.u32(0), |outer, axis| {
-            let (extent, id) = (cursor.u32(extents[usize::from(axis)] as u32), cursor.builtin(Builtin::GlobalId(axis)));
-            cursor.multiply_add(outer, extent, id)
-        });
+        let thread = params.emit_number(Builtin::GlobalId, &extents.map(|count| Count::Fixed(count as u32)), cursor);
         let [first, end] = [first, end].map(|extent| params.emit_extent(extent, cursor));
         let first = cursor.binary(Binary::Add, first, thread);
         cursor.count_from(first, end, threads, |cursor, element| run_producer(cursor, element, params));

@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::blocks::for_each_block;
-use super::merge::{Demand, Excess, Part, finish, merge};
+use super::demand::{Demand, Excess};
+use super::merge::{Part, finish, merge};
 use crate::compile::{Context, Pass, Tally};
-use crate::flow::{Body, Extent, Flow, Item, Sketch, Task, Users, Uses};
+use crate::flow::{Body, Extent, Flow, Item, Sketch, Task, Tiling, Users, Uses};
 use crate::ir::{Binary, Builtin, Compare, Cursor, Emit, If, Kernel, StmtKind, Value};
 use crate::passes::cost::{self, Rates};
-use crate::passes::lower::regrid::coordinates;
+use crate::passes::optimize::blocks::for_each_block;
 use crate::passes::simplify::simplify;
 use crate::plan::{Count, ParamTable};
 use crate::target::Machine;
@@ -127,7 +127,7 @@ fn partition(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Arc<
         body.work.threads = parts.iter().map(|part| part.body.work.threads).sum();
         body.work.operations = parts.iter().map(|part| part.body.work.operations * part.body.work.threads).sum::<f64>()
             / body.work.threads;
-        _ = body.tiling.set(crate::flow::Tiling { block: [1, 1], interior: None, operations: body.work.operations });
+        _ = body.tiling.set(Tiling { block: [1, 1], interior: None, operations: body.work.operations });
     }
     body
 }
@@ -152,7 +152,7 @@ fn dispatch(cursor: &mut Cursor<'_>, runs: &[Run<'_>], unit: Value, params: &Par
     let number = cursor.binary(Binary::Sub, unit, start);
     let inside = cursor.compare(Compare::Lt, number, count);
     cursor.when(inside, |cursor| {
-        let (ids, body) = (coordinates(number, &part.body.grid, params, cursor), part.import(cursor));
+        let (ids, body) = (params.emit_coordinates(number, &part.body.grid, cursor), part.import(cursor));
         match part.body.kernel.workgroup {
             None => cursor.with_global_id(body, ids),
             Some(size) => {

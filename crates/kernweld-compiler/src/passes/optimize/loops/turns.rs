@@ -4,8 +4,8 @@
 use crate::flow::{Extent, Flow, Item, Loop, Sketch, Task, Transfer};
 use crate::graph::{BufferId, Element, Slice};
 use crate::ir::{Binary, Compare, Emit, Kernel, Type};
-use crate::passes::lower::transfer::Transfers;
 use crate::passes::simplify::simplify;
+use crate::passes::transfers::Transfers;
 use crate::plan::{Count, Origin, OriginKind, Word};
 use crate::target::Limits;
 
@@ -34,6 +34,7 @@ pub(super) fn take_turns(
             until: None,
             counter: None,
             is_branch: true,
+            is_setup: false,
             flag: None,
             passes: 1,
             body,
@@ -58,7 +59,7 @@ pub(super) fn take_turns(
         .filter_map(|&[a, b]| transfers.task(Transfer::Swap(whole(a), whole(b)), origin("finish"), flow))
         .map(Item::Task)
         .collect();
-    let alternating = Loop { count, body, passes: 2, counter: None, name: repeat.name.clone(), ..*repeat };
+    let alternating = repeat.with_longer_body(body, 2, count);
     Some(vec![Item::Task(start), Item::Loop(alternating), only_if(IS_ODD, swaps)])
 }
 

@@ -5,15 +5,12 @@ use std::sync::Arc;
 use super::forward::forward_stores;
 use super::group::Host;
 use super::merge::{Part, finish};
-use crate::flow::{Body, Extent, Extents, Sketch};
+use crate::flow::{Body, Extent, Extents, ONE, Sketch};
 use crate::ir::{Binary, Builtin, Compare, Cursor, Emit, Kernel, Value};
-use crate::passes::lower::regrid::coordinates;
 use crate::passes::simplify::simplify;
 use crate::plan::{Count, ParamTable};
 
-const ONE: Extent = Count::Fixed(1);
-
-pub(super) fn weld(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Arc<Body> {
+pub fn weld(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Arc<Body> {
     let host = parts.iter().find_map(|part| Host::of(&part.body));
     let grid = host.map_or_else(|| free_grid(parts, params), |host| host.grid);
     let total = if host.is_none() { free_threads(parts, &grid, params) } else { None };
@@ -34,7 +31,7 @@ pub(super) fn weld(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -
                 runs = cursor.binary(Binary::And, runs, inside);
             }
             cursor.when(runs, |cursor| {
-                let ids = coordinates(number, &part.body.grid, params, cursor);
+                let ids = params.emit_coordinates(number, &part.body.grid, cursor);
                 cursor.with_global_id(body, ids);
             });
         }
@@ -77,13 +74,9 @@ fn free_threads(parts: &[Part], grid: &Extents, params: &mut ParamTable) -> Opti
 
 /// The thread's number, and whether it has one.
 fn thread_number(cursor: &mut Cursor<'_>, host: Option<Host>, grid: &Extents, params: &ParamTable) -> (Value, Value) {
-    let [x, y, z] = [0, 1, 2].map(|axis| cursor.builtin(Builtin::GlobalId(axis)));
+    let [x, y, z] = cursor.ids(Builtin::GlobalId);
     match host {
-        None => {
-            let [width, height] = [grid[0], grid[1]].map(|extent| params.emit_extent(extent, cursor));
-            let row = cursor.multiply_add(z, height, y);
-            (cursor.multiply_add(row, width, x), cursor.bool(true))
-        }
+        None => (params.emit_number(Builtin::GlobalId, grid, cursor), cursor.bool(true)),
         Some(Host { width: Some(width), .. }) => {
             let width = cursor.u32(width);
             (cursor.multiply_add(y, width, x), cursor.compare(Compare::Lt, x, width))

@@ -1,0 +1,65 @@
+//! What a merged launch takes of the device, and the limits on that.
+
+use crate::flow::Body;
+use crate::target::Limits;
+
+/// In statements. Devices' compilers slow down sharply on larger kernels, and a launch is cheap beside this much work.
+pub const MAX_FUSED_SIZE: usize = 4000;
+
+/// What a launch takes of the device, besides bindings.
+#[derive(Clone, Copy, Default)]
+pub struct Demand {
+    size: usize,
+    workgroup_bytes: u64,
+    private_bytes: u64,
+}
+
+/// A limit that a merged launch would pass.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Excess {
+    Bindings,
+    WorkgroupMemory,
+    PrivateMemory,
+    Size,
+}
+
+impl Excess {
+    /// What such a launch would do.
+    pub fn consequence(self) -> &'static str {
+        match self {
+            Excess::Bindings => "bind more buffers than the device allows",
+            Excess::WorkgroupMemory => "need more workgroup memory than the device has",
+            Excess::PrivateMemory => "need more private memory than the device has",
+            Excess::Size => "be too large to compile quickly",
+        }
+    }
+}
+
+impl Demand {
+    pub fn of(body: &Body) -> Demand {
+        Demand {
+            size: body.size,
+            workgroup_bytes: body.kernel.workgroup_bytes(),
+            private_bytes: body.kernel.private_bytes(),
+        }
+    }
+
+    #[must_use]
+    pub fn plus(self, other: Demand) -> Demand {
+        Demand {
+            size: self.size + other.size,
+            workgroup_bytes: self.workgroup_bytes + other.workgroup_bytes,
+            private_bytes: self.private_bytes + other.private_bytes,
+        }
+    }
+
+    pub fn check(self, bindings: usize, limits: &Limits) -> Result<(), Excess> {
+        let excesses = [
+            (bindings > limits.max_bindings as usize, Excess::Bindings),
+            (self.workgroup_bytes > limits.max_workgroup_memory_bytes.into(), Excess::WorkgroupMemory),
+            (self.private_bytes > limits.max_private_memory_bytes.into(), Excess::PrivateMemory),
+            (self.size > MAX_FUSED_SIZE, Excess::Size),
+        ];
+        excesses.into_iter().find(|(exceeded, _)| *exceeded).map_or(Ok(()), |(_, excess)| Err(excess))
+    }
+}
