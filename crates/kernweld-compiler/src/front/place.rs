@@ -95,15 +95,8 @@ impl<'k> Place<'k> {
 
     /// An item of a list, by an index of any integer type, which may be out of bounds.
     pub fn item(&self, index: Lane<'k>) -> Self {
-        let index = index.retag(index.scalar.wide());
-        let mut length = self.length();
-        // Read as unsigned, a negative index is past every length up to this one.
-        if index.scalar == Scalar::I32 {
-            length = length.min(1 << 31);
-        }
-        let unsigned = index.convert(index.scalar.unsigned());
-        let inside = unsigned.lt(length.convert(unsigned.scalar));
-        let mut item = self.item_inside(unsigned.convert(Scalar::U32));
+        let (index, inside) = checked(index, self.length());
+        let mut item = self.item_inside(index);
         if inside.known_bits() != Some(1) {
             item.guard = Some(self.guard.map_or(inside, |guard| guard & inside));
         }
@@ -214,4 +207,14 @@ impl<'k> Place<'k> {
             (0..self.ty.parts()).try_for_each(|index| store(&|whole| whole.part(index)))
         }
     }
+}
+
+/// An index of any integer type as a `u32`, and whether it is below `length`.
+pub fn checked<'k>(index: Lane<'k>, length: Lane<'k>) -> (Lane<'k>, Lane<'k>) {
+    let index = index.retag(index.scalar.wide());
+    // Read as unsigned, a negative index is past every length up to this one.
+    let length = if index.scalar == Scalar::I32 { length.min(1 << 31) } else { length };
+    let unsigned = index.convert(index.scalar.unsigned());
+    let inside = unsigned.lt(length.convert(unsigned.scalar));
+    (unsigned.convert(Scalar::U32), inside)
 }

@@ -1,15 +1,16 @@
-//! Constant arrays that are indexed at run time. Each is written to private memory once, when the kernel starts.
+//! Indexing a value. A constant array that is indexed at run time is written to private memory once, when the kernel
+//! starts.
 
 use rustc_hash::FxHashMap;
 
 use super::code::Code;
 use super::item::Item;
 use super::lane::Lane;
-use super::place::{Home, Place};
+use super::place::{Home, Place, checked};
 use super::scalar::Scalar;
 use super::types::Ty;
 use crate::diagnostic::{Result, Span};
-use crate::ir::{Emit, Kernel};
+use crate::ir::{Access, Emit, Kernel, Memory, Type};
 
 /// The type and bits of each scalar, in order. A front end repeats a constant at each use, so this is its only identity.
 type Contents = Vec<(Scalar, u64)>;
@@ -26,19 +27,21 @@ impl Tables {
         let zero = Item::zero(code, ty.part(0));
         let parts = match list {
             Item::Snapshot(place) => return place.item(index).snapshot(),
-            Item::Zero(_) => return Ok(zero),
+            Item::Zero(_) => &[],
             list => list.parts(),
         };
-        if index.known_bits().is_some() || parts.is_empty() {
-            let index = index.convert(Scalar::U64).known_bits().and_then(|index| usize::try_from(index).ok());
-            Ok(index.and_then(|index| parts.get(index)).map_or(zero, Item::clone))
-        } else if ty.is_array() {
-            self.place(code, list, ty)?.item(index).snapshot()
-        } else {
-            Ok(parts.iter().zip(0_u64..).fold(zero, |others, (part, number)| {
-                Item::zip(&[index.eq(number).into(), part.clone(), others], &|x| x[0].select(x[1], x[2]))
-            }))
+        let is_fixed = index.known_bits().is_some() || parts.is_empty();
+        if !is_fixed && ty.is_array() {
+            return self.place(code, list, ty)?.item(index).snapshot();
         }
+        show_bounds(code, index, ty.parts());
+        if is_fixed {
+            let index = index.convert(Scalar::U64).known_bits().and_then(|index| usize::try_from(index).ok());
+            return Ok(index.and_then(|index| parts.get(index)).map_or(zero, Item::clone));
+        }
+        Ok(parts.iter().zip(0_u64..).fold(zero, |others, (part, number)| {
+            Item::zip(&[index.eq(number).into(), part.clone(), others], &|x| x[0].select(x[1], x[2]))
+        }))
     }
 
     /// A place that holds the array `item` for as long as the kernel needs it.
@@ -77,6 +80,16 @@ impl Tables {
             }
             cursor.append(body);
         });
+    }
+}
+
+/// Lets an inspection see an index into a value, which takes no access.
+fn show_bounds<'k>(code: &'k Code, index: Lane<'k>, length: u32) {
+    let (index, inside) = checked(index, code.u32(length));
+    if inside.known_bits() != Some(1) {
+        let memory = code.builder().kernel().memories.push(Memory::Value);
+        let access = Access { memory, ty: Type::U32, index: index.value(), guard: Some(inside.value()) };
+        code.builder().load(access);
     }
 }
 

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::diagnostic::Span;
-use crate::graph::Node;
+use crate::graph::{BufferId, Graph, Node};
 
 const MAX_FINDINGS: usize = 200;
 
@@ -12,7 +12,7 @@ pub enum Fault {
     Race,
     /// Threads store the same bits to one cell.
     HarmlessRace,
-    /// Only a barrier that does not cover buffers lies between two threads' accesses to one.
+    /// Only a barrier for another kind of memory lies between two threads' accesses.
     Unfenced,
     OutOfBounds,
     /// A thread misses a barrier, and then goes on.
@@ -34,6 +34,16 @@ pub struct Finding {
     pub buffer: Option<String>,
     pub element: Option<i64>,
     pub count: u64,
+}
+
+impl Finding {
+    /// Makes it about a byte of a buffer, and names that byte's element.
+    pub(super) fn locate(&mut self, graph: &Graph, buffer: BufferId, byte: i64) -> String {
+        let buffer = &graph.buffers[buffer];
+        let element = byte.div_euclid(buffer.element.size() as i64);
+        (self.buffer, self.element) = (Some(buffer.name.clone()), Some(element));
+        format!("`{}[{element}]`", buffer.name)
+    }
 }
 
 #[derive(Default)]

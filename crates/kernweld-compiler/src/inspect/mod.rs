@@ -3,9 +3,16 @@
 //! It runs the front ends' own kernels, and not a plan. By then the simplifier has removed the accesses that are out of
 //! bounds, and lowering has moved the barriers that some threads miss.
 
+mod barriers;
+mod bounds;
+mod bytes;
 mod findings;
+mod moment;
 mod nan;
+mod print;
 mod races;
+mod shadow;
+mod unwritten;
 mod watch;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,6 +26,7 @@ use crate::graph::{
 };
 use crate::interpret::{self, Bytes, Halt, Window};
 use crate::{Arena, Id};
+use bytes::{copy, filled, part, swap};
 use watch::Watch;
 
 /// A graph with its params and its buffers.
@@ -51,7 +59,7 @@ impl<'a> Inspector<'a> {
         }
         self.watch.start_run(checks)?;
         let is_given_nan = |(id, buffer): (BufferId, &Buffer)| nan::is_in(&self.memory[id], buffer.element);
-        self.watch.has_loaded_nan |= checks && self.graph.buffers.iter().any(is_given_nan);
+        self.watch.nans.is_loaded |= checks && self.graph.buffers.iter().any(is_given_nan);
         self.nodes(&self.graph.nodes)
     }
 
@@ -71,18 +79,18 @@ impl<'a> Inspector<'a> {
                 NodeKind::Launch(ref launch) => self.launch(launch)?,
                 NodeKind::Copy { from, to } => {
                     copy(&mut self.memory, from, to);
-                    self.watch.copy(from, to);
+                    self.watch.written.copy(from, to, &mut self.watch.findings);
                 }
                 NodeKind::Swap(first, second) => {
                     swap(&mut self.memory, first, second);
-                    self.watch.swap(first, second);
+                    self.watch.written.swap(first, second, &mut self.watch.findings);
                 }
                 NodeKind::Fill { to, value } => {
                     let element = self.graph.buffers[to.buffer].element;
                     let (bytes, size) = (element.encode(value).unwrap_or(0).to_le_bytes(), element.size() as usize);
                     part(&mut self.memory, to).chunks_mut(size).for_each(|cell| cell.copy_from_slice(&bytes[..size]));
-                    self.watch.has_loaded_nan |= value.to_f64().is_nan();
-                    self.watch.fill(to);
+                    self.watch.nans.is_loaded |= value.to_f64().is_nan();
+                    self.watch.written.fill(to);
                 }
                 NodeKind::Barrier => {}
                 NodeKind::Operation(_) => {
@@ -125,7 +133,8 @@ impl<'a> Inspector<'a> {
             Grid::Threads(counts) => [0, 1, 2].map(|axis| self.count(counts[axis]).div_ceil(size[axis])),
             Grid::Groups(counts) => counts.map(|count| self.count(count)),
             Grid::Indirect(counts) => {
-                self.watch.read(Slice { len: size_of::<[u32; 3]>() as u64, ..counts });
+                let words = Slice { len: size_of::<[u32; 3]>() as u64, ..counts };
+                self.watch.written.read(words, &mut self.watch.findings);
                 [0, 1, 2].map(|axis| self.word(counts, axis))
             }
         };
@@ -157,33 +166,4 @@ impl<'a> Inspector<'a> {
         self.watch.start_launch(launch)?;
         interpret::observe(kernel, grid, &[], &mut memories, &windows, self.stop, Some(&mut self.watch))
     }
-}
-
-fn part<T>(buffers: &mut Arena<BufferId, Vec<T>>, slice: Slice) -> &mut [T] {
-    &mut buffers[slice.buffer][slice.start as usize..][..slice.len as usize]
-}
-
-fn copy<T: Copy>(buffers: &mut Arena<BufferId, Vec<T>>, from: Slice, to: Slice) {
-    let moved = part(buffers, from).to_vec();
-    part(buffers, to).copy_from_slice(&moved);
-}
-
-fn swap<T: Copy>(buffers: &mut Arena<BufferId, Vec<T>>, first: Slice, second: Slice) {
-    let aside = part(buffers, first).to_vec();
-    copy(buffers, second, first);
-    part(buffers, second).copy_from_slice(&aside);
-}
-
-/// A vector, or an error in place of an abort.
-fn filled<T: Clone>(len: u64, item: T) -> Result<Vec<T>, Halt> {
-    let mut items = Vec::new();
-    items.try_reserve_exact(len as usize).map_err(|_| {
-        let error = Diagnostic::unsupported(
-            crate::diagnostic::Span::NONE,
-            "the host has too little memory to check this graph",
-        );
-        Halt::Fault(error.note("set smaller sizes"))
-    })?;
-    items.resize(len as usize, item);
-    Ok(items)
 }

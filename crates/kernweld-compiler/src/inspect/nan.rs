@@ -1,5 +1,7 @@
-//! Traces a NaN that is stored back to the operation that made it.
+//! The first NaN that is stored, traced back to the operation that made it.
 
+use super::findings::{Fault, Findings};
+use super::moment::Moment;
 use crate::Arena;
 use crate::diagnostic::Span;
 use crate::graph::Element;
@@ -13,6 +15,37 @@ pub(super) fn is_in(bytes: &[u8], element: Element) -> bool {
         Element::F32 => bytes.as_chunks().0.iter().any(|&cell| f32::from_le_bytes(cell).is_nan()),
         Element::F64 => bytes.as_chunks().0.iter().any(|&cell| f64::from_le_bytes(cell).is_nan()),
         _ => false,
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Nans {
+    is_made: bool,
+    /// Whether the graph was given one.
+    pub is_loaded: bool,
+}
+
+impl Nans {
+    pub fn watch(&mut self, moment: Moment<'_>, lineage: &Lineage, findings: &mut Findings<'_>) {
+        let (Moment { stmt, columns, group, .. }, kernel) = (moment, &moment.function.kernel);
+        let (Some(value), Some(slice), false) = (moment.stored(), moment.slice, self.is_made) else { return };
+        let is_nan = lineage.nan_test(kernel, value, columns);
+        for (lane, cell) in moment.cells().filter(|&(lane, _)| is_nan(lane)) {
+            match lineage.maker(kernel, value, lane, columns) {
+                None => self.is_loaded = true,
+                Some(Span::NONE) if self.is_loaded => {}
+                Some(maker) => {
+                    self.is_made = true;
+                    return findings.add(Fault::Nan, [maker; 2], |finding| {
+                        let byte = slice.start + cell * moment.access.ty.size();
+                        let element = finding.locate(moment.graph, slice.buffer, byte as i64);
+                        finding.message = format!("`{}` is the first to make a NaN, in {element}", finding.node);
+                        finding.places.extend((maker != Span::NONE).then(|| group.place(maker, lane, "makes it")));
+                        finding.places.push(group.place(stmt.span, lane, "stores it"));
+                    });
+                }
+            }
+        }
     }
 }
 
@@ -45,12 +78,7 @@ impl Lineage {
     }
 
     /// The lanes in which a value is NaN. The bits of an `f16` are in an integer.
-    pub fn nan_test<'a>(
-        &self,
-        kernel: &Kernel,
-        value: Value,
-        columns: &'a Columns,
-    ) -> impl Fn(usize) -> bool + use<'a> {
+    fn nan_test<'a>(&self, kernel: &Kernel, value: Value, columns: &'a Columns) -> impl Fn(usize) -> bool + use<'a> {
         let (magnitude, infinity) = match (kernel.types[value], self.0[value]) {
             (Type::F32, _) => (i32::MAX as u64, f32::INFINITY.to_bits().into()),
             (Type::F64, _) => (i64::MAX as u64, f64::INFINITY.to_bits()),
@@ -63,7 +91,7 @@ impl Lineage {
 
     /// The operation that made a lane's NaN, or `Span::NONE` if that is lost in a loop or the kernel's own memory.
     /// It is `None` if the NaN was loaded from a buffer, or spelled out.
-    pub fn maker(&self, kernel: &Kernel, mut value: Value, lane: usize, columns: &Columns) -> Option<Span> {
+    fn maker(&self, kernel: &Kernel, mut value: Value, lane: usize, columns: &Columns) -> Option<Span> {
         let is_nan = |value: &Value| self.nan_test(kernel, *value, columns)(lane);
         for _ in 0..self.0.len() {
             let (operands, span) = match self.0[value] {

@@ -1,145 +1,139 @@
-//! Who last used each cell, and whether a barrier lies between that and the next use.
-//!
-//! Workgroups run one after another, and a clock ticks at each start and each barrier. So an access's time says which
-//! launch, workgroup and stretch between barriers it was in, and no cell ever has to be cleared.
+//! Races. Each memory that a launch writes has a [shadow](super::shadow) of cells, as fine as its narrowest access.
 
-use super::Fault;
-use crate::interpret::SUBGROUP_SIZE;
-use crate::ir::{Fence, StmtKind};
+use rustc_hash::FxHashMap;
 
-#[derive(Clone, Copy, Default)]
-pub(super) struct Mark {
-    time: u32,
-    /// Its workgroup's number times the threads in one, plus its lane.
-    pub thread: u32,
-    /// Among the kernel's accesses.
-    pub site: u32,
-    pub is_atomic: bool,
-    pub writes: bool,
+use super::bytes::filled;
+use super::findings::{Fault, Findings};
+use super::moment::{Moment, place, verb};
+use super::shadow::{Cell, Clock, Conflict, Mark};
+use crate::diagnostic::Span;
+use crate::graph::{Argument, BufferId, Graph, Launch};
+use crate::interpret::Halt;
+use crate::ir::{Kernel, Memory, MemoryId, walk};
+use crate::{Arena, Id};
+
+/// The accesses of one kernel.
+pub(super) struct Sites {
+    /// The number of each, by its statement's address, and the place of each.
+    numbers: FxHashMap<usize, u32>,
+    spans: Vec<Span>,
+    /// For each memory: the size of its narrowest access, and whether it is written.
+    uses: Arena<MemoryId, (u64, bool)>,
 }
 
-impl Mark {
-    fn is_store(self) -> bool {
-        self.writes && !self.is_atomic
+impl Sites {
+    pub fn of(kernel: &Kernel) -> Sites {
+        let mut sites =
+            Sites { numbers: FxHashMap::default(), spans: Vec::new(), uses: kernel.memories.table((8, false)) };
+        walk(&kernel.body, &mut |stmt| {
+            if let Some(access) = stmt.kind.access() {
+                sites.numbers.insert(std::ptr::from_ref(stmt).addr(), sites.spans.len() as u32);
+                sites.spans.push(stmt.span);
+                let (narrowest, is_written) = &mut sites.uses[access.memory];
+                (*narrowest, *is_written) = (access.ty.size().min(*narrowest), *is_written || stmt.kind.writes());
+            }
+        });
+        sites
     }
 }
 
-#[derive(Clone, Copy, Default)]
-pub(super) struct Cell {
-    write: Mark,
-    /// A hash of what was stored.
-    value: u32,
-    /// Reads, atomics and stores of that same value, which many threads may share. Two are enough to have one that
-    /// conflicts, if any does.
-    shared: [Mark; 2],
+pub(super) struct Races {
+    pub clock: Clock,
+    /// For each buffer that the launch writes, the power of two that is the bytes in one of its cells.
+    grains: FxHashMap<BufferId, u32>,
+    buffer_cells: Arena<BufferId, Vec<Cell>>,
+    workgroup_cells: Vec<Vec<Cell>>,
 }
 
-/// The time now, and when each thing last happened.
-#[derive(Default)]
-pub(super) struct Clock {
-    now: u32,
-    launch: u32,
-    workgroup: u32,
-    /// By [`Fence`]. A barrier also counts as each weaker one.
-    barriers: [u32; 3],
-    first_thread: u32,
-}
-
-/// An earlier access that a new one conflicts with.
-#[derive(Clone, Copy)]
-pub(super) struct Conflict {
-    pub fault: Fault,
-    pub earlier: Mark,
-}
-
-impl Clock {
-    /// Whether it has to start again, with fresh cells.
-    pub fn is_spent(&self) -> bool {
-        self.now > u32::MAX / 2
-    }
-
-    pub fn start_launch(&mut self) {
-        self.now += 1;
-        self.launch = self.now;
-    }
-
-    pub fn start_workgroup(&mut self, first_thread: u32) {
-        self.barrier(Fence::Storage);
-        (self.workgroup, self.first_thread) = (self.now, first_thread);
-    }
-
-    pub fn barrier(&mut self, fence: Fence) {
-        self.now = self.now.saturating_add(1);
-        self.barriers[..=fence as usize].fill(self.now);
-    }
-
-    pub fn mark(&self, lane: usize, site: u32, kind: &StmtKind) -> Mark {
-        Mark {
-            time: self.now,
-            thread: self.first_thread.wrapping_add(lane as u32),
-            site,
-            is_atomic: kind.is_atomic(),
-            writes: kind.writes(),
+impl Races {
+    pub fn new(graph: &Graph) -> Races {
+        Races {
+            clock: Clock::default(),
+            grains: FxHashMap::default(),
+            buffer_cells: graph.buffers.table(Vec::new()),
+            workgroup_cells: Vec::new(),
         }
     }
 
-    #[inline]
-    fn conflict(&self, earlier: Mark, new: Mark, is_buffer: bool) -> Option<Fault> {
-        let is_forgotten = earlier.time < if is_buffer { self.launch } else { self.workgroup };
-        if is_forgotten
-            || earlier.thread == new.thread
-            || earlier.is_atomic && new.is_atomic
-            || !earlier.writes && !new.writes
-        {
-            return None;
+    pub fn start_launch(&mut self, graph: &Graph, launch: &Launch, sites: &Sites) -> Result<(), Halt> {
+        if self.clock.is_spent() {
+            *self = Races::new(graph);
         }
-        let subgroup = |mark: Mark| mark.thread.wrapping_sub(self.first_thread) / SUBGROUP_SIZE;
-        let is_before = |fence: Fence| earlier.time < self.barriers[fence as usize];
-        let is_waited_for =
-            is_before(Fence::Workgroup) || is_before(Fence::Subgroup) && subgroup(earlier) == subgroup(new);
-        if earlier.time < self.workgroup || !is_waited_for {
-            Some(Fault::Race)
-        } else {
-            (is_buffer && !is_before(Fence::Storage)).then_some(Fault::Unfenced)
-        }
-    }
-
-    /// Whether an access can still conflict with one in this workgroup.
-    fn is_live(&self, mark: Mark, is_buffer: bool) -> bool {
-        let fence = if is_buffer { Fence::Storage } else { Fence::Workgroup };
-        mark.time >= self.barriers[fence as usize] || is_buffer && (self.launch..self.workgroup).contains(&mark.time)
-    }
-}
-
-impl Cell {
-    /// `value` is what a plain store stores.
-    #[inline]
-    pub fn access(&mut self, new: Mark, value: u64, clock: &Clock, is_buffer: bool) -> Option<Conflict> {
-        let (value, [first, second]) = ((value ^ value >> 32) as u32, self.shared);
-        let with = |earlier: Mark| {
-            let fault = clock.conflict(earlier, new, is_buffer)?;
-            let is_same = new.is_store() && earlier.is_store() && value == self.value;
-            Some(Conflict { fault: if is_same { Fault::HarmlessRace } else { fault }, earlier })
-        };
-        let with_write = with(self.write);
-        if with_write.is_some_and(|found| found.fault == Fault::HarmlessRace) {
-            // This thread may go on to store something else.
-            self.shared[1] = self.write;
-        }
-        let conflicts = [with(first), with(second), with_write].into_iter().flatten();
-        let conflict = conflicts.min_by_key(|found| found.fault != Fault::Race);
-
-        if new.is_atomic || !new.writes {
-            if !clock.is_live(first, is_buffer) {
-                self.shared[0] = new;
-            } else if first.thread != new.thread || first.is_atomic && !new.is_atomic {
-                self.shared[1] = new;
+        self.clock.start_launch();
+        let memories = &launch.function.kernel.memories;
+        self.workgroup_cells.resize(self.workgroup_cells.len().max(memories.len()), Vec::new());
+        let mut uses = FxHashMap::<BufferId, (u64, bool)>::default();
+        for (id, memory) in memories.iter() {
+            match *memory {
+                Memory::Workgroup { len, .. } => grow(&mut self.workgroup_cells[id.index()], len.into())?,
+                Memory::Binding(slot) if let Argument::Buffer(slice) = launch.arguments[slot as usize] => {
+                    let (sizes, is_written) = uses.entry(slice.buffer).or_default();
+                    *sizes |= sites.uses[id].0 | slice.start;
+                    *is_written |= sites.uses[id].1;
+                }
+                _ => {}
             }
         }
-        // A plain store conflicts with more than an atomic does, so it is the one to remember.
-        if new.writes && (!new.is_atomic || self.write.is_atomic || !clock.is_live(self.write, is_buffer)) {
-            (self.write, self.value) = (new, value);
-        }
-        conflict
+        let written = uses.into_iter().filter(|(_, (_, is_written))| *is_written);
+        self.grains = written.map(|(buffer, (sizes, _))| (buffer, sizes.trailing_zeros())).collect();
+        self.grains
+            .iter()
+            .try_for_each(|(&id, grain)| grow(&mut self.buffer_cells[id], graph.buffers[id].bytes() >> grain))
     }
+
+    pub fn watch(&mut self, moment: Moment<'_>, sites: &Sites, findings: &mut Findings<'_>) {
+        let Moment { stmt, access, slice, .. } = moment;
+        let (cells, start, size, grain) = match (slice, moment.memory) {
+            (Some(slice), _) if let Some(&grain) = self.grains.get(&slice.buffer) => {
+                (&mut self.buffer_cells[slice.buffer], slice.start, access.ty.size(), grain)
+            }
+            (_, Memory::Workgroup { .. }) => (&mut self.workgroup_cells[access.memory.index()], 0, 1, 0),
+            _ => return,
+        };
+        let site = sites.numbers[&std::ptr::from_ref(stmt).addr()];
+        let values = moment.stored().map(|value| &moment.columns[value]);
+        for (lane, cell) in moment.cells() {
+            let (byte, new) = (start + cell * size, self.clock.mark(lane, site, &stmt.kind));
+            let mut found = None;
+            for cell in &mut cells[(byte >> grain) as usize..][..(size >> grain) as usize] {
+                let value = values.map_or(0, |values| values[lane]);
+                found = found.or(cell.access(new, value, &self.clock, slice.is_some()));
+            }
+            let Some(Conflict { fault, earlier }) = found else { continue };
+            findings.add(fault, [stmt.span, sites.spans[earlier.site as usize]], |finding| {
+                finding.element = Some(cell as i64);
+                let element = match slice {
+                    Some(slice) => finding.locate(moment.graph, slice.buffer, byte as i64),
+                    None => format!("scalar {cell} of a workgroup variable"),
+                };
+                let remark = remark(fault, slice.is_some());
+                finding.message = format!("two threads of `{}` race for {element}{remark}", finding.node);
+                let at = |Mark { thread, site, is_atomic, writes, .. }| {
+                    let action = format!("{} it", verb(writes, is_atomic));
+                    place(sites.spans[site as usize], moment.group.shape.global_id(thread), &action)
+                };
+                finding.places.extend([new, earlier].map(at));
+            });
+        }
+    }
+}
+
+fn remark(fault: Fault, is_buffer: bool) -> &'static str {
+    match (fault, is_buffer) {
+        (Fault::HarmlessRace, _) => ", though they store the same value",
+        (Fault::Unfenced, true) => {
+            ": the barrier between them orders only workgroup memory, and a storage barrier would order buffers"
+        }
+        (Fault::Unfenced, false) => {
+            ": in WGSL the `storageBarrier` between them orders only buffers, and a `workgroupBarrier` would order this"
+        }
+        _ => "",
+    }
+}
+
+fn grow(cells: &mut Vec<Cell>, len: u64) -> Result<(), Halt> {
+    if (cells.len() as u64) < len {
+        *cells = filled(len, Cell::default())?;
+    }
+    Ok(())
 }

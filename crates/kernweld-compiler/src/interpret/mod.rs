@@ -6,7 +6,7 @@ mod subgroup;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::diagnostic::{Diagnostic, Span};
-use crate::ir::{Builtin, Kernel, Memory, Op, Stmt, StmtKind, Value, eval};
+use crate::ir::{Builtin, Kernel, Op, Stmt, StmtKind, Value, eval};
 use crate::{Arena, Id};
 pub use memory::Bytes;
 use memory::Memories;
@@ -170,7 +170,7 @@ impl Machine<'_, '_, '_> {
                 observer.statement(stmt, running, &self.columns);
             }
             match &stmt.kind {
-                StmtKind::Store(access, _) if matches!(self.kernel.memories[access.memory], Memory::Printer(_)) => {}
+                kind if kind.access().is_some_and(|access| self.kernel.memories[access.memory].is_for_show()) => {}
                 StmtKind::Let(
                     value,
                     Op::Const(_) | Op::Param(_) | Op::Length { .. } | Op::Builtin(Builtin::LocalId(_)),

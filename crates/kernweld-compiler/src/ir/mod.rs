@@ -67,8 +67,17 @@ pub enum Memory {
     Workgroup { ty: Type, len: u32, zeroed: bool },
     /// A thread's own. It starts undefined.
     Private { ty: Type, len: u32 },
-    /// A store to it prints the kernel's nth piece. Binding drops those.
+    /// A store to it prints the kernel's nth piece.
     Printer(u32),
+    /// A vector or array that is a value. A load from it has no use, but shows the index and its bounds check.
+    Value,
+}
+
+impl Memory {
+    /// Whether its accesses are only for an inspection to see. Binding drops those.
+    pub fn is_for_show(self) -> bool {
+        matches!(self, Memory::Printer(_) | Memory::Value)
+    }
 }
 
 pub type Block = Vec<Stmt>;
@@ -140,6 +149,8 @@ pub enum Fence {
     Workgroup,
     /// As `Workgroup`, and buffers too.
     Storage,
+    /// WGSL's `storageBarrier`, which promises only buffers. Binding makes it `Storage`.
+    Buffers,
 }
 
 impl Kernel {

@@ -22,7 +22,9 @@ pub fn promote_private_memory(kernel: &mut Kernel) -> bool {
     walk(&kernel.body, &mut |stmt| {
         if let Some(access) = stmt.kind.access() {
             let plain = matches!(stmt.kind, StmtKind::Store(..) | StmtKind::Let(_, Op::Load(_)));
-            promoted[access.memory] &= plain && matches!(definitions[access.index], Some(Op::Const(_)));
+            // An access that is sure to be out of bounds stays, for an inspection to report.
+            let is_outside = access.guard.is_some_and(|guard| definitions[guard] == Some(Op::Const(0)));
+            promoted[access.memory] &= plain && !is_outside && matches!(definitions[access.index], Some(Op::Const(_)));
         }
     });
     if !promoted.items().contains(&true) {

@@ -19,6 +19,7 @@ impl<'k> Importer<'k> {
             Statement::ControlBarrier(flags) | Statement::MemoryBarrier(flags) => {
                 barrier(match flags {
                     Barrier::SUB_GROUP => Fence::Subgroup,
+                    Barrier::STORAGE => Fence::Buffers,
                     _ if flags.contains(Barrier::STORAGE) => Fence::Storage,
                     _ => Fence::Workgroup,
                 });

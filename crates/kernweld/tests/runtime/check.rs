@@ -86,6 +86,17 @@ fn races_are_found(device: &Device) -> Outcome {
         "y[i] = x[i];\nworkgroupBarrier();\nt[i] = y[i ^ 1];",
         &[(Race, true, Some(1), &[(3, 0), (1, 1)])],
     );
+    assert_finds(
+        device,
+        "tile[l] = x[i];\nstorageBarrier();\ny[i] = tile[l ^ 1];",
+        &[(Race, true, Some(1), &[(3, 0), (1, 1)])],
+    );
+    // Reads from before the wrong barrier hide no race after it.
+    race(
+        "if l == 0 { t[i] = tile[0]; } storageBarrier();\nif l == 2 || l == 3 { t[i] = tile[0]; }\nif l == 3 { tile[0] = 1; }",
+        0,
+        &[(3, 3), (2, 2)],
+    );
     assert!(!checked(device, "y[l] = x[i];").passed());
     Ok(())
 }
@@ -98,6 +109,8 @@ fn ordered_accesses_are_no_races(device: &Device) -> Outcome {
         "y[i] = x[i]; storageBarrier(); t[i] = y[i ^ 1];",
         "tile[l] = x[i]; for (var s = 32u; s > 0; s /= 2) { workgroupBarrier(); if l < s { tile[l] += tile[l + s]; } }
         if l == 0 { y[i] = tile[0]; }",
+        "tile[l] = x[i]; y[i] = 1; workgroupBarrier(); storageBarrier(); t[i] = tile[l ^ 1] + y[i ^ 1];",
+        "let v = vec3f(x[i], 1, 2); y[i] = v[i % 3];",
         "if l == 3 { tile[0] = x[i]; } y[i] = workgroupUniformLoad(&tile[0]); tile[l] = 2;",
         "if i + 1 < 128 && x[i + 1] > 0 { y[i] = 1; }",
         "y[i] = select(0, log(x[i] - 1), i > 1);",
@@ -116,6 +129,12 @@ fn accesses_out_of_bounds_are_found(device: &Device) -> Outcome {
     outside("y[i + 1000] = 1;", 1000, &[(1, 0)]);
     outside("tile[l + 1] = 1;", 64, &[(1, 63)]);
     outside("var own: array<f32, 4>;\nown[i] = 1;", 4, &[(2, 4)]);
+    outside("var own: array<f32, 4>; let past = 4;\nown[past] = 1;", 4, &[(2, 0)]);
+    outside("let v = vec3f(x[i], 1, 2);\ny[i] = v[i];", 3, &[(2, 3)]);
+    outside("let m = mat2x2f(x[i], 1, 2, 3);\ny[i] = m[i32(i % 2) - 1].x;", -1, &[(2, 0)]);
+    outside("let pair = array(x[i], 1);\ny[i] = pair[i];", 2, &[(2, 2)]);
+    outside("let pair = array(x[i], 1); let past = 2;\ny[i] = pair[past];", 2, &[(2, 0)]);
+    outside("let zeros = array<f32, 5>();\ny[i] = zeros[i];", 5, &[(2, 5)]);
     let check = checked(device, "y[i + 100] = 1;");
     assert!(check.passed() && !check.is_clean() && check.findings[0].count == 100, "{check}");
     Ok(())

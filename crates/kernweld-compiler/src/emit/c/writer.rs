@@ -64,7 +64,7 @@ impl Function {
         let mut function = Function { body, frame: Vec::new(), frames: 1, shared: Vec::new(), fields: BTreeSet::new() };
         for (id, memory) in facts.kernel.memories.iter().filter(|(id, _)| facts.is_accessed[*id]) {
             match *memory {
-                Memory::Printer(_) => unreachable!("binding drops prints"),
+                Memory::Printer(_) | Memory::Value => unreachable!("binding drops what is for show"),
                 Memory::Binding(slot) => function.body.line(format_args!("void *{id} = launch->bindings[{slot}];")),
                 Memory::Workgroup { ty, len, .. } => {
                     function.shared.push(format!("_Alignas(64) {} {id}[{len}];", cell_name(ty)));

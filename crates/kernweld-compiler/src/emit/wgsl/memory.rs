@@ -103,7 +103,7 @@ impl Array {
         };
         let items = |ty: Type, len: u32| (u64::from(len) * ty.size()).div_ceil(self.word.size() * self.lanes());
         match *memory {
-            Memory::Printer(_) => unreachable!("binding drops prints"),
+            Memory::Printer(_) | Memory::Value => unreachable!("binding drops what is for show"),
             Memory::Binding(slot) => {
                 let mode = if self.written { "read_write" } else { "read" };
                 format!("@group(0) @binding({}) var<storage, {mode}> {name}: array<{item}>;", slot + 1)

@@ -233,7 +233,7 @@ impl Dialect for Wgsl<'_> {
         match fence {
             Fence::Subgroup => "subgroupBarrier();",
             Fence::Workgroup => "workgroupBarrier();",
-            Fence::Storage => "storageBarrier(); workgroupBarrier();",
+            Fence::Storage | Fence::Buffers => "storageBarrier(); workgroupBarrier();",
         }
     }
 }

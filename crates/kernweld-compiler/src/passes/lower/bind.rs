@@ -4,7 +4,9 @@
 use crate::Id;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::graph::{Element, Function};
-use crate::ir::{Access, Binary, Compare, Cursor, Emit, Kernel, Memory, MemoryId, Op, StmtKind, Type, Unary, Value};
+use crate::ir::{
+    Access, Binary, Compare, Cursor, Emit, Fence, Kernel, Memory, MemoryId, Op, StmtKind, Type, Unary, Value,
+};
 use crate::plan::{ParamTable, Slot};
 
 /// An argument, with a binding's number in place of each buffer.
@@ -37,15 +39,18 @@ pub(super) fn bind(function: &Function, arguments: &[Bound], lengths: &[u64], pa
         Memory::Binding(binding) => Some((&function.bindings[binding as usize], &arguments[binding as usize])),
         _ => None,
     };
-    let is_printer = |memory| matches!(function.kernel.memories[memory], Memory::Printer(_));
-    for printer in function.kernel.memories.ids().filter(|&memory| is_printer(memory)) {
-        kernel.memories[printer] = Memory::Private { ty: Type::U32, len: 1 };
+    let is_for_show = |memory| function.kernel.memories[memory].is_for_show();
+    for shown in function.kernel.memories.ids().filter(|&memory| is_for_show(memory)) {
+        kernel.memories[shown] = Memory::Private { ty: Type::U32, len: 1 };
     }
     kernel.pieces.clear();
     let mut outcome = Ok(());
     kernel.rewrite(|cursor, mut kind| {
-        if kind.access().is_some_and(|access| is_printer(access.memory)) {
+        if kind.access().is_some_and(|access| is_for_show(access.memory)) {
             return;
+        }
+        if kind == StmtKind::Barrier(Fence::Buffers) {
+            return cursor.push(StmtKind::Barrier(Fence::Storage));
         }
         if let StmtKind::Let(result, Op::Length { memory, offset, stride }) = kind {
             let bytes = match argument(memory) {
