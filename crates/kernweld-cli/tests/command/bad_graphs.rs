@@ -42,11 +42,21 @@ fn bad_declarations() {
         params = { a = "1 / b", b = 0 } => divides by zero
         params = { a = "2 * b", b = [1] } => `b` is a list
         buffers.a = { type = "f32", shape = ["1.5"] } => must be an integer, not 1.5
-        buffers.a = { type = "k.wgsl:Setings", shape = [1] } => `Setings`
+        buffers.a = { type = "k.wgsl:Setings", shape = [1] } => did you mean `Settings`?
         buffers.a = { type = "k.wgsl:vec3f", shape = [1] } => `vec3f` is not a struct
         buffers.a = { type = "k.wgsl:f32>; //", shape = [1] } => cannot name a struct
         sizes = { width = 1, a = "widht" } => did you mean `width`?
         sizes.a-b = 1 => `a-b` cannot name a size
+        params."1e3" = 1 => `1e3` cannot name a param
+        params."a " = 1 => no space at either end
+        buffers."taken[0..1]" = { type = "u8", shape = [] } => cannot name a buffer
+        params."a\nb" = 1 => `a\nb` cannot name a param
+        counter = "" => cannot name a counter
+        name = " " => `name` is blank
+        params.a = 18446744073709551616 => too large
+        params.a = [[1, 2], [3]] => the items of the param `a` differ in shape
+        buffers.a = { type = "f32", shape = [1], defines = { N = 1 } } => its type is no WGSL struct
+        buffers.a = { type = "k.wgsl:helper", shape = [1] } => `helper` is not a struct that a buffer can hold
         params.a = {} => the param `a` must be a number
         params.a = 1e999 => too large
         params.taken = 1 => `taken` is the name of both a param and a buffer
@@ -92,6 +102,10 @@ fn bad_nodes() {
         { repeat = 999999, counter = "t", body = [{ op = "sum", args = { input = "src", output = "dst[0..1]", axis = "t * 0" } }] } => with this loop unrolled
         { fill = "ints", value = "gain" } => the param `gain` is a float, but `value` is an integer
         { repeat = "live - 99", body = [] } => error: `live - 99` is -
+        { swap = ["dst[0..2] as u32", "dst[1..3] as u32"] } => which overlap
+        { repeat = true, body = [] } => `repeat` must be an integer, not a boolean
+        { repeat = 1, counter = "1", body = [] } => cannot name a counter
+        { op = "random", args = { output = "dst", seed = true } } => `seed` must be an integer
         { barrier = false } => can only be `true`
         { repeat = "gain", body = [] } => the param `gain` is a float, but a count is an integer
         { repeat = 4294967296, body = [] } => overflows 32 bits
@@ -130,6 +144,19 @@ fn bad_launches() {
         "k.wgsl:shift", groups = [1], args.settings.cuont = 1 => did you mean `count`?
         "k.wgsl:shift", groups = [1], args.settings = { offset = [1, 2], count = -1 } => -1 does not fit `settings.count`"#;
     check(cases, |launch| format!("{DECLARATIONS}nodes = [{{ kernel = {launch} }}]"));
+}
+
+#[test]
+fn an_empty_file_is_a_mistake_and_an_empty_graph_is_not() {
+    Folder::with_graph("# Nothing yet.\n").refuses("run g.toml", "the graph file `g.toml` is empty");
+    Folder::with_graph("nodes = []").succeeds("run g.toml");
+}
+
+#[test]
+fn a_param_that_follows_others_keeps_its_kind() {
+    let folder = Folder::with_graph(r#"params = { n = 2, twice = "2 * n", half = "0.5 * n" }"#);
+    folder.succeeds("run g.toml --set twice=1_000 --set half=1");
+    folder.refuses("run g.toml --set twice=1.5", "the param `twice` is an integer");
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod bad_graphs;
 mod cache;
 mod data_files;
 mod diagnosis;
+mod formats;
 mod graphs;
 mod help;
 mod options;

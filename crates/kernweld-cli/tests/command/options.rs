@@ -85,6 +85,7 @@ fn bad_usage() {
         ("--timeout nan", "seconds above 0"),
         ("--set n", "NAME=VALUE"),
         ("--set n=many", "`many` is not a number"),
+        ("--set n=_1", "`_1` is not a number"),
         ("--set n=1.5", "the size `n` is an integer"),
         ("--set n=-1", "negative"),
         ("--set gian=1", "did you mean `gain`?"),
@@ -136,7 +137,9 @@ fn names_stay_text_in_every_form() {
     for form in ["wgsl", "msl", "cuda", "c"] {
         assert!(!folder.succeeds(&format!("explain g.toml --emit {form}")).contains("INJECTED"), "{form}");
     }
-    assert!(folder.succeeds("explain g.toml --emit ir").contains(r#"*/ " \ #error INJECTED"#));
+    for command in ["explain g.toml --emit ir", "run g.toml --random 1", "check g.toml --random 1"] {
+        assert!(folder.succeeds(command).contains(r#"*/ " \ #error INJECTED"#), "{command}");
+    }
     assert!(folder.succeeds("explain g.toml --emit dot").contains(r#"[label="*/ \" \\ #error INJECTED""#));
 }
 

@@ -119,6 +119,10 @@ impl Module {
         reach.overrides.iter().filter_map(|&handle| self.naga.overrides[handle].name.as_deref()).collect()
     }
 
+    pub fn type_names(&self) -> impl Iterator<Item = &str> {
+        self.naga.types.iter().filter_map(|(_, ty)| ty.name.as_deref())
+    }
+
     /// Whether it is the name of a type that is or ends in a runtime-sized array.
     pub fn is_unsized(&self, name: &str) -> bool {
         let types = &self.naga.types;

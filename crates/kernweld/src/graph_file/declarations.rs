@@ -38,6 +38,9 @@ impl<'a> Declaration<'a> {
         table.allow("key", &["type", "shape", "role", "data", "file", "defines"])?;
         let named = table.require("type", &what)?;
         let is_struct = matches!(named.kind, Kind::List(_)) || named.text("`type`")?.contains(':');
+        if let Some(defines) = table.get("defines").filter(|_| !is_struct) {
+            return Err(defines.error(format!("{what} has `defines`, but its type is no WGSL struct")));
+        }
         let role = table.get("role").map_or(Ok(Role::Temp), |role| role.choice("role", &ROLES))?;
         let (data, file) = (table.get("data"), table.get("file"));
         if let Some(contents) = file.or(data) {

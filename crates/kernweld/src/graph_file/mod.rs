@@ -1,9 +1,11 @@
 //! Graph files. What is particular to TOML is checked here, and the rules of a graph by `graph::validate`.
 
 mod declarations;
+mod load;
 mod nodes;
 mod operations;
 mod params;
+mod settings;
 mod templates;
 
 use std::collections::BTreeMap;
@@ -11,16 +13,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kernweld_compiler::diagnostic::{self, Diagnostic, Sources, Span};
-use kernweld_compiler::graph::{BufferId, INTEGERS};
 
-use crate::builder::require_settable;
-use crate::resolve::document::{self, Kind, Table, Value};
-use crate::resolve::{Meaning, Names};
+use crate::resolve::Names;
+use crate::resolve::document::{self, Table, Value};
 use crate::stack::with_deep_stack;
 use crate::{Error, Graph, NameKind, Number, Result};
 use declarations::Declaration;
-use nodes::Loader;
-use params::Params;
+use settings::{Setting, Settings};
 
 /// A graph file whose sizes and params can still be changed.
 ///
@@ -39,17 +38,6 @@ pub struct GraphFile {
     settings: Settings,
     /// The shape and source of the data that the caller has for a buffer.
     expected: BTreeMap<String, (Vec<u64>, String)>,
-}
-
-/// Sizes and params, by name.
-type Settings = BTreeMap<String, Setting>;
-
-#[derive(Clone, Debug)]
-struct Setting {
-    /// One, unless it is a list.
-    values: Vec<Number>,
-    /// The data whose shape gave it, unless it was set by name.
-    source: Option<String>,
 }
 
 impl GraphFile {
@@ -171,109 +159,12 @@ impl GraphFile {
 
     fn check_declarations(&self) -> diagnostic::Result<()> {
         let root = self.table();
+        if root.entries.is_empty() {
+            return Err(Diagnostic::input(Span::NONE, format!("the graph file `{}` is empty", self.path.display()))
+                .note("a graph that is meant to do nothing says `nodes = []`"));
+        }
         root.allow("key", &["name", "sizes", "params", "buffers", "counter", "setup", "nodes"])?;
         self.names()?;
         self.declarations().try_for_each(|declaration| declaration.map(drop))
-    }
-
-    fn settle(&mut self, name: &str, mut setting: Setting) -> diagnostic::Result<()> {
-        let (size, param) = (self.section("sizes").get(name), self.section("params").get(name));
-        let declared = size.or(param).ok_or_else(|| self.lacks("size or param", name, &["sizes", "params"]))?;
-        let what = format!("the {} `{name}`", if size.is_some() { NameKind::Size } else { NameKind::Param });
-        let (given, wanted) = (setting.values.len(), params::leaves(declared).len());
-        if given != wanted
-            && !(param.is_some() && matches!(&declared.kind, Kind::List(items) if params::is_flat(items)))
-        {
-            let plural = if wanted == 1 { "" } else { "s" };
-            return Err(declared.error(format!("{what} takes {wanted} number{plural}, not {given}")));
-        }
-        let (is_float, is_expression) = (params::has_float(declared), matches!(declared.kind, Kind::Text(_)));
-        for value in &mut setting.values {
-            match *value {
-                _ if is_float => *value = Number::Float(value.to_f64()),
-                Number::Int(integer) if INTEGERS.contains(&integer) => {}
-                Number::Int(integer) => return Err(declared.error(format!("{integer} overflows {what}"))),
-                _ if is_expression => {}
-                float => return Err(declared.error(format!("{what} is an integer, so it cannot be set to {float}"))),
-            }
-        }
-        if let Some(earlier) = self.settings.get(name)
-            && earlier.values != setting.values
-            && (earlier.source.is_some() || setting.source.is_some())
-        {
-            let [earlier, later] = [earlier, &setting].map(|Setting { values, source }| match source {
-                Some(source) => format!("is {} by the shape of `{source}`", values[0]),
-                None => format!("is set to {}", values[0]),
-            });
-            return Err(declared.error(format!("{what} {earlier}, but {later}")));
-        }
-        self.settings.insert(name.to_owned(), setting);
-        Ok(())
-    }
-
-    fn lone_size<'a>(&self, dimension: &'a Value) -> Option<&'a str> {
-        dimension.text("").ok().map(str::trim).filter(|name| self.section("sizes").get(name).is_some())
-    }
-
-    fn sizes_from(&self, buffer: &str, shape: &[u64], source: &str) -> diagnostic::Result<Vec<(String, u64)>> {
-        let Declaration { role, span, shape: dimensions, .. } = self.declaration(buffer)?;
-        require_settable(buffer, role, span)?;
-        if dimensions.len() != shape.len() {
-            let rank = dimensions.len();
-            let message = format!("`{source}` has shape {shape:?}, but the buffer `{buffer}` is {rank}-dimensional");
-            return Err(Diagnostic::input(span, message));
-        }
-        let sizes = dimensions.iter().zip(shape);
-        Ok(sizes.filter_map(|(dimension, &extent)| Some((self.lone_size(dimension)?.to_owned(), extent))).collect())
-    }
-
-    fn load(&self, graph: &mut Graph) -> diagnostic::Result<()> {
-        let root = self.table();
-        graph.edit().name = match root.get("name") {
-            Some(name) => name.text("`name`")?.to_owned(),
-            None => self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
-        };
-        graph.scope_mut().names = self.names()?.settled()?;
-        if let Some(counter) = root.get("counter") {
-            let name = counter.text("`counter`")?;
-            let param = graph.run_param(name, counter.span);
-            graph.scope_mut().names.declare(name, counter.span, Meaning::Param(param))?;
-        }
-        let setting = |name: &str| self.settings.get(name).map(|setting| &setting.values[..]);
-        Params::load(graph, self.section("params").entries, setting)?;
-        for declaration in self.declarations() {
-            let declaration = declaration?;
-            let (id, shape) = declaration.add_to(graph, self.folder())?;
-            let contents = self.contents(&declaration, graph, id, &shape)?;
-            graph.contents.extend(contents.map(|bytes| (id, bytes)));
-        }
-        let mut loader = Loader::new(self.folder());
-        if let Some(setup) = root.get("setup") {
-            graph.add_setup(setup.span, |graph| loader.nodes(graph, setup, "setup"))?;
-        }
-        root.get("nodes").map_or(Ok(()), |nodes| loader.nodes(graph, nodes, "nodes"))
-    }
-
-    fn contents(
-        &self,
-        declaration: &Declaration<'_>,
-        graph: &mut Graph,
-        id: BufferId,
-        shape: &[u64],
-    ) -> diagnostic::Result<Option<Arc<[u8]>>> {
-        let Declaration { name, span, .. } = declaration;
-        match (self.expected.get(*name), declaration.file) {
-            (Some((given, _)), _) if given == shape => Ok(None),
-            (Some((given, source)), _) => {
-                let message = format!("`{source}` has shape {given:?}, but the buffer `{name}` has shape {shape:?}");
-                Err(Diagnostic::input(*span, message))
-            }
-            (None, Some((path, span))) => {
-                Err(Diagnostic::unsupported(span, format!("`{path}` has not been read for the buffer `{name}`"))
-                    .note("the `kernweld` command reads data files, and the library does not")
-                    .note("read it, call `GraphFile::expect_data` with its shape, and write it to the program"))
-            }
-            (None, None) => declaration.data.map(|data| declarations::contents(data, graph, id, shape)).transpose(),
-        }
     }
 }

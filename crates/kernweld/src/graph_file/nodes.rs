@@ -8,9 +8,9 @@ use kernweld_compiler::graph::{Count, Grid, Launch, Loop, MAX_NODES, NodeKind};
 
 use super::operations::operation;
 use super::templates;
-use crate::Graph;
 use crate::resolve::document::{Entry, Kind, Table, Value};
-use crate::resolve::{Meaning, scalar_of};
+use crate::resolve::{Meaning, require_name, scalar_of};
+use crate::{Graph, NameKind};
 
 /// The keys of each kind of node, besides `name`. The first says which kind it is.
 const KINDS: [&[&str]; 7] = [
@@ -51,7 +51,8 @@ impl Loader<'_> {
     fn node(&mut self, graph: &mut Graph, table: Table<'_>) -> Result<()> {
         let table = Table { span: extent(table), ..table };
         let Entry { key, value, .. } = leading_entry(table)?;
-        let name = table.get("name").map(|name| name.text("`name`")).transpose()?;
+        let name = table.get("name").map(Value::label).transpose()?;
+        let name = name.as_deref();
         self.work += 1;
         let kind = match &**key {
             "kernel" => NodeKind::Launch(self.launch(graph, table, value, name)?),
@@ -92,7 +93,7 @@ impl Loader<'_> {
         let Some(counter) = table.get("counter") else { return load(graph, None) };
         let bound_by_name = graph.scope.bound_by_name.len();
         if !is_unrolled {
-            let (id, _) = graph.add_counter(counter.text("`counter`")?);
+            let (id, _) = graph.add_counter(counter_name(counter)?);
             let passes =
                 if let (Count::Fixed(passes), None) = (count, table.get("until")) { Some(passes) } else { None };
             graph.scope_mut().names.of_short_loops.extend(passes.filter(|&passes| passes <= SHORT_LOOP).map(|_| id));
@@ -132,13 +133,18 @@ impl Loader<'_> {
     }
 }
 
+pub(super) fn counter_name(counter: &Value) -> Result<&str> {
+    let name = counter.text("`counter`")?;
+    require_name(name, NameKind::Counter, counter.span).map(|()| name)
+}
+
 fn with_counter<T>(
     graph: &mut Graph,
     counter: &Value,
     meaning: Meaning<'static>,
     load: impl FnOnce(&mut Graph) -> Result<T>,
 ) -> Result<T> {
-    let name = counter.text("`counter`")?;
+    let name = counter_name(counter)?;
     graph.scope_mut().names.declare(name, counter.span, meaning)?;
     let loaded = load(graph);
     graph.scope_mut().names.forget(name);

@@ -105,7 +105,9 @@ impl Arguments<'_> {
 
     fn random(&mut self) -> Result<Operation> {
         let output = self.array("output")?;
-        let seed = self.required("seed", |graph, seed| graph.scalar(seed, "`seed`"))?;
+        let seed = self.required("seed", |graph, seed| {
+            seed.refuse_boolean("`seed`").and_then(|()| graph.scalar(seed, "`seed`"))
+        })?;
         let law = |law: &Value| law.choice("distribution", &[("uniform", false), ("normal", true)]);
         let normal = self.table.get("distribution").map_or(Ok(false), law)?;
         Ok(Operation::Random { output, seed: seed.into(), normal })

@@ -64,6 +64,9 @@ impl<'a> Params<'a> {
                 return Ok(());
             }
             Kind::List(items) => {
+                if let Some([_, odd]) = items.array_windows().find(|[a, b]| shape(a) != shape(b)) {
+                    return Err(odd.error(format!("the items of the param `{name}` differ in shape")));
+                }
                 self.declare_as(name, value.span, Meaning::List(items.len()))?;
                 let mut items = items.iter().enumerate();
                 return items
@@ -105,7 +108,15 @@ impl<'a> Params<'a> {
 /// One that is set, or that uses no other, is an ordinary param.
 fn define(graph: &mut Graph, id: ParamId, formula: Formula, given: Option<Number>, is_float: bool) -> Result<()> {
     let Some(number) = given.or(formula.fixed()) else { return graph.follow(id, formula) };
-    graph.edit().params[id].default = as_kind(number, is_float || graph.is_float(&formula));
+    let is_float = is_float || graph.is_float(&formula);
+    let Param { name, span, default, .. } = &mut graph.edit().params[id];
+    if !is_float && matches!(number, Number::Float(_)) {
+        return Err(Diagnostic::input(
+            *span,
+            format!("the param `{name}` is an integer, so it cannot be set to {number}"),
+        ));
+    }
+    *default = as_kind(number, is_float);
     Ok(())
 }
 
@@ -124,6 +135,12 @@ fn as_kind(number: Number, is_float: bool) -> Number {
 /// Only such a list can be set to one of another length.
 pub(super) fn is_flat(items: &[Value]) -> bool {
     items.iter().all(|item| matches!(item.kind, Kind::Number(_) | Kind::Bool(_)))
+}
+
+/// Going by the first item of each list.
+fn shape(value: &Value) -> Vec<usize> {
+    let Kind::List(items) = &value.kind else { return Vec::new() };
+    [items.len()].into_iter().chain(items.first().into_iter().flat_map(shape)).collect()
 }
 
 pub(super) fn leaves(value: &Value) -> Vec<&Value> {

@@ -117,6 +117,7 @@ impl Graph {
     }
 
     pub(crate) fn count(&mut self, value: &Value, what: &str) -> Result<Count> {
+        value.refuse_boolean(what)?;
         let names = &mut self.scope_mut().names;
         let mut formula = names.formula(value, what)?;
         // As it would be on the device, had the loop not been unrolled.

@@ -1,11 +1,11 @@
-//! A TOML file, or the arguments of a launch, as a tree in which everything knows its place, with accessors whose errors point there.
+//! A TOML file, or the arguments of a launch, as a tree whose accessors' errors point to their place.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
 use kernweld_compiler::diagnostic::{Diagnostic, FileId, Result, Sources, Span};
-use kernweld_compiler::graph::{CounterId, Element, Number, ParamId, Slice};
+use kernweld_compiler::graph::{CounterId, Element, INTEGERS, Number, ParamId, Slice};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -90,9 +90,10 @@ impl Value {
         let inner = |value| Value::new(file, value, depth + 1);
         let kind = match value.get_ref() {
             DeValue::String(text) => Kind::Text(text.to_string()),
-            DeValue::Integer(integer) => Kind::Number(Number::Int(
-                i128::from_str_radix(integer.as_str(), integer.radix()).map_err(|_| too_large())?,
-            )),
+            DeValue::Integer(integer) => {
+                let integer = i128::from_str_radix(integer.as_str(), integer.radix()).ok();
+                Kind::Number(Number::Int(integer.filter(|integer| INTEGERS.contains(integer)).ok_or_else(too_large)?))
+            }
             DeValue::Float(float) => {
                 let written = |number: &f64| !number.is_infinite() || float.as_str().contains("inf");
                 Kind::Number(Number::Float(float.as_str().parse().ok().filter(written).ok_or_else(too_large)?))
@@ -135,8 +136,23 @@ impl Value {
         self.error(format!("{what} must be {wanted}, not {found}"))
     }
 
+    /// Where an integer is needed, `true` is a slip and not a 1.
+    pub fn refuse_boolean(&self, what: &str) -> Result<()> {
+        if matches!(self.kind, Kind::Bool(_)) { Err(self.mismatch(what, "an integer")) } else { Ok(()) }
+    }
+
     pub fn text(&self, what: &str) -> Result<&str> {
         if let Kind::Text(text) = &self.kind { Ok(text) } else { Err(self.mismatch(what, "a string")) }
+    }
+
+    /// The `name` of a graph or a node, on one line.
+    pub fn label(&self) -> Result<String> {
+        let label = self.text("`name`")?;
+        if label.trim().is_empty() {
+            Err(self.error("`name` is blank: leave it out"))
+        } else {
+            Ok(label.replace(['\n', '\t'], " "))
+        }
     }
 
     pub fn list(&self, what: &str) -> Result<&[Value]> {

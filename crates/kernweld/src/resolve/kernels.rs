@@ -127,7 +127,8 @@ impl Kernels {
         if !is_name(name) {
             return Err(Diagnostic::input(span, format!("`{name}` cannot name a struct")));
         }
-        if self.module(&source, span, sources)?.is_unsized(name) {
+        let module = self.module(&source, span, sources)?;
+        if module.is_unsized(name) {
             return Err(Diagnostic::input(span, format!("`{name}` ends in a runtime-sized array, so it has no size"))
                 .note("give the buffer the type of that array's items, or `u8` if other members come before it"));
         }
@@ -135,7 +136,12 @@ impl Kernels {
             "var<storage> kernweld_items: array<{name}>;
             @compute @workgroup_size(1) fn kernweld_count() {{ let count = arrayLength(&kernweld_items); }}"
         );
-        let entry_point = self.entry_point(source, "kernweld_count", span, sources)?;
+        // The file is valid by itself, and naga's error would be about the lines above.
+        let entry_point = self.entry_point(source, "kernweld_count", span, sources).map_err(|_| {
+            Diagnostic::input(span, format!("`{name}` is not a struct that a buffer can hold"))
+                .suggest(name, module.type_names().filter(|&known| known != name))
+                .note("its file must declare it, with no `bool` and no runtime-sized array in it")
+        })?;
         let bindings = &self.function(&entry_point, &Overrides::new(), span)?.bindings;
         bindings
             .first()

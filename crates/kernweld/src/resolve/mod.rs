@@ -8,6 +8,7 @@ pub mod expression;
 mod kernels;
 mod layout;
 mod names;
+mod numbers;
 mod plain;
 mod polynomial;
 mod staging;
@@ -24,7 +25,7 @@ use arguments::Binder;
 pub(crate) use derived::{Derived, count_of, scalar_of};
 use document::Table;
 pub(crate) use kernels::{EntryPoint, Identity, Kernels, WgslSource, WgslText};
-pub(crate) use names::{Constant, Meaning, Names, Size};
+pub(crate) use names::{Constant, Meaning, Names, Size, require_name};
 pub(crate) use plain::Plain;
 pub(crate) use views::{View, Views};
 

@@ -1,15 +1,14 @@
-//! The one namespace of a graph, and what the strings of a graph file mean as numbers.
+//! The one namespace of a graph. A size is worked out when it is first used.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use kernweld_compiler::Id;
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
-use kernweld_compiler::graph::{BufferId, CounterId, Formula, INTEGERS, Number, ParamId, Scalar};
+use kernweld_compiler::graph::{BufferId, CounterId, Number, ParamId};
 
 use super::document::{Kind, Table, Value, unsupported};
 use super::expression;
 use crate::NameKind;
-use crate::builder::natural;
 
 /// The longest chain of sizes that are each defined by the next.
 const MAX_SIZE_CHAIN: usize = 10_000;
@@ -61,6 +60,21 @@ impl Meaning<'_> {
     }
 }
 
+/// Refuses a name in a graph file that would be read as something else.
+pub(crate) fn require_name(name: &str, kind: NameKind, span: Span) -> Result<()> {
+    let is_number = name.contains(|c: char| c.is_ascii_digit()) && name.parse::<f64>().is_ok();
+    let rule = match kind {
+        NameKind::Size if !expression::is_name(name) => {
+            "a size's name has only letters, digits and `_`, and does not start with a digit"
+        }
+        _ if name.is_empty() || name.trim() != name => "a name is not blank, and has no space at either end",
+        _ if name.contains(char::is_control) => "a name has no line end, tab or other control character",
+        _ if is_number || name.ends_with(']') => "it would be taken for a number, a range or an item of a list",
+        _ => return Ok(()),
+    };
+    Err(Diagnostic::input(span, format!("`{}` cannot name a {kind}", name.escape_debug())).note(rule))
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Names<'a> {
     meanings: BTreeMap<String, (Meaning<'a>, Span)>,
@@ -73,21 +87,21 @@ pub(crate) struct Names<'a> {
 }
 
 impl<'a> Names<'a> {
-    /// Buffers are numbered in the order written, and params only hold their names. `setting` gives the sizes that the caller has set.
+    /// Buffers are numbered in the order written, and params only hold their names. `setting` gives the sizes that the
+    /// caller has set.
     pub fn new(root: Table<'a>, setting: impl Fn(&str) -> Option<Number>) -> Result<Self> {
         let mut names = Names::default();
         for entry in root.table("sizes")?.entries {
-            if !expression::is_name(&entry.key) {
-                return Err(Diagnostic::input(entry.key_span, format!("`{}` cannot name a size", entry.key))
-                    .note("a size's name has only letters, digits and `_`, and does not start with a digit"));
-            }
+            require_name(&entry.key, NameKind::Size, entry.key_span)?;
             let size = Size::Written(&entry.value, setting(&entry.key));
             names.declare(&entry.key, entry.key_span, Meaning::Size(size))?;
         }
         for entry in root.table("params")?.entries {
+            require_name(&entry.key, NameKind::Param, entry.key_span)?;
             names.declare(&entry.key, entry.key_span, Meaning::Param(ParamId::new(0)))?;
         }
         for (index, entry) in root.table("buffers")?.entries.iter().enumerate() {
+            require_name(&entry.key, NameKind::Buffer, entry.key_span)?;
             names.declare(&entry.key, entry.key_span, Meaning::Buffer(BufferId::new(index)))?;
         }
         Ok(names)
@@ -132,7 +146,7 @@ impl<'a> Names<'a> {
         self.meanings.iter().filter(|(_, (meaning, _))| kinds.contains(&meaning.kind())).map(|(name, _)| &**name)
     }
 
-    fn size(&mut self, name: &str, span: Span) -> Result<Constant> {
+    pub(super) fn size(&mut self, name: &str, span: Span) -> Result<Constant> {
         let (written, setting) = match self.get(name) {
             Some(Meaning::Size(Size::Known(value))) => return Ok(value),
             Some(Meaning::Size(Size::Written(value, setting))) if self.chain.len() < MAX_SIZE_CHAIN => (value, setting),
@@ -165,98 +179,10 @@ impl<'a> Names<'a> {
         Ok(value)
     }
 
-    fn leaf(&mut self, name: &str, span: Span) -> Result<Formula> {
-        let error = |message| Diagnostic::input(span, message);
-        match self.get(name) {
-            Some(Meaning::Size(_)) => self.size(name, span).map(|size| Formula::number(size.number())),
-            Some(Meaning::Param(param)) => Ok(Scalar::Param(param).into()),
-            Some(Meaning::Counter(counter)) => Ok(Scalar::Counter(counter).into()),
-            Some(Meaning::Pass(pass)) => Ok(Formula::number(pass)),
-            Some(Meaning::Buffer(_)) => Err(error(format!("`{name}` is a buffer, but a number is needed here"))),
-            Some(Meaning::List(_)) => Err(error(format!("`{name}` is a list, but a number is needed here"))
-                .note(format!("its first is `{name}[0]`"))),
-            None => {
-                let known = self.meanings.keys().map(String::as_str);
-                Err(error(format!("`{name}` is not a size, param or buffer")).suggest(name, known))
-            }
-        }
-    }
-
     fn set_size(&mut self, name: &str, size: Size<'a>) {
         if let Some((meaning, _)) = self.meanings.get_mut(name) {
             *meaning = Meaning::Size(size);
         }
-    }
-
-    /// Also says whether it uses anything but sizes, as a formula with the counter of an unrolled loop does not show.
-    pub fn parse(&mut self, text: &str, span: Span) -> Result<(Formula, bool)> {
-        let mut varies = false;
-        let mut leaf = |name: &str| {
-            varies |= !matches!(self.get(name), Some(Meaning::Size(_)));
-            self.leaf(name, span)
-        };
-        expression::parse(text, span, &mut leaf).map(|formula| (formula, varies))
-    }
-
-    pub fn uses_unrolled_counter(&self, value: &Value) -> bool {
-        let is_pass = |name: &str| matches!(self.get(name), Some(Meaning::Pass(_)));
-        matches!(&value.kind, Kind::Text(text) if expression::words(text).any(is_pass))
-    }
-
-    pub fn formula(&mut self, value: &Value, what: &str) -> Result<Formula> {
-        match value.kind {
-            Kind::Number(number) => Ok(Formula::number(number)),
-            Kind::Bool(truth) => Ok(Formula::number(truth)),
-            Kind::Param(param) => Ok(Scalar::Param(param).into()),
-            Kind::Counter(counter) => Ok(Scalar::Counter(counter).into()),
-            Kind::Text(ref name) if self.get(name).is_some() => self.leaf(name, value.span),
-            Kind::Text(ref text) => self.parse(text, value.span).map(|(formula, _)| formula),
-            _ => Err(value.mismatch(what, "a number or an expression")),
-        }
-    }
-
-    /// The error for a formula that stands where only a number can.
-    pub fn needs_fixed(&mut self, formula: &Formula, what: &str, span: Span) -> Diagnostic {
-        self.to_unroll = formula.counter();
-        let cause = if self.to_unroll.is_some() { "this counter" } else { "a param" };
-        Diagnostic::unsupported(
-            span,
-            format!("{what} is fixed when the graph is compiled, so it cannot follow {cause}"),
-        )
-    }
-
-    /// A number that is known now.
-    pub fn number(&mut self, value: &Value, what: &str) -> Result<Number> {
-        let formula = self.formula(value, what)?;
-        formula.fixed().ok_or_else(|| self.needs_fixed(&formula, what, value.span))
-    }
-
-    pub fn constant(&mut self, value: &Value, what: &str) -> Result<Constant> {
-        match (&value.kind, self.named(value)) {
-            (&Kind::Bool(truth), _) => Ok(Constant::Bool(truth)),
-            (Kind::Text(name), Some(Meaning::Size(_))) => self.size(name.trim(), value.span),
-            (Kind::Number(Number::Int(_)), _) => {
-                self.integer(value, what).map(|integer| Constant::Number(Number::Int(integer)))
-            }
-            _ => self.number(value, what).map(Constant::Number),
-        }
-    }
-
-    /// An integer or a size expression.
-    pub fn integer(&mut self, value: &Value, what: &str) -> Result<i128> {
-        match self.number(value, what)? {
-            _ if matches!(value.kind, Kind::Bool(_)) => Err(value.mismatch(what, "an integer")),
-            Number::Int(integer) if INTEGERS.contains(&integer) => Ok(integer),
-            Number::Int(_) => Err(value.error(format!("{what} overflows 64 bits"))),
-            float => {
-                Err(value.error(format!("{what} must be an integer, not {float}")).note("`floor` and `ceil` give one"))
-            }
-        }
-    }
-
-    /// An integer or a size expression that `T` can hold.
-    pub fn natural<T: TryFrom<i128>>(&mut self, value: &Value, what: &str) -> Result<T> {
-        natural(self.integer(value, what)?, what, value.span)
     }
 
     /// What a string that is just one name stands for.

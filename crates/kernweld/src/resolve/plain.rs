@@ -35,7 +35,11 @@ impl Plain<'_> {
                 self.copy(&from, &to)
             }
             NodeKind::Swap(a, b) if self.is_view(a) || self.is_view(b) => {
+                let are_exact = self.is_exact(a)? && self.is_exact(b)?;
                 let [a, b] = self.alike("swap", [a, b])?;
+                if are_exact && a.slice != b.slice && a.slice.overlaps(b.slice) {
+                    return Err(Diagnostic::input(self.span, "cannot swap these two ranges, which overlap"));
+                }
                 let (old_a, old_b) = (self.aside(&a)?, self.aside(&b)?);
                 self.copy(&old_a, &b).and_then(|()| self.copy(&old_b, &a))
             }
@@ -202,13 +206,16 @@ impl Plain<'_> {
         self.copy(from, to)
     }
 
+    /// Whether it is sure not to be cut. A range that is not reinterpreted is a view only because it may be.
+    fn is_exact(&self, slice: Slice) -> Result<bool> {
+        let view = self.graph.view(slice, self.span)?;
+        Ok(view.part.is_none() && !(self.is_view(slice) && self.as_slice(&view).is_some()))
+    }
+
     fn alike(&self, action: &str, slices: [Slice; 2]) -> Result<[View; 2]> {
         let [a, b] = [self.graph.view(slices[0], self.span)?, self.graph.view(slices[1], self.span)?];
-        // A range that is not reinterpreted is a view because it may be cut.
-        let is_exact = |(view, slice): (&View, Slice)| {
-            view.part.is_none() && !(self.is_view(slice) && self.as_slice(view).is_some())
-        };
-        if a.element == b.element && (a.slice.len == b.slice.len || ![&a, &b].into_iter().zip(slices).all(is_exact)) {
+        let are_exact = self.is_exact(slices[0])? && self.is_exact(slices[1])?;
+        if a.element == b.element && (a.slice.len == b.slice.len || !are_exact) {
             return Ok([a, b]);
         }
         let [a, b] = [(a, slices[0]), (b, slices[1])].map(|(View { element, .. }, slice)| {

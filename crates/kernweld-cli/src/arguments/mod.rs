@@ -1,15 +1,16 @@
 //! The command line.
 
-use std::ffi::{OsStr, OsString};
+mod values;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use clap_lex::OsStrExt;
 use kernweld::{CompileOptions, Language, Limits, Number, Pass};
 
 use crate::help;
+use values::{buffer_file, seconds, setting};
 
 /// Runs graphs of WGSL kernels, fused, on CUDA, Metal, Vulkan, DX12 or the CPU.
 #[derive(Parser)]
@@ -214,39 +215,4 @@ impl From<Form> for Language {
             Form::Dot => Language::Dot,
         }
     }
-}
-
-fn pair<'a>(text: &'a OsStr, form: &str) -> Result<(String, &'a OsStr), String> {
-    match text.split_once("=") {
-        Some((name, value)) if !name.is_empty() && !value.is_empty() => Ok((name.display().to_string(), value)),
-        _ => Err(format!("expected {form}")),
-    }
-}
-
-fn buffer_file(text: OsString) -> Result<(String, PathBuf), String> {
-    pair(&text, "BUFFER=FILE").map(|(buffer, file)| (buffer, file.into()))
-}
-
-fn setting(text: &str) -> Result<(String, Vec<Number>), String> {
-    let (name, values) = pair(text.as_ref(), "NAME=VALUE")?;
-    Ok((name, values.to_string_lossy().split(',').map(number).collect::<Result<_, _>>()?))
-}
-
-fn number(text: &str) -> Result<Number, String> {
-    let digits = text.trim().replace('_', "");
-    match (digits.parse(), digits.parse::<f64>()) {
-        (Ok(integer), _) => Ok(Number::Int(integer)),
-        (_, Ok(float)) if float.is_infinite() && digits.contains(|c: char| c.is_ascii_digit()) => {
-            Err(format!("`{text}` is too large"))
-        }
-        (_, Ok(float)) => Ok(Number::Float(float)),
-        _ => digits.parse::<bool>().map(Number::from).map_err(|_| format!("`{text}` is not a number")),
-    }
-}
-
-fn seconds(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().ok().filter(|&seconds: &f64| seconds > 0.0);
-    let seconds = seconds.ok_or("expected a number of seconds above 0")?;
-    // Longer than anyone waits, and short enough to add to a clock.
-    Ok(Duration::from_secs_f64(seconds.min(u32::MAX.into())))
 }

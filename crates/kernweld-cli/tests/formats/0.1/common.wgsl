@@ -1,0 +1,1 @@
+struct Particle { position: vec3f, id: u32 }
