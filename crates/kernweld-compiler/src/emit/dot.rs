@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::scalar::Lines;
+use super::lines::Lines;
 use crate::graph::{BufferId, Graph, Role};
 use crate::plan::{OriginKind, Plan, Step};
 

@@ -5,4 +5,6 @@ pub mod cuda;
 pub mod dot;
 pub mod wgsl;
 
+mod lines;
 mod scalar;
+mod spelling;

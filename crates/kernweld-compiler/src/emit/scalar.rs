@@ -1,25 +1,8 @@
 //! What CUDA and WGSL have in common: one thread's statements, in a language with braces.
 
+use super::lines::Lines;
 use crate::Arena;
-use crate::ir::eval::Bits;
-use crate::ir::{Access, Binary, Compare, Fence, Kernel, Op, Stmt, StmtKind, Type, Value, walk};
-
-/// Indented lines.
-#[derive(Default)]
-pub(super) struct Lines {
-    pub text: String,
-    depth: usize,
-}
-
-impl Lines {
-    /// Adds a line. Braces at its ends set the indentation.
-    pub fn line(&mut self, line: impl AsRef<str>) {
-        let line = line.as_ref();
-        self.depth -= usize::from(line.starts_with('}'));
-        self.text.extend(std::iter::repeat_n("    ", self.depth).chain([line, "\n"]));
-        self.depth += usize::from(line.ends_with('{'));
-    }
-}
+use crate::ir::{Access, Fence, Kernel, Op, Stmt, StmtKind, Type, Value};
 
 /// How one language spells things. A guard is already dealt with when an access reaches these.
 pub(super) trait Dialect {
@@ -39,16 +22,14 @@ pub(super) trait Dialect {
 
     fn zero(&self, ty: Type) -> String;
 
-    /// Lines to put before a branch or loop, where its threads part ways, and after it.
+    /// Lines to put before a branch or loop, where its threads part ways, and after it. `position` is free to name with.
     fn around(&self, _stmt: &Stmt, _condition: Value, _position: usize) -> Option<[String; 3]> {
         None
     }
 }
 
 pub(super) fn print_body(kernel: &Kernel, dialect: &impl Dialect, out: &mut Lines) {
-    let mut used = kernel.types.table(false);
-    walk(&kernel.body, &mut |stmt| stmt.kind.for_each_operand(|operand| used[operand] = true));
-    Printer { kernel, dialect, out, used }.block(&kernel.body);
+    Printer { kernel, dialect, out, used: kernel.used_values() }.block(&kernel.body);
 }
 
 struct Printer<'a, D> {
@@ -153,57 +134,3 @@ impl<D: Dialect> Printer<'_, D> {
         }
     }
 }
-
-/// The digits of a constant, unless it has none that both languages read back exactly.
-pub(super) fn digits(ty: Type, bits: u64) -> Option<String> {
-    match ty {
-        Type::Bool => Some(bool::from_raw(bits).to_string()),
-        Type::I32 => Some(i32::from_raw(bits)).filter(|&number| number != i32::MIN).map(|number| number.to_string()),
-        Type::I64 => Some(i64::from_raw(bits)).filter(|&number| number != i64::MIN).map(|number| number.to_string()),
-        Type::F32 => Some(f32::from_raw(bits))
-            .filter(|number| number.is_normal() || bits == 0)
-            .map(|number| format!("{number:?}")),
-        Type::F64 => Some(f64::from_raw(bits))
-            .filter(|number| number.is_normal() || bits == 0)
-            .map(|number| format!("{number:?}")),
-        _ => Some(bits.to_string()),
-    }
-}
-
-pub(super) fn operator(op: Binary) -> Option<&'static str> {
-    Some(match op {
-        Binary::Add => "+",
-        Binary::Sub => "-",
-        Binary::Mul => "*",
-        Binary::Div => "/",
-        Binary::Rem => "%",
-        Binary::And => "&",
-        Binary::Or => "|",
-        Binary::Xor => "^",
-        Binary::Shl => "<<",
-        Binary::Shr => ">>",
-        Binary::Min | Binary::Max | Binary::Pow | Binary::Atan2 => return None,
-    })
-}
-
-pub(super) fn comparison(op: Compare, a: Value, b: Value) -> String {
-    match op {
-        Compare::Eq => format!("{a} == {b}"),
-        // SPIR-V's `!=` is false for a NaN.
-        Compare::Ne => format!("!({a} == {b})"),
-        Compare::Lt => format!("{a} < {b}"),
-        Compare::Le => format!("{a} <= {b}"),
-    }
-}
-
-/// The name of an operation.
-pub(super) fn lower_case(op: impl std::fmt::Display) -> String {
-    op.to_string()
-}
-
-/// The unsigned type of the same size.
-pub(super) fn unsigned(ty: Type) -> Type {
-    [Type::U8, Type::U16, Type::U32, Type::U64][ty.size().ilog2() as usize]
-}
-
-pub(super) const AXES: [char; 4] = ['x', 'y', 'z', 'w'];

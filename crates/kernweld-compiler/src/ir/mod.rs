@@ -219,14 +219,20 @@ impl Kernel {
 
     /// Whether it updates atomics and uses what some atomic held, which may follow the order of its threads.
     pub fn sees_order_of_atomics(&self) -> bool {
-        let (mut is_used, mut held) = (self.types.table(false), Vec::new());
+        let (is_used, mut held) = (self.used_values(), Vec::new());
         walk(&self.body, &mut |stmt| {
-            stmt.kind.for_each_operand(|value| is_used[value] = true);
             if let (true, StmtKind::Let(value, _)) = (stmt.kind.is_atomic(), &stmt.kind) {
                 held.push(*value);
             }
         });
         held.into_iter().any(|value| is_used[value]) && any_stmt(&self.body, &|kind| kind.is_atomic() && kind.writes())
+    }
+
+    /// Which values are operands of some statement.
+    pub fn used_values(&self) -> Arena<Value, bool> {
+        let mut used = self.types.table(false);
+        walk(&self.body, &mut |stmt| stmt.kind.for_each_operand(|operand| used[operand] = true));
+        used
     }
 
     /// The operation behind each value that a `Let` defines.

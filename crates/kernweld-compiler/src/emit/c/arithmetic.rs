@@ -1,6 +1,8 @@
 //! The C expression for each arithmetic operation, on scalars and vectors alike.
 
-use super::writer::{Writer, cell_name, type_name};
+use super::types::type_name;
+use super::writer::Writer;
+use crate::emit::spelling::{operator, unsigned};
 use crate::ir::{Binary, Compare, Op, Type, Unary, Value};
 
 impl Writer<'_> {
@@ -17,7 +19,7 @@ impl Writer<'_> {
                 } else {
                     format!("CONVERT({name}, {} & {last})", self.vector(count))
                 };
-                format!("{} {} {count}", text(a), if op == Binary::Shl { "<<" } else { ">>" })
+                format!("{} {} {count}", text(a), operator(op).unwrap_or_default())
             }
             // gcc would take a vector apart for this divisor, which is how the simplifier spells a mask of the sign.
             Op::Binary(op @ (Binary::Div | Binary::Rem), a, b)
@@ -32,7 +34,7 @@ impl Writer<'_> {
             Op::Binary(op @ (Binary::Div | Binary::Rem), a, b)
                 if self.facts.constant(b).is_some_and(|bits| bits != 0 && bits != ty.mask()) =>
             {
-                format!("{} {} {}", text(a), if op == Binary::Div { "/" } else { "%" }, text(b))
+                format!("{} {} {}", text(a), operator(op).unwrap_or_default(), text(b))
             }
             Op::Binary(op @ (Binary::Pow | Binary::Atan2), a, b) => {
                 format!("{}({}, {})", self.inexact(op, ty, v), text(a), text(b))
@@ -64,7 +66,7 @@ impl Writer<'_> {
 
     fn unary(&self, op: Unary, ty: Type, v: &str, a: &str) -> String {
         let name = type_name(ty);
-        let on_bits = |function: &str| format!("({v}{name}){function}_{v}{0}(({v}{0}){a})", cell_name(ty));
+        let on_bits = |function: &str| format!("({v}{name}){function}_{v}{0}(({v}{0}){a})", unsigned(ty));
         let call = |function: &str| format!("{function}_{v}{name}({a})");
         match op {
             Unary::Neg => format!("-{a}"),
@@ -98,15 +100,9 @@ fn needs_conversion_function(from: Type, to: Type, is_vector: bool) -> bool {
 
 /// An exact operation whose operands have one type. `v` is "v" for vectors, and empty for scalars.
 pub(super) fn binary(op: Binary, ty: Type, v: &str, a: &str, b: &str) -> String {
-    let operator = match op {
-        Binary::Add => "+",
-        Binary::Sub => "-",
-        Binary::Mul => "*",
-        Binary::Div if ty.is_float() => "/",
-        Binary::And => "&",
-        Binary::Or => "|",
-        Binary::Xor => "^",
-        _ => return format!("{op}_{v}{}({a}, {b})", type_name(ty)),
-    };
-    format!("{a} {operator} {b}")
+    match operator(op) {
+        // C leaves a division by zero undefined.
+        Some(sign) if ty.is_float() || !matches!(op, Binary::Div | Binary::Rem) => format!("{a} {sign} {b}"),
+        _ => format!("{op}_{v}{}({a}, {b})", type_name(ty)),
+    }
 }

@@ -28,12 +28,11 @@ pub(super) struct Facts<'a> {
 
 impl Facts<'_> {
     pub fn of(kernel: &Kernel) -> Facts<'_> {
-        let (mut expansions, mut is_used) = (0, kernel.types.table(false));
+        let mut expansions = 0;
         let (mut is_accessed, is_cached) = (kernel.memories.table(false), kernel.memories.table(false));
         walk(&kernel.body, &mut |stmt| {
             stmt.kind.access().into_iter().for_each(|access| is_accessed[access.memory] = true);
             expansions += usize::from(stmt.kind.access().is_some() || is_inexact(&stmt.kind));
-            stmt.kind.for_each_operand(|operand| is_used[operand] = true);
         });
         let (definitions, written) = (kernel.definitions(), kernel.written_memories());
         Facts {
@@ -44,7 +43,7 @@ impl Facts<'_> {
             may_stream: streams(kernel),
             is_accessed,
             is_cached,
-            is_used,
+            is_used: kernel.used_values(),
             expansions,
         }
     }

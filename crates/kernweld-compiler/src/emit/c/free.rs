@@ -1,9 +1,10 @@
 //! Free kernels: along each row, [runs](super::runs) of whole gangs, and one masked vector wherever no run fits.
 
 use super::facts::Facts;
+use super::function::Function;
 use super::neighbours::Neighbours;
 use super::shape::{Gang, Level, Shapes};
-use super::writer::{Function, Writer};
+use super::writer::Writer;
 use super::{ITEM_THREADS, Isa};
 
 /// A kernel of more statements than this takes too long to compile twice, and gets only the masked body.

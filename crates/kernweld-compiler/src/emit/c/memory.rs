@@ -1,27 +1,16 @@
 //! Loads and stores: scalar, whole-vector, masked, strided or gathered, by the shape of the index.
 
+use std::fmt::Display;
+
 use super::neighbours::{Field, Place};
 use super::shape::Shape;
-use super::writer::{Writer, cell_name, type_name};
-use crate::ir::{Access, Memory, Type, Value};
+use super::types::{from_words, to_words, type_name};
+use super::writer::Writer;
+use crate::emit::spelling::unsigned;
+use crate::ir::{Access, Memory, Value};
 
 /// The widest stride that the prelude has shuffles for.
 pub(super) const MAX_SHUFFLED_STRIDE: u32 = 4;
-
-/// A vector of some type as plain words, which is how memory holds it.
-pub(super) fn to_words(ty: Type, vector: &str) -> String {
-    match ty {
-        Type::Bool => format!("(vu32)words_from_mask({vector})"),
-        _ => format!("(v{}){vector}", cell_name(ty)),
-    }
-}
-
-pub(super) fn from_words(ty: Type, words: &str) -> String {
-    match ty {
-        Type::Bool => format!("mask_from_words((vi32){words})"),
-        _ => format!("(v{}){words}", type_name(ty)),
-    }
-}
 
 impl Writer<'_> {
     pub(super) fn load(&self, result: Value, access: Access) -> String {
@@ -113,7 +102,7 @@ impl Writer<'_> {
     }
 
     /// A pointer to the memory's first cell.
-    pub(super) fn cells(&self, access: Access, cell: &str) -> String {
+    pub(super) fn cells(&self, access: Access, cell: impl Display) -> String {
         let id = access.memory;
         match self.facts.kernel.memories[id] {
             Memory::Printer(_) | Memory::Value => unreachable!("binding drops what is for show"),
@@ -144,8 +133,8 @@ impl Writer<'_> {
     }
 
     fn load_in_run(&self, access: Access, Place { anchor, offset, field }: Place) -> String {
-        let (Field { stride, cell, last }, name) = (field, cell_name(access.ty));
-        let cells = format!("{} + {anchor} + {stride}ull * step", self.cells(access, &name));
+        let (Field { stride, cell, last }, name) = (field, unsigned(access.ty));
+        let cells = format!("{} + {anchor} + {stride}ull * step", self.cells(access, name));
         let record = self.in_first_lane(format!("{offset}ll"), stride);
         if stride == 1 {
             format!("load_{name}({cells} + {record}, 0)")
@@ -156,7 +145,7 @@ impl Writer<'_> {
 
     /// A call that loads words, or stores the ones given.
     fn vector_access(&self, access: Access, stored: Option<String>) -> String {
-        let (cell, mask) = (cell_name(access.ty), self.lanes_of(access));
+        let (cell, mask) = (unsigned(access.ty), self.lanes_of(access));
         let (verb, apart) = if stored.is_some() { ("store", "scatter") } else { ("load", "gather") };
         let long = |kind: &str| self.long_function(format_args!("{verb}_{kind}_{cell}"));
         let sign = if self.facts.is_buffer(access.memory) { "" } else { "(i32)" };
@@ -180,7 +169,7 @@ impl Writer<'_> {
             None => format!("{apart}_{cell}"),
         };
         let mask = (!is_whole).then(|| or_every_lane(mask));
-        let arguments: Vec<String> = [self.cells(access, &cell), index].into_iter().chain(stored).chain(mask).collect();
+        let arguments: Vec<String> = [self.cells(access, cell), index].into_iter().chain(stored).chain(mask).collect();
         format!("{function}({})", arguments.join(", "))
     }
 }

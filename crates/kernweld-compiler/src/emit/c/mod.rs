@@ -2,7 +2,7 @@
 //!
 //! A *gang* is the threads that run a statement together: one in each lane of a vector or two. A value that the gang
 //! shares, or that grows evenly along it, is a scalar ([`shape`]). Where its threads part ways the gang takes both
-//! ways under masks ([`control`]). A workgroup's gangs take turns between barriers ([`workgroup`]), and a free kernel
+//! ways under masks ([`control`]). A workgroup's gangs take turns between barriers ([`turns`]), and a free kernel
 //! has a second, faster body for the stretches of a row where no edge is near ([`runs`]). A loop that a workgroup
 //! shares out becomes such a kernel ([`sweeps`]).
 
@@ -10,7 +10,9 @@ mod arithmetic;
 mod control;
 mod facts;
 mod free;
+mod function;
 mod grid_stride;
+mod ids;
 mod isa;
 mod memory;
 mod neighbours;
@@ -21,6 +23,8 @@ mod runs;
 mod shape;
 mod sweeps;
 mod together;
+mod turns;
+mod types;
 mod workgroup;
 mod writer;
 
@@ -29,49 +33,36 @@ use std::collections::BTreeSet;
 pub use grid_stride::strides_by_grid;
 pub use isa::Isa;
 
+use super::lines::Lines;
 use crate::interpret::SUBGROUP_SIZE;
 use crate::ir::Kernel;
 use crate::plan::KernelId;
 use facts::Facts;
+use function::Function;
 use neighbours::Field;
 use parts::Part;
 use sweeps::Calls;
-use writer::{Code, Function};
 
 /// The threads of a free kernel in one item of work. It is a whole number of gangs.
 const ITEM_THREADS: u32 = 32;
 
 /// A translation unit that exports an `Entry` (see `prelude/launch.h`) for each kernel, named as its id prints.
 pub fn source<'a>(kernels: impl IntoIterator<Item = (KernelId, &'a Kernel)>, isa: Isa) -> String {
-    let mut code = Code::default();
+    let mut code = Lines::default();
     code.line(format_args!("// Compile with {}", isa.flags().collect::<Vec<_>>().join(" ")));
     code.line(format_args!("#define LANES {}", isa.lanes()));
     code.line(format_args!("#define HAS_FMA {}", u8::from(isa.has_fma())));
     code.line(format_args!("#define SUBGROUP_SIZE {SUBGROUP_SIZE}\n\n{}", isa.prelude()));
     let (mut fields, mut parts) = (BTreeSet::new(), Vec::new());
-    let mut write = |function: Function, name: &str, code: &mut Code| {
+    let mut write = |function: Function, name: &str, code: &mut Lines| {
         for Field { stride, cell, last } in function.fields.iter().filter(|&&field| fields.insert(field)) {
             code.line(format_args!("FIELD({stride}, {cell}, {last})"));
         }
         function.write(name, code);
     };
     for (id, kernel) in kernels {
-        let (known_parts, as_sweeps) = (parts.len(), grid_stride::as_sweeps(kernel));
-        let swept =
-            as_sweeps.iter().chain([kernel]).find_map(|whole| Some((whole, sweeps::extract(whole, &mut parts)?)));
-        let function = match (kernel.workgroup, swept) {
-            (None, _) => {
-                let facts = Facts::of(kernel);
-                pieces::function(&facts, &mut parts, isa).unwrap_or_else(|| free::function(&facts, None, isa))
-            }
-            (Some(size), Some((whole, (hollow, calls)))) => {
-                let kernel = &grid_stride::in_lockstep(&hollow);
-                workgroup::function(&Facts { kernel, ..Facts::of(whole) }, size, calls, isa)
-            }
-            (Some(size), None) => {
-                workgroup::function(&Facts::of(&grid_stride::in_lockstep(kernel)), size, Calls::default(), isa)
-            }
-        };
+        let known_parts = parts.len();
+        let function = function_of(kernel, &mut parts, isa);
         for (number, Part { kernel, in_scratch, next_pass }) in parts.iter().enumerate().skip(known_parts) {
             let is_cached = in_scratch.iter().copied().collect();
             // Its stores are for the next sweep to load.
@@ -81,7 +72,23 @@ pub fn source<'a>(kernels: impl IntoIterator<Item = (KernelId, &'a Kernel)>, isa
         write(function, &id.to_string(), &mut code);
         code.line(format_args!("const Entry {id} = {{run_{id}, sizeof(struct {id}_scratch)}};\n"));
     }
-    code.finish()
+    code.text
+}
+
+/// The parts that it calls are added to `parts`, if they are new.
+fn function_of(kernel: &Kernel, parts: &mut Vec<Part>, isa: Isa) -> Function {
+    let Some(size) = kernel.workgroup else {
+        let facts = Facts::of(kernel);
+        return pieces::function(&facts, parts, isa).unwrap_or_else(|| free::function(&facts, None, isa));
+    };
+    let as_sweeps = grid_stride::as_sweeps(kernel);
+    match as_sweeps.iter().chain([kernel]).find_map(|whole| Some((whole, sweeps::extract(whole, parts)?))) {
+        Some((whole, (hollow, calls))) => {
+            let kernel = &grid_stride::in_lockstep(&hollow);
+            workgroup::function(&Facts { kernel, ..Facts::of(whole) }, size, calls, isa)
+        }
+        None => workgroup::function(&Facts::of(&grid_stride::in_lockstep(kernel)), size, Calls::default(), isa),
+    }
 }
 
 /// How many items of work a launch is: workgroups, or short stretches of a free kernel's rows.

@@ -15,7 +15,7 @@ use crate::analysis::{Domain, Form, Sites};
 use crate::ir::{Access, Op, Stmt, StmtKind, Value};
 
 /// In cells. Neighbours then wrap apart only at the very end of the largest buffer.
-pub(super) const MAX_DISTANCE: i64 = 1 << 24;
+const MAX_DISTANCE: i64 = 1 << 24;
 
 const MAX_STRIDE: u32 = 1 << 20;
 
@@ -79,8 +79,7 @@ impl Neighbours {
                         if let Some(stride @ ..=MAX_SHUFFLED_STRIDE) = stream_stride(shapes, access) =>
                     {
                         let form = &forms[&access.index];
-                        let region = (form.constant + MAX_DISTANCE / 2).div_euclid(MAX_DISTANCE);
-                        let key = (stride, access.memory, access.ty, access.guard, form.terms(), region);
+                        let key = (stride, access.memory, access.ty, access.guard, form.terms(), region(form));
                         groups.entry(key).or_default().push((result, access, form.constant));
                     }
                     _ => {}
@@ -111,6 +110,11 @@ impl Neighbours {
         self.places.extend(loads.iter().map(|&(result, _, constant)| (result, places[&(constant - origin)])));
         self.anchors.insert(first, Neighbourhood { anchor, stride, offsets });
     }
+}
+
+/// Indices with the same terms and the same region are near enough to be neighbours.
+pub(super) fn region(form: &Form) -> i64 {
+    (form.constant + MAX_DISTANCE / 2).div_euclid(MAX_DISTANCE)
 }
 
 /// The stride of an access that a whole run makes to a buffer, if whole vectors can serve it.

@@ -4,8 +4,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::ITEM_THREADS;
 use super::facts::Facts;
-use super::writer::{Writer, cell_name};
+use super::writer::Writer;
 use crate::diagnostic::Span;
+use crate::emit::spelling::unsigned;
 use crate::ir::{Block, Builtin, Kernel, Memory, MemoryId, Op, Stmt, StmtKind, Type, Value, walk, walk_mut};
 
 #[derive(Clone, PartialEq)]
@@ -108,7 +109,7 @@ impl Writer<'_> {
             Argument::Param(slot) => format!("launch->params[{slot}], "),
             Argument::Value(value) if self.type_of(value) == Type::Bool => format!("{}, ", self.scalar(value)),
             Argument::Value(value) => {
-                let (cell, ty) = (cell_name(self.type_of(value)), self.type_name(value));
+                let (cell, ty) = (unsigned(self.type_of(value)), self.type_name(value));
                 format!("BITCAST({cell}, {ty}, {}), ", self.scalar(value))
             }
         };

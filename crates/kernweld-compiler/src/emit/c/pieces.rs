@@ -6,9 +6,10 @@
 use std::ops::Range;
 
 use super::facts::Facts;
+use super::function::Function;
 use super::parts::{Call, Part};
 use super::shape::{Gang, Level, Shapes};
-use super::writer::{Function, Writer};
+use super::writer::Writer;
 use super::{ITEM_THREADS, Isa};
 use crate::ir::{Binary, Builtin, Compare, Op, Stmt, StmtKind, Type, Value, walk};
 

@@ -5,9 +5,10 @@
 
 use rustc_hash::FxHashMap;
 
-use super::memory::{MAX_SHUFFLED_STRIDE, from_words, to_words};
-use super::neighbours::{Forms, MAX_DISTANCE, stream_stride};
+use super::memory::MAX_SHUFFLED_STRIDE;
+use super::neighbours::{Forms, region, stream_stride};
 use super::shape::Shapes;
+use super::types::{from_words, to_words};
 use super::writer::Writer;
 use crate::ir::{Access, Op, Stmt, StmtKind};
 
@@ -65,8 +66,7 @@ impl Records {
             let Some(access) = kind.access() else { continue };
             let form = &forms[&access.index];
             let stride = stream_stride(shapes, access).filter(|_| access.ty.size() == 4 && !kind.is_atomic());
-            let like =
-                (stride, access.guard, form.terms(), (form.constant + MAX_DISTANCE / 2).div_euclid(MAX_DISTANCE));
+            let like = (stride, access.guard, form.terms(), region(form));
             let (version, writing) = &mut versions[access.memory];
             let own = kind.writes().then_some(like);
             *version += usize::from(std::mem::replace(writing, own) != own);

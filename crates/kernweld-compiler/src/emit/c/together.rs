@@ -1,9 +1,11 @@
 //! Atomics and subgroup operations. Both take the threads one at a time, in order.
 
 use super::arithmetic::binary;
-use super::memory::{from_words, or_every_lane, to_words};
+use super::memory::or_every_lane;
 use super::shape::Shape;
-use super::writer::{Writer, cell_name, type_name};
+use super::types::{from_words, to_words, type_name};
+use super::writer::Writer;
+use crate::emit::spelling::unsigned;
 use crate::ir::{Access, AtomicOp, Binary, Op, Subgroup, Type, Value};
 
 impl Writer<'_> {
@@ -14,7 +16,7 @@ impl Writer<'_> {
         if self.facts.is_private(access.memory) {
             index = format!("({index} * LANES + lane)");
         }
-        let cell = format!("{} + {index}", self.cells(access, name));
+        let cell = format!("{} + {index}", self.cells(access, &name));
         // One processor runs a whole workgroup, so only buffers are contended for.
         let is_contended = self.facts.is_buffer(access.memory);
         let combined = |op| if let AtomicOp::Apply(op) = op { binary(op, ty, "", "a", "b") } else { "b".into() };
@@ -51,7 +53,7 @@ impl Writer<'_> {
         let (mine, lane) =
             ("scratch->subgroups[thread / SUBGROUP_SIZE]", self.in_first_lane("thread % SUBGROUP_SIZE", 1));
         let ty = if self.type_of(operand) == Type::Bool { Type::U32 } else { self.type_of(operand) };
-        let (name, cell) = (type_name(ty), cell_name(ty));
+        let (name, cell) = (type_name(ty), unsigned(ty));
 
         self.go_to(Shape::Varying);
         self.line(format!("{mine}.running |= bits({}) << {lane};", or_every_lane(self.mask.clone())));

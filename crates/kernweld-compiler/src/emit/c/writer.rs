@@ -1,139 +1,30 @@
-//! Lines of C, and the names and forms of values in them.
+//! The names and forms of values in C, and the way through a kernel's statements.
 //!
 //! A gang may be two vectors. Text about vectors has `#` where the vector's number goes, and is written once for each.
 
-use std::collections::BTreeSet;
-use std::fmt::{Display, Write};
+use std::fmt::Display;
 
 use rustc_hash::FxHashMap;
 
 use super::facts::Facts;
-use super::neighbours::{Field, Place};
+use super::neighbours::Place;
 use super::records::Records;
 use super::shape::{Level, Shape, Shapes};
 use super::sweeps::Calls;
-use super::workgroup::Turns;
-use crate::ir::{Memory, Op, Stmt, StmtKind, Type, Value, walk};
+use super::turns::Turns;
+use super::types::{literal, type_name};
+use crate::emit::lines::Lines;
+use crate::emit::spelling::unsigned;
+use crate::ir::{Op, Stmt, StmtKind, Type, Value, walk};
 
-#[derive(Default)]
-pub(super) struct Code {
-    text: String,
-    depth: usize,
-}
-
-impl Code {
-    pub fn line(&mut self, line: impl Display) {
-        _ = writeln!(self.text, "{:indent$}{line}", "", indent = 4 * self.depth);
-    }
-
-    pub fn open(&mut self, head: impl Display) {
-        self.line(format_args!("{head} {{"));
-        self.depth += 1;
-    }
-
-    pub fn close(&mut self) {
-        self.close_with("");
-    }
-
-    fn close_with(&mut self, tail: impl Display) {
-        self.depth -= 1;
-        self.line(format_args!("}}{tail}"));
-    }
-
-    pub fn finish(self) -> String {
-        self.text
-    }
-}
-
-/// A kernel in C. Its arrays are in the thread's scratch memory, since they may be too large for a stack.
-pub(super) struct Function {
-    pub body: Code,
-    /// The fields that each gang has to itself, and for how many gangs at a time.
-    pub frame: Vec<String>,
-    pub frames: u32,
-    /// The fields that the workgroup shares.
-    pub shared: Vec<String>,
-    /// Those that it loads. Each needs a function that the prelude has a macro for.
-    pub fields: BTreeSet<Field>,
-}
-
-impl Function {
-    /// Starts the body, with the bindings in scope and room for the kernel's arrays.
-    pub fn new(facts: &Facts<'_>, vectors: u32) -> Function {
-        let body = Code { text: String::new(), depth: 1 };
-        let mut function = Function { body, frame: Vec::new(), frames: 1, shared: Vec::new(), fields: BTreeSet::new() };
-        for (id, memory) in facts.kernel.memories.iter().filter(|(id, _)| facts.is_accessed[*id]) {
-            match *memory {
-                Memory::Printer(_) | Memory::Value => unreachable!("binding drops what is for show"),
-                Memory::Binding(slot) => function.body.line(format_args!("void *{id} = launch->bindings[{slot}];")),
-                Memory::Workgroup { ty, len, .. } => {
-                    function.shared.push(format!("_Alignas(64) {} {id}[{len}];", cell_name(ty)));
-                }
-                Memory::Private { ty, len } => {
-                    function.frame.push(format!("v{} {id}[{vectors}][{len}];", cell_name(ty)))
-                }
-            }
-        }
-        function
-    }
-
-    pub fn write(mut self, id: &str, code: &mut Code) {
-        self.shared.push(format!("struct {id}_frame frames[{}];", self.frames));
-        for (name, fields) in [("frame", &self.frame), ("scratch", &self.shared)] {
-            code.open(format_args!("struct {id}_{name}"));
-            fields.iter().for_each(|field| code.line(field));
-            code.close_with(";");
-        }
-        code.open(format_args!("OUTLINE void run_{id}(const Launch *launch, u64 begin, u64 end, void *memory)"));
-        code.line(format_args!("struct {id}_scratch *scratch = memory;"));
-        code.line(format_args!("struct {id}_frame *frame = scratch->frames;"));
-        code.line("const volatile u8 *stop = launch->stop;");
-        code.line("const truth streams = launch->streams;");
-        code.text += &self.body.text;
-        code.line("if (streams) finish_streams();");
-        code.close();
-    }
-}
-
-pub(super) fn type_name(ty: Type) -> &'static str {
-    match ty {
-        Type::Bool => "truth",
-        Type::U8 => "u8",
-        Type::U16 => "u16",
-        Type::I32 => "i32",
-        Type::U32 => "u32",
-        Type::I64 => "i64",
-        Type::U64 => "u64",
-        Type::F32 => "f32",
-        Type::F64 => "f64",
-    }
-}
-
-/// The unsigned type of the same size.
-pub(super) fn cell_name(ty: Type) -> String {
-    format!("u{}", 8 * ty.size())
-}
-
-/// Rust prints the shortest decimal that reads back as the same float.
-pub(super) fn literal(ty: Type, bits: u64) -> String {
-    let (single, double) = (f32::from_bits(bits as u32), f64::from_bits(bits));
-    let text = match ty {
-        Type::F32 if single.is_finite() => format!("{single:?}f"),
-        Type::F64 if double.is_finite() => format!("{double:?}"),
-        Type::F32 | Type::F64 => format!("BITCAST({}, {}, {bits:#x})", type_name(ty), cell_name(ty)),
-        Type::Bool | Type::I32 if bits >> 31 == 0 => format!("{bits}"),
-        Type::I32 | Type::I64 => format!("(({}){bits:#x})", type_name(ty)),
-        Type::U64 => format!("{bits}ull"),
-        _ => format!("{bits}u"),
-    };
-    if text.starts_with('-') { format!("({text})") } else { text }
-}
+/// With more [expansions](Facts::expansions), long functions are called.
+const MAX_INLINED_EXPANSIONS: usize = 200;
 
 /// Writes one version of a kernel's body.
 pub(super) struct Writer<'a> {
     pub facts: &'a Facts<'a>,
     pub shapes: &'a Shapes<'a>,
-    pub code: &'a mut Code,
+    pub code: &'a mut Lines,
     pub lanes: u32,
     /// In a gang.
     pub vectors: u32,
@@ -154,8 +45,7 @@ pub(super) struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(shapes: &'a Shapes<'a>, code: &'a mut Code, lanes: u32, vectors: u32) -> Writer<'a> {
-        const MAX_INLINED_EXPANSIONS: usize = 200;
+    pub fn new(shapes: &'a Shapes<'a>, code: &'a mut Lines, lanes: u32, vectors: u32) -> Writer<'a> {
         let (facts, turns) = (shapes.facts, Turns::default());
         let compact = facts.expansions > MAX_INLINED_EXPANSIONS;
         Writer {
@@ -181,7 +71,7 @@ impl<'a> Writer<'a> {
     }
 
     /// The C type of one thread's value.
-    pub fn type_name(&self, value: Value) -> &'static str {
+    pub fn type_name(&self, value: Value) -> String {
         type_name(self.type_of(value))
     }
 
@@ -353,7 +243,7 @@ impl<'a> Writer<'a> {
         let ty = self.type_of(value);
         match op {
             Op::Param(slot) if ty == Type::Bool => format!("launch->params[{slot}] != 0"),
-            Op::Param(slot) => format!("BITCAST({}, {}, launch->params[{slot}])", type_name(ty), cell_name(ty)),
+            Op::Param(slot) => format!("BITCAST({}, {}, launch->params[{slot}])", type_name(ty), unsigned(ty)),
             Op::Builtin(builtin) => self.builtin(value, builtin),
             Op::Uniform(operand) => self.operand(operand, value),
             Op::Load(access) => self.load(value, access),

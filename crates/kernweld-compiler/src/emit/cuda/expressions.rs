@@ -1,6 +1,6 @@
 //! Constants and operations, as CUDA spells them.
 
-use crate::emit::scalar::{digits, lower_case, operator, unsigned};
+use crate::emit::spelling::{digits, operator, unsigned};
 use crate::ir::{Binary, Subgroup, Type, Unary, Value};
 
 pub(super) fn constant(ty: Type, bits: u64) -> String {
@@ -22,9 +22,9 @@ pub(super) fn reinterpret(value: impl std::fmt::Display, from: Type, to: Type) -
 pub(super) fn binary(op: Binary, ty: Type, a: impl std::fmt::Display, b: impl std::fmt::Display) -> String {
     let (bits, suffix) = (unsigned(ty), if ty == Type::F32 { "f" } else { "" });
     match (op, operator(op)) {
-        (Binary::Pow | Binary::Atan2, _) => format!("{}{suffix}(opaque({a}), opaque({b}))", lower_case(op)),
-        (_, None) if ty.is_float() => format!("f{}{suffix}({a}, {b})", lower_case(op)),
-        (_, None) => format!("{}({a}, {b})", lower_case(op)),
+        (Binary::Pow | Binary::Atan2, _) => format!("{op}{suffix}(opaque({a}), opaque({b}))"),
+        (_, None) if ty.is_float() => format!("f{op}{suffix}({a}, {b})"),
+        (_, None) => format!("{op}({a}, {b})"),
         (_, Some(sign)) if !ty.is_integer() => format!("{a} {sign} {b}"),
         (Binary::Div | Binary::Rem, Some(sign)) => format!("{a} {sign} divisor({a}, {b})"),
         (Binary::Shl, _) => format!("({bits}){a} << ({b} & {})", 8 * ty.size() - 1),
@@ -50,8 +50,8 @@ pub(super) fn unary(op: Unary, ty: Type, a: Value) -> String {
         Unary::FromHalf => format!("from_half({a})"),
         Unary::Round => format!("rint{suffix}({a})"),
         Unary::InverseSqrt => format!("rsqrt{suffix}(opaque({a}))"),
-        _ if op.is_exact() => format!("{}{suffix}({a})", lower_case(op)),
-        _ => format!("{}{suffix}(opaque({a}))", lower_case(op)),
+        _ if op.is_exact() => format!("{op}{suffix}({a})"),
+        _ => format!("{op}{suffix}(opaque({a}))"),
     }
 }
 

@@ -4,9 +4,11 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
-use super::{Features, binary, constant};
+use super::Features;
+use super::expressions::{binary, constant, join, reinterpret, split};
 use crate::Arena;
-use crate::emit::scalar::{AXES, Lines, unsigned};
+use crate::emit::lines::Lines;
+use crate::emit::spelling::{AXES, unsigned};
 use crate::ir::{Access, AtomicOp, Binary, Kernel, Memory, MemoryId, Op, StmtKind, Type, Value, walk};
 
 pub(super) struct Array {
@@ -69,20 +71,6 @@ pub(super) fn arrays(kernel: &Kernel, features: Features) -> Arena<MemoryId, Arr
         Array { name, word, form, written: !usage.stored.is_empty() || form == Form::Atomic }
     };
     usage.iter().map(array).collect()
-}
-
-pub(super) fn reinterpret(value: impl Display, from: Type, to: Type) -> String {
-    if from == to { value.to_string() } else { format!("bitcast<{to}>({value})") }
-}
-
-/// The low and high words of a 64-bit value. naga has no `bitcast` for that.
-pub(super) fn split(value: impl Display, ty: Type) -> [String; 2] {
-    let bits = reinterpret(value, ty, Type::U64);
-    [format!("u32({bits})"), format!("u32({bits} >> 32u)")]
-}
-
-pub(super) fn join([low, high]: [String; 2], ty: Type) -> String {
-    reinterpret(format!("(u64({low}) | (u64({high}) << 32u))"), Type::U64, ty)
 }
 
 impl Array {
