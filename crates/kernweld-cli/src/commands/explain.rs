@@ -23,16 +23,19 @@ pub fn explain(arguments: &Explain) -> Result<Answer> {
     };
     warn(&plan);
 
-    let binding = |BoundByName { node, argument, source, .. }: &BoundByName| json!({ "node": node, "argument": argument, "source": source.to_string() });
     let mut json = json!({
         "device": device_json(&device, &setup.placement),
         "optimization": plan.report(),
-        "bound_by_name": graph.bound_by_name().iter().map(binding).collect::<Vec<_>>(),
+        "bound_by_name": graph.bound_by_name().iter().map(binding_json).collect::<Vec<_>>(),
     });
     let Some(language) = language else { return Ok(Answer::new(describe(&graph, &plan, &device), json)) };
     let code = plan.emit(language)?;
     json["code"] = code.clone().into();
     Ok(Answer::new(code, json))
+}
+
+fn binding_json(BoundByName { node, argument, source, .. }: &BoundByName) -> serde_json::Value {
+    json!({ "node": node, "argument": argument, "source": source.to_string() })
 }
 
 /// The device that was asked for if it is of this kind and present, and otherwise a typical one.

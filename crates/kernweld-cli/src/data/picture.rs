@@ -8,6 +8,7 @@ use image::{ColorType, DynamicImage, ImageDecoder, ImageError, ImageFormat, Imag
 use kernweld::{BufferInfo, Element, Number};
 
 use super::encoding::{Encoding, append};
+use super::levels::{fit, to_byte};
 use super::{Attempt, allocate};
 
 const SHAPES: &str = "an image has the shape [h, w], or [h, w, c] with 1, 3 or 4 channels";
@@ -89,11 +90,6 @@ fn gray([red, green, blue]: [f32; 3]) -> f32 {
     green + 0.2126 * (red - green) + 0.0722 * (blue - green)
 }
 
-/// NaN gives 0.
-fn to_byte(sample: f64) -> u8 {
-    (sample * 255.0).round() as u8
-}
-
 /// Width, height and channels.
 fn geometry(buffer: BufferInfo<'_>) -> Attempt<(u32, u32, ColorType)> {
     let BufferInfo { name, shape, .. } = buffer;
@@ -147,53 +143,4 @@ fn encode(
     // Left to itself the encoder writes PAM, which few programs read.
     let subtype = if color.has_color() { PnmSubtype::Pixmap } else { PnmSubtype::Graymap };
     PnmEncoder::new(file).with_subtype(subtype(SampleEncoding::Binary)).encode(samples, width, height, color.into())
-}
-
-fn fit(values: impl Iterator<Item = f64> + Clone, color: ColorType, name: &str) -> (Vec<u8>, Vec<String>) {
-    let finite = values.clone().filter(|value| value.is_finite());
-    let (low, high) = finite.clone().fold((f64::MAX, f64::MIN), |(low, high), x| (low.min(x), high.max(x)));
-    let (mut scale, mut notes) = (Scale { black: 0.0, white: 1.0, background: None }, Vec::new());
-    if low < 0.0 || high > 1.0 {
-        let mut action = "clipped to 0 to 1";
-        if color == ColorType::L8 && low < high {
-            scale = Scale::fitting(finite.collect(), low, high);
-            action = if scale.background.is_some() { "scaled to fit, by cube root" } else { "scaled to fit" };
-        }
-        notes.push(format!("`{name}` runs from {low:.3e} to {high:.3e}, so its image is {action}"));
-    }
-    match values.clone().filter(|value| !value.is_finite()).count() {
-        0 => {}
-        count => notes.push(format!("`{name}` has {count} NaN or infinite values, which are drawn black or white")),
-    }
-    (values.map(|value| to_byte(scale.level(value))).collect(), notes)
-}
-
-/// Maps values to gray levels from 0 to 1, in order.
-struct Scale {
-    black: f64,
-    white: f64,
-    /// The level of the median, if a few peaks are so high that a linear scale would show nothing else.
-    background: Option<f64>,
-}
-
-impl Scale {
-    fn fitting(mut values: Vec<f64>, black: f64, white: f64) -> Scale {
-        let linear = Scale { black, white, background: None };
-        let mut percentile = |percent: usize| {
-            let rank = values.len() * percent / 100;
-            linear.level(*values.select_nth_unstable_by(rank, f64::total_cmp).1)
-        };
-        let spread = percentile(95) - percentile(5);
-        // With no spread at all, the background hides no detail.
-        let is_washed_out = spread > 0.0 && spread < 0.01;
-        Scale { background: is_washed_out.then(|| percentile(50)), ..linear }
-    }
-
-    /// The cube root stretches each side of the background, and leaves it and the two ends where they are.
-    fn level(&self, value: f64) -> f64 {
-        let linear = (value - self.black) / (self.white - self.black);
-        let Some(background) = self.background else { return linear };
-        let reach = if linear < background { background } else { 1.0 - background };
-        background + ((linear - background) * reach * reach).cbrt()
-    }
 }

@@ -3,12 +3,17 @@
 use std::cell::{Cell, RefCell, RefMut};
 
 use super::lane::Lane;
+use super::place::{Home, Place};
 use super::scalar::Scalar;
+use super::table::Tables;
+use super::types::Ty;
 use crate::diagnostic::{Diagnostic, Result, Span};
-use crate::ir::{Builder, Builtin, Emit, Label, MAX_STATEMENTS, Op};
+use crate::graph::{Binding, BindingKind, Function};
+use crate::ir::{Builder, Builtin, Emit, Label, MAX_STATEMENTS, Memory, Op};
 
 pub struct Code {
     builder: RefCell<Builder>,
+    bindings: RefCell<Vec<Binding>>,
     /// The importer's own work. Calls of empty functions and folded constants take time but add no statement.
     steps: Cell<u64>,
 }
@@ -17,15 +22,25 @@ impl Code {
     pub fn new(span: Span) -> Code {
         let mut builder = Builder::new(None);
         builder.span = span;
-        Code { builder: RefCell::new(builder), steps: Cell::new(0) }
+        Code { builder: RefCell::new(builder), bindings: RefCell::default(), steps: Cell::new(0) }
     }
 
     pub fn builder(&self) -> RefMut<'_, Builder> {
         self.builder.borrow_mut()
     }
 
-    pub fn into_builder(self) -> Builder {
-        self.builder.into_inner()
+    /// Adds the next binding, which is declared at the present span.
+    pub fn bind(&self, name: String, kind: BindingKind, ty: Ty) -> Result<Place<'_>> {
+        let (layout, mut bindings) = (ty.layout(self)?, self.bindings.borrow_mut());
+        let memory = self.builder().kernel().memories.push(Memory::Binding(bindings.len() as u32));
+        bindings.push(Binding { name, span: self.span(), kind, layout });
+        Ok(Place::new(self, Home::Binding(memory), ty))
+    }
+
+    pub fn finish(self, name: String, span: Span, tables: Tables) -> Result<Function> {
+        let mut kernel = self.builder.into_inner().finish()?;
+        tables.prepend_to(&mut kernel);
+        Ok(Function { name, span, bindings: self.bindings.into_inner(), kernel })
     }
 
     pub fn span(&self) -> Span {
@@ -56,6 +71,10 @@ impl Code {
 
     pub fn builtin(&self, builtin: Builtin) -> Lane<'_> {
         self.op(Scalar::U32, Op::Builtin(builtin))
+    }
+
+    pub fn local_index(&self, size: [u32; 3]) -> Lane<'_> {
+        Lane::computed(self, Scalar::U32, self.builder().local_index(size))
     }
 
     pub fn u32(&self, number: u32) -> Lane<'_> {

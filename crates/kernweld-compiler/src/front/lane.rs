@@ -166,6 +166,11 @@ impl<'k> Lane<'k> {
         self.max(low).min(high)
     }
 
+    /// `self * factor + addend`, rounded once.
+    pub fn fma(self, factor: Self, addend: Self) -> Self {
+        Lane::apply(self.scalar, [self, factor, addend], |[a, b, c]| Op::Fma(a, b, c))
+    }
+
     /// WGSL's `%`. Its definition for floats is this formula, and not C's `fmod`.
     pub fn remainder(self, divisor: Self) -> Self {
         if !self.scalar.is_float() {

@@ -3,6 +3,7 @@
 
 pub mod bits;
 pub mod code;
+pub mod collective;
 pub mod convert;
 pub mod geometry;
 pub mod item;

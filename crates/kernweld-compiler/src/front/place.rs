@@ -85,6 +85,11 @@ impl<'k> Place<'k> {
         Place { code: self.code, home: self.home.clone(), ty: ty.clone(), steps, guard: self.guard, length: None }
     }
 
+    /// Whether its scalars of this type are the thread's own.
+    pub fn is_private(&self, scalar: Scalar) -> bool {
+        matches!(self.code.builder().kernel().memories[self.home.cells(scalar).0], Memory::Private { .. })
+    }
+
     /// A member of a struct, or an item of a list.
     pub fn part(&self, index: u32) -> Self {
         match &self.ty.kind {

@@ -4,8 +4,11 @@ use std::rc::Rc;
 
 use super::code::Code;
 use super::scalar::Scalar;
-use crate::diagnostic::Result;
+use crate::diagnostic::{Diagnostic, Result};
 use crate::graph::{self, Layout};
+
+/// In bytes, as in naga.
+const MAX_SIZE: u64 = i32::MAX as u64;
 
 pub type Ty = Rc<Shape>;
 
@@ -37,8 +40,8 @@ pub struct Member {
     pub ty: Ty,
 }
 
-/// A distance in memory. A binding counts bytes, by its language's layout. A variable keeps each type of scalar in a memory of
-/// its own with no padding, so it counts those.
+/// A distance in memory. A binding counts bytes, by its language's layout. A variable keeps each type of scalar in a
+/// memory of its own with no padding, so it counts those.
 #[derive(Clone, Copy, Default)]
 pub struct Extent {
     pub bytes: u32,
@@ -57,6 +60,13 @@ impl Extent {
     fn times(self, count: u32) -> Extent {
         Extent { bytes: self.bytes.saturating_mul(count), scalars: self.scalars.map(|n| n.saturating_mul(count)) }
     }
+}
+
+pub fn require_size(code: &Code, bytes: u64) -> Result<()> {
+    if bytes <= MAX_SIZE {
+        return Ok(());
+    }
+    Err(Diagnostic::unsupported(code.span(), "types of 2 GiB or more are not supported"))
 }
 
 impl Shape {

@@ -73,12 +73,16 @@ pub struct Buffer {
 
 impl Buffer {
     pub fn elements(&self) -> u64 {
-        self.shape.iter().fold(1, |product, &extent| extent.saturating_mul(product))
+        product(&self.shape)
     }
 
     pub fn bytes(&self) -> u64 {
         self.elements().saturating_mul(self.element.size())
     }
+}
+
+fn product(extents: &[u64]) -> u64 {
+    extents.iter().fold(1, |product, &extent| extent.saturating_mul(product))
 }
 
 /// Who sees a buffer, and what it holds when a run starts.

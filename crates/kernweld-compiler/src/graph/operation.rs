@@ -1,6 +1,6 @@
 //! Library operations. A graph holds them whole, since the best launches for one depend on the device.
 
-use super::{Buffer, Element, Formula, Slice};
+use super::{Buffer, Element, Formula, Slice, product};
 
 /// The most elements in one operand. Kernels can then step past its end with no index wrapping.
 pub const MAX_OPERAND_ELEMENTS: u64 = 1 << 31;
@@ -141,10 +141,6 @@ impl Reduction {
     pub fn gives_positions(self) -> bool {
         matches!(self, Reduction::ArgMin | Reduction::ArgMax)
     }
-}
-
-fn product(extents: &[u64]) -> u64 {
-    extents.iter().fold(1, |product, &extent| extent.saturating_mul(product))
 }
 
 impl Operand {

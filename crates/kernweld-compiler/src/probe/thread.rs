@@ -15,7 +15,7 @@ use crate::{Arena, Id};
 
 /// A loop that has closed in on its bound at an even pace for this many passes is taken to go on so.
 const WATCHED_PASSES: u32 = 12;
-/// Past these, a thread is cut short.
+/// Past this, a thread is cut short.
 const MAX_STATEMENTS: u64 = 1_000_000;
 
 #[derive(Clone, PartialEq)]

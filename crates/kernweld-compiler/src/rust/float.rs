@@ -2,7 +2,7 @@
 
 use super::{Method as M, Scalar};
 use crate::front::lane::Lane;
-use crate::ir::{Binary, Compare, Op, Unary};
+use crate::ir::{Binary, Compare, Unary};
 
 /// Gives `None` for a method that floats lack.
 pub(super) fn call<'k>(method: M, operands: &[Lane<'k>]) -> Option<Lane<'k>> {
@@ -27,7 +27,7 @@ pub(super) fn call<'k>(method: M, operands: &[Lane<'k>]) -> Option<Lane<'k>> {
         }
         (M::fract, []) => x - x.unary(Unary::Trunc),
         (M::recip, []) => x.like(1) / x,
-        (M::mul_add, &[a, b]) => fma(x, a, b),
+        (M::mul_add, &[a, b]) => x.fma(a, b),
         (M::rem_euclid, &[y]) => {
             let rest = remainder(x, y);
             rest.lt(0).select(rest + abs(y), rest)
@@ -92,7 +92,7 @@ fn instruction(method: M) -> Option<Unary> {
 pub(super) fn remainder<'k>(x: Lane<'k>, y: Lane<'k>) -> Lane<'k> {
     let [dividend, divisor] = [x, y].map(|lane| lane.retag(x.scalar.wide()));
     let (size, step) = (abs(dividend), abs(divisor));
-    let rest = fma(-(size / step).unary(Unary::Trunc), step, size);
+    let rest = (-(size / step).unary(Unary::Trunc)).fma(step, size);
     // The quotient may have been rounded up to a whole number.
     let rest = rest.lt(0).select(rest + step, rest);
     copysign(size.lt(step).select(size, rest), dividend).convert(x.scalar)
@@ -100,10 +100,6 @@ pub(super) fn remainder<'k>(x: Lane<'k>, y: Lane<'k>) -> Lane<'k> {
 
 fn abs(x: Lane<'_>) -> Lane<'_> {
     x.unary(Unary::Abs)
-}
-
-fn fma<'k>(a: Lane<'k>, b: Lane<'k>, c: Lane<'k>) -> Lane<'k> {
-    Lane::apply(a.scalar, [a, b, c], |[a, b, c]| Op::Fma(a, b, c))
 }
 
 // These go by bits, since graphics drivers may take it that no float is NaN or infinite.

@@ -5,10 +5,10 @@ use super::value::{self, Value};
 use super::{Importer, Scalar, refuse};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::front::code::Code;
-use crate::front::lane::Lane;
+use crate::front::collective::{across_subgroup, ballot, barrier, compare_exchange, update};
 use crate::front::place::{Home, Place};
-use crate::front::types::Kind;
-use crate::ir::{self, AtomicOp, Binary, Builtin, Emit, Memory, Op, StmtKind};
+use crate::front::types::{Kind, Shape};
+use crate::ir::{self, AtomicOp, Binary, Builtin, Op};
 
 impl<'k> Importer<'k> {
     pub fn intrinsic(&mut self, intrinsic: &Intrinsic, arguments: Vec<Value<'k>>) -> Result<Value<'k>> {
@@ -24,7 +24,7 @@ impl<'k> Importer<'k> {
         };
         Ok(match *intrinsic {
             Intrinsic::Builtin(builtin) => code.builtin(builtin).into(),
-            Intrinsic::LocalIndex => Lane::computed(code, Scalar::U32, code.builder().local_index(size)).into(),
+            Intrinsic::LocalIndex => code.local_index(size).into(),
             Intrinsic::GroupSize(axis) => code.u32(size[usize::from(axis)]).into(),
             Intrinsic::ThreadCount(axis) => {
                 (code.builtin(Builtin::GroupCount(axis)) * code.u32(size[usize::from(axis)])).into()
@@ -34,7 +34,7 @@ impl<'k> Importer<'k> {
                 Value::Reference(Place::new(code, Home::workgroup(code, &ty), ty))
             }
             Intrinsic::Barrier(fence) => {
-                code.builder().push(StmtKind::Barrier(fence));
+                barrier(code, fence);
                 Value::unit()
             }
             Intrinsic::Atomic(op) => atomic(code, op, arguments)?,
@@ -61,23 +61,16 @@ fn atomic<'k>(code: &'k Code, op: Atomic, arguments: Vec<Value<'k>>) -> Result<V
     let local = || refuse(code, "use an atomic on a thread's own variable", "use a buffer or workgroup memory");
     let Value::Reference(place) = &arguments[0] else { return Err(local()) };
     let Kind::Scalar(scalar) = place.ty.kind else { unreachable!("atomics take scalars") };
-    let access = place.access(scalar);
-    if matches!(code.builder().kernel().memories[access.memory], Memory::Private { .. }) {
+    if place.is_private(scalar) {
         return Err(local());
     }
     let operands = arguments[1..].iter().map(|operand| operand.clone().lane(code)).collect::<Result<Vec<_>>>()?;
-    let old = code.op(
-        scalar,
-        match op {
-            Atomic::Load => Op::AtomicLoad(access),
-            Atomic::Store | Atomic::Exchange => Op::Atomic(AtomicOp::Exchange, access, operands[0].value()),
-            Atomic::Apply(Binary::Sub) => Op::Atomic(AtomicOp::Apply(Binary::Add), access, (-operands[0]).value()),
-            Atomic::Apply(op) => Op::Atomic(AtomicOp::Apply(op), access, operands[0].value()),
-            Atomic::CompareExchange => {
-                Op::CompareExchange { access, expected: operands[0].value(), value: operands[1].value() }
-            }
-        },
-    );
+    let old = match op {
+        Atomic::Load => code.op(scalar, Op::AtomicLoad(place.access(scalar))),
+        Atomic::Store | Atomic::Exchange => update(place, AtomicOp::Exchange, operands[0]),
+        Atomic::Apply(op) => update(place, AtomicOp::Apply(op), operands[0]),
+        Atomic::CompareExchange => compare_exchange(place, operands[0], operands[1]),
+    };
     Ok(if matches!(op, Atomic::Store) { Value::unit() } else { old.into() })
 }
 
@@ -94,10 +87,9 @@ fn subgroup<'k>(code: &'k Code, op: Subgroup, arguments: Vec<Value<'k>>) -> Resu
             ir::Subgroup::Shuffle(lane.value())
         }
         Subgroup::Ballot => {
-            let word = |word| code.op(Scalar::U32, Op::Subgroup(ir::Subgroup::Ballot { word }, own.value()));
-            let ty = value::array(code, Value::from(code.u32(0)).data(code)?.0, Some(4))?;
-            return Ok(Value::Data(ty, (0..4).map(word).collect()));
+            let ty = value::array(code, Shape::leaf(Kind::Scalar, Scalar::U32), Some(4))?;
+            return Ok(Value::Data(ty, ballot(own)));
         }
     };
-    Ok(code.op(own.scalar, Op::Subgroup(op, own.value())).narrowed().into())
+    Ok(across_subgroup(op, own).into())
 }

@@ -4,7 +4,7 @@ use super::value::{Operand, Value};
 use super::{Scalar, float, integer, intrinsic, refuse};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::front::code::Code;
-use crate::front::geometry::{cross, dot, length};
+use crate::front::geometry::{cross, distance, dot, length, normalize};
 use crate::front::item::Item;
 use crate::front::lane::Lane;
 use crate::front::types::{Kind, Ty};
@@ -110,11 +110,8 @@ impl Method {
             (Method::cross, [a, b]) if a.len() == 3 => vector(cross(a, b)),
             (Method::length, [a]) => length(a).into(),
             (Method::length_squared, [a]) => dot(a, a).into(),
-            (Method::distance, [a, b]) => length(&a.iter().zip(b).map(|(&a, &b)| a - b).collect::<Vec<_>>()).into(),
-            (Method::normalize, [a]) => {
-                let length = length(a);
-                vector(a.iter().map(|&lane| lane / length).collect())
-            }
+            (Method::distance, [a, b]) => distance(a, b).into(),
+            (Method::normalize, [a]) => vector(normalize(a)),
             (Method::sin_cos, [x]) => pair([float::call(Method::sin, x)?, float::call(Method::cos, x)?]),
             (Method::overflowing_add, [a, b]) => pair([a[0] + b[0], integer::sum_overflows(a[0], b[0])]),
             (Method::overflowing_sub, [a, b]) => pair([a[0] - b[0], integer::difference_overflows(a[0], b[0])]),

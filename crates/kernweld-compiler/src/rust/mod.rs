@@ -21,11 +21,10 @@ pub use crate::front::scalar::Scalar;
 
 use crate::diagnostic::{Diagnostic, Result, Sources, Span};
 use crate::front::code::Code;
-use crate::front::place::{Home, Place};
 use crate::front::table::Tables;
 use crate::front::types::Kind;
-use crate::graph::{Binding, BindingKind, Function, Layout};
-use crate::ir::{Builtin, Emit, Memory};
+use crate::graph::{BindingKind, Function, Layout};
+use crate::ir::{Builtin, Emit};
 use syntax::{At, Instance, Type};
 use value::Value;
 
@@ -91,17 +90,15 @@ pub fn import(kernel: &Kernel, sources: &mut Sources) -> Result<Function> {
     let code = Code::new(span);
     code.builder().kernel().workgroup = Some(workgroup.unwrap_or([1; 3]));
 
-    let (mut bindings, mut arguments) = (Vec::new(), Vec::new());
+    let mut arguments = Vec::new();
     for Parameter { name, at, ty, is_reference } in &kernel.parameters {
         code.locate(sources.point(syntax.file, at.0, at.1));
         let ty = value::shape(&code, ty)?;
         if matches!(&ty.kind, Kind::List(list) if list.stride.bytes == 0) {
             return Err(refuse(&code, "take items that have no size", "leave the parameter out"));
         }
-        let memory = code.builder().kernel().memories.push(Memory::Binding(bindings.len() as u32));
         let kind = if *is_reference { BindingKind::Storage } else { BindingKind::Uniform };
-        bindings.push(Binding { name: (*name).into(), span: code.span(), kind, layout: ty.layout(&code)? });
-        let place = Place::new(&code, Home::Binding(memory), ty.clone());
+        let place = code.bind((*name).into(), kind, ty.clone())?;
         arguments.push(if *is_reference { Value::Reference(place) } else { Value::Data(ty, place.snapshot()?) });
     }
 
@@ -113,9 +110,7 @@ pub fn import(kernel: &Kernel, sources: &mut Sources) -> Result<Function> {
         reached(importer.inline(&kernel.instance, arguments))?;
     }
     let tables = importer.tables;
-    let mut ir = code.into_builder().finish()?;
-    tables.prepend_to(&mut ir);
-    Ok(Function { name: syntax.name.into(), span, bindings, kernel: ir })
+    code.finish(syntax.name.into(), span, tables)
 }
 
 /// How a type lies in a buffer.

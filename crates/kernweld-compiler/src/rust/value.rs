@@ -2,17 +2,14 @@
 
 use super::refuse;
 use super::syntax::{Constant, Type};
-use crate::diagnostic::{Diagnostic, Result};
+use crate::diagnostic::Result;
 use crate::front::code::Code;
 use crate::front::item::Item;
 use crate::front::lane::Lane;
 use crate::front::place::Place;
 use crate::front::scalar::Scalar;
-use crate::front::types::{Kind, Shape, Ty};
+use crate::front::types::{Kind, Shape, Ty, require_size};
 use crate::graph::Number;
-
-/// In bytes, as for WGSL.
-const MAX_TYPE_SIZE: u64 = i32::MAX as u64;
 
 #[derive(Clone)]
 pub(super) enum Value<'k> {
@@ -218,13 +215,6 @@ pub(super) fn array(code: &Code, item: Ty, count: Option<u64>) -> Result<Ty> {
     let stride = item.size.bytes;
     require_size(code, count.unwrap_or(0).saturating_mul(stride.max(1).into()))?;
     Ok(Shape::list(item, count.map(|count| count as u32), stride, true))
-}
-
-fn require_size(code: &Code, bytes: u64) -> Result<()> {
-    if bytes <= MAX_TYPE_SIZE {
-        return Ok(());
-    }
-    Err(Diagnostic::unsupported(code.span(), "types of 2 GiB or more are not supported"))
 }
 
 fn structure(members: Vec<(String, Ty)>) -> Ty {

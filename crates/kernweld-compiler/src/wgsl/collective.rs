@@ -5,30 +5,32 @@ use naga::{AtomicFunction, Barrier, CollectiveOperation, Direction, GatherMode, 
 use super::import::Importer;
 use super::statement::Frame;
 use crate::diagnostic::Result;
+use crate::front::collective::{across_subgroup, ballot, barrier, compare_exchange, update};
 use crate::front::item::Item;
 use crate::front::lane::Lane;
 use crate::front::place::Place;
-use crate::front::scalar::Scalar;
-use crate::ir::{AtomicOp, Binary, Builtin, Emit, Fence, Op, StmtKind, Subgroup};
+use crate::ir::{AtomicOp, Binary, Builtin, Fence, Op, Subgroup};
 
 impl<'k> Importer<'k> {
     pub fn collective(&mut self, frame: &mut Frame<'k>, statement: &Statement) -> Result<()> {
         let code = self.code;
-        let barrier = |fence| code.builder().push(StmtKind::Barrier(fence));
         let (result, item) = match *statement {
             Statement::ControlBarrier(flags) | Statement::MemoryBarrier(flags) => {
-                barrier(match flags {
-                    Barrier::SUB_GROUP => Fence::Subgroup,
-                    Barrier::STORAGE => Fence::Buffers,
-                    _ if flags.contains(Barrier::STORAGE) => Fence::Storage,
-                    _ => Fence::Workgroup,
-                });
+                barrier(
+                    code,
+                    match flags {
+                        Barrier::SUB_GROUP => Fence::Subgroup,
+                        Barrier::STORAGE => Fence::Buffers,
+                        _ if flags.contains(Barrier::STORAGE) => Fence::Storage,
+                        _ => Fence::Workgroup,
+                    },
+                );
                 return Ok(());
             }
             Statement::WorkGroupUniformLoad { pointer, result } => {
-                barrier(Fence::Workgroup);
+                barrier(code, Fence::Workgroup);
                 let item = self.get(frame, pointer)?.pointer().load()?;
-                barrier(Fence::Workgroup);
+                barrier(code, Fence::Workgroup);
                 (Some(result), item.map(&|lane| code.op(lane.scalar, Op::Uniform(lane.value()))))
             }
             Statement::Atomic { pointer, fun, value, result } => {
@@ -36,9 +38,8 @@ impl<'k> Importer<'k> {
                 (result, self.atomic(frame, fun, pointer.pointer(), value)?)
             }
             Statement::SubgroupBallot { result, predicate } => {
-                let vote = predicate.map_or(Ok(code.bool(true).into()), |vote| self.get(frame, vote))?.lane().value();
-                let words = (0..4).map(|word| code.op(Scalar::U32, Op::Subgroup(Subgroup::Ballot { word }, vote)));
-                (Some(result), words.collect())
+                let vote = predicate.map_or(Ok(code.bool(true).into()), |vote| self.get(frame, vote))?;
+                (Some(result), ballot(vote.lane()))
             }
             Statement::SubgroupGather { mode, argument, result } => {
                 let op = self.gather(frame, mode)?;
@@ -46,7 +47,7 @@ impl<'k> Importer<'k> {
             }
             Statement::SubgroupCollectiveOperation { op, collective_op, argument, result } => {
                 let op = combination(op, collective_op);
-                (Some(result), self.get(frame, argument)?.map(&|lane| across_subgroup(op, lane).narrowed()))
+                (Some(result), self.get(frame, argument)?.map(&|lane| across_subgroup(op, lane)))
             }
             _ => return Err(self.refuse("statements that WGSL does not have")),
         };
@@ -63,24 +64,22 @@ impl<'k> Importer<'k> {
         place: &Place<'k>,
         value: Lane<'k>,
     ) -> Result<Item<'k>> {
-        let (scalar, access) = (value.scalar, place.access(value.scalar));
-        let (op, value) = match function {
-            AtomicFunction::Add => (AtomicOp::Apply(Binary::Add), value),
-            AtomicFunction::Subtract => (AtomicOp::Apply(Binary::Add), -value),
-            AtomicFunction::And => (AtomicOp::Apply(Binary::And), value),
-            AtomicFunction::InclusiveOr => (AtomicOp::Apply(Binary::Or), value),
-            AtomicFunction::ExclusiveOr => (AtomicOp::Apply(Binary::Xor), value),
-            AtomicFunction::Min => (AtomicOp::Apply(Binary::Min), value),
-            AtomicFunction::Max => (AtomicOp::Apply(Binary::Max), value),
-            AtomicFunction::Exchange { compare: None } => (AtomicOp::Exchange, value),
+        let op = match function {
+            AtomicFunction::Add => AtomicOp::Apply(Binary::Add),
+            AtomicFunction::Subtract => AtomicOp::Apply(Binary::Sub),
+            AtomicFunction::And => AtomicOp::Apply(Binary::And),
+            AtomicFunction::InclusiveOr => AtomicOp::Apply(Binary::Or),
+            AtomicFunction::ExclusiveOr => AtomicOp::Apply(Binary::Xor),
+            AtomicFunction::Min => AtomicOp::Apply(Binary::Min),
+            AtomicFunction::Max => AtomicOp::Apply(Binary::Max),
+            AtomicFunction::Exchange { compare: None } => AtomicOp::Exchange,
             AtomicFunction::Exchange { compare: Some(expected) } => {
                 let expected = self.get(frame, expected)?.lane();
-                let exchange = Op::CompareExchange { access, expected: expected.value(), value: value.value() };
-                let old = self.code.op(scalar, exchange);
+                let old = compare_exchange(place, expected, value);
                 return Ok([old, old.eq(expected)].into_iter().collect());
             }
         };
-        Ok(self.code.op(scalar, Op::Atomic(op, access, value.value())).into())
+        Ok(update(place, op, value).into())
     }
 
     fn gather(&mut self, frame: &Frame<'k>, mode: GatherMode) -> Result<Subgroup> {
@@ -100,10 +99,6 @@ impl<'k> Importer<'k> {
         };
         Ok(Subgroup::Shuffle(source.value()))
     }
-}
-
-fn across_subgroup(op: Subgroup, lane: Lane<'_>) -> Lane<'_> {
-    lane.code.op(lane.scalar, Op::Subgroup(op, lane.value()))
 }
 
 fn combination(op: SubgroupOperation, collective: CollectiveOperation) -> Subgroup {

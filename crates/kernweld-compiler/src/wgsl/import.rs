@@ -14,8 +14,8 @@ use crate::front::place::{Home, Place};
 use crate::front::scalar::Scalar;
 use crate::front::table::Tables;
 use crate::front::types::Ty;
-use crate::graph::{Binding, BindingKind, Function};
-use crate::ir::{Builtin, Emit, Memory};
+use crate::graph::{BindingKind, Function};
+use crate::ir::{Builtin, Emit};
 
 /// How deep calls, blocks and the definitions of constants may lie within each other.
 const MAX_DEPTH: usize = 6_000;
@@ -29,7 +29,6 @@ pub(super) struct Importer<'k> {
     constants: FxHashMap<Handle<Expression>, Item<'k>>,
     /// One that cannot be had is refused at the line that uses it.
     globals: FxHashMap<Handle<GlobalVariable>, Result<Place<'k>>>,
-    bindings: Vec<Binding>,
     pub tables: Tables,
     depth: usize,
 }
@@ -45,7 +44,6 @@ pub(super) fn import(module: &Module, index: usize, overrides: &Overrides) -> Re
         types: FxHashMap::default(),
         constants: FxHashMap::default(),
         globals: FxHashMap::default(),
-        bindings: Vec::new(),
         tables: Tables::default(),
         depth: 0,
     };
@@ -61,10 +59,8 @@ pub(super) fn import(module: &Module, index: usize, overrides: &Overrides) -> Re
     let arguments = arguments.collect::<Result<_>>()?;
     importer.inline(&entry.function, module.info.get_entry_point(index), arguments)?;
 
-    let Importer { bindings, tables, .. } = importer;
-    let mut kernel = code.into_builder().finish()?;
-    tables.prepend_to(&mut kernel);
-    Ok(Function { name: entry.name.clone(), span, bindings, kernel })
+    let tables = importer.tables;
+    code.finish(entry.name.clone(), span, tables)
 }
 
 impl<'k> Importer<'k> {
@@ -155,10 +151,7 @@ impl<'k> Importer<'k> {
             }
             _ => return Err(self.refuse("task and ray payloads")),
         };
-        let memory = code.builder().kernel().memories.push(Memory::Binding(self.bindings.len() as u32));
-        let name = global.name.clone().unwrap_or_default();
-        self.bindings.push(Binding { name, span: code.span(), kind, layout: ty.layout(code)? });
-        Ok(Place::new(code, Home::Binding(memory), ty))
+        code.bind(global.name.clone().unwrap_or_default(), kind, ty)
     }
 
     pub fn global(&self, handle: Handle<GlobalVariable>) -> Result<Place<'k>> {
@@ -179,9 +172,7 @@ impl<'k> Importer<'k> {
             Some(BuiltIn::WorkGroupId) => along_axes(Builtin::GroupId),
             Some(BuiltIn::NumWorkGroups) => along_axes(Builtin::GroupCount),
             Some(BuiltIn::WorkGroupSize) => size.into_iter().map(|extent| code.u32(extent)).collect(),
-            Some(BuiltIn::LocalInvocationIndex) => {
-                Lane::computed(code, Scalar::U32, code.builder().local_index(size)).into()
-            }
+            Some(BuiltIn::LocalInvocationIndex) => code.local_index(size).into(),
             Some(BuiltIn::SubgroupInvocationId) => code.builtin(Builtin::SubgroupLane).into(),
             Some(BuiltIn::SubgroupSize) => code.builtin(Builtin::SubgroupSize).into(),
             Some(BuiltIn::SubgroupId) => code.builtin(Builtin::SubgroupId).into(),

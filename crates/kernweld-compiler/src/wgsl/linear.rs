@@ -2,7 +2,7 @@
 
 use naga::MathFunction as F;
 
-use crate::front::geometry::{cross, dot, length};
+use crate::front::geometry::{cross, distance, dot, length, normalize};
 use crate::front::item::Item;
 use crate::front::lane::Lane;
 use crate::ir::Unary;
@@ -16,11 +16,8 @@ pub(super) fn call<'k>(function: F, arguments: &[Item<'k>]) -> Option<Item<'k>> 
     Some(Item::from_lanes(match function {
         F::Dot => vec![dot(&v[0], &v[1])],
         F::Length => vec![length(&v[0])],
-        F::Distance => vec![length(&each(&|i| v[0][i] - v[1][i]))],
-        F::Normalize => {
-            let length = length(&v[0]);
-            each(&|i| v[0][i] / length)
-        }
+        F::Distance => vec![distance(&v[0], &v[1])],
+        F::Normalize => normalize(&v[0]),
         F::Cross => cross(&v[0], &v[1]),
         F::FaceForward => {
             let faces = dot(&v[1], &v[2]).lt(0.0);

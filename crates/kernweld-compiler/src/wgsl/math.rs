@@ -6,7 +6,7 @@ use super::{bits, linear};
 use crate::front::item::Item;
 use crate::front::lane::Lane;
 use crate::front::scalar::Scalar;
-use crate::ir::{Binary, Compare, Op, Unary};
+use crate::ir::{Binary, Compare, Unary};
 
 /// Gives `None` for a function that WGSL does not have.
 pub(super) fn call<'k>(function: F, arguments: &[Item<'k>]) -> Option<Item<'k>> {
@@ -31,7 +31,7 @@ pub(super) fn call<'k>(function: F, arguments: &[Item<'k>]) -> Option<Item<'k>> 
         F::Degrees => each(&|x| x[0] * 1_f64.to_degrees()),
         F::Fract => each(&|x| x[0] - x[0].unary(Unary::Floor)),
         F::Sign => each(&|x| sign(x[0])),
-        F::Fma => each(&|x| Lane::apply(x[0].scalar, [x[0], x[1], x[2]], |[a, b, c]| Op::Fma(a, b, c))),
+        F::Fma => each(&|x| x[0].fma(x[1], x[2])),
         F::Mix => each(&|x| x[0] * (x[2].like(1.0) - x[2]) + x[1] * x[2]),
         F::Step => each(&|x| x[0].compare(Compare::Le, x[1]).convert(x[0].scalar)),
         F::SmoothStep => each(&|x| smoothstep(x[0], x[1], x[2])),

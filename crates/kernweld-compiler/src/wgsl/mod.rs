@@ -5,6 +5,7 @@
 
 mod bits;
 mod collective;
+mod control;
 mod expression;
 mod import;
 mod limits;

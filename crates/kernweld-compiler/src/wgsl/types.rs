@@ -6,7 +6,7 @@ use naga::{ArraySize, Handle, ScalarKind, TypeInner};
 use super::import::Importer;
 use crate::diagnostic::Result;
 use crate::front::scalar::Scalar;
-use crate::front::types::{Kind, Shape, Ty};
+use crate::front::types::{Kind, Shape, Ty, require_size};
 
 /// WGSL promises 15.
 const MAX_TYPE_NESTING: u32 = 255;
@@ -72,10 +72,7 @@ impl Importer<'_> {
         if ty.nesting > MAX_TYPE_NESTING {
             return Err(self.refuse(&format!("types nested more than {MAX_TYPE_NESTING} deep")));
         }
-        if ty.size.bytes > naga::valid::MAX_TYPE_SIZE {
-            return Err(self.refuse("types of 2 GiB or more"));
-        }
-        Ok(ty)
+        require_size(self.code, ty.size.bytes.into()).map(|()| ty)
     }
 
     fn structure(&mut self, declared: &[naga::StructMember], bytes: u32) -> Result<Ty> {

@@ -2,12 +2,13 @@
 //! downstream knows of ranges that move, or of formulas.
 
 mod formula;
+mod transfer;
 
 use std::sync::Arc;
 
 use super::{Argument, Binding, BindingKind, Element, Field, Function, Launch, Layout, Member, Scalar};
 use crate::diagnostic::{Diagnostic, Result, Span};
-use crate::ir::{Access, Binary, Builtin, Compare, Emit, Kernel, Memory, MemoryId, Op, StmtKind, Type};
+use crate::ir::{Binary, Compare, Emit, MemoryId, Op, StmtKind, Type};
 
 const VALUE_BYTES: u32 = 8;
 
@@ -81,38 +82,5 @@ impl Launch {
         bindings.push(Binding { kind: BindingKind::Uniform, layout, ..bindings[position].clone() });
         self.arguments.push(Argument::Values(fields));
         kernel.binding_memory(bindings.len() as u32 - 1)
-    }
-}
-
-impl Function {
-    /// Each thread stores one element to its second argument, from a first of this layout: an array, or one scalar
-    /// for all. It stops where the shorter ends.
-    pub fn transfer(element: Element, from: Layout, span: Span) -> Function {
-        let (ty, stride) = (element.cell(), element.size() as u32);
-        let is_fill = matches!(from, Layout::Scalar(_));
-        let mut kernel = Kernel::new(Some([128, 1, 1]));
-        let [source, target] = [0, 1].map(|slot| kernel.memories.push(Memory::Binding(slot)));
-        kernel.rebuild(|cursor, _| {
-            cursor.span = span;
-            let index = cursor.builtin(Builtin::GlobalId(0));
-            let [given, room] =
-                [source, target].map(|memory| cursor.op(Type::U32, Op::Length { memory, offset: 0, stride }));
-            let count = if is_fill { room } else { cursor.binary(Binary::Min, given, room) };
-            let is_inside = cursor.compare(Compare::Lt, index, count);
-            cursor.when(is_inside, |cursor| {
-                let cell = if is_fill {
-                    cursor.cell(source, ty, 0)
-                } else {
-                    Access { memory: source, ty, index, guard: None }
-                };
-                let value = cursor.load(cell);
-                cursor.store(Access { memory: target, ty, index, guard: None }, value);
-            });
-        });
-        let binding =
-            |(name, layout): (&str, _)| Binding { name: name.into(), span, kind: BindingKind::Storage, layout };
-        let bindings =
-            [(if is_fill { "value" } else { "from" }, from), ("to", Layout::array(element, None))].map(binding).into();
-        Function { name: "transfer".into(), span, bindings, kernel }
     }
 }
