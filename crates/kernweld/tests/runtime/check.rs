@@ -129,11 +129,11 @@ fn accesses_out_of_bounds_are_found(device: &Device) -> Outcome {
     outside("y[i + 1000] = 1;", 1000, &[(1, 0)]);
     outside("tile[l + 1] = 1;", 64, &[(1, 63)]);
     outside("var own: array<f32, 4>;\nown[i] = 1;", 4, &[(2, 4)]);
-    outside("var own: array<f32, 4>; let past = 4;\nown[past] = 1;", 4, &[(2, 0)]);
+    outside("var own: array<f32, 4>; let last = 3;\nown[last + 1] = 1;", 4, &[(2, 0)]);
     outside("let v = vec3f(x[i], 1, 2);\ny[i] = v[i];", 3, &[(2, 3)]);
     outside("let m = mat2x2f(x[i], 1, 2, 3);\ny[i] = m[i32(i % 2) - 1].x;", -1, &[(2, 0)]);
     outside("let pair = array(x[i], 1);\ny[i] = pair[i];", 2, &[(2, 2)]);
-    outside("let pair = array(x[i], 1); let past = 2;\ny[i] = pair[past];", 2, &[(2, 0)]);
+    outside("let pair = array(x[i], 1); let last = 1;\ny[i] = pair[last + 1];", 2, &[(2, 0)]);
     outside("let zeros = array<f32, 5>();\ny[i] = zeros[i];", 5, &[(2, 5)]);
     let check = checked(device, "y[i + 100] = 1;");
     assert!(check.passed() && !check.is_clean() && check.findings[0].count == 100, "{check}");
