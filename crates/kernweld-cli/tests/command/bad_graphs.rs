@@ -154,8 +154,9 @@ fn an_empty_file_is_a_mistake_and_an_empty_graph_is_not() {
 
 #[test]
 fn a_param_that_follows_others_keeps_its_kind() {
-    let folder = Folder::with_graph(r#"params = { n = 2, twice = "2 * n", half = "0.5 * n" }"#);
+    let folder = Folder::with_graph(r#"params = { n = 2, twice = "2 * n", half = "1.0 / n" }"#);
     folder.succeeds("run g.toml --set twice=1_000 --set half=1");
+    folder.succeeds("run g.toml --set n=0 --set half=0.5");
     folder.refuses("run g.toml --set twice=1.5", "the param `twice` is an integer");
 }
 

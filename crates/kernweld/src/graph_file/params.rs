@@ -108,7 +108,9 @@ impl<'a> Params<'a> {
 /// One that is set, or that uses no other, is an ordinary param.
 fn define(graph: &mut Graph, id: ParamId, formula: Formula, given: Option<Number>, is_float: bool) -> Result<()> {
     let Some(number) = given.or(formula.fixed()) else { return graph.follow(id, formula) };
-    let is_float = is_float || graph.is_float(&formula);
+    // A setting also stands in for a formula that has no value with these params.
+    let own = formula.evaluate(|param| graph.inner.params[param].default).unwrap_or(number);
+    let is_float = is_float || matches!(own, Number::Float(_));
     let Param { name, span, default, .. } = &mut graph.edit().params[id];
     if !is_float && matches!(number, Number::Float(_)) {
         return Err(Diagnostic::input(
