@@ -12,6 +12,22 @@ use crate::report::Stage;
 use crate::{Backend, Device, Error, Graph, GraphStatistics, Monitor, Plan, Program, Result, Role};
 
 /// A plan and its compiled kernels. Clones share it, also between threads, and each can make [`Program`]s of it.
+///
+/// ```
+/// use kernweld::prelude::*;
+///
+/// let mut graph = Graph::new("ones");
+/// let y = graph.output::<u32>("y", 4);
+/// graph.fill(y, 1);
+///
+/// let compiled = Device::open("reference")?.compile(&graph)?.compiled().clone();
+/// let mut theirs = compiled.program()?;
+/// let other = std::thread::spawn(move || theirs.run());
+/// compiled.program()?.run()?;
+/// other.join().unwrap()?;
+/// assert_eq!(compiled.statistics().total_executions, 2);
+/// # Ok::<(), kernweld::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct CompiledGraph {
     shared: Arc<Shared>,

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use kernweld_compiler::diagnostic::{Diagnostic, Span};
-use kernweld_compiler::graph::{self, BufferId};
+use kernweld_compiler::graph::{self, BufferId, Node, NodeKind};
 
 use crate::builder::{Runs, Stamps};
 use crate::resolve::{Derived, Kernels, Meaning, Names, Views};
@@ -88,6 +88,18 @@ pub struct BufferInfo<'a> {
     pub fields: &'a [Field],
 }
 
+/// One number of a [`Graph`]'s params.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ParamInfo<'a> {
+    /// Its name in the graph, such as `dt`, `gravity[1]` or `air.drag`.
+    pub name: &'a str,
+    /// What it is in each new program.
+    pub default: Number,
+    /// Whether it follows other params, and so cannot be set.
+    pub is_derived: bool,
+}
+
 /// An argument that a launch left out, and that took the buffer, size or param of its own name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -152,10 +164,13 @@ impl Graph {
             .ok_or_else(|| Error::from_diagnostic(&self.lacks(NameKind::Buffer, name, Span::NONE), &self.inner.sources))
     }
 
-    /// The name and default of each param.
-    pub fn params(&self) -> impl Iterator<Item = (&str, Number)> {
-        let is_named = |(id, param): &(_, &graph::Param)| matches!(self.scope.names.get(&param.name), Some(Meaning::Param(named)) if named == *id);
-        self.inner.params.iter().filter(is_named).map(|(_, param)| (&*param.name, param.default))
+    /// Its params that have names, number by number, in the order declared.
+    pub fn params(&self) -> impl Iterator<Item = ParamInfo<'_>> {
+        let Scope { names, derived, .. } = &*self.scope;
+        self.inner.params.iter().filter_map(|(id, &graph::Param { ref name, default, .. })| {
+            let is_named = matches!(names.get(name), Some(Meaning::Param(named)) if named == id);
+            is_named.then(|| ParamInfo { name, default, is_derived: derived.follows_others(id) })
+        })
     }
 
     /// The arguments that were left out and found by their names, in the order of the nodes.
@@ -169,4 +184,11 @@ impl BufferInfo<'_> {
     pub fn elements(&self) -> u64 {
         if self.shape.contains(&0) { 0 } else { self.shape.iter().product() }
     }
+}
+
+/// Sums something over the top level and each loop's body.
+pub(crate) fn over_blocks(nodes: &[Node], count: &impl Fn(&[Node]) -> usize) -> usize {
+    let inner =
+        |node: &Node| if let NodeKind::Loop(repeat) = &node.kind { over_blocks(&repeat.body, count) } else { 0 };
+    count(nodes) + nodes.iter().map(inner).sum::<usize>()
 }

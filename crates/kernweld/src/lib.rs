@@ -73,7 +73,7 @@ mod stack;
 mod tune;
 
 pub use builder::{
-    Arg, BufferKey, BufferRef, Count, Counter, Expr, Formula, Grid, Integer, Launch, NodeRef, Param, ParamKey,
+    Arg, BufferKey, BufferRef, Count, Countable, Counter, Expr, Formula, Grid, Launch, NodeRef, Param, ParamKey,
     ParamValue, Shape, Wgsl, WgslLaunch, WgslValue,
 };
 pub use check::CheckOptions;
@@ -81,7 +81,7 @@ pub use compiled::CompiledGraph;
 pub use device::{Availability, Backend, Device, DeviceInfo, DeviceOptions};
 pub use error::{Error, ErrorKind, Result};
 pub use fields::Field;
-pub use graph::{BoundByName, BufferInfo, Graph, NameKind};
+pub use graph::{BoundByName, BufferInfo, Graph, NameKind, ParamInfo};
 pub use graph_file::GraphFile;
 pub use half::f16;
 pub use kernweld_compiler::graph::{Element, Number, Role};
@@ -98,10 +98,9 @@ pub use registry::{Registry, SharedProgram};
 pub use report::{
     AggregateStatistics, Bottleneck, BottleneckKind, BucketStatistics, CacheStatistics, Ceilings, Check, Comparison,
     Difference, Finding, FindingKind, FindingPlace, GraphAnalysis, GraphReport, GraphStatistics, KernelProfile,
-    KernelSource, Monitor, OptimizationReport, PoolStatistics, Profile, RegistryReport, Timer,
+    KernelSource, Monitor, OptimizationReport, PoolStatistics, Profile, RegistryReport, Timer, Tuning, TuningTrial,
 };
 pub use run::Run;
-pub use tune::{Trial, Tuning};
 
 /// Makes a function into a kernel. Calling it then gives a [`Launch`], for [`Graph::launch`].
 ///

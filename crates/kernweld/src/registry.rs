@@ -11,6 +11,23 @@ use parking_lot::{Mutex, MutexGuard, RwLock};
 use crate::{CompiledGraph, Error, GraphReport, Program, RegistryReport, Result};
 
 /// Named programs, with one report over them all. Clones share it, also between threads.
+///
+/// ```
+/// use kernweld::prelude::*;
+///
+/// let mut graph = Graph::new("count");
+/// let count = graph.state::<u32>("count", 1);
+/// graph.map(count, count, expr!(|count| count + 1));
+///
+/// let registry = kernweld::Registry::new();
+/// registry.add("first", Device::open("reference")?.compile(&graph)?)?;
+/// registry.run("first")?;
+/// let second = registry.clone_graph("first", "second")?;
+/// registry.run("second")?;
+/// assert_eq!(second.lock().read(count)?, [2]);
+/// assert_eq!(registry.report().aggregate.total_executions, 2);
+/// # Ok::<(), kernweld::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Registry(Arc<RwLock<BTreeMap<String, SharedProgram>>>);
 

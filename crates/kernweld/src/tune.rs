@@ -1,13 +1,10 @@
 //! Tuning: tries the other ways that the optimizer could have taken, and keeps those that are measured to be faster.
 
-use std::fmt;
 use std::time::{Duration, Instant};
-
-use serde::Serialize;
 
 use crate::cache::Key;
 use crate::profile::median_time;
-use crate::{CompileOptions, CompiledGraph, ErrorKind, Language, ProfileOptions, Program, Result};
+use crate::{CompileOptions, CompiledGraph, ErrorKind, Language, ProfileOptions, Program, Result, Tuning, TuningTrial};
 
 /// After this long, no further trial starts.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -17,41 +14,15 @@ const RUNS: [u32; 2] = [3, 200];
 /// A smaller gain may be noise.
 const WORTHWHILE: f64 = 0.98;
 
-/// What [`Program::tune`] found.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Tuning {
-    /// The median device time of a run, as the cost model planned it.
-    pub default_time_ms: f64,
-    /// The same as it is tuned.
-    pub time_ms: f64,
-    /// Each plan that was tried, in order.
-    pub trials: Vec<Trial>,
-    /// Whether all this comes from the cache, so that nothing was measured now.
-    pub from_cache: bool,
-}
-
-/// One decision, taken another way than the cost model's. Its words are for people, and may change in any release.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Trial {
-    /// The nodes that it concerns, or "the order of fusion".
-    pub subject: String,
-    /// What was tried.
-    pub way: String,
-    /// The median device time of a run, or `None` if the device could not run that plan.
-    pub time_ms: Option<f64>,
-    /// Whether the program now goes this way.
-    pub kept: bool,
-}
-
 impl Program {
     /// Tries other shapes of tiles, passes for a tile, elements for a thread and orders of fusion, and goes on with the
     /// fastest. Results stay the same, bit for bit where [optimizing](CompileOptions::optimize) keeps them so.
     ///
     /// It runs copies of the program, with the params and contents as they are now, for up to a minute. The outcome is
-    /// cached for this device and plan. If the plan changes, so does the [compiled graph](Program::compiled): its
-    /// statistics start again under a new monitor, and other programs keep the old plan.
+    /// cached for this device and plan, whatever the params, so tune with typical ones.
+    ///
+    /// If the plan changes, so does the [compiled graph](Program::compiled): its statistics start again under a new
+    /// monitor, and other programs keep the old plan.
     pub fn tune(&mut self) -> Result<Tuning> {
         let (device, plan) = (self.compiled().device().clone(), self.plan().clone());
         let compile = |picks: &[usize]| {
@@ -66,10 +37,11 @@ impl Program {
         let (picks, default_time_ms, time_ms, trials) = device.cache().measured(key, false, || {
             from_cache = false;
             let (picks, Tuning { default_time_ms, time_ms, trials, .. }) = self.search(usual, &compile)?;
-            let plain = |Trial { subject, way, time_ms, kept }| (subject, way, time_ms, kept);
+            let plain = |TuningTrial { subject, way, time_ms, kept }| (subject, way, time_ms, kept);
             Ok((picks, default_time_ms, time_ms, trials.into_iter().map(plain).collect::<Vec<_>>()))
         })?;
-        let trials = trials.into_iter().map(|(subject, way, time_ms, kept)| Trial { subject, way, time_ms, kept });
+        let trials =
+            trials.into_iter().map(|(subject, way, time_ms, kept)| TuningTrial { subject, way, time_ms, kept });
         if picks != plan.options.picks {
             self.switch_to(compile(&picks)?.renamed(self.compiled().name()))?;
         }
@@ -107,7 +79,7 @@ impl Program {
                     }
                     _ => {}
                 }
-                tuning.trials.push(Trial { subject: choice.subject.clone(), way, time_ms, kept: false });
+                tuning.trials.push(TuningTrial { subject: choice.subject.clone(), way, time_ms, kept: false });
             }
             if picked > 0 {
                 tuning.trials[first_trial + picked - 1].kept = true;
@@ -116,17 +88,5 @@ impl Program {
         }
         picks.truncate(picks.iter().rposition(|&way| way != 0).map_or(0, |last| last + 1));
         Ok((picks, tuning))
-    }
-}
-
-/// A line for the times, and one for each way that was kept.
-impl fmt::Display for Tuning {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (count, source) = (self.trials.len(), if self.from_cache { ", from the cache" } else { "" });
-        write!(f, "{:<10}{:.3} ms -> {:.3} ms in {count} trials{source}", "tuned", self.default_time_ms, self.time_ms)?;
-        self.trials
-            .iter()
-            .filter(|trial| trial.kept)
-            .try_for_each(|Trial { subject, way, .. }| write!(f, "\n{:<10}{subject}: {way}", ""))
     }
 }

@@ -28,7 +28,10 @@ fn settings_and_shapes_reach_the_graph() {
     file.expect_data("image", &[5, 7, 3], "photo").unwrap();
     let graph = file.build().unwrap();
     assert_eq!(graph.buffer("response").unwrap().shape, [5, 7]);
-    assert_eq!(graph.params().collect::<Vec<_>>(), [("k", Number::Float(1.0))]);
+    assert_eq!(
+        graph.params().map(|param| (param.name, param.default)).collect::<Vec<_>>(),
+        [("k", Number::Float(1.0))]
+    );
     let last = graph.bound_by_name().last().unwrap();
     assert_eq!((&*last.node, &*last.argument, last.source), ("corner_response", "k", NameKind::Param));
 }

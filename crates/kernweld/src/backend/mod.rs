@@ -79,7 +79,7 @@ pub(crate) trait Block: Any + Send + Sync {
 
     fn read(&self, start: u64, bytes: &mut [u8], pool: &Pool) -> Result<()>;
 
-    /// The ends are multiples of 16.
+    /// The ends are multiples of 4.
     fn clear(&self, range: Range<u64>) -> Result<()>;
 
     /// Copies the start of another block of the same device. The length is a multiple of 16.

@@ -1,15 +1,14 @@
 //! The `reference` device: the interpreter, on one thread.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use kernweld_compiler::diagnostic::Sources;
 use kernweld_compiler::interpret::{self, Halt};
-use kernweld_compiler::plan::{AllocationId, Launch, Plan};
+use kernweld_compiler::plan::{AllocationId, Plan};
 use kernweld_compiler::target::{self, Machine, Target};
 
-use super::host::{self, Bytes, Kernels};
-use super::{Block, Code, Driver, Executable, Memories, Purpose};
+use super::host::{self, Bytes, Call, Kernels};
+use super::{Block, Code, Driver, Executable, Purpose};
 use crate::cache::Cache;
 use crate::memory::Account;
 use crate::{Error, Result};
@@ -42,14 +41,7 @@ impl Code for Interpreted {
 }
 
 impl Kernels for Interpreted {
-    fn launch(
-        &mut self,
-        launch: &Launch,
-        grid: [u32; 3],
-        params: &[u64],
-        memories: &Memories,
-        halt: &AtomicBool,
-    ) -> Result<()> {
+    fn launch(&mut self, Call { launch, grid, params, memories, halt }: Call<'_>) -> Result<()> {
         let view = |&id: &AllocationId| {
             // The block may be longer, and the interpreter checks each access against the allocation.
             let (mut all, len) = (memories[id].block().of_driver::<Bytes>().all(), memories[id].bytes() as usize);

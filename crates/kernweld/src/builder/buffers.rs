@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
-use kernweld_compiler::graph::{self, Buffer, BufferId, ParamId, Slice};
+use kernweld_compiler::graph::{Buffer, BufferId, Slice};
 use kernweld_compiler::{Id, rust};
 
-use super::counts::{Private, natural};
-use super::handles::{Stamp, Window};
+use super::{Private, natural};
 use crate::resolve::{Constant, Meaning, Size};
 use crate::{BufferRef, Data, Element, Graph, NameKind, Number, Role, Shape};
 
@@ -47,6 +46,7 @@ impl Graph {
     pub fn set_contents<T: Data>(&mut self, buffer: BufferRef<T>, data: &[T]) {
         self.step(|graph, span| {
             let slice = graph.slice_of(buffer, span)?;
+            graph.refuse_view(slice.buffer, span)?;
             let declared = &graph.inner.buffers[slice.buffer];
             require_settable(&declared.name, declared.role, span)?;
             let (name, given) = (&declared.name, data.len());
@@ -86,7 +86,7 @@ impl Graph {
             }
             Ok(graph.handle_of(Slice { buffer, start: 0, len: declared.bytes() }))
         });
-        found.unwrap_or(BufferRef::new(Window::new(Stamp::NONE, 0, 0)))
+        found.unwrap_or(BufferRef::NONE)
     }
 
     /// Adds a buffer, and leaves its name out of the graph's namespace.
@@ -102,10 +102,11 @@ impl Graph {
         self.add_buffer(buffer).inspect(|whole| _ = self.scope_mut().hidden.insert(whole.buffer))
     }
 
-    /// Adds a param, and leaves its name out of the graph's namespace.
-    pub(crate) fn add_param(&mut self, param: graph::Param) -> ParamId {
-        self.scope_mut().stamps.issue(NameKind::Param);
-        self.edit().params.push(param)
+    /// A range that moves, or a reinterpretation, has no memory that the host could reach.
+    pub(crate) fn refuse_view(&self, buffer: BufferId, span: Span) -> Result<()> {
+        let Some(view) = self.scope.views.by_buffer.get(&buffer) else { return Ok(()) };
+        let [name, whole] = [buffer, view.slice.buffer].map(|buffer| &self.inner.buffers[buffer].name);
+        Err(Diagnostic::input(span, format!("only a node can take `{name}`: use `{whole}` itself, or a `slice` of it")))
     }
 
     pub(crate) fn lacks(&self, kind: NameKind, name: &str, span: Span) -> Diagnostic {
@@ -128,7 +129,7 @@ impl Graph {
             name.map_or(Ok(()), |name| graph.scope_mut().names.declare(name, span, Meaning::Buffer(id)))?;
             Ok(graph.handle_of(whole))
         });
-        declared.unwrap_or(BufferRef::new(Window::new(Stamp::NONE, 0, 0)))
+        declared.unwrap_or(BufferRef::NONE)
     }
 }
 

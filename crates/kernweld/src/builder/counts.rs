@@ -4,34 +4,29 @@ use kernweld_compiler::Id;
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
 use kernweld_compiler::graph::{self, Number, ParamId, Scalar};
 
+use super::Private;
 use super::handles::{Stamp, Window};
 use crate::resolve::count_of;
 use crate::{BufferRef, Counter, Graph, Param};
 
-pub trait Sealed {}
-
 /// A type that counts: `usize`, `u32`, `u64`, `i32` or `i64`. A negative count is an error. It is sealed.
-pub trait Integer: Copy + Sealed {
+pub trait Countable: Copy {
     #[doc(hidden)]
-    fn widen(self) -> i128;
+    fn widen(self, _: Private) -> i128;
 }
 
-/// A buffer's row-major dimensions: one [`Integer`], or an array, slice, vector or tuple of them. It is sealed.
+/// A buffer's row-major dimensions: one [`Countable`], or an array, slice, vector or tuple of them. It is sealed.
 pub trait Shape {
     #[doc(hidden)]
     fn extents(self, _: Private) -> Vec<i128>;
 }
 
-/// No other crate can name it, and so none can implement a trait whose method takes it.
-#[derive(Debug)]
-pub struct Private;
-
 macro_rules! integers {
     ($($ty:ty),*) => {$(
-        impl Sealed for $ty {}
 
-        impl Integer for $ty {
-            fn widen(self) -> i128 {
+
+        impl Countable for $ty {
+            fn widen(self, _: Private) -> i128 {
                 self as i128
             }
         }
@@ -39,17 +34,17 @@ macro_rules! integers {
 }
 integers!(usize, u32, u64, i32, i64);
 
-impl<I: Integer> Shape for I {
+impl<I: Countable> Shape for I {
     fn extents(self, _: Private) -> Vec<i128> {
-        vec![self.widen()]
+        vec![self.widen(Private)]
     }
 }
 
 macro_rules! list_shapes {
     ($([$($generics:tt)*] $list:ty),*) => {$(
-        impl<I: Integer, $($generics)*> Shape for $list {
+        impl<I: Countable, $($generics)*> Shape for $list {
             fn extents(self, _: Private) -> Vec<i128> {
-                self.iter().map(|extent| extent.widen()).collect()
+                self.iter().map(|extent| extent.widen(Private)).collect()
             }
         }
     )*};
@@ -58,9 +53,9 @@ list_shapes!([const N: usize] [I; N], [const N: usize] &[I; N], [] &[I], [] Vec<
 
 macro_rules! tuple_shapes {
     ($(($($axis:ident $index:tt),*))*) => {$(
-        impl<$($axis: Integer),*> Shape for ($($axis,)*) {
+        impl<$($axis: Countable),*> Shape for ($($axis,)*) {
             fn extents(self, _: Private) -> Vec<i128> {
-                vec![$(self.$index.widen()),*]
+                vec![$(self.$index.widen(Private)),*]
             }
         }
     )*};
@@ -88,17 +83,17 @@ impl Amount {
     }
 }
 
-/// A number of threads, workgroups or passes, or a seed: an [`Integer`], an integer [`Param`] or a loop's [`Counter`].
+/// A number of threads, workgroups or passes, or a seed: a [`Countable`], an integer [`Param`] or a loop's [`Counter`].
 #[derive(Clone, Copy, Debug)]
 pub struct Count(Amount);
 
-impl<I: Integer> From<I> for Count {
+impl<I: Countable> From<I> for Count {
     fn from(count: I) -> Count {
-        Count(Amount::Fixed(Number::Int(count.widen())))
+        Count(Amount::Fixed(Number::Int(count.widen(Private))))
     }
 }
 
-impl<I: Integer> From<Param<I>> for Count {
+impl<I: Countable> From<Param<I>> for Count {
     fn from(param: Param<I>) -> Count {
         Count(Amount::Param(param.stamp, 0))
     }
@@ -129,6 +124,27 @@ pub(crate) fn natural<T: TryFrom<i128>>(integer: i128, what: &str, span: Span) -
 /// The threads of a launch. A [`Count`], or an array or tuple of two or three, converts to so many along x, y and z.
 ///
 /// A kernel that has a workgroup size runs in whole workgroups, so there the counts are rounded up.
+///
+/// ```
+/// use kernweld::prelude::*;
+///
+/// #[kernel(workgroup_size(4))]
+/// fn tally(threads: &mut u32) {
+///     atomic::add(threads, 1);
+/// }
+///
+/// let mut graph = Graph::new("grids");
+/// let (threads, groups) = (graph.output::<u32>("threads", 3), graph.input::<u32>("groups", 3));
+/// graph.launch([6, 2], tally(threads.slice(0..)));
+/// graph.launch(Grid::groups(3), tally(threads.slice(1..)));
+/// graph.launch(Grid::indirect(groups), tally(threads.slice(2..)));
+///
+/// let mut program = Device::open("reference")?.compile(&graph)?;
+/// program.write(groups, &[5, 1, 1])?;
+/// program.run()?;
+/// assert_eq!(program.read(threads)?, [16, 12, 20]);
+/// # Ok::<(), kernweld::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Grid(Extent);
 
@@ -176,8 +192,8 @@ macro_rules! grids {
 }
 
 grids! {
-    [I: Integer] I, x => x, 1, 1;
-    [I: Integer] Param<I>, x => x, 1, 1;
+    [I: Countable] I, x => x, 1, 1;
+    [I: Countable] Param<I>, x => x, 1, 1;
     [] Counter, x => x, 1, 1;
     [] Count, x => x, 1, 1;
     [C: Into<Count>] [C; 1], [x] => x, 1, 1;

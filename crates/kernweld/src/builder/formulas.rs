@@ -4,14 +4,31 @@ use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
 use kernweld_compiler::graph::{self, Operator, Term};
 
 use super::counts::Amount;
-use super::handles::{Stamp, Window};
-use crate::{BufferRef, Counter, Data, Graph, Number, Param};
+use crate::resolve::View;
+use crate::{BufferRef, Cast, Counter, Data, Graph, Number, Param};
 
 /// Arithmetic on numbers, [`Param`]s and [`Counter`]s, for [`Graph::derive`] and [`Graph::range`].
 ///
 /// The operators `+ - * / % << >>` make one from any of those on the left but a number, for which there is
 /// `Formula::from`. On integers, `/` rounds down and `%` has the sign of the divisor.
+///
+/// ```
+/// use kernweld::prelude::*;
+///
+/// let mut graph = Graph::new("rows");
+/// let (table, step) = (graph.output::<f32>("table", [3, 2]), graph.param("step", 0.5_f32));
+/// graph.repeat(3, |graph, row| {
+///     let (cells, value) = (graph.range(table, row * 2, row * 2 + 2), graph.derive::<f32>(step * row));
+///     graph.fill(cells, value);
+/// });
+///
+/// let mut program = Device::open("reference")?.compile(&graph)?;
+/// program.run()?;
+/// assert_eq!(program.read(table)?, [0.0, 0.0, 0.5, 0.5, 1.0, 1.0]);
+/// # Ok::<(), kernweld::Error>(())
+/// ```
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Formula(Vec<Term<Amount>>);
 
 impl Formula {
@@ -103,14 +120,14 @@ impl Graph {
     /// A param that follows a formula, and cannot be set. One with a counter is for that loop's body, where the device
     /// works it out in `i64` and `f32`.
     #[track_caller]
-    pub fn derive<T: Default + Into<Number>>(&mut self, formula: impl Into<Formula>) -> Param<T> {
+    pub fn derive<T: Cast>(&mut self, formula: impl Into<Formula>) -> Param<T> {
         let derived = self.step(|graph, span| {
-            let is_float = matches!(T::default().into(), Number::Float(_));
+            let is_float = matches!(0.cast::<T>().into(), Number::Float(_));
             let formula = if is_float { formula.into() * 1.0 } else { formula.into() }.resolve(graph, span)?;
             let param = graph.param_for(formula, "", span)?;
             Ok(graph.param_handle(param))
         });
-        derived.unwrap_or(Param::new(Stamp::NONE))
+        derived.unwrap_or(Param::NONE)
     }
 
     /// The `T`s from `start` up to `end`, as those are when a node runs, and cut to `buffer`. Its `len` is that of `buffer`.
@@ -138,7 +155,7 @@ impl Graph {
         &mut self,
         buffer: BufferRef<T>,
         relation: &str,
-        change: impl FnOnce(&Graph, crate::resolve::View, Span) -> Result<crate::resolve::View>,
+        change: impl FnOnce(&Graph, View, Span) -> Result<View>,
     ) -> BufferRef<U> {
         let made = self.step(|graph, span| {
             let slice = graph.slice_of(buffer, span)?;
@@ -147,6 +164,6 @@ impl Graph {
             let slice = graph.slice_for(view, &text, span)?;
             Ok(graph.handle_of(slice))
         });
-        made.unwrap_or(BufferRef::new(Window::new(Stamp::NONE, 0, 0)))
+        made.unwrap_or(BufferRef::NONE)
     }
 }

@@ -22,8 +22,7 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    /// Of a declaration that failed.
-    pub(super) const NONE: Stamp = Stamp { index: usize::MAX, serial: 0 };
+    const NONE: Stamp = Stamp { index: usize::MAX, serial: 0 };
 }
 
 /// The serial number of each buffer, param and counter.
@@ -69,10 +68,6 @@ pub struct Window {
 }
 
 impl Window {
-    pub(super) fn new(stamp: Stamp, start: u64, bytes: u64) -> Window {
-        Window { stamp, start, bytes, fault: None }
-    }
-
     /// In bytes. `name` is the buffer's.
     pub(crate) fn range(self, name: &str) -> std::result::Result<Range<u64>, String> {
         match self.fault {
@@ -83,7 +78,10 @@ impl Window {
 }
 
 impl<T: Data> BufferRef<T> {
-    pub(super) fn new(window: Window) -> Self {
+    /// Of a declaration that failed.
+    pub(super) const NONE: Self = Self::new(Window { stamp: Stamp::NONE, start: 0, bytes: 0, fault: None });
+
+    const fn new(window: Window) -> Self {
         BufferRef { window, item: PhantomData }
     }
 
@@ -123,7 +121,10 @@ pub struct Param<T> {
 }
 
 impl<T> Param<T> {
-    pub(super) fn new(stamp: Stamp) -> Self {
+    /// Of a declaration that failed.
+    pub(super) const NONE: Self = Self::new(Stamp::NONE);
+
+    const fn new(stamp: Stamp) -> Self {
         Param { stamp, value: PhantomData }
     }
 }
@@ -217,7 +218,7 @@ impl Graph {
     /// The reverse of [`Graph::slice_of`].
     pub(crate) fn handle_of<T: Data>(&self, slice: Slice) -> BufferRef<T> {
         let stamp = self.scope.stamps.of(NameKind::Buffer, slice.buffer.index());
-        BufferRef::new(Window::new(stamp, slice.start, slice.len))
+        BufferRef::new(Window { stamp, start: slice.start, bytes: slice.len, fault: None })
     }
 
     pub(crate) fn param_handle<T>(&self, param: ParamId) -> Param<T> {

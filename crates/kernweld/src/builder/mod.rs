@@ -5,6 +5,7 @@
 
 mod buffers;
 mod counts;
+mod elementwise;
 mod formulas;
 mod handles;
 mod launch;
@@ -21,8 +22,9 @@ use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
 use kernweld_compiler::graph;
 
 pub(crate) use buffers::require_settable;
-pub use counts::{Count, Grid, Integer, Shape};
-pub(crate) use counts::{Private, natural};
+pub(crate) use counts::natural;
+pub use counts::{Count, Countable, Grid, Shape};
+pub use elementwise::{Expr, binary, unary};
 pub use formulas::Formula;
 pub use handles::{BufferKey, BufferRef, Counter, Param, ParamKey};
 pub(crate) use handles::{Key, Stamps, Window};
@@ -30,12 +32,16 @@ pub use launch::Launch;
 pub use nodes::NodeRef;
 pub use params::ParamValue;
 pub(crate) use runs::Runs;
-pub use rust::{Arg, Expr, Given, binary, buffer, launch, unary};
+pub use rust::{Arg, Given, buffer, launch};
 pub use wgsl::{Wgsl, WgslLaunch, WgslValue};
 
 use crate::graph::Scope;
 use crate::stack::with_deep_stack;
 use crate::{Error, ErrorKind, Graph};
+
+/// No other crate can name it, and so none can implement a trait whose method takes it.
+#[derive(Debug)]
+pub struct Private;
 
 impl Graph {
     /// A graph with nothing in it. Reports call it `name`.

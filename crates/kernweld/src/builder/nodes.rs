@@ -1,11 +1,11 @@
 //! Adding nodes.
 
-use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
+use kernweld_compiler::diagnostic::{Result, Span};
 use kernweld_compiler::graph::{CounterId, Loop, Node, NodeKind, Scalar, Slice};
 
 use super::handles::{Counter, Stamp};
 use crate::resolve::Plain;
-use crate::{Arg, BufferRef, Count, Data, Graph, Grid, Launch, NameKind, Number};
+use crate::{BufferRef, Count, Data, Graph, Grid, Launch, NameKind, Number};
 
 /// The node that was just added to a graph.
 #[derive(Debug)]
@@ -46,22 +46,6 @@ impl Graph {
         self.node(|graph, span| Ok(NodeKind::Copy { from: graph.slice_of(from, span)?, to: graph.slice_of(to, span)? }))
     }
 
-    /// Sets every element of a buffer or range to a `T`, a [`Param<T>`](crate::Param) or a [`Counter`].
-    #[track_caller]
-    pub fn fill<T: Data + Into<Number>>(&mut self, buffer: BufferRef<T>, value: impl Arg<T>) -> NodeRef<'_> {
-        self.nodes_from(|graph, span| {
-            let to = graph.slice_of(buffer, span)?;
-            let declared = &graph.inner.buffers[to.buffer];
-            if declared.element != T::ELEMENT {
-                let message =
-                    format!("cannot fill `{}`, which holds {}, with {}", declared.name, declared.element, T::ELEMENT);
-                return Err(Diagnostic::input(span, message));
-            }
-            let value = value.given().scalar(graph, "the value of a fill", span)?;
-            graph.add_fill(to, value, None, span)
-        })
-    }
-
     /// Exchanges the contents of two buffers or ranges of one length.
     #[track_caller]
     pub fn swap<T: Data>(&mut self, a: BufferRef<T>, b: BufferRef<T>) -> NodeRef<'_> {
@@ -82,6 +66,23 @@ impl Graph {
     }
 
     /// As [`Graph::repeat`], but the loop also ends after the first pass that leaves element 0 of `done` non-zero.
+    ///
+    /// ```
+    /// use kernweld::prelude::*;
+    ///
+    /// let mut graph = Graph::new("first power of 3 past 100");
+    /// let (power, done) = (graph.output::<u32>("power", 1), graph.temp::<u32>(1));
+    /// graph.fill(power, 1);
+    /// graph.repeat_until(20, done, |graph, _| {
+    ///     graph.map(power, power, expr!(|power| 3 * power));
+    ///     graph.map(power, done, expr!(|power| u32::from(power > 100)));
+    /// });
+    ///
+    /// let mut program = Device::open("reference")?.compile(&graph)?;
+    /// program.run()?;
+    /// assert_eq!(program.read(power)?, [243]);
+    /// # Ok::<(), kernweld::Error>(())
+    /// ```
     #[track_caller]
     pub fn repeat_until(
         &mut self,

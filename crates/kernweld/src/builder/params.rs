@@ -5,8 +5,7 @@ use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
 use kernweld_compiler::graph::{self, ParamId};
 use kernweld_compiler::rust::syntax::Type;
 
-use super::counts::Private;
-use super::handles::Stamp;
+use super::Private;
 use crate::lang::expansion::constant;
 use crate::resolve::Meaning;
 use crate::{Graph, NameKind, Number, Param, Value};
@@ -53,6 +52,7 @@ impl Graph {
     /// take it as an argument; an integer can also count threads or passes.
     ///
     /// The numbers of a vector, an array or a struct also have names of their own, such as `gravity[1]` and `air.drag`.
+    /// Each is an argument of its own in the compiled code, so a long table belongs in a buffer.
     #[track_caller]
     pub fn param<T: Value>(&mut self, name: &str, default: T) -> Param<T> {
         let declared = self.step(|graph, span| {
@@ -67,23 +67,34 @@ impl Graph {
             }
             Ok(graph.param_handle(first.ok_or_else(|| holds_nothing(name, span))?))
         });
-        declared.unwrap_or(Param::new(Stamp::NONE))
+        declared.unwrap_or(Param::NONE)
     }
 
     /// The handle of a param that has this name, as one of a loaded graph does. A list is a vector or an array.
     #[track_caller]
     pub fn find_param<T: Value>(&mut self, name: &str) -> Param<T> {
         let found = self.step(|graph, span| Ok(graph.param_handle(graph.param_named(name, &T::describe(), span)?)));
-        found.unwrap_or(Param::new(Stamp::NONE))
+        found.unwrap_or(Param::NONE)
+    }
+
+    /// Adds a param, and leaves its name out of the graph's namespace.
+    pub(crate) fn add_param(&mut self, param: graph::Param) -> ParamId {
+        self.scope_mut().stamps.issue(NameKind::Param);
+        self.edit().params.push(param)
     }
 
     /// The first number of a param, which must have the parts that `ty` has.
     pub(crate) fn param_named(&self, name: &str, ty: &Type, span: Span) -> Result<ParamId> {
-        let mut first = None;
+        let mut ids = Vec::new();
         for (name, wanted) in parts(name, ty) {
             let wrong = |fault| Err(Diagnostic::input(span, format!("`{name}` {fault}")));
             match (self.scope.names.get(&name), wanted) {
-                (Some(Meaning::Param(id)), None) => _ = first.get_or_insert(id),
+                (Some(Meaning::Param(id)), None)
+                    if ids.last().is_some_and(|last: &ParamId| last.index() + 1 != id.index()) =>
+                {
+                    return wrong("is declared in another order than this type has it".into());
+                }
+                (Some(Meaning::Param(id)), None) => ids.push(id),
                 (Some(Meaning::List(len)), Some(wanted)) if len == wanted => {}
                 (Some(Meaning::List(len)), Some(wanted)) => return wrong(format!("has {len} items, and not {wanted}")),
                 (Some(Meaning::Param(_)), Some(wanted)) => return wrong(format!("is one number, and not {wanted}")),
@@ -97,6 +108,6 @@ impl Graph {
                 _ => return Err(self.lacks(NameKind::Param, &name, span)),
             }
         }
-        first.ok_or_else(|| holds_nothing(name, span))
+        ids.first().copied().ok_or_else(|| holds_nothing(name, span))
     }
 }

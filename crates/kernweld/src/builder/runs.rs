@@ -6,20 +6,20 @@ use kernweld_compiler::Arena;
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
 use kernweld_compiler::graph::{self, Count, Loop, Node, NodeKind, ParamId, Slice};
 
-use super::handles::Stamp;
 use crate::{Graph, Number, Param, Role};
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Runs {
     pub number: Option<ParamId>,
-    /// 1 in the first run, and then 0.
+    /// 1 until a run has succeeded, and then 0.
     is_first: Option<ParamId>,
     /// How many of the graph's first nodes are set-up.
     setups: usize,
 }
 
 impl Runs {
-    fn end_setup(self, values: &mut Arena<ParamId, Number>) -> bool {
+    /// Says whether a value changed.
+    pub fn end_setup(self, values: &mut Arena<ParamId, Number>) -> bool {
         self.is_first.is_some_and(|param| std::mem::replace(&mut values[param], Number::Int(0)) != Number::Int(0))
     }
 
@@ -28,16 +28,18 @@ impl Runs {
     }
 
     /// Says whether a value changed.
-    pub fn advance(self, values: &mut Arena<ParamId, Number>) -> bool {
+    pub fn count_run(self, values: &mut Arena<ParamId, Number>) -> bool {
         if let Some(Number::Int(number)) = self.number.map(|param| &mut values[param]) {
             *number = number.saturating_add(1);
         }
-        self.end_setup(values) || self.number.is_some()
+        self.number.is_some()
     }
 }
 
 impl Graph {
     /// The nodes that `add` adds run once in each program, before its first run. Only what they leave in states lasts.
+    ///
+    /// If that run is refused or fails, they run before the next one.
     #[track_caller]
     pub fn setup(&mut self, add: impl FnOnce(&mut Graph)) {
         self.step(|graph, span| {
@@ -49,13 +51,15 @@ impl Graph {
     }
 
     /// The number of the run, from 0. Setting it says what the next run's is.
+    ///
+    /// It goes up when [`run`](crate::Program::run) succeeds, and when [`submit`](crate::Program::submit) queues a run.
     #[track_caller]
     pub fn run_number(&mut self) -> Param<u32> {
         let found = self.step(|graph, span| {
             let param = graph.run_param("run", span);
             Ok(graph.param_handle(param))
         });
-        found.unwrap_or(Param::new(Stamp::NONE))
+        found.unwrap_or(Param::NONE)
     }
 
     pub(crate) fn run_param(&mut self, name: &str, span: Span) -> ParamId {
@@ -84,7 +88,9 @@ impl Graph {
         let kind =
             NodeKind::Loop(Loop { count: Count::Param(is_first), until: None, counter: None, is_setup: true, body });
         let Runs { number, setups, .. } = self.scope.runs;
-        self.edit().nodes.insert(setups, Node { name: "set-up".into(), span, kind });
+        let nodes = &mut self.edit().nodes;
+        // `add` may have put another graph in this one's place.
+        nodes.insert(setups.min(nodes.len()), Node { name: "set-up".into(), span, kind });
         self.scope_mut().runs = Runs { number, is_first: Some(is_first), setups: setups + 1 };
         Ok(())
     }

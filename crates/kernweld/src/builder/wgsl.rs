@@ -10,7 +10,7 @@ use super::counts::Amount;
 use super::handles::{Stamp, Window};
 use crate::resolve::document::{Entry, Kind, Table, Value};
 use crate::resolve::{Constant, WgslSource, WgslText};
-use crate::{BufferRef, Counter, Graph, Number, Param};
+use crate::{BufferRef, Counter, Graph, Number, Param, Vec2, Vec3, Vec4};
 
 /// WGSL source. A graph reads and parses it when one of its entry points is first launched.
 ///
@@ -104,8 +104,8 @@ impl WgslLaunch {
     }
 }
 
-/// What a WGSL argument can be given: a [`BufferRef`], a number, a `bool`, a [`Param`], a [`Counter`], or an array,
-/// vector or tuple of values for a vector, an array or the columns of a matrix.
+/// What a WGSL argument can be given: a [`BufferRef`], a number, a `bool`, a [`Vec3`] or the like, a [`Param`], a
+/// [`Counter`], or an array, `Vec` or tuple of values for a vector, an array or the columns of a matrix.
 #[derive(Clone, Debug)]
 pub struct WgslValue(Given);
 
@@ -194,13 +194,16 @@ macro_rules! numbers {
     ($($ty:ty),*) => { values!($([] $ty, number => Given::Amount(Amount::Fixed(number.into()));)*); };
 }
 
-numbers!(bool, i16, u16, i32, u32, i64, u64, usize, half::f16, f32, f64);
+numbers!(bool, u8, i16, u16, i32, u32, i64, u64, isize, usize, half::f16, f32, f64);
 
 values! {
     [] Number, number => Given::Amount(Amount::Fixed(number));
     [T] BufferRef<T>, buffer => Given::Buffer(buffer.window);
     [T: crate::Value] Param<T>, param => WgslValue::param(param.stamp, &T::describe(), &mut 0).0;
     [] Counter, counter => Given::Amount(Amount::Counter(counter.0));
+    [T: crate::Scalar + Into<WgslValue>] Vec2<T>, lanes => WgslValue::from(lanes.to_array()).0;
+    [T: crate::Scalar + Into<WgslValue>] Vec3<T>, lanes => WgslValue::from(lanes.to_array()).0;
+    [T: crate::Scalar + Into<WgslValue>] Vec4<T>, lanes => WgslValue::from(lanes.to_array()).0;
     [V: Into<WgslValue>, const N: usize] [V; N], items => Given::List(items.map(Into::into).into());
     [V: Into<WgslValue>] Vec<V>, items => Given::List(items.into_iter().map(Into::into).collect());
     [A: Into<WgslValue>, B: Into<WgslValue>] (A, B), (a, b) => Given::List(vec![a.into(), b.into()]);

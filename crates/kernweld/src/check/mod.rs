@@ -53,6 +53,23 @@ impl Program {
     /// nothing wrote, and the first NaN. Then compares this device's results with the reference's.
     ///
     /// The program stays as it is. The interpreter does some millions of threads a second, so check at small sizes.
+    ///
+    /// ```
+    /// use kernweld::prelude::*;
+    ///
+    /// #[kernel]
+    /// fn count(total: &mut u32) {
+    ///     *total += 1; // It needs `atomic::add`.
+    /// }
+    ///
+    /// let mut graph = Graph::new("racy");
+    /// let total = graph.output::<u32>("total", 1);
+    /// graph.launch(64, count(total));
+    ///
+    /// let check = Device::open("reference")?.compile(&graph)?.check()?;
+    /// assert!(!check.passed() && check.findings[0].kind == kernweld::FindingKind::Race);
+    /// # Ok::<(), kernweld::Error>(())
+    /// ```
     pub fn check(&mut self) -> Result<Check> {
         self.check_with(&CheckOptions::default())
     }

@@ -8,9 +8,9 @@ pub use bytemuck::{Pod, Zeroable};
 pub use kernweld_compiler::rust::Kernel;
 use kernweld_compiler::rust::Parameter;
 
-use crate::builder::Given;
+use crate::builder::{Given, Private};
 pub use crate::builder::{binary, buffer, launch, unary};
-use crate::{Arg, Data, Element, Integer, Value};
+use crate::{Arg, Countable, Data, Element, Value};
 use syntax::{At, Callee, Constant, Intrinsic, Type};
 
 pub mod syntax {
@@ -161,8 +161,8 @@ pub fn swap() -> Callee {
 }
 
 /// Of a workgroup. One that is negative is refused as 0 is.
-pub fn extent(extent: impl Integer) -> u64 {
-    extent.widen().try_into().unwrap_or(0)
+pub fn extent(extent: impl Countable) -> u64 {
+    extent.widen(Private).try_into().unwrap_or(0)
 }
 
 /// How many items a reference has.

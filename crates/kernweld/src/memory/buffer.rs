@@ -12,6 +12,23 @@ const NAME: &str = "the buffer";
 /// An array on a device. Clones share it, and so do the programs that it is [bound](crate::Program::bind) to.
 ///
 /// Reads, writes and runs that use it take effect in the order in which they were called, from whichever thread.
+///
+/// ```
+/// use kernweld::prelude::*;
+///
+/// let mut graph = Graph::new("doubled");
+/// let (x, y) = (graph.input::<u32>("x", 2), graph.output::<u32>("y", 2));
+/// graph.map(x, y, expr!(|x| 2 * x));
+///
+/// let device = Device::open("reference")?;
+/// let (mut first, mut second) = (device.compile(&graph)?, device.compile(&graph)?);
+/// first.bind(x, &device.buffer_from(&[1, 2])?)?;
+/// second.bind(x, &first.buffer(y)?)?;
+/// first.submit()?;
+/// second.submit()?; // It starts once `first` has written its input.
+/// assert_eq!(second.read(y)?, [4, 8]);
+/// # Ok::<(), kernweld::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Buffer<T> {
     pub(crate) memory: Arc<Memory>,

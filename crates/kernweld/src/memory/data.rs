@@ -1,14 +1,13 @@
 //! The Rust types that buffers hold.
 
-use std::ops::{Bound, Range, RangeBounds};
-
 use bytemuck::Pod;
 
-use crate::{Element, Error, ErrorKind, Result};
+use crate::Element;
 
 /// A type that a buffer can hold. It must be made of the graph's own elements, unless those are raw bytes.
 ///
-/// Numbers, vectors and arrays have it, and structs [derive](macro@crate::Data) it.
+/// Numbers, vectors and arrays have it, and structs [derive](macro@crate::Data) it. A struct that is already
+/// bytemuck's `Pod` can implement it by hand, for buffers and WGSL kernels. Its layout is then not checked.
 #[diagnostic::on_unimplemented(
     message = "a buffer cannot hold a `{Self}`",
     note = "use `u32` for a `usize` or a `bool`, and an array for a tuple; for a struct of your own, derive `Data`"
@@ -34,48 +33,4 @@ where
     [T; N]: Pod,
 {
     const ELEMENT: Element = T::ELEMENT;
-}
-
-/// A range that is not inside so many elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Outside {
-    start: u64,
-    end: u64,
-    len: u64,
-}
-
-impl Outside {
-    pub fn message(self, name: &str) -> String {
-        let Outside { start, end, len } = self;
-        format!("the range {start}..{end} is not inside {name}, which has {len} elements")
-    }
-}
-
-/// [`within`], for the buffer `name`.
-pub(crate) fn byte_range<T: Data>(range: impl RangeBounds<usize>, bytes: u64, name: &str) -> Result<Range<u64>> {
-    within::<T>(range, bytes).map_err(|outside| Error::input(outside.message(name)))
-}
-
-/// Where a range of `T`s lies, in a buffer of so many bytes.
-pub(crate) fn within<T: Data>(range: impl RangeBounds<usize>, bytes: u64) -> std::result::Result<Range<u64>, Outside> {
-    let size = size_of::<T>() as u64;
-    let len = bytes.checked_div(size).unwrap_or(0);
-    let start = match range.start_bound() {
-        Bound::Included(&start) => start as u64,
-        Bound::Excluded(&before) => (before as u64).saturating_add(1),
-        Bound::Unbounded => 0,
-    };
-    let end = match range.end_bound() {
-        Bound::Included(&last) => (last as u64).saturating_add(1),
-        Bound::Excluded(&end) => end as u64,
-        Bound::Unbounded => len,
-    };
-    if start > end || end > len { Err(Outside { start, end, len }) } else { Ok(start * size..end * size) }
-}
-
-/// Room on the host for a range of bytes.
-pub(crate) fn zeroed<T: Data>(bytes: &Range<u64>, name: &str) -> Result<Vec<T>> {
-    let len = (bytes.end - bytes.start).checked_div(size_of::<T>() as u64).unwrap_or(0);
-    bytemuck::try_zeroed_vec(len as usize)
-        .map_err(|()| Error::new(ErrorKind::OutOfMemory, format!("the host has no memory for a copy of {name}")))
 }

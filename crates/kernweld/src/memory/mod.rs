@@ -3,6 +3,7 @@
 mod buffer;
 mod data;
 mod pool;
+mod ranges;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,9 +15,9 @@ use parking_lot::Mutex;
 
 pub use buffer::Buffer;
 pub use data::Data;
-pub(crate) use data::{Outside, byte_range, within, zeroed};
 pub use pool::Pool;
 pub(crate) use pool::{Account, Lease, Usage, padded};
+pub(crate) use ranges::{Outside, byte_range, within, zeroed};
 
 use crate::backend::{Block, Purpose};
 use crate::run::{Ticket, Users, enlist};

@@ -16,6 +16,7 @@ use crate::{Error, ErrorKind, PoolStatistics, Result};
 
 /// Size classes for each doubling. With four, a block is at most 25% larger than its request.
 const STEPS: u64 = 4;
+const DEFAULT_CAP: u64 = 1 << 30;
 const PURPOSES: usize = Purpose::Timestamps as usize + 1;
 
 /// Keeps a device's freed memory for reuse. Clones share it.
@@ -108,15 +109,12 @@ fn class_of(bytes: u64) -> (usize, u64) {
 }
 
 impl Pool {
-    /// The most idle bytes that a pool keeps, until [`Pool::set_cap`] says otherwise.
-    pub const DEFAULT_CAP: u64 = 1 << 30;
-
     pub(crate) fn new(driver: Arc<dyn Driver>, largest: u64) -> Pool {
-        let state = State { cap: Pool::DEFAULT_CAP, buckets: Vec::new(), clock: 0, counters: PoolCounters::default() };
+        let state = State { cap: DEFAULT_CAP, buckets: Vec::new(), clock: 0, counters: PoolCounters::default() };
         Pool(Arc::new(Shared { driver, largest, state: Mutex::new(state) }))
     }
 
-    /// Sets the most idle bytes that it keeps. Past that, the blocks that have been idle longest are freed.
+    /// Sets the most idle bytes that it keeps, which is 1 GiB at first. Past that, those idle longest are freed.
     pub fn set_cap(&self, bytes: u64) {
         self.0.state.lock().cap = bytes;
         self.shrink_to(bytes);

@@ -17,8 +17,8 @@ use kernweld_compiler::diagnostic::{Result, Span};
 use kernweld_compiler::graph::{Node, NodeKind, Operand, Operation, Slice, Vouched};
 use kernweld_compiler::target::{Machine, Target};
 
+use crate::graph::over_blocks;
 use crate::prelude::*;
-use crate::report::over_blocks;
 use crate::{Launch, Number};
 
 /// The threads in a workgroup on a GPU.

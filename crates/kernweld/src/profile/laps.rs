@@ -10,7 +10,7 @@ use kernweld_compiler::probe::Counts;
 use super::{ProfileOptions, counts};
 use crate::backend::{Executable, Lap, Order, Visit, Walk};
 use crate::report::milliseconds;
-use crate::run::{Bindings, Stop};
+use crate::run::{Bindings, Stop, Ticket, Turn};
 use crate::{CompiledGraph, Program, Result};
 
 /// The most launches that a device gets at once, and the most seconds by the cost model, for a display's watchdog.
@@ -52,6 +52,8 @@ pub(super) struct Stopwatch {
     stop: Stop,
     /// In one pass, for each launch.
     positions: Vec<usize>,
+    /// Keeps other threads from writing its inputs.
+    _turn: Turn,
 }
 
 struct Running<'a> {
@@ -73,10 +75,12 @@ impl Stopwatch {
     /// The program has run, and shares no memory that it writes.
     pub fn new(program: &mut Program) -> Result<Stopwatch> {
         let (compiled, (params, bindings, timeout)) = (program.compiled().clone(), program.snapshot()?);
+        let turn = Ticket::issue(None);
+        bindings.enlist(&turn).iter().for_each(|earlier| earlier.wait_until_done());
         let mut executable = compiled.code().load(&compiled.account())?;
         executable.bind(&bindings.memories)?;
         let positions = compiled.plan().inner.positions_in_one_pass();
-        Ok(Stopwatch { compiled, executable, params, bindings, timeout, stop: Stop::default(), positions })
+        Ok(Stopwatch { compiled, executable, params, bindings, timeout, stop: Stop::default(), positions, _turn: turn })
     }
 
     fn order(&self) -> Order<'_> {

@@ -61,6 +61,14 @@ impl Program {
     ///
     /// It runs a copy of the program, with the params and contents as they are now. So it needs memory for another set
     /// of buffers, and changes nothing but the two figures of the [statistics](Program::statistics) that need it.
+    ///
+    /// ```no_run
+    /// # let mut program = kernweld::Device::auto()?.compile(&kernweld::Graph::new(""))?;
+    /// let profile = program.profile()?;
+    /// println!("{profile}");
+    /// std::fs::write("profile.html", profile.html()).unwrap();
+    /// # Ok::<(), kernweld::Error>(())
+    /// ```
     pub fn profile(&mut self) -> Result<Profile> {
         self.profile_with(&ProfileOptions::default())
     }

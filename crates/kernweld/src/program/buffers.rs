@@ -75,7 +75,8 @@ impl Program {
         Ok(())
     }
 
-    /// The memory of an input, output or state, to keep or to bind to another program. Nothing is copied.
+    /// The memory of an input, output or state, to keep or to bind to another program. Nothing is copied, so later
+    /// runs go on using it.
     pub fn buffer<T: Data>(&mut self, buffer: impl BufferKey<T>) -> Result<Buffer<T>> {
         let visible = self.whole(self.find_typed(buffer, BIND)?)?;
         let Place { memory, is_shared } = self.own_place(visible)?;
@@ -221,7 +222,8 @@ impl Program {
             },
             Key::Handle(window) => {
                 let buffer = graph.scope.stamps.find(NameKind::Buffer, window.stamp, Span::NONE);
-                let buffer: graph::BufferId = buffer.map_err(|error| self.error(&error))?;
+                let buffer = buffer.and_then(|buffer| graph.refuse_view(buffer, Span::NONE).map(|()| buffer));
+                let buffer = buffer.map_err(|error| self.error(&error))?;
                 let range = window.range(&buffers[buffer].name);
                 (buffer, range.map_err(|fault| Error::input(fault).in_graph(self.compiled.name()))?)
             }

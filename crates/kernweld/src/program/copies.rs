@@ -1,6 +1,7 @@
 //! Programs that start where another is now.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use kernweld_compiler::Arena;
@@ -57,19 +58,26 @@ impl Program {
         self.drain();
         let (mut copy, account) = (Program::without_contents(compiled.clone()), compiled.account());
         (copy.values, copy.timeout) = (self.values.clone(), self.timeout);
+        if self.is_set_up.load(Ordering::Relaxed) {
+            compiled.graph().scope.runs.end_setup(&mut copy.values);
+        }
         for (&own, theirs) in self.compiled.visible().iter().zip(compiled.visible()) {
             let Some(place) = &self.places[own.home] else { continue };
             let duplicate = || {
-                let memory = place.memory.duplicate(|purpose, bytes| account.take(purpose, bytes));
-                Ok(Some(Place { memory: memory.map_err(|error| self.compiled.failed(error))?, is_shared: false }))
+                let memory = place.memory.duplicate(|purpose, bytes| account.take(purpose, bytes))?;
+                // Runs do this only for memory that is shared, which the original may be.
+                compiled.zero_unwritten(*theirs, &memory)?;
+                Ok(Some(Place { memory, is_shared: false }))
             };
-            copy.places[theirs.home] = instead(own, place).map_or_else(duplicate, Result::<_>::Ok)?;
+            let place = instead(own, place).map_or_else(duplicate, Ok);
+            copy.places[theirs.home] = place.map_err(|error| self.compiled.failed(error))?;
         }
         Ok(copy)
     }
 
     /// What its next run would start from.
     pub(crate) fn start(&mut self) -> Result<Start> {
+        self.drain();
         self.slots()?;
         Ok(Start {
             values: self.values.clone(),

@@ -6,6 +6,7 @@ mod slices;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use kernweld_compiler::diagnostic::{Diagnostic, Span};
@@ -20,7 +21,7 @@ use crate::builder::{Key, Private};
 use crate::compiled::Visible;
 use crate::memory::Memory;
 use crate::report::Stage;
-use crate::run::{Bindings, Job, Lane, Runner, Turn, enlist};
+use crate::run::{Bindings, Job, Lane, Runner, Setup, Turn};
 use crate::{CompiledGraph, Error, GraphStatistics, Monitor, Number, ParamKey, ParamValue, Plan, Result, Role, Run};
 
 /// A graph on a device, ready to run again and again.
@@ -54,6 +55,8 @@ pub struct Program {
     values: Arena<ParamId, Number>,
     /// What follows from `values`, until one changes.
     slots: Option<Arc<Arena<Slot, u64>>>,
+    /// Set by the run that does the set-up, which may be in the queue.
+    is_set_up: Arc<AtomicBool>,
     places: Arena<AllocationId, Option<Place>>,
     /// What follows from `places`, until one changes.
     bindings: Option<Arc<Bindings>>,
@@ -85,6 +88,7 @@ impl Program {
         Program {
             values: compiled.graph().inner.params.items().iter().map(|param| param.default).collect(),
             slots: None,
+            is_set_up: Arc::default(),
             places: compiled.plan().inner.allocations.table(None),
             bindings: None,
             timeout: None,
@@ -131,13 +135,15 @@ impl Program {
     /// Runs the graph once, after any runs that are queued, and waits for it.
     pub fn run(&mut self) -> Result<()> {
         let (lane, job) = self.next_job()?;
-        lane.run(job)
+        lane.run(job).map(|()| self.count_run())
     }
 
-    /// Queues a run with the params and buffers as they are now, and returns without waiting.
+    /// Queues a run with the params and buffers as they are now, and returns without waiting, unless 4,096 are queued.
     pub fn submit(&mut self) -> Result<Run> {
         let (lane, job) = self.next_job()?;
-        lane.submit(job).map(Run).map_err(|error| self.compiled.failed_run(Stage::Before, error))
+        let ticket = lane.submit(job).map_err(|error| self.compiled.failed_run(Stage::Before, error))?;
+        self.count_run();
+        Ok(Run(ticket))
     }
 
     /// Allocates now what the first run would, so that a lack of memory shows early.
@@ -175,28 +181,47 @@ impl Program {
 
     fn next_job(&mut self) -> Result<(&mut Lane, impl FnOnce(Turn) -> Job + use<>)> {
         let printed = if self.prints { self.print() } else { Ok(()) };
-        let prepared = printed.and_then(|()| Ok((self.slots()?, self.prepare()?)));
-        let (params, bindings) = prepared.map_err(|error| self.compiled.failed_run(Stage::Before, error))?;
-        if self.compiled.graph().scope.runs.advance(&mut self.values) {
-            self.slots = None;
-        }
+        let prepared = printed.and_then(|()| Ok((self.slots()?, self.setup()?, self.prepare()?)));
+        let (params, setup, bindings) = prepared.map_err(|error| self.compiled.failed_run(Stage::Before, error))?;
         let timeout = self.timeout;
-        let job = move |turn: Turn| {
-            let uses = bindings.shared.iter().map(|used| (&*bindings.memories[used.home], used.role != Role::Input));
-            Job { after: enlist(turn.ticket(), uses), params, bindings, timeout, turn }
-        };
+        let job = move |turn: Turn| Job { after: bindings.enlist(&turn), params, setup, bindings, timeout, turn };
         Ok((self.lane.as_mut().unwrap_or_else(|| unreachable!("preparing makes the lane")), job))
     }
 
+    fn count_run(&mut self) {
+        if self.compiled.graph().scope.runs.count_run(&mut self.values) {
+            self.slots = None;
+        }
+    }
+
+    /// It also brings `values` up to date.
     fn slots(&mut self) -> Result<Arc<Arena<Slot, u64>>> {
+        let graph = self.compiled.graph();
+        if self.is_set_up.load(Ordering::Relaxed) && graph.scope.runs.end_setup(&mut self.values) {
+            self.slots = None;
+        }
         if let Some(slots) = &self.slots {
             return Ok(Arc::clone(slots));
         }
-        let (graph, plan) = (self.compiled.graph(), self.compiled.plan());
-        let updated = graph.scope.derived.update(&graph.inner.params, &mut self.values);
-        let slots = updated.and_then(|()| plan.inner.params.evaluate(&graph.inner.params, &self.values));
-        let slots = Arc::new(slots.map_err(|error| self.error(&error))?);
+        graph.scope.derived.update(&graph.inner.params, &mut self.values).map_err(|error| self.error(&error))?;
+        let slots = self.slots_for(&self.values)?;
         Ok(Arc::clone(self.slots.insert(slots)))
+    }
+
+    fn slots_for(&self, values: &Arena<ParamId, Number>) -> Result<Arc<Arena<Slot, u64>>> {
+        let slots = self.plan().inner.params.evaluate(&self.compiled.graph().inner.params, values);
+        slots.map(Arc::new).map_err(|error| self.error(&error))
+    }
+
+    /// If the slots have the set-up run.
+    fn setup(&self) -> Result<Option<Setup>> {
+        let runs = self.compiled.graph().scope.runs;
+        if !runs.is_before_setup(&self.values) {
+            return Ok(None);
+        }
+        let mut values = self.values.clone();
+        runs.end_setup(&mut values);
+        Ok(Some(Setup { is_done: Arc::clone(&self.is_set_up), params_without: self.slots_for(&values)? }))
     }
 
     fn prepare(&mut self) -> Result<Arc<Bindings>> {

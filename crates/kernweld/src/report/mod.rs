@@ -1,26 +1,28 @@
 //! The reports. Every figure is counted or measured, unless its doc says that it comes from a model.
 
 mod aggregate;
+mod cache;
 mod check;
 mod monitor;
 mod optimization;
 mod pool;
 mod profile;
 mod statistics;
+mod tuning;
 
 use std::time::Duration;
 
-use kernweld_compiler::graph::{Node, NodeKind};
-
 pub use aggregate::{AggregateStatistics, GraphReport, RegistryReport};
+pub use cache::CacheStatistics;
 pub use check::{Check, Comparison, Difference, Finding, FindingKind, FindingPlace};
 pub use monitor::Monitor;
 pub(crate) use monitor::Stage;
 pub use optimization::{GraphAnalysis, OptimizationReport};
 pub(crate) use pool::PoolCounters;
-pub use pool::{BucketStatistics, CacheStatistics, PoolStatistics};
+pub use pool::{BucketStatistics, PoolStatistics};
 pub use profile::{Bottleneck, BottleneckKind, Ceilings, KernelProfile, KernelSource, Profile};
 pub use statistics::{GraphStatistics, Timer};
+pub use tuning::{Tuning, TuningTrial};
 
 pub(crate) fn milliseconds(duration: Duration) -> f64 {
     duration.as_secs_f64() * 1e3
@@ -52,11 +54,4 @@ pub(crate) fn time_text(milliseconds: f64) -> String {
     let (size, unit) = units.into_iter().find(|(size, _)| milliseconds >= *size).unwrap_or((1e-6, "ns"));
     let time = milliseconds / size;
     format!("{time:.*} {unit}", if unit == "ns" { 0 } else { usize::from(time < 100.0) + usize::from(time < 10.0) })
-}
-
-/// Sums something over the top level and each loop's body.
-pub(crate) fn over_blocks(nodes: &[Node], count: &impl Fn(&[Node]) -> usize) -> usize {
-    let inner =
-        |node: &Node| if let NodeKind::Loop(repeat) = &node.kind { over_blocks(&repeat.body, count) } else { 0 };
-    count(nodes) + nodes.iter().map(inner).sum::<usize>()
 }

@@ -10,8 +10,9 @@ use kernweld_compiler::graph::NodeKind;
 use kernweld_compiler::plan::{Activity, Launch, OriginKind, Schedule};
 use parking_lot::Mutex;
 
-use super::{milliseconds, over_blocks, ratio};
+use super::{milliseconds, ratio};
 use crate::backend::{LAUNCHES_PER_BATCH, Receipt};
+use crate::graph::over_blocks;
 use crate::memory::Usage;
 use crate::{Error, ErrorKind, GraphStatistics, Plan, Timer};
 

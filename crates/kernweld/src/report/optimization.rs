@@ -11,8 +11,9 @@ use kernweld_compiler::plan::{OriginKind, Plan};
 use kernweld_compiler::target::{Limits, Machine, Target};
 use serde::Serialize;
 
-use super::{bytes_text, milliseconds, over_blocks, ratio};
+use super::{bytes_text, milliseconds, ratio};
 use crate::backend::LAUNCHES_PER_BATCH;
+use crate::graph::over_blocks;
 
 /// What compiling one graph did. Node counts take one pass of a loop's body, and the loop itself not at all.
 #[derive(Clone, Debug, Serialize)]

@@ -1,4 +1,4 @@
-//! One device's memory pool and compile cache.
+//! One device's memory pool.
 
 use std::fmt;
 use std::time::Duration;
@@ -63,22 +63,6 @@ pub struct BucketStatistics {
     pub bytes_in_bucket: u64,
     /// The requests that fell in it.
     pub total_allocations: u64,
-}
-
-/// One device's compile cache. Kernels are compiled and cached in groups, and hits and calls count those.
-#[derive(Clone, Debug, Default, Serialize)]
-#[non_exhaustive]
-pub struct CacheStatistics {
-    /// Groups that were still loaded.
-    pub memory_hits: u64,
-    /// Groups that were read from disk.
-    pub disk_hits: u64,
-    /// Calls of the C compiler, of NVRTC, or of a graphics driver's compiler.
-    pub compiler_calls: u64,
-    /// Those that failed.
-    pub failed_compiles: u64,
-    /// The kernels that the cache keeps loaded.
-    pub cached_kernels: usize,
 }
 
 #[derive(Default)]
@@ -171,12 +155,5 @@ impl fmt::Display for PoolStatistics {
             let BucketStatistics { bucket_size, cached_buffers, total_allocations, .. } = bucket;
             write!(f, "\n{:>18}: {total_allocations} allocations, {cached_buffers} idle", bytes_text(*bucket_size))
         })
-    }
-}
-
-impl fmt::Display for CacheStatistics {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let CacheStatistics { memory_hits, disk_hits, compiler_calls, .. } = self;
-        write!(f, "cache     {compiler_calls} compiler calls, {disk_hits} hits on disk, {memory_hits} in memory")
     }
 }

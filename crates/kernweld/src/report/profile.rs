@@ -186,9 +186,7 @@ impl KernelProfile {
         ]
         .map(|cell| cell.unwrap_or_else(|| "-".to_owned()))
     }
-}
 
-impl KernelProfile {
     /// [`median_time_ms`](Self::median_time_ms), as a `Duration`.
     pub fn median_time(&self) -> Option<Duration> {
         self.median_time_ms.map(duration)

@@ -8,6 +8,6 @@ mod ticket;
 
 pub use handle::Run;
 pub(crate) use lane::Lane;
-pub(crate) use runner::{Bindings, Job, Runner};
+pub(crate) use runner::{Bindings, Job, Runner, Setup};
 pub(crate) use stop::{Alarm, Halt, Mirror, Stop};
 pub(crate) use ticket::{Ticket, Turn, Users, enlist};

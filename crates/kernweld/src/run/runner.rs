@@ -2,13 +2,14 @@
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use kernweld_compiler::Arena;
 use kernweld_compiler::plan::Slot;
 
-use super::{Stop, Ticket, Turn};
+use super::{Stop, Ticket, Turn, enlist};
 use crate::backend::{Executable, Memories, Order, name_nodes};
 use crate::compiled::Visible;
 use crate::memory::{Condition, Memory};
@@ -25,11 +26,18 @@ pub(crate) struct Bindings {
 /// A run, with the values that it was given.
 pub(crate) struct Job {
     pub params: Arc<Arena<Slot, u64>>,
+    pub setup: Option<Setup>,
     pub bindings: Arc<Bindings>,
     pub timeout: Option<Duration>,
     /// What other programs and the host do first to its memory.
     pub after: Vec<Arc<Ticket>>,
     pub turn: Turn,
+}
+
+/// Each run that is asked for before the set-up is done can do it, since those ahead of it may fail.
+pub(crate) struct Setup {
+    pub is_done: Arc<AtomicBool>,
+    pub params_without: Arc<Arena<Slot, u64>>,
 }
 
 struct Started {
@@ -47,6 +55,13 @@ pub(crate) struct Runner {
     last_end: Instant,
 }
 
+impl Bindings {
+    /// Queues a turn on the shared memory. Gives the tickets that have to be done first.
+    pub fn enlist(&self, turn: &Turn) -> Vec<Arc<Ticket>> {
+        enlist(turn.ticket(), self.shared.iter().map(|used| (&*self.memories[used.home], used.role != Role::Input)))
+    }
+}
+
 impl Job {
     fn order<'a>(&'a self, stop: &'a Stop) -> Order<'a> {
         Order { params: &self.params, memories: &self.bindings.memories, stop }
@@ -54,6 +69,9 @@ impl Job {
 
     /// Its memory is free for others by the time that they hear.
     fn complete(self, outcome: Result<()>) {
+        if let (Some(setup), Ok(())) = (&self.setup, &outcome) {
+            setup.is_done.store(true, Relaxed);
+        }
         drop(self.bindings);
         self.turn.complete(outcome);
     }
@@ -74,12 +92,20 @@ impl Runner {
     }
 
     /// May return before the run has ended.
-    pub fn start(&mut self, job: Job) {
+    pub fn start(&mut self, mut job: Job) {
         let _span = tracing::debug_span!("run", graph = self.graph.name()).entered();
         // Whoever it waits for may be waiting for our earlier runs, and a timeout should not count their time.
         if job.timeout.is_some() || !job.after.is_empty() {
             self.finish_all();
             job.after.iter().for_each(|earlier| earlier.wait_until_done());
+        }
+        if let Some(Setup { is_done, params_without }) = &job.setup {
+            if !is_done.load(Relaxed) {
+                self.finish_all();
+            }
+            if is_done.load(Relaxed) {
+                job.params = Arc::clone(params_without);
+            }
         }
         let mut stop = Stop { halt: Arc::clone(&job.turn.ticket().halt), deadline: None };
         if let Err(error) = stop.check().and_then(|()| self.admit(&job)) {

@@ -71,6 +71,9 @@ fn a_bound_output_starts_as_zero(device: &Device) -> Outcome {
         for _ in 0..2 {
             let mut slice = vec![9_u32; 101];
             y.write(0, &slice)?;
+            let mut duplicate = program.duplicate()?;
+            duplicate.run()?;
+            assert_eq!(duplicate.read::<u32>("y")?, expected);
             program.run()?;
             program.run_on(Slices::new().output("y", &mut slice))?;
             assert_eq!((&y.read(..)?, &slice), (&expected, &expected));

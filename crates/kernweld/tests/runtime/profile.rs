@@ -1,12 +1,15 @@
 //! What a profile counts. `benches/profile.rs` checks what it makes of the times.
 
-use kernweld::{CompileOptions, Device, Graph, Grid, KernelProfile, Profile, ProfileOptions, Program, Wgsl};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use kernweld::{CompileOptions, Device, Graph, Grid, KernelProfile, Profile, ProfileOptions, Program, Wgsl, expr};
 
 use crate::devices::{ALL, Outcome, cases};
 use crate::graphs;
 
 cases![
     leaves_the_program_as_it_was on ALL,
+    takes_turns_with_a_thread_that_writes_its_input on ALL,
     follows_loops_that_end_on_the_device on ALL,
     counts_bytes_and_operations on ALL,
     counts_with_the_data_that_a_launch_finds on ALL,
@@ -73,6 +76,30 @@ fn leaves_the_program_as_it_was(device: &Device) -> Outcome {
     program.set("passes", 0)?;
     let never = &profiled(&mut program).kernels[0];
     assert!(never.iterations == 0 && never.median_time_ms.is_none() && never.bottleneck.is_none());
+    Ok(())
+}
+
+/// The loop takes one pass only if both of its launches see the same input.
+fn takes_turns_with_a_thread_that_writes_its_input(device: &Device) -> Outcome {
+    let mut graph = Graph::new("watched");
+    let (x, seen, done) = (graph.input::<u32>("x", 1), graph.temp::<u32>(1), graph.output::<u32>("done", 1));
+    graph.copy(x, seen);
+    graph.barrier();
+    graph.repeat_until(2, done, |graph, _| _ = graph.zip(x, seen, done, expr!(|x, seen| u32::from(x == seen))));
+    let (mut program, input, is_over) = (device.compile(&graph)?, device.buffer::<u32>(1)?, AtomicBool::new(false));
+    program.bind(x, &input)?;
+    let (profile, written) = std::thread::scope(|scope| {
+        let writer =
+            scope.spawn(|| (1..).take_while(|_| !is_over.load(Relaxed)).try_for_each(|n| input.write(0, &[n])));
+        let mut options = ProfileOptions::default();
+        options.runs = Some(50);
+        let profile = program.profile_with(&options);
+        is_over.store(true, Relaxed);
+        (profile, writer.join().unwrap())
+    });
+    written?;
+    let compared = profile?.kernels.into_iter().find(|kernel| kernel.name.contains("zip"));
+    assert_eq!(compared.map(|kernel| kernel.launches_per_run), Some(1.0));
     Ok(())
 }
 

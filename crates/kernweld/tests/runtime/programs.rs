@@ -1,6 +1,6 @@
 //! Whole programs: formulas, ranges that move, set-up and templates. Each runs with and without the optimizer.
 
-use kernweld::{CompileOptions, Device, Graph, GraphFile, Program, Wgsl, kernel, thread};
+use kernweld::{CompileOptions, Device, ErrorKind, Graph, GraphFile, Program, Vec2, Wgsl, expr, kernel, thread};
 
 use crate::devices::{ALL, Outcome, assert_fails, cases};
 
@@ -13,6 +13,8 @@ cases![
     values_stand_for_storage on ALL,
     buffers_are_reinterpreted on ALL,
     setup_runs_once_and_runs_are_counted on ALL,
+    setup_waits_for_a_run_that_succeeds on ALL,
+    elementwise_steps_take_ranges_that_move on ALL,
     the_builder_does_the_same on ALL,
     a_bitonic_sort_takes_any_power_of_two on ALL,
 ];
@@ -214,6 +216,63 @@ fn setup_runs_once_and_runs_are_counted(device: &Device) -> Outcome {
         queued.iter().try_for_each(kernweld::Run::wait)?;
         assert_eq!(program.read::<i32>("total")?, [10, 11, 12, 0, 0, 0, 0, 5]);
     }
+    Ok(())
+}
+
+fn setup_waits_for_a_run_that_succeeds(device: &Device) -> Outcome {
+    let mut graph = Graph::new("late");
+    let (step, total) = (graph.input::<u32>("step", 1), graph.state::<u32>("total", 1));
+    let (last, run) = (graph.output::<u32>("last", 1), graph.run_number());
+    graph.setup(|graph| _ = graph.map(total, total, expr!(|total| total + 100)));
+    graph.zip(total, step, total, expr!(|total, step| total + step));
+    graph.fill(last, run);
+    let [mut waits, mut queues] = both(device, &graph);
+
+    assert_fails(waits.run(), ErrorKind::Input, "`step` has no contents");
+    waits.write(step, &[1])?;
+    waits.run()?;
+    assert_eq!((waits.read(total)?, waits.read(last)?), (vec![101], vec![0]));
+
+    let refused = queues.submit()?;
+    queues.bind(step, &device.buffer_from(&[1])?)?;
+    (0..3).try_for_each(|_| queues.submit().map(drop))?;
+    let mut copy = queues.duplicate()?;
+    copy.run()?;
+    assert_fails(refused.wait(), ErrorKind::Input, "`step` has no contents");
+    assert_eq!([queues.read(total)?, copy.read(total)?, copy.read(last)?], [[103], [104], [4]]);
+    Ok(())
+}
+
+fn elementwise_steps_take_ranges_that_move(device: &Device) -> Outcome {
+    let mut graph = Graph::new("moving");
+    let (x, rows, sums) = (graph.temp::<u32>(2), graph.output::<u32>("rows", 5), graph.output::<u32>("sums", 5));
+    let (live, marks) = (graph.param("live", 0_u32), graph.output::<Vec2>("marks", 3));
+    graph.fill(x, 10);
+    graph.repeat(3, |graph, pass| {
+        let (row, so_far) = (graph.range(rows, pass * 2, pass * 2 + 2), graph.range(sums, 0, pass + 1));
+        graph.map(
+            x,
+            row,
+            expr!(|x| {
+                let pass: u32 = pass;
+                x + pass
+            }),
+        );
+        graph.map(so_far, so_far, expr!(|sum| sum + 1));
+    });
+    let (front, marked) = (graph.range(sums, 0, live), graph.range(marks, 1, live));
+    graph.zip(rows, front, front, expr!(|row, sum| row + sum));
+    graph.fill(marked, Vec2::ONE);
+    for mut program in both(device, &graph) {
+        program.set(live, 2)?;
+        program.run()?;
+        assert_eq!([program.read(rows)?, program.read(sums)?], [[10, 10, 11, 11, 12], [13, 12, 1, 0, 0]]);
+        assert_eq!(program.read(marks)?, [Vec2::ZERO, Vec2::ONE, Vec2::ZERO]);
+        assert_fails(program.read(front), ErrorKind::Input, "use `sums` itself");
+    }
+    let three = graph.range(rows, live, live + 3);
+    graph.map(x, three, expr!(|x| x));
+    assert_fails(graph.validate(), ErrorKind::Input, "an input has 2 and the output 3");
     Ok(())
 }
 

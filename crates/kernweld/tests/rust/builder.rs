@@ -8,6 +8,7 @@ use crate::{ALL, Outcome, REFERENCE, assert_fails};
 crate::cases! {
     a_scaled_sum_takes_any_integer_for_its_length on ALL,
     transfers_and_ranges on ALL,
+    fills_take_any_item on ALL,
     loops_count_and_stop on ALL,
     grids_follow_params_and_buffers on ALL,
     wgsl_takes_values_of_every_kind on ALL,
@@ -101,6 +102,34 @@ fn transfers_and_ranges(device: &Device) -> Outcome {
     Ok(())
 }
 
+fn fills_take_any_item(device: &Device) -> Outcome {
+    #[derive(Clone, Copy, Debug, PartialEq, Data)]
+    #[repr(C)]
+    struct Tally {
+        sum: Vec2,
+        count: u32,
+    }
+
+    let mut graph = Graph::new("fills");
+    let (tallies, one) = (graph.output::<Tally>("tallies", 3), graph.output::<Tally>("one", 1));
+    let (points, bytes) = (graph.output::<Vec2>("points", 2), graph.output::<u8>("bytes", 5));
+    let (first, second) = (Tally { sum: Vec2::ONE, count: 1 }, Tally { sum: Vec2::new(2.0, 3.0), count: 4 });
+    let origin = graph.param("origin", Vec2::new(5.0, 6.0));
+    graph.fill(one, second);
+    graph.fill(tallies, first);
+    graph.fill(tallies.slice(1..), one);
+    graph.fill(points, origin);
+    graph.fill(bytes.cast::<u16>(), 0x0201);
+    let mut program = device.compile(&graph)?;
+    program.run()?;
+    assert_eq!(program.read(tallies)?, [first, second, second]);
+    assert_eq!((program.read(points)?, program.read(bytes)?), (vec![Vec2::new(5.0, 6.0); 2], vec![1, 2, 1, 2, 0]));
+
+    graph.fill(points.cast::<u32>(), 1);
+    assert_fails(graph.validate(), ErrorKind::Input, "cannot fill `points`, which holds f32, with u32");
+    Ok(())
+}
+
 fn loops_count_and_stop(device: &Device) -> Outcome {
     let mut graph = Graph::new("loops");
     let x = graph.output::<u32>("x", 4);
@@ -186,7 +215,13 @@ fn params_hold_vectors_and_structs(device: &Device) -> Outcome {
         level: f32,
         on: f32,
     }
+    #[derive(Clone, Copy, Value)]
+    struct Reordered {
+        on: u32,
+        level: f32,
+    }
     for (refused, message) in [
+        (program.set("lights[1]", Reordered { on: 9, level: 9.0 }), "`lights[1].level` is declared in another order"),
         (program.set("shift", [9.0; 3]), "`shift` has 2 items, and not 3"),
         (program.set("shift[0]", [9.0; 2]), "`shift[0]` is one number, and not 2"),
         (program.set("lights", 9.0), "such as `lights[0].level`"),

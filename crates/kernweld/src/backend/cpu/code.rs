@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 
 use kernweld_compiler::Arena;
 use kernweld_compiler::emit::c;
-use kernweld_compiler::plan::{KernelId, Launch, Plan};
+use kernweld_compiler::plan::{KernelId, Plan};
 use libloading::Library;
 use rayon::prelude::*;
 
 use super::Cpu;
 use super::product::multiply;
 use super::workers::Workers;
-use crate::backend::host::{self, Bytes, Kernels};
-use crate::backend::{Block, Code, Executable, Memories, Purpose, name_nodes};
+use crate::backend::host::{self, Bytes, Call, Kernels};
+use crate::backend::{Block, Code, Executable, Purpose, name_nodes};
 use crate::cache::Cache;
 use crate::memory::{Account, Lease, padded};
 use crate::stack::with_deep_stack;
@@ -166,14 +166,7 @@ struct Launcher {
 }
 
 impl Kernels for Launcher {
-    fn launch(
-        &mut self,
-        launch: &Launch,
-        grid: [u32; 3],
-        params: &[u64],
-        memories: &Memories,
-        halt: &AtomicBool,
-    ) -> Result<()> {
+    fn launch(&mut self, Call { launch, grid, params, memories, halt }: Call<'_>) -> Result<()> {
         let meter = |work: &dyn Fn()| {
             let meter = self.busy.as_ref().map(|busy| (busy, Instant::now()));
             work();

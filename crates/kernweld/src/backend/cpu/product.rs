@@ -30,8 +30,11 @@ pub(super) fn multiply(
         let longer = if rows >= columns { &mut rows } else { &mut columns };
         *longer = longer.div_ceil(2).next_multiple_of(GRAIN);
     }
-    let addresses = product.matrices.map(|(allocation, start)| {
-        memories[allocation].block().of_driver::<Bytes>().all().as_ptr().expose_provenance() + start as usize
+    let [a, b, c] = product.matrices;
+    let addresses = [(a, m * k), (b, k * n), (c, m * n)].map(|((allocation, start), elements)| {
+        let block = memories[allocation].block().of_driver::<Bytes>().all();
+        assert!(start + elements as u64 * product.element.size() <= block.len() as u64, "a matrix leaves its memory");
+        block.as_ptr().expose_provenance() + start as usize
     });
     let piece = |number: usize| {
         let (top, left) = (number / n.div_ceil(columns) * rows, number % n.div_ceil(columns) * columns);

@@ -6,6 +6,7 @@
 //! the others.
 
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
@@ -118,9 +119,11 @@ impl Shared {
         self.job.store((&raw const job).cast_mut().cast(), Relaxed);
         self.state.fetch_add(JOB_NUMBER + threads * WANTED, SeqCst);
         self.wake();
-        job(0);
+        // Unwinding would free the job under the others.
+        let outcome = catch_unwind(AssertUnwindSafe(|| job(0)));
         self.state.fetch_sub(threads * WANTED, Relaxed);
         while !spin_until(|| self.state.load(Acquire).is_multiple_of(WANTED)) {}
+        outcome.unwrap_or_else(|panic| resume_unwind(panic));
     }
 
     fn wake(&self) {

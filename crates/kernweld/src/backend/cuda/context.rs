@@ -1,6 +1,7 @@
 //! The driver's context, and handles that free themselves.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use cudarc::driver::sys::{self, CUresult};
 use cudarc::driver::{CudaContext, DriverError};
@@ -74,6 +75,14 @@ impl Context {
     pub fn timer(self: &Arc<Self>) -> Result<Owned<sys::CUevent>> {
         // SAFETY: the two calls belong together.
         unsafe { self.own(|event| sys::cuEventCreate(event, 0), sys::cuEventDestroy_v2) }
+    }
+
+    /// Between two events that have happened.
+    pub fn elapsed(&self, before: sys::CUevent, after: sys::CUevent) -> Result<Duration> {
+        let mut milliseconds = 0.0;
+        // SAFETY: the pointer is to a live float, and the driver checks the events.
+        self.check(unsafe { sys::cuEventElapsedTime_v2(&raw mut milliseconds, before, after) })?;
+        Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).unwrap_or_default())
     }
 }
 

@@ -1,17 +1,14 @@
 //! Times launches one by one, with an event between each two.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUfunction_attribute as Property};
-use kernweld_compiler::plan::Launch;
+use cudarc::driver::sys;
 
-use super::Kernels;
 use super::call::{Addresses, Argument, Call};
 use super::context::{Context, Owned};
 use super::nvrtc::{self, Function};
 use crate::Result;
-use crate::backend::{Lap, Residency};
+use crate::backend::Lap;
 use crate::cache::Cache;
 
 /// It holds the stream while the host fills it. The GPU's waits for the host would otherwise count as the kernels' time.
@@ -62,46 +59,4 @@ impl Laps {
             |pair: &[Owned<_>]| Ok(Lap { time: self.context.elapsed(pair[0].handle, pair[1].handle)?, busy: None });
         self.events[..=count].windows(2).map(lap).collect()
     }
-}
-
-impl Context {
-    /// Between two events that have happened.
-    pub fn elapsed(&self, before: sys::CUevent, after: sys::CUevent) -> Result<Duration> {
-        let mut milliseconds = 0.0;
-        // SAFETY: the pointer is to a live float, and the driver checks the events.
-        self.check(unsafe { sys::cuEventElapsedTime_v2(&raw mut milliseconds, before, after) })?;
-        Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).unwrap_or_default())
-    }
-}
-
-pub(super) fn residency(Kernels { context, plan, functions, .. }: &Kernels, launch: &Launch) -> Result<Residency> {
-    let (function, threads) =
-        (functions[launch.kernel].handle, plan.kernels[launch.kernel].workgroup.unwrap_or([1; 3]));
-    let (threads, mut found) = (threads.iter().product::<u32>(), [0; 3]);
-    let [groups_per_core, registers, local_bytes] = found.each_mut();
-    context.enter()?;
-    // SAFETY: the function is loaded, and the pointers are to live integers.
-    unsafe {
-        context.check(sys::cuOccupancyMaxActiveBlocksPerMultiprocessor(
-            groups_per_core,
-            function,
-            threads as i32,
-            0,
-        ))?;
-        context.check(sys::cuFuncGetAttribute(registers, Property::CU_FUNC_ATTRIBUTE_NUM_REGS, function))?;
-        context.check(sys::cuFuncGetAttribute(local_bytes, Property::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, function))?;
-    }
-    let cores =
-        f64::from(context.raw.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT).map_err(super::refused)?);
-    let room = f64::from(
-        context.raw.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR).map_err(super::refused)?,
-    );
-    let groups: f64 = launch.grid.iter().filter_map(|count| count.fixed()).map(f64::from).product();
-    let share = |groups_per_core: f64| groups_per_core * f64::from(threads.next_multiple_of(32)) / room;
-    Ok(Residency {
-        occupancy: share(f64::from(*groups_per_core).min(groups / cores)),
-        most_occupancy: share(f64::from(*groups_per_core)),
-        registers: *registers as u32,
-        local_bytes: *local_bytes as u32,
-    })
 }

@@ -10,6 +10,7 @@ mod memory;
 mod nodes;
 mod nvrtc;
 mod replay;
+mod residency;
 mod rounds;
 
 use std::sync::Arc;
@@ -128,6 +129,6 @@ impl Code for Kernels {
 
     fn residency(&self, launch: &Launch) -> Option<Residency> {
         // cuBLAS does not say what its kernels take.
-        laps::residency(self, launch).ok().filter(|_| launch.product.is_none())
+        residency::of(self, launch).ok().filter(|_| launch.product.is_none())
     }
 }

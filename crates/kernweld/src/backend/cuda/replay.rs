@@ -11,7 +11,7 @@ use super::Kernels;
 use super::blas::Blas;
 use super::call::{Addresses, Call};
 use super::cells::{self, Cells};
-use super::context::Owned;
+use super::context::{Owned, describe};
 use super::graph::Graph;
 use super::laps::Laps;
 use super::memory::{OnDevice, Pinned};
@@ -176,7 +176,8 @@ impl Replay {
             // SAFETY: the event is alive.
             match unsafe { sys::cuEventQuery(event) } {
                 sys::CUresult::CUDA_ERROR_NOT_READY => queries = queries.wrapping_add(1),
-                code => break context.check(code)?,
+                // With any other answer the run may still be using its memory.
+                code => break code.result().map_err(|error| context.health.lose(describe(error)))?,
             }
             if !is_long && !queries.is_multiple_of(QUERIES_PER_LOOK) {
                 continue;

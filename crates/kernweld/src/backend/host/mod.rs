@@ -15,18 +15,21 @@ use super::{Executable, Lap, Memories, Order, Receipt, Visit, Walk};
 use crate::Result;
 use crate::cache::Cache;
 
+/// One execution of a launch. Nothing else writes its memory meanwhile, nor reads what it writes.
+#[derive(Clone, Copy)]
+pub(crate) struct Call<'a> {
+    pub launch: &'a Launch,
+    /// No extent is 0.
+    pub grid: [u32; 3],
+    pub params: &'a [u64],
+    pub memories: &'a Memories,
+    pub halt: &'a AtomicBool,
+}
+
 /// Runs the kernels of one plan.
 pub(crate) trait Kernels: Send {
-    /// Runs one launch to its end, or until `halt` is set. No extent of `grid` is 0. Nothing else writes the memory
-    /// meanwhile, nor reads what the launch writes.
-    fn launch(
-        &mut self,
-        launch: &Launch,
-        grid: [u32; 3],
-        params: &[u64],
-        memories: &Memories,
-        halt: &AtomicBool,
-    ) -> Result<()>;
+    /// Runs one launch to its end, or until `halt` is set.
+    fn launch(&mut self, call: Call<'_>) -> Result<()>;
 
     /// How long the mean worker has been busy since the last call. The first call starts the count.
     fn take_busy_time(&mut self) -> Option<Duration> {
@@ -90,9 +93,8 @@ impl<'a, K: Kernels> Walk<'a> for Running<'_, K> {
         let Order { params, memories, stop } = *self.order;
         self.launch_params.clear();
         self.launch_params.extend(launch.params.iter().map(|&slot| params[slot]));
-        (self.kernels.launch(launch, grid, self.launch_params, memories, &stop.halt.flag))
-            .and_then(|()| self.go_on())
-            .map_err(|error| error.at_node(|| launch.name()))
+        let call = Call { launch, grid, params: self.launch_params, memories, halt: &stop.halt.flag };
+        self.kernels.launch(call).and_then(|()| self.go_on()).map_err(|error| error.at_node(|| launch.name()))
     }
 
     fn read(&mut self, word: Word) -> Result<u32> {
