@@ -1,10 +1,15 @@
 //! What statements and accesses cost, in simple operations. Only the cost model and the profiler use these.
 
-use super::{Site, Sites, is_index};
-use crate::ir::{Binary, Builtin, Kernel, Op, StmtKind, Unary};
+use super::{Form, Site, Sites, is_index};
+use crate::ir::{Binary, Builtin, Kernel, Op, StmtKind, Unary, Value};
 
 /// What a load or a store costs.
 pub const ACCESS_OPERATIONS: f64 = 2.0;
+
+/// The threads in a CPU's vector.
+pub const LANES_PER_CORE: f64 = 16.0;
+/// How many are looked through: the two of a clamp, for a stencil of a stencil.
+const EDGE_RULES: u32 = 4;
 
 /// What a statement costs, without those inside it.
 pub fn operations(kind: &StmtKind, kernel: &Kernel) -> f64 {
@@ -29,23 +34,45 @@ pub fn operations(kind: &StmtKind, kernel: &Kernel) -> f64 {
 }
 
 impl Sites {
-    /// An estimate of the operations that a CPU adds for one thread's strided accesses, since its vectors hold
-    /// neighbours along x. A short stride takes a load and a shuffle for each further vector, and a long one a gather.
+    /// What a CPU adds for one thread's strided accesses, since its vectors hold neighbours along x. A short stride takes
+    /// a load and a shuffle for each further vector, and a long one a gather. So does a clamp or a wrap, in the vector
+    /// at each end of a row.
     pub fn shuffles(&self) -> f64 {
         const GATHER: f64 = 16.0;
-        let along_x = [Builtin::GlobalId(0), Builtin::LocalId(0)].map(|builtin| self.id(builtin));
-        let added = |site: &Site| match along_x.iter().flatten().map(|&id| site.index.coefficient(id)).sum() {
-            -1..=1_i64 => 0.0,
-            stride @ 2..=4 => 2.0 * (stride - 1) as f64,
-            _ => GATHER,
+        let at_ends = (2.0 * LANES_PER_CORE / self.domain.range(Builtin::GlobalId(0)).count() as f64).min(1.0);
+        let added = |site: &Site| {
+            let stride = self.stride(&site.index, EDGE_RULES);
+            let between = match stride {
+                -1..=1 => 0.0,
+                2..=4 => 2.0 * (stride - 1) as f64,
+                _ => GATHER,
+            };
+            between + if stride == self.stride(&site.index, 0) { 0.0 } else { at_ends * (GATHER - between) }
         };
         self.sites.iter().map(|site| site.frequency * added(site)).sum()
+    }
+
+    /// How much an index grows from one thread to the next along x, away from the edges of so many clamps and wraps.
+    pub fn stride(&self, index: &Form, edge_rules: u32) -> i64 {
+        let of_atom = |atom: Value| {
+            let inside = |value: Value| self.stride(&self.facts.form(value), edge_rules - 1);
+            match self.facts.op(atom) {
+                Some(Op::Builtin(Builtin::GlobalId(0) | Builtin::LocalId(0))) => 1,
+                _ if edge_rules == 0 => 0,
+                Some(Op::Binary(Binary::Min | Binary::Max, a, b) | Op::Select(_, a, b)) => inside(a).max(inside(b)),
+                Some(Op::Binary(Binary::Rem, a, _)) => inside(a),
+                _ => 0,
+            }
+        };
+        let terms =
+            index.terms().iter().filter_map(|&(term, scale)| Some(scale.wrapping_mul(of_atom(term.as_atom()?))));
+        terms.fold(0, i64::wrapping_add)
     }
 
     /// The same for a GPU, whose cache serves a warp one line at a time, in the time of four operations. Cells whose
     /// stride allows it are taken to go four to an access.
     pub fn cache_turns(&self) -> f64 {
-        let lines = |site: &Site| match self.id(Builtin::GlobalId(0)).map_or(0, |id| site.index.coefficient(id).abs()) {
+        let lines = |site: &Site| match self.stride(&site.index, 0).abs() {
             stride if stride % 4 == 0 => stride.min(32) / 4,
             stride => stride.min(32),
         };

@@ -16,7 +16,7 @@ mod uniformity;
 mod visits;
 mod walker;
 
-pub use estimates::{ACCESS_OPERATIONS, operations};
+pub use estimates::{ACCESS_OPERATIONS, LANES_PER_CORE, operations};
 pub use facts::{Facts, is_index};
 pub use footprint::{Footprint, Numbering, Owner, Use, UseList};
 pub use form::{Form, Monomial};

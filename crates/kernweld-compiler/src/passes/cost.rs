@@ -1,6 +1,7 @@
 //! The cost model. It only has to rank a launch against its alternatives, so its rates are round numbers.
 
 use super::tile;
+use crate::analysis::LANES_PER_CORE;
 use crate::flow::{Body, Item, Work};
 use crate::plan::{Count, ParamTable};
 use crate::target::{Machine, Target};
@@ -10,9 +11,6 @@ pub const TYPICAL_PASSES: u32 = 16;
 
 /// The seconds that it takes to share a launch out among the CPU's cores and wait for them.
 const WAKING_CORES: f64 = 5e-6;
-
-/// The threads in a CPU's vector.
-const LANES_PER_CORE: f64 = 16.0;
 
 /// The bytes that one core finds in a cache of its own, and in its share of the one that all have.
 pub const CORE_CACHE_BYTES: u64 = 1 << 20;

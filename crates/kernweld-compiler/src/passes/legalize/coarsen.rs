@@ -28,8 +28,7 @@ pub(super) fn in_blocks(task: &Task, params: &mut ParamTable, context: &mut Cont
     let may_widen = target.machine != Machine::Host && tiling.block[0] == 1 && body.size <= MAX_WIDENED_SIZE;
     let widened =
         (may_widen && tile::can_block(body, tiling, wider, target)).then(|| blocked(body, tiling, wider, params));
-    // It must not spread a warp's stores thin.
-    let widened = widened.filter(|coarse| widens(&body.sketch, coarse));
+    let widened = widened.filter(|coarse| widens(body, coarse, strided_stores(body) * wider[1] as usize));
     let usual = if widened.is_some() { wider } else { tiling.block };
 
     let mut block = usual;
@@ -50,10 +49,17 @@ fn blocked(body: &Body, tiling: &Tiling, block: [u32; 2], params: &mut ParamTabl
     sketch
 }
 
-/// Whether a coarser kernel widens something that was not wide already.
-fn widens(fine: &Sketch, coarse: &Sketch) -> bool {
+/// Whether a coarser kernel widens something that was not wide already, and at least so many stores.
+fn widens(fine: &Sketch, coarse: &Sketch, stores: usize) -> bool {
     let [before, after] = [fine, coarse].map(|sketch| widen::widen(&mut sketch.clone()));
-    after.cells > WIDTH as usize * before.cells && before.stores == 0
+    after.cells > WIDTH as usize * before.cells && before.stores == 0 && after.stores >= stores
+}
+
+/// The stores that skip cells from thread to thread. Unless they become wide, blocks spread them thinner still.
+fn strided_stores(sketch: &Sketch) -> usize {
+    let sites = sketch.sites();
+    let stores = sites.sites.iter().filter(|site| site.writes && !site.atomic && sketch.binding(site).is_some());
+    stores.filter(|site| sites.stride(&site.index, 0).abs() > 1).count()
 }
 
 fn is_worth_tuning(body: &Body, target: &Target, params: &ParamTable) -> bool {
@@ -72,7 +78,7 @@ pub(super) fn in_workgroups(sketch: &mut Sketch, task: &Task, params: &ParamTabl
     {
         simplify(&mut narrow, params);
         let has_room = narrow.kernel.workgroup_bytes() <= MAX_BYTES_FOR_A_THREAD * u64::from(narrow.group_threads());
-        let pays = has_room && widens(sketch, &narrow);
+        let pays = has_room && widens(sketch, &narrow, 0);
         let label = |&is_narrow: &bool| format!("each thread works for {}", if is_narrow { WIDTH } else { 1 });
         if context.pick(&task.name(), vec![pays, !pays], label) {
             *sketch = narrow;
