@@ -23,8 +23,6 @@ pub trait Shape {
 
 macro_rules! integers {
     ($($ty:ty),*) => {$(
-
-
         impl Countable for $ty {
             fn widen(self, _: Private) -> i128 {
                 self as i128
