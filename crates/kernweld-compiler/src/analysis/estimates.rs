@@ -8,8 +8,10 @@ pub const ACCESS_OPERATIONS: f64 = 2.0;
 
 /// The threads in a CPU's vector.
 pub const LANES_PER_CORE: f64 = 16.0;
-/// How many are looked through: the two of a clamp, for a stencil of a stencil.
+/// The edge rules that a stride is followed through: the two of a clamp, for a stencil of a stencil.
 const EDGE_RULES: u32 = 4;
+/// What a CPU adds for an access whose lanes may be anywhere.
+const GATHER: f64 = 16.0;
 
 /// What a statement costs, without those inside it.
 pub fn operations(kind: &StmtKind, kernel: &Kernel) -> f64 {
@@ -33,23 +35,30 @@ pub fn operations(kind: &StmtKind, kernel: &Kernel) -> f64 {
     }
 }
 
+/// A short stride takes a CPU a load and a shuffle for each further vector, and a long one a gather.
+fn shuffles_for(stride: i64) -> f64 {
+    match stride {
+        -1..=1 => 0.0,
+        2..=4 => 2.0 * (stride - 1) as f64,
+        _ => GATHER,
+    }
+}
+
 impl Sites {
-    /// What a CPU adds for one thread's strided accesses, since its vectors hold neighbours along x. A short stride takes
-    /// a load and a shuffle for each further vector, and a long one a gather. So does a clamp or a wrap, in the vector
-    /// at each end of a row.
+    /// What a CPU adds for one thread's accesses, since its vectors hold neighbours along x.
     pub fn shuffles(&self) -> f64 {
-        const GATHER: f64 = 16.0;
+        let added = |site: &Site| site.frequency * shuffles_for(self.stride(&site.index, EDGE_RULES));
+        self.sites.iter().map(added).sum::<f64>() + self.gathers_at_ends()
+    }
+
+    /// The part of that for clamps and wraps, which take a gather in the vector at each end of a row.
+    pub fn gathers_at_ends(&self) -> f64 {
         let at_ends = (2.0 * LANES_PER_CORE / self.domain.range(Builtin::GlobalId(0)).count() as f64).min(1.0);
-        let added = |site: &Site| {
-            let stride = self.stride(&site.index, EDGE_RULES);
-            let between = match stride {
-                -1..=1 => 0.0,
-                2..=4 => 2.0 * (stride - 1) as f64,
-                _ => GATHER,
-            };
-            between + if stride == self.stride(&site.index, 0) { 0.0 } else { at_ends * (GATHER - between) }
+        let added = |site: &Site| match self.stride(&site.index, EDGE_RULES) {
+            stride if stride == self.stride(&site.index, 0) => 0.0,
+            stride => site.frequency * (GATHER - shuffles_for(stride)),
         };
-        self.sites.iter().map(|site| site.frequency * added(site)).sum()
+        at_ends * self.sites.iter().map(added).sum::<f64>()
     }
 
     /// How much an index grows from one thread to the next along x, away from the edges of so many clamps and wraps.
@@ -69,8 +78,8 @@ impl Sites {
         terms.fold(0, i64::wrapping_add)
     }
 
-    /// The same for a GPU, whose cache serves a warp one line at a time, in the time of four operations. Cells whose
-    /// stride allows it are taken to go four to an access.
+    /// What a GPU adds for strided accesses. Its cache serves a warp one line at a time, in the time of four
+    /// operations. Cells whose stride allows it are taken to go four to an access.
     pub fn cache_turns(&self) -> f64 {
         let lines = |site: &Site| match self.stride(&site.index, 0).abs() {
             stride if stride % 4 == 0 => stride.min(32) / 4,

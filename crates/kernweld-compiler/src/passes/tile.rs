@@ -3,7 +3,7 @@
 
 use super::cost::Rates;
 use super::simplify::{remove_dead_code, simplify};
-use crate::analysis::Use;
+use crate::analysis::{LANES_PER_CORE, Use};
 use crate::flow::{Body, Extents, Sketch, Tiling, Work};
 use crate::ir::{Binary, Builtin, Compare, Cursor, Emit, If, Kernel, Op, StmtKind, Value, any_stmt, walk};
 use crate::plan::{Count, ParamTable};
@@ -66,8 +66,21 @@ pub fn choose<'a>(body: &'a Body, target: &Target, params: &ParamTable) -> &'a T
                 }
             }
         }
+        if is_host && let Some((_, margins)) = &best.interior {
+            best.operations += at_edges(body, *margins);
+        }
         best
     })
+}
+
+/// What a CPU's vectors that touch a margin add to each thread's operations, since they run the kernel as written.
+fn at_edges(body: &Body, margins: [u32; 3]) -> f64 {
+    let share = |axis: usize| {
+        let step = if axis == 0 { LANES_PER_CORE } else { 1.0 };
+        let margin = (f64::from(margins[axis]) / step).ceil() * step;
+        2.0 * margin / f64::from(body.grid[axis].fixed().unwrap_or(u32::MAX).max(1))
+    };
+    (0..3).map(share).sum::<f64>().min(1.0) * body.work.operations + body.sites().gathers_at_ends()
 }
 
 /// Whether blocks leave enough threads, and a kernel of a sensible size.

@@ -55,6 +55,15 @@ fn the_examples_take_few_launches() {
 }
 
 #[test]
+fn clamped_stencils_on_short_rows_take_bands_on_the_cpu() {
+    for example in ["harris", "../benchmarks/unsharp"] {
+        let report = plan(example, Backend::Cpu, &CompileOptions::default()).report().clone();
+        crate::assert_says(&report, &["takes a band"]);
+        assert!(!report.optimization_steps.iter().any(|step| step.starts_with("computed")), "{report}");
+    }
+}
+
+#[test]
 fn unoptimized_keeps_every_node_and_buffer() {
     let mut options = CompileOptions::default();
     options.optimize = false;

@@ -70,3 +70,16 @@ fn workgroup_memory_is_zeroed_only_if_it_may_be_read_first() {
     assert_eq!(barriers("if (id.x < n) { tile[ids.local.x] = src[id.x]; }"), 2);
     assert_eq!(barriers("if (ids.local.x < 63u) { tile[ids.local.x] = src[id.x]; }"), 2);
 }
+
+#[test]
+fn loads_are_not_widened_where_that_would_spread_the_stores() {
+    let has_wide_loads = |stride: u32| {
+        let case = Case::sized(2048, 2048).buffer("spread", "f32", "5 * len", "state");
+        let case =
+            case.spelled(ELEMENTWISE[0], &format!("dst[{stride}u * i] = src[i];"), "src = 'input', dst = 'spread'");
+        let plan = Plan::new(&case.graph(), &Backend::Cuda.typical(), &case.options).unwrap();
+        plan.emit(Language::Cuda).unwrap().contains("*(const uint4*)")
+    };
+    assert!(has_wide_loads(1));
+    assert!(!has_wide_loads(5));
+}

@@ -28,7 +28,7 @@ pub fn cross(case: Case, from: &str, to: &str) -> Case {
 fn stencils_of_stencils_fuse_with_any_edge_rule_on_any_grid() {
     for edge in 0..EDGES.len() {
         for grid in [0, 7, 9] {
-            with_edges(Case::new().temps("a b"), edge)
+            with_edges(Case::new().temps("a b").without(&[Pass::CostModel]), edge)
                 .map("src[i] * 1.5", "src = 'input', dst = 'a'")
                 .spelled(ELEMENTWISE[grid], CROSS, "src = 'a', dst = 'b'")
                 .spelled(ELEMENTWISE[8], CROSS, "src = 'b', dst = 'output'")

@@ -143,23 +143,23 @@ fn harris_with_zeros_past_the_edges() {
     Example::load("harris")
         .with("let cx = clamp(x, 0, i32(size.w) - 1);", test)
         .with("clamp(y, 0, i32(size.h) - 1)", "y")
-        .takes([2, 1], IMAGE);
+        .takes([1, 1], IMAGE);
 }
 
 #[test]
 fn harris_of_the_interior() {
     let body = "if (all(id.xy > vec2(0u)) && all(id.xy < vec2(size.w, size.h) - 1u)) { @(id); }";
     let example = Example::load("harris");
-    PLANAR[1..].iter().fold(example, |example, kernel| example.wrapping(kernel, "16, 16", body)).takes([2, 1], IMAGE);
+    PLANAR[1..].iter().fold(example, |example, kernel| example.wrapping(kernel, "16, 16", body)).takes([1, 1], IMAGE);
 }
 
 #[test]
 fn harris_with_a_param_size() {
-    // Neighbours share little where the pitch is a param, so the cost model keeps the products.
+    // Neighbours share little where the pitch is a param, so the cost model keeps the products, and on the CPU `gray`.
     Example::load("harris")
         .with("w = 509\nh = 383", "columns = 509\nrows = 383")
         .with("[\"h\", \"w\"", "[\"rows\", \"columns\"")
         .with("[\"w * h\"]", "[\"n\"]")
         .with("[params]", "[params]\nw = 37\nh = 30\nn = 1110")
-        .takes([2, 2], &[("columns", 37), ("rows", 35)]);
+        .takes([3, 2], &[("columns", 37), ("rows", 35)]);
 }
