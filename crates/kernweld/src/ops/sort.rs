@@ -57,13 +57,14 @@ fn digit(keys: &[u32], index: usize, pass: Pass) -> usize {
     (word >> (pass.byte % 4 * 8)) as usize % DIGITS
 }
 
-/// `counts` is `[digits, tiles]`, so its running sums are where each tile's keys of each digit go.
+/// `counts` is `[digits, tiles]`, so its running sums are where each tile's keys of each digit go. A thread loads
+/// `BATCH` keys before it counts them.
 #[kernel(workgroup_size(LANES))]
-fn count_digits<const LANES: usize>(keys: &[u32], counts: &mut [u32], pass: Pass) {
+fn count_digits<const LANES: usize, const BATCH: usize>(keys: &[u32], counts: &mut [u32], pass: Pass) {
     let (own, lane) = (workgroup::shared::<[u32; DIGITS]>(), thread::local_x());
-    for batch in 0..pass.tile / (ITEMS * LANES) {
-        let (first, mut digits) = (workgroup::x() * pass.tile + batch * ITEMS * LANES + lane, [DIGITS; ITEMS]);
-        for item in 0..ITEMS {
+    for batch in 0..pass.tile / (BATCH * LANES) {
+        let (first, mut digits) = (workgroup::x() * pass.tile + batch * BATCH * LANES + lane, [DIGITS; BATCH]);
+        for item in 0..BATCH {
             digits[item] = digit_or(keys, first + item * LANES, DIGITS, pass);
         }
         for found in digits {
@@ -242,12 +243,12 @@ impl Expander<'_> {
             let pass = Pass { len, tile, key_words, value_words, order, spare_bits, infinity, byte, warps };
             let (count, moves) = if self.is_gpu() {
                 (
-                    count_digits::<GPU_LANES>(from[0], counts, pass),
+                    count_digits::<GPU_LANES, ITEMS>(from[0], counts, pass),
                     move_by_ranks(from[0], from[1], to[0], to[1], counts, pass),
                 )
             } else {
                 (
-                    count_digits::<CPU_LANES>(from[0], counts, pass),
+                    count_digits::<CPU_LANES, 1>(from[0], counts, pass),
                     move_in_order(from[0], from[1], to[0], to[1], counts, pass),
                 )
             };

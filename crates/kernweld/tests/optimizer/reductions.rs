@@ -196,3 +196,20 @@ fn the_elements_past_a_sum_s_param_length_are_still_updated() {
         }
     }
 }
+
+#[test]
+fn the_cpu_does_not_copy_a_producer_into_every_access_of_an_unrolled_visitor() {
+    let launches = |passes: u32| {
+        let sum = format!(
+            "var sum = 0.0; for (var k = 0u; k < {passes}u; k++) {{ sum += src[{passes}u * id.x + k]; }} dst[id.x] = sum;"
+        );
+        let polynomial =
+            (1..32).fold("src[i]".to_owned(), |inner, term| format!("({inner}) * src[i] + {term}.0 * f32(i)"));
+        let case =
+            Case::sized(64, passes).buffer("t", "f32", "len", "output").map(&polynomial, "src = 'input', dst = 't'");
+        let case = case.launch(Spelling("64", "threads = [64]", &sum), "src = 't', dst = 'output'");
+        let case = case.only(Pass::Visitor).without(&[Pass::CostModel]);
+        [Backend::Cpu, Backend::Cuda].map(|backend| case.report(backend).final_node_count)
+    };
+    assert_eq!((launches(4), launches(30)), ([1, 1], [2, 1]));
+}

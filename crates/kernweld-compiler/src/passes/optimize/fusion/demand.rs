@@ -1,10 +1,17 @@
 //! What a merged launch takes of the device, and the limits on that.
 
 use crate::flow::Body;
-use crate::target::Limits;
+use crate::target::{Limits, Machine, Target};
 
 /// In statements. Devices' compilers slow down sharply on larger kernels, and a launch is cheap beside this much work.
 pub const MAX_FUSED_SIZE: usize = 4000;
+/// The C compiler is slower still, which the cost model does not count, and is given less effort for long code.
+const MAX_GROWN_ON_HOST: usize = 1500;
+
+/// The most statements that a kernel may reach by taking in several copies of another.
+pub fn max_grown_size(target: &Target) -> usize {
+    if target.machine == Machine::Host { MAX_GROWN_ON_HOST } else { MAX_FUSED_SIZE }
+}
 
 /// What a launch takes of the device, besides bindings.
 #[derive(Clone, Copy, Default)]

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::demand::{Demand, MAX_FUSED_SIZE};
+use super::demand::{Demand, max_grown_size};
 use super::inline::inline;
 use super::merge::{Merged, pays, try_merge};
 use crate::analysis::{RangeSet, overlap};
@@ -12,10 +12,7 @@ use crate::flow::{Flow, Item, Task, Users, Uses};
 use crate::passes::optimize::bands::is_faster_in_bands;
 use crate::passes::optimize::blocks::{Around, for_each_block};
 use crate::plan::Origin;
-use crate::target::Machine;
 
-/// The most statements that a reader may grow to on the CPU. The cost model does not count the C compiler's time.
-const MAX_GROWN_ON_HOST: usize = 1500;
 const MAX_READERS: usize = 8;
 
 /// Which launches are offered to their readers.
@@ -31,7 +28,7 @@ pub enum Producers {
 }
 
 pub fn fuse_into_readers(flow: &mut Flow, producers: Producers, context: &mut Context<'_>) {
-    let max_size = if context.target.machine == Machine::Host { MAX_GROWN_ON_HOST } else { MAX_FUSED_SIZE };
+    let max_size = max_grown_size(context.target);
     context.memo.not_recomputed.clear();
     for_each_block(flow, context, |items, around, flow, context| {
         let with_workgroups =

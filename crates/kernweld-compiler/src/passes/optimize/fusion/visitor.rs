@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::demand::max_grown_size;
 use super::merge::{Part, finish, merge};
 use super::pairs::fuse_pairs;
 use crate::analysis::{Elements, Form, Site, Sites};
@@ -17,7 +18,9 @@ use crate::plan::{Count, ParamTable};
 pub fn fuse_into_visitors(flow: &mut Flow, context: &mut Context<'_>) {
     fuse_pairs(flow, context, "the second visits each element exactly once", |producer, visitor, params, context| {
         producer.body.kernel.workgroup.is_none().then_some(())?;
+        let max_size = max_grown_size(context.target).max(producer.body.size + visitor.body.size);
         merge(Pass::Visitor, &[producer, visitor], context, |parts, lengths| move_in(parts, lengths, params))
+            .filter(|fused| fused.body.size <= max_size)
     });
 }
 
