@@ -13,6 +13,8 @@ mod scan;
 mod sort;
 mod transpose;
 
+use std::path::Path;
+
 use kernweld_compiler::diagnostic::{Result, Span};
 use kernweld_compiler::graph::{Node, NodeKind, Operand, Operation, Slice, Vouched};
 use kernweld_compiler::target::{Machine, Target};
@@ -25,6 +27,11 @@ use crate::{Launch, Number};
 const GPU_LANES: usize = 256;
 /// On the CPU a workgroup is one vector, or a few short ones, so that it passes through memory in order.
 const CPU_LANES: usize = 16;
+
+/// Whether a kernel's source file is one of the operations'.
+pub(crate) fn is_own_file(file: &str) -> bool {
+    Path::new(file).parent() == Path::new(file!()).parent()
+}
 
 /// Evaluates `$body` with `$T` as the type of an element, and `$Wide` as the type in which those are added up.
 macro_rules! with_types {

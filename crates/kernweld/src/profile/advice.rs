@@ -107,15 +107,19 @@ impl Evidence<'_> {
     }
 
     pub fn suggestions(&self) -> Vec<String> {
-        let mut lines: Vec<String> = self.counts.spreads.iter().map(|spread| self.about(spread)).collect();
-        lines.dedup();
-        lines.truncate(MAX_ACCESSES_NAMED);
         // Nobody can change the launches of a library operation, or those that keep a loop's counter.
         let own_launches = self.compiled.plan().written.inner.launches();
         let is_users = |node: &Origin| match node.kind {
             OriginKind::Kernel => own_launches.iter().any(|(own, _)| own.span == node.span),
             kind => kind == OriginKind::Transfer,
         };
+        if !self.launch.origins.iter().any(is_users) {
+            return Vec::new();
+        }
+        let spreads = self.counts.spreads.iter().filter(|spread| !self.is_in_library(spread.span));
+        let mut lines: Vec<String> = spreads.map(|spread| self.about(spread)).collect();
+        lines.dedup();
+        lines.truncate(MAX_ACCESSES_NAMED);
         let boundaries = self.compiled.plan().boundaries.iter();
         lines.extend(
             boundaries
@@ -151,7 +155,7 @@ impl Evidence<'_> {
                 Some(format!("its grid of {threads} threads is too small: give each thread less, and launch more"))
             }
             (BottleneckKind::Latency, ..) if threads <= 1.0 => Some("share its loop among threads".to_owned()),
-            (BottleneckKind::Latency, _, Some(atomic)) => Some(format!(
+            (BottleneckKind::Latency, _, Some(atomic)) if !self.is_in_library(atomic) => Some(format!(
                 "threads may contend for the atomic{}: combine values within each workgroup first",
                 self.at(atomic)
             )),
@@ -169,6 +173,10 @@ impl Evidence<'_> {
             Pattern::Scattered => ("scattered", "far".to_owned(), "sort the indices, or the data by them"),
         };
         format!("the {verb} `{name}`{} is {kind}, with neighbouring threads {how_far} apart: {cure}", self.at(span))
+    }
+
+    fn is_in_library(&self, span: Span) -> bool {
+        self.compiled.graph().inner.sources.locate(span).is_some_and(|(file, _)| crate::ops::is_own_file(file))
     }
 
     fn at(&self, span: Span) -> String {

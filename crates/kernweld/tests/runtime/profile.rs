@@ -15,6 +15,7 @@ cases![
     counts_with_the_data_that_a_launch_finds on ALL,
     names_strided_accesses on &["reference", "cuda"],
     names_the_fusion_that_was_refused on &["reference"],
+    gives_no_advice_on_the_code_of_an_operation on &["reference", "cpu"],
 ];
 
 fn profiled(program: &mut Program) -> Profile {
@@ -182,5 +183,16 @@ fn names_the_fusion_that_was_refused(device: &Device) -> Outcome {
         "{advice}"
     );
     assert_eq!(kernels[1].sources.iter().map(ToString::to_string).collect::<Vec<_>>(), ["k1 (k.wgsl:3)"]);
+    Ok(())
+}
+
+fn gives_no_advice_on_the_code_of_an_operation(device: &Device) -> Outcome {
+    let mut graph = Graph::new("sorted");
+    let keys = graph.state::<u32>("keys", 2048);
+    graph.random(keys, 1);
+    graph.sort(keys);
+    let profile = profiled(&mut device.compile(&graph)?);
+    assert!(profile.kernels.len() > 4);
+    assert!(profile.kernels.iter().all(|kernel| kernel.optimization_suggestions.is_empty()), "{profile:#}");
     Ok(())
 }
