@@ -107,6 +107,9 @@ impl<'a> Inspector<'a> {
                             break;
                         }
                     }
+                    if repeat.is_setup {
+                        self.watch.written.forget();
+                    }
                 }
             }
         }

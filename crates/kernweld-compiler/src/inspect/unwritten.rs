@@ -26,6 +26,11 @@ impl<'a> Written<'a> {
         Ok(())
     }
 
+    /// What set-up leaves in a temporary does not last.
+    pub fn forget(&mut self) {
+        self.flags.items_mut().iter_mut().for_each(|flags| flags.fill(false));
+    }
+
     fn is_tracked(&self, slice: Slice) -> bool {
         !self.flags[slice.buffer].is_empty()
     }

@@ -39,7 +39,8 @@ impl Runs {
 impl Graph {
     /// The nodes that `add` adds run once in each program, before its first run. Only what they leave in states lasts.
     ///
-    /// If that run is refused or fails, they run before the next one.
+    /// If that run is refused or fails, they run before the next one. They work on the memory that the states have in that
+    /// run, which may be [bound](crate::Program::bind) or [lent](crate::Program::run_on).
     #[track_caller]
     pub fn setup(&mut self, add: impl FnOnce(&mut Graph)) {
         self.step(|graph, span| {
@@ -75,6 +76,8 @@ impl Graph {
         if self.scope.nesting > 0 {
             return Err(Diagnostic::input(span, "set-up cannot be inside a loop or other set-up"));
         }
+        let warnings = lost_work(&self.inner, &body);
+        self.edit().warnings.extend(warnings);
         let used: BTreeSet<_> = body.iter().flat_map(|node| node.kind.slices()).map(|slice| slice.buffer).collect();
         for (id, buffer) in used.into_iter().map(|id| (id, &self.inner.buffers[id])) {
             if matches!(buffer.role, Role::Temp | Role::Output) {
@@ -94,4 +97,22 @@ impl Graph {
         self.scope_mut().runs = Runs { number, is_first: Some(is_first), setups: setups + 1 };
         Ok(())
     }
+}
+
+/// A warning for each node of a set-up that has no state, and shares no temp or output with a later one.
+fn lost_work(graph: &graph::Graph, body: &[Node]) -> Vec<Diagnostic> {
+    let (mut used_later, mut warnings) = (BTreeSet::new(), Vec::new());
+    for node in body.iter().rev() {
+        let buffers = node.kind.slices().into_iter().map(|slice| slice.buffer);
+        let writable: Vec<_> = buffers.filter(|&id| graph.buffers[id].role != Role::Input).collect();
+        let lasts = writable.iter().any(|id| graph.buffers[*id].role == Role::State || used_later.contains(id));
+        if let Some(graph::Buffer { name, .. }) = writable.last().filter(|_| !lasts).map(|&id| &graph.buffers[id]) {
+            let message =
+                format!("`{}` has no effect in set-up, since `{name}` is zero when each run starts", node.name);
+            warnings.push(Diagnostic::input(node.span, message).note("only a `state` keeps what set-up leaves in it"));
+        }
+        used_later.extend(writable);
+    }
+    warnings.reverse();
+    warnings
 }

@@ -14,6 +14,7 @@ cases![
     buffers_are_reinterpreted on ALL,
     setup_runs_once_and_runs_are_counted on ALL,
     setup_waits_for_a_run_that_succeeds on ALL,
+    setup_warns_of_work_that_is_lost on &["reference"],
     elementwise_steps_take_ranges_that_move on ALL,
     the_builder_does_the_same on ALL,
     a_bitonic_sort_takes_any_power_of_two on ALL,
@@ -216,6 +217,27 @@ fn setup_runs_once_and_runs_are_counted(device: &Device) -> Outcome {
         queued.iter().try_for_each(kernweld::Run::wait)?;
         assert_eq!(program.read::<i32>("total")?, [10, 11, 12, 0, 0, 0, 0, 5]);
     }
+    Ok(())
+}
+
+fn setup_warns_of_work_that_is_lost(device: &Device) -> Outcome {
+    let compile = |keeps_it: bool| {
+        let mut graph = Graph::new("g");
+        let (table, kept) = (graph.named_temp::<f32>("table", 4), graph.state::<f32>("kept", 4));
+        let y = graph.output::<f32>("y", 4);
+        graph.setup(|graph| {
+            graph.fill(table, 7.0);
+            if keeps_it {
+                graph.copy(table, kept);
+            }
+        });
+        graph.copy(if keeps_it { kept } else { table }, y);
+        device.compile(&graph)
+    };
+    let (mut lost, mut kept) = (compile(false)?, compile(true)?);
+    assert!(lost.plan().warnings()[0].contains("`fill table` has no effect in set-up, since `table` is zero"));
+    assert_eq!(lost.check()?.findings[0].kind, kernweld::FindingKind::Unwritten);
+    assert!(kept.plan().warnings().is_empty() && kept.check()?.is_clean());
     Ok(())
 }
 
