@@ -79,7 +79,7 @@ impl Language {
 /// println!("{}", plan.emit(Language::Cuda)?);
 /// # Ok::<(), kernweld::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Plan {
     pub(crate) inner: Arc<plan::Plan>,
     /// With its operations expanded for the device. Only `written` can be planned again.
@@ -206,5 +206,14 @@ fn require_a_thread(limits: &Limits) -> Result<()> {
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.inner.fmt(f)
+    }
+}
+
+impl fmt::Debug for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Plan")
+            .field("graph", &self.written.name())
+            .field("device", &self.target.name)
+            .finish_non_exhaustive()
     }
 }

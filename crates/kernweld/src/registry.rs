@@ -49,6 +49,9 @@ struct Held<'a> {
 
 impl SharedProgram {
     /// Waits until no other thread has it, so that a write, a run and a read belong together.
+    ///
+    /// As with a mutex, a thread that holds it and locks it again waits for ever. [`Registry::run`] and
+    /// [`Registry::clone_graph`] lock it too.
     pub fn lock(&self) -> impl DerefMut<Target = Program> + '_ {
         Held { compiled: &self.0.compiled, program: self.0.program.lock() }
     }

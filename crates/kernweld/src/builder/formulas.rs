@@ -52,8 +52,8 @@ impl Formula {
         self.apply(Operator::Pow, Some(exponent.into()))
     }
 
-    /// Its logarithm to the base 2, rounded up.
-    pub fn log2(self) -> Formula {
+    /// Its logarithm to the base 2, rounded up: a graph file's `log2`.
+    pub fn log2_ceil(self) -> Formula {
         self.apply(Operator::Log2, None)
     }
 
