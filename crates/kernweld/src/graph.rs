@@ -49,8 +49,6 @@ pub(crate) struct Scope {
     pub names: Names<'static>,
     pub stamps: Stamps,
     pub kernels: Kernels,
-    /// How the buffers of structs and vectors are laid out.
-    pub items: BTreeMap<BufferId, Arc<graph::Layout>>,
     /// Of the buffers that a file declares with a struct.
     pub fields: BTreeMap<BufferId, Vec<Field>>,
     /// The buffers that kernweld added.

@@ -88,6 +88,19 @@ impl Layout {
         }
     }
 
+    /// The way to the scalar at an offset, as in `.velocity[1]`.
+    pub fn path(&self, offset: u32) -> String {
+        match self {
+            Layout::Scalar(_) | Layout::Array { stride: 0, .. } => String::new(),
+            Layout::Vector(element, _) => format!("[{}]", u64::from(offset) / element.size()),
+            Layout::Array { item, stride, .. } => format!("[{}]{}", offset / stride, item.path(offset % stride)),
+            Layout::Struct { members, .. } => match members.iter().rfind(|member| member.offset <= offset) {
+                Some(member) => format!(".{}{}", member.name, member.layout.path(offset - member.offset)),
+                None => String::new(),
+            },
+        }
+    }
+
     /// The type of its scalars, if they all have the same.
     pub fn sole_element(&self) -> Option<Element> {
         match self {

@@ -7,6 +7,7 @@ mod number;
 mod operation;
 mod validate;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -38,6 +39,8 @@ crate::arena::id!(
 pub struct Graph {
     pub name: String,
     pub buffers: Arena<BufferId, Buffer>,
+    /// How the buffers of structs and vectors are laid out.
+    pub items: BTreeMap<BufferId, Arc<Layout>>,
     pub params: Arena<ParamId, Param>,
     /// Their names.
     pub counters: Arena<CounterId, String>,
@@ -48,6 +51,17 @@ pub struct Graph {
 }
 
 impl Graph {
+    /// The struct that a buffer was declared with.
+    pub fn struct_of(&self, buffer: BufferId) -> Option<&Layout> {
+        let item = self.items.get(&buffer).map(|item| &**item);
+        item.filter(|item| matches!(item, Layout::Struct { size: 1.., .. }))
+    }
+
+    /// The bytes of what messages count in a buffer: its structs, or else its elements.
+    pub fn unit_of(&self, buffer: BufferId) -> u64 {
+        self.struct_of(buffer).map_or(self.buffers[buffer].element.size(), Layout::min_size)
+    }
+
     /// Its launches in the order written, each with its node.
     pub fn launches(&self) -> Vec<(&Node, &Launch)> {
         let (mut launches, mut pending) = (Vec::new(), Vec::from_iter(self.nodes.iter().rev()));

@@ -35,6 +35,6 @@ fn target(
     if (0..(slice.len / access.ty.size()) as i64).contains(&cell) {
         return format!("outside an array within `{name}`, at what would be {element}");
     }
-    let size = graph.buffers[slice.buffer].element.size();
+    let size = graph.unit_of(slice.buffer);
     format!("{element}, and the argument `{name}` has the elements {:?}", slice.start / size..slice.range().end / size)
 }

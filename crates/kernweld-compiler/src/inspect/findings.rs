@@ -33,16 +33,19 @@ pub struct Finding {
     /// A buffer, and one of its elements.
     pub buffer: Option<String>,
     pub element: Option<i64>,
+    /// In a buffer of structs, `element` counts those, and this is the way to the number.
+    pub member: Option<String>,
     pub count: u64,
 }
 
 impl Finding {
     /// Makes it about a byte of a buffer, and names that byte's element.
     pub(super) fn locate(&mut self, graph: &Graph, buffer: BufferId, byte: i64) -> String {
-        let buffer = &graph.buffers[buffer];
-        let element = byte.div_euclid(buffer.element.size() as i64);
-        (self.buffer, self.element) = (Some(buffer.name.clone()), Some(element));
-        format!("`{}[{element}]`", buffer.name)
+        let (name, unit) = (&graph.buffers[buffer].name, graph.unit_of(buffer) as i64);
+        let element = byte.div_euclid(unit);
+        (self.buffer, self.element) = (Some(name.clone()), Some(element));
+        self.member = graph.struct_of(buffer).map(|item| item.path(byte.rem_euclid(unit) as u32));
+        format!("`{name}[{element}]{}`", self.member.as_deref().unwrap_or_default())
     }
 }
 
@@ -65,7 +68,8 @@ impl Findings<'_> {
             self.all[known].count += 1;
         } else if self.all.len() < MAX_FINDINGS || !self.has(fault) {
             let (node, message, places) = (self.node_name(), String::new(), Vec::new());
-            let mut finding = Finding { fault, node, message, places, buffer: None, element: None, count: 1 };
+            let mut finding =
+                Finding { fault, node, message, places, buffer: None, element: None, member: None, count: 1 };
             describe(&mut finding);
             self.known.extend([[a, b], [b, a]].map(|spans| ((fault, spans), self.all.len())));
             self.all.push(finding);

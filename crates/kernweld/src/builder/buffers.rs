@@ -7,8 +7,9 @@ use kernweld_compiler::graph::{Buffer, BufferId, Slice};
 use kernweld_compiler::{Id, rust};
 
 use super::{Private, natural};
+use crate::memory::HostType;
 use crate::resolve::{Constant, Meaning, Size};
-use crate::{BufferRef, Data, Element, Graph, NameKind, Number, Role, Shape};
+use crate::{BufferRef, Data, Graph, NameKind, Number, Role, Shape};
 
 impl Graph {
     /// A buffer that the caller sets, and that no node stores to.
@@ -77,14 +78,11 @@ impl Graph {
             let Some(Meaning::Buffer(buffer)) = graph.scope.names.get(name) else {
                 return Err(graph.lacks(NameKind::Buffer, name, span));
             };
-            let declared = &graph.inner.buffers[buffer];
-            if ![T::ELEMENT, Element::U8].contains(&declared.element) {
-                return Err(Diagnostic::input(
-                    span,
-                    format!("`{name}` holds {}, not {}", declared.element, T::ELEMENT),
-                ));
+            let len = graph.inner.buffers[buffer].bytes();
+            match graph.host_misfit(buffer, len, HostType::of::<T>()) {
+                Some(problem) => Err(Diagnostic::input(span, format!("`{name}` {problem}"))),
+                None => Ok(graph.handle_of(Slice { buffer, start: 0, len })),
             }
-            Ok(graph.handle_of(Slice { buffer, start: 0, len: declared.bytes() }))
         });
         found.unwrap_or(BufferRef::NONE)
     }
@@ -124,7 +122,7 @@ impl Graph {
             shape.extend(Some(size_of::<T>() as u64 / T::ELEMENT.size()).filter(|&scalars| scalars != 1));
             let whole = graph.add_buffer(Buffer { name: title, element: T::ELEMENT, shape, role, span })?;
             if let Some(item) = T::declared() {
-                graph.scope_mut().items.insert(id, Arc::new(rust::layout(&item)?));
+                graph.edit().items.insert(id, Arc::new(rust::layout(&item)?));
             }
             name.map_or(Ok(()), |name| graph.scope_mut().names.declare(name, span, Meaning::Buffer(id)))?;
             Ok(graph.handle_of(whole))

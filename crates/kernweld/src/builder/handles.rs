@@ -10,7 +10,7 @@ use kernweld_compiler::Id;
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
 use kernweld_compiler::graph::{BufferId, CounterId, ParamId, Slice};
 
-use crate::memory::{Outside, within};
+use crate::memory::{Outside, Uneven, within};
 use crate::{Data, Graph, NameKind};
 
 /// Which declaration a handle stands for.
@@ -63,15 +63,22 @@ pub struct Window {
     pub(crate) stamp: Stamp,
     start: u64,
     bytes: u64,
-    /// The first range that was taken outside it, and where.
-    fault: Option<(Outside, &'static Location<'static>)>,
+    /// The first mistake in making it, and where.
+    fault: Option<(Fault, &'static Location<'static>)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Fault {
+    Slice(Outside),
+    Cast(Uneven),
 }
 
 impl Window {
     /// In bytes. `name` is the buffer's.
     pub(crate) fn range(self, name: &str) -> std::result::Result<Range<u64>, String> {
         match self.fault {
-            Some((outside, _)) => Err(outside.message(&format!("`{name}`"))),
+            Some((Fault::Slice(outside), _)) => Err(outside.message(&format!("`{name}`"))),
+            Some((Fault::Cast(uneven), _)) => Err(format!("this cast of `{name}` {uneven}")),
             None => Ok(self.start..self.start + self.bytes),
         }
     }
@@ -102,15 +109,18 @@ impl<T: Data> BufferRef<T> {
         let (window, at) = (self.window, Location::caller());
         BufferRef::new(match within::<T>(range, window.bytes) {
             Ok(part) => Window { start: window.start + part.start, bytes: part.end - part.start, ..window },
-            Err(outside) => Window { fault: window.fault.or(Some((outside, at))), ..window },
+            Err(outside) => Window { fault: window.fault.or(Some((Fault::Slice(outside), at))), ..window },
         })
     }
 
     /// The same bytes, grouped as `U`s: `f32`s as `[f32; 3]`s, or the reverse. `U` must be made of the buffer's own
-    /// scalars, unless those are `u8`s.
+    /// scalars, unless those are `u8`s. Bytes that are left over are an error where it is used.
+    #[track_caller]
     #[must_use]
     pub fn cast<U: Data>(self) -> BufferRef<U> {
-        BufferRef::new(self.window)
+        let (window, at) = (self.window, Location::caller());
+        let fault = Uneven::find(window.bytes, size_of::<U>() as u64).map(|uneven| (Fault::Cast(uneven), at));
+        BufferRef::new(Window { fault: window.fault.or(fault), ..window })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use kernweld_compiler::Arena;
 use kernweld_compiler::graph::{
-    Argument, BufferId, Count, CounterId, Grid, Launch, Layout, Loop, Node, NodeKind, Operation, ParamId, Scalar,
+    Argument, BufferId, Count, CounterId, Grid, Launch, Loop, Node, NodeKind, Operation, ParamId, Scalar,
 };
 
 use super::Contents;
@@ -77,9 +77,9 @@ impl Trial<'_> {
     fn measure(&self, expected: &Contents, found: &Contents) -> (Option<f64>, Option<Mismatch>) {
         let (mut error, mut mismatch) = (None, None);
         for ((&buffer, expected), found) in expected.iter().zip(found.values()) {
-            let distance = match self.graph.scope.items.get(&buffer).map(|item| &**item) {
-                Some(item @ Layout::Struct { .. }) => distance_of_structs(item, expected, found, self.tolerance),
-                _ => distance(self.graph.inner.buffers[buffer].element, expected, found, self.tolerance),
+            let distance = match self.graph.inner.struct_of(buffer) {
+                Some(item) => distance_of_structs(item, expected, found, self.tolerance),
+                None => distance(self.graph.inner.buffers[buffer].element, expected, found, self.tolerance),
             };
             error = distance.relative.into_iter().chain(error).reduce(f64::max);
             mismatch = mismatch.or(distance.first.map(|(place, values)| (buffer, place, values)));

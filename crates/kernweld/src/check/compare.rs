@@ -43,20 +43,8 @@ pub(super) fn distance_of_structs(item: &Layout, expected: &[u8], found: &[u8], 
         );
     }
     let first = firsts.into_iter().min_by_key(|&(element, offset, _)| (element, offset));
-    let place = |element, offset| Place { element, member: Some(path(item, offset)) };
+    let place = |element, offset| Place { element, member: Some(item.path(offset)) };
     Distance { relative, first: first.map(|(element, offset, values)| (place(element, offset), values)) }
-}
-
-fn path(layout: &Layout, offset: u32) -> String {
-    match layout {
-        Layout::Scalar(_) => String::new(),
-        Layout::Vector(element, _) => format!("[{}]", u64::from(offset) / element.size()),
-        Layout::Array { item, stride, .. } => format!("[{}]{}", offset / stride, path(item, offset % stride)),
-        Layout::Struct { members, .. } => {
-            let member = members.iter().rfind(|member| member.offset <= offset).expect("a number lies in a member");
-            format!(".{}{}", member.name, path(&member.layout, offset - member.offset))
-        }
-    }
 }
 
 fn number(element: Element, bytes: &[u8]) -> Number {

@@ -94,7 +94,7 @@ impl<'a> Declaration<'a> {
         let element = item.sole_element().unwrap_or(Element::U8);
         let id = graph.add_buffer(buffer(element, Some(u64::from(stride) / element.size())))?.buffer;
         graph.scope_mut().fields.insert(id, members.iter().map(Field::of).collect());
-        graph.scope_mut().items.insert(id, Arc::new(*item));
+        graph.edit().items.insert(id, Arc::new(*item));
         Ok((id, shape))
     }
 }
@@ -102,7 +102,7 @@ impl<'a> Declaration<'a> {
 /// The bytes of a `data` list. It has a struct's scalars in order, with no padding.
 pub(super) fn contents(data: &Value, graph: &mut Graph, id: BufferId, shape: &[u64]) -> Result<Arc<[u8]>> {
     let (values, buffer) = (data.list("`data`")?, graph.inner.buffers[id].clone());
-    let item = graph.scope.items.get(&id).map_or(Layout::Scalar(buffer.element), |item| Layout::clone(item));
+    let item = graph.inner.items.get(&id).map_or(Layout::Scalar(buffer.element), |item| Layout::clone(item));
     let (name, scalars, stride) = (&buffer.name, item.scalars(), item.min_size());
     let (given, needed) = (values.len() as u64, buffer.bytes() / stride * scalars.len() as u64);
     if given != needed {

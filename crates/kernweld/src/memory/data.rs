@@ -1,6 +1,7 @@
 //! The Rust types that buffers hold.
 
 use bytemuck::Pod;
+use kernweld_compiler::rust::syntax::Type;
 
 use crate::Element;
 
@@ -18,8 +19,22 @@ pub trait Data: Pod + Send + Sync {
 
     /// The type of a struct or a vector, for checking its layout.
     #[doc(hidden)]
-    fn declared() -> Option<kernweld_compiler::rust::syntax::Type> {
+    fn declared() -> Option<Type> {
         None
+    }
+}
+
+/// A [`Data`] type, as a value.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct HostType {
+    pub element: Element,
+    pub size: u64,
+    pub declared: fn() -> Option<Type>,
+}
+
+impl HostType {
+    pub fn of<T: Data>() -> HostType {
+        HostType { element: T::ELEMENT, size: size_of::<T>() as u64, declared: T::declared }
     }
 }
 

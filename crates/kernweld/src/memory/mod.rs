@@ -15,9 +15,10 @@ use parking_lot::Mutex;
 
 pub use buffer::Buffer;
 pub use data::Data;
+pub(crate) use data::HostType;
 pub use pool::Pool;
 pub(crate) use pool::{Account, Lease, Usage, padded};
-pub(crate) use ranges::{Outside, byte_range, within, zeroed};
+pub(crate) use ranges::{Outside, Uneven, byte_range, within, zeroed};
 
 use crate::backend::{Block, Purpose};
 use crate::run::{Ticket, Users, enlist};

@@ -1,5 +1,6 @@
 //! Ranges of items, as ranges of bytes.
 
+use std::fmt;
 use std::ops::{Bound, Range, RangeBounds};
 
 use crate::{Data, Error, ErrorKind, Result};
@@ -16,6 +17,26 @@ impl Outside {
     pub fn message(self, name: &str) -> String {
         let Outside { start, end, len } = self;
         format!("the range {start}..{end} is not inside {name}, which has {len} elements")
+    }
+}
+
+/// Bytes that are no whole number of items.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Uneven {
+    bytes: u64,
+    item_size: u64,
+}
+
+impl Uneven {
+    pub fn find(bytes: u64, item_size: u64) -> Option<Uneven> {
+        (!bytes.is_multiple_of(item_size)).then_some(Uneven { bytes, item_size })
+    }
+}
+
+/// It follows the buffer's name.
+impl fmt::Display for Uneven {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "has {} bytes, which are no whole number of items of {}", self.bytes, self.item_size)
     }
 }
 

@@ -11,9 +11,9 @@ use super::{Place, Program};
 use crate::backend::{Purpose, name_nodes};
 use crate::builder::{Key, Window};
 use crate::compiled::Visible;
-use crate::memory::{Condition, Memory, byte_range, zeroed};
+use crate::memory::{Condition, HostType, Memory, byte_range, zeroed};
 use crate::resolve::Meaning;
-use crate::{Buffer, BufferKey, Data, Element, Error, ErrorKind, NameKind, Result, Role};
+use crate::{Buffer, BufferKey, Data, Error, ErrorKind, NameKind, Result, Role};
 
 /// A buffer, and the bytes of it that the caller named.
 pub(super) type Found = (Visible, Range<u64>);
@@ -27,7 +27,7 @@ impl Program {
     /// Sets all of an input or state, or of the range that a handle has. It waits for the runs that are queued.
     pub fn write<T: Data>(&mut self, buffer: impl BufferKey<T>, data: &[T]) -> Result<()> {
         let (visible, window) = self.find_typed(buffer, WRITE)?;
-        self.write_all(visible, window, bytemuck::cast_slice(data))
+        self.write_all(visible, window, bytemuck::cast_slice(data), size_of::<T>() as u64)
     }
 
     /// Sets the elements of an input or state from `start` on. Those that were never set are zero.
@@ -40,7 +40,7 @@ impl Program {
     /// Sets all of an input or state of any type, from little-endian bytes.
     pub fn write_bytes(&mut self, buffer: &str, bytes: &[u8]) -> Result<()> {
         let (visible, window) = self.find(Key::Name(buffer), WRITE)?;
-        self.write_all(visible, window, bytes)
+        self.write_all(visible, window, bytes, self.declared(visible).element.size())
     }
 
     /// Gets all of an output or state, or of the range that a handle has. It waits for the runs that are queued.
@@ -65,7 +65,7 @@ impl Program {
     /// One buffer may stand for several inputs. A run refuses any other overlap.
     pub fn bind<T: Data>(&mut self, buffer: impl BufferKey<T>, memory: &Buffer<T>) -> Result<()> {
         let visible = self.whole(self.find_typed(buffer, BIND)?)?;
-        self.require_size(visible, memory.memory.bytes())?;
+        self.require_size(visible, memory.memory.bytes(), size_of::<T>() as u64)?;
         if !memory.memory.pool().is(self.compiled.device().pool()) {
             return Err(self.refusal(visible, "was given a buffer of another device"));
         }
@@ -122,34 +122,21 @@ impl Program {
         &self.compiled.graph().inner.buffers[visible.buffer]
     }
 
-    fn write_all(&mut self, visible: Visible, window: Range<u64>, bytes: &[u8]) -> Result<()> {
-        self.require_bytes(visible, window.end - window.start, bytes.len() as u64)?;
+    fn write_all(&mut self, visible: Visible, window: Range<u64>, bytes: &[u8], item_size: u64) -> Result<()> {
+        self.require_bytes(visible, window.end - window.start, bytes.len() as u64, item_size)?;
         self.write_at(visible, window.start, bytes)
     }
 
     fn find_typed<T: Data>(&self, buffer: impl BufferKey<T>, access: Access) -> Result<Found> {
-        self.find_holding(buffer.key(), access, T::ELEMENT, size_of::<T>())
+        self.find_holding(buffer.key(), access, HostType::of::<T>())
     }
 
-    /// `size` is that of the caller's type, whose scalars are `element`s.
-    pub(super) fn find_holding(
-        &self,
-        key: Key<'_, Window>,
-        access: Access,
-        element: Element,
-        size: usize,
-    ) -> Result<Found> {
+    pub(super) fn find_holding(&self, key: Key<'_, Window>, access: Access, ty: HostType) -> Result<Found> {
         let (visible, window) = self.find(key, access)?;
-        let declared = self.declared(visible);
-        if ![element, Element::U8].contains(&declared.element) {
-            return Err(self.refusal(visible, &format!("holds {}, not {element}", declared.element)));
+        match self.compiled.graph().host_misfit(visible.buffer, window.end - window.start, ty) {
+            Some(problem) => Err(self.refusal(visible, &problem)),
+            None => Ok((visible, window)),
         }
-        let bytes = window.end - window.start;
-        if !bytes.is_multiple_of(size as u64) {
-            let problem = format!("has {bytes} bytes, which are no whole number of items of {size}");
-            return Err(self.refusal(visible, &problem));
-        }
-        Ok((visible, window))
     }
 
     pub(super) fn whole(&self, (visible, window): Found) -> Result<Visible> {
@@ -159,13 +146,13 @@ impl Program {
         Err(self.refusal(visible, "is needed whole here, and not a range of it"))
     }
 
-    pub(super) fn require_size(&self, visible: Visible, bytes: u64) -> Result<()> {
-        self.require_bytes(visible, self.declared(visible).bytes(), bytes)
+    pub(super) fn require_size(&self, visible: Visible, bytes: u64, item_size: u64) -> Result<()> {
+        self.require_bytes(visible, self.declared(visible).bytes(), bytes, item_size)
     }
 
-    fn require_bytes(&self, visible: Visible, needed: u64, bytes: u64) -> Result<()> {
-        let declared = self.declared(visible);
-        let (unit, size) = match declared.element.size() {
+    /// Its message counts the caller's items.
+    fn require_bytes(&self, visible: Visible, needed: u64, bytes: u64, item_size: u64) -> Result<()> {
+        let (unit, size) = match item_size {
             size if size > 1 && bytes.is_multiple_of(size) => ("elements", size),
             _ => ("bytes", 1),
         };

@@ -9,8 +9,8 @@ use super::{Place, Program};
 use crate::backend::{Purpose, host};
 use crate::builder::{Key, Window};
 use crate::compiled::Visible;
-use crate::memory::{Condition, Memory};
-use crate::{Backend, BufferKey, Data, Element, Result, Role};
+use crate::memory::{Condition, HostType, Memory};
+use crate::{Backend, BufferKey, Data, Result, Role};
 
 /// Host memory that stands for some of a graph's buffers in one run. See [`Program::run_on`].
 #[derive(Debug, Default)]
@@ -21,8 +21,7 @@ pub struct Slices<'a> {
 #[derive(Debug)]
 struct Lent<'a> {
     buffer: Key<'a, Window>,
-    element: Element,
-    item_size: usize,
+    ty: HostType,
     is_mutable: bool,
     bytes: NonNull<[u8]>,
     borrow: PhantomData<&'a mut [u8]>,
@@ -52,8 +51,7 @@ impl<'a> Slices<'a> {
     }
 
     fn with<T: Data>(mut self, buffer: Key<'a, Window>, bytes: NonNull<[u8]>, is_mutable: bool) -> Slices<'a> {
-        let (element, item_size) = (T::ELEMENT, size_of::<T>());
-        self.lent.push(Lent { buffer, element, item_size, is_mutable, bytes, borrow: PhantomData });
+        self.lent.push(Lent { buffer, ty: HostType::of::<T>(), is_mutable, bytes, borrow: PhantomData });
         self
     }
 }
@@ -81,8 +79,8 @@ impl Program {
         for lent in &slices.lent {
             let program = &mut *loan.program;
             let access = if lent.is_mutable { READ } else { WRITE };
-            let visible = program.whole(program.find_holding(lent.buffer, access, lent.element, lent.item_size)?)?;
-            program.require_size(visible, lent.bytes.len() as u64)?;
+            let visible = program.whole(program.find_holding(lent.buffer, access, lent.ty)?)?;
+            program.require_size(visible, lent.bytes.len() as u64, lent.ty.size)?;
             if visible.role == Role::State && !lent.is_mutable {
                 return Err(program.refusal(visible, "is a state, so its slice has to be given as an output"));
             }

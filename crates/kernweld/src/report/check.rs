@@ -36,6 +36,8 @@ pub struct Finding {
     pub buffer: Option<String>,
     /// The buffer's element, or else the scalar of a workgroup or private variable.
     pub element: Option<i64>,
+    /// In a buffer of structs, `element` counts those, and this is the number within one, as in `.velocity[1]`.
+    pub member: Option<String>,
     /// How often it was seen at these places.
     pub count: u64,
     /// All that as text, with the source lines.
@@ -150,6 +152,7 @@ impl Finding {
             places: found.places.iter().map(place).collect(),
             buffer: found.buffer.clone(),
             element: found.element,
+            member: found.member.clone(),
             count: found.count,
             message: sources.render(&diagnostic),
         }

@@ -1,15 +1,37 @@
-//! Checks that WGSL sees a buffer as it was laid out.
+//! Checks that WGSL and the host see a buffer as it was laid out.
 
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
-use kernweld_compiler::graph::{Binding, Buffer, Element, Layout, Member, Slice};
+use kernweld_compiler::graph::{Binding, Buffer, BufferId, Element, Layout, Member, Slice};
+use kernweld_compiler::rust;
 
 use crate::Graph;
+use crate::memory::{HostType, Uneven};
 
 impl Graph {
+    /// Why so many bytes of a buffer are not items of the host's type, in words that follow the buffer's name.
+    pub(crate) fn host_misfit(&self, buffer: BufferId, bytes: u64, ty: HostType) -> Option<String> {
+        let element = self.inner.buffers[buffer].element;
+        if ![ty.element, Element::U8].contains(&element) {
+            return Some(format!("holds {element}, not {}", ty.element));
+        }
+        // Plain numbers regroup any struct, and so does another struct where all the numbers have one type.
+        if let Some(item) = self.inner.struct_of(buffer).filter(|_| element == Element::U8)
+            && let Some(Ok(seen @ Layout::Struct { .. })) = (ty.declared)().as_ref().map(rust::layout)
+        {
+            if ty.size != item.min_size() {
+                return Some(format!("holds structs of {} bytes, and this type has {}", item.min_size(), ty.size));
+            }
+            if let Some((offset, element)) = first_missing(item, &seen).filter(|scalar| scalar.1 != Element::U8) {
+                return Some(format!("holds structs with a {element} at byte {offset}, and this type has not"));
+            }
+        }
+        Uneven::find(bytes, ty.size).map(|uneven| uneven.to_string())
+    }
+
     pub(super) fn check_layout(&mut self, binding: &Binding, slice: Slice, span: Span) -> Result<()> {
         let view = self.view(slice, span)?;
         let buffer = &self.inner.buffers[view.slice.buffer];
-        let warning = match self.scope.items.get(&view.slice.buffer) {
+        let warning = match self.inner.items.get(&view.slice.buffer) {
             _ if view.element != buffer.element => None,
             Some(item) => return check(binding, &buffer.name, item, span),
             None => misfit(binding, buffer, view.slice, span),
@@ -58,6 +80,16 @@ fn misfit(binding: &Binding, buffer: &Buffer, slice: Slice, span: Span) -> Optio
 
 const PADDING: &str = "WGSL aligns a `vec2` to twice its scalar, and a `vec3` or `vec4` to four times";
 
+/// The first scalar of `wanted` that a run of `item`s does not have, as its own type or as raw bytes.
+fn first_missing(wanted: &Layout, item: &Layout) -> Option<(u32, Element)> {
+    let (size, scalars) = (item.min_size(), item.scalars());
+    let is_there = |&(offset, element): &(u32, Element)| {
+        let found = scalars.binary_search_by_key(&(u64::from(offset) % size.max(1)), |scalar| scalar.0.into());
+        found.is_ok_and(|position| [element, Element::U8].contains(&scalars[position].1))
+    };
+    wanted.scalars().into_iter().find(|scalar| !is_there(scalar))
+}
+
 /// `item` is the layout of the type that `buffer` was declared with.
 fn check(binding: &Binding, buffer: &str, item: &Layout, span: Span) -> Result<()> {
     let (seen, stride) = match unwrapped(&binding.layout) {
@@ -68,12 +100,8 @@ fn check(binding: &Binding, buffer: &str, item: &Layout, span: Span) -> Result<(
     if !matches!(seen, Layout::Struct { .. } | Layout::Vector(_, 3)) {
         return Ok(());
     }
-    let (size, scalars) = (item.min_size(), item.scalars());
-    let is_there = |&(offset, element): &(u32, Element)| {
-        let found = scalars.binary_search_by_key(&(u64::from(offset) % size.max(1)), |scalar| scalar.0.into());
-        found.is_ok_and(|position| [element, Element::U8].contains(&scalars[position].1))
-    };
-    let difference = match (stride, seen.scalars().into_iter().find(|scalar| !is_there(scalar))) {
+    let size = item.min_size();
+    let difference = match (stride, first_missing(seen, item)) {
         (Some(stride), _) if stride != size => {
             format!("an item takes {stride} bytes in WGSL, and {size} in the buffer")
         }

@@ -12,6 +12,7 @@ mod cooperation;
 mod data;
 mod examples;
 mod fusion;
+mod items;
 mod numbers;
 mod operations;
 mod refusals;
@@ -30,6 +31,7 @@ fn main() -> ExitCode {
         data::CASES,
         examples::CASES,
         fusion::CASES,
+        items::CASES,
         numbers::CASES,
         operations::CASES,
         operations::graphs::CASES,

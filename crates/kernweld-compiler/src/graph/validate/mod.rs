@@ -201,17 +201,29 @@ impl Validator<'_> {
     }
 
     fn show(&self, slice: Slice) -> String {
-        let Buffer { name, element, .. } = &self.graph.buffers[slice.buffer];
+        let name = &self.graph.buffers[slice.buffer].name;
         if (slice.start, slice.len) == (0, self.graph.buffers[slice.buffer].bytes()) {
             return name.clone();
         }
-        format!("{name}[{}..{}]", slice.start / element.size(), slice.start.saturating_add(slice.len) / element.size())
+        let unit = self.struct_bytes(slice).unwrap_or(self.graph.buffers[slice.buffer].element.size());
+        format!("{name}[{}..{}]", slice.start / unit, slice.start.saturating_add(slice.len) / unit)
+    }
+
+    /// The size of its buffer's struct, if it holds whole ones.
+    fn struct_bytes(&self, slice: Slice) -> Option<u64> {
+        let bytes = self.graph.struct_of(slice.buffer)?.min_size();
+        (slice.start.is_multiple_of(bytes) && slice.len.is_multiple_of(bytes)).then_some(bytes)
     }
 
     /// `` `name` has 5 f32 ``
     fn contents(&self, slice: Slice) -> String {
         let element = self.graph.buffers[slice.buffer].element;
-        format!("`{}` has {} {element}", self.show(slice), slice.len / element.size())
+        let scalars = format!("{} {element}", slice.len / element.size());
+        match self.struct_bytes(slice).map(|bytes| slice.len / bytes) {
+            Some(1) => format!("`{}` has 1 struct ({scalars})", self.show(slice)),
+            Some(count) => format!("`{}` has {count} structs ({scalars})", self.show(slice)),
+            None => format!("`{}` has {scalars}", self.show(slice)),
+        }
     }
 
     fn writable(&self, slice: Slice, writer: &str) -> Result<()> {
