@@ -119,7 +119,7 @@ fn fills_take_any_item(device: &Device) -> Outcome {
     graph.fill(tallies, first);
     graph.fill(tallies.slice(1..), one);
     graph.fill(points, origin);
-    graph.fill(bytes.cast::<u16>(), 0x0201);
+    graph.fill(bytes.slice(..4).cast::<u16>(), 0x0201);
     let mut program = device.compile(&graph)?;
     program.run()?;
     assert_eq!(program.read(tallies)?, [first, second, second]);
