@@ -2,13 +2,18 @@
 
 use std::fmt;
 
+use kernweld::Backend;
+
+/// The one kind that plans for a GPU never have.
+const BANDS: &str = "takes a band";
+
 /// Words that the steps of each kind contain.
 const KINDS: [&str; 15] = [
     "each thread uses only its own results",
     "visits each element exactly once",
     "each element depends only on its index",
     "each workgroup uses only its own results",
-    "takes a band",
+    BANDS,
     "side by side",
     "nothing reads what it writes",
     "out of its loop",
@@ -31,8 +36,10 @@ impl Decisions {
         }
     }
 
-    pub fn missing(&self) -> Vec<&'static str> {
-        KINDS.into_iter().zip(self.0).filter(|&(_, count)| count == 0).map(|(kind, _)| kind).collect()
+    pub fn missing(&self, backend: Backend) -> Vec<&'static str> {
+        let is_due = |kind| kind != BANDS || matches!(backend, Backend::Reference | Backend::Cpu);
+        let counts = KINDS.into_iter().zip(self.0);
+        counts.filter(|&(kind, count)| count == 0 && is_due(kind)).map(|(kind, _)| kind).collect()
     }
 }
 

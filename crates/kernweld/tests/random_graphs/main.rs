@@ -99,7 +99,7 @@ fn run(selector: &str, shared: &Device, count: u64) -> Result<(), Failed> {
     if !failed.is_empty() {
         return Err(format!("the seeds {failed:?} fail").into());
     }
-    match decisions.missing() {
+    match decisions.missing(shared.info().backend) {
         missing if clean >= ENOUGH_FOR_EVERY_DECISION && !missing.is_empty() => {
             Err(format!("no graph had the decisions {missing:?}").into())
         }
