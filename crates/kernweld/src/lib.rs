@@ -98,7 +98,8 @@ pub use registry::{Registry, SharedProgram};
 pub use report::{
     AggregateStatistics, Bottleneck, BottleneckKind, BucketStatistics, CacheStatistics, Ceilings, Check, Comparison,
     Difference, Finding, FindingKind, FindingPlace, GraphAnalysis, GraphReport, GraphStatistics, KernelProfile,
-    KernelSource, Monitor, OptimizationReport, PoolStatistics, Profile, RegistryReport, Timer, Tuning, TuningTrial,
+    KernelSource, LoopReport, Monitor, OptimizationReport, PoolStatistics, Profile, RegistryReport, Timer, Tuning,
+    TuningTrial,
 };
 pub use run::Run;
 

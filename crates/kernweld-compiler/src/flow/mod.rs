@@ -22,7 +22,7 @@ pub use users::{Users, Uses};
 use crate::analysis::{Footprint, Use};
 use crate::diagnostic::Span;
 use crate::graph::{Buffer, BufferId, Element, Role, Slice};
-use crate::plan::{Count, Origin, OriginKind, ParamTable, Word};
+use crate::plan::{Count, Origin, OriginKind, Outcome, ParamTable, Word};
 use crate::{Arena, Id};
 
 #[derive(Debug, Default)]
@@ -33,6 +33,7 @@ pub struct Flow {
     pub items: Vec<Item>,
     /// As [`crate::plan::Plan::unwritten`].
     pub unwritten: Vec<Slice>,
+    pub outcomes: Vec<Outcome>,
 }
 
 #[derive(Clone, Debug)]

@@ -38,6 +38,27 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// The name of each loop.
     pub loops: Arena<LoopId, String>,
+    /// One for each of the graph's loops that has an `until`.
+    pub outcomes: Vec<Outcome>,
+}
+
+/// Where a plan records how a loop with an `until` ended.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub name: String,
+    pub span: Span,
+    /// It has [`Outcome::WORDS`] words, and an allocation to itself.
+    pub buffer: BufferId,
+}
+
+impl Outcome {
+    /// The iterations that the loop last took.
+    pub const PASSES: u32 = 0;
+    /// 1 if its `until` was met then.
+    pub const MET: u32 = 1;
+    /// How often it has ended with its `until` not met. The words before this one are cleared when the loop starts.
+    pub const TIMES_UNMET: u32 = 2;
+    pub const WORDS: u32 = 3;
 }
 
 #[derive(Clone, Debug)]

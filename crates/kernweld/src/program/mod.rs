@@ -2,6 +2,7 @@
 
 mod buffers;
 mod copies;
+mod loops;
 mod slices;
 
 use std::collections::HashMap;

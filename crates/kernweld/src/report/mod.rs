@@ -3,6 +3,7 @@
 mod aggregate;
 mod cache;
 mod check;
+mod loops;
 mod monitor;
 mod optimization;
 mod pool;
@@ -15,6 +16,7 @@ use std::time::Duration;
 pub use aggregate::{AggregateStatistics, GraphReport, RegistryReport};
 pub use cache::CacheStatistics;
 pub use check::{Check, Comparison, Difference, Finding, FindingKind, FindingPlace};
+pub use loops::LoopReport;
 pub use monitor::Monitor;
 pub(crate) use monitor::Stage;
 pub use optimization::{GraphAnalysis, OptimizationReport};

@@ -9,6 +9,7 @@ mod cache;
 mod check;
 mod failures;
 mod interop;
+mod loops;
 mod moving;
 mod pool;
 mod profile;
@@ -33,6 +34,7 @@ fn main() -> ExitCode {
         profile::CASES,
         failures::CASES,
         interop::CASES,
+        loops::CASES,
         moving::CASES,
         pool::CASES,
         programs::CASES,

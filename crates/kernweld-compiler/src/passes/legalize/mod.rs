@@ -47,7 +47,17 @@ pub fn legalize(mut flow: Flow, context: &mut Context<'_>) -> Result<Plan> {
     let Legalizer { mut params, homes, library, loops, .. } = legalizer;
     let kernels = library.finish(&mut steps, &mut params);
     let names = flow.buffers.items().iter().map(|buffer| buffer.name.clone()).collect();
-    Ok(Plan { allocations, homes, unwritten: flow.unwritten, names, kernels, params, steps, loops })
+    Ok(Plan {
+        allocations,
+        homes,
+        unwritten: flow.unwritten,
+        names,
+        kernels,
+        params,
+        steps,
+        loops,
+        outcomes: flow.outcomes,
+    })
 }
 
 /// The bindings that a GPU's kernel needs beyond its own.

@@ -6,6 +6,7 @@ mod bind;
 mod contract;
 mod hoist;
 mod launch;
+mod outcome;
 pub mod regrid;
 mod support;
 mod workgroup_memory;
@@ -104,6 +105,10 @@ impl Lowering<'_, '_> {
     fn repeat(&mut self, repeat: &graph::Loop, origin: Origin, items: &mut Vec<Item>) -> Result<()> {
         let count = self.extent(repeat.count, origin.span);
         let mut body = self.nodes(&repeat.body)?;
+        let until = repeat.until.map(|slice| Word { allocation: slice.buffer, index: (slice.start / 4) as u32 });
+        if let Some(until) = until {
+            self.record_outcome(until, &origin, items, &mut body);
+        }
         if count == Count::Fixed(0) || body.is_empty() {
             return Ok(());
         }
@@ -116,7 +121,6 @@ impl Lowering<'_, '_> {
             self.transfer(Transfer::Fill { to, bits: 0, stride: 0 }, reset, items);
             self.transfer(Transfer::Increment { from: to, to }, advance, &mut body);
         }
-        let until = repeat.until.map(|slice| Word { allocation: slice.buffer, index: (slice.start / 4) as u32 });
         let counter = counter.map(|allocation| Word { allocation, index: 0 });
         items.push(Item::Loop(Loop {
             name: origin.name,
