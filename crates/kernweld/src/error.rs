@@ -47,6 +47,8 @@ pub enum ErrorKind {
     NoResult,
     /// kernweld is wrong.
     Bug,
+    /// A checkpoint could not be written, as when the disk is full.
+    Io,
 }
 
 /// A result with kernweld's [`Error`].

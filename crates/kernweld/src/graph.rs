@@ -9,8 +9,9 @@ use kernweld_compiler::diagnostic::{Diagnostic, Span};
 use kernweld_compiler::graph::{self, BufferId, Node, NodeKind};
 
 use crate::builder::{Runs, Stamps};
+use crate::checkpoint::Source;
 use crate::resolve::{Derived, Kernels, Meaning, Names, Views};
-use crate::{Element, Error, Field, GraphFile, Number, Result, Role};
+use crate::{Element, Error, Field, GraphFile, ImageRange, Number, Result, Role};
 
 /// Buffers, params, and the nodes that work on them. It means those nodes, run one after another. It is cheap to clone.
 ///
@@ -51,6 +52,9 @@ pub(crate) struct Scope {
     pub kernels: Kernels,
     /// Of the buffers that a file declares with a struct.
     pub fields: BTreeMap<BufferId, Vec<Field>>,
+    pub ranges: BTreeMap<BufferId, ImageRange>,
+    /// If it was loaded from a file.
+    pub source: Option<Source>,
     /// The buffers that kernweld added.
     pub hidden: BTreeSet<BufferId>,
     pub derived: Derived,
@@ -84,6 +88,8 @@ pub struct BufferInfo<'a> {
     pub has_contents: bool,
     /// The members of its struct, if a graph file gave it one as its type. Its last dimension then runs through one struct.
     pub fields: &'a [Field],
+    /// The values that are black and white in an image, if it was given any.
+    pub range: Option<ImageRange>,
 }
 
 /// One number of a [`Graph`]'s params.
@@ -152,6 +158,7 @@ impl Graph {
             role: buffer.role,
             has_contents: self.contents.contains_key(&id),
             fields: self.scope.fields.get(&id).map_or(&[], Vec::as_slice),
+            range: self.scope.ranges.get(&id).copied(),
         })
     }
 
@@ -169,6 +176,11 @@ impl Graph {
             let is_named = matches!(names.get(name), Some(Meaning::Param(named)) if named == id);
             is_named.then(|| ParamInfo { name, default, is_derived: derived.follows_others(id) })
         })
+    }
+
+    /// The graph file and the kernel files that it was read from.
+    pub fn source_files(&self) -> impl Iterator<Item = &Path> {
+        self.scope.source.iter().map(|source| &*source.path).chain(self.scope.kernels.paths())
     }
 
     /// The arguments that were left out and found by their names, in the order of the nodes.

@@ -28,6 +28,7 @@
 //! | write kernels | [`#[kernel]`](macro@kernel), [`#[helper]`](macro@helper), [`expr!`], [`Wgsl`] |
 //! | put them in a graph | [`Graph`], [`GraphFile`] |
 //! | run it | [`Device`], [`Program`], [`Buffer`], [`Registry`] |
+//! | stop, and go on later | [`Program::save`], [`Checkpoint`] |
 //! | see what was fused | [`Plan`] |
 //! | find the time, or the bug | [`Program::statistics`], [`Program::profile`], [`Program::check`] |
 //! | share memory with wgpu or CUDA code | [`interop`] |
@@ -50,13 +51,16 @@ mod backend;
 mod builder;
 mod cache;
 mod check;
+mod checkpoint;
 mod compiled;
 mod device;
 mod error;
 mod fields;
 mod graph;
 mod graph_file;
+mod image_range;
 pub mod interop;
+mod interrupt;
 mod lang;
 mod memory;
 mod ops;
@@ -77,6 +81,7 @@ pub use builder::{
     ParamValue, Shape, Wgsl, WgslLaunch, WgslValue,
 };
 pub use check::CheckOptions;
+pub use checkpoint::{Checkpoint, Checkpointer};
 pub use compiled::CompiledGraph;
 pub use device::{Availability, Backend, Device, DeviceInfo, DeviceOptions};
 pub use error::{Error, ErrorKind, Result};
@@ -84,6 +89,8 @@ pub use fields::Field;
 pub use graph::{BoundByName, BufferInfo, Graph, NameKind, ParamInfo};
 pub use graph_file::GraphFile;
 pub use half::f16;
+pub use image_range::ImageRange;
+pub use interrupt::Interrupter;
 pub use kernweld_compiler::graph::{Element, Number, Role};
 pub use kernweld_compiler::target::Limits;
 #[doc(hidden)]
@@ -192,6 +199,10 @@ struct RustGraphsPage;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/runtime.md")]
 struct RuntimePage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/checkpoints.md")]
+struct CheckpointsPage;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/profiling.md")]

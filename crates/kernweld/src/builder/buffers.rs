@@ -9,7 +9,7 @@ use kernweld_compiler::{Id, rust};
 use super::{Private, natural};
 use crate::memory::HostType;
 use crate::resolve::{Constant, Meaning, Size};
-use crate::{BufferRef, Data, Graph, NameKind, Number, Role, Shape};
+use crate::{BufferRef, Data, Graph, ImageRange, NameKind, Number, Role, Shape};
 
 impl Graph {
     /// A buffer that the caller sets, and that no node stores to.
@@ -61,6 +61,24 @@ impl Graph {
             graph.contents.insert(slice.buffer, bytemuck::cast_slice(data).into());
             Ok(())
         });
+    }
+
+    /// Says which of a buffer's values are black and white in an image: `-1.0..=1.0`, or [`ImageRange::Auto`].
+    #[track_caller]
+    pub fn set_range<T: Data>(&mut self, buffer: BufferRef<T>, range: impl Into<ImageRange>) {
+        self.step(|graph, span| {
+            let buffer = graph.slice_of(buffer, span)?.buffer;
+            graph.refuse_view(buffer, span)?;
+            graph.add_range(buffer, range.into(), span)
+        });
+    }
+
+    pub(crate) fn add_range(&mut self, buffer: BufferId, range: ImageRange, span: Span) -> Result<()> {
+        if let Some(fault) = range.fault(&self.inner.buffers[buffer].name) {
+            return Err(Diagnostic::input(span, fault));
+        }
+        self.scope_mut().ranges.insert(buffer, range);
+        Ok(())
     }
 
     /// Names a number or a `bool`, so that the WGSL uniforms and overrides of that name take it when they are left out.

@@ -27,6 +27,12 @@ impl Runs {
         self.is_first.is_some_and(|param| values[param] != Number::Int(0))
     }
 
+    /// Sets the run's number, and makes the set-up due until the program says that it is done.
+    pub fn resume(self, values: &mut Arena<ParamId, Number>, next_run: u64) {
+        self.number.into_iter().for_each(|param| values[param] = next_run.into());
+        self.is_first.into_iter().for_each(|param| values[param] = Number::Int(1));
+    }
+
     /// Says whether a value changed.
     pub fn count_run(self, values: &mut Arena<ParamId, Number>) -> bool {
         if let Some(Number::Int(number)) = self.number.map(|param| &mut values[param]) {

@@ -10,6 +10,7 @@ use std::time::SystemTime;
 use sha2::{Digest, Sha256};
 
 use super::Key;
+use crate::interrupt::Scratch;
 
 /// Each folder keeps within its share of the bound, so a write has few files to look at.
 const FOLDERS: u8 = 16;
@@ -48,6 +49,7 @@ impl Disk {
         builder.recursive(true).create(&folder)?;
         require_private(&fs::symlink_metadata(&folder)?)?;
         evict_to(&folder, room)?;
+        let _scratch = Scratch::begin().map_err(io::Error::other)?;
         let mut file = tempfile::NamedTempFile::new_in(&folder)?;
         file.write_all(&contents)?;
         Ok(file.persist(path).map(drop)?)

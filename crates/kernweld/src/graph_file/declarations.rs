@@ -10,7 +10,7 @@ use super::templates;
 use crate::builder::require_settable;
 use crate::resolve::Names;
 use crate::resolve::document::{ELEMENTS, Entry, Kind, Table, Value};
-use crate::{Field, Graph};
+use crate::{Field, Graph, ImageRange};
 
 /// In bytes.
 const LARGEST_STRUCT: u32 = 1 << 20;
@@ -35,7 +35,7 @@ impl<'a> Declaration<'a> {
     pub fn new(entry: &'a Entry) -> Result<Self> {
         let (name, what) = (&*entry.key, format!("the buffer `{}`", entry.key));
         let table = entry.value.table(&what)?;
-        table.allow("key", &["type", "shape", "role", "data", "file", "defines"])?;
+        table.allow("key", &["type", "shape", "role", "data", "file", "defines", "range"])?;
         let named = table.require("type", &what)?;
         let is_struct = matches!(named.kind, Kind::List(_)) || named.text("`type`")?.contains(':');
         if let Some(defines) = table.get("defines").filter(|_| !is_struct) {
@@ -63,6 +63,19 @@ impl<'a> Declaration<'a> {
 
     pub fn extent(&self, dimension: &Value, names: &mut Names<'_>) -> Result<u64> {
         names.natural(dimension, &format!("a dimension of `{}`", self.name))
+    }
+
+    pub fn range(&self, names: &mut Names<'_>) -> Result<Option<(ImageRange, Span)>> {
+        let Some(value) = self.table.get("range") else { return Ok(None) };
+        let range = match &value.kind {
+            Kind::Text(text) if text == "auto" => ImageRange::Auto,
+            Kind::List(ends) if let [black, white] = &ends[..] => {
+                let mut end = |value| names.number(value, "an end of `range`").map(|number| number.to_f64());
+                ImageRange::Fixed { black: end(black)?, white: end(white)? }
+            }
+            _ => return Err(value.error("`range` is `[black, white]` or `\"auto\"`")),
+        };
+        Ok(Some((range, value.span)))
     }
 
     /// Also gives its shape as written. A struct adds a dimension to the buffer's.

@@ -10,6 +10,7 @@ use super::declarations::{self, Declaration};
 use super::nodes::{Loader, counter_name};
 use super::params::Params;
 use crate::Graph;
+use crate::checkpoint::Source;
 use crate::resolve::Meaning;
 
 impl GraphFile {
@@ -32,12 +33,23 @@ impl GraphFile {
             let (id, shape) = declaration.add_to(graph, self.folder())?;
             let contents = self.contents(&declaration, graph, id, &shape)?;
             graph.contents.extend(contents.map(|bytes| (id, bytes)));
+            let given = self.ranges.get(declaration.name).map(|&range| (range, declaration.span));
+            for (range, span) in declaration.range(&mut graph.scope_mut().names)?.into_iter().chain(given) {
+                graph.add_range(id, range, span)?;
+            }
         }
         let mut loader = Loader::new(self.folder());
         if let Some(setup) = root.get("setup") {
             graph.add_setup(setup.span, |graph| loader.nodes(graph, setup, "setup"))?;
         }
-        root.get("nodes").map_or(Ok(()), |nodes| loader.nodes(graph, nodes, "nodes"))
+        root.get("nodes").map_or(Ok(()), |nodes| loader.nodes(graph, nodes, "nodes"))?;
+        graph.scope_mut().source = Some(Source {
+            path: self.path.clone(),
+            root: Arc::clone(&self.root),
+            settings: self.settings.iter().map(|(name, setting)| (name.clone(), setting.values.clone())).collect(),
+            nodes: graph.inner.nodes.len(),
+        });
+        Ok(())
     }
 
     fn contents(

@@ -14,10 +14,11 @@ use std::sync::Arc;
 
 use kernweld_compiler::diagnostic::{self, Diagnostic, Sources, Span};
 
+use crate::checkpoint::number_of;
 use crate::resolve::Names;
 use crate::resolve::document::{self, Table, Value};
 use crate::stack::with_deep_stack;
-use crate::{Error, Graph, NameKind, Number, Result};
+use crate::{Checkpoint, Error, Graph, ImageRange, NameKind, Number, Result};
 use declarations::Declaration;
 use settings::{Setting, Settings};
 
@@ -38,6 +39,7 @@ pub struct GraphFile {
     settings: Settings,
     /// The shape and source of the data that the caller has for a buffer.
     expected: BTreeMap<String, (Vec<u64>, String)>,
+    ranges: BTreeMap<String, ImageRange>,
 }
 
 impl GraphFile {
@@ -55,6 +57,7 @@ impl GraphFile {
             root: Arc::new(root),
             settings: Settings::new(),
             expected: BTreeMap::new(),
+            ranges: BTreeMap::new(),
         };
         file.check_declarations().map_err(|error| file.render(&error))?;
         Ok(file)
@@ -76,6 +79,34 @@ impl GraphFile {
     pub fn set_list(&mut self, name: &str, values: impl IntoIterator<Item = impl Into<Number>>) -> Result<()> {
         let values = values.into_iter().map(Into::into).collect();
         self.settle(name, Setting { values, source: None }).map_err(|error| self.render(&error))
+    }
+
+    /// Replaces a buffer's `range`.
+    pub fn set_range(&mut self, buffer: &str, range: impl Into<ImageRange>) -> Result<()> {
+        let range = range.into();
+        self.declaration(buffer).map_err(|error| self.render(&error))?;
+        range.fault(buffer).map_or(Ok(()), |fault| Err(Error::input(fault)))?;
+        self.ranges.insert(buffer.to_owned(), range);
+        Ok(())
+    }
+
+    /// Sets the sizes and params that were set for the graph of a checkpoint, but for those that have been set here. The
+    /// `file` of a state that the checkpoint has then need not be read.
+    pub fn set_from(&mut self, checkpoint: &Checkpoint) {
+        for (name, texts) in &checkpoint.manifest.settings {
+            if !self.settings.contains_key(name) {
+                // A setting that does not fit is of another graph, which `Checkpoint::check` says best.
+                _ = self.set_list(name, texts.iter().filter_map(|text| number_of(text)));
+            }
+        }
+        let with_files = self.declarations().flatten().filter(|buffer| buffer.file.is_some());
+        let shapes = with_files.filter_map(|Declaration { name, shape, .. }| {
+            let kept = checkpoint.manifest.state(name)?.shape.iter().copied().take(shape.len());
+            Some((name.to_owned(), (kept.collect(), "the checkpoint".to_owned())))
+        });
+        for (name, shape) in shapes.collect::<Vec<_>>() {
+            self.expected.entry(name).or_insert(shape);
+        }
     }
 
     /// Each buffer that has a `file` key, and the path that it names.

@@ -7,7 +7,7 @@ use kernweld_compiler::diagnostic::{Diagnostic, Span};
 use kernweld_compiler::graph;
 use kernweld_compiler::plan::AllocationId;
 
-use super::{Place, Program};
+use super::{PIECE_BYTES, Place, Program};
 use crate::backend::{Purpose, name_nodes};
 use crate::builder::{Key, Window};
 use crate::compiled::Visible;
@@ -34,13 +34,24 @@ impl Program {
     pub fn write_range<T: Data>(&mut self, buffer: impl BufferKey<T>, start: usize, data: &[T]) -> Result<()> {
         let (visible, window) = self.find_typed(buffer, WRITE)?;
         let range = self.range::<T>(visible, window, start..start.saturating_add(data.len()))?;
-        self.write_at(visible, range.start, bytemuck::cast_slice(data))
+        self.give(visible, range.start, bytemuck::cast_slice(data))
     }
 
     /// Sets all of an input or state of any type, from little-endian bytes.
     pub fn write_bytes(&mut self, buffer: &str, bytes: &[u8]) -> Result<()> {
         let (visible, window) = self.find(Key::Name(buffer), WRITE)?;
         self.write_all(visible, window, bytes, self.declared(visible).element.size())
+    }
+
+    /// Sets the bytes of an input or state of any type from `start` on, so that a file can go in piece by piece.
+    pub fn write_bytes_at(&mut self, buffer: &str, start: u64, bytes: &[u8]) -> Result<()> {
+        let visible = self.find_bytes(buffer, WRITE, start, bytes.len())?;
+        self.give(visible, start, bytes)
+    }
+
+    /// Fills `bytes` with those of an output or state of any type from `start` on.
+    pub fn read_bytes_at(&self, buffer: &str, start: u64, bytes: &mut [u8]) -> Result<()> {
+        self.read_into(self.find_bytes(buffer, READ, start, bytes.len())?, start, bytes)
     }
 
     /// Gets all of an output or state, or of the range that a handle has. It waits for the runs that are queued.
@@ -112,6 +123,13 @@ impl Program {
         Ok(self.places[home].insert(place).clone())
     }
 
+    /// Writes on the caller's behalf.
+    fn give(&mut self, visible: Visible, start: u64, bytes: &[u8]) -> Result<()> {
+        let name = (visible.role == Role::State && !bytes.is_empty()).then(|| self.declared(visible).name.clone());
+        self.given.iter_mut().for_each(|given| given.extend(name.clone()));
+        self.write_at(visible, start, bytes)
+    }
+
     pub(super) fn write_at(&mut self, visible: Visible, start: u64, bytes: &[u8]) -> Result<()> {
         let memory = self.own_place(visible)?.memory;
         self.drain();
@@ -124,7 +142,7 @@ impl Program {
 
     fn write_all(&mut self, visible: Visible, window: Range<u64>, bytes: &[u8], item_size: u64) -> Result<()> {
         self.require_bytes(visible, window.end - window.start, bytes.len() as u64, item_size)?;
-        self.write_at(visible, window.start, bytes)
+        self.give(visible, window.start, bytes)
     }
 
     fn find_typed<T: Data>(&self, buffer: impl BufferKey<T>, access: Access) -> Result<Found> {
@@ -183,20 +201,40 @@ impl Program {
     }
 
     pub(super) fn read_at<T: Data>(&self, visible: Visible, range: Range<u64>) -> Result<Vec<T>> {
+        let room = zeroed(&range, &format!("`{}`", self.declared(visible).name));
+        let mut data = room.map_err(|error| error.in_graph(self.compiled.name()))?;
+        self.read_into(visible, range.start, bytemuck::cast_slice_mut(&mut data)).map(|()| data)
+    }
+
+    /// Reads all of a buffer, with little memory on the host.
+    pub(super) fn for_each_piece(&self, visible: Visible, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let (len, mut piece) = (self.declared(visible).bytes(), Vec::new());
+        (0..len).step_by(PIECE_BYTES as usize).try_for_each(|start| {
+            piece.resize(PIECE_BYTES.min(len - start) as usize, 0);
+            self.read_into(visible, start, &mut piece).and_then(|()| visit(&piece))
+        })
+    }
+
+    fn read_into(&self, visible: Visible, start: u64, bytes: &mut [u8]) -> Result<()> {
         self.drain();
         let declared = self.declared(visible);
         let name = format!("`{}`", declared.name);
-        let read = zeroed(&range, &name).and_then(|mut data| {
-            match &self.places[visible.home] {
-                Some(place) => place.memory.read(&name, range.start, bytemuck::cast_slice_mut(&mut data))?,
-                None => first_condition(visible.role, declared.bytes()).require_good(&name)?,
-            }
-            Ok(data)
-        });
+        let read = match &self.places[visible.home] {
+            Some(place) => place.memory.read(&name, start, bytes),
+            None => first_condition(visible.role, declared.bytes()).require_good(&name).map(|()| bytes.fill(0)),
+        };
         read.map_err(|error| error.in_graph(self.compiled.name()))
     }
 
-    fn find(&self, key: Key<'_, Window>, (roles, rule): Access) -> Result<Found> {
+    fn find_bytes(&self, buffer: &str, access: Access, start: u64, len: usize) -> Result<Visible> {
+        let (visible, Range { end, .. }) = self.find(Key::Name(buffer), access)?;
+        if start.checked_add(len as u64).is_none_or(|last| last > end) {
+            return Err(self.refusal(visible, &format!("has {end} bytes, too few for {len} from {start} on")));
+        }
+        Ok(visible)
+    }
+
+    pub(super) fn find(&self, key: Key<'_, Window>, (roles, rule): Access) -> Result<Found> {
         let graph = self.compiled.graph();
         let buffers = &graph.inner.buffers;
         let (buffer, window) = match key {

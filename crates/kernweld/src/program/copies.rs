@@ -28,15 +28,20 @@ impl Program {
         })
     }
 
-    /// For any plan of the same graph on the same device, and past its set-up. It reads this program's own inputs, so it
-    /// must not outlive the caller's hold on this one.
-    pub(crate) fn understudy(&mut self, compiled: CompiledGraph) -> Result<Program> {
-        let copy = self.copy_as(compiled.clone(), |visible, place| match visible.role {
+    /// For any plan with the same buffers on the same device. It reads this program's own inputs, so it must not outlive
+    /// the caller's hold on this one.
+    pub(super) fn stand_in(&self, compiled: CompiledGraph) -> Result<Program> {
+        let copy = self.copy_as(compiled, |visible, place| match visible.role {
             Role::Input => Some(Some(place.clone())),
             Role::Output => Some(None),
             _ => None,
         })?;
-        let mut copy = Program { prints: false, ..copy };
+        Ok(Program { prints: false, given: None, ..copy })
+    }
+
+    /// A [stand-in](Program::stand_in) that is past its set-up.
+    pub(crate) fn understudy(&mut self, compiled: CompiledGraph) -> Result<Program> {
+        let mut copy = self.stand_in(compiled.clone())?;
         if compiled.graph().scope.runs.is_before_setup(&copy.values) {
             copy.run()?;
         }
@@ -57,7 +62,8 @@ impl Program {
     ) -> Result<Program> {
         self.drain();
         let (mut copy, account) = (Program::without_contents(compiled.clone()), compiled.account());
-        (copy.values, copy.timeout) = (self.values.clone(), self.timeout);
+        (copy.values, copy.timeout, copy.runs) = (self.values.clone(), self.timeout, self.runs);
+        copy.given.clone_from(&self.given);
         if self.is_set_up.load(Ordering::Relaxed) {
             compiled.graph().scope.runs.end_setup(&mut copy.values);
         }

@@ -3,9 +3,11 @@
 mod buffers;
 mod copies;
 mod loops;
+mod resume;
+mod setup;
 mod slices;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -24,6 +26,9 @@ use crate::memory::Memory;
 use crate::report::Stage;
 use crate::run::{Bindings, Job, Lane, Runner, Setup, Turn};
 use crate::{CompiledGraph, Error, GraphStatistics, Monitor, Number, ParamKey, ParamValue, Plan, Result, Role, Run};
+
+/// How much of a buffer goes to or from a file at a time.
+pub(crate) const PIECE_BYTES: u64 = 1 << 20;
 
 /// A graph on a device, ready to run again and again.
 ///
@@ -58,6 +63,10 @@ pub struct Program {
     slots: Option<Arc<Arena<Slot, u64>>>,
     /// Set by the run that does the set-up, which may be in the queue.
     is_set_up: Arc<AtomicBool>,
+    /// Until a run is started, the states that the caller wrote and that the set-up is not yet known to keep.
+    given: Option<BTreeSet<String>>,
+    /// The runs so far, with those before the checkpoint that it resumed from.
+    runs: u64,
     places: Arena<AllocationId, Option<Place>>,
     /// What follows from `places`, until one changes.
     bindings: Option<Arc<Bindings>>,
@@ -90,6 +99,8 @@ impl Program {
             values: compiled.graph().inner.params.items().iter().map(|param| param.default).collect(),
             slots: None,
             is_set_up: Arc::default(),
+            given: Some(BTreeSet::new()),
+            runs: 0,
             places: compiled.plan().inner.allocations.table(None),
             bindings: None,
             timeout: None,
@@ -181,15 +192,18 @@ impl Program {
     }
 
     fn next_job(&mut self) -> Result<(&mut Lane, impl FnOnce(Turn) -> Job + use<>)> {
-        let printed = if self.prints { self.print() } else { Ok(()) };
+        let kept = self.require_setup_to_keep_given();
+        let printed = kept.and_then(|()| if self.prints { self.print() } else { Ok(()) });
         let prepared = printed.and_then(|()| Ok((self.slots()?, self.setup()?, self.prepare()?)));
         let (params, setup, bindings) = prepared.map_err(|error| self.compiled.failed_run(Stage::Before, error))?;
+        self.given = None;
         let timeout = self.timeout;
         let job = move |turn: Turn| Job { after: bindings.enlist(&turn), params, setup, bindings, timeout, turn };
         Ok((self.lane.as_mut().unwrap_or_else(|| unreachable!("preparing makes the lane")), job))
     }
 
     fn count_run(&mut self) {
+        self.runs = self.runs.saturating_add(1);
         if self.compiled.graph().scope.runs.count_run(&mut self.values) {
             self.slots = None;
         }

@@ -30,6 +30,11 @@ impl Derived {
         self.on_device.contains_key(&param) || self.followers.contains(&param)
     }
 
+    /// Those that the host works out.
+    pub fn formulas(&self) -> impl Iterator<Item = &(ParamId, Formula)> {
+        self.on_host.iter()
+    }
+
     pub fn on_device(&self, scalar: Scalar) -> Option<&Formula> {
         if let Scalar::Param(param) = scalar { self.on_device.get(&param) } else { None }
     }

@@ -3,7 +3,7 @@
 
 use std::any::TypeId;
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kernweld_compiler::diagnostic::{Diagnostic, FileId, Result, Sources, Span};
@@ -154,6 +154,15 @@ impl Kernels {
         let values = overrides.iter().map(|(name, (number, _))| format!("{name}={number}"));
         let identity = Identity::Wgsl(entry_point.number, values.collect());
         self.once(identity, span, || entry_point.module.import(entry_point.entry, overrides))
+    }
+
+    /// The kernel files that were read.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.files.keys().filter_map(|text| if let WgslText::File(path) = text { Some(&**path) } else { None })
+    }
+
+    pub fn file_at(&self, path: &Path) -> Option<FileId> {
+        self.files.get(&WgslText::File(path.into())).copied()
     }
 
     pub fn known(&self, identity: &Identity) -> Option<Arc<Function>> {

@@ -7,6 +7,7 @@ mod graphs;
 mod buffers;
 mod cache;
 mod check;
+mod checkpoints;
 mod failures;
 mod interop;
 mod loops;
@@ -31,6 +32,7 @@ fn main() -> ExitCode {
         buffers::CASES,
         cache::CASES,
         check::CASES,
+        checkpoints::CASES,
         profile::CASES,
         failures::CASES,
         interop::CASES,

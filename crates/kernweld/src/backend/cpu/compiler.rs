@@ -1,7 +1,7 @@
 //! The system's C compiler: finding one that works, and turning source into a loaded library.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use kernweld_compiler::emit::c::Isa;
 use libloading::Library;
@@ -10,6 +10,7 @@ use tempfile::TempDir;
 use crate::backend::Missing;
 use crate::cache::{Cache, Key};
 use crate::device::setting;
+use crate::interrupt::{self, Scratch};
 use crate::{Error, ErrorKind, Result};
 
 /// Uses the youngest language feature that the prelude needs.
@@ -80,13 +81,12 @@ impl Compiler {
     }
 
     fn compile(&self, source: &str) -> Result<Vec<u8>> {
-        let (command, (_directory, input)) = (&self.command, private_file("c", source.as_bytes())?);
+        let (command, (directory, input)) = (&self.command, private_file("c", source.as_bytes())?);
         let (output, mut words) = (input.with_extension(std::env::consts::DLL_EXTENSION), words(command));
-        let result = Command::new(words.next().unwrap_or_default())
-            .args(words.chain(self.options(source)))
-            .args([&*input, "-o".as_ref(), &output, "-lm".as_ref()])
-            .stdin(Stdio::null())
-            .output()
+        let mut process = Command::new(words.next().unwrap_or_default());
+        process.args(words.chain(self.options(source))).args([&*input, "-o".as_ref(), &output, "-lm".as_ref()]);
+        // A compiler that is killed leaves its own temporary files, which then go with ours.
+        let result = interrupt::output_of(process.env("TMPDIR", directory.0.path()))?
             .map_err(|error| failed(format!("cannot run `{command}`: {error}")))?;
         if result.status.success() {
             return std::fs::read(output).map_err(|error| self.unloadable(&error));
@@ -117,7 +117,8 @@ fn words(command: &str) -> impl Iterator<Item = &str> {
 }
 
 /// In a folder of its own, where nobody else can swap it.
-fn private_file(extension: &str, contents: &[u8]) -> Result<(TempDir, PathBuf)> {
+fn private_file(extension: &str, contents: &[u8]) -> Result<((TempDir, Scratch), PathBuf)> {
+    let scratch = Scratch::begin()?;
     let mut builder = tempfile::Builder::new();
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
@@ -125,5 +126,5 @@ fn private_file(extension: &str, contents: &[u8]) -> Result<(TempDir, PathBuf)> 
     let directory = builder.prefix("kernweld-").tempdir().map_err(unwritable)?;
     let path = directory.path().join("kernels").with_extension(extension);
     std::fs::write(&path, contents).map_err(unwritable)?;
-    Ok((directory, path))
+    Ok(((directory, scratch), path))
 }
