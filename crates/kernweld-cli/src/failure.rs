@@ -1,6 +1,6 @@
 //! Why a command stops, and the exit status that says so.
 
-use std::fmt::Display;
+use std::error::Error;
 use std::path::Path;
 
 use kernweld::ErrorKind;
@@ -25,8 +25,12 @@ impl Failure {
         }
     }
 
-    pub fn reading(path: &Path, cause: impl Display) -> Failure {
-        Failure::Input(format!("cannot read `{}`: {cause}", path.display()))
+    /// The cause may be the device's, as when it has no room for the buffer. That is no fault of the file.
+    pub fn reading(path: &Path, cause: Box<dyn Error>) -> Failure {
+        match cause.downcast::<kernweld::Error>() {
+            Ok(error) => Failure::from(*error),
+            Err(cause) => Failure::Input(format!("cannot read `{}`: {cause}", path.display())),
+        }
     }
 }
 

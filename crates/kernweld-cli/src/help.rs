@@ -27,7 +27,9 @@ pub const RUN: &str = "\
 Examples:
   kernweld run graph.toml --in x=x.npy --out y=y.npy
   kernweld run graph.toml --random 1 --set n=1000 --runs 100
-  kernweld run graph.toml --in x=x.npy --runs 3 --out y=y-{run:04}.npy";
+  kernweld run graph.toml --in x=x.npy --runs 3 --out y=y-{run:04}.npy
+  kernweld run graph.toml --random 1 --runs 100 --checkpoint saved --every 10
+  kernweld run graph.toml --random 1 --runs 50 --resume saved --checkpoint saved";
 
 pub const EXPLAIN: &str = "\
 Examples:

@@ -6,26 +6,25 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use kernweld::{BufferInfo, Graph, GraphFile, Role};
+use kernweld::{BufferInfo, Checkpoint, Graph, GraphFile, Program, Role};
 
 use crate::arguments::Setup;
-use crate::data::{Input, Output, for_run, is_series, random};
+use crate::data::{Depth, Input, for_run, is_series, random};
 use crate::failure::{Failure, Result};
-
-/// What to write to each buffer before the first run.
-pub type Contents = Vec<(String, Vec<u8>)>;
+use crate::terminal::report;
 
 pub struct Job {
     pub graph: Graph,
     file: GraphFile,
-    inputs: BTreeMap<String, Input>,
+    /// The files for the first run, until they are read.
+    pub inputs: BTreeMap<String, Input>,
     /// The buffers that have a file for each run.
-    series: Vec<(String, PathBuf)>,
-    /// By the run that they follow.
-    pub outputs: BTreeMap<u64, Vec<Output>>,
+    series: BTreeMap<String, PathBuf>,
+    /// What `--random` fills, with its seed.
+    random: Vec<(String, u64)>,
 }
 
-pub fn load(paths: &[PathBuf], setup: &Setup) -> Result<Vec<Job>> {
+pub fn load(paths: &[PathBuf], setup: &Setup, resumed: Option<&Checkpoint>) -> Result<Vec<Job>> {
     let mut named = BTreeSet::new();
     if let Some((buffer, _)) = setup.inputs.iter().find(|(buffer, _)| !named.insert(buffer)) {
         return Err(Failure::Input(format!("`--in` is given twice for `{buffer}`")));
@@ -40,49 +39,44 @@ pub fn load(paths: &[PathBuf], setup: &Setup) -> Result<Vec<Job>> {
         for (name, values) in setup.settings.iter().filter(|(name, _)| applies(original, name)) {
             file.set_list(name, values.iter().copied())?;
         }
+        for (name, range) in setup.ranges.iter().filter(|(name, _)| applies(original, name)) {
+            file.set_range(name, *range)?;
+        }
         let given = setup.inputs.iter().filter(|(buffer, _)| applies(original, buffer)).cloned();
-        let own = original.data_files().map(|(buffer, path)| (buffer.to_owned(), path));
-        let (mut inputs, mut series) = (BTreeMap::new(), Vec::new());
-        for (buffer, path) in given.chain(own) {
+        let is_needed = |buffer, path: &PathBuf| is_series(path) || resumed.is_none_or(|it| !it.has_state(buffer));
+        let own = original.data_files().filter(|(buffer, path)| is_needed(buffer, path));
+        let (mut inputs, mut series) = (BTreeMap::new(), BTreeMap::new());
+        for (buffer, path) in given.chain(own.map(|(buffer, path)| (buffer.to_owned(), path))) {
             if let Entry::Vacant(slot) = inputs.entry(buffer) {
-                let input = Input::open(&for_run(&path, 0), slot.key(), &mut file)?;
+                let input =
+                    Input::open(&for_run(&path, resumed.map_or(0, Checkpoint::next_run)), slot.key(), &mut file)?;
                 series.extend(is_series(&path).then(|| (slot.key().clone(), path)));
                 slot.insert(input);
             }
         }
-        Ok(Job { graph: file.build()?, file, inputs, series, outputs: BTreeMap::new() })
+        resumed.into_iter().for_each(|checkpoint| file.set_from(checkpoint));
+        Ok(Job { graph: file.build()?, file, inputs, series, random: Vec::new() })
     };
     files.iter().map(load).collect()
 }
 
-/// Gives each `--out` to the one graph that can be read there.
-pub fn assign_outputs(jobs: &mut [Job], outputs: &[(String, PathBuf)], runs: u64) -> Result<()> {
-    let mut targets = BTreeSet::new();
-    for (name, path) in outputs {
-        let role = |job: &Job| job.graph.buffer(name).ok().map(|buffer| buffer.role);
-        let readable: Vec<_> =
-            (0..jobs.len()).filter(|&n| matches!(role(&jobs[n]), Some(Role::Output | Role::State))).collect();
-        let owner = match readable[..] {
-            [only] => only,
-            [] => jobs.iter().position(|job| role(job).is_some()).unwrap_or(0),
-            _ => return Err(Failure::Input(format!("`--out {name}` is ambiguous: several graphs have a `{name}`"))),
-        };
-        let series = if is_series(path) { 0..runs } else { runs.saturating_sub(1)..runs };
-        for run in series {
-            let output = Output::check(&for_run(path, run), jobs[owner].graph.buffer(name)?)?;
-            if !targets.insert(output.file.target.clone()) {
-                return Err(Failure::Input(format!("`--out` names the file `{}` twice", output.file.path.display())));
-            }
-            jobs[owner].outputs.entry(run).or_default().push(output);
-        }
-    }
-    Ok(())
+/// For the commands that take one graph and no checkpoint.
+pub fn load_one(path: &PathBuf, setup: &Setup) -> Result<Job> {
+    Ok(load(std::slice::from_ref(path), setup, None)?.remove(0))
 }
 
 impl Job {
+    pub fn has_series(&self) -> bool {
+        !self.series.is_empty()
+    }
+
+    pub fn is_series(&self, buffer: &str) -> bool {
+        self.series.contains_key(buffer)
+    }
+
     /// Opens the files that a run after the first has to itself.
     pub fn later_inputs(&self, run: u64) -> Result<Vec<(BufferInfo<'_>, Input)>> {
-        let open = |(name, path): &(String, PathBuf)| {
+        let open = |(name, path): (&String, &PathBuf)| {
             let (path, buffer) = (for_run(path, run), self.graph.buffer(name)?);
             let input = Input::open(&path, name, &mut self.file.clone())?;
             input.require_shape(buffer).map(|()| (buffer, input))
@@ -90,23 +84,59 @@ impl Job {
         self.series.iter().map(open).collect()
     }
 
-    pub fn has_series(&self) -> bool {
-        !self.series.is_empty()
+    pub fn write_later_inputs(&self, run: u64, program: &mut Program) -> Result<()> {
+        self.later_inputs(run)?.iter().try_for_each(|(buffer, input)| {
+            input.read(*buffer, &mut |start, bytes| program.write_bytes_at(buffer.name, start, bytes))
+        })
     }
 
-    pub fn contents(&mut self, seed: Option<u64>) -> Result<Contents> {
-        let mut contents = Vec::new();
+    /// That of the deepest image for the first run.
+    pub fn depth(&self) -> Depth {
+        self.inputs.values().filter_map(Input::depth).max().unwrap_or(Depth::U8)
+    }
+
+    /// Decides what `--random` fills, and refuses an input that would have no contents.
+    pub fn settle_contents(&mut self, seed: Option<u64>, resumed: Option<&Checkpoint>) -> Result<()> {
         for buffer in self.graph.buffers().filter(|buffer| matches!(buffer.role, Role::Input | Role::State)) {
-            let bytes = match (self.inputs.remove(buffer.name), seed) {
-                (Some(input), _) => input.read(buffer)?,
-                _ if buffer.has_contents => continue,
-                (None, Some(seed)) if buffer.element.is_float() => random::floats(buffer, seed)?,
-                _ if buffer.role == Role::State || buffer.elements() == 0 => continue,
+            match (self.inputs.get(buffer.name), seed) {
+                (Some(input), _) => input.notes(buffer).iter().for_each(|note| report("note", note)),
+                _ if buffer.has_contents || resumed.is_some_and(|checkpoint| checkpoint.has_state(buffer.name)) => {}
+                (None, Some(seed)) if buffer.element.is_float() => self.random.push((buffer.name.into(), seed)),
+                _ if buffer.role == Role::State || buffer.elements() == 0 => {}
                 _ => return Err(lacks_contents(buffer, self.graph.name())),
-            };
-            contents.push((buffer.name.to_owned(), bytes));
+            }
         }
-        Ok(contents)
+        Ok(())
+    }
+
+    /// Reads the files and keeps nothing, to find a number that its buffer cannot hold.
+    pub fn try_contents(&self) -> Result<()> {
+        self.inputs.iter().try_for_each(|(name, input)| input.read(self.graph.buffer(name)?, &mut |_, _| Ok(())))
+    }
+
+    /// Writes what the first run starts from, and refuses a file that the set-up would throw away.
+    pub fn write_contents(&mut self, program: &mut Program) -> Result<()> {
+        for (name, seed) in &self.random {
+            random::floats(self.graph.buffer(name)?, *seed, &mut |start, bytes| {
+                program.write_bytes_at(name, start, bytes)
+            })?;
+            program.allow_setup_to_overwrite(name);
+        }
+        let mut given = Vec::new();
+        for (name, input) in std::mem::take(&mut self.inputs) {
+            input.read(self.graph.buffer(&name)?, &mut |start, bytes| program.write_bytes_at(&name, start, bytes))?;
+            given.push((name, input.path));
+        }
+        given.iter().try_for_each(|(name, path)| {
+            program.require_setup_to_keep(name).map_err(|error| match error.into() {
+                Failure::Input(message) => Failure::Input(format!(
+                    "{message}\n  = `{name}` was given as `{}`\n  = to go on from an earlier run, give that run \
+                     `--checkpoint FOLDER`, and this one `--resume FOLDER`",
+                    path.display()
+                )),
+                other => other,
+            })
+        })
     }
 }
 

@@ -6,6 +6,8 @@ mod data;
 mod failure;
 mod help;
 mod job;
+mod running;
+mod signals;
 mod terminal;
 mod timing;
 
@@ -23,6 +25,7 @@ fn main() -> ExitCode {
         unsafe { std::env::set_var("XDG_RUNTIME_DIR", "/dev/null") };
     }
     let CommandLine { command, json } = CommandLine::parse();
+    signals::watch();
     let outcome = match command {
         Command::Devices(placement) => commands::devices(&placement),
         Command::Run(arguments) => commands::run(&arguments),
@@ -31,6 +34,7 @@ fn main() -> ExitCode {
         Command::Check(arguments) => commands::check(&arguments),
         Command::Completions { shell } => Ok(commands::completions(shell)),
     };
+    signals::give_way();
     let status = outcome.and_then(|answer| {
         terminal::print(if json { format!("{:#}", answer.json) } else { answer.text }).map(|()| answer.is_fault.into())
     });

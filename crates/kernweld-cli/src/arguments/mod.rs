@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use kernweld::{CompileOptions, Language, Limits, Number, Pass};
+use kernweld::{CompileOptions, ImageRange, Language, Limits, Number, Pass};
 
 use crate::help;
-use values::{buffer_file, seconds, setting};
+use values::{buffer_file, range, seconds, setting};
 
 /// Runs graphs of WGSL kernels, fused, on CUDA, Metal, Vulkan, DX12 or the CPU.
 #[derive(Parser)]
@@ -58,6 +58,18 @@ pub struct Run {
     /// Run N times; the outputs are those of the last run
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
     pub runs: u64,
+    /// Keep the states and the run's number there: after the last run, and on Ctrl-C
+    #[arg(long, value_name = "FOLDER")]
+    pub checkpoint: Option<PathBuf>,
+    /// Also write the checkpoint every N runs
+    #[arg(long, value_name = "N", requires = "checkpoint", value_parser = clap::value_parser!(u64).range(1..))]
+    pub every: Option<u64>,
+    /// Go on from a checkpoint, for --runs more runs
+    #[arg(long, value_name = "FOLDER")]
+    pub resume: Option<PathBuf>,
+    /// Resume although nodes, kernels or sizes have changed
+    #[arg(long, requires = "resume")]
+    pub allow_edits: bool,
     /// Try other tiles and blocks first, and keep the fastest. The outcome is cached
     #[arg(long)]
     pub tune: bool,
@@ -158,6 +170,9 @@ pub struct Setup {
     /// Read an input or state from a .npy file or an image. `{run}` in the path reads one for each run
     #[arg(long = "in", value_name = "BUFFER=FILE", value_parser = OsStringValueParser::new().try_map(buffer_file))]
     pub inputs: Vec<(String, PathBuf)>,
+    /// The values that are black and white in a buffer's images, or `auto`
+    #[arg(long = "range", value_name = "BUFFER=LO..HI", value_parser = range)]
+    pub ranges: Vec<(String, ImageRange)>,
     /// Fill float inputs and states that have no contents, uniformly in (0, 1]
     #[arg(long, value_name = "SEED")]
     pub random: Option<u64>,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap_lex::OsStrExt;
-use kernweld::Number;
+use kernweld::{ImageRange, Number};
 
 fn pair<'a>(text: &'a OsStr, form: &str) -> Result<(String, &'a OsStr), String> {
     match text.split_once("=") {
@@ -21,6 +21,16 @@ pub fn buffer_file(text: OsString) -> Result<(String, PathBuf), String> {
 pub fn setting(text: &str) -> Result<(String, Vec<Number>), String> {
     let (name, values) = pair(text.as_ref(), "NAME=VALUE")?;
     Ok((name, values.to_string_lossy().split(',').map(number).collect::<Result<_, _>>()?))
+}
+
+pub fn range(text: &str) -> Result<(String, ImageRange), String> {
+    const FORM: &str = "BUFFER=LO..HI or BUFFER=auto";
+    let (name, range) = pair(text.as_ref(), FORM)?;
+    match range.to_string_lossy().split_once("..") {
+        Some((black, white)) => Ok((name, (number(black)?.to_f64()..=number(white)?.to_f64()).into())),
+        None if range == "auto" => Ok((name, ImageRange::Auto)),
+        None => Err(format!("expected {FORM}")),
+    }
 }
 
 fn number(text: &str) -> Result<Number, String> {

@@ -11,8 +11,8 @@ use crate::terminal::{field, spinner};
 
 pub fn check(arguments: &Check) -> Result<Answer> {
     let Check { graph, setup, runs, timeout, tolerance, strict } = arguments;
-    let mut job = job::load(std::slice::from_ref(graph), setup)?.remove(0);
-    let contents = job.contents(setup.random)?;
+    let mut job = job::load_one(graph, setup)?;
+    job.settle_contents(setup.random, None)?;
     let mut options = CheckOptions::default();
     (options.runs, options.tolerance) = (*runs, *tolerance);
     let device = if setup.placement.device == "auto" {
@@ -24,7 +24,7 @@ pub fn check(arguments: &Check) -> Result<Answer> {
     } else {
         Device::open(&setup.placement.device)?
     };
-    let (mut program, _) = start(&job.graph, contents, &device, setup, *timeout)?;
+    let (mut program, _) = start(&mut job, &device, setup, *timeout, None)?;
     let check = {
         let _shown = spinner(format!("checking {}", job.graph.name()));
         program.check_with(&options)?

@@ -11,7 +11,7 @@ use crate::terminal::{bullet, spinner};
 
 pub fn explain(arguments: &Explain) -> Result<Answer> {
     let Explain { graph: path, setup, emit } = arguments;
-    let graph = job::load(std::slice::from_ref(path), setup)?.remove(0).graph;
+    let graph = job::load_one(path, setup)?.graph;
     let language = emit.map(Language::from);
     let device = match language.and_then(Language::backend) {
         Some(backend) => device_of_kind(backend, &setup.placement)?,

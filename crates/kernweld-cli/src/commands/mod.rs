@@ -9,7 +9,7 @@ mod run;
 
 use std::time::{Duration, Instant};
 
-use kernweld::{Device, DeviceInfo, Graph, Plan, Program, Tuning};
+use kernweld::{Checkpoint, Device, DeviceInfo, Plan, Program, Tuning};
 use serde_json::{Value, json};
 
 pub use check::check;
@@ -21,7 +21,7 @@ pub use run::run;
 
 use crate::arguments::{Placement, Setup};
 use crate::failure::Result;
-use crate::job::Contents;
+use crate::job::Job;
 use crate::terminal::{self, field, spinner};
 
 /// One result, for people and for programs.
@@ -40,20 +40,22 @@ impl Answer {
 
 /// A program that is ready to run, and how long it took to compile.
 fn start(
-    graph: &Graph,
-    contents: Contents,
+    job: &mut Job,
     device: &Device,
     setup: &Setup,
     timeout: Option<Duration>,
+    resumed: Option<&Checkpoint>,
 ) -> Result<(Program, Duration)> {
-    let compiling = spinner(format!("compiling {}", graph.name()));
+    let compiling = spinner(format!("compiling {}", job.graph.name()));
     let began = Instant::now();
-    let mut program = device.compile_with(graph, &setup.options())?;
+    let mut program = device.compile_with(&job.graph, &setup.options())?;
     let took = began.elapsed();
-    contents.into_iter().try_for_each(|(buffer, bytes)| program.write_bytes(&buffer, &bytes))?;
     drop(compiling);
     warn(program.plan());
     program.set_timeout(timeout);
+    let _shown = spinner("reading".into());
+    resumed.map(|checkpoint| program.resume(checkpoint)).transpose()?;
+    job.write_contents(&mut program)?;
     Ok((program, took))
 }
 

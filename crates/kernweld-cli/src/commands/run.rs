@@ -1,46 +1,81 @@
 //! `kernweld run`
 
-use std::sync::mpsc;
-use std::thread;
 use std::time::Instant;
 
-use kernweld::{AggregateStatistics, BufferInfo, Program};
+use kernweld::{AggregateStatistics, Checkpoint, Checkpointer, LoopReport};
 use serde_json::json;
 
 use super::{Answer, device_json, open, overview, start, tune};
 use crate::arguments::Run;
-use crate::data::{self, Output, Staged};
-use crate::failure::Result;
+use crate::data::{self, Depth};
+use crate::failure::{Failure, Result};
 use crate::job::{self, Job};
-use crate::terminal::{bar, field, report, spinner};
+use crate::running::{self, Outputs};
+use crate::terminal::{field, report, spinner};
 use crate::timing::Timing;
 
-const MAX_NOTES: usize = 10;
+/// A graph may have thousands of loops.
+const MAX_LOOPS_SHOWN: usize = 10;
 
 pub fn run(arguments: &Run) -> Result<Answer> {
-    let Run { graphs, setup, outputs, .. } = arguments;
+    let Run { graphs, setup, checkpoint: folder, resume, .. } = arguments;
+    let has_checkpoint = folder.is_some() || resume.is_some();
+    if has_checkpoint && graphs.len() > 1 {
+        return Err(Failure::Input(
+            "a checkpoint is of one graph: run each with a command and a folder of its own".into(),
+        ));
+    }
     // Whatever is wrong with any graph or file comes out before anything runs.
     let reading = spinner("reading".into());
-    let began = Instant::now();
-    let mut jobs = job::load(graphs, setup)?;
-    let loading = began.elapsed();
-    job::assign_outputs(&mut jobs, outputs, arguments.runs)?;
+    let resumed = running::open_checkpoint(arguments)?;
+    let (resumed, began) = (resumed.as_ref(), Instant::now());
+    let mut jobs = job::load(graphs, setup, resumed)?;
+    let (loading, first) = (began.elapsed(), resumed.map_or(0, Checkpoint::next_run));
+    let runs = first..first.saturating_add(arguments.runs);
+    let mut depth = jobs.iter().map(Job::depth).max().unwrap_or(Depth::U8);
+    resumed.map(|checkpoint| running::require_same_graph(checkpoint, &jobs[0].graph)).transpose()?;
     for job in jobs.iter().filter(|job| job.has_series()) {
-        (1..arguments.runs).try_for_each(|run| job.later_inputs(run).map(drop))?;
+        for run in runs.clone().skip(1) {
+            depth = job.later_inputs(run)?.iter().filter_map(|(_, input)| input.depth()).fold(depth, Depth::max);
+        }
     }
-    let contents = jobs.iter_mut().map(|job| job.contents(setup.random)).collect::<Result<Vec<_>>>()?;
+    let notes = has_checkpoint.then(|| running::notes_for(&mut jobs[0], arguments, resumed, &mut depth)).transpose()?;
+    // It makes its folder, which outputs may go to.
+    let mut checkpointer = folder.as_ref().map(Checkpointer::open).transpose()?;
+    let mut outputs = Outputs::check(&jobs, &arguments.outputs, runs.clone(), depth)?;
+    jobs.iter_mut().try_for_each(|job| job.settle_contents(setup.random, resumed))?;
+    jobs.iter().skip(1).try_for_each(Job::try_contents)?;
     drop(reading);
     let device = open(&setup.placement)?;
 
     let (mut summaries, mut reports, mut statistics, mut staged) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let mut pool = device.pool().statistics();
-    for (job, contents) in jobs.iter().zip(contents) {
-        let (mut program, compiling) = start(&job.graph, contents, &device, setup, arguments.timeout)?;
+    for (number, job) in jobs.iter_mut().enumerate() {
+        let (mut program, compiling) = start(job, &device, setup, arguments.timeout, resumed)?;
         let tuning = tune(&mut program, arguments.tune)?;
-        staged.extend(execute(job, &mut program, arguments.runs)?);
+        if let (Some(mut writer), Some(folder)) = (checkpointer.take(), folder) {
+            notes.iter().flatten().for_each(|(key, value)| writer.set_note(key, value));
+            // Until a run has ended, the folder's own checkpoint is worth more than a copy of it, or than one of no runs.
+            let is_elsewhere =
+                resume.as_ref().is_some_and(|from| !same_file::is_same_file(from, folder).unwrap_or(false));
+            let stages_now = writer.next_run().is_none() || is_elsewhere;
+            running::keep_checkpoints(writer, folder, arguments.every, &program, stages_now)?;
+        }
+        let (files, saved) = running::execute((number, job), &mut program, runs.clone(), &mut outputs)?;
+        staged.extend(files);
+        // Timing may be interrupted or fail, which should not cost the outputs.
+        if number + 1 == graphs.len() {
+            data::commit(&staged)?;
+        }
+        saved?;
+        let loops = program.loops()?;
+        warn_of_loops(&loops);
         let timing = arguments.time.map(|span| Timing::measure(&mut program, span, loading + compiling)).transpose()?;
+
         let mut summary = format!("{}{}\n", overview(program.plan(), device.info()), program.statistics());
-        let mut json = json!({ "optimization": program.plan().report(), "statistics": program.statistics() });
+        summary.extend(loops.iter().take(MAX_LOOPS_SHOWN).map(|report| field("loop", &report.to_string())));
+        let mut json =
+            json!({ "optimization": program.plan().report(), "statistics": program.statistics(), "loops": loops });
         if let Some(tuning) = tuning {
             summary += &format!("{tuning}\n");
             json["tuning"] = json!(tuning);
@@ -49,22 +84,16 @@ pub fn run(arguments: &Run) -> Result<Answer> {
             summary += &timing.text();
             json["timing"] = timing.json();
         }
-        for output in job.outputs.values().next_back().into_iter().flatten() {
-            let (buffer, path) = (job.graph.buffer(&output.buffer)?, output.file.path.display());
-            let item = if buffer.fields.is_empty() { buffer.element.to_string() } else { "structs".into() };
-            summary += &field("wrote", &format!("{path}: {}, {item} {:?}", buffer.name, data::written_shape(buffer)));
-        }
-        if let earlier @ 1.. = job.outputs.values().rev().skip(1).flatten().count() {
-            summary += &field("wrote", &format!("{earlier} more after earlier runs"));
+        summary += &outputs.summary(number, job)?;
+        if let Some(folder) = folder {
+            summary += &field("wrote", &format!("{}: a checkpoint, to go on with run {}", folder.display(), runs.end));
+            json["checkpoint"] = json!({ "folder": folder.to_string_lossy(), "next_run": runs.end });
         }
         summaries.push(summary);
         reports.push(json);
         statistics.push(program.statistics());
         pool = device.pool().statistics();
     }
-    // The notes of a series would be much the same.
-    staged.iter().flat_map(|file| &file.notes).take(MAX_NOTES).for_each(|note| report("note", note));
-    data::commit(staged)?;
 
     let mut json = if let [only] = &reports[..] {
         only.clone()
@@ -79,28 +108,7 @@ pub fn run(arguments: &Run) -> Result<Answer> {
     Ok(Answer::new(summaries.join("\n"), json))
 }
 
-/// Another thread writes each run's files during the next run.
-fn execute<'j>(job: &'j Job, program: &mut Program, runs: u64) -> Result<Vec<Staged<'j>>> {
-    let (sender, receiver) = mpsc::sync_channel::<(&Output, BufferInfo<'_>, Vec<u8>)>(1);
-    let stage = |(output, buffer, bytes): (&'j Output, _, Vec<u8>)| output.stage(buffer, &bytes);
-    thread::scope(move |scope| {
-        let writer = scope.spawn(move || receiver.into_iter().map(stage).collect());
-        let running = bar(format!("running {}", job.graph.name()), runs);
-        'runs: for run in 0..runs {
-            for (buffer, input) in if run > 0 { job.later_inputs(run)? } else { Vec::new() } {
-                program.write_bytes(buffer.name, &input.read(buffer)?)?;
-            }
-            program.run()?;
-            running.inc(1);
-            for output in job.outputs.get(&run).into_iter().flatten() {
-                let buffer = job.graph.buffer(&output.buffer)?;
-                if sender.send((output, buffer, program.read_bytes(buffer.name)?)).is_err() {
-                    break 'runs;
-                }
-            }
-        }
-        drop((sender, running));
-        let _shown = spinner("writing".into());
-        writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
+fn warn_of_loops(loops: &[LoopReport]) {
+    let unmet = loops.iter().filter(|report| report.times_unmet > 0);
+    unmet.take(MAX_LOOPS_SHOWN).for_each(|unmet| report("warning", format!("the loop {unmet}")));
 }

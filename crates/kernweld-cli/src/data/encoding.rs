@@ -77,6 +77,16 @@ fn long_double(bits: u128) -> f64 {
     if head >> 15 == 0 { magnitude } else { -magnitude }
 }
 
+/// Among some elements.
+pub fn count_nans(element: Element, bytes: &[u8]) -> u64 {
+    (match element {
+        Element::F16 => bytes.as_chunks().0.iter().filter(|&&cell| f16::from_le_bytes(cell).is_nan()).count(),
+        Element::F32 => bytes.as_chunks().0.iter().filter(|&&cell| f32::from_le_bytes(cell).is_nan()).count(),
+        Element::F64 => bytes.as_chunks().0.iter().filter(|&&cell| f64::from_le_bytes(cell).is_nan()).count(),
+        _ => 0,
+    }) as u64
+}
+
 /// Appends numbers in a buffer's type. A float may be rounded, but an integer keeps its value.
 pub fn append(bytes: &mut Vec<u8>, numbers: impl Iterator<Item = Number>, buffer: BufferInfo<'_>) -> Attempt<()> {
     append_as(bytes, numbers, buffer.element, || format!("buffer `{}`", buffer.name))

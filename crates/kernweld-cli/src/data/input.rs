@@ -1,15 +1,18 @@
-//! Input files. Each is opened for its shape first, and read once the graph is built.
+//! Input files. Each is opened for its shape first, and read once its buffer exists.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use kernweld::{BufferInfo, GraphFile};
 
-use super::{Format, npy, picture, records, written_shape};
+use super::{Depth, Format, PIECE_BYTES, Sink, npy, picture, records, written_shape};
 use crate::failure::{Failure, Result};
 
-/// A file that has told the graph its shape, and waits for its buffer's type.
+/// A file that has told the graph its shape, and waits for its buffer.
 pub struct Input {
-    path: PathBuf,
+    pub path: PathBuf,
+    shape: Vec<u64>,
     source: Source,
 }
 
@@ -26,30 +29,53 @@ impl Input {
             Format::Picture(format) => picture::Picture::open(path, format, buffer, &wanted).map(Source::Picture),
         });
         let source = source.map_err(|cause| Failure::reading(path, cause))?;
-        let input = Input { path: path.to_owned(), source };
-        graph.expect_data(buffer, input.shape(), &path.display().to_string())?;
-        Ok(input)
-    }
-
-    fn shape(&self) -> &[u64] {
-        match &self.source {
-            Source::Npy(array) => &array.shape,
-            Source::Picture(picture) => &picture.shape,
-        }
+        let (Source::Npy(npy::Array { shape, .. }) | Source::Picture(picture::Picture { shape, .. })) = &source;
+        // NumPy saves a lone number with no dimensions at all.
+        let is_one = shape.iter().all(|&extent| extent == 1) && wanted.iter().flatten().all(|&extent| extent == 1);
+        let shape =
+            if is_one && (shape.is_empty() || wanted.is_empty()) { vec![1; wanted.len()] } else { shape.clone() };
+        graph.expect_data(buffer, &shape, &path.display().to_string())?;
+        Ok(Input { path: path.to_owned(), shape, source })
     }
 
     pub fn require_shape(&self, buffer: BufferInfo<'_>) -> Result<()> {
-        let (given, wanted) = (self.shape(), written_shape(buffer));
+        let (given, wanted) = (&self.shape, written_shape(buffer));
         let cause = || format!("it has shape {given:?}, but the buffer `{}` has shape {wanted:?}", buffer.name);
-        if given == wanted { Ok(()) } else { Err(Failure::reading(&self.path, cause())) }
+        if given == wanted { Ok(()) } else { Err(Failure::reading(&self.path, cause().into())) }
     }
 
-    pub fn read(self, buffer: BufferInfo<'_>) -> Result<Vec<u8>> {
-        let bytes = match self.source {
-            Source::Npy(array) => array.read(&self.path, buffer),
+    /// If it is an image.
+    pub fn depth(&self) -> Option<Depth> {
+        if let Source::Picture(picture) = &self.source { Some(picture.depth()) } else { None }
+    }
+
+    /// On what of the file the buffer does not get.
+    pub fn notes(&self, buffer: BufferInfo<'_>) -> Vec<String> {
+        let Source::Picture(picture) = &self.source else { return Vec::new() };
+        picture.losses(buffer).map(|loss| format!("`{}`: {loss}", self.path.display())).collect()
+    }
+
+    pub fn read(&self, buffer: BufferInfo<'_>, sink: &mut Sink<'_>) -> Result<()> {
+        let outcome = match &self.source {
+            Source::Npy(array) => array.read(&self.path, buffer, sink),
             Source::Picture(_) if !buffer.fields.is_empty() => Err(records::needs_fields(buffer)),
-            Source::Picture(picture) => picture.read(buffer),
+            Source::Picture(picture) => picture.read(buffer, sink),
         };
-        bytes.map_err(|cause| Failure::reading(&self.path, cause))
+        outcome.map_err(|cause| Failure::reading(&self.path, cause))
+    }
+
+    /// The CRC-32 of the file.
+    pub fn checksum(&self) -> Result<u32> {
+        let sum = || {
+            let (mut file, mut sum) =
+                (BufReader::with_capacity(PIECE_BYTES, File::open(&self.path)?), crc32fast::Hasher::new());
+            while let piece @ [_, ..] = file.fill_buf()? {
+                sum.update(piece);
+                let len = piece.len();
+                file.consume(len);
+            }
+            Ok(sum.finalize())
+        };
+        sum().map_err(|cause| Failure::reading(&self.path, cause))
     }
 }

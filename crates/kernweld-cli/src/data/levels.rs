@@ -1,58 +1,123 @@
-//! Fits a buffer's values to the 8 bits of an image's samples.
+//! The one rule between a buffer's values and an image's levels, in both directions.
 
-use image::ColorType;
+use kernweld::{BufferInfo, Element, ImageRange, Program};
 
-/// NaN gives 0.
-pub fn to_byte(sample: f64) -> u8 {
-    (sample * 255.0).round() as u8
-}
+use super::encoding::Encoding;
+use super::raster::{self, Depth, Samples};
+use super::{Attempt, for_each_piece};
 
-/// Also gives notes on what was done.
-pub fn fit(values: impl Iterator<Item = f64> + Clone, color: ColorType, name: &str) -> (Vec<u8>, Vec<String>) {
-    let finite = values.clone().filter(|value| value.is_finite());
-    let (low, high) = finite.clone().fold((f64::MAX, f64::MIN), |(low, high), x| (low.min(x), high.max(x)));
-    let (mut scale, mut notes) = (Scale { black: 0.0, white: 1.0, background: None }, Vec::new());
-    if low < 0.0 || high > 1.0 {
-        let mut action = "clipped to 0 to 1";
-        if color == ColorType::L8 && low < high {
-            scale = Scale::fitting(finite.collect(), low, high);
-            action = if scale.background.is_some() { "scaled to fit, by cube root" } else { "scaled to fit" };
-        }
-        notes.push(format!("`{name}` runs from {low:.3e} to {high:.3e}, so its image is {action}"));
-    }
-    match values.clone().filter(|value| !value.is_finite()).count() {
-        0 => {}
-        count => notes.push(format!("`{name}` has {count} NaN or infinite values, which are drawn black or white")),
-    }
-    (values.map(|value| to_byte(scale.level(value))).collect(), notes)
-}
-
-/// Maps values to gray levels from 0 to 1, in order.
-struct Scale {
+/// The values that are black and white.
+#[derive(Clone, Copy)]
+pub struct Scale {
     black: f64,
     white: f64,
-    /// The level of the median, if a few peaks are so high that a linear scale would show nothing else.
-    background: Option<f64>,
 }
 
 impl Scale {
-    fn fitting(mut values: Vec<f64>, black: f64, white: f64) -> Scale {
-        let linear = Scale { black, white, background: None };
-        let mut percentile = |percent: usize| {
-            let rank = values.len() * percent / 100;
-            linear.level(*values.select_nth_unstable_by(rank, f64::total_cmp).1)
-        };
-        let spread = percentile(95) - percentile(5);
-        // With no spread at all, the background hides no detail.
-        let is_washed_out = spread > 0.0 && spread < 0.01;
-        Scale { background: is_washed_out.then(|| percentile(50)), ..linear }
+    /// For red, green, blue and alpha. A gray image has only the first.
+    pub fn of(buffer: BufferInfo<'_>) -> [Scale; 4] {
+        let usual = Scale { black: 0.0, white: if buffer.element == Element::U8 { 255.0 } else { 1.0 } };
+        let Some(ImageRange::Fixed { black, white }) = buffer.range else { return [usual; 4] };
+        // Alpha is neither black nor white. But a wider integer would have only two levels of it with no range.
+        let (color, has_usual_alpha) =
+            (Scale { black, white }, buffer.element.is_float() || buffer.element == Element::U8);
+        [color, color, color, if has_usual_alpha { usual } else { color }]
     }
 
-    /// The cube root stretches each side of the background, and leaves it and the two ends where they are.
-    fn level(&self, value: f64) -> f64 {
-        let linear = (value - self.black) / (self.white - self.black);
-        let Some(background) = self.background else { return linear };
-        let reach = if linear < background { background } else { 1.0 - background };
-        background + ((linear - background) * reach * reach).cbrt()
+    /// Of a sample that runs from 0 to `greatest`. Dividing last keeps a whole result exact.
+    pub fn value(self, sample: f64, greatest: f64) -> f64 {
+        self.black + sample * (self.white - self.black) / greatest
+    }
+
+    fn level(self, value: f64) -> f64 {
+        (value - self.black) / (self.white - self.black)
+    }
+}
+
+/// A buffer as the samples of an image, and notes on what they do not hold.
+pub fn draw(
+    program: &Program,
+    buffer: BufferInfo<'_>,
+    channels: usize,
+    depth: Depth,
+) -> Attempt<(Samples, Vec<String>)> {
+    let mut scales = Scale::of(buffer);
+    if buffer.range == Some(ImageRange::Auto) {
+        let mut extremes = Extremes::NONE;
+        for_each_value(program, buffer, channels, |channel, value| {
+            extremes.add(if channel < 3 { value } else { f64::NAN })
+        })?;
+        // An image of one value is black.
+        let Extremes { least, greatest } = extremes;
+        scales[..3].fill(if least < greatest {
+            Scale { black: least, white: greatest }
+        } else {
+            Scale { black: least, white: f64::MAX }
+        });
+    }
+    let mut samples = raster::with_capacity(depth, usize::try_from(buffer.elements())?)?;
+    let one_level = depth.greatest().map_or(f64::INFINITY, f64::recip);
+    let (mut extremes, mut clipped, mut nans) = (Extremes::NONE, 0_u64, 0_u64);
+    for_each_value(program, buffer, channels, |channel, value| {
+        let level = scales[channel].level(value);
+        extremes.add(value);
+        clipped += u64::from(level < -one_level || level > 1.0 + one_level);
+        nans += u64::from(value.is_nan());
+        raster::push(&mut samples, level);
+    })?;
+
+    let (name, total, mut notes) = (buffer.name, buffer.elements(), Vec::new());
+    if clipped > 0 {
+        let (Scale { black, white }, Extremes { least, greatest }) = (scales[0], extremes);
+        let mut note =
+            format!("{clipped} of the {total} values of `{name}` are outside {black} to {white}, and are clipped");
+        if least <= greatest && buffer.range != Some(ImageRange::Auto) {
+            note += &format!(
+                "\n  = they run from {least:.3e} to {greatest:.3e}: give `--range {name}=LO..HI` or `--range {name}=auto`"
+            );
+        }
+        notes.push(note);
+    }
+    notes.extend(nan_note(buffer, nans, if depth.greatest().is_some() { ", drawn black" } else { "" }));
+    Ok((samples, notes))
+}
+
+/// `fate` says what became of them.
+pub fn nan_note(buffer: BufferInfo<'_>, nans: u64, fate: &str) -> Option<String> {
+    let (name, plural) = (buffer.name, if nans == 1 { "" } else { "s" });
+    (nans > 0)
+        .then(|| format!("`{name}` has {nans} NaN{plural}{fate}; `kernweld check` finds the line that makes the first"))
+}
+
+fn for_each_value(
+    program: &Program,
+    buffer: BufferInfo<'_>,
+    channels: usize,
+    mut visit: impl FnMut(usize, f64),
+) -> Attempt<()> {
+    let encoding = Encoding::of(buffer.element);
+    for_each_piece(program, buffer, channels * encoding.size, |piece| {
+        (0..channels)
+            .cycle()
+            .zip(encoding.numbers(piece))
+            .for_each(|(channel, number)| visit(channel, number.to_f64()));
+        Ok(())
+    })
+}
+
+/// Of the finite values.
+#[derive(Clone, Copy)]
+struct Extremes {
+    least: f64,
+    greatest: f64,
+}
+
+impl Extremes {
+    const NONE: Extremes = Extremes { least: f64::MAX, greatest: f64::MIN };
+
+    fn add(&mut self, value: f64) {
+        if value.is_finite() {
+            *self = Extremes { least: self.least.min(value), greatest: self.greatest.max(value) };
+        }
     }
 }

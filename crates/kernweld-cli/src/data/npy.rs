@@ -1,32 +1,41 @@
-//! NumPy's `.npy` files. The data moves in bulk.
+//! NumPy's `.npy` files.
 
-use std::borrow::Cow;
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
-use kernweld::BufferInfo;
+use kernweld::{BufferInfo, Program};
 use npyz::{DType, Order, WriteOptions, WriterBuilder};
 
-use super::encoding::{Encoding, append};
-use super::{Attempt, allocate, npy_header, records, written_shape};
-
-const NUMBERS_PER_CHUNK: usize = 1 << 16;
+use super::encoding::{Encoding, append, count_nans};
+use super::records::{self, Cells};
+use super::{Attempt, PIECE_BYTES, Sink, for_each_piece, fortran, item_bytes, npy_header, written_shape};
 
 /// A file whose header has been read. It is closed meanwhile, since a graph may have thousands of inputs.
+#[derive(PartialEq)]
 pub struct Array {
     pub shape: Vec<u64>,
     dtype: DType,
     order: Order,
-    /// Where the data lies in the file.
+    /// Where the data starts in the file.
     start: u64,
-    bytes: u64,
+    /// The bytes of one item there.
+    size: usize,
+}
+
+/// From a file's items to a buffer's.
+enum Conversion<'a> {
+    Numbers { encoding: Encoding, is_big_endian: bool },
+    Records(Cells<'a>),
 }
 
 impl Array {
     pub fn open(path: &Path) -> Attempt<Array> {
-        let file = File::open(path)?;
-        let (header, start) = npy_header::read(&file)?;
+        Array::of(&File::open(path)?)
+    }
+
+    fn of(file: &File) -> Attempt<Array> {
+        let (header, start) = npy_header::read(file)?;
         let (dtype, shape) = (header.dtype(), header.shape().to_vec());
         let is_usable = matches!(dtype, DType::Record(_)) || Encoding::of_dtype(&dtype).is_some();
         let Some(size) = dtype.num_bytes().filter(|_| is_usable) else {
@@ -39,76 +48,71 @@ impl Array {
                 format!("it is truncated: it has {present} bytes of data, too few for the shape {shape:?}").into()
             );
         }
-        Ok(Array { shape, dtype, order: header.order(), start, bytes })
+        Ok(Array { shape, dtype, order: header.order(), start, size })
     }
 
-    pub fn read(&self, path: &Path, buffer: BufferInfo<'_>) -> Attempt<Vec<u8>> {
-        let mut file = File::open(path)?;
-        file.seek(SeekFrom::Start(self.start))?;
-        let mut contents = allocate(buffer)?;
+    pub fn read(&self, path: &Path, buffer: BufferInfo<'_>, sink: &mut Sink<'_>) -> Attempt<()> {
+        let (mut file, conversion) = (File::open(path)?, self.conversion(buffer)?);
+        if Array::of(&file)? != *self {
+            return Err("it has changed since its shape was read".into());
+        }
+        if buffer.elements() == 0 {
+            return Ok(());
+        }
+        let (size, mut raw) = (item_bytes(buffer), Vec::new());
+        let step = (PIECE_BYTES / size.max(self.size)).max(1);
+        let mut read = |first: u64, items: u64, into: &mut Vec<u8>| {
+            file.seek(SeekFrom::Start(self.start + first * self.size as u64))?;
+            (0..items).step_by(step).try_for_each(|done| {
+                raw.resize((items - done).min(step as u64) as usize * self.size, 0);
+                file.read_exact(&mut raw).map_err(|error| match error.kind() {
+                    io::ErrorKind::UnexpectedEof => "it became shorter while it was being read".to_owned(),
+                    _ => error.to_string(),
+                })?;
+                conversion.apply(&mut raw, buffer, into)
+            })
+        };
+        let mut write = |first: u64, items: &[u8]| Ok(sink(first * size as u64, items)?);
+        if self.order == Order::Fortran {
+            return fortran::transpose(&self.shape, size, read, write);
+        }
+        let (items, mut piece) = (self.shape.iter().product(), Vec::new());
+        (0..items).step_by(step).try_for_each(|first: u64| {
+            piece.clear();
+            read(first, (items - first).min(step as u64), &mut piece)?;
+            write(first, &piece)
+        })
+    }
+
+    fn conversion<'a>(&self, buffer: BufferInfo<'a>) -> Attempt<Conversion<'a>> {
         match (Encoding::of_dtype(&self.dtype), buffer.fields.is_empty()) {
-            (Some(encoding), true) => self.read_numbers(&file, encoding, buffer, &mut contents)?,
-            (Some(_), false) => return Err(records::needs_fields(buffer)),
+            (Some((encoding, is_big_endian)), true) => Ok(Conversion::Numbers { encoding, is_big_endian }),
+            (Some(_), false) => Err(records::needs_fields(buffer)),
             (None, true) => {
                 let (dtype, name) = (self.dtype.descr(), buffer.name);
-                return Err(
-                    format!("its dtype is {dtype}, which is not a real number, and `{name}` holds no structs").into()
-                );
+                Err(format!("its dtype is {dtype}, which is not a real number, and `{name}` holds no structs").into())
             }
-            (None, false) => {
-                let mut rows = Vec::new();
-                read_exactly(&file, self.bytes, &mut rows)?;
-                records::read(&rows, &self.dtype, buffer, &mut contents)?;
-            }
+            (None, false) => Cells::new(&self.dtype, buffer).map(Conversion::Records),
         }
-        if self.order == Order::Fortran && !contents.is_empty() {
-            let (mut by_rows, size) = (allocate(buffer)?, contents.len() / self.shape.iter().product::<u64>() as usize);
-            transpose(&contents, &self.shape, size, 0, &mut |cell| by_rows.extend(cell));
-            return Ok(by_rows);
-        }
-        Ok(contents)
     }
+}
 
-    fn read_numbers(
-        &self,
-        file: &File,
-        (encoding, is_big_endian): (Encoding, bool),
-        buffer: BufferInfo<'_>,
-        contents: &mut Vec<u8>,
-    ) -> Attempt<()> {
-        let read_cells = |bytes, cells: &mut Vec<u8>| -> Attempt<()> {
-            read_exactly(file, bytes, cells)?;
-            if is_big_endian {
-                cells.chunks_exact_mut(encoding.size).for_each(<[u8]>::reverse);
-            }
-            Ok(())
+impl Conversion<'_> {
+    /// Appends the buffer's form of some items of the file.
+    fn apply(&self, raw: &mut [u8], buffer: BufferInfo<'_>, into: &mut Vec<u8>) -> Attempt<()> {
+        let (encoding, is_big_endian) = match *self {
+            Conversion::Numbers { encoding, is_big_endian } => (encoding, is_big_endian),
+            Conversion::Records(ref cells) => return cells.unpack(raw, into),
         };
-        if encoding == Encoding::of(buffer.element) {
-            return read_cells(self.bytes, contents);
+        if is_big_endian {
+            raw.chunks_exact_mut(encoding.size).for_each(<[u8]>::reverse);
         }
-        let (mut chunk, step) = (Vec::new(), NUMBERS_PER_CHUNK * encoding.size);
-        for done in (0..self.bytes).step_by(step) {
-            read_cells((self.bytes - done).min(step as u64), &mut chunk)?;
-            append(contents, encoding.numbers(&chunk), buffer)?;
+        if encoding != Encoding::of(buffer.element) {
+            return append(into, encoding.numbers(raw), buffer);
         }
+        into.extend_from_slice(raw);
         Ok(())
     }
-}
-
-/// Replaces `into` with the next bytes of the file.
-fn read_exactly(file: &File, bytes: u64, into: &mut Vec<u8>) -> Attempt<()> {
-    into.clear();
-    if file.take(bytes).read_to_end(into)? as u64 != bytes {
-        return Err("it became shorter while it was being read".into());
-    }
-    Ok(())
-}
-
-/// Visits the cells of a column-major array in row-major order. `depth` counts the dimensions that are fixed.
-fn transpose(bytes: &[u8], shape: &[u64], size: usize, depth: usize, visit: &mut impl FnMut(&[u8])) {
-    let Some(&extent) = shape.get(depth) else { return visit(&bytes[..size]) };
-    let stride = size * shape[..depth].iter().product::<u64>() as usize;
-    (0..extent as usize).for_each(|index| transpose(&bytes[index * stride..], shape, size, depth + 1, visit));
 }
 
 /// Refuses a buffer whose header would not be read back.
@@ -116,11 +120,18 @@ pub fn check(buffer: BufferInfo<'_>) -> Attempt<()> {
     npy_header::require_room(&records::dtype_of(buffer.fields)?, written_shape(buffer))
 }
 
-pub fn write(mut file: impl Write, buffer: BufferInfo<'_>, contents: &[u8]) -> Attempt<()> {
-    let (dtype, contents) = match buffer.fields {
-        [] => (Encoding::of(buffer.element).dtype()?, Cow::from(contents)),
-        _ => records::pack(buffer, contents).map(|(dtype, packed)| (dtype, packed.into()))?,
-    };
+/// Gives how many NaNs it wrote.
+pub fn write(mut file: impl Write, program: &Program, buffer: BufferInfo<'_>) -> Attempt<u64> {
+    let has_structs = !buffer.fields.is_empty();
+    let dtype = if has_structs { records::dtype_of(buffer.fields)? } else { Encoding::of(buffer.element).dtype()? };
+    let cells = has_structs.then(|| Cells::new(&dtype, buffer)).transpose()?;
     WriteOptions::new_header_only().dtype(dtype).shape(written_shape(buffer)).writer(&mut file).write_header_only()?;
-    Ok(file.write_all(&contents)?)
+    let (mut nans, mut packed) = (0, Vec::new());
+    for_each_piece(program, buffer, item_bytes(buffer), |piece| {
+        packed.clear();
+        nans +=
+            cells.as_ref().map_or_else(|| count_nans(buffer.element, piece), |cells| cells.pack(piece, &mut packed));
+        Ok(file.write_all(if has_structs { &packed } else { piece })?)
+    })?;
+    Ok(nans)
 }

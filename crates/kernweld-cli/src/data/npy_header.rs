@@ -59,25 +59,62 @@ fn text_of(head: &[u8]) -> Attempt<(String, usize)> {
     Ok((text, head.len() - rest.len() + bytes.len()))
 }
 
-/// Drops the `L` that Python 2 put after an integer, and refuses deep nesting.
+/// Spells each type in full, drops the `L` that Python 2 put after an integer, and refuses deep nesting.
 fn plain_literal(text: &str) -> Attempt<String> {
-    let (mut letters, mut plain, mut depth, mut quote) = (text.chars(), String::new(), 0_usize, None);
+    let (mut letters, mut plain, mut brackets) = (text.chars(), String::new(), Vec::new());
     while let Some(letter) = letters.next() {
-        if quote.is_none() && letter == 'L' && plain.ends_with(|c: char| c.is_ascii_digit()) {
-            continue;
-        }
-        plain.push(letter);
-        match (quote, letter) {
-            (Some(_), '\\') => plain.extend(letters.next()),
-            (Some(opening), _) => quote = quote.filter(|_| letter != opening),
-            (None, '\'' | '"') => quote = Some(letter),
-            (None, '(' | '[' | '{') if depth == MAX_NESTED_BRACKETS => {
+        match letter {
+            'L' if plain.ends_with(|c: char| c.is_ascii_digit()) => continue,
+            '\'' | '"' => {
+                let mut string = String::new();
+                while let Some(next) = letters.next().filter(|&next| next != letter) {
+                    string.push(next);
+                    string.extend(if next == '\\' { letters.next() } else { None });
+                }
+                // A type is the value of `descr`, or follows the name in a field's tuple.
+                let before = plain.trim_end();
+                let is_type = before.ends_with(':') || before.ends_with(',') && brackets.last() == Some(&'(');
+                plain.push(letter);
+                plain += &if is_type { in_full(&string) } else { string };
+            }
+            '(' | '[' | '{' if brackets.len() == MAX_NESTED_BRACKETS => {
                 return Err("its header is nested too deeply".into());
             }
-            (None, '(' | '[' | '{') => depth += 1,
-            (None, ')' | ']' | '}') => depth = depth.saturating_sub(1),
+            '(' | '[' | '{' => brackets.push(letter),
+            ')' | ']' | '}' => _ = brackets.pop(),
             _ => {}
         }
+        plain.push(letter);
     }
     Ok(plain)
+}
+
+/// NumPy writes a type as `<f4`, and reads whatever `numpy.dtype` takes, such as `=f4`, `f4`, `f` and `float32`.
+fn in_full(dtype: &str) -> String {
+    let name = dtype.strip_prefix(['<', '>', '=', '|']).unwrap_or(dtype);
+    let by_bits = [("float", 'f'), ("int", 'i'), ("uint", 'u')].into_iter().find_map(|(word, kind)| {
+        Some(format!("{kind}{}", name.strip_prefix(word)?.parse::<u8>().ok().filter(|bits| bits % 8 == 0)? / 8))
+    });
+    // A `long` of 4 bytes, as on Windows, shows as a file that is too short.
+    let code = match name {
+        "?" | "bool" => "b1",
+        "b" => "i1",
+        "B" => "u1",
+        "h" => "i2",
+        "H" => "u2",
+        "i" => "i4",
+        "I" => "u4",
+        "q" | "l" | "int" => "i8",
+        "Q" | "L" | "uint" => "u8",
+        "e" | "half" => "f2",
+        "f" | "single" => "f4",
+        "d" | "double" | "float" => "f8",
+        _ => by_bits.as_deref().unwrap_or(name),
+    };
+    match code.as_bytes() {
+        [b'b' | b'i' | b'u', b'1'] | [b'V', ..] => format!("|{code}"),
+        // With no order, it is that of the machine, and kernweld runs only on little-endian ones.
+        [b'i' | b'u' | b'f', b'0'..=b'9', ..] => format!("{}{code}", if dtype.starts_with('>') { '>' } else { '<' }),
+        _ => dtype.into(),
+    }
 }

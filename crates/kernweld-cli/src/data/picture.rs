@@ -1,75 +1,114 @@
-//! Images. A float buffer holds a sample as 0 to 1, and a `u8` buffer as 0 to 255.
+//! Images, from and to buffers.
 
 use std::io::{Cursor, Seek, Write};
 use std::path::Path;
 
-use image::codecs::pnm::{PnmEncoder, PnmSubtype, SampleEncoding};
 use image::{ColorType, DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, ImageResult};
-use kernweld::{BufferInfo, Element, Number};
+use kernweld::{BufferInfo, Element, ImageRange, Number, Program};
 
-use super::encoding::{Encoding, append};
-use super::levels::{fit, to_byte};
-use super::{Attempt, allocate};
+use super::encoding::append;
+use super::levels::{self, Scale};
+use super::raster::{Depth, Raster, Samples};
+use super::{Attempt, PIECE_BYTES, Sink, tiff_file};
+
+pub const MAX_DECODED_BYTES: usize = 512 << 20;
 
 const SHAPES: &str = "an image has the shape [h, w], or [h, w, c] with 1, 3 or 4 channels";
 
 pub struct Picture {
-    image: DynamicImage,
+    raster: Raster,
+    has_more_pages: bool,
     /// As its buffer sees it.
     pub shape: Vec<u64>,
 }
 
 impl Picture {
-    /// `wanted` is the buffer's shape, as far as it is fixed.
+    /// `wanted` is the buffer's shape, as far as it is fixed. The contents decide the format, where they are of a known one.
     pub fn open(path: &Path, format: ImageFormat, buffer: &str, wanted: &[Option<u64>]) -> Attempt<Picture> {
         let bytes = std::fs::read(path)?;
         if is_truncated_jpeg(&bytes) {
             return Err("it is truncated".into());
         }
-        let image = decode(&bytes, format).map_err(|error| match error {
-            ImageError::Unsupported(_) => format!("{error}\n  = save it as PNG or .npy"),
-            // The bytes are in memory, so they can only have run out.
-            ImageError::IoError(_) => format!("it is truncated or damaged: {error}"),
-            _ => error.to_string(),
-        })?;
+        // The bytes are in memory, so they can only have run out.
+        let ran_out = |error: &dyn std::fmt::Display| format!("it is truncated or damaged: {error}");
+        let (raster, has_more_pages) = if tiff_file::is_tiff(&bytes) {
+            tiff_file::decode(bytes).map_err(|error| match error.downcast_ref() {
+                Some(tiff::TiffError::UnsupportedError(_)) => format!("{error}\n  = save it as PNG or .npy"),
+                Some(tiff::TiffError::IoError(_)) => ran_out(&error),
+                _ => error.to_string(),
+            })?
+        } else {
+            let raster = decode(&bytes, format).map_err(|error| match error {
+                ImageError::Unsupported(_) => format!("{error}\n  = save it as PNG or .npy"),
+                ImageError::IoError(_) => ran_out(&error),
+                _ => error.to_string(),
+            })?;
+            (raster, false)
+        };
         let channels = match *wanted {
             [_, _] => None,
-            [_, _, None] => Some(if image.has_alpha() { 4 } else { 3 }),
+            [_, _, None] => Some(if raster.has_alpha() { 4 } else { 3 }),
             [_, _, Some(channels @ (1 | 3 | 4))] => Some(channels),
             _ => return Err(format!("{SHAPES}, and the buffer `{buffer}` does not").into()),
         };
-        let shape = [image.height().into(), image.width().into()].into_iter().chain(channels).collect();
-        Ok(Picture { image, shape })
+        let shape = raster.shape().map(|extent| extent as u64).into_iter().chain(channels).collect();
+        Ok(Picture { raster, has_more_pages, shape })
     }
 
-    pub fn read(self, buffer: BufferInfo<'_>) -> Attempt<Vec<u8>> {
-        let samples = match self.shape.get(2) {
-            Some(3) => self.image.into_rgb32f().into_raw(),
-            Some(4) => self.image.into_rgba32f().into_raw(),
-            _ if self.image.color().has_color() => self.image.into_rgb32f().pixels().map(|rgb| gray(rgb.0)).collect(),
-            _ => self.image.to_luma32f().into_raw(),
-        };
+    pub fn depth(&self) -> Depth {
+        self.raster.depth()
+    }
+
+    /// What of the file the buffer does not get.
+    pub fn losses(&self, buffer: BufferInfo<'_>) -> impl Iterator<Item = String> {
         let BufferInfo { name, element, .. } = buffer;
-        if element == Element::U8 {
-            return Ok(samples.into_iter().map(|sample| to_byte(sample.into())).collect());
+        let is_too_deep = matches!(element, Element::U8 | Element::F16) && self.depth() > Depth::U8;
+        let levels = is_too_deep.then(|| format!("it has finer levels than the {element} buffer `{name}` can hold"));
+        let loses_alpha = self.shape.get(2) != Some(&4) && self.raster.has_transparency();
+        let alpha = loses_alpha.then(|| format!("it has transparent pixels, and `{name}` has no channel for alpha"));
+        let pages = self.has_more_pages.then(|| "it has several pages, and only the first is read".into());
+        [levels, alpha, pages].into_iter().flatten()
+    }
+
+    pub fn read(&self, buffer: BufferInfo<'_>, sink: &mut Sink<'_>) -> Attempt<()> {
+        let (BufferInfo { name, element, range, .. }, white) = (buffer, self.raster.white());
+        if !element.is_float() && element != Element::U8 && !matches!(range, Some(ImageRange::Fixed { .. })) {
+            let cure = format!("say which values are black and white, as in `--range {name}=0..{white}`");
+            return Err(
+                format!("an image loads into a float or u8 buffer, and `{name}` is {element}\n  = or {cure}").into()
+            );
         }
-        if !element.is_float() {
-            return Err(format!("an image loads into a float or u8 buffer, and `{name}` is {element}").into());
+        let (scales, [height, width]) = (Scale::of(buffer), self.raster.shape());
+        let (channels, mut start, mut piece) =
+            (self.shape.get(2).map_or(1, |&channels| channels as usize), 0, Vec::new());
+        for (row, column) in (0..height).flat_map(|row| (0..width).map(move |column| (row, column))) {
+            let mut samples = self.raster.pixel(row, column);
+            if channels == 1 && self.raster.channels > 2 {
+                samples[0] = gray(samples);
+            }
+            let values = (0..channels).map(|channel| scales[channel].value(samples[channel], white));
+            append(
+                &mut piece,
+                values.map(|value| Number::Float(if element.is_float() { value } else { value.round() })),
+                buffer,
+            )?;
+            if piece.len() >= PIECE_BYTES {
+                sink(start, &piece)?;
+                start += piece.len() as u64;
+                piece.clear();
+            }
         }
-        let mut contents = allocate(buffer)?;
-        append(&mut contents, samples.into_iter().map(Number::from), buffer)?;
-        Ok(contents)
+        Ok(if piece.is_empty() { Ok(()) } else { sink(start, &piece) }?)
     }
 }
 
-/// The contents decide the format, where they are of a known one.
-fn decode(bytes: &[u8], format: ImageFormat) -> ImageResult<DynamicImage> {
+fn decode(bytes: &[u8], format: ImageFormat) -> ImageResult<Raster> {
     let mut decoder = ImageReader::with_format(Cursor::new(bytes), format).with_guessed_format()?.into_decoder()?;
-    image::Limits::default().reserve(decoder.total_bytes())?;
+    let mut limits = image::Limits::default();
+    limits.max_alloc = Some(MAX_DECODED_BYTES as u64);
+    limits.reserve(decoder.total_bytes())?;
     let orientation = decoder.orientation()?;
-    let mut image = DynamicImage::from_decoder(decoder)?;
-    image.apply_orientation(orientation);
-    Ok(image)
+    Ok(Raster::of(DynamicImage::from_decoder(decoder)?, orientation))
 }
 
 /// Whether no end marker follows the first scan. The decoder would paint the missing part gray, and say nothing.
@@ -86,61 +125,83 @@ fn is_truncated_jpeg(bytes: &[u8]) -> bool {
 }
 
 /// By the Rec. 709 weights, in a form that keeps a gray pixel's value exactly.
-fn gray([red, green, blue]: [f32; 3]) -> f32 {
+fn gray([red, green, blue, _]: [f64; 4]) -> f64 {
     green + 0.2126 * (red - green) + 0.0722 * (blue - green)
 }
 
-/// Width, height and channels.
-fn geometry(buffer: BufferInfo<'_>) -> Attempt<(u32, u32, ColorType)> {
+/// An image that is ready to be encoded.
+pub struct Drawing {
+    format: ImageFormat,
+    /// Width, height and channels.
+    geometry: [u32; 3],
+    samples: Samples,
+}
+
+fn geometry(buffer: BufferInfo<'_>) -> Attempt<[u32; 3]> {
     let BufferInfo { name, shape, .. } = buffer;
-    let color = match shape {
+    let channels = match *shape {
         _ if shape.contains(&0) => {
             return Err(format!("an image cannot be empty, and `{name}` has shape {shape:?}").into());
         }
-        [_, _] | [_, _, 1] => ColorType::L8,
-        [_, _, 3] => ColorType::Rgb8,
-        [_, _, 4] => ColorType::Rgba8,
+        [_, _] => 1,
+        [_, _, channels @ (1 | 3 | 4)] => channels as u32,
         _ => return Err(format!("{SHAPES}, and `{name}` has shape {shape:?}").into()),
     };
-    Ok((shape[1].try_into()?, shape[0].try_into()?, color))
+    Ok([shape[1].try_into()?, shape[0].try_into()?, channels])
 }
 
 /// Refuses a buffer that this format cannot hold, by encoding its first row and its first column.
 pub fn check(format: ImageFormat, buffer: BufferInfo<'_>) -> Attempt<()> {
-    let (width, height, color) = geometry(buffer)?;
-    for (width, height) in [(width, 1), (1, height)] {
-        let black = vec![0; width as usize * height as usize * usize::from(color.channel_count())];
-        encode(Cursor::new(Vec::new()), &black, (width, height, color), format)?;
-    }
-    Ok(())
+    let [width, height, channels] = geometry(buffer)?;
+    [[width, 1, channels], [1, height, channels]].into_iter().try_for_each(|geometry| {
+        let samples = Samples::U8(vec![0; geometry.iter().map(|&extent| extent as usize).product()]);
+        Drawing { format, geometry, samples }.encode(Cursor::new(Vec::new()))
+    })
 }
 
-/// Returns notes on what was done to make the values fit.
-pub fn write(
-    file: impl Write + Seek,
-    format: ImageFormat,
-    buffer: BufferInfo<'_>,
-    contents: &[u8],
-) -> Attempt<Vec<String>> {
-    let (width, height, color) = geometry(buffer)?;
-    let (samples, notes) = match buffer.element {
-        Element::U8 => (contents.to_vec(), Vec::new()),
-        element => fit(Encoding::of(element).numbers(contents).map(Number::to_f64), color, buffer.name),
-    };
-    encode(file, &samples, (width, height, color), format)?;
-    Ok(notes)
-}
-
-fn encode(
-    mut file: impl Write + Seek,
-    samples: &[u8],
-    (width, height, color): (u32, u32, ColorType),
-    format: ImageFormat,
-) -> ImageResult<()> {
-    if format != ImageFormat::Pnm {
-        return image::write_buffer_with_format(&mut file, samples, width, height, color, format);
+impl Drawing {
+    /// It is as deep as `depth`, if its format can be. Also gives notes on what it does not hold.
+    pub fn of(
+        program: &Program,
+        buffer: BufferInfo<'_>,
+        format: ImageFormat,
+        depth: Depth,
+    ) -> Attempt<(Drawing, Vec<String>)> {
+        let depth = depth.min(match format {
+            ImageFormat::Tiff => Depth::F64,
+            ImageFormat::Png | ImageFormat::Pnm => Depth::U16,
+            _ => Depth::U8,
+        });
+        let geometry = geometry(buffer)?;
+        let (samples, notes) = levels::draw(program, buffer, geometry[2] as usize, depth)?;
+        Ok((Drawing { format, geometry, samples }, notes))
     }
-    // Left to itself the encoder writes PAM, which few programs read.
-    let subtype = if color.has_color() { PnmSubtype::Pixmap } else { PnmSubtype::Graymap };
-    PnmEncoder::new(file).with_subtype(subtype(SampleEncoding::Binary)).encode(samples, width, height, color.into())
+
+    pub fn encode(mut self, mut file: impl Write + Seek) -> Attempt<()> {
+        let ([width, height, channels], is_deep) = (self.geometry, matches!(self.samples, Samples::U16(_)));
+        let color = match channels {
+            1 => [ColorType::L8, ColorType::L16],
+            3 => [ColorType::Rgb8, ColorType::Rgb16],
+            _ => [ColorType::Rgba8, ColorType::Rgba16],
+        }[usize::from(is_deep)];
+        match self.format {
+            ImageFormat::Tiff => tiff_file::encode(file, &self.samples, self.geometry),
+            ImageFormat::Pnm if color.has_alpha() => {
+                Err(format!("PNM has no alpha, so it cannot hold {color:?}").into())
+            }
+            // The `image` crate writes 16-bit color only as PAM, which few programs read.
+            ImageFormat::Pnm => {
+                if let Samples::U16(all) = &mut self.samples {
+                    all.iter_mut().for_each(|sample| *sample = sample.to_be());
+                }
+                let (kind, white) = (if color.has_color() { 6 } else { 5 }, if is_deep { 65535 } else { 255 });
+                write!(file, "P{kind}\n{width} {height} {white}\n")?;
+                Ok(file.write_all(self.samples.as_buffer(0).as_bytes())?)
+            }
+            format => {
+                let samples = self.samples.as_buffer(0);
+                Ok(image::write_buffer_with_format(&mut file, samples.as_bytes(), width, height, color, format)?)
+            }
+        }
+    }
 }

@@ -3,23 +3,24 @@
 use half::f16;
 use kernweld::{BufferInfo, Element};
 
-use super::allocate;
-use crate::failure::{Failure, Result};
+use super::{PIECE_BYTES, Sink};
 
 /// Floats that are uniform in (0, 1]. Each buffer has its own stream, so giving one a file does not change the others.
-pub fn floats(buffer: BufferInfo<'_>, seed: u64) -> Result<Vec<u8>> {
+pub fn floats(buffer: BufferInfo<'_>, seed: u64, sink: &mut Sink<'_>) -> kernweld::Result<()> {
     let mix = |seed: u64, byte: u8| fastrand::Rng::with_seed(seed).u64(..) ^ u64::from(byte);
     let mut generator = fastrand::Rng::with_seed(mix(buffer.name.bytes().fold(seed, mix), 0));
     // A multiple of 2 to the minus `digits`, which a float of that many digits holds exactly.
     let mut draw = |digits: u32| ((generator.u64(..) >> (64 - digits)) + 1) as f64 / (1_u64 << digits) as f64;
-    let mut bytes =
-        allocate(buffer).map_err(|cause| Failure::Run(format!("cannot fill `{}`: {cause}", buffer.name)))?;
-    for _ in 0..buffer.elements() {
-        match buffer.element {
-            Element::F16 => bytes.extend(f16::from_f64(draw(f16::MANTISSA_DIGITS)).to_le_bytes()),
-            Element::F32 => bytes.extend((draw(f32::MANTISSA_DIGITS) as f32).to_le_bytes()),
-            _ => bytes.extend(draw(f64::MANTISSA_DIGITS).to_le_bytes()),
+    let (len, mut bytes) = (buffer.elements() * buffer.element.size(), Vec::new());
+    (0..len).step_by(PIECE_BYTES).try_for_each(|start| {
+        bytes.clear();
+        for _ in 0..(len - start).min(PIECE_BYTES as u64) / buffer.element.size() {
+            match buffer.element {
+                Element::F16 => bytes.extend(f16::from_f64(draw(f16::MANTISSA_DIGITS)).to_le_bytes()),
+                Element::F32 => bytes.extend((draw(f32::MANTISSA_DIGITS) as f32).to_le_bytes()),
+                _ => bytes.extend(draw(f64::MANTISSA_DIGITS).to_le_bytes()),
+            }
         }
-    }
-    Ok(bytes)
+        sink(start, &bytes)
+    })
 }

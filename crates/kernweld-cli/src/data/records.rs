@@ -5,8 +5,8 @@ use std::error::Error;
 use kernweld::{BufferInfo, Element, Field};
 use npyz::DType;
 
-use super::Attempt;
-use super::encoding::{Encoding, append_as};
+use super::encoding::{Encoding, append_as, count_nans};
+use super::{Attempt, item_bytes};
 
 /// One number of a struct, with its offsets in a file's and in the buffer's.
 struct Cell<'a> {
@@ -24,45 +24,59 @@ pub fn needs_fields(buffer: BufferInfo<'_>) -> Box<dyn Error> {
         .into()
 }
 
-fn struct_bytes(buffer: BufferInfo<'_>) -> usize {
-    (buffer.element.size() * buffer.shape.last().unwrap_or(&1)) as usize
-}
-
 fn bytes_of(dtype: &DType) -> usize {
     dtype.num_bytes().unwrap_or(0)
 }
 
-/// Appends the buffer's form of each of a file's `rows`.
-pub fn read(rows: &[u8], dtype: &DType, buffer: BufferInfo<'_>, contents: &mut Vec<u8>) -> Attempt<()> {
-    let (mut cells, mut number, mut converted) = (Vec::new(), Vec::new(), Vec::new());
-    match_struct(dtype, buffer.fields, "", [0, 0], &mut cells)?;
-    for row in rows.chunks_exact(bytes_of(dtype)) {
-        let start = contents.len();
-        contents.resize(start + struct_bytes(buffer), 0);
-        for &Cell { field, in_file, encoding, is_big_endian, in_buffer, element } in &cells {
-            row[in_file..][..encoding.size].clone_into(&mut number);
-            if is_big_endian {
-                number.reverse();
-            }
-            if encoding != Encoding::of(element) {
-                converted.clear();
-                append_as(&mut converted, encoding.numbers(&number), element, || format!("field `{field}`"))?;
-                std::mem::swap(&mut number, &mut converted);
-            }
-            contents[start + in_buffer..][..number.len()].copy_from_slice(&number);
-        }
-    }
-    Ok(())
+/// Where each number of a struct lies, in a file and in a buffer.
+pub struct Cells<'a> {
+    cells: Vec<Cell<'a>>,
+    /// The bytes of one struct in each.
+    in_file: usize,
+    in_buffer: usize,
 }
 
-/// Gives a dtype with no padding, and the contents in it.
-pub fn pack(buffer: BufferInfo<'_>, contents: &[u8]) -> Attempt<(DType, Vec<u8>)> {
-    let (dtype, mut cells, mut packed) = (dtype_of(buffer.fields)?, Vec::new(), Vec::with_capacity(contents.len()));
-    match_struct(&dtype, buffer.fields, "", [0, 0], &mut cells)?;
-    for item in contents.chunks_exact(struct_bytes(buffer)) {
-        cells.iter().for_each(|cell| packed.extend(&item[cell.in_buffer..][..cell.encoding.size]));
+impl<'a> Cells<'a> {
+    pub fn new(dtype: &DType, buffer: BufferInfo<'a>) -> Attempt<Cells<'a>> {
+        let mut cells = Vec::new();
+        match_struct(dtype, buffer.fields, "", [0, 0], &mut cells)?;
+        Ok(Cells { cells, in_file: bytes_of(dtype), in_buffer: item_bytes(buffer) })
     }
-    Ok((dtype, packed))
+
+    /// Appends the buffer's form of each of a file's `rows`.
+    pub fn unpack(&self, rows: &[u8], contents: &mut Vec<u8>) -> Attempt<()> {
+        let (mut number, mut converted) = (Vec::new(), Vec::new());
+        for row in rows.chunks_exact(self.in_file) {
+            let start = contents.len();
+            contents.resize(start + self.in_buffer, 0);
+            for &Cell { field, in_file, encoding, is_big_endian, in_buffer, element } in &self.cells {
+                row[in_file..][..encoding.size].clone_into(&mut number);
+                if is_big_endian {
+                    number.reverse();
+                }
+                if encoding != Encoding::of(element) {
+                    converted.clear();
+                    append_as(&mut converted, encoding.numbers(&number), element, || format!("field `{field}`"))?;
+                    std::mem::swap(&mut number, &mut converted);
+                }
+                contents[start + in_buffer..][..number.len()].copy_from_slice(&number);
+            }
+        }
+        Ok(())
+    }
+
+    /// Appends some of a buffer's structs as [`dtype_of`] has them, with no padding. Gives how many NaNs they hold.
+    pub fn pack(&self, contents: &[u8], rows: &mut Vec<u8>) -> u64 {
+        let mut nans = 0;
+        for item in contents.chunks_exact(self.in_buffer) {
+            for cell in &self.cells {
+                let number = &item[cell.in_buffer..][..cell.encoding.size];
+                nans += count_nans(cell.element, number);
+                rows.extend_from_slice(number);
+            }
+        }
+        nans
+    }
 }
 
 pub fn dtype_of(fields: &[Field]) -> Attempt<DType> {

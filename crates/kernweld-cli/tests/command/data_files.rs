@@ -1,6 +1,6 @@
 //! `.npy` files and images.
 
-use image::{GrayImage, ImageBuffer, Luma, RgbaImage};
+use image::{ImageBuffer, Luma, RgbaImage};
 
 use crate::{Folder, SCALE};
 
@@ -113,19 +113,52 @@ fn images_take_the_channels_of_their_buffer() {
 }
 
 #[test]
-fn an_image_is_scaled_only_if_it_leaves_0_to_1() {
-    let draw = |values: &[f32]| {
-        let folder = state("f32", r#"[1, "w"]"#);
-        let data: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
-        folder.write_npy("in.npy", "<f4", &format!("'shape': (1, {})", values.len()), &data);
-        let (_, notes) = folder.exits(0, "run g.toml --in a=in.npy --out a=out.png");
-        (GrayImage::into_raw(image::load_from_memory(&folder.read("out.png")).unwrap().into_luma8()), notes)
-    };
-    assert_eq!(draw(&[0.2, 0.6]), (vec![51, 153], String::new()));
-    let (levels, notes) = draw(&[-1.0, 0.0, 4.0, f32::NAN]);
-    assert_eq!(levels, [0, 51, 255, 0]);
-    assert!(notes.contains("scaled to fit\n") && notes.contains("1 NaN"), "{notes}");
-    let (levels, notes) = draw(&[&[1000.0][..], &[1.0; 20], &[0.0; 79]].concat());
-    assert_eq!([levels[0], levels[1], levels[99]], [255, 26, 0]);
-    assert!(notes.contains("cube root"), "{notes}");
+fn a_type_may_be_spelled_as_numpy_allows() {
+    let folder = state("f32", "[1]");
+    for dtype in ["=f4", "f4", "|f4", "f", "float32"] {
+        folder.write_npy("in.npy", dtype, "'shape': (1,)", &1.5_f32.to_le_bytes());
+        folder.succeeds(THROUGH);
+        assert_eq!(folder.array::<f32>("out.npy"), [1.5], "{dtype}");
+    }
+    let folder = state("s.wgsl:Item", "[1]");
+    folder.write("s.wgsl", "struct Item { f4: f32, d: u32 }");
+    let header = "{'descr': [('f4', 'u1'), ('d', '=i2')], 'fortran_order': False, 'shape': ()}\n";
+    folder
+        .write("in.npy", [b"\x93NUMPY\x01\x00", &[header.len() as u8, 0][..], header.as_bytes(), &[2, 3, 0]].concat());
+    folder.succeeds(THROUGH);
+    assert!(folder.read("out.npy").ends_with(&[0, 0, 0, 0x40, 3, 0, 0, 0]));
+}
+
+#[test]
+fn a_lone_number_fits_a_buffer_of_one() {
+    for (shape, given) in [("[1]", "()"), (r#"["h", 1]"#, "()"), ("[]", "()"), ("[]", "(1,)")] {
+        let folder = state("u32", shape);
+        folder.write_npy("in.npy", "|u1", &format!("'shape': {given}"), &[7]);
+        folder.succeeds(THROUGH);
+        assert_eq!(folder.array::<u32>("out.npy"), [7], "{shape}");
+    }
+}
+
+#[test]
+fn a_file_of_many_pieces_arrives_whole() {
+    let (folder, [height, width]) = (state("u64", r#"["h", "w"]"#), [500, 1111]);
+    for order in ["False", "True"] {
+        let position = |n: u32| if order == "True" { n % height * width + n / height } else { n };
+        let data: Vec<u8> = (0..height * width).flat_map(|n| position(n).to_be_bytes()).collect();
+        folder.write_npy("in.npy", ">u4", &format!("'shape': ({height}, {width}), 'fortran_order': {order}"), &data);
+        folder.succeeds("run g.toml --in a=in.npy --checkpoint ck");
+        folder.succeeds("run g.toml --resume ck --out a=out.npy");
+        assert!(folder.array::<u64>("out.npy").into_iter().eq(0..u64::from(height * width)), "{order}");
+    }
+}
+
+#[test]
+fn nans_are_counted() {
+    for (element, shape) in [("f16", "[3]"), ("f32", "[3]"), ("f64", "[3]"), ("s.wgsl:Item", "[1]")] {
+        let data = if shape == "[1]" { "nan, 7, nan" } else { "nan, inf, -nan" };
+        let folder = state(element, &format!("{shape}, data = [{data}]"));
+        folder.write("s.wgsl", "struct Item { x: f32, id: u32, y: f32 }");
+        let (_, note) = folder.exits(0, "run g.toml --out a=out.npy");
+        assert!(note.contains("`a` has 2 NaNs") && note.contains("kernweld check"), "{element}: {note}");
+    }
 }

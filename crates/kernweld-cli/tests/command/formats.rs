@@ -1,4 +1,5 @@
-//! What each release has promised of graph files. A later one may add to this file, and may change nothing in it.
+//! What each release has promised of graph files and checkpoints. A later one may add to this file, and may change
+//! nothing in it.
 
 use std::path::Path;
 
@@ -73,4 +74,16 @@ fn a_graph_file_of_release_0_1_gives_the_same_results() {
         let normal = numbers(&folder, "normal");
         assert!((normal[0] - 0.003_113).abs() < 1e-5 && (normal[1] + 0.651_788).abs() < 1e-5, "{normal:?}");
     }
+}
+
+#[test]
+fn a_checkpoint_of_version_1_resumes() {
+    let (folder, frozen) =
+        (Folder::with_graph(""), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats/checkpoint-1"));
+    let mut command = folder.command("run --out sums={run}.npy --out a/b=bytes.npy --out items=items.npy --resume");
+    let run = command.args(["saved", "graph.toml"].map(|name| frozen.join(name))).output().unwrap();
+    assert!(run.status.success(), "{}", String::from_utf8_lossy(&run.stderr));
+    assert_eq!(numbers(&folder, "3"), [100.0, 160.0, 220.0]);
+    assert_eq!(numbers(&folder, "bytes"), [7.0, 9.0]);
+    assert!(folder.read("items.npy").ends_with(&[8, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]));
 }

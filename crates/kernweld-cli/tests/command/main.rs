@@ -2,16 +2,21 @@
 
 mod bad_graphs;
 mod cache;
+mod checkpoints;
 mod data_files;
 mod diagnosis;
 mod formats;
 mod graphs;
 mod help;
+mod images;
 mod options;
 mod other_tools;
 mod programs;
+#[cfg(unix)]
+mod signals;
 
 use std::fs;
+use std::path::PathBuf;
 use std::process::{Command, Output};
 
 use tempfile::TempDir;
@@ -54,12 +59,24 @@ impl Folder {
         folder
     }
 
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// Of all that is in one of its folders, in order.
+    fn names(&self, folder: &str) -> Vec<String> {
+        let entries = self.path(folder).read_dir().unwrap();
+        let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
     fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
-        fs::write(self.0.path().join(name), contents).unwrap();
+        fs::write(self.path(name), contents).unwrap();
     }
 
     fn read(&self, name: &str) -> Vec<u8> {
-        fs::read(self.0.path().join(name)).unwrap()
+        fs::read(self.path(name)).unwrap()
     }
 
     /// Writes a `.npy` file by hand, so that its header can say anything.

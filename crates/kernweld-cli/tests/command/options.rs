@@ -169,3 +169,50 @@ fn a_timeout_ends_one_endless_launch() {
         }
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn no_output_replaces_a_graph_or_kernel_file() {
+    let folder = Folder::with_graph(SCALE);
+    std::os::unix::fs::symlink("k.wgsl", folder.path("link.npy")).unwrap();
+    std::fs::hard_link(folder.path("g.toml"), folder.path("2.npy")).unwrap();
+    folder.write_npy("in.npy", "|u1", "'shape': (1,)", &[1]);
+    for (command, message) in [
+        ("profile --html g.toml", "it is the graph file `g.toml`"),
+        ("profile --trace ./k.wgsl", "it is the kernel file `k.wgsl`"),
+        ("profile --html in.npy", "it is the input file `in.npy`"),
+        ("run --out dst=link.npy", "it is the kernel file"),
+        ("run --runs 3 --out dst={run}.npy", "cannot write `2.npy`: it is the graph file"),
+    ] {
+        folder.refuses(&format!("{command} g.toml --in src=in.npy"), message);
+    }
+    assert_eq!((folder.read("g.toml"), folder.names(".").len()), (SCALE.into(), 5));
+
+    std::os::unix::fs::symlink("new.npy", folder.path("ahead.npy")).unwrap();
+    folder.succeeds("run g.toml --in src=in.npy --out dst=ahead.npy");
+    assert_eq!(folder.array::<f32>("new.npy"), [2.0]);
+}
+
+#[test]
+fn a_loop_that_runs_out_is_reported() {
+    let folder = Folder::with_graph(
+        r#"params.gain = 1.0
+        buffers.dst = { type = "f32", shape = [3], role = "output" }
+        buffers.done = { type = "u32", shape = [1] }
+        nodes = [{ name = "solve", repeat = 10, until = "done", body = [
+            { fill = "dst", value = "gain" }, { kernel = "k.wgsl:finish", groups = [1] }] }]"#,
+    );
+    for (gain, passes, met) in [(1, 1, true), (0, 10, false)] {
+        let (report, warning) = folder.exits(0, &format!("run g.toml --set gain={gain} --json"));
+        let report = &serde_json::from_str::<Value>(&report).unwrap()["loops"][0];
+        assert_eq!(
+            [&report["name"], &report["passes"], &report["met"]],
+            [&"solve".into(), &passes.into(), &Value::from(met)]
+        );
+        assert_eq!(
+            warning.contains("warning: the loop `solve` at g.toml:4 ran out after 10 passes"),
+            !met,
+            "{warning}"
+        );
+    }
+}
