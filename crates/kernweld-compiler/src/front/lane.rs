@@ -171,13 +171,9 @@ impl<'k> Lane<'k> {
         Lane::apply(self.scalar, [self, factor, addend], |[a, b, c]| Op::Fma(a, b, c))
     }
 
-    /// WGSL's `%`. Its definition for floats is this formula, and not C's `fmod`.
+    /// `%`, which on floats is C's `fmod`.
     pub fn remainder(self, divisor: Self) -> Self {
-        if !self.scalar.is_float() {
-            return self.binary(Binary::Rem, divisor);
-        }
-        let [x, y] = [self, divisor].map(|lane| lane.retag(self.scalar.wide()));
-        (x - y * (x / y).unary(Unary::Trunc)).convert(self.scalar)
+        self.binary(Binary::Rem, divisor)
     }
 
     /// As a cell of this type holds it.

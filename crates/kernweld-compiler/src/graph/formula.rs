@@ -179,7 +179,8 @@ impl Operator {
         !matches!(self, Operator::Log2 | Operator::Sqrt | Operator::Floor | Operator::Ceil)
     }
 
-    fn apply(self, a: Number, b: Option<Number>) -> Result<Number, Fault> {
+    /// `b` is there if it takes two.
+    pub fn apply(self, a: Number, b: Option<Number>) -> Result<Number, Fault> {
         let b = b.unwrap_or(Number::Int(1));
         match self {
             Operator::Div | Operator::Rem if b.to_f64() == 0.0 => return Err("divides by zero"),
@@ -225,7 +226,10 @@ impl Operator {
             Operator::Sub => a - b,
             Operator::Mul => a * b,
             Operator::Div => a / b,
-            Operator::Rem => a - b * (a / b).floor(),
+            // `%` is exact, and has the sign of `a`.
+            Operator::Rem if a % b == 0.0 => 0.0,
+            Operator::Rem if (a < 0.0) == (b < 0.0) => a % b,
+            Operator::Rem => a % b + b,
             Operator::Shl | Operator::Shr => return Err("shifts a float"),
             Operator::Min => a.min(b),
             Operator::Max => a.max(b),

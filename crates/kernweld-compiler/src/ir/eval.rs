@@ -166,6 +166,7 @@ fn binary(op: Binary, ty: Type, a: &[u64], b: &[u64], out: &mut [u64]) {
             Binary::Sub => zip(out, a, b, |a: T, b: T| a - b),
             Binary::Mul => zip(out, a, b, |a: T, b: T| a * b),
             Binary::Div => zip(out, a, b, |a: T, b: T| a / b),
+            Binary::Rem => zip(out, a, b, |a: T, b: T| a % b),
             Binary::Min => zip(out, a, b, |a: T, b: T| if b < a || a.is_nan() { b } else { a }),
             Binary::Max => zip(out, a, b, |a: T, b: T| if b > a || a.is_nan() { b } else { a }),
             Binary::Pow => zip(out, a, b, |a: T, b: T| libm::pow(a as f64, b as f64) as T),

@@ -168,7 +168,7 @@ pub enum Binary {
     Mul,
     /// On integers, `x / 0` and `MIN / -1` are `x`.
     Div,
-    /// Integers only. `x % 0` and `MIN % -1` are 0; otherwise it has the sign of `x`.
+    /// It has the sign of `x`. On integers, `x % 0` and `MIN % -1` are 0. On floats it is C's `fmod`, which is exact.
     Rem,
     /// Ignores a NaN operand. Which of two zeros it gives is the device's choice.
     Min,

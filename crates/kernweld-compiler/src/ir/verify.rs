@@ -143,9 +143,9 @@ impl Verifier<'_> {
         let grouped = self.kernel.workgroup.is_some();
         let combines = |op: Binary| match op {
             And | Or | Xor => !ty.is_float(),
-            Rem | Shl | Shr => ty.is_integer(),
+            Shl | Shr => ty.is_integer(),
             Pow | Atan2 => ty.is_float(),
-            Add | Sub | Mul | Div | Min | Max => ty != Type::Bool,
+            Add | Sub | Mul | Div | Rem | Min | Max => ty != Type::Bool,
         };
         match op {
             Op::Const(bits) => bits & !ty.mask() == 0,

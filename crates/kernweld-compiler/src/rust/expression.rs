@@ -3,13 +3,13 @@
 use super::call::Frame;
 use super::syntax::{Callee, Expr, Intrinsic, Kind, Operator, Range};
 use super::value::{self, Operand, Value};
-use super::{Importer, Outcome, float, refuse};
+use super::{Importer, Outcome, refuse};
 use crate::diagnostic::Result;
 use crate::front::code::Code;
 use crate::front::item::Item;
 use crate::front::lane::Lane;
 use crate::front::types::{self, Ty};
-use crate::ir::{Binary, Compare};
+use crate::ir::Compare;
 
 impl<'k> Importer<'k> {
     pub fn value(&mut self, frame: &mut Frame<'_, 'k>, expr: &Expr) -> Outcome<Value<'k>> {
@@ -240,10 +240,7 @@ fn repeated<'k>(code: &'k Code, item: Value<'k>, count: u64) -> Result<Value<'k>
 fn binary<'k>(code: &'k Code, operator: Operator, left: Value<'k>, right: Value<'k>) -> Result<Value<'k>> {
     let (compare, first, second) = match operator {
         Operator::Arithmetic(op) => {
-            let apply = |x: &[Lane<'k>]| match op {
-                Binary::Rem if x[0].scalar.is_float() => float::remainder(x[0], x[1]),
-                _ => x[0].binary(op, x[1]),
-            };
+            let apply = |x: &[Lane<'k>]| x[0].binary(op, x[1]);
             return Ok(Value::numeric(Item::zip(&[left.number(code)?, right.number(code)?], &apply)));
         }
         Operator::Eq => return equal(code, left.pointee(), right.pointee()).map(Value::from),

@@ -29,12 +29,12 @@ pub(super) fn call<'k>(method: M, operands: &[Lane<'k>]) -> Option<Lane<'k>> {
         (M::recip, []) => x.like(1) / x,
         (M::mul_add, &[a, b]) => x.fma(a, b),
         (M::rem_euclid, &[y]) => {
-            let rest = remainder(x, y);
+            let rest = x.remainder(y);
             rest.lt(0).select(rest + abs(y), rest)
         }
         (M::div_euclid, &[y]) => {
             let whole = (x / y).unary(Unary::Trunc);
-            remainder(x, y).lt(0).select(whole - copysign(x.like(1), y), whole)
+            x.remainder(y).lt(0).select(whole - copysign(x.like(1), y), whole)
         }
         (M::powi, &[n]) => powi(x, n),
         (M::powf, &[y]) => x.binary(Binary::Pow, y),
@@ -86,16 +86,6 @@ fn instruction(method: M) -> Option<Unary> {
         M::atanh => Unary::Atanh,
         _ => return None,
     })
-}
-
-/// `x % y`. It is exact while the float can hold the whole quotient.
-pub(super) fn remainder<'k>(x: Lane<'k>, y: Lane<'k>) -> Lane<'k> {
-    let [dividend, divisor] = [x, y].map(|lane| lane.retag(x.scalar.wide()));
-    let (size, step) = (abs(dividend), abs(divisor));
-    let rest = (-(size / step).unary(Unary::Trunc)).fma(step, size);
-    // The quotient may have been rounded up to a whole number.
-    let rest = rest.lt(0).select(rest + step, rest);
-    copysign(size.lt(step).select(size, rest), dividend).convert(x.scalar)
 }
 
 fn abs(x: Lane<'_>) -> Lane<'_> {

@@ -19,6 +19,7 @@ mod loops;
 mod meaning;
 mod nodes;
 mod programs;
+mod remainders;
 mod subgroups;
 mod workgroups;
 
@@ -30,7 +31,7 @@ use libtest_mimic::{Arguments, Completion, Trial};
 
 use case::Case;
 
-const TOPICS: [case::Topic; 13] = [
+const TOPICS: [case::Topic; 14] = [
     atomics::CASES,
     control::CASES,
     floats::CASES,
@@ -42,6 +43,7 @@ const TOPICS: [case::Topic; 13] = [
     meaning::CASES,
     nodes::CASES,
     programs::CASES,
+    remainders::CASES,
     subgroups::CASES,
     workgroups::CASES,
 ];

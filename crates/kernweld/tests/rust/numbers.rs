@@ -100,7 +100,7 @@ fn exact_float_methods(device: &Device) -> Outcome {
         device,
         floats,
         |a: f32, b| -> [f32; 20] {
-            let divisor = if b == 0.0 || b.abs() == 0.49999997 { 0.25 } else { b };
+            let divisor = if b == 0.0 { 0.25 } else { b };
             [
                 a.round(),
                 a.round_ties_even(),
@@ -113,9 +113,9 @@ fn exact_float_methods(device: &Device) -> Outcome {
                 a.min(b),
                 f32::max(a, b),
                 a.clamp(-1.0, 2.0),
-                a % divisor,
+                (a * 1e9) % divisor,
                 a.rem_euclid(divisor),
-                a.div_euclid(divisor),
+                a.div_euclid(if divisor.abs() == 0.49999997 { 0.25 } else { divisor }),
                 a.powi(2),
                 -a.abs(),
                 f32::from(a.is_nan()),

@@ -32,7 +32,7 @@ impl Writer<'_> {
             }
             // The C compiler turns these into multiplications.
             Op::Binary(op @ (Binary::Div | Binary::Rem), a, b)
-                if self.facts.constant(b).is_some_and(|bits| bits != 0 && bits != ty.mask()) =>
+                if ty.is_integer() && self.facts.constant(b).is_some_and(|bits| bits != 0 && bits != ty.mask()) =>
             {
                 format!("{} {} {}", text(a), operator(op).unwrap_or_default(), text(b))
             }
@@ -101,8 +101,8 @@ fn needs_conversion_function(from: Type, to: Type, is_vector: bool) -> bool {
 /// An exact operation whose operands have one type. `v` is "v" for vectors, and empty for scalars.
 pub(super) fn binary(op: Binary, ty: Type, v: &str, a: &str, b: &str) -> String {
     match operator(op) {
-        // C leaves a division by zero undefined.
-        Some(sign) if ty.is_float() || !matches!(op, Binary::Div | Binary::Rem) => format!("{a} {sign} {b}"),
+        // C leaves a division of integers by zero undefined, and has no `%` for floats.
+        Some(sign) if op != Binary::Rem && (ty.is_float() || op != Binary::Div) => format!("{a} {sign} {b}"),
         _ => format!("{op}_{v}{}({a}, {b})", type_name(ty)),
     }
 }

@@ -181,7 +181,7 @@ impl Dialect for Cuda<'_> {
             Op::Length { .. } => unreachable!("binding removes lengths"),
             Op::Unary(op, a) => unary(op, ty, a),
             Op::Binary(op @ (Binary::Div | Binary::Rem), a, b)
-                if matches!(self.definitions[b], Some(Op::Const(1..0x8000_0000))) =>
+                if ty.is_integer() && matches!(self.definitions[b], Some(Op::Const(1..0x8000_0000))) =>
             {
                 format!("{a} {} {b}", operator(op).unwrap_or_default())
             }

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::emit::spelling::{AXES, digits, operator};
+use crate::emit::spelling::{AXES, digits, operator, unsigned};
 use crate::ir::{Binary, Subgroup, Type, Unary, Value};
 
 pub(super) fn reinterpret(value: impl Display, from: Type, to: Type) -> String {
@@ -39,10 +39,21 @@ pub(super) fn constant(ty: Type, bits: u64) -> String {
 pub(super) fn binary(op: Binary, ty: Type, a: impl Display, b: impl Display) -> String {
     match (op, operator(op)) {
         (Binary::Xor, _) if ty == Type::Bool => format!("{a} != {b}"),
+        (Binary::Rem, _) if ty.is_float() => format!("remainder_{ty}({a}, {b})"),
         (Binary::Shl | Binary::Shr, Some(sign)) => format!("{a} {sign} ({b} & {}u)", 8 * ty.size() - 1),
         (_, Some(sign)) => format!("{a} {sign} {b}"),
         (_, None) => format!("{op}({a}, {b})"),
     }
+}
+
+/// The function that [`binary`] calls for a float's `%`.
+pub(super) fn remainder_function(ty: Type) -> String {
+    let fraction = if ty == Type::F32 { f32::MANTISSA_DIGITS } else { f64::MANTISSA_DIGITS } - 1;
+    include_str!("remainder.wgsl")
+        .replace("FLOAT", &ty.to_string())
+        .replace("WORD", &unsigned(ty).to_string())
+        .replace("WIDTH", &(8 * ty.size()).to_string())
+        .replace("DIGITS", &fraction.to_string())
 }
 
 pub(super) fn unary(op: Unary, ty: Type, a: Value) -> String {

@@ -15,8 +15,10 @@ use super::lines::Lines;
 use super::scalar::{Dialect, print_body};
 use super::spelling::{AXES, comparison};
 use crate::Arena;
-use crate::ir::{Access, Builtin, Fence, Kernel, Memory, MemoryId, Op, StmtKind, Type, Unary, Value, walk};
-use expressions::{binary, constant, convert, join, reinterpret, subgroup, unary};
+use crate::ir::{
+    Access, Binary, Builtin, Fence, Kernel, Memory, MemoryId, Op, StmtKind, Type, Unary, Value, walk,
+};
+use expressions::{binary, constant, convert, join, reinterpret, remainder_function, subgroup, unary};
 use memory::Array;
 
 /// Optional features that make some accesses faster. Every kernel runs without them.
@@ -29,7 +31,7 @@ pub struct Features {
 pub fn source(kernel: &Kernel, features: Features) -> String {
     let wgsl = Wgsl { kernel, arrays: memory::arrays(kernel, features) };
     let mut out = Lines::default();
-    let (mut inputs, mut params, mut halves) = (BTreeSet::new(), 0, false);
+    let (mut inputs, mut params, mut halves, mut remainders) = (BTreeSet::new(), 0, false, BTreeSet::new());
     walk(&kernel.body, &mut |stmt| match stmt.kind {
         StmtKind::Let(_, Op::Builtin(Builtin::SubgroupCount)) => {
             inputs.extend([Builtin::SubgroupCount, Builtin::SubgroupSize].map(input))
@@ -37,6 +39,9 @@ pub fn source(kernel: &Kernel, features: Features) -> String {
         StmtKind::Let(_, Op::Builtin(builtin)) => _ = inputs.insert(input(builtin)),
         StmtKind::Let(_, Op::Param(slot)) => params = params.max(slot + 1),
         StmtKind::Let(_, Op::Unary(Unary::ToHalf | Unary::FromHalf, _)) => halves = true,
+        StmtKind::Let(value, Op::Binary(Binary::Rem, ..)) if kernel.types[value].is_float() => {
+            _ = remainders.insert(kernel.types[value])
+        }
         _ => {}
     });
     if wgsl.arrays.items().iter().any(Array::is_f16) {
@@ -54,6 +59,7 @@ pub fn source(kernel: &Kernel, features: Features) -> String {
     if halves {
         out.text.push_str(concat!("\n", include_str!("helpers.wgsl")));
     }
+    remainders.into_iter().for_each(|ty| out.text += &format!("\n{}", remainder_function(ty)));
     let [x, y, z] = kernel.workgroup.unwrap_or([1; 3]);
     let inputs: Vec<String> = (inputs.into_iter())
         .map(|(name, axis_count)| {

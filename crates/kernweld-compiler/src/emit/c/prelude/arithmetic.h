@@ -108,6 +108,24 @@ INLINE vf64 fma_vf64(vf64 a, vf64 b, vf64 c) {
     return z.whole;
 }
 
+// C's fmod. Below `whole`, the rounded quotient truncates to the true one or to the next, and in both cases the FMA is
+// exact. For 1 % 0.1f the quotient rounds up to 10, which leaves -1.5e-8, and adding the divisor gives 0.099999987.
+#define REMAINDER(T, Bits, fmod, whole)                                                                 \
+    T fmod(T, T);                                                                                       \
+    OUTLINE v##T long_rem_v##T(v##T a, v##T b) {                                                        \
+        for (u32 lane = 0; lane < LANES; lane++) a[lane] = fmod(a[lane], b[lane]);                      \
+        return a;                                                                                       \
+    }                                                                                                   \
+    INLINE v##T rem_v##T(v##T a, v##T b) {                                                              \
+        v##T size = abs_v##T(a), step = abs_v##T(b), quotient = trunc_v##T(size / step);                \
+        if (RARELY(any(le_v##T(splat_v##T(whole), quotient)))) return long_rem_v##T(a, b);              \
+        v##T rest = fma_v##T(-quotient, step, size);                                                    \
+        rest = select_v##T(lt_v##T(rest, splat_v##T(0)), rest + step, rest);                            \
+        return select_v##T(lt_v##T(size, step), a, (v##T)((v##Bits)rest | ((v##Bits)a ^ (v##Bits)size))); \
+    }                                                                                                   \
+    INLINE T rem_##T(T a, T b) { return fmod(a, b); }
+REMAINDER(f32, u32, fmodf, 0x1p24f) REMAINDER(f64, u64, fmod, 0x1p53)
+
 INLINE vu32 to_half_vf32(vf32 a) { return CONVERT(u32, pack_halves(a)); }
 INLINE vf32 from_half_vu32(vu32 a) { return unpack_halves(CONVERT(u16, a)); }
 SCALAR_FORM(to_half, u32, f32) SCALAR_FORM(from_half, f32, u32)
