@@ -175,7 +175,7 @@ impl Plan {
             (Language::Cuda, Machine::Cuda) => Ok(emit::cuda::source(plan, &plan.kernels.ids().collect::<Vec<_>>())),
             (Language::Wgsl | Language::Msl, Machine::Wgpu) => {
                 let module = |(id, kernel)| {
-                    let wgsl = emit::wgsl::source(kernel, emit::wgsl::Features { f16: true, float_atomics: false });
+                    let wgsl = emit::wgsl::source(kernel, emit::wgsl::Features { f16: true, ..Default::default() });
                     let text =
                         if language == Language::Msl { emit::wgsl::to_msl(&wgsl).map_err(failed)? } else { wgsl };
                     Ok(format!("// {id}, a module of its own\n{text}\n"))

@@ -29,8 +29,8 @@ pub struct Case {
     pub warning: Option<&'static str>,
     /// Buffers whose contents depend on the order of threads.
     pub unordered: Vec<&'static str>,
-    /// Why software GPU drivers cannot run it.
-    pub hardware_only: Option<&'static str>,
+    /// Part of the error that a software GPU driver may give in place of the results, as it is past a limit of Mesa's.
+    pub software_error: Option<&'static str>,
 }
 
 #[derive(Default)]

@@ -3,7 +3,15 @@
 use crate::case::{Case, cases};
 use crate::value::{tabulate, words};
 
-cases![branches, kernel_loops, variables_and_pointers, long_kernel_loop, deep_nesting, deepest_nesting];
+cases![
+    branches,
+    kernel_loops,
+    variables_and_pointers,
+    long_kernel_loop,
+    many_kernel_loops,
+    deep_nesting,
+    deepest_nesting
+];
 
 const THREADS: usize = 100;
 
@@ -189,8 +197,7 @@ fn deep_nesting() -> Case {
 }
 
 fn deepest_nesting() -> Case {
-    let reason = "Mesa's software driver miscompiles branches that are nested about 80 deep";
-    Case { hardware_only: Some(reason), ..nested_after_returns::<98>() }
+    Case { software_error: Some("deep, and the limit of Mesa's"), ..nested_after_returns::<98>() }
 }
 
 /// Early returns deepen the nesting of what follows them.
@@ -220,5 +227,21 @@ fn long_kernel_loop() -> Case {
         }",
     );
     let case = case.state("data", &passes, &passes.iter().map(end).collect::<Vec<_>>()).threads(4);
-    Case { hardware_only: Some("Mesa's software driver ends a loop after 65535 passes"), ..case }
+    Case { software_error: Some("loops short"), ..case }
+}
+
+/// No one loop is long.
+fn many_kernel_loops() -> Case {
+    let case = Case::new(
+        "var<storage, read_write> data: array<u32>;
+        @compute @workgroup_size(1) fn main() {
+            var x = 1u;
+            for (var i = 0u; i < data[0]; i++) { for (var j = 0u; j < data[0]; j++) { x = (x * 31u) ^ j; } }
+            for (var j = 0u; j < data[1]; j++) { x = (x * 31u) ^ j; }
+            data[2] = x;
+        }",
+    );
+    let end = |last| (0..200).flat_map(|_| 0..200).chain(0..last).fold(1_u32, |x, j| x.wrapping_mul(31) ^ j);
+    let case = case.state("data", &[200, 30_000, 0], &[200, 30_000, end(30_000)]).threads(1);
+    Case { software_error: Some("loops short"), ..case }
 }

@@ -16,9 +16,6 @@ const PATIENCE: Duration = Duration::from_secs(120);
 /// Runs a case optimized and as written. Within other limits than the device's own, it runs only optimized.
 pub fn run(case: &Case, device: &Device, limits: Option<Limits>) -> Outcome<Completion> {
     let (graph, info) = (load(case)?, device.info());
-    if let Some(reason) = case.hardware_only.filter(|_| info.software) {
-        return Ok(Completion::ignored_with(reason));
-    }
     let strict = matches!(info.backend, Backend::Cuda | Backend::Cpu | Backend::Reference);
     let effective = limits.map_or(info.limits, |limits| info.limits.within(limits));
     let mut ways = Vec::new();
@@ -27,6 +24,10 @@ pub fn run(case: &Case, device: &Device, limits: Option<Limits>) -> Outcome<Comp
         (options.optimize, options.limits) = (optimize, limits);
         let results = unless_refused(case, effective, device.compile_with(&graph, &options))
             .and_then(|program| program.map(|program| execute(case, &graph, program, strict)).transpose());
+        let is_excused = |error: &Failed| {
+            info.software && case.software_error.zip(error.message()).is_some_and(|(text, said)| said.contains(text))
+        };
+        let results = results.or_else(|error| if is_excused(&error) { Ok(None) } else { Err(error) });
         ways.extend(results.map_err(|error| format!("{way}: {}", error.message().unwrap_or_default()))?);
     }
     if let [optimized, as_written] = &ways[..]

@@ -16,16 +16,34 @@ use super::scalar::{Dialect, print_body};
 use super::spelling::{AXES, comparison};
 use crate::Arena;
 use crate::ir::{
-    Access, Binary, Builtin, Fence, Kernel, Memory, MemoryId, Op, StmtKind, Type, Unary, Value, walk,
+    Access, Binary, Builtin, Fence, Kernel, Memory, MemoryId, Op, StmtKind, Type, Unary, Value, any_stmt, walk,
 };
 use expressions::{binary, constant, convert, join, reinterpret, remainder_function, subgroup, unary};
 use memory::Array;
 
-/// Optional features that make some accesses faster. Every kernel runs without them.
+/// What differs between devices. The first two make some accesses faster, and every kernel runs without them.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Features {
     pub f16: bool,
     pub float_atomics: bool,
+    /// For a driver that gives all of a kernel's loops one budget of iterations: the binding of a word that the kernel
+    /// sets if the budget has run out.
+    pub loop_alarm: Option<u32>,
+}
+
+/// Once the budget has run out, every loop ends after one iteration. The load keeps this one from being unrolled.
+const LAST_LOOP: &str = "    var laps = 0u;
+    for (let least = 2u + atomicLoad(&loop_alarm); laps < least; laps++) {}
+    if (laps < 2u) { atomicStore(&loop_alarm, 1u); }
+";
+
+/// Whether its WGSL may have a loop. A float's `%` is one, and so are some atomics.
+pub fn may_loop(kernel: &Kernel) -> bool {
+    any_stmt(&kernel.body, &|kind| match *kind {
+        StmtKind::Loop(_) | StmtKind::Let(_, Op::Atomic(..) | Op::CompareExchange { .. }) => true,
+        StmtKind::Let(value, Op::Binary(Binary::Rem, ..)) => kernel.types[value].is_float(),
+        _ => false,
+    })
 }
 
 pub fn source(kernel: &Kernel, features: Features) -> String {
@@ -60,6 +78,9 @@ pub fn source(kernel: &Kernel, features: Features) -> String {
         out.text.push_str(concat!("\n", include_str!("helpers.wgsl")));
     }
     remainders.into_iter().for_each(|ty| out.text += &format!("\n{}", remainder_function(ty)));
+    if let Some(binding) = features.loop_alarm {
+        out.line(format!("@group(0) @binding({binding}) var<storage, read_write> loop_alarm: atomic<u32>;"));
+    }
     let [x, y, z] = kernel.workgroup.unwrap_or([1; 3]);
     let inputs: Vec<String> = (inputs.into_iter())
         .map(|(name, axis_count)| {
@@ -71,6 +92,9 @@ pub fn source(kernel: &Kernel, features: Features) -> String {
     out.line(format!("fn main({}) {{", inputs.join(", ")));
     private.into_iter().for_each(|(id, memory)| out.line(wgsl.arrays[id].declaration(memory)));
     print_body(kernel, &wgsl, &mut out);
+    if features.loop_alarm.is_some() {
+        out.text.push_str(LAST_LOOP);
+    }
     out.line("}");
     out.text
 }

@@ -35,6 +35,7 @@ pub(crate) struct Gpu {
     pub queue: wgpu::Queue,
     /// The useful ones that the device was opened with.
     pub features: F,
+    pub(super) is_llvmpipe: bool,
     pub(super) health: Arc<Health>,
     clock: Option<Arc<Clock>>,
     /// Whether a wait may keep a core busy. A software device needs them all.
@@ -64,7 +65,8 @@ impl Gpu {
     pub fn adopt(device: wgpu::Device, queue: wgpu::Queue) -> Gpu {
         let features = device.features() & useful_features(&device.adapter_info());
         let spins = device.adapter_info().device_type != wgpu::DeviceType::Cpu;
-        let gpu = Gpu { device, queue, features, health: Arc::default(), clock: None, spins };
+        let is_llvmpipe = super::llvmpipe::is_driver_of(&device.adapter_info());
+        let gpu = Gpu { device, queue, features, is_llvmpipe, health: Arc::default(), clock: None, spins };
         let clock = || gpu.checked(ErrorKind::Device, || Ok(Clock::new(&gpu.device, &gpu.queue))).ok();
         Gpu { clock: features.contains(F::TIMESTAMP_QUERY).then(clock).flatten(), ..gpu }
     }

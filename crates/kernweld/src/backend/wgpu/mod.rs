@@ -3,6 +3,7 @@
 mod clock;
 mod gpu;
 mod laps;
+mod llvmpipe;
 mod memory;
 mod pipelines;
 mod recorder;
@@ -64,8 +65,11 @@ fn instance(backends: wgpu::Backends) -> wgpu::Instance {
 }
 
 pub(crate) fn hardware(info: &wgpu::AdapterInfo, own: &wgpu::Limits, features: wgpu::Features) -> Hardware {
+    let mut limits = limits(own, features);
+    // The alarm takes a binding.
+    limits.max_bindings = limits.max_bindings.saturating_sub(llvmpipe::is_driver_of(info).into());
     Hardware {
-        target: Target::new(&info.name, Machine::Wgpu, limits(own, features)),
+        target: Target::new(&info.name, Machine::Wgpu, limits),
         software: info.device_type == wgpu::DeviceType::Cpu,
         unified_memory: (features & useful_features(info)).contains(wgpu::Features::MAPPABLE_PRIMARY_BUFFERS),
     }

@@ -8,6 +8,7 @@ use kernweld_compiler::ir::{Kernel, StmtKind, any_stmt};
 use kernweld_compiler::plan::{KernelId, Plan};
 
 use super::gpu::Gpu;
+use super::llvmpipe;
 use super::replay::Guarded;
 use crate::backend::{Code, Executable, name_nodes};
 use crate::cache::{Cache, Key};
@@ -41,7 +42,9 @@ impl Code for Pipelines {
 fn pipeline(gpu: &Gpu, kernel: &Kernel, cache: &Cache) -> Result<Arc<wgpu::ComputePipeline>> {
     let [f16, float_atomics] = [wgpu::Features::SHADER_F16, wgpu::Features::SHADER_FLOAT32_ATOMIC]
         .map(|feature| gpu.features.contains(feature));
-    let source = wgsl::source(kernel, Features { f16, float_atomics });
+    llvmpipe::check_nesting(gpu, kernel)?;
+    let source =
+        wgsl::source(kernel, Features { f16, float_atomics, loop_alarm: llvmpipe::alarm_binding(gpu, kernel) });
     let may_not_end = any_stmt(&kernel.body, &|kind| matches!(kind, StmtKind::Loop(repeat) if !repeat.finite));
     let checks = wgpu::ShaderRuntimeChecks {
         bounds_checks: false,

@@ -11,6 +11,7 @@ use kernweld_compiler::plan::{AllocationId, Launch, Slot};
 use parking_lot::Mutex;
 
 use super::laps;
+use super::llvmpipe::{self, Alarms};
 use super::memory::Buffer;
 use super::pipelines::Pipelines;
 use super::recorder::{self, Recorder, Submitted};
@@ -35,12 +36,13 @@ pub(super) struct Replay {
     cells: Vec<Option<Slot>>,
     /// What the block holds.
     uploaded: Vec<u64>,
+    alarms: Option<Alarms>,
     idle: Vec<Slip>,
     in_flight: VecDeque<(Slip, Submitted)>,
 }
 
 impl Replay {
-    fn new(pipelines: Arc<Pipelines>, depth: usize, account: &Account) -> Result<Replay> {
+    fn new(pipelines: Arc<Pipelines>, alarms: Option<Alarms>, depth: usize, account: &Account) -> Result<Replay> {
         let Pipelines { gpu, plan, .. } = &*pipelines;
         let alignment = (gpu.device.limits().min_uniform_buffer_offset_alignment as usize).max(16) / 8;
         let (mut cells, mut offsets) = (Vec::new(), Vec::new());
@@ -57,6 +59,7 @@ impl Replay {
             offsets,
             cells,
             uploaded: Vec::new(),
+            alarms,
             idle: (0..depth).map(|_| Slip::new(gpu, plan, bytes, account)).collect::<Result<_>>()?,
             in_flight: VecDeque::new(),
             pipelines,
@@ -70,8 +73,14 @@ impl Replay {
         gpu.checked(ErrorKind::Device, || {
             for (number, launch) in plan.launches().into_iter().enumerate() {
                 if before.is_empty() || launch.bindings.iter().any(|&id| before[id] != buffers[id]) {
-                    self.bind_groups[number] =
-                        bind_group(&self.pipelines, launch, &buffers, &self.block, self.offsets[number]);
+                    self.bind_groups[number] = bind_group(
+                        &self.pipelines,
+                        launch,
+                        &buffers,
+                        &self.block,
+                        self.offsets[number],
+                        self.alarms.as_ref(),
+                    );
                 }
             }
             Ok(())
@@ -136,6 +145,8 @@ impl Replay {
             slip.collect(&mut receipt, &fetched)
         });
         self.idle.push(slip);
+        let outcome =
+            outcome.and_then(|()| self.alarms.iter().try_for_each(|alarms| alarms.check(&self.pipelines.plan)));
         outcome.and_then(|()| if stop.is_late() { stop.check() } else { Ok(()) }).map(|()| receipt)
     }
 }
@@ -146,6 +157,7 @@ fn bind_group(
     buffers: &Arena<AllocationId, wgpu::Buffer>,
     block: &Lease,
     offset: u64,
+    alarms: Option<&Alarms>,
 ) -> Option<wgpu::BindGroup> {
     let entry = |binding, buffer, offset, bytes| wgpu::BindGroupEntry {
         binding,
@@ -159,7 +171,10 @@ fn bind_group(
         .then(|| entry(0, &Buffer::of(&**block).raw, offset, 8 * launch.params.len() as u64));
     let own =
         (1..).zip(&launch.bindings).map(|(binding, &id)| entry(binding, &buffers[id], 0, plan.allocations[id].bytes));
-    let entries: Vec<_> = params.into_iter().chain(own).collect();
+    let alarm = alarms
+        .zip(llvmpipe::alarm_binding(gpu, &plan.kernels[launch.kernel]))
+        .map(|(alarms, binding)| alarms.entry(launch.kernel, binding));
+    let entries: Vec<_> = params.into_iter().chain(own).chain(alarm).collect();
     (!entries.is_empty()).then(|| {
         let layout = of_kernels[launch.kernel].get_bind_group_layout(0);
         gpu.device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout: &layout, entries: &entries })
@@ -177,9 +192,11 @@ pub(super) struct Guarded {
 
 impl Guarded {
     pub fn new(pipelines: Arc<Pipelines>, account: &Account) -> Result<Guarded> {
-        // Recording a longer run waits for the device, and would hold back the news of the run before it.
-        let depth = if recorder::fits_one_batch(&pipelines.plan) { DEPTH } else { 1 };
-        let replay = Arc::new(Mutex::new(Replay::new(Arc::clone(&pipelines), depth, account)?));
+        let alarms = Alarms::new(&pipelines.gpu, &pipelines.plan, account)?;
+        // Recording a longer run waits for the device, and would hold back the news of the run before it. Runs in the
+        // queue would share the alarms.
+        let depth = if recorder::fits_one_batch(&pipelines.plan) && alarms.is_none() { DEPTH } else { 1 };
+        let replay = Arc::new(Mutex::new(Replay::new(Arc::clone(&pipelines), alarms, depth, account)?));
         Ok(Guarded { replay, pipelines, depth, watched: None })
     }
 
