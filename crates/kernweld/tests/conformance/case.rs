@@ -31,6 +31,8 @@ pub struct Case {
     pub unordered: Vec<&'static str>,
     /// Part of the error that a software GPU driver may give in place of the results, as it is past a limit of Mesa's.
     pub software_error: Option<&'static str>,
+    /// Whether it says nothing of a device that does not promise IEEE arithmetic.
+    pub strict_only: bool,
 }
 
 #[derive(Default)]

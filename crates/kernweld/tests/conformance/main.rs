@@ -11,6 +11,7 @@ mod value;
 mod atomics;
 mod control;
 mod floats;
+mod fused;
 mod grids;
 mod integers;
 mod large;
@@ -31,10 +32,11 @@ use libtest_mimic::{Arguments, Completion, Trial};
 
 use case::Case;
 
-const TOPICS: [case::Topic; 14] = [
+const TOPICS: [case::Topic; 15] = [
     atomics::CASES,
     control::CASES,
     floats::CASES,
+    fused::CASES,
     grids::CASES,
     integers::CASES,
     large::CASES,

@@ -17,6 +17,9 @@ const PATIENCE: Duration = Duration::from_secs(120);
 pub fn run(case: &Case, device: &Device, limits: Option<Limits>) -> Outcome<Completion> {
     let (graph, info) = (load(case)?, device.info());
     let strict = matches!(info.backend, Backend::Cuda | Backend::Cpu | Backend::Reference);
+    if case.strict_only && !strict {
+        return Ok(Completion::ignored_with("graphics drivers do not promise IEEE arithmetic"));
+    }
     let effective = limits.map_or(info.limits, |limits| info.limits.within(limits));
     let mut ways = Vec::new();
     for (optimize, way) in [(true, "optimized"), (false, "unoptimized")].into_iter().take(2 - limits.iter().len()) {

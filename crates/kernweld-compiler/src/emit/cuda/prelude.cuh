@@ -19,6 +19,12 @@ HELPER f32 opaque(f32 x) { asm("" : "+f"(x)); return x; }
 HELPER f64 opaque(f64 x) { asm("" : "+d"(x)); return x; }
 HELPER u32 opaque(u32 x) { asm("" : "+r"(x)); return x; }
 
+// The compiler would fold `fminf` of two zeros to either, and the GPU takes -0 to be the lesser.
+HELPER f32 float_min(f32 a, f32 b) { asm("min.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
+HELPER f32 float_max(f32 a, f32 b) { asm("max.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
+HELPER f64 float_min(f64 a, f64 b) { asm("min.f64 %0, %0, %1;" : "+d"(a) : "d"(b)); return a; }
+HELPER f64 float_max(f64 a, f64 b) { asm("max.f64 %0, %0, %1;" : "+d"(a) : "d"(b)); return a; }
+
 // Waits for the launch before this one, and lets the next one start and wait in turn.
 HELPER void take_turn() {
 #if __CUDA_ARCH__ >= 900

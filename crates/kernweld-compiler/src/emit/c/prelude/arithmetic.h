@@ -86,10 +86,10 @@ BIT_COUNTS(u32, u32) BIT_COUNTS(vu32, u32) BIT_COUNTS(u64, u64) BIT_COUNTS(vu64,
     INLINE T max_##T(T a, T b) { return select_##T(lt_##T(a, b) | ne_##T(a, a), b, a); }
 FLOAT_MIN_MAX(f32) FLOAT_MIN_MAX(vf32) FLOAT_MIN_MAX(f64) FLOAT_MIN_MAX(vf64)
 
-#define FLOAT(T, Bits, suffix)                                                 \
-    INLINE T abs_##T(T a) { return __builtin_fabs##suffix(a); }                \
-    INLINE T sqrt_##T(T a) { return __builtin_sqrt##suffix(a); }               \
-    INLINE T fma_##T(T a, T b, T c) { return __builtin_fma##suffix(a, b, c); } \
+#define FLOAT(T, Bits, suffix)                                                             \
+    INLINE T abs_##T(T a) { return __builtin_fabs##suffix(a); }                            \
+    INLINE T sqrt_##T(T a) { return __builtin_sqrt##suffix(a); }                           \
+    INLINE T fma_##T(T a, T b, T c) { return opaque_##T(__builtin_fma##suffix(a, b, c)); } \
     INLINE v##T abs_v##T(v##T a) { return (v##T)((v##Bits)a & (Bits)-1 >> 1); }
 FLOAT(f32, u32, f) FLOAT(f64, u64, )
 

@@ -1,8 +1,10 @@
 // In plain C, what the other instruction sets have instructions for.
 
-#define FMA_LANE(lane, fma) fma(a[lane], b[lane], c[lane])
-INLINE vf32 fma_vf32(vf32 a, vf32 b, vf32 c) { return (vf32){LIST_LANES(FMA_LANE, __builtin_fmaf)}; }
-INLINE hf64 fma_hf64(hf64 a, hf64 b, hf64 c) { return (hf64){FMA_LANE(0, __builtin_fma), FMA_LANE(1, __builtin_fma)}; }
+#define FMA_LANE(lane, T, fma) opaque_##T(fma(a[lane], b[lane], c[lane]))
+INLINE vf32 fma_vf32(vf32 a, vf32 b, vf32 c) { return (vf32){LIST_LANES(FMA_LANE, f32, __builtin_fmaf)}; }
+INLINE hf64 fma_hf64(hf64 a, hf64 b, hf64 c) {
+    return (hf64){FMA_LANE(0, f64, __builtin_fma), FMA_LANE(1, f64, __builtin_fma)};
+}
 
 #define SQRT_LANE(lane, sqrt) sqrt(a[lane])
 INLINE vf32 sqrt_vf32(vf32 a) { return (vf32){LIST_LANES(SQRT_LANE, __builtin_sqrtf)}; }

@@ -53,4 +53,21 @@ typedef f64 hf64 __attribute__((vector_size(LANES * 4)));
     INLINE v##T splat_v##T(T x) { return SPLAT(T, x); }
 SPLATS(i32) SPLATS(u32) SPLATS(i64) SPLATS(u64) SPLATS(f32) SPLATS(f64)
 
+#if defined(__x86_64__)
+#define FLOAT_REGISTER "+x"
+#elif defined(__aarch64__)
+#define FLOAT_REGISTER "+w"
+#else
+#define FLOAT_REGISTER "+m"
+#endif
+
+// Hides where a float came from, at the cost of no instruction. gcc turns -fma(a, b, c) into fma(-a, b, -c), which
+// gives +0 where -0 is right.
+#define OPAQUE(T)                        \
+    INLINE T opaque_##T(T x) {           \
+        __asm__("" : FLOAT_REGISTER(x)); \
+        return x;                        \
+    }
+OPAQUE(f32) OPAQUE(f64)
+
 INLINE vu32 ramp(u32 first, u32 stride) { return first + (vu32){LIST_LANES(TIMES, stride)}; }

@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod operations;
+mod pairs;
 mod random;
 mod records;
 mod running;

@@ -107,7 +107,7 @@ fn case(ty: Type, axis: u8) -> (Case, Vec<(Type, Op)>) {
     (Case { kernel, grid, params: Vec::new(), buffers }, ops)
 }
 
-fn is_nan(ty: Type, bits: u64) -> bool {
+pub(super) fn is_nan(ty: Type, bits: u64) -> bool {
     ty == Type::F32 && f32::from_raw(bits).is_nan() || ty == Type::F64 && f64::from_raw(bits).is_nan()
 }
 
