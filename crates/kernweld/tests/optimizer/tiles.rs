@@ -251,3 +251,25 @@ fn what_is_no_stencil_goes_pass_by_pass() {
         assert!(!is_tiled(&stepped([40, 24], EDGES[0], "12", work)), "{work}");
     }
 }
+
+#[test]
+fn inputs_that_alternate_with_the_passes_are_only_read() {
+    let case = Case::sized(512, 512).buffer("field", "f32", "len", "state").buffer("odd", "f32", "len", "input");
+    let case = case
+        .temps("next")
+        .declare(&format!("const W = 512i; const H = 512i; fn at(x: i32, y: i32) -> f32 {{ {} }}", EDGES[0]));
+    let body = format!("let x = i32(id.x); let y = i32(id.y); let i = y * W + x; {CROSS} dst[i] *= other[i];");
+    let case = case.repeat("repeat = 8", |mut case| {
+        let there = case
+            .kernel(Spelling("8, 8", "threads = ['w', 'h']", &body), "src = 'field', dst = 'next', other = 'input'");
+        let back =
+            there.replace("src = 'field', dst = 'next', other = 'input'", "src = 'next', dst = 'field', other = 'odd'");
+        case.node(&there).node(&back)
+    });
+    for backend in [Backend::Cuda, Backend::Vulkan] {
+        let plan = kernweld::Plan::new(&case.graph(), &backend.typical(), &case.options).unwrap().to_string();
+        let mut stores = plan.lines().filter(|line| line.trim_start().starts_with("writes"));
+        assert!(stores.all(|line| !line.contains("input") && !line.contains("odd")), "{plan}");
+        assert_says(&case.report(backend), &["takes a tile"]);
+    }
+}

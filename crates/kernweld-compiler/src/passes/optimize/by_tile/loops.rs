@@ -32,7 +32,7 @@ struct Rotation<'a> {
     pass: &'a [&'a Task],
     /// How often it repeats it.
     turns: u32,
-    /// The buffer that takes each one's place in the next pass.
+    /// The buffer that takes each one's place in the next pass. The loop writes all that change places.
     next: BTreeMap<BufferId, BufferId>,
 }
 
@@ -47,6 +47,9 @@ impl<'a> Rotation<'a> {
                     (*next.entry(from).or_insert(to) == to).then_some(())?;
                 }
             }
+            // Launches hand a field on by storing to it, which they must not do to what the loop only reads.
+            let is_written = |buffer| tasks.iter().any(|task| task.written().any(|written| written == buffer));
+            next.iter().all(|(&from, &to)| from == to || is_written(from)).then_some(())?;
             Some(Rotation { pass: &tasks[..length], turns: (tasks.len() / length) as u32, next })
         })
     }
@@ -57,8 +60,7 @@ fn fuse(repeat: &Loop, live: &Live, limits: &Limits, flow: &mut Flow, context: &
     let tasks: Vec<&Task> =
         repeat.body.iter().map(|item| item.as_task().filter(|task| Chain::may_take(task))).collect::<Option<_>>()?;
     let rotation = Rotation::of(&tasks)?;
-    let moving = rotation.next.iter().filter(|(from, to)| from != to).map(|(&from, _)| from);
-    let varying: BTreeSet<BufferId> = tasks.iter().flat_map(|task| task.written()).chain(moving).collect();
+    let varying: BTreeSet<BufferId> = tasks.iter().flat_map(|task| task.written()).collect();
     let chain = grid::sizes(rotation.pass, flow).into_iter().find_map(|size| {
         let mut chain = Chain::new(size);
         rotation.pass.iter().try_for_each(|task| chain.push(task, &varying, flow, &mut context.effort))?;
