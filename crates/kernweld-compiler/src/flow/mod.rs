@@ -34,6 +34,8 @@ pub struct Flow {
     /// As [`crate::plan::Plan::unwritten`].
     pub unwritten: Vec<Slice>,
     pub outcomes: Vec<Outcome>,
+    /// What the inputs that the compiler adds hold.
+    pub tables: Vec<(BufferId, Arc<[u8]>)>,
 }
 
 #[derive(Clone, Debug)]

@@ -5,6 +5,8 @@ mod hazards;
 mod params;
 mod print;
 
+use std::sync::Arc;
+
 pub use activity::{Activity, Traffic};
 pub use hazards::{Hazards, Schedule, Touch};
 pub use params::{ParamTable, Slot};
@@ -24,8 +26,10 @@ pub const ALLOCATION_ALIGNMENT: u64 = 16;
 
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
-    /// Each is zeroed once, when it is made.
+    /// Each is zeroed once, when it is made, unless it is one of the `tables`.
     pub allocations: Arena<AllocationId, Allocation>,
+    /// The allocations that hold kernels' constant arrays, and their bytes. No launch writes them.
+    pub tables: Vec<(AllocationId, Arc<[u8]>)>,
     /// Where each of the graph's buffers lives. Only a temporary may have no place.
     pub homes: Arena<BufferId, Option<AllocationId>>,
     /// The ends of outputs that no launch writes. Whoever lets something else write there has to zero them again.

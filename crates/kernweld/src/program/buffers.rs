@@ -110,7 +110,12 @@ impl Program {
         }
         let (plan, role) = (&self.plan().inner, self.compiled.role_of(home));
         let (name, bytes) = (&plan.allocations[home].name, plan.allocations[home].bytes);
-        let purpose = if matches!(role, Role::Input | Role::State) { Purpose::Storage } else { Purpose::Results };
+        let table = plan.tables.iter().find(|(id, _)| *id == home);
+        let purpose = if matches!(role, Role::Input | Role::State) || table.is_some() {
+            Purpose::Storage
+        } else {
+            Purpose::Results
+        };
         let lease = self.compiled.account().take(purpose, bytes).map_err(|mut error| {
             if error.kind() == ErrorKind::OutOfMemory {
                 let total = self.plan().report().final_memory_footprint;
@@ -120,6 +125,7 @@ impl Program {
             error.at_node(|| name_nodes(plan, |launch| launch.bindings.contains(&home)))
         })?;
         let place = Place { memory: Memory::new(lease, bytes, first_condition(role, bytes)), is_shared: false };
+        table.map_or(Ok(()), |(_, contents)| place.memory.write(0, contents))?;
         Ok(self.places[home].insert(place).clone())
     }
 

@@ -16,6 +16,7 @@ mod grids;
 mod integers;
 mod large;
 mod layout;
+mod local_arrays;
 mod loops;
 mod meaning;
 mod nodes;
@@ -32,7 +33,7 @@ use libtest_mimic::{Arguments, Completion, Trial};
 
 use case::Case;
 
-const TOPICS: [case::Topic; 15] = [
+const TOPICS: [case::Topic; 16] = [
     atomics::CASES,
     control::CASES,
     floats::CASES,
@@ -41,6 +42,7 @@ const TOPICS: [case::Topic; 15] = [
     integers::CASES,
     large::CASES,
     layout::CASES,
+    local_arrays::CASES,
     loops::CASES,
     meaning::CASES,
     nodes::CASES,

@@ -41,14 +41,24 @@ pub(super) fn form_workgroups(sketch: &mut Sketch, target: &Target, params: &mut
 }
 
 /// Runs a grid that is too large, or not known when the launch is recorded, as a loop over virtual workgroups.
-/// `stored` has the binding of each stored count.
-pub(super) fn fit(sketch: &mut Sketch, stored: [Option<u32>; 3], target: &Target, params: &mut ParamTable) {
+/// `stored` has the binding of each stored count. `most` limits the workgroups of all axes together.
+pub(super) fn fit(
+    sketch: &mut Sketch,
+    stored: [Option<u32>; 3],
+    most: Option<u32>,
+    target: &Target,
+    params: &mut ParamTable,
+) {
     let (wanted, caps) = (sketch.grid, target.limits.max_workgroups);
-    if wanted.iter().zip(caps).all(|(extent, cap)| extent.fixed().is_some_and(|count| count <= cap)) {
+    let fits = |counts: [u32; 3]| {
+        counts.into_iter().zip(caps).all(|(count, cap)| count <= cap)
+            && most.is_none_or(|most| counts.into_iter().fold(1, u32::saturating_mul) <= most)
+    };
+    if sketch.fixed_grid().is_some_and(fits) {
         return;
     }
     let size = sketch.kernel.workgroup.unwrap_or([1; 3]);
-    let real = real_workgroups(&wanted, size.iter().product(), target, params);
+    let real = real_workgroups(&wanted, size.iter().product(), caps[0].min(most.unwrap_or(u32::MAX)), target, params);
     sketch.grid = [real, Count::Fixed(1), Count::Fixed(1)];
     let memories = stored.map(|slot| slot.map(|slot| sketch.kernel.binding_memory(slot)));
     let reuses_memory = sketch.kernel.workgroup_bytes() > 0;
@@ -73,8 +83,13 @@ pub(super) fn fit(sketch: &mut Sketch, stored: [Option<u32>; 3], target: &Target
 }
 
 /// How many workgroups share out the virtual ones.
-fn real_workgroups(wanted: &[Extent; 3], group_threads: u32, target: &Target, params: &mut ParamTable) -> Extent {
-    let cap = target.limits.max_workgroups[0];
+fn real_workgroups(
+    wanted: &[Extent; 3],
+    group_threads: u32,
+    cap: u32,
+    target: &Target,
+    params: &mut ParamTable,
+) -> Extent {
     if let Some(total) = wanted.iter().try_fold(1_u128, |product, extent| Some(product * u128::from(extent.fixed()?))) {
         return Count::Fixed(total.div_ceil(total.div_ceil(cap.into()).max(1)) as u32);
     }

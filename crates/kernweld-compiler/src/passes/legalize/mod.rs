@@ -7,6 +7,7 @@ mod narrow;
 mod overlap;
 mod share;
 mod shuffles;
+mod spill;
 mod storage;
 mod widen;
 
@@ -15,49 +16,57 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use crate::Arena;
+use crate::analysis::Use;
 use crate::compile::{Context, Pass};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::flow::{self, Body, Extent, Flow, Item, Sketch, Task, slot_of};
-use crate::graph::BufferId;
+use crate::flow::{self, Body, Extent, Flow, Item, Sketch, Task, for_each_task, slot_of};
+use crate::graph::{BufferId, Element};
 use crate::ir::verify;
 use crate::passes::cost;
 use crate::passes::simplify::simplify;
 use crate::plan::{
-    AllocationId, Count, Flag, Grid, Launch, Loop, LoopId, ParamTable, Plan, Step, Touch, Traffic, Word,
+    Allocation, AllocationId, Count, Flag, Grid, Launch, Loop, LoopId, ParamTable, Plan, Step, Touch,
+    Traffic, Word,
 };
 use crate::probe::Subject;
 use crate::target::Machine;
 use gate::Gate;
 use share::{Library, Variant};
+use spill::Spill;
 
 pub fn legalize(mut flow: Flow, context: &mut Context<'_>) -> Result<Plan> {
     if context.target.machine != Machine::Host {
         gate::add_flags(&mut flow, context.target);
     }
-    let (allocations, homes) = storage::assign(&flow, context)?;
+    let (mut allocations, mut homes) = storage::assign(&flow, context)?;
+    let mut spills = false;
+    for_each_task(&flow.items, &mut |task| spills |= spill::is_needed(&task.body.kernel, context.target));
+    let scratch = spills.then(|| {
+        let name = String::from("large private arrays");
+        homes.push(Some(allocations.push(Allocation { name: name.clone(), bytes: 0 })));
+        flow.add_buffer(name, Element::U8, 0)
+    });
     let mut legalizer = Legalizer {
         context,
         params: flow.params,
         homes,
+        scratch,
         library: Library::default(),
         loops: Arena::default(),
         done: FxHashMap::default(),
     };
     let mut steps = legalizer.steps(&flow.items, None, [None; 2])?;
+    if let Some(scratch) = scratch {
+        let bytes = legalizer.done.values().filter_map(|fitted| fitted.scratch_bytes).max();
+        allocations[legalizer.home(scratch)].bytes = bytes.unwrap_or(0);
+    }
+    let tables = flow.tables.into_iter().map(|(buffer, bytes)| (legalizer.home(buffer), bytes)).collect();
     let Legalizer { mut params, homes, library, loops, .. } = legalizer;
     let kernels = library.finish(&mut steps, &mut params);
     let names = flow.buffers.items().iter().map(|buffer| buffer.name.clone()).collect();
-    Ok(Plan {
-        allocations,
-        homes,
-        unwritten: flow.unwritten,
-        names,
-        kernels,
-        params,
-        steps,
-        loops,
-        outcomes: flow.outcomes,
-    })
+    let (unwritten, outcomes) = (flow.unwritten, flow.outcomes);
+    let plan = Plan { allocations, tables, homes, unwritten, names, kernels, params, steps, loops, outcomes };
+    Ok(plan)
 }
 
 /// The bindings that a GPU's kernel needs beyond its own.
@@ -66,6 +75,8 @@ struct Extras {
     /// Those that hold the grid's stored counts.
     counts: [Option<u32>; 3],
     gates: [Option<Gate<u32>>; 2],
+    /// The one for large private arrays.
+    scratch: Option<u32>,
 }
 
 /// The flag of the `until` loop around a launch, and the condition of the branch around it.
@@ -75,6 +86,8 @@ struct Legalizer<'a, 'b> {
     context: &'a mut Context<'b>,
     params: ParamTable,
     homes: Arena<BufferId, Option<AllocationId>>,
+    /// The buffer that all launches [spill] to.
+    scratch: Option<BufferId>,
     library: Library,
     loops: Arena<LoopId, String>,
     /// By the body's address: the flow keeps it alive.
@@ -85,6 +98,7 @@ struct Fitted {
     variant: Variant,
     grid: Grid<BufferId>,
     tiled: Option<Arc<Sketch>>,
+    scratch_bytes: Option<u64>,
 }
 
 impl Legalizer<'_, '_> {
@@ -150,18 +164,27 @@ impl Legalizer<'_, '_> {
                 |extent| if let Count::Stored(Word { allocation, .. }) = extent { Some(allocation) } else { None };
             extras.counts = task.body.grid.map(|extent| stored(extent).map(|buffer| slot_of(&mut buffers, buffer)));
             extras.gates = gates.map(|gate| gate.map(|gate| gate.bound(|buffer| slot_of(&mut buffers, buffer))));
+            let has_room = buffers.len() < target.limits.max_bindings as usize;
+            let scratch = self.scratch.filter(|_| has_room && spill::is_needed(&task.body.kernel, target));
+            extras.scratch = scratch.map(|buffer| slot_of(&mut buffers, buffer));
         }
         let key = (Arc::as_ptr(&task.body), extras);
         if !self.done.contains_key(&key) {
             let tiled = coarsen::in_blocks(task, &mut self.params, self.context).map(Arc::new);
             let mut sketch = tiled.as_deref().unwrap_or(&task.body.sketch).clone();
-            if target.machine != Machine::Host {
-                self.for_gpu(&mut sketch, task, extras);
-            }
+            let scratch_bytes =
+                if target.machine == Machine::Host { None } else { self.for_gpu(&mut sketch, task, extras) };
             verify(&sketch.kernel)?;
-            self.done.insert(key, Fitted { variant: self.library.add(sketch.kernel), grid: sketch.grid, tiled });
+            self.done.insert(
+                key,
+                Fitted { variant: self.library.add(sketch.kernel), grid: sketch.grid, tiled, scratch_bytes },
+            );
         }
-        let Fitted { variant, grid, tiled } = &self.done[&key];
+        let Fitted { variant, grid, tiled, scratch_bytes } = &self.done[&key];
+        let spilled = self.scratch.zip(*scratch_bytes).map(|(buffer, end)| {
+            let span = task.span();
+            (buffer, Use { bytes: 0..end, reads: true, writes: true, owner: None, group_owner: None, span })
+        });
         let (count, limit) = (variant.bindings.len(), target.limits.max_bindings);
         if count > limit as usize {
             let message =
@@ -174,7 +197,7 @@ impl Legalizer<'_, '_> {
             bindings: variant.bindings.iter().map(|&slot| self.home(buffers[slot as usize])).collect(),
             params: Vec::new(),
             touches: Touch::of(
-                task.uses().chain(gates.into_iter().flatten().flat_map(|gate| gate.uses(task.span()))),
+                task.uses().chain(gates.into_iter().flatten().flat_map(|gate| gate.uses(task.span()))).chain(spilled),
                 |buffer| self.home(buffer),
             ),
             seconds: cost::seconds(&task.body, target, &self.params),
@@ -190,7 +213,8 @@ impl Legalizer<'_, '_> {
         })
     }
 
-    fn for_gpu(&mut self, sketch: &mut Sketch, task: &Task, extras: Extras) {
+    /// Gives the bytes of scratch memory that it needs.
+    fn for_gpu(&mut self, sketch: &mut Sketch, task: &Task, extras: Extras) -> Option<u64> {
         let (target, params) = (self.context.target, &mut self.params);
         if sketch.kernel.workgroup.is_none() {
             grid::form_workgroups(sketch, target, params);
@@ -198,12 +222,15 @@ impl Legalizer<'_, '_> {
         if self.context.runs(Pass::Coarsen) {
             coarsen::in_workgroups(sketch, task, params, self.context);
         }
-        grid::fit(sketch, extras.counts, target, params);
+        let most = extras.scratch.and_then(|_| Spill::of(sketch, target)).map(|spill| spill.workgroups);
+        grid::fit(sketch, extras.counts, most, target, params);
         extras.gates.into_iter().flatten().for_each(|gate| gate::test(&mut sketch.kernel, gate));
         simplify(sketch, params);
         if self.context.runs(Pass::Coarsen) {
             widen::widen(sketch);
         }
+        // Simplifying has renumbered the arrays, and may have removed some.
+        Some(Spill { workgroups: most?, ..Spill::of(sketch, target)? }.apply(sketch, extras.scratch?, params))
     }
 }
 

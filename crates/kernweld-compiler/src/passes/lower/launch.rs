@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::bind::{Bound, Source, bind};
-use super::{Lowering, barriers, contract, hoist, regrid, support, workgroup_memory};
+use super::{Lowering, barriers, contract, hoist, regrid, support, tables, workgroup_memory};
 use crate::compile::Pass;
 use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::flow::{Body, Extents, Item, Sketch, Task, Transfer, slot_of};
@@ -11,6 +11,9 @@ use crate::graph::{Argument, BufferId, Element, Field, Function, Grid, Launch, S
 use crate::ir::{Binary, verify};
 use crate::passes::simplify::{simplify, simplify_keeping_loops};
 use crate::plan::{Count, Origin, OriginKind, ParamTable, Word};
+
+/// What a launch may yet have to bind: a loop's flag, a branch's condition, and the counts of its grid.
+const CONTROL_BINDINGS: usize = 3;
 
 /// All that a launch's body depends on.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -63,17 +66,19 @@ impl Lowering<'_, '_> {
             arguments,
             lengths: buffers.iter().map(|&buffer| self.flow.buffers[buffer].bytes()).collect(),
         };
-        let body = match self.launches.get(&signature) {
-            Some(body) => Arc::clone(body),
+        let (body, table) = match self.launches.get(&signature) {
+            Some(known) => known.clone(),
             None => {
-                let body = self
+                let (body, table) = self
                     .specialize(&launch.function, &signature, origin.span)
                     .map_err(|error| error.label(origin.span, "launched here"))?;
                 let body = Arc::new(vouch(body, &launch.vouched, &signature.arguments));
-                self.launches.insert(signature.clone(), Arc::clone(&body));
-                body
+                let table = table.map(|bytes| self.table(bytes, &launch.function.name));
+                self.launches.insert(signature.clone(), (Arc::clone(&body), table));
+                (body, table)
             }
         };
+        buffers.extend(table);
         let mut task = Task::new(&body, buffers, origin);
         if signature.counts_threads && grid.iter().any(Count::is_stored) {
             self.count_workgroups(&mut task, items);
@@ -110,7 +115,13 @@ impl Lowering<'_, '_> {
         task.body = sketch.finish();
     }
 
-    fn specialize(&mut self, function: &Function, signature: &Signature, span: Span) -> Result<Body> {
+    /// With the bytes of its last binding, if that is for [constant arrays](tables).
+    fn specialize(
+        &mut self,
+        function: &Function,
+        signature: &Signature,
+        span: Span,
+    ) -> Result<(Body, Option<Vec<u8>>)> {
         let (params, target) = (&mut self.flow.params, self.context.target);
         support::check_workgroup_size(function, target)?;
         let size = function.kernel.workgroup.unwrap_or([1; 3]).map(Count::Fixed);
@@ -175,9 +186,14 @@ impl Lowering<'_, '_> {
                 simplify(&mut sketch, params);
             }
         }
+        let has_room = sketch.lengths.len() + CONTROL_BINDINGS < target.limits.max_bindings as usize;
+        let table = has_room.then(|| tables::extract(&mut sketch)).flatten();
+        if table.is_some() {
+            simplify(&mut sketch, params);
+        }
         support::check_kernel(&sketch.kernel, function, target)?;
         debug_assert_eq!(verify(&sketch.kernel), Ok(()));
-        Ok(sketch.analyze())
+        Ok((sketch.analyze(), table))
     }
 }
 

@@ -9,6 +9,7 @@ mod launch;
 mod outcome;
 pub mod regrid;
 mod support;
+mod tables;
 mod workgroup_memory;
 mod zeroing;
 
@@ -19,7 +20,7 @@ use rustc_hash::FxHashMap;
 use crate::compile::Context;
 use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::flow::{Body, Extent, Flow, Item, Loop, Transfer};
-use crate::graph::{self, BufferId, CounterId, Element, Graph, Node, NodeKind, Slice};
+use crate::graph::{self, BufferId, CounterId, Element, Graph, Node, NodeKind, Role, Slice};
 use crate::passes::transfers::Transfers;
 use crate::plan::{Count, Origin, OriginKind, Word};
 
@@ -39,7 +40,8 @@ struct Lowering<'a, 'b> {
     context: &'a mut Context<'b>,
     flow: Flow,
     transfers: Transfers,
-    launches: FxHashMap<launch::Signature, Arc<Body>>,
+    /// Each body, and the buffer of its constant arrays if it has one.
+    launches: FxHashMap<launch::Signature, (Arc<Body>, Option<BufferId>)>,
     /// The buffer that holds each counter that something uses.
     counters: FxHashMap<CounterId, BufferId>,
 }
@@ -86,6 +88,17 @@ impl Lowering<'_, '_> {
             Slice { buffer: self.flow.add_buffer(name, element, from.len / element.size()), start: 0, len: from.len };
         self.transfer(Transfer::Copy { from, to }, origin, items);
         to
+    }
+
+    /// An input that holds these bytes.
+    fn table(&mut self, bytes: Vec<u8>, kernel: &str) -> BufferId {
+        if let Some((known, _)) = self.flow.tables.iter().find(|(_, known)| **known == *bytes) {
+            return *known;
+        }
+        let buffer = self.flow.add_buffer(format!("the constants of {kernel}"), Element::U8, bytes.len() as u64);
+        self.flow.buffers[buffer].role = Role::Input;
+        self.flow.tables.push((buffer, bytes.into()));
+        buffer
     }
 
     fn counter(&mut self, counter: CounterId) -> BufferId {
