@@ -61,6 +61,7 @@ impl Context<'_> {
             }
         });
         outcome?;
+        flow.verify()?;
         self.running = None;
         Ok(task_count(flow) < before)
     }

@@ -96,6 +96,7 @@ type Transform<'a> = &'a dyn Fn(&mut Flow, &mut Context<'_>);
 
 fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
     let flow = &mut lower(context.graph, context)?;
+    flow.verify()?;
     context
         .run(Pass::Zeroing, flow, |flow, context| optimize::remove_dead_stores(flow, Removable::Zeroing, context))?;
     context.log.schedule = schedule_as_written(flow);
@@ -221,8 +222,10 @@ fn schedule_as_written(flow: &Flow) -> Schedule {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::flow::{Item, Sketch};
+    use crate::flow::{Item, Sketch, Transfer};
     use crate::graph::{Buffer, Element, Node, NodeKind, Number, Role, Slice};
+    use crate::passes::transfers::Transfers;
+    use crate::plan::{Launch, Origin, Step};
     use crate::target;
 
     /// Compiles a fill, with `fault` standing in for the pass that removes copies.
@@ -231,6 +234,9 @@ mod tests {
         let buffer =
             Buffer { name: "a".into(), element: Element::U32, shape: vec![9], role: Role::Output, span: Span::NONE };
         let to = Slice { buffer: graph.buffers.push(buffer), start: 0, len: 36 };
+        let input = Buffer { name: "x".into(), role: Role::Input, ..graph.buffers[to.buffer].clone() };
+        graph.buffers.push(Buffer { name: "t".into(), role: Role::Temp, ..input.clone() });
+        graph.buffers.push(input);
         graph.nodes.push(Node {
             name: "fill".into(),
             span: Span::NONE,
@@ -264,5 +270,47 @@ mod tests {
             );
         }
         assert!(compile_with(|_| {}).log.failures.is_empty());
+    }
+
+    #[test]
+    #[cfg(debug_assertions)]
+    fn a_pass_that_breaks_a_rule_of_flows_is_left_out() {
+        fn append(flow: &mut Flow, transfer: fn([Slice; 3]) -> Transfer) {
+            let slices = [0, 1, 2].map(|buffer| Slice { buffer: Id::new(buffer), start: 0, len: 36 });
+            let origin = Origin { name: "planted".into(), span: Span::NONE, kind: OriginKind::Transfer };
+            let task = Transfers::new(target::HOST).task(transfer(slices), origin, flow);
+            flow.items.extend(task.map(Item::Task));
+        }
+        let faults: [(fn(&mut Flow), _); 4] = [
+            (|flow| append(flow, |[a, _, x]| Transfer::Copy { from: a, to: x }), "stores to the input `x`"),
+            (|flow| flow.buffers.items_mut()[0].shape = vec![8], "to have 36 bytes, not 32"),
+            (|flow| append(flow, |[a, t, _]| Transfer::Copy { from: t, to: a }), "`t`, which nothing has written"),
+            (|flow| flow.items.clear(), "nothing writes part of the output `a`"),
+        ];
+        for (fault, cause) in faults {
+            let failures = compile_with(fault).log.failures;
+            assert!(matches!(&failures[..], [failure] if failure.contains(cause)), "{cause}: {failures:?}");
+        }
+    }
+
+    #[test]
+    fn a_plan_that_breaks_a_rule_is_refused() {
+        let (plan, target) = (compile_with(|_| {}).plan, Target::new("test", Machine::Host, target::HOST));
+        let buffer = |role| Buffer { name: "a".into(), element: Element::U32, shape: vec![9], role, span: Span::NONE };
+        let buffers = [Role::Output, Role::Temp, Role::Input].map(buffer).into_iter().collect();
+        let faults: [(fn(&mut Launch), _); 4] = [
+            (|launch| launch.bindings[0] = Id::new(1), "stores to the input `x`"),
+            (|launch| launch.touches.clear(), "does not list its access to `a`"),
+            (|launch| launch.touches[0].bytes.end = 40, "outside `a`"),
+            (|launch| launch.bindings.clear(), "does not have its kernel's bindings"),
+        ];
+        assert_eq!(plan.verify(&buffers, &target), Ok(()));
+        for (fault, cause) in faults {
+            let mut plan = plan.clone();
+            let Step::Launch(launch) = &mut plan.steps[0] else { unreachable!() };
+            fault(launch);
+            let message = plan.verify(&buffers, &target).unwrap_err().message;
+            assert!(message.contains(cause), "{cause}: {message}");
+        }
     }
 }

@@ -8,6 +8,7 @@ mod live;
 mod sketch;
 mod transfer;
 mod users;
+mod verify;
 
 use std::sync::Arc;
 

@@ -7,4 +7,4 @@ pub mod optimize;
 
 pub mod simplify;
 mod tile;
-mod transfers;
+pub mod transfers;

@@ -4,6 +4,7 @@ mod activity;
 mod hazards;
 mod params;
 mod print;
+mod verify;
 
 use std::sync::Arc;
 

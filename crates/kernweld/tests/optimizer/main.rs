@@ -154,7 +154,9 @@ impl Case {
 
     /// The plan that a typical device of some kind gets.
     fn report(&self, backend: Backend) -> OptimizationReport {
-        Plan::new(&self.graph(), &backend.typical(), &self.options).unwrap().report().clone()
+        let report = Plan::new(&self.graph(), &backend.typical(), &self.options).unwrap().report().clone();
+        assert_eq!(report.error_message, None, "on {backend}");
+        report
     }
 
     /// Checks the results against those with every pass off.
@@ -162,9 +164,7 @@ impl Case {
     fn agrees(&self) -> OptimizationReport {
         let graph = self.graph();
         assert!(results(&graph, &self.options) == results(&graph, &literal()), "the results differ for\n{}", self.wgsl);
-        let report = self.report(Backend::Reference);
-        assert_eq!(report.error_message, None);
-        report
+        self.report(Backend::Reference)
     }
 
     /// Checks the results, and the launches on the CPU and on CUDA.
@@ -172,6 +172,7 @@ impl Case {
     fn takes(&self, launches: usize) -> OptimizationReport {
         for backend in [Backend::Cpu, Backend::Cuda] {
             let plan = Plan::new(&self.graph(), &backend.typical(), &self.options).unwrap();
+            assert_eq!(plan.report().error_message, None, "on {backend}");
             assert_eq!(
                 plan.report().final_node_count,
                 launches,

@@ -61,11 +61,12 @@ pub fn legalize(mut flow: Flow, context: &mut Context<'_>) -> Result<Plan> {
         allocations[legalizer.home(scratch)].bytes = bytes.unwrap_or(0);
     }
     let tables = flow.tables.into_iter().map(|(buffer, bytes)| (legalizer.home(buffer), bytes)).collect();
-    let Legalizer { mut params, homes, library, loops, .. } = legalizer;
+    let Legalizer { context, mut params, homes, library, loops, .. } = legalizer;
     let kernels = library.finish(&mut steps, &mut params);
     let names = flow.buffers.items().iter().map(|buffer| buffer.name.clone()).collect();
     let (unwritten, outcomes) = (flow.unwritten, flow.outcomes);
     let plan = Plan { allocations, tables, homes, unwritten, names, kernels, params, steps, loops, outcomes };
+    plan.verify(&flow.buffers, context.target)?;
     Ok(plan)
 }
 
