@@ -88,7 +88,12 @@ impl Sources {
         Some((self.files.get(file).ok()?.name(), self.files.location(file, span.start as usize).ok()?.line_number))
     }
 
-    /// The same, as `file:line`.
+    /// What is written there, if its file has a text.
+    pub fn snippet(&self, span: Span) -> Option<&str> {
+        self.files.get(span.file.0 as usize).ok()?.source().get(span.range())
+    }
+
+    /// [`Sources::locate`], as `file:line`.
     pub fn place(&self, span: Span) -> Option<String> {
         self.locate(span).map(|(file, line)| format!("{file}:{line}"))
     }

@@ -132,3 +132,74 @@ fn the_graph_files_of_the_manual_run() {
     assert_eq!(run_page("README.md", "x", "y"), (4.0, 1));
     assert_eq!(run_page("docs/tutorial.md", "signal", "noise"), (24.125, 2));
 }
+
+/// The warnings of a graph with a float and an integer of each kind, where `n` is 100 and the param `p` is 8.
+fn fractions(keys: &str, node: &str) -> kernweld::Result<Vec<String>> {
+    let folder = tempfile::tempdir().unwrap();
+    let wgsl = "struct Members { real: f32, whole: u32 }
+        var<storage, read_write> y: array<f32>; var<uniform> a: f32; var<uniform> i: u32; var<uniform> s: Members;
+        override real = 1.0; override whole = 1u;
+        @compute @workgroup_size(1) fn uniforms() { y[i] = a; }
+        @compute @workgroup_size(1) fn members() { y[s.whole] = s.real; }
+        @compute @workgroup_size(1) fn overrides() { y[whole] = real; }";
+    let defined = "var<storage, read_write> y: array<f32>;
+        @compute @workgroup_size(1) fn main() { y[WHOLE] = (y[u32(CAST)] + 1.0) * REAL; }";
+    let toml = format!(
+        "sizes.n = 100\nparams.p = 8\nbuffers.y = {{ type = 'f32', shape = [4], role = 'state' }}\n{keys}\nnodes = [{node}]"
+    );
+    for (name, text) in [("k.wgsl", wgsl), ("defined.wgsl", defined), ("graph.toml", &toml)] {
+        std::fs::write(folder.path().join(name), text).unwrap();
+    }
+    let graph = Graph::load(folder.path().join("graph.toml"))?;
+    Ok(Plan::new(&graph, &Backend::Cpu.typical(), &CompileOptions::default())?.warnings().to_vec())
+}
+
+#[test]
+fn a_fraction_that_a_float_loses_is_reported_wherever_the_two_meet() {
+    let launch = |entry: &str, keys: &str| format!("{{ kernel = '{entry}', threads = [1], {keys} }}");
+    let uniform = launch("k.wgsl:uniforms", "args = { a = @, i = '1 / n' }");
+    let by_name = launch("k.wgsl:uniforms", "args = { i = 0 }");
+    let places = [
+        ("", uniform.clone()),
+        ("", launch("k.wgsl:members", "args = { s = { real = @, whole = '1 / n' } }")),
+        ("", launch("k.wgsl:overrides", "args = { real = @, whole = '1 / n' }")),
+        ("", launch("defined.wgsl:main", "defines = { REAL = @, WHOLE = '1 / n', CAST = 'n / 64' }")),
+        ("", "{ fill = 'y', value = @ }".into()),
+        ("buffers.z = { type = 'f32', shape = [1], role = 'state', data = [@] }", String::new()),
+        ("sizes.a = @", by_name.clone()),
+        ("sizes.h = @\nparams.a = '2.0 * h'", by_name.clone()),
+        ("params.a = @", by_name),
+    ];
+    for (keys, node) in places {
+        let with = |text: &str| {
+            let [keys, node] = [keys, &node].map(|part| part.replace('@', &format!("'{text}'")));
+            fractions(&keys, &node).map_err(|error| error.to_string())
+        };
+        let error = with("1 / n").expect_err(&node);
+        assert!(error.contains("`1.0 / n`") && error.contains("`floor(1 / n)`"), "{error}");
+        for lossy in ["n / 3", "0.5 + 1 / n", "ceil(n / 3)"] {
+            assert!(
+                matches!(&with(lossy).unwrap()[..], [warning] if warning.contains("a division of integers")),
+                "{node}"
+            );
+        }
+        for fine in ["1.0 / n", "floor(1 / n)", "n / 4", "n / 3 % 3", "max(n / 256, 1)"] {
+            assert_eq!(with(fine), Ok(Vec::new()), "{fine} in {keys} {node}");
+        }
+    }
+    // Another value of the param, or another pass, may leave a fraction.
+    let in_loop = format!("{{ repeat = 3, counter = 'c', body = [{uniform}] }}");
+    for (text, warnings) in [("'1 / p'", 1), ("'p / 2'", 1), ("'c / 2'", 1), ("'p / 2.0'", 0), ("'floor(c / 2)'", 0)] {
+        assert_eq!(fractions("", &in_loop.replace('@', text)).unwrap().len(), warnings, "{text}");
+    }
+}
+
+#[test]
+fn a_float_param_of_the_builders_warns_of_a_division_of_integers() {
+    let mut graph = Graph::new("derived");
+    let steps = graph.param("steps", 10_u32);
+    graph.derive::<u32>(steps / 3);
+    graph.derive::<f32>(steps / 3.0);
+    graph.derive::<f32>(steps / 3);
+    assert_eq!(Plan::new(&graph, &Backend::Cpu.typical(), &CompileOptions::default()).unwrap().warnings().len(), 1);
+}

@@ -124,7 +124,8 @@ impl Graph {
         let derived = self.step(|graph, span| {
             let is_float = matches!(0.cast::<T>().into(), Number::Float(_));
             let formula = if is_float { formula.into() * 1.0 } else { formula.into() }.resolve(graph, span)?;
-            let param = graph.param_for(formula, "", span)?;
+            let param = graph.param_for(formula.clone(), "", span)?;
+            graph.trace_formula(param, &formula, is_float, span)?;
             Ok(graph.param_handle(param))
         });
         derived.unwrap_or(Param::NONE)

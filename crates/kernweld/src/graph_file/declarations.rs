@@ -128,6 +128,9 @@ pub(super) fn contents(data: &Value, graph: &mut Graph, id: BufferId, shape: &[u
     for (values, bytes) in values.chunks(scalars.len()).zip(bytes.chunks_mut(stride as usize)) {
         for (value, &(offset, element)) in values.iter().zip(&scalars) {
             let number = graph.scope_mut().names.number(value, &what)?;
+            if element.is_float() {
+                graph.check_fraction(value, &what)?;
+            }
             let stored = store(element, number, &mut bytes[offset as usize..]);
             stored.ok_or_else(|| value.error(format!("{number} does not fit `{name}`, which is {element}")))?;
         }

@@ -63,7 +63,11 @@ impl Loader<'_> {
             },
             "fill" => {
                 let to = graph.slice(value, "`fill`")?;
-                let value = graph.scalar(table.require("value", "a fill")?, "`value`")?;
+                let written = table.require("value", "a fill")?;
+                let value = graph.scalar(written, "`value`")?;
+                if graph.inner.buffers[to.buffer].element.is_float() {
+                    graph.check_fraction(written, "`value`")?;
+                }
                 return graph.add_fill(to, value, name, table.span);
             }
             "swap" => {
@@ -127,9 +131,11 @@ impl Loader<'_> {
 
     fn launch(&self, graph: &mut Graph, table: Table<'_>, kernel: &Value, name: Option<&str>) -> Result<Launch> {
         let (source, entry) = templates::reference(kernel, table, self.folder, &mut graph.scope_mut().names)?;
-        let entry_point = graph.entry_point(source, entry, kernel.span)?;
+        let entry_point = graph.entry_point(source.clone(), entry, kernel.span)?;
         let grid = grid(graph, table)?;
-        graph.bind_wgsl(&entry_point, grid, table.table("args")?, name.unwrap_or(&entry_point.name), table.span)
+        let launch =
+            graph.bind_wgsl(&entry_point, grid, table.table("args")?, name.unwrap_or(&entry_point.name), table.span)?;
+        templates::check_fractions(graph, &source, entry, table, kernel.span).map(|()| launch)
     }
 }
 

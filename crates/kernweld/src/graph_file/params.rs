@@ -80,9 +80,9 @@ impl<'a> Params<'a> {
     /// Takes each expression after those that it uses.
     fn settle(self) -> Result<()> {
         let Params { graph, expressions } = self;
-        let mut formulas: Vec<Option<(Formula, Option<Number>, bool)>> = vec![None; graph.inner.params.len()];
+        let mut formulas: Vec<Option<(Formula, _, _, _)>> = vec![None; graph.inner.params.len()];
         for &(id, value, given, is_float) in &expressions {
-            formulas[id.index()] = Some((graph.scope_mut().names.formula(value, "a param")?, given, is_float));
+            formulas[id.index()] = Some((graph.scope_mut().names.formula(value, "a param")?, value, given, is_float));
         }
         let mut is_begun = vec![false; formulas.len()];
         for (first, ..) in expressions {
@@ -95,8 +95,11 @@ impl<'a> Params<'a> {
                     Some(used) => chain.push(used),
                     None => {
                         chain.pop();
-                        let Some((formula, given, is_float)) = formulas[id.index()].take() else { continue };
+                        let Some((formula, value, given, is_float)) = formulas[id.index()].take() else { continue };
                         define(graph, id, formula, given, is_float)?;
+                        if given.is_none() {
+                            graph.trace_param(id, value);
+                        }
                     }
                 }
             }

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use kernweld_compiler::diagnostic::Result;
+use kernweld_compiler::diagnostic::{Result, Span};
 
+use crate::Graph;
 use crate::resolve::document::{Kind, Table, Value};
 use crate::resolve::{Constant, Names, WgslSource, WgslText};
 
@@ -29,4 +30,37 @@ pub(super) fn reference<'v>(
         source.define(&entry.key, constant, entry.value.span)?;
     }
     Ok((source, name))
+}
+
+/// Reports each of `defines` that drops a fraction which the kernel would have used.
+///
+/// A define has no type of its own. So the kernel is read again with the fraction: where that is valid and gives other
+/// code than the whole number does, the kernel takes the define for a float.
+pub(super) fn check_fractions(
+    graph: &mut Graph,
+    source: &WgslSource,
+    entry: &str,
+    node: Table<'_>,
+    span: Span,
+) -> Result<()> {
+    let defines = node.table("defines")?.entries;
+    for suspect in defines {
+        let Some(trace) = graph.dropped_fraction(&suspect.value) else { continue };
+        let whole = graph.scope_mut().names.number(&suspect.value, "a define")?.to_f64();
+        let mut kernel_with = |float: f64| {
+            let mut trial = WgslSource { texts: source.texts.clone(), generated: String::new() };
+            for define in defines {
+                let written = graph.scope_mut().names.constant(&define.value, "a define").ok()?;
+                let constant = if define.key == suspect.key { Constant::Number(float.into()) } else { written };
+                trial.define(&define.key, constant, define.value.span).ok()?;
+            }
+            graph.entry_point(trial, entry, span).ok()?.code()
+        };
+        let codes =
+            kernel_with(trace.fraction().unwrap_or(whole + 0.5)).and_then(|code| Some([code, kernel_with(whole)?]));
+        if codes.is_some_and(|[fractional, whole]| fractional != whole) {
+            graph.report_fraction(trace, &format!("the constant `{}`", suspect.key), suspect.value.span)?;
+        }
+    }
+    Ok(())
 }

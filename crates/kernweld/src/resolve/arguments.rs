@@ -2,13 +2,13 @@
 
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
 use kernweld_compiler::graph::{
-    Argument, Binding, BindingKind, Buffer, Element, Field, Launch, Layout, Role, Scalar, store,
+    Argument, Binding, BindingKind, Buffer, Element, Field, Launch, Layout, Number, Role, Scalar, store,
 };
 use kernweld_compiler::wgsl::Overrides;
 
-use super::Meaning;
 use super::document::{Kind, Table, Value};
 use super::expression::is_name;
+use super::{EntryPoint, Meaning};
 use crate::{BoundByName, Graph, NameKind};
 
 /// The most scalars that become a kernel's own constants where it has a table of fixed numbers to look up.
@@ -50,9 +50,9 @@ impl Binder<'_> {
             .suggest(name, self.graph.scope.names.of(kinds))
     }
 
-    pub fn overrides(&mut self, reached: &[String]) -> Result<Overrides> {
-        let mut overrides = Overrides::new();
-        for name in reached {
+    pub fn overrides(&mut self, entry_point: &EntryPoint) -> Result<Overrides> {
+        let (mut overrides, mut fractions) = (Overrides::new(), Vec::new());
+        for name in &entry_point.overrides {
             let what = format!("the override `{name}`");
             let found = if self.args.get(name).is_some() { None } else { self.by_name(name, &[NameKind::Size]) };
             let Some(value) = self.args.get(name).or(found.as_ref()) else {
@@ -72,6 +72,18 @@ impl Binder<'_> {
             let number =
                 formula.fixed().ok_or_else(|| self.graph.scope_mut().names.needs_fixed(&formula, &what, value.span))?;
             overrides.insert(name.clone(), (number, value.span));
+            fractions.extend(self.graph.dropped_fraction(value).map(|trace| (name, what, trace, value.span)));
+        }
+        for (name, what, trace, span) in fractions {
+            // Only a float override accepts a fraction.
+            let mut trial = overrides.clone();
+            trial.insert(
+                name.clone(),
+                (Number::Float(trace.fraction().filter(|exact| exact.fract() != 0.0).unwrap_or(0.5)), span),
+            );
+            if entry_point.import(&trial).is_ok() {
+                self.graph.report_fraction(trace, &what, span)?;
+            }
         }
         Ok(overrides)
     }
@@ -145,7 +157,7 @@ impl Binder<'_> {
                 let found = if given.is_some() { None } else { self.by_name(path, &NUMBERS) };
                 let value = given.or(found.as_ref()).ok_or_else(|| self.missing(path, &NUMBERS))?;
                 fields.push(Field { offset, element, value: self.graph.scalar(value, &what)?, span: value.span });
-                return Ok(());
+                return if element.is_float() { self.graph.check_fraction(value, &what) } else { Ok(()) };
             }
             Layout::Struct { ref members, .. } => {
                 let table = given.map(|value| self.compound(value, &what, Value::table)).transpose()?;

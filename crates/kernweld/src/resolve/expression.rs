@@ -1,7 +1,7 @@
 //! Reads an expression: numbers and names, joined by `+ - * / % << >>`, parentheses and a few functions.
 
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
-use kernweld_compiler::graph::{Formula, INTEGERS, Operator};
+use kernweld_compiler::graph::{Formula, INTEGERS, Number, Operator};
 
 const MAX_NESTING: usize = 100;
 
@@ -36,21 +36,39 @@ pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c| !is_word(c))
 }
 
+/// What an expression is read as.
+pub(super) trait Operand: Sized {
+    fn number(number: Number) -> Self;
+
+    /// `second` is there if the operator takes two.
+    fn apply(self, operator: Operator, second: Option<Self>) -> std::result::Result<Self, &'static str>;
+}
+
+impl Operand for Formula {
+    fn number(number: Number) -> Formula {
+        Formula::number(number)
+    }
+
+    fn apply(self, operator: Operator, second: Option<Formula>) -> std::result::Result<Formula, &'static str> {
+        Formula::apply(self, operator, second)
+    }
+}
+
 /// `name` says what each name stands for.
-pub(super) fn parse(text: &str, span: Span, name: &mut dyn FnMut(&str) -> Result<Formula>) -> Result<Formula> {
+pub(super) fn parse<T: Operand>(text: &str, span: Span, name: &mut dyn FnMut(&str) -> Result<T>) -> Result<T> {
     let mut parser = Parser { text, span, name, rest: text.trim_start() };
     let formula = parser.chain(0, 0)?;
     if parser.rest.is_empty() { Ok(formula) } else { Err(parser.expected("an operator")) }
 }
 
-struct Parser<'a> {
+struct Parser<'a, T> {
     text: &'a str,
     span: Span,
-    name: &'a mut dyn FnMut(&str) -> Result<Formula>,
+    name: &'a mut dyn FnMut(&str) -> Result<T>,
     rest: &'a str,
 }
 
-impl<'a> Parser<'a> {
+impl<'a, T: Operand> Parser<'a, T> {
     fn advance(&mut self, bytes: usize) -> &'a str {
         let (taken, rest) = self.rest.split_at(bytes);
         self.rest = rest.trim_start();
@@ -77,11 +95,11 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn apply(&self, operator: Operator, a: Formula, b: Option<Formula>) -> Result<Formula> {
+    fn apply(&self, operator: Operator, a: T, b: Option<T>) -> Result<T> {
         a.apply(operator, b).map_err(|fault| self.error(fault))
     }
 
-    fn chain(&mut self, level: usize, depth: usize) -> Result<Formula> {
+    fn chain(&mut self, level: usize, depth: usize) -> Result<T> {
         let Some(operators) = PRECEDENCE.get(level) else { return self.factor(depth) };
         let mut left = self.chain(level + 1, depth)?;
         while let Some(&(_, operator)) = operators.iter().find(|(mark, _)| self.take(mark)) {
@@ -91,7 +109,7 @@ impl<'a> Parser<'a> {
         Ok(left)
     }
 
-    fn factor(&mut self, depth: usize) -> Result<Formula> {
+    fn factor(&mut self, depth: usize) -> Result<T> {
         if depth > MAX_NESTING {
             return Err(self.error(&format!("is nested more than {MAX_NESTING} deep, which is the limit")));
         }
@@ -101,7 +119,7 @@ impl<'a> Parser<'a> {
         }
         if self.take("-") {
             let operand = self.factor(depth + 1)?;
-            return self.apply(Operator::Mul, operand, Some(Formula::number(-1)));
+            return self.apply(Operator::Mul, operand, Some(T::number(Number::Int(-1))));
         }
         if self.rest.starts_with(|c: char| c.is_ascii_digit() || c == '.') {
             return self.number();
@@ -114,7 +132,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn call(&mut self, function: &str, depth: usize) -> Result<Formula> {
+    fn call(&mut self, function: &str, depth: usize) -> Result<T> {
         let Some(&(_, operator)) = FUNCTIONS.iter().find(|(name, _)| *name == function) else {
             let known = FUNCTIONS.map(|(name, _)| name).join(", ");
             return Err(self.error(&format!("calls `{function:.60}`")).note(format!("the functions are: {known}")));
@@ -129,7 +147,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn number(&mut self) -> Result<Formula> {
+    fn number(&mut self) -> Result<T> {
         let is_hex = self.rest.starts_with("0x");
         let is_past = |&(at, c): &(usize, char)| {
             !is_word(c) && c != '.' && !("+-".contains(c) && !is_hex && self.rest[..at].ends_with(['e', 'E']))
@@ -137,12 +155,12 @@ impl<'a> Parser<'a> {
         let word = self.advance(self.rest.char_indices().find(is_past).map_or(self.rest.len(), |(at, _)| at));
         let digits = word.replace('_', "");
         let number = if !is_hex && digits.contains(['.', 'e', 'E']) {
-            digits.parse().ok().filter(|float: &f64| float.is_finite()).map(Formula::number)
+            digits.parse().ok().filter(|float: &f64| float.is_finite()).map(Number::Float)
         } else {
             let integer = if is_hex { i128::from_str_radix(&digits[2..], 16) } else { digits.parse() };
             let integer = integer.ok().filter(|integer| INTEGERS.contains(integer));
-            integer.map(|integer| Formula::number(crate::Number::Int(integer)))
+            integer.map(Number::Int)
         };
-        number.ok_or_else(|| self.error(&format!("has `{word:.60}`, which is not a 64-bit number")))
+        number.map(T::number).ok_or_else(|| self.error(&format!("has `{word:.60}`, which is not a 64-bit number")))
     }
 }

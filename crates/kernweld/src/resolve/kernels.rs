@@ -59,6 +59,19 @@ pub(crate) struct EntryPoint {
     number: usize,
 }
 
+impl EntryPoint {
+    pub fn import(&self, overrides: &Overrides) -> Result<Function> {
+        self.module.import(self.entry, overrides)
+    }
+
+    /// Its kernel as text, to compare with another's. If an override has no default, all are taken to be 1.
+    pub fn code(&self) -> Option<String> {
+        let ones = || self.overrides.iter().map(|name| (name.clone(), (1.into(), Span::NONE))).collect();
+        let function = self.import(&Overrides::new()).or_else(|_| self.import(&ones())).ok()?;
+        Some(function.kernel.to_string())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Identity {
     /// The type of what described it, and for an `expr!` its constants, which may be variables of the host.
@@ -153,7 +166,7 @@ impl Kernels {
     pub fn function(&mut self, entry_point: &EntryPoint, overrides: &Overrides, span: Span) -> Result<Arc<Function>> {
         let values = overrides.iter().map(|(name, (number, _))| format!("{name}={number}"));
         let identity = Identity::Wgsl(entry_point.number, values.collect());
-        self.once(identity, span, || entry_point.module.import(entry_point.entry, overrides))
+        self.once(identity, span, || entry_point.import(overrides))
     }
 
     /// The kernel files that were read.

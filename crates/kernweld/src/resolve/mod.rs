@@ -5,6 +5,7 @@ mod arguments;
 mod derived;
 pub mod document;
 pub mod expression;
+mod fractions;
 mod kernels;
 mod layout;
 mod names;
@@ -64,7 +65,7 @@ impl Graph {
     ) -> Result<Launch> {
         args.allow("argument", &entry_point.module.argument_names().collect::<Vec<_>>())?;
         let mut binder = Binder { node, span, args, graph: self, open_length: None };
-        let overrides = binder.overrides(&entry_point.overrides)?;
+        let overrides = binder.overrides(entry_point)?;
         let function = binder.graph.scope_mut().kernels.function(entry_point, &overrides, span)?;
         let mut launch =
             Launch { function: Arc::clone(&function), grid, arguments: Vec::new(), vouched: Default::default() };

@@ -8,6 +8,7 @@ use kernweld_compiler::graph::{BufferId, CounterId, Number, ParamId};
 
 use super::document::{Kind, Table, Value, unsupported};
 use super::expression;
+use super::fractions::Fractions;
 use crate::NameKind;
 
 /// The longest chain of sizes that are each defined by the next.
@@ -84,6 +85,7 @@ pub(crate) struct Names<'a> {
     pub to_unroll: Option<CounterId>,
     /// The counters of loops that are short enough to unroll only for speed.
     pub of_short_loops: BTreeSet<CounterId>,
+    pub(super) fractions: Fractions,
 }
 
 impl<'a> Names<'a> {
@@ -121,7 +123,7 @@ impl<'a> Names<'a> {
             };
             settled.meanings.insert(name, (meaning, span));
         }
-        Ok(settled)
+        Ok(Names { fractions: self.fractions.clone(), ..settled })
     }
 
     pub fn declare(&mut self, name: &str, span: Span, meaning: Meaning<'a>) -> Result<()> {
@@ -174,6 +176,9 @@ impl<'a> Names<'a> {
                 return Err(written.error(format!("the size `{name}` is {kind}, so it cannot be set to {given}")));
             }
         };
+        if setting.is_none() {
+            self.trace_size(name, written);
+        }
         self.set_size(name, Size::Known(value));
         self.chain.pop();
         Ok(value)

@@ -1,0 +1,184 @@
+//! Finds the integer division whose dropped fraction a float would have kept, as in `"1 / n"` for an `f32`.
+//!
+//! Each expression is worked out twice: as written, and with every division a true one. Sizes and params carry both
+//! values, so the division is found however many names lie between it and the float.
+
+use std::collections::HashMap;
+
+use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
+use kernweld_compiler::graph::{Formula, Number, Operator, ParamId, Scalar, Term};
+
+use super::document::{Kind, Value};
+use super::expression::{self, Operand};
+use super::{Meaning, Names, Size};
+use crate::Graph;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Trace {
+    /// Where it `varies`, only its kind counts.
+    written: Number,
+    /// What true divisions would give.
+    exact: f64,
+    /// Whether it follows a param or a counter.
+    varies: bool,
+    /// The expression with a division that drops a fraction, or that may in some run.
+    division: Option<Span>,
+}
+
+/// The traces of the sizes and params that have such a division.
+#[derive(Clone, Default)]
+pub(crate) struct Fractions {
+    of_sizes: HashMap<String, Trace>,
+    of_params: HashMap<ParamId, Trace>,
+}
+
+impl Operand for Trace {
+    fn number(number: Number) -> Trace {
+        Trace { written: number, exact: number.to_f64(), varies: false, division: None }
+    }
+
+    fn apply(self, operator: Operator, second: Option<Trace>) -> std::result::Result<Trace, &'static str> {
+        let (a, b) = (self, second.unwrap_or(self));
+        let are_integers = matches!([a.written, b.written], [Number::Int(_), Number::Int(_)]);
+        let one = if are_integers { Number::Int(1) } else { Number::Float(1.0) };
+        let written = operator.apply(a.written, second.map(|b| b.written)).unwrap_or(one);
+        let plain = Trace { varies: a.varies || b.varies, ..Trace::number(written) };
+        let has_rest = || operator == Operator::Div && Operator::Rem.apply(a.written, Some(b.written)) != Ok(0.into());
+        let may_have_rest = operator == Operator::Div && (b.varies || a.varies && b.exact.abs() != 1.0);
+        let own = (are_integers && (may_have_rest || has_rest())).then_some(Span::NONE);
+        // These say that a whole number is what is wanted.
+        let wants_whole = matches!(operator, Operator::Floor | Operator::Rem | Operator::Shl | Operator::Shr);
+        let division = a.division.or(b.division).or(own).filter(|_| !(wants_whole && are_integers));
+        let exact = operator.apply(Number::Float(a.exact), second.map(|b| Number::Float(b.exact)));
+        Ok(match (division, exact.map(Number::to_f64)) {
+            (Some(_), Ok(exact)) if plain.varies || exact != plain.exact => Trace { exact, division, ..plain },
+            (Some(_), Err(_)) if plain.varies => Trace { division, ..plain },
+            _ => plain,
+        })
+    }
+}
+
+impl Trace {
+    fn varying(kind: Number) -> Trace {
+        Trace { varies: true, ..Trace::number(kind) }
+    }
+
+    /// A division that has no place yet is in the expression at `span`.
+    fn located(self, span: Span) -> Trace {
+        Trace { division: self.division.map(|known| known.or(span)), ..self }
+    }
+
+    /// What true divisions would give, if it is known now and is another number.
+    pub fn fraction(self) -> Option<f64> {
+        self.division.filter(|_| !self.varies).map(|_| self.exact)
+    }
+
+    fn drops_fraction(self) -> bool {
+        self.division.is_some()
+    }
+}
+
+impl Names<'_> {
+    /// Of a value that has been read as a number. `param` gives the trace of each param.
+    pub(super) fn trace(&self, value: &Value, param: impl Fn(ParamId) -> Trace) -> Option<Trace> {
+        let of_name = |name: &str| match self.get(name)? {
+            Meaning::Size(Size::Known(size)) => {
+                Some(self.fractions.of_sizes.get(name).copied().unwrap_or(Trace::number(size.number())))
+            }
+            Meaning::Param(id) => Some(param(id)),
+            Meaning::Counter(_) | Meaning::Pass(_) => Some(Trace::varying(Number::Int(1))),
+            _ => None,
+        };
+        let mut leaf = |name: &str| of_name(name).ok_or_else(|| value.error("this is no number"));
+        let trace = match &value.kind {
+            &Kind::Param(id) => param(id),
+            Kind::Text(text) => of_name(text).or_else(|| expression::parse(text, value.span, &mut leaf).ok())?,
+            _ => return None,
+        };
+        Some(trace.located(value.span))
+    }
+
+    /// Keeps the trace of a size that has just been worked out.
+    pub(super) fn trace_size(&mut self, name: &str, written: &Value) {
+        let trace = self.trace(written, |_| Trace::varying(Number::Int(1))).filter(|trace| trace.drops_fraction());
+        self.fractions.of_sizes.extend(trace.map(|trace| (name.to_owned(), trace)));
+    }
+}
+
+impl Graph {
+    fn trace_of_param(&self, id: ParamId) -> Trace {
+        let known = self.scope.names.fractions.of_params.get(&id).copied();
+        known.unwrap_or(Trace::varying(self.inner.params[id].default))
+    }
+
+    /// The trace of a value that has been read as a number, if it drops a fraction.
+    pub(crate) fn dropped_fraction(&self, value: &Value) -> Option<Trace> {
+        self.scope.names.trace(value, |id| self.trace_of_param(id)).filter(|trace| trace.drops_fraction())
+    }
+
+    /// Keeps the trace of a param whose default is an expression.
+    pub(crate) fn trace_param(&mut self, id: ParamId, written: &Value) {
+        let trace = self.dropped_fraction(written);
+        self.scope_mut().names.fractions.of_params.extend(trace.map(|trace| (id, trace)));
+    }
+
+    /// The same for a formula of the builder's, which is checked at once if its param is a float.
+    pub(crate) fn trace_formula(&mut self, id: ParamId, formula: &Formula, is_float: bool, span: Span) -> Result<()> {
+        let leaf = |(): &mut (), leaf| {
+            Ok(match leaf {
+                Scalar::Fixed(number) => Trace::number(number),
+                Scalar::Param(id) => self.trace_of_param(id),
+                Scalar::Counter(_) => Trace::varying(Number::Int(1)),
+            })
+        };
+        let trace = Term::fold(formula.terms(), &mut (), leaf, |(), operator, a, b| a.apply(operator, b));
+        match trace.ok().filter(|trace| trace.drops_fraction()).map(|trace| trace.located(span)) {
+            Some(trace) if is_float => self.report_fraction(trace, "this param", span),
+            trace => {
+                self.scope_mut().names.fractions.of_params.extend(trace.map(|trace| (id, trace)));
+                Ok(())
+            }
+        }
+    }
+
+    /// For a value that has been read as a number, and that `what` takes as a float.
+    pub(crate) fn check_fraction(&mut self, value: &Value, what: &str) -> Result<()> {
+        self.dropped_fraction(value).map_or(Ok(()), |trace| self.report_fraction(trace, what, value.span))
+    }
+
+    /// An error if the value is sure to be 0, and otherwise a warning.
+    pub(crate) fn report_fraction(&mut self, trace: Trace, what: &str, span: Span) -> Result<()> {
+        let Some(division) = trace.division else { return Ok(()) };
+        let outcome = match trace.fraction() {
+            Some(exact) => format!("makes it {} and not {exact}", trace.written),
+            None => "drops its fraction".into(),
+        };
+        let mut finding = Diagnostic::input(span, format!("{what} is a float, but a division of integers {outcome}"));
+        if division != span {
+            finding = finding.label(division, "divided here");
+        }
+        let [fraction, floor] = cures(self.inner.sources.snippet(division));
+        let finding = finding.note(format!("write `{fraction}` to keep the fraction, or `{floor}` to drop it"));
+        if !trace.varies && trace.written.to_f64() == 0.0 {
+            return Err(finding);
+        }
+        if !self.inner.warnings.contains(&finding) {
+            self.edit().warnings.push(finding);
+        }
+        Ok(())
+    }
+}
+
+/// An expression as it would be with a true division, and with an explicit `floor`. `quoted` is as its file has it.
+fn cures(quoted: Option<&str>) -> [String; 2] {
+    let text = quoted.and_then(|quoted| quoted.strip_prefix(['"', '\''])?.strip_suffix(['"', '\'']));
+    let is_word = |side: &str| side.trim().chars().all(|c| c == '_' || c.is_alphanumeric());
+    match text.and_then(|text| text.split_once('/')).filter(|(a, b)| is_word(a) && is_word(b)) {
+        Some((a, b)) => {
+            let (a, b) = (a.trim(), b.trim());
+            let float = if a.parse::<u64>().is_ok() { format!("{a}.0") } else { format!("1.0 * {a}") };
+            [format!("{float} / {b}"), format!("floor({a} / {b})")]
+        }
+        None => ["1.0 / n".into(), "floor(1 / n)".into()],
+    }
+}
