@@ -22,13 +22,25 @@ pub struct CompileOptions {
     pub limits: Option<Limits>,
     /// The passes to leave out.
     pub disabled: Vec<Pass>,
+    /// Lets the device take denormal floats for zero, which some processors are many times slower on. Results that pass
+    /// through that range then differ between devices, and may differ with the optimizer.
+    pub flush_denormals: bool,
+    /// How the reference perturbs its rounding, for a check.
+    pub(crate) perturbation: Option<u32>,
     /// What tuning chose.
     pub(crate) picks: Vec<usize>,
 }
 
 impl Default for CompileOptions {
     fn default() -> CompileOptions {
-        CompileOptions { optimize: true, limits: None, disabled: Vec::new(), picks: Vec::new() }
+        CompileOptions {
+            optimize: true,
+            limits: None,
+            disabled: Vec::new(),
+            flush_denormals: false,
+            perturbation: None,
+            picks: Vec::new(),
+        }
     }
 }
 
@@ -116,6 +128,7 @@ impl Plan {
             optimize: options.optimize,
             disabled: options.disabled.iter().map(|pass| pass.0).collect(),
             picks: options.picks.clone(),
+            floats: plan::FloatMode { flushes_denormals: options.flush_denormals, perturbation: options.perturbation },
         };
         let (start_time, started) = (jiff::Timestamp::now(), Instant::now());
         let compiled = with_deep_stack(|| {

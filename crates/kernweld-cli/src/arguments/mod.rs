@@ -182,6 +182,9 @@ pub struct Setup {
     /// Switch passes off
     #[arg(long, value_name = "PASS", value_delimiter = ',', value_parser = passes())]
     without: Vec<Pass>,
+    /// Take denormal floats for zero, which is faster on some processors
+    #[arg(long)]
+    flush_denormals: bool,
 }
 
 fn passes() -> impl TypedValueParser<Value = Pass> {
@@ -204,6 +207,7 @@ impl Setup {
         let mut options = CompileOptions::default();
         options.optimize = !self.no_optimize;
         options.disabled.clone_from(&self.without);
+        options.flush_denormals = self.flush_denormals;
         options.limits = self.placement.limits();
         options
     }

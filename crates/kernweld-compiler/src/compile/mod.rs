@@ -18,7 +18,7 @@ use crate::flow::{Flow, for_each_task};
 use crate::graph::Graph;
 use crate::passes::optimize::{self, Joiners, Memo, Producers, Removable};
 use crate::passes::{cost, legalize::legalize, lower::lower};
-use crate::plan::{AllocationId, OriginKind, Plan, Schedule, Touch};
+use crate::plan::{AllocationId, FloatMode, OriginKind, Plan, Schedule, Touch};
 use crate::target::{Machine, Target};
 use context::task_count;
 
@@ -39,6 +39,7 @@ pub struct Options {
     pub disabled: Vec<Pass>,
     /// Which way to take at each of [`Log::choices`]. Past its end, the first is taken.
     pub picks: Vec<usize>,
+    pub floats: FloatMode,
 }
 
 #[derive(Clone, Debug)]
@@ -170,7 +171,7 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
     context.run(Pass::SideBySide, flow, optimize::fuse_side_by_side)?;
 
     context.log.seconds[1] = cost::total_seconds(&flow.items, context.target, &flow.params);
-    legalize(std::mem::take(flow), context)
+    Ok(Plan { floats: context.options.floats, ..legalize(std::mem::take(flow), context)? })
 }
 
 fn with_fallback(

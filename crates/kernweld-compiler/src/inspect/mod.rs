@@ -167,6 +167,14 @@ impl<'a> Inspector<'a> {
         let all = self.memory.items_mut().iter_mut().chain(&mut values);
         let mut memories: Vec<_> = all.map(|bytes| Bytes::Exclusive(bytes)).collect();
         self.watch.start_launch(launch)?;
-        interpret::observe(kernel, grid, &[], &mut memories, &windows, self.stop, Some(&mut self.watch))
+        interpret::observe(
+            kernel,
+            grid,
+            (&[], Default::default()),
+            &mut memories,
+            &windows,
+            self.stop,
+            Some(&mut self.watch),
+        )
     }
 }

@@ -1,12 +1,14 @@
 //! The reference interpreter. It runs each statement across a whole workgroup under a mask, so a barrier is nothing.
 
+pub(crate) mod floats;
 mod memory;
 mod subgroup;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::diagnostic::{Diagnostic, Span};
-use crate::ir::{Builtin, Kernel, Op, Stmt, StmtKind, Value, eval};
+use crate::ir::{Builtin, Kernel, Op, Stmt, StmtKind, Value};
+use crate::plan::FloatMode;
 use crate::{Arena, Id};
 pub use memory::Bytes;
 use memory::Memories;
@@ -66,15 +68,27 @@ pub fn run(
     bindings: &mut [Bytes<'_>],
     stop: &AtomicBool,
 ) -> Result<(), Halt> {
+    run_in(FloatMode::default(), kernel, grid, params, bindings, stop)
+}
+
+/// As [`run`], with other float arithmetic than IEEE's.
+pub fn run_in(
+    floats: FloatMode,
+    kernel: &Kernel,
+    grid: [u32; 3],
+    params: &[u64],
+    bindings: &mut [Bytes<'_>],
+    stop: &AtomicBool,
+) -> Result<(), Halt> {
     let windows: Vec<Window> = bindings.iter().enumerate().map(Window::whole).collect();
-    observe(kernel, grid, params, bindings, &windows, stop, None)
+    observe(kernel, grid, (params, floats), bindings, &windows, stop, None)
 }
 
 /// As [`run`], with each binding a window on one of `memories`.
 pub(crate) fn observe(
     kernel: &Kernel,
     grid: [u32; 3],
-    params: &[u64],
+    (params, floats): (&[u64], FloatMode),
     memories: &mut [Bytes<'_>],
     windows: &[Window],
     stop: &AtomicBool,
@@ -89,6 +103,7 @@ pub(crate) fn observe(
     let mut machine = Machine {
         kernel,
         params,
+        floats,
         stop,
         size,
         groups,
@@ -124,6 +139,7 @@ pub(crate) fn observe(
 struct Machine<'a, 'b, 'c> {
     kernel: &'a Kernel,
     params: &'a [u64],
+    floats: FloatMode,
     stop: &'a AtomicBool,
     size: [u32; 3],
     groups: [u32; 3],
@@ -248,7 +264,10 @@ impl Machine<'_, '_, '_> {
                 self.memories.update(op, columns, running, out).map_err(fault)?
             }
             Op::Subgroup(op, operand) => subgroup::run(op, types[value], &columns[operand], columns, running, out),
-            _ => eval::columns(op, types[value], |operand| (types[operand], &columns[operand]), out),
+            _ => floats::evaluate(self.floats, op, types[value], |operand| (types[operand], &columns[operand]), out),
+        }
+        if let Some(way) = self.floats.perturbation.filter(|_| types[value].is_float()) {
+            floats::perturb(way, op, types[value], |operand| &columns[operand], out);
         }
         Ok(())
     }

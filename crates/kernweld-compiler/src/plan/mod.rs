@@ -31,6 +31,7 @@ pub struct Plan {
     pub allocations: Arena<AllocationId, Allocation>,
     /// The allocations that hold kernels' constant arrays, and their bytes. No launch writes them.
     pub tables: Vec<(AllocationId, Arc<[u8]>)>,
+    pub floats: FloatMode,
     /// Where each of the graph's buffers lives. Only a temporary may have no place.
     pub homes: Arena<BufferId, Option<AllocationId>>,
     /// The ends of outputs that no launch writes. Whoever lets something else write there has to zero them again.
@@ -64,6 +65,15 @@ impl Outcome {
     /// How often it has ended with its `until` not met. The words before this one are cleared when the loop starts.
     pub const TIMES_UNMET: u32 = 2;
     pub const WORDS: u32 = 3;
+}
+
+/// How a plan's float arithmetic departs from IEEE's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct FloatMode {
+    /// Whether the device is to take denormal operands and results for zero.
+    pub flushes_denormals: bool,
+    /// For the interpreter alone: the number of a way to [perturb](crate::interpret::floats) each inexact result.
+    pub perturbation: Option<u32>,
 }
 
 #[derive(Clone, Debug)]

@@ -21,6 +21,8 @@ use thread::{Follower, Tally};
 /// The most threads of one launch that are followed, and the most statements in all of them.
 const MAX_THREADS: u64 = 4096;
 const MAX_STATEMENTS: u64 = 4_000_000;
+/// Each thread that is watched for denormals loads all its data, so there are fewer.
+const MAX_WATCHED_THREADS: u64 = 256;
 
 /// A launch as it was before it was fitted to its device.
 #[derive(Clone, Debug)]
@@ -49,6 +51,8 @@ pub struct Counts {
     pub spreads: Vec<Spread>,
     /// The first atomic, if it has any.
     pub atomic: Option<Span>,
+    /// As [`Subject::denormal_share`], where that was asked for.
+    pub denormal_share: f64,
 }
 
 /// Gives the bits of the cell of so many bytes, at a byte of an allocation.
@@ -114,6 +118,20 @@ impl Subject {
             is_estimate: follower.has_guessed || self.is_optional || has_stored_grid || differ && followed < threads,
             spreads: strides::find(&self.body, setting),
             atomic,
+            denormal_share: 0.0,
         }
+    }
+
+    /// The share of its float operations that have a denormal operand or result.
+    pub fn denormal_share(&self, plan: &Plan, params: &Arena<Slot, u64>, read: Read<'_>) -> f64 {
+        let setting = &mut Setting { plan, params, buffers: &self.buffers, read };
+        let mut follower = Follower::new(&self.body.sketch, setting).watching_denormals();
+        let extents = follower.threads();
+        for number in 0..extents.into_iter().fold(1, u64::saturating_mul).min(MAX_WATCHED_THREADS) {
+            if follower.statements < MAX_STATEMENTS {
+                follower.follow(sample(number, extents), setting);
+            }
+        }
+        follower.denormals.map_or(0.0, |[met, all]| met as f64 / all.max(1) as f64)
     }
 }

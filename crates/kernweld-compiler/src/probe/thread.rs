@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::Setting;
 use crate::analysis::operations;
 use crate::flow::Sketch;
-use crate::interpret::SUBGROUP_SIZE;
+use crate::interpret::{SUBGROUP_SIZE, floats};
 use crate::ir::{
     Access, Binary, Builtin, Compare, Fence, Kernel, Loop, Memory, Op, Stmt, StmtKind, Type, Unary, Value, any_stmt,
     eval, steering_values,
@@ -53,6 +53,8 @@ pub(super) struct Follower<'a> {
     pub statements: u64,
     last_statement: u64,
     pub has_guessed: bool,
+    /// If it computes every value: the float operations that met a denormal, and all of them.
+    pub denormals: Option<[u64; 2]>,
 }
 
 impl<'a> Follower<'a> {
@@ -68,7 +70,27 @@ impl<'a> Follower<'a> {
             statements: 0,
             last_statement: 0,
             has_guessed: false,
+            denormals: None,
         }
+    }
+
+    /// It computes every value, and takes each loop to its end.
+    pub fn watching_denormals(self) -> Follower<'a> {
+        Follower { steers: self.kernel.types.table(true), denormals: Some([0; 2]), ..self }
+    }
+
+    fn watch(&mut self, result: Value, op: Op) {
+        let (Some([met, all]), true) = (&mut self.denormals, floats::computes(op)) else { return };
+        let (mut has_float, mut has_denormal) = (false, false);
+        let mut look_at = |value: Value| {
+            let ty = self.kernel.types[value];
+            has_float |= ty.is_float();
+            has_denormal |= self.values[value].is_some_and(|bits| floats::is_denormal(ty, bits));
+        };
+        look_at(result);
+        op.for_each_operand(look_at);
+        *met += u64::from(has_denormal);
+        *all += u64::from(has_float);
     }
 
     fn group_size(&self) -> [u64; 3] {
@@ -103,6 +125,7 @@ impl<'a> Follower<'a> {
                     self.tally.float_operations += float_operations(*op, self.kernel.types[*value]);
                     if self.steers[*value] {
                         self.values[*value] = if happens { self.evaluate(*value, *op, setting) } else { Some(0) };
+                        self.watch(*value, *op);
                     }
                 }
                 StmtKind::If(branch) => {
@@ -150,7 +173,7 @@ impl<'a> Follower<'a> {
             gaps = [gaps[1], gap];
             even_passes = if step.is_some() { even_passes + 1 } else { 0 };
             match (gap, step) {
-                (Some(gap), Some(step)) if even_passes == WATCHED_PASSES => {
+                (Some(gap), Some(step)) if even_passes == WATCHED_PASSES && self.denormals.is_none() => {
                     let mut watched = self.tally.clone();
                     watched.add(&before_even_passes, -1.0);
                     self.tally.add(&watched, ((gap + step - 1) / step) as f64 / f64::from(WATCHED_PASSES));

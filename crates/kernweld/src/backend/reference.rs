@@ -54,7 +54,7 @@ impl Kernels for Interpreted {
             }
         };
         let mut bindings: Vec<_> = launch.bindings.iter().map(view).collect();
-        match interpret::run(&self.0.kernels[launch.kernel], grid, params, &mut bindings, halt) {
+        match interpret::run_in(self.0.floats, &self.0.kernels[launch.kernel], grid, params, &mut bindings, halt) {
             Ok(()) | Err(Halt::Stopped) => Ok(()),
             Err(Halt::Fault(fault)) => {
                 Err(Error::from_diagnostic(&fault.note(format!("in `{}`", launch.name())), &Sources::default()))

@@ -21,6 +21,8 @@ const LOW_OCCUPANCY: f64 = 0.125;
 const FEW_THREADS: f64 = 2048.0;
 /// CUDA's `sin` and `cos` reserve up to this much for huge arguments, and seldom use it.
 const SINE_SCRATCH_BYTES: u32 = 40;
+/// An operation on a denormal can take a hundred times as long, so this share of them may double a launch's time.
+const MANY_DENORMALS: f64 = 0.01;
 const MAX_ACCESSES_NAMED: usize = 4;
 
 pub(super) struct Evidence<'a> {
@@ -58,6 +60,11 @@ impl Evidence<'_> {
         (filling < enough).then_some(filling)
     }
 
+    fn denormals(&self) -> Option<String> {
+        let share = self.counts.denormal_share;
+        (share >= MANY_DENORMALS).then(|| format!("{:.0}% of its float operations meet denormals", 100.0 * share))
+    }
+
     pub fn bottleneck(&self) -> Bottleneck {
         use BottleneckKind::*;
         let ([memory, compute], empty) = (self.shares(), self.ceilings.launch_time_ms);
@@ -75,6 +82,8 @@ impl Evidence<'_> {
                 ratio(empty, self.time).unwrap_or(1.0),
                 format!("it takes {time}, and an empty launch {empty_text}"),
             )
+        } else if let Some(denormals) = self.denormals().filter(|_| larger < LOW_SHARE) {
+            (Compute, 1.0 - larger, format!("{denormals}, and it uses {uses}"))
         } else if larger < LOW_SHARE && self.counts.threads <= 1.0 {
             (Latency, 1.0 - larger, "one thread does all its work, step by step".to_owned())
         } else if let Some(filling) = self.scant_filling().filter(|_| larger < LOW_SHARE) {
@@ -113,13 +122,20 @@ impl Evidence<'_> {
             OriginKind::Kernel => own_launches.iter().any(|(own, _)| own.span == node.span),
             kind => kind == OriginKind::Transfer,
         };
+        let flushing = self.denormals().map(|denormals| {
+            format!(
+                "{denormals}, which some processors are many times slower on: `--flush-denormals`, or \
+                 `CompileOptions::flush_denormals`, takes them for zero"
+            )
+        });
         if !self.launch.origins.iter().any(is_users) {
-            return Vec::new();
+            return flushing.into_iter().collect();
         }
         let spreads = self.counts.spreads.iter().filter(|spread| !self.is_in_library(spread.span));
         let mut lines: Vec<String> = spreads.map(|spread| self.about(spread)).collect();
         lines.dedup();
         lines.truncate(MAX_ACCESSES_NAMED);
+        lines.splice(..0, flushing);
         let boundaries = self.compiled.plan().boundaries.iter();
         lines.extend(
             boundaries

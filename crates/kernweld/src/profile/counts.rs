@@ -13,7 +13,13 @@ use crate::stack::with_deep_stack;
 const PAGE: u64 = 64 << 10;
 const MAX_PAGES: usize = 2048;
 
-pub(super) fn of(launches: &[&Launch], plan: &Plan, Order { params, memories, .. }: Order<'_>) -> Result<Vec<Counts>> {
+/// `minds_denormals` says whether the device may be slower on them.
+pub(super) fn of(
+    launches: &[&Launch],
+    plan: &Plan,
+    minds_denormals: bool,
+    Order { params, memories, .. }: Order<'_>,
+) -> Result<Vec<Counts>> {
     with_deep_stack(|| {
         let (mut pages, mut outcome) = (HashMap::new(), Ok(()));
         let mut read = |allocation: AllocationId, byte: u64, size: u64| {
@@ -28,7 +34,15 @@ pub(super) fn of(launches: &[&Launch], plan: &Plan, Order { params, memories, ..
             });
             page[(byte - start) as usize..][..size as usize].iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte))
         };
-        let count = |launch: &&Launch| launch.subject.as_ref().map(|subject| subject.count(plan, params, &mut read));
+        let count = |launch: &&Launch| {
+            let subject = launch.subject.as_ref()?;
+            let mut counts = subject.count(plan, params, &mut read);
+            // Flushing does not reach a library's matrix product.
+            if minds_denormals && counts.float_operations > 0.0 && launch.product.is_none() {
+                counts.denormal_share = subject.denormal_share(plan, params, &mut read);
+            }
+            Some(counts)
+        };
         let counts = launches.iter().map(count).map(Option::unwrap_or_default).collect();
         outcome.map(|()| counts)
     })

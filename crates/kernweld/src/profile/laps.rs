@@ -83,6 +83,11 @@ impl Stopwatch {
         Ok(Stopwatch { compiled, executable, params, bindings, timeout, stop: Stop::default(), positions, _turn: turn })
     }
 
+    /// Whether denormals may slow its launches down. GPUs take them at full speed.
+    fn minds_denormals(&self) -> bool {
+        self.compiled.device().info().backend == crate::Backend::Cpu && !self.compiled.plan().options.flush_denormals
+    }
+
     fn order(&self) -> Order<'_> {
         Order { params: &self.params, memories: &self.bindings.memories, stop: &self.stop }
     }
@@ -99,9 +104,9 @@ impl Stopwatch {
         let plan = &self.compiled.plan().inner;
         let recount = |(counts, samples): (Counts, &Samples)| {
             let middle = samples.milliseconds.len() / laps.runs as usize / 2;
-            Recount { to_wait: counts.is_estimate.then_some(middle), counts }
+            Recount { to_wait: (counts.is_estimate || self.minds_denormals()).then_some(middle), counts }
         };
-        let at_the_end = counts::of(&plan.one_pass(), plan, self.order())?;
+        let at_the_end = counts::of(&plan.one_pass(), plan, false, self.order())?;
         let mut recounts: Vec<Recount> = at_the_end.into_iter().zip(&laps.of_launches).map(recount).collect();
         if recounts.iter().any(|recount| recount.to_wait.is_some()) {
             self.run(&mut self.no_laps(), &mut recounts)?;
@@ -152,8 +157,9 @@ impl Running<'_> {
         if to_wait == 0 {
             self.flush()?;
             let (stopwatch, started) = (&mut *self.stopwatch, Instant::now());
-            let mut counts = counts::of(&[visit.launch], &stopwatch.compiled.plan().inner, stopwatch.order())?;
-            self.recounts[kernel].counts = Counts { is_estimate: true, ..counts.remove(0) };
+            let (plan, known) = (&stopwatch.compiled.plan().inner, &mut self.recounts[kernel].counts);
+            let mut counts = counts::of(&[visit.launch], plan, stopwatch.minds_denormals(), stopwatch.order())?;
+            *known = Counts { is_estimate: known.is_estimate, ..counts.remove(0) };
             // Counting is no part of the run's time.
             stopwatch.stop.deadline = stopwatch.stop.deadline.map(|deadline| deadline + started.elapsed());
         }

@@ -16,6 +16,8 @@ cases![
     names_strided_accesses on &["reference", "cuda"],
     names_the_fusion_that_was_refused on &["reference"],
     gives_no_advice_on_the_code_of_an_operation on &["reference", "cpu"],
+    names_denormals_and_the_option_that_flushes_them on &["cpu"],
+    flushes_denormals_only_if_asked on &["reference", "cpu", "cuda"],
 ];
 
 fn profiled(program: &mut Program) -> Profile {
@@ -194,5 +196,47 @@ fn gives_no_advice_on_the_code_of_an_operation(device: &Device) -> Outcome {
     let profile = profiled(&mut device.compile(&graph)?);
     assert!(profile.kernels.len() > 4);
     assert!(profile.kernels.iter().all(|kernel| kernel.optimization_suggestions.is_empty()), "{profile:#}");
+    Ok(())
+}
+
+/// Halves each of 256 numbers 20 times.
+fn halving(device: &Device, start: f32, flush_denormals: bool) -> Program {
+    let mut graph = Graph::new("decay");
+    let (x, y) = (graph.input::<f32>("x", 256), graph.output::<f32>("y", 256));
+    graph.set_contents(x, &[start; 256]);
+    let text = "var<storage> x: array<f32>; var<storage, read_write> y: array<f32>; var<uniform> n: u32;
+        @compute @workgroup_size(64) fn main(@builtin(global_invocation_id) id: vec3u) {
+            var v = x[id.x];
+            for (var k = 0u; k < n; k++) { v *= 0.5; }
+            y[id.x] = v;
+        }";
+    graph.param("n", 20_u32);
+    graph.launch(256, Wgsl::new("k.wgsl", text).entry("main").arg("x", x).arg("y", y));
+    let mut options = CompileOptions::default();
+    options.flush_denormals = flush_denormals;
+    device.compile_with(&graph, &options).unwrap()
+}
+
+fn names_denormals_and_the_option_that_flushes_them(device: &Device) -> Outcome {
+    // Only the last 5 of the 20 results are denormal.
+    let late = f32::MIN_POSITIVE * 32768.0;
+    for (start, flushes, is_named) in [(late, false, true), (late, true, false), (1.0, false, false)] {
+        let advice = profiled(&mut halving(device, start, flushes)).kernels[0].optimization_suggestions.join("\n");
+        let says =
+            ["25% of its float operations meet denormals", "--flush-denormals"].map(|text| advice.contains(text));
+        assert_eq!(says, [is_named; 2], "{advice}");
+    }
+    Ok(())
+}
+
+fn flushes_denormals_only_if_asked(device: &Device) -> Outcome {
+    let (start, denormal) = (f32::MIN_POSITIVE, f32::from_bits(8));
+    for (flushes, expected) in [(true, 0.0), (false, denormal)] {
+        let mut program = halving(device, start, flushes);
+        program.run()?;
+        assert_eq!(program.read::<f32>("y")?[255].to_bits(), expected.to_bits());
+        // The launch ran on this thread, which must be as it was.
+        assert_eq!((std::hint::black_box(denormal) * 2.0).to_bits(), 16);
+    }
     Ok(())
 }

@@ -70,7 +70,7 @@ pub fn source<'a>(kernels: impl IntoIterator<Item = (KernelId, &'a Kernel)>, isa
             write(free::function(&facts, *next_pass, isa), &format!("part{number}"), &mut code);
         }
         write(function, &id.to_string(), &mut code);
-        code.line(format_args!("const Entry {id} = {{run_{id}, sizeof(struct {id}_scratch)}};\n"));
+        code.line(format_args!("ENTRY({id})\n"));
     }
     code.text
 }

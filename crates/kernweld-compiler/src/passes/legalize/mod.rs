@@ -25,7 +25,7 @@ use crate::ir::verify;
 use crate::passes::cost;
 use crate::passes::simplify::simplify;
 use crate::plan::{
-    Allocation, AllocationId, Count, Flag, Grid, Launch, Loop, LoopId, ParamTable, Plan, Step, Touch,
+    Allocation, AllocationId, Count, Flag, FloatMode, Grid, Launch, Loop, LoopId, ParamTable, Plan, Step, Touch,
     Traffic, Word,
 };
 use crate::probe::Subject;
@@ -64,8 +64,8 @@ pub fn legalize(mut flow: Flow, context: &mut Context<'_>) -> Result<Plan> {
     let Legalizer { context, mut params, homes, library, loops, .. } = legalizer;
     let kernels = library.finish(&mut steps, &mut params);
     let names = flow.buffers.items().iter().map(|buffer| buffer.name.clone()).collect();
-    let (unwritten, outcomes) = (flow.unwritten, flow.outcomes);
-    let plan = Plan { allocations, tables, homes, unwritten, names, kernels, params, steps, loops, outcomes };
+    let (unwritten, outcomes, floats) = (flow.unwritten, flow.outcomes, FloatMode::default());
+    let plan = Plan { allocations, tables, floats, homes, unwritten, names, kernels, params, steps, loops, outcomes };
     plan.verify(&flow.buffers, context.target)?;
     Ok(plan)
 }

@@ -68,6 +68,7 @@ struct Arguments<'a> {
     stop: &'a AtomicBool,
     grid: [u32; 3],
     streams: u32,
+    flushes_denormals: u32,
 }
 
 /// An address that only C follows.
@@ -182,7 +183,8 @@ impl Kernels for Launcher {
         let (Native { plan, workers, kernels, .. }, scratch) = (&*self.code, &self.scratch);
         let (kernel, items) = (&kernels[launch.kernel], c::items(&plan.kernels[launch.kernel], grid));
         let streams = launch.traffic.most >= MIN_STREAMED_BYTES && items >= MIN_STREAMED_ITEMS;
-        let arguments = Arguments { bindings, params, stop: halt, grid, streams: streams.into() };
+        let [streams, flushes_denormals] = [streams, plan.floats.flushes_denormals].map(u32::from);
+        let arguments = Arguments { bindings, params, stop: halt, grid, streams, flushes_denormals };
         let is_light = items as f64 * kernel.item_cost as f64 <= MAX_INSTRUCTIONS_PER_BYTE * launch.traffic.most;
         let threads = if self.code.is_best_on_one_core && is_light { 1 } else { workers.threads() };
         let run = || {

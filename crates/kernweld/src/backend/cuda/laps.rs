@@ -26,7 +26,7 @@ pub(super) struct Laps {
 
 impl Laps {
     pub fn new(context: &Arc<Context>, cache: &Cache) -> Result<Laps> {
-        let hold = nvrtc::load(HOLD, &["hold".into()], context, cache)?.remove(0);
+        let hold = nvrtc::load(HOLD, &["hold".into()], false, context, cache)?.remove(0);
         Ok(Laps { hold, events: Vec::new(), context: Arc::clone(context) })
     }
 

@@ -92,7 +92,8 @@ impl Driver for Cuda {
     }
 
     fn compile(&self, plan: &Arc<Plan>, cache: &Cache) -> Result<Arc<dyn Code>> {
-        let load_control = || nvrtc::load(include_str!("loop_control.cu"), &["loop_control".into()], &self.0, cache);
+        let load_control =
+            || nvrtc::load(include_str!("loop_control.cu"), &["loop_control".into()], false, &self.0, cache);
         self.0.enter()?;
         let mut starts_early = emit::cuda::early_starters(plan);
         if self.0.raw.compute_capability().map_err(refused)?.0 < 9 {

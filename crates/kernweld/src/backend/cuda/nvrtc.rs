@@ -55,7 +55,7 @@ pub(super) fn load_kernels(plan: &Plan, context: &Arc<Context>, cache: &Cache) -
     let ids: Vec<KernelId> = plan.kernels.ids().collect();
     let load_unit = |ids: &&[KernelId]| {
         let names: Vec<String> = ids.iter().map(KernelId::to_string).collect();
-        load(&emit::cuda::source(plan, ids), &names, context, cache)
+        load(&emit::cuda::source(plan, ids), &names, plan.floats.flushes_denormals, context, cache)
             .map_err(|error| error.at_node(|| name_nodes(plan, |launch| ids.contains(&launch.kernel))))
     };
     let units: Vec<_> = ids.chunks(ids.len().div_ceil(rayon::current_num_threads()).max(1)).collect();
@@ -63,10 +63,17 @@ pub(super) fn load_kernels(plan: &Plan, context: &Arc<Context>, cache: &Cache) -
 }
 
 /// The kernels of these names.
-pub(super) fn load(source: &str, names: &[String], context: &Arc<Context>, cache: &Cache) -> Result<Vec<Function>> {
+pub(super) fn load(
+    source: &str,
+    names: &[String],
+    flushes_denormals: bool,
+    context: &Arc<Context>,
+    cache: &Cache,
+) -> Result<Vec<Function>> {
     let (major, minor) = context.raw.compute_capability().map_err(refused)?;
     let architecture = format!("--gpu-architecture=sm_{major}{minor}");
-    let options = [&architecture, "--fmad=false", "--std=c++17", "-w"];
+    let denormals = if flushes_denormals { "--ftz=true" } else { "--ftz=false" };
+    let options = [&architecture, "--fmad=false", denormals, "--std=c++17", "-w"];
     let key = Key::new(&["cuda", &format!("{:?}", version()), &options.join(" "), source]);
     let load_cubin = |cubin: &[u8]| {
         // SAFETY: the image is one that NVRTC made, and the driver copies it.

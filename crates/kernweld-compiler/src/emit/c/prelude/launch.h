@@ -7,6 +7,7 @@ typedef struct {
     u32 grid[3];
     // Whether it moves too much for its outputs to stay in any cache.
     u32 streams;
+    u32 flushes_denormals;
 } Launch;
 
 typedef struct {
@@ -14,6 +15,34 @@ typedef struct {
     void (*run)(const Launch *launch, u64 begin, u64 end, void *scratch);
     u64 scratch_bytes;
 } Entry;
+
+#if defined(__x86_64__)
+// MXCSR's flush-to-zero and denormals-are-zero.
+#define FLUSHING 0x8040
+INLINE u32 float_control(void) { u32 bits; __asm__ volatile("stmxcsr %0" : "=m"(bits)); return bits; }
+INLINE void set_float_control(u32 bits) { __asm__ volatile("ldmxcsr %0" : : "m"(bits) : "memory"); }
+#elif defined(__aarch64__)
+// FPCR's FZ.
+#define FLUSHING (1 << 24)
+INLINE u64 float_control(void) { u64 bits; __asm__ volatile("mrs %0, fpcr" : "=r"(bits)); return bits; }
+INLINE void set_float_control(u64 bits) { __asm__ volatile("msr fpcr, %0" : : "r"(bits) : "memory"); }
+#else
+#define FLUSHING 0
+INLINE u64 float_control(void) { return 0; }
+INLINE void set_float_control(u64 bits) {}
+#endif
+
+// A kernel may run on the caller's thread. It flushes denormals as its launch says, whatever that thread does, and
+// leaves the thread as it was.
+#define ENTRY(kernel)                                                                         \
+    static void enter_##kernel(const Launch *launch, u64 begin, u64 end, void *scratch) {     \
+        u64 before = float_control();                                                         \
+        u64 wanted = launch->flushes_denormals ? before | FLUSHING : before & ~(u64)FLUSHING; \
+        if (wanted != before) set_float_control(wanted);                                      \
+        run_##kernel(launch, begin, end, scratch);                                            \
+        if (wanted != before) set_float_control(before);                                      \
+    }                                                                                         \
+    const Entry kernel = {enter_##kernel, sizeof(struct kernel##_scratch)};
 
 // The part of one row of the grid that lies in a chunk. An item is `unit` steps along x.
 typedef struct { u64 x, end; u32 y, z; u64 items_left; } Row;
