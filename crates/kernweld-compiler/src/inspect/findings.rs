@@ -21,6 +21,8 @@ pub enum Fault {
     SkippedBarrier,
     Unwritten,
     Nan,
+    /// An inspection sees no operations, so the caller looks for this one.
+    ReusedSeed,
 }
 
 #[derive(Clone, Debug)]

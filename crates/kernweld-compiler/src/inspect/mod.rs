@@ -32,7 +32,8 @@ use watch::Watch;
 /// A graph with its params and its buffers.
 pub struct Inspector<'a> {
     graph: &'a Graph,
-    values: &'a Arena<ParamId, Number>,
+    /// The caller moves on those that differ from run to run.
+    pub values: Arena<ParamId, Number>,
     memory: Arena<BufferId, Vec<u8>>,
     counters: Arena<CounterId, u32>,
     watch: Watch<'a>,
@@ -43,7 +44,7 @@ impl<'a> Inspector<'a> {
     /// `memory` has each buffer whole. Each param fits the places where it is used. `print` gets the kernels' lines.
     pub fn new(
         graph: &'a Graph,
-        values: &'a Arena<ParamId, Number>,
+        values: Arena<ParamId, Number>,
         memory: Arena<BufferId, Vec<u8>>,
         stop: &'a AtomicBool,
         print: &'a mut dyn FnMut(&str),

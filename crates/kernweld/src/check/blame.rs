@@ -5,12 +5,17 @@ use kernweld_compiler::graph::{
     Argument, BufferId, Count, CounterId, Grid, Launch, Loop, Node, NodeKind, Operation, ParamId, Scalar,
 };
 
-use super::Contents;
-use super::compare::{Place, distance, distance_of_structs};
+use super::compare::{Distance, Place, distance, distance_of_structs};
+use super::{Contents, DEFAULT_TOLERANCE};
 use crate::{CompileOptions, Difference, Graph, Number, Pass, Result, Role};
 
 /// How many more runs have to give the same wrong result before a pass is blamed for it.
 const REPEATS: u32 = 3;
+
+/// How many perturbed runs of the reference may be tried, to find out what rounding does to a buffer.
+const PERTURBATIONS: u32 = 6;
+/// How many times further than one of those a device may be.
+const ROUNDING_MARGIN: f64 = 4.0;
 
 /// One device against the reference.
 pub(super) struct Trial<'a> {
@@ -21,11 +26,22 @@ pub(super) struct Trial<'a> {
     /// Then any pass may change the result, and be right.
     pub has_race: bool,
     pub expect: &'a dyn Fn(&Graph) -> Result<Contents>,
+    /// The reference's results, with each rounding changed in the numbered way.
+    pub perturbed: &'a dyn Fn(&Graph, u32) -> Result<Contents>,
     pub run: &'a dyn Fn(&Graph, &CompileOptions) -> Result<Contents>,
 }
 
 /// A buffer, its first wrong element, and what that should be and is.
 type Mismatch = (BufferId, Place, [Number; 2]);
+
+/// How two sets of results compare.
+pub(super) struct Verdict {
+    /// The largest relative error in a buffer of floats.
+    pub error: Option<f64>,
+    /// The buffers that are past the tolerance only by what rounding does to them.
+    pub within_rounding: Vec<BufferId>,
+    mismatch: Option<Mismatch>,
+}
 
 /// The node after which results first differ, and the pass of each loop around it.
 struct Culprit {
@@ -35,18 +51,17 @@ struct Culprit {
 }
 
 impl Trial<'_> {
-    /// The largest relative error in a buffer of floats, and the difference, if there is one.
-    pub fn compare(&self, expected: &Contents) -> Result<(Option<f64>, Option<Difference>)> {
+    pub fn compare(&self, expected: &Contents) -> Result<(Verdict, Option<Difference>)> {
         let results = (self.run)(self.graph, self.options)?;
-        let (error, mismatch) = self.measure(expected, &results);
-        let Some(at_the_end) = mismatch else { return Ok((error, None)) };
-        let gives = |wanted: &Contents, options: &CompileOptions| {
-            (self.run)(self.graph, options).is_ok_and(|found| self.measure(wanted, &found).1.is_none())
-        };
-        let is_steady = (0..REPEATS).all(|_| gives(&results, self.options));
+        let verdict = self.measure(self.graph, expected, &results);
+        let Some(at_the_end) = verdict.mismatch.clone() else { return Ok((verdict, None)) };
+        let repeats =
+            |found: Contents| found.keys().all(|buffer| self.distance(*buffer, &results, &found).parts.is_empty());
+        let is_steady = (0..REPEATS).all(|_| (self.run)(self.graph, self.options).is_ok_and(repeats));
         let cures = |pass: &Pass| {
             let disabled = [&self.options.disabled[..], &[*pass]].concat();
-            gives(expected, &CompileOptions { disabled, ..self.options.clone() })
+            (self.run)(self.graph, &CompileOptions { disabled, ..self.options.clone() })
+                .is_ok_and(|found| self.measure(self.graph, expected, &found).mismatch.is_none())
         };
         // A temporary that is made visible shows a fault sooner, but may keep the optimizer from making it.
         let culprit = [true, false].into_iter().find_map(|shows_temporaries| self.first_node(shows_temporaries));
@@ -71,20 +86,39 @@ impl Trial<'_> {
             pass: suspects.find(cures).map(|pass| pass.to_string()),
             follows_atomics,
         };
-        Ok((error, Some(difference)))
+        Ok((verdict, Some(difference)))
     }
 
-    fn measure(&self, expected: &Contents, found: &Contents) -> (Option<f64>, Option<Mismatch>) {
-        let (mut error, mut mismatch) = (None, None);
-        for ((&buffer, expected), found) in expected.iter().zip(found.values()) {
-            let distance = match self.graph.inner.struct_of(buffer) {
-                Some(item) => distance_of_structs(item, expected, found, self.tolerance),
-                None => distance(self.graph.inner.buffers[buffer].element, expected, found, self.tolerance),
-            };
-            error = distance.relative.into_iter().chain(error).reduce(f64::max);
-            mismatch = mismatch.or(distance.first.map(|(place, values)| (buffer, place, values)));
+    fn distance(&self, buffer: BufferId, expected: &Contents, found: &Contents) -> Distance {
+        let (expected, found) = (&expected[&buffer], &found[&buffer]);
+        match self.graph.inner.struct_of(buffer) {
+            Some(item) => distance_of_structs(item, expected, found, self.tolerance),
+            None => distance(self.graph.inner.buffers[buffer].element, expected, found, self.tolerance),
         }
-        (error, mismatch)
+    }
+
+    /// `graph` is what both are results of.
+    ///
+    /// A sum that cancels leaves only its rounding errors, which differ between right devices by as much as the result
+    /// itself. So before a buffer counts as wrong, the reference runs again with its roundings perturbed.
+    fn measure(&self, graph: &Graph, expected: &Contents, found: &Contents) -> Verdict {
+        let mut apart: Vec<_> =
+            expected.keys().map(|&buffer| (buffer, self.distance(buffer, expected, found))).collect();
+        let error = apart.iter().filter_map(|(_, distance)| distance.relative).reduce(f64::max);
+        apart.retain(|(_, distance)| !distance.parts.is_empty());
+        let margin = ROUNDING_MARGIN * (self.tolerance / DEFAULT_TOLERANCE).min(1.0);
+        for way in (0..PERTURBATIONS).filter(|_| margin > 0.0) {
+            let is_open = apart.iter().any(|(_, distance)| !distance.parts.is_empty());
+            let Some(Ok(perturbed)) = is_open.then(|| (self.perturbed)(graph, way)) else { break };
+            for (buffer, distance) in &mut apart {
+                distance.excuse(&self.distance(*buffer, expected, &perturbed), margin);
+            }
+        }
+        let mismatch = apart
+            .iter()
+            .find_map(|(buffer, distance)| distance.first().map(|(place, values)| (*buffer, place, values)));
+        let excused = apart.iter().filter(|(_, distance)| distance.parts.is_empty());
+        Verdict { error, within_rounding: excused.map(|(buffer, _)| *buffer).collect(), mismatch }
     }
 
     /// Of the graph with only these nodes.
@@ -95,7 +129,7 @@ impl Trial<'_> {
         buffers
             .filter(|buffer| shows_temporaries && buffer.role == Role::Temp)
             .for_each(|buffer| buffer.role = Role::Output);
-        self.measure(&(self.expect)(&graph).ok()?, &(self.run)(&graph, self.options).ok()?).1
+        self.measure(&graph, &(self.expect)(&graph).ok()?, &(self.run)(&graph, self.options).ok()?).mismatch
     }
 
     fn first_node(&self, shows_temporaries: bool) -> Option<Culprit> {
@@ -233,6 +267,7 @@ mod tests {
             values: &start.values,
             tolerance: 0.0,
             expect: &expect,
+            perturbed: &|graph, _| expect(graph),
             run: &run,
         };
         let found = trial.compare(&expect(&right).unwrap()).unwrap().1.unwrap();
@@ -246,6 +281,40 @@ mod tests {
         let once =
             |graph: &Graph, options: &CompileOptions| if is_first.take() { run(graph, options) } else { expect(graph) };
         assert_eq!(pass(Trial { run: &once, ..trial }), None);
+    }
+
+    #[test]
+    fn rounding_is_told_from_a_fault_in_a_sum_that_cancels() {
+        // The device's sum has another order, and the faulty device also drops a term.
+        let graph = |index: &str, terms: u32| {
+            let text = format!(
+                "var<storage, read_write> rest: f32;
+                @compute @workgroup_size(1) fn cancel() {{
+                    for (var k = 0u; k < {terms}u; k++) {{ let i = {index}; rest += sqrt(f32(i % 500u)) * (f32(i / 500u) - 0.5); }}
+                }}"
+            );
+            let mut graph = Graph::new("cancel");
+            graph.output::<f32>("rest", 1);
+            graph.launch(1, Wgsl::new("k.wgsl", text).entry("cancel"));
+            graph
+        };
+        let (device, options) = (Device::open("reference").unwrap(), &CompileOptions::default());
+        let start = Start { values: Arena::default(), contents: Contents::new(), timeout: None };
+        let results = |graph: &Graph, perturbation| {
+            start.results(graph, &device, &CompileOptions { perturbation, ..options.clone() }, 1)
+        };
+        let compare = |on_device: Graph, tolerance| {
+            let (graph, expect) = (&graph("k", 1000), &|graph: &Graph| results(graph, None));
+            let (perturbed, run) =
+                (&|graph: &Graph, way| results(graph, Some(way)), &|_: &Graph, _: &CompileOptions| expect(&on_device));
+            let trial =
+                Trial { graph, options, values: &start.values, tolerance, has_race: false, expect, perturbed, run };
+            let (verdict, difference) = trial.compare(&expect(graph).unwrap()).unwrap();
+            (verdict.within_rounding.len(), difference.is_some())
+        };
+        assert_eq!(compare(graph("k * 7u % 1000u", 1000), 1e-4), (1, false));
+        assert_eq!(compare(graph("k * 7u % 1000u", 999), 1e-4), (0, true));
+        assert_eq!(compare(graph("k * 7u % 1000u", 1000), 0.0), (0, true));
     }
 
     /// The device hands out its tickets in the other order.
@@ -268,8 +337,17 @@ mod tests {
         let expect = |graph: &Graph| start.results(graph, &device, &options, 1);
         let (graph, run) = (graph("l"), |_: &Graph, _: &CompileOptions| expect(&graph("7 - l")));
         let (options, values) = (&options, &start.values);
-        let trial =
-            Trial { graph: &graph, options, values, tolerance: 0.0, has_race: false, expect: &expect, run: &run };
+        let perturbed = &|graph: &Graph, _| expect(graph);
+        let trial = Trial {
+            graph: &graph,
+            options,
+            values,
+            tolerance: 0.0,
+            has_race: false,
+            expect: &expect,
+            perturbed,
+            run: &run,
+        };
         let found = trial.compare(&expect(&graph).unwrap()).unwrap().1.unwrap();
         assert_eq!((found.node.as_deref(), found.follows_atomics, &found.pass), (Some("append"), true, &None));
 

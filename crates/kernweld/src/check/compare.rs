@@ -8,8 +8,40 @@ use crate::{Element, Number};
 pub(super) struct Distance {
     /// The norm of the difference over that of what was expected, for floats that are finite in both.
     pub relative: Option<f64>,
-    /// If the buffers are too far apart, the first place that shows it, and what it should be and is.
-    pub first: Option<(Place, [Number; 2])>,
+    /// The norm of the difference in the numbers of each type. It is infinite if a NaN or an infinity differs.
+    errors: Vec<f64>,
+    /// The types whose numbers are too far apart.
+    pub parts: Vec<Part>,
+}
+
+pub(super) struct Part {
+    /// Among the `errors`.
+    number: usize,
+    /// The first place that shows it, and what that should be and is.
+    first: (Place, [Number; 2]),
+}
+
+impl Distance {
+    fn of_one_type(relative: Option<f64>, error: f64, first: Option<(Place, [Number; 2])>) -> Distance {
+        Distance {
+            relative,
+            errors: vec![error],
+            parts: first.into_iter().map(|first| Part { number: 0, first }).collect(),
+        }
+    }
+
+    pub fn first(&self) -> Option<(Place, [Number; 2])> {
+        self.parts.first().map(|part| part.first.clone())
+    }
+
+    /// Drops the parts that are at most `margin` times as far off as in `rounding`.
+    pub fn excuse(&mut self, rounding: &Distance, margin: f64) {
+        let explains = |part: &Part| {
+            let noise = rounding.errors[part.number];
+            noise.is_finite() && self.errors[part.number] <= margin * noise
+        };
+        self.parts = std::mem::take(&mut self.parts).into_iter().filter(|part| !explains(part)).collect();
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,7 +54,7 @@ pub(super) struct Place {
 /// The numbers of each type count as one buffer, and padding does not count.
 pub(super) fn distance_of_structs(item: &Layout, expected: &[u8], found: &[u8], tolerance: f64) -> Distance {
     let scalars = item.scalars();
-    let (mut relative, mut firsts, mut seen) = (None, Vec::new(), Vec::new());
+    let (mut relative, mut errors, mut firsts, mut seen) = (None, Vec::new(), Vec::new(), Vec::new());
     for &(_, element) in &scalars {
         if seen.contains(&element) {
             continue;
@@ -39,12 +71,18 @@ pub(super) fn distance_of_structs(item: &Layout, expected: &[u8], found: &[u8], 
         relative = apart.relative.into_iter().chain(relative).reduce(f64::max);
         let count = offsets.len() as u64;
         firsts.extend(
-            apart.first.map(|(at, values)| (at.element / count, offsets[(at.element % count) as usize], values)),
+            apart
+                .first()
+                .map(|(at, values)| (at.element / count, offsets[(at.element % count) as usize], values, errors.len())),
         );
+        errors.extend(apart.errors);
     }
-    let first = firsts.into_iter().min_by_key(|&(element, offset, _)| (element, offset));
-    let place = |element, offset| Place { element, member: Some(item.path(offset)) };
-    Distance { relative, first: first.map(|(element, offset, values)| (place(element, offset), values)) }
+    firsts.sort_by_key(|&(element, offset, ..)| (element, offset));
+    let part = |(element, offset, values, number)| Part {
+        number,
+        first: (Place { element, member: Some(item.path(offset)) }, values),
+    };
+    Distance { relative, errors, parts: firsts.into_iter().map(part).collect() }
 }
 
 fn number(element: Element, bytes: &[u8]) -> Number {
@@ -68,7 +106,9 @@ pub(super) fn distance(element: Element, expected: &[u8], found: &[u8], toleranc
             .zip(expected.chunks(size).zip(found.chunks(size)).map(|(a, b)| [a, b].map(|bytes| number(element, bytes))))
     };
     if !element.is_float() {
-        return Distance { relative: None, first: pairs().find(|(_, [expected, found])| expected != found) };
+        let wrong = || pairs().filter(|(_, [expected, found])| expected != found);
+        let squares = wrong().map(|(_, [expected, found])| (expected.to_f64() - found.to_f64()).powi(2).max(1.0));
+        return Distance::of_one_type(None, squares.sum::<f64>().sqrt(), wrong().next());
     }
     let floats = |pair: &[Number; 2]| pair.map(Number::to_f64);
     let finite = || pairs().map(|(_, pair)| floats(&pair)).filter(|pair| pair.iter().all(|value| value.is_finite()));
@@ -87,15 +127,15 @@ pub(super) fn distance(element: Element, expected: &[u8], found: &[u8], toleranc
             [expected, found] => expected != found && !(expected.is_nan() && found.is_nan()),
         })
     };
+    let special = first_past(&|_| f64::INFINITY);
+    let absolute = if special.is_some() { f64::INFINITY } else { scale * error };
     let first = if error > tolerance * whole {
         first_past(&|expected| tolerance * expected.abs().max(typical)).or_else(|| first_past(&|_| tolerance * typical))
     } else {
-        first_past(&|_| f64::INFINITY)
+        special
     };
-    Distance {
-        relative: Some(error / whole).filter(|ratio| ratio.is_finite()).or((error == 0.0).then_some(0.0)),
-        first,
-    }
+    let relative = Some(error / whole).filter(|ratio| ratio.is_finite()).or((error == 0.0).then_some(0.0));
+    Distance::of_one_type(relative, absolute, first)
 }
 
 #[cfg(test)]
@@ -106,7 +146,7 @@ mod tests {
     fn the_first_element_that_matters_is_named() {
         let first = |expected: &[f32], found: &[f32]| {
             distance(Element::F32, bytemuck::cast_slice(expected), bytemuck::cast_slice(found), 1e-4)
-                .first
+                .first()
                 .map(|found| found.0.element)
         };
         assert_eq!(first(&[1e-9, 1.0, 1.0], &[2e-9, 1.0, 1.00001]), None);

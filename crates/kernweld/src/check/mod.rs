@@ -2,6 +2,7 @@
 
 mod blame;
 mod compare;
+mod seeds;
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -19,6 +20,8 @@ use crate::{
     Check, Comparison, CompileOptions, Device, Error, ErrorKind, Finding, Graph, Number, Program, Result, Role,
 };
 
+const DEFAULT_TOLERANCE: f64 = 1e-4;
+
 /// The bytes of some of a graph's buffers.
 pub(crate) type Contents = BTreeMap<BufferId, Vec<u8>>;
 
@@ -26,7 +29,8 @@ pub(crate) type Contents = BTreeMap<BufferId, Vec<u8>>;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct CheckOptions {
-    /// How far a buffer of floats may be from the reference's, as a relative norm. The default is 1e-4.
+    /// How far a buffer of floats may be from the reference's, as a relative norm. The default is 1e-4. A buffer that
+    /// is mostly rounding error may be as far off as that explains, less so for a tighter tolerance.
     pub tolerance: f64,
     /// How many runs to check, one after another. The default is 1.
     pub runs: u32,
@@ -36,7 +40,7 @@ pub struct CheckOptions {
 
 impl Default for CheckOptions {
     fn default() -> CheckOptions {
-        CheckOptions { tolerance: 1e-4, runs: 1, devices: Vec::new() }
+        CheckOptions { tolerance: DEFAULT_TOLERANCE, runs: 1, devices: Vec::new() }
     }
 }
 
@@ -83,11 +87,15 @@ impl Program {
         let (start, compiled, runs) = (self.start()?, self.compiled(), runs.max(1));
         let (graph, own_options) = (&compiled.plan().written, &compiled.plan().options);
         let _span = tracing::info_span!("check", graph = graph.name()).entered();
-        let (reference, as_written) =
-            (Device::open("reference")?, CompileOptions { optimize: false, ..CompileOptions::default() });
-        let expect = |graph: &Graph| start.results(graph, &reference, &as_written, runs);
+        let (reference, flush_denormals) = (Device::open("reference")?, own_options.flush_denormals);
+        let perturbed = |graph: &Graph, perturbation| {
+            let as_written = CompileOptions { optimize: false, flush_denormals, perturbation, ..Default::default() };
+            start.results(graph, &reference, &as_written, runs)
+        };
+        let expect = |graph: &Graph| perturbed(graph, None);
         let (findings, expected) = rayon::join(|| start.inspect(compiled.graph(), runs, true), || expect(graph));
-        let (findings, expected) = (findings?, expected?);
+        let (mut findings, expected) = (findings?, expected?);
+        findings.extend(seeds::reused(&graph.inner, &start.values));
 
         let compare = |device: &Device| {
             let run = |graph: &Graph, options: &CompileOptions| start.results(graph, device, options, runs);
@@ -98,12 +106,17 @@ impl Program {
                 tolerance,
                 has_race: findings.iter().any(|finding| matches!(finding.fault, Fault::Race | Fault::Unfenced)),
                 expect: &expect,
+                perturbed: &|graph, way| perturbed(graph, Some(way)),
                 run: &run,
             };
             let info = device.info();
             let mut comparison = Comparison::new(info.backend, &info.name);
             match trial.compare(&expected) {
-                Ok((error, difference)) => (comparison.relative_error, comparison.difference) = (error, difference),
+                Ok((verdict, difference)) => {
+                    (comparison.relative_error, comparison.difference) = (verdict.error, difference);
+                    let name = |buffer| graph.inner.buffers[buffer].name.clone();
+                    comparison.within_rounding = verdict.within_rounding.into_iter().map(name).collect();
+                }
                 Err(error) if error.kind() == ErrorKind::Unsupported => {
                     comparison.skipped = Some(error.headline().to_owned())
                 }
@@ -136,8 +149,14 @@ impl Start {
         let inspect = || {
             let (memory, mut stop) = (graph.inner.buffers.iter().map(room).collect::<Result<_>>()?, Stop::default());
             let (halt, mut print) = (stop.halt.clone(), |line: &str| _ = writeln!(std::io::stderr(), "{line}"));
-            let mut inspector = Inspector::new(&graph.inner, &self.values, memory, &halt.flag, &mut print);
-            for _ in 0..runs {
+            let mut inspector = Inspector::new(&graph.inner, self.values.clone(), memory, &halt.flag, &mut print);
+            for run in 0..runs {
+                if run > 0 {
+                    graph.scope.runs.end_setup(&mut inspector.values);
+                    graph.scope.runs.count_run(&mut inspector.values);
+                    (graph.scope.derived.update(&graph.inner.params, &mut inspector.values))
+                        .map_err(|fault| Error::from_diagnostic(&fault, &graph.inner.sources))?;
+                }
                 stop.start_clock(Instant::now(), self.timeout);
                 let _alarm = stop.set_alarm()?;
                 inspector.run(checks).or_else(|halt| match halt {

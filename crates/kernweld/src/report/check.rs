@@ -59,6 +59,8 @@ pub enum FindingKind {
     Unwritten,
     /// The first NaN that a kernel makes and stores.
     Nan,
+    /// Two draws of random numbers have the same seed.
+    ReusedSeed,
 }
 
 /// Where a [`Finding`] happened.
@@ -83,6 +85,8 @@ pub struct Comparison {
     pub device: String,
     /// The largest relative norm of the error in a buffer of floats.
     pub relative_error: Option<f64>,
+    /// The buffers that are past the tolerance, but no further than rounding moves the reference's own results.
+    pub within_rounding: Vec<String>,
     /// Where the results part, if they do.
     pub difference: Option<Difference>,
     /// What the graph needs and the device lacks. That is no fault.
@@ -137,6 +141,7 @@ impl Finding {
             Fault::SkippedBarrier => (FindingKind::Barrier, true),
             Fault::Unwritten => (FindingKind::Unwritten, true),
             Fault::Nan => (FindingKind::Nan, true),
+            Fault::ReusedSeed => (FindingKind::ReusedSeed, true),
         };
         let mut diagnostic = Diagnostic::input(Span::NONE, &found.message);
         diagnostic.labels = found.places.iter().map(|(span, _, action)| (*span, action.clone())).collect();
@@ -165,6 +170,7 @@ impl Comparison {
             backend,
             device: device.to_owned(),
             relative_error: None,
+            within_rounding: Vec::new(),
             difference: None,
             skipped: None,
             error: None,
@@ -203,6 +209,9 @@ impl fmt::Display for Comparison {
             (Comparison { error: Some(error), .. }, _) => write!(f, "failed: {error}"),
             (Comparison { difference: Some(difference), .. }, _) => {
                 write!(f, "differs from the reference, {difference}")
+            }
+            (Comparison { within_rounding: buffers, .. }, _) if !buffers.is_empty() => {
+                write!(f, "agrees with the reference, as far as rounding allows in `{}`", buffers.join("`, `"))
             }
             (_, Some(error)) if error > 0.0 => write!(f, "agrees with the reference, to {error:.1e}"),
             _ => write!(f, "agrees with the reference exactly"),

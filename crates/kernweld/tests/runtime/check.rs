@@ -1,7 +1,7 @@
 //! Planted faults, and their innocent twins.
 
 use kernweld::FindingKind::{self, Barrier, Nan, OutOfBounds, Race, Unwritten};
-use kernweld::{Check, CheckOptions, Device, ErrorKind, Graph, Wgsl};
+use kernweld::{Check, CheckOptions, Device, ErrorKind, Graph, Wgsl, expr};
 
 use crate::devices::{ALL, Outcome, assert_fails, cases};
 use crate::graphs;
@@ -18,6 +18,9 @@ cases![
     the_device_is_compared_and_left_as_it_was on ALL,
     a_difference_names_its_node on &["cpu"],
     structs_are_compared_by_their_members on &["cpu"],
+    a_sum_that_cancels_passes on ALL,
+    reused_seeds_are_found on REFERENCE,
+    later_runs_have_their_numbers on REFERENCE,
 ];
 
 const REFERENCE: &[&str] = &["reference"];
@@ -291,5 +294,78 @@ fn structs_are_compared_by_their_members(device: &Device) -> Outcome {
     let difference = check.comparisons[0].difference.as_ref().unwrap();
     assert_eq!(difference.expected.parse::<f32>()?, f64::tan(difference.element as f64) as f32);
     assert!(check.to_string().contains(&format!("`items[{}].at[1]`", difference.element)), "{check}");
+    Ok(())
+}
+
+fn a_sum_that_cancels_passes(device: &Device) -> Outcome {
+    const N: usize = 20_000;
+    let mut graph = Graph::new("centred");
+    let (x, total, rest) = (graph.temp::<f32>(N), graph.temp::<f32>(1), graph.output::<f32>("rest", 1));
+    graph.random(x, 1);
+    graph.map(x, x, expr!(|x| x.exp()));
+    graph.sum(x, total);
+    graph.map(
+        x,
+        x,
+        expr!(|x| {
+            let total: f32 = total;
+            x - total / N as f32
+        }),
+    );
+    graph.sum(x, rest);
+    let check = device.compile(&graph)?.check()?;
+    assert!(check.is_clean(), "{check}");
+    let comparison = &check.comparisons[0];
+    assert_eq!(comparison.within_rounding == ["rest"], comparison.relative_error > Some(1e-4), "{check}");
+    Ok(())
+}
+
+fn reused_seeds_are_found(device: &Device) -> Outcome {
+    let reuses = |draw: fn(&mut Graph, [kernweld::BufferRef<f32>; 2])| {
+        let mut graph = Graph::new("seeds");
+        let buffers = ["a", "b"].map(|name| graph.output::<f32>(name, 10));
+        draw(&mut graph, buffers);
+        let check = device.compile(&graph).unwrap().check().unwrap();
+        assert!(check.passed() && check.findings.iter().all(|finding| finding.kind == FindingKind::ReusedSeed));
+        check.findings.iter().map(|finding| finding.count).collect::<Vec<_>>()
+    };
+    assert_eq!(
+        reuses(|graph, [a, b]| {
+            graph.random(a, 7);
+            graph.random_normal(b, 7);
+        }),
+        [1]
+    );
+    assert_eq!(
+        reuses(|graph, [a, b]| {
+            graph.random(a, 7);
+            graph.random_normal(b, 8);
+        }),
+        [0; 0]
+    );
+    assert_eq!(reuses(|graph, [a, _]| _ = graph.repeat(5, |graph, _| _ = graph.random(a, 7))), [4]);
+    assert_eq!(reuses(|graph, [a, _]| _ = graph.repeat(5, |graph, pass| _ = graph.random(a, pass))), [0; 0]);
+    let overlapping = |graph: &mut Graph, [a, b]: [_; 2]| {
+        graph.repeat(5, |graph, pass| {
+            let next = graph.derive::<u32>(pass + 1);
+            graph.random(a, pass);
+            graph.random(b, next);
+        });
+    };
+    assert_eq!(reuses(overlapping), [4]);
+    Ok(())
+}
+
+fn later_runs_have_their_numbers(device: &Device) -> Outcome {
+    let mut graph = Graph::new("frames");
+    let (y, run) = (graph.output::<u32>("y", 2), graph.run_number());
+    let text = "var<storage, read_write> y: array<u32>; var<uniform> run: u32;
+        @compute @workgroup_size(1) fn main() { y[run] = 1u; }";
+    graph.launch(1, Wgsl::new("k.wgsl", text).entry("main").arg("y", y).arg("run", run));
+    let (mut program, mut options) = (device.compile(&graph)?, CheckOptions::default());
+    for (runs, findings) in [(2, 0), (3, 1)] {
+        options.runs = runs;
+        assert_eq!(program.check_with(&options)?.findings.len(), findings);
+    }
     Ok(())
 }

@@ -273,7 +273,7 @@ fn random_numbers(device: &Device) -> Outcome {
     assert_eq!(threefry(0, 0), [0x6b20_0159, 0x99ba_4efe], "the published answer");
     let (mut trial, seed) = (Trial::new(device), 0x0123_4567_89ab_cdef_u64);
     let words = |seed, len: usize| (0..len as u32).map(move |index| threefry(seed, index));
-    for len in lengths(&[256]) {
+    for (seed, len) in (seed + 1..).zip(lengths(&[256])) {
         let y = trial.expected(&Vec::from_iter(words(seed, len).map(|[a, _]| (a >> 8) as f32 / (1 << 24) as f32)));
         trial.graph.random(y, seed);
     }
