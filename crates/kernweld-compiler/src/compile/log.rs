@@ -41,6 +41,6 @@ pub struct Boundary {
     /// The last node of the later launch.
     pub node: Origin,
     pub decision: String,
-    /// What would let the two fuse.
-    pub cure: &'static str,
+    /// What would let the two fuse, if a change to the kernels could.
+    pub cure: Option<&'static str>,
 }

@@ -140,7 +140,7 @@ impl Evidence<'_> {
         lines.extend(
             boundaries
                 .filter(|boundary| self.launch.origins.contains(&boundary.node) && is_users(&boundary.node))
-                .map(|boundary| format!("kernweld {}. {}", boundary.decision, boundary.cure)),
+                .filter_map(|boundary| Some(format!("kernweld {}. {}", boundary.decision, boundary.cure?))),
         );
 
         let has_arrays = self.compiled.plan().inner.kernels[self.launch.kernel].private_bytes() > 0;

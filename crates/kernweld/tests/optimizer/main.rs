@@ -3,6 +3,7 @@
 //! Every case asserts a number of launches, and that the results have the bits of the unoptimized graph's.
 
 mod bands;
+mod boundaries;
 mod counters;
 mod examples;
 mod memory;

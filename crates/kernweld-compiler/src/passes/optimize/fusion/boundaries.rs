@@ -3,65 +3,119 @@
 use super::demand::Excess;
 use super::group::{Group, Refusal};
 use crate::analysis::Use;
-use crate::compile::{Boundary, Context, Tally};
-use crate::flow::{Flow, Item, Users, Uses};
-use crate::graph::Role;
+use crate::compile::{Boundary, Context, Pass, Tally};
+use crate::flow::{Flow, Item, Task, Users, Uses, for_each_task};
+use crate::graph::{BufferId, Role};
 use crate::passes::optimize::blocks::for_each_block;
 use crate::plan::OriginKind;
+use crate::target::Limits;
 
 pub fn explain_boundaries(flow: &mut Flow, context: &mut Context<'_>) {
     for_each_block(flow, context, |items, around, flow, context| {
-        let mut users = Users::with_capacity(items.len());
+        // Zeroing comes just before a buffer's first user, and would hide the node that this depends on.
+        let (mut all, mut nodes) = (Users::with_capacity(items.len()), Users::with_capacity(items.len()));
+        let is_zeroing = |item: &Item| item.as_task().is_some_and(|task| task.is_only(OriginKind::Zeroing));
         for item in items.iter() {
             let uses = Uses::of(item);
-            if let Some(position) = users.last_dependency(&uses)
-                && let (Item::Task(first), Item::Task(second)) = (&items[position], item)
-                && [first, second].iter().all(|task| !task.is_only(OriginKind::Zeroing))
-                && [first, second].iter().all(|task| task.body.product.is_none())
-                && let [a, b] = [first, second].map(|task| Group::new(task.clone(), &mut flow.params))
-                && let Err(refusal) = a.admits(&b, [&users.uses[position], &uses], &around.limits, &mut flow.params)
-            {
-                let tally = if matches!(refusal, Refusal::Limit(Excess::Bindings | Excess::WorkgroupMemory)) {
-                    Tally::Split
-                } else {
-                    Tally::None
-                };
-                let conflict = |buffer, uses: [&Use; 2]| {
-                    let [first, second] = [(uses[0], first), (uses[1], second)].map(|(found, task)| {
-                        let verb = if found.writes { "written" } else { "read" };
-                        context
-                            .place(found.span.or(task.span()))
-                            .map_or(verb.to_owned(), |place| format!("{verb} at {place}"))
-                    });
-                    format!("`{}` is {first} and then {second}", flow.buffers[buffer].name)
-                };
-                let (buffer, obstacle) = match &refusal {
-                    Refusal::CrossesThreads { buffer, uses } => {
-                        let again = match context.memo.not_recomputed.get(buffer) {
-                            Some(Some(excess)) => {
-                                format!(", and a launch that computed it again would {}", excess.consequence())
-                            }
-                            Some(None) => ", and by the cost model computing it again would lose".into(),
-                            None => String::new(),
-                        };
-                        (Some(conflict(*buffer, [&uses[0], &uses[1]])), format!("possibly by another thread{again}"))
-                    }
-                    Refusal::Grids => (None, "and their grids do not fit each other".into()),
-                    Refusal::Limit(excess) => (None, format!("and together they would {}", excess.consequence())),
-                };
-                let any_conflict =
-                    || users.uses[position].conflicts(&uses).next().map(|(buffer, a, b)| conflict(buffer, [a, b]));
-                if let Some(conflict) = buffer.or_else(any_conflict) {
-                    let decision =
-                        format!("kept {} apart from {}: {conflict}, {obstacle}", second.name(), first.name());
-                    let (node, cure) =
-                        (second.origins[second.origins.len() - 1].clone(), cure(&refusal, flow, context));
-                    context.keep_apart(tally, Boundary { node, decision, cure });
-                }
+            if let Some(position) = all.last_dependency(&uses).filter(|&position| is_zeroing(&items[position])) {
+                explain_zeroing(&items[position], item, context);
             }
-            users.push(uses, item.holds_barrier());
+            if let Some(position) = nodes.last_dependency(&uses).filter(|_| !is_zeroing(item)) {
+                let pair = Pair { items: [&items[position], item], uses: [&nodes.uses[position], &uses] };
+                pair.explain(&around.limits, flow, context);
+            }
+            nodes.push(if is_zeroing(item) { Uses::default() } else { uses.clone() }, item.holds_barrier());
+            all.push(uses, item.holds_barrier());
         }
     });
+}
+
+fn name_of(item: &Item) -> String {
+    match item {
+        Item::Task(task) => task.name(),
+        Item::Loop(repeat) if repeat.is_setup => "the set-up".into(),
+        Item::Loop(repeat) => format!("the loop of {}", repeat.body.first().map_or_else(String::new, name_of)),
+        Item::Barrier => "what is before the barrier".into(),
+    }
+}
+
+/// Says that an item stays apart from an earlier one.
+fn keep_apart(
+    [first, second]: [&Item; 2],
+    reason: &str,
+    cure: Option<&'static str>,
+    tally: Tally,
+    context: &mut Context<'_>,
+) {
+    let mut node = None;
+    for_each_task(std::slice::from_ref(second), &mut |task| node = node.or(task.origins.last()));
+    if let Some(node) = node.cloned() {
+        let decision = format!("kept {} apart from {}: {reason}", name_of(second), name_of(first));
+        context.keep_apart(tally, Boundary { node, decision, cure });
+    }
+}
+
+fn explain_zeroing(zeroing: &Item, user: &Item, context: &mut Context<'_>) {
+    let reason = "the buffer starts as zero, and nothing shows that each element is written before it is read";
+    keep_apart([zeroing, user], reason, None, Tally::None, context);
+}
+
+/// An item and the last one before it that it depends on.
+struct Pair<'a> {
+    items: [&'a Item; 2],
+    uses: [&'a Uses; 2],
+}
+
+impl Pair<'_> {
+    fn explain(&self, limits: &Limits, flow: &mut Flow, context: &mut Context<'_>) {
+        let reason = match self.items {
+            [_, Item::Barrier] => return,
+            [Item::Task(first), Item::Task(second)] if first.body.product.or(second.body.product).is_none() => {
+                return self.explain_tasks([first, second], limits, flow, context);
+            }
+            [Item::Task(_), Item::Task(_)] => "a library may run the matrix product, so it fuses with nothing",
+            [Item::Barrier, _] => "nothing is fused across a barrier",
+            [Item::Loop(repeat), _] if repeat.is_setup => "that runs only before the first run",
+            _ => "nothing is fused into or out of a loop",
+        };
+        keep_apart(self.items, reason, None, Tally::None, context);
+    }
+
+    fn explain_tasks(&self, tasks: [&Task; 2], limits: &Limits, flow: &mut Flow, context: &mut Context<'_>) {
+        let [a, b] = tasks.map(|task| Group::new(task.clone(), &mut flow.params));
+        let refusal = a.admits(&b, self.uses, limits, &mut flow.params).err();
+        let conflict = |buffer: BufferId, uses: [&Use; 2]| {
+            let [first, second] = [0, 1].map(|side| {
+                let verb = if uses[side].writes { "written" } else { "read" };
+                let place = context.place(uses[side].span.or(tasks[side].span()));
+                place.map_or(verb.to_owned(), |place| format!("{verb} at {place}"))
+            });
+            format!("`{}` is {first} and then {second}", flow.buffers[buffer].name)
+        };
+        let conflict = match (&refusal, self.uses[0].conflicts(self.uses[1]).next()) {
+            (Some(Refusal::CrossesThreads { buffer, uses }), _) => conflict(*buffer, [&uses[0], &uses[1]]),
+            (_, Some((buffer, a, b))) => conflict(buffer, [a, b]),
+            (_, None) => "too many launches before them use their buffers to tell their order".into(),
+        };
+        let obstacle = match &refusal {
+            Some(Refusal::CrossesThreads { buffer, .. }) => match context.memo.not_recomputed.get(buffer) {
+                Some(Some(excess)) => format!(
+                    "possibly by another thread, and a launch that computed it again would {}",
+                    excess.consequence()
+                ),
+                Some(None) => "possibly by another thread, and by the cost model computing it again would lose".into(),
+                None => "possibly by another thread".into(),
+            },
+            Some(Refusal::Grids) => "and their grids do not fit each other".into(),
+            Some(Refusal::Limit(excess)) => format!("and together they would {}", excess.consequence()),
+            None if !context.runs(Pass::SameThread) => format!("and the pass `{}` is off", Pass::SameThread),
+            None => "and they came together only after the last round of fusion".into(),
+        };
+        let is_split = matches!(refusal, Some(Refusal::Limit(Excess::Bindings | Excess::WorkgroupMemory)));
+        let tally = if is_split { Tally::Split } else { Tally::None };
+        let cure = refusal.map(|refusal| cure(&refusal, flow, context));
+        keep_apart(self.items, &format!("{conflict}, {obstacle}"), cure, tally, context);
+    }
 }
 
 fn cure(refusal: &Refusal, flow: &Flow, context: &Context<'_>) -> &'static str {

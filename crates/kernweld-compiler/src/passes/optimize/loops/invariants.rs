@@ -17,7 +17,7 @@ pub fn hoist_invariants(flow: &mut Flow, context: &mut Context<'_>) {
                     items.append(body);
                     continue;
                 }
-                Item::Loop(repeat) if !repeat.count.is_stored() => {
+                Item::Loop(repeat) if !repeat.count.is_stored() && !repeat.is_setup => {
                     let body = take_invariants(repeat, context);
                     match flow.params.combine(Binary::Min, repeat.count, Count::Fixed(1)) {
                         Count::Fixed(_) => items.extend(body),
