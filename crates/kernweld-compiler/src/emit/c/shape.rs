@@ -7,6 +7,10 @@ use super::turns::is_collective;
 use crate::Arena;
 use crate::ir::{Binary, Builtin, Op, Stmt, StmtKind, Subgroup, Type, Unary, Value};
 
+/// Each load that is done before the threads start stays live throughout, and gcc's register allocator takes time that
+/// is quadratic in such values.
+const MAX_HOISTED_LOADS: usize = 256;
+
 /// It describes the threads that reach the value's definition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Shape {
@@ -81,6 +85,7 @@ pub(super) struct Shapes<'a> {
     pub assumptions: Arena<Value, Option<Assumption>>,
     shapes: Arena<Value, Option<Shape>>,
     widened: bool,
+    hoisted_loads: usize,
 }
 
 impl std::ops::Index<Value> for Shapes<'_> {
@@ -96,8 +101,10 @@ impl<'a> Shapes<'a> {
     pub fn of(facts: &'a Facts<'a>, gang: Gang) -> Shapes<'a> {
         let types = &facts.kernel.types;
         let (levels, assumptions) = (types.table(Level::InPlace), types.table(None));
-        let mut shapes = Shapes { facts, gang, levels, assumptions, shapes: types.table(None), widened: true };
+        let mut shapes =
+            Shapes { facts, gang, levels, assumptions, shapes: types.table(None), widened: true, hoisted_loads: 0 };
         while std::mem::take(&mut shapes.widened) {
+            shapes.hoisted_loads = 0;
             shapes.block(&facts.kernel.body, true);
         }
         shapes
@@ -154,6 +161,10 @@ impl<'a> Shapes<'a> {
             _ => Level::InPlace,
         };
         op.for_each_operand(|operand| level = level.max(self.levels[operand]));
+        if level == Level::Launch && op.access().is_some() {
+            self.hoisted_loads += 1;
+            level = if self.hoisted_loads > MAX_HOISTED_LOADS { Level::InPlace } else { level };
+        }
         let mut shape = self.transfer(op, self.facts.kernel.types[value]);
         if (level, shape) == (Level::Run, Shape::Varying) {
             match runs::assume(self, value, op) {

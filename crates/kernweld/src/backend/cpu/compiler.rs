@@ -27,6 +27,12 @@ const OPTIONS: &str =
 /// Source that is longer than this is optimized less, which takes a third of the time.
 const MAX_FULLY_OPTIMIZED_BYTES: usize = 120_000;
 
+/// A function that is longer than this is hardly optimized. gcc's jump threading, register allocation and search for
+/// equal loads take time that grows faster than the function does. clang ignores the params.
+const MAX_OPTIMIZED_FUNCTION_BYTES: usize = 500_000;
+const LEAST_EFFORT: &str =
+    "-Og -fexpensive-optimizations --param=max-cselib-memory-locations=10 --param=ira-max-conflict-table-size=0";
+
 const LINES_OF_ERRORS_SHOWN: usize = 10;
 
 pub(super) struct Compiler {
@@ -75,9 +81,8 @@ impl Compiler {
     }
 
     fn options(&self, source: &str) -> Vec<&str> {
-        // gcc clears the upper halves of the vector registers, as the code around it expects, only with the second flag.
-        let effort = if source.len() > MAX_FULLY_OPTIMIZED_BYTES { "-O1 -fexpensive-optimizations" } else { "-O2" };
-        effort.split(' ').chain(OPTIONS.split(' ')).chain(self.isa.flags().map(|flag| -> &str { flag })).collect()
+        let own = effort(source).split(' ').chain(OPTIONS.split(' '));
+        own.chain(self.isa.flags().map(|flag| -> &str { flag })).collect()
     }
 
     fn compile(&self, source: &str) -> Result<Vec<u8>> {
@@ -104,6 +109,18 @@ impl Compiler {
 
     fn unloadable(&self, error: &dyn std::error::Error) -> Error {
         failed(format!("cannot load what `{}` builds: {}", self.command, error.source().unwrap_or(error)))
+    }
+}
+
+/// Below `-O2`, gcc clears the upper halves of the vector registers, as the code around it expects, only with
+/// `-fexpensive-optimizations`.
+pub(super) fn effort(source: &str) -> &'static str {
+    if source.split("\n}\n").any(|function| function.len() > MAX_OPTIMIZED_FUNCTION_BYTES) {
+        LEAST_EFFORT
+    } else if source.len() > MAX_FULLY_OPTIMIZED_BYTES {
+        "-O1 -fexpensive-optimizations"
+    } else {
+        "-O2"
     }
 }
 

@@ -1,6 +1,7 @@
 //! The compiled C against the interpreter, for each instruction set and compiler that this host has.
 
 mod accuracy;
+mod long;
 mod operations;
 mod pairs;
 mod random;
