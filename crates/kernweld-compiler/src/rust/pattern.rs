@@ -19,7 +19,7 @@ impl<'k> Importer<'k> {
             _ => a & b,
         };
         let bound = |frame: &mut Frame<'_, 'k>, bound, like: Lane<'k>| match bound {
-            Bound::Literal(number) => Ok(value::literal(code, like.scalar, number)),
+            Bound::Literal(number) => value::literal(code, like.scalar, number),
             Bound::Constant(constant) => frame.constant(code, constant)?.lane(code),
         };
         let mut parts = Vec::new();

@@ -61,7 +61,7 @@ impl<'k> Importer<'k> {
                 (_, None) if !is_inclusive => false,
                 _ if start.scalar != start.scalar.wide() => true,
                 (Some(_), _) if stride.known_bits().is_some() => end.lt(end + stride).known_bits() != Some(1),
-                _ => is_inclusive,
+                _ => is_inclusive || is_huge(end) || step.is_some_and(is_huge),
             };
             if !may_wrap {
                 let end = if is_inclusive { past } else { end };
@@ -130,6 +130,12 @@ impl<'k> Importer<'k> {
             }
         })
     }
+}
+
+/// Whether it is a constant of a quarter of its type's range or more. Two smaller numbers have a sum that fits.
+fn is_huge(lane: Lane<'_>) -> bool {
+    let quarter = 1_u64 << (8 * lane.scalar.register().size() - 2);
+    lane.known_bits().is_some() && lane.lt(quarter).known_bits() == Some(0)
 }
 
 fn counted_range<'k>(start: Lane<'k>, end: Lane<'k>, is_inclusive: bool) -> (Lane<'k>, Items<'k>) {

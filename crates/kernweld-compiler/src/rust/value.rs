@@ -58,7 +58,7 @@ impl<'k> Value<'k> {
 
     pub fn constant(code: &'k Code, constant: &Constant) -> Result<Self> {
         let ty = shape(code, &constant.ty)?;
-        let item = assemble(code, &ty, &mut constant.scalars.iter().copied());
+        let item = assemble(code, &ty, &mut constant.scalars.iter().copied())?;
         Ok(Value::Data(ty, item))
     }
 
@@ -234,17 +234,26 @@ fn alignment(ty: &Ty) -> u32 {
     present.map(|scalar| scalar.element().size() as u32).max().unwrap_or(1)
 }
 
-fn assemble<'k>(code: &'k Code, ty: &Ty, scalars: &mut impl Iterator<Item = Number>) -> Item<'k> {
+fn assemble<'k>(code: &'k Code, ty: &Ty, scalars: &mut impl Iterator<Item = Number>) -> Result<Item<'k>> {
     match ty.kind {
-        Kind::Scalar(scalar) => literal(code, scalar, scalars.next().unwrap_or(Number::Int(0))).into(),
+        Kind::Scalar(scalar) => literal(code, scalar, scalars.next().unwrap_or(Number::Int(0))).map(Item::from),
         _ => (0..ty.parts()).map(|index| assemble(code, ty.part(index), scalars)).collect(),
     }
 }
 
-/// Only a `usize` or an `isize` can be too large for its type, and it saturates.
-pub(super) fn literal(code: &Code, scalar: Scalar, number: Number) -> Lane<'_> {
-    Lane::from_number(code, scalar, number).unwrap_or_else(|| {
+/// Only a `usize` or an `isize` can be too large for its type. Their `MIN` and `MAX` become those of 32 bits.
+pub(super) fn literal(code: &Code, scalar: Scalar, number: Number) -> Result<Lane<'_>> {
+    Lane::from_number(code, scalar, number).map(Ok).unwrap_or_else(|| {
         let (lowest, highest) = Lane::known(code, scalar, 0).limits();
-        if number.to_f64() < 0.0 { lowest } else { highest }
+        let host_max: i128 = if scalar.is_signed() { i64::MAX.into() } else { u64::MAX.into() };
+        match number {
+            Number::Int(value) if value == host_max => Ok(highest),
+            Number::Int(value) if value == i64::MIN.into() => Ok(lowest),
+            _ => Err(refuse(
+                code,
+                &format!("hold {number} in a `usize` or an `isize`, which have 32 bits here"),
+                "use `u64` or `i64`",
+            )),
+        }
     })
 }

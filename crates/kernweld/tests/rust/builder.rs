@@ -268,6 +268,10 @@ fn mistakes_name_their_line(device: &Device) -> Outcome {
     refused!("both a buffer and a param", |graph, _| graph.param("x", 1));
     refused!("is -1, which is negative", |graph, _| graph.temp::<f32>(-1));
     refused!("too large", |graph, _| graph.temp::<f32>([usize::MAX, 2]));
+    refused!("hold 4294967296 in a `usize`", |graph, x| {
+        let y = graph.output::<u32>("y", 4);
+        graph.map(x, y, expr!(|x| (x as usize % 0x1_0000_0000) as u32))
+    });
     refused!("2..5 is not inside `x`", |graph, x| graph.copy(x.slice(2..5), x));
     refused!("which is an input", |graph, x| graph.fill(x, 1));
     refused!("takes 4 elements, and was given 1", |graph, x| graph.set_contents(x, &[1]));

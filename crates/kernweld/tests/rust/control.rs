@@ -134,6 +134,12 @@ fn for_takes_ranges_and_adapters(device: &Device) -> Outcome {
         for i in (0..u32::MAX).step_by(1 << 30) {
             mix(&mut hashes[6], i as i32);
         }
+        for i in (7..u32::MAX).step_by(step << 29) {
+            mix(&mut hashes[6], i as i32);
+        }
+        for i in (a..b).step_by(usize::MAX) {
+            mix(&mut hashes[6], i);
+        }
         let mut list = [a, b, 3, a * b];
         for item in &mut list[1..] {
             *item += 1;
