@@ -3,6 +3,7 @@
 //! The entry point is `main`. Binding 0 is the launch's params, 8 bytes each, if it has any; the kernel's own
 //! bindings follow from 1. All bounds checks and all zeroing are in the code.
 
+mod entry;
 mod expressions;
 mod memory;
 mod msl;
@@ -18,6 +19,7 @@ use crate::Arena;
 use crate::ir::{
     Access, Binary, Builtin, Fence, Kernel, Memory, MemoryId, Op, StmtKind, Type, Unary, Value, any_stmt, walk,
 };
+use entry::input;
 use expressions::{binary, constant, convert, join, reinterpret, remainder_function, subgroup, unary};
 use memory::Array;
 
@@ -81,15 +83,7 @@ pub fn source(kernel: &Kernel, features: Features) -> String {
     if let Some(binding) = features.loop_alarm {
         out.line(format!("@group(0) @binding({binding}) var<storage, read_write> loop_alarm: atomic<u32>;"));
     }
-    let [x, y, z] = kernel.workgroup.unwrap_or([1; 3]);
-    let inputs: Vec<String> = (inputs.into_iter())
-        .map(|(name, axis_count)| {
-            format!("@builtin({name}) {name}: {}", if axis_count > 1 { "vec3<u32>" } else { "u32" })
-        })
-        .collect();
-    out.line("");
-    out.line(format!("@compute @workgroup_size({x}, {y}, {z})"));
-    out.line(format!("fn main({}) {{", inputs.join(", ")));
+    entry::open(&mut out, kernel.workgroup.unwrap_or([1; 3]), inputs);
     private.into_iter().for_each(|(id, memory)| out.line(wgsl.arrays[id].declaration(memory)));
     print_body(kernel, &wgsl, &mut out);
     if features.loop_alarm.is_some() {
@@ -102,20 +96,6 @@ pub fn source(kernel: &Kernel, features: Features) -> String {
 struct Wgsl<'a> {
     kernel: &'a Kernel,
     arrays: Arena<MemoryId, Array>,
-}
-
-/// The input that holds a built-in, and its number of axes.
-fn input(builtin: Builtin) -> (&'static str, u8) {
-    match builtin {
-        Builtin::GlobalId(_) => ("global_invocation_id", 3),
-        Builtin::LocalId(_) => ("local_invocation_id", 3),
-        Builtin::GroupId(_) => ("workgroup_id", 3),
-        Builtin::GroupCount(_) => ("num_workgroups", 3),
-        Builtin::SubgroupLane => ("subgroup_invocation_id", 1),
-        Builtin::SubgroupSize => ("subgroup_size", 1),
-        Builtin::SubgroupId => ("subgroup_id", 1),
-        Builtin::SubgroupCount => ("num_subgroups", 1),
-    }
 }
 
 impl Dialect for Wgsl<'_> {
