@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use kernweld_compiler::diagnostic::{Blame, Diagnostic, Sources};
+use kernweld_compiler::diagnostic::{Blame, Diagnostic, Sources, Span};
 
 /// What went wrong. It prints as a message that names the cause and, where there is one, shows the source line.
 ///
@@ -16,6 +16,8 @@ struct Details {
     message: String,
     graph: Option<String>,
     node: Option<String>,
+    /// The line to show, once the sources are at hand.
+    span: Option<Span>,
     /// Whether the message already says where, as one with a source line does.
     is_placed: bool,
     loses_device: bool,
@@ -80,7 +82,15 @@ impl Error {
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
         let message = message.into();
-        Error(Box::new(Details { kind, message, graph: None, node: None, is_placed: false, loses_device: false }))
+        Error(Box::new(Details {
+            kind,
+            message,
+            graph: None,
+            node: None,
+            span: None,
+            is_placed: false,
+            loses_device: false,
+        }))
     }
 
     pub(crate) fn input(message: impl Into<String>) -> Error {
@@ -106,6 +116,19 @@ impl Error {
     /// The first node that is named stays, since it is the most exact.
     pub(crate) fn at_node(mut self, node: impl FnOnce() -> String) -> Error {
         self.0.node = self.0.node.or_else(|| Some(node()).filter(|name| !name.is_empty()));
+        self
+    }
+
+    #[cfg(any(test, feature = "cuda", feature = "wgpu"))]
+    pub(crate) fn at_span(mut self, span: Option<Span>) -> Error {
+        self.0.span = span;
+        self
+    }
+
+    pub(crate) fn showing_line(mut self, sources: &Sources) -> Error {
+        if let Some(span) = self.0.span.take() {
+            self.0.message = sources.render(&Diagnostic::bug(span, std::mem::take(&mut self.0.message)));
+        }
         self
     }
 

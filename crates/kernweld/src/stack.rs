@@ -1,7 +1,5 @@
 //! Room for the compilers to recurse.
 
-use rayon::prelude::*;
-
 use crate::{Error, ErrorKind, Result};
 
 /// Address space only: pages are touched as they are needed.
@@ -14,16 +12,10 @@ pub(crate) fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) 
         let running = thread.spawn_scoped(scope, work).map_err(|error| {
             Error::new(ErrorKind::OutOfMemory, format!("cannot start the compiler's thread: {error}"))
         })?;
-        running
-            .join()
-            .unwrap_or_else(|_| Err(Error::new(ErrorKind::Bug, "the compiler crashed; this is a bug in kernweld")))
+        running.join().unwrap_or_else(|panic| {
+            let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            let cause = cause.map(|cause| format!(" ({cause})")).unwrap_or_default();
+            Err(Error::new(ErrorKind::Bug, format!("the compiler crashed{cause}; this is a bug in kernweld")))
+        })
     })
-}
-
-/// As [`with_deep_stack`] for each item, on all cores.
-pub(crate) fn map_with_deep_stacks<I: Sync, T: Send>(
-    items: &[I],
-    work: impl Fn(&I) -> Result<T> + Sync,
-) -> Result<Vec<T>> {
-    items.par_iter().map(|item| with_deep_stack(|| work(item))).collect()
 }

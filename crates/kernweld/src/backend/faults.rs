@@ -13,6 +13,7 @@ use crate::{Backend, Device, DeviceOptions, Graph, Program};
 #[derive(Clone, Copy, PartialEq)]
 enum Fault {
     Compile,
+    CompilerPanic,
     Start,
     Lose,
     Hang,
@@ -53,8 +54,11 @@ impl Driver for Faulty {
     }
 
     fn compile(&self, plan: &Arc<Plan>, cache: &Cache) -> Result<Arc<dyn Code>> {
-        let failed = || Error::new(ErrorKind::Compile, "the compiler failed").at_node(|| name_nodes(plan, |_| true));
-        cache.compile(|| if self.0.strikes(Fault::Compile) { Err(failed()) } else { Ok(()) })?;
+        compile_groups(plan, usize::MAX, |_| {
+            assert!(!self.0.strikes(Fault::CompilerPanic), "no such handle");
+            let failed = || Error::new(ErrorKind::Compile, "the compiler failed");
+            cache.compile(|| if self.0.strikes(Fault::Compile) { Err(failed()) } else { Ok(()) })
+        })?;
         Ok(Arc::new((Reference.compile(plan, cache)?, Arc::clone(&self.0))))
     }
 
@@ -162,6 +166,15 @@ fn a_failed_compile_is_counted_and_not_cached() {
     assert_is(&device.compile(&counting()).unwrap_err(), ErrorKind::Compile, false);
     assert_eq!(device.cache_statistics().failed_compiles, 1);
     device.compile(&counting()).unwrap().run().unwrap();
+}
+
+#[test]
+fn a_panic_in_a_devices_compiler_leads_to_the_users_line() {
+    let (device, faults) = open();
+    *faults.next.lock() = Some(Fault::CompilerPanic);
+    let error = device.compile(&counting()).unwrap_err();
+    assert_is(&error, ErrorKind::Bug, false);
+    assert!(["no such handle", "counting.toml:1"].iter().all(|text| error.to_string().contains(text)), "{error}");
 }
 
 #[test]

@@ -215,6 +215,25 @@ impl Missing {
     }
 }
 
+/// Runs a device's compiler on each group of kernels, on all cores. Its error or panic leads to the group's nodes.
+#[cfg(any(test, feature = "cuda", feature = "wgpu"))]
+pub(crate) fn compile_groups<T: Send>(
+    plan: &Plan,
+    group_size: usize,
+    compile: impl Fn(&[kernweld_compiler::plan::KernelId]) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    use rayon::prelude::*;
+    let compile_group = |group: &[_]| {
+        crate::stack::with_deep_stack(|| compile(group)).map_err(|error| {
+            let is_meant = |launch: &Launch| group.contains(&launch.kernel);
+            let first = plan.one_pass().into_iter().find(|launch| is_meant(launch));
+            let span = first.and_then(|launch| Some(launch.origins.first()?.span));
+            error.at_node(|| name_nodes(plan, is_meant)).at_span(span)
+        })
+    };
+    plan.kernels.ids().collect::<Vec<_>>().par_chunks(group_size).map(compile_group).collect()
+}
+
 /// One name for the nodes of the launches that `is_meant`.
 pub(crate) fn name_nodes(plan: &Plan, is_meant: impl Fn(&Launch) -> bool) -> String {
     let launches = plan.one_pass().into_iter().filter(|launch| is_meant(launch));

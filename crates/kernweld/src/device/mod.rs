@@ -117,7 +117,8 @@ impl Device {
         let _span = tracing::info_span!("compile", graph = graph.name(), device = self.info().name).entered();
         let (Shared { info, pool, cache, .. }, named) = (&*self.0, |error: Error| error.in_graph(graph.name()));
         let plan = Plan::new(graph, info, options).map_err(named)?;
-        let code = with_deep_stack(|| pool.driver().compile(&plan.inner, cache)).map_err(named)?;
+        let code = with_deep_stack(|| pool.driver().compile(&plan.inner, cache));
+        let code = code.map_err(|error| named(error.showing_line(&plan.graph.inner.sources)))?;
         Ok(CompiledGraph::new(self.clone(), plan, code))
     }
 

@@ -9,9 +9,8 @@ use kernweld_compiler::plan::{KernelId, Plan};
 use kernweld_compiler::{Arena, emit};
 
 use super::context::{Context, Owned, refused};
-use crate::backend::{Missing, name_nodes};
+use crate::backend::{Missing, compile_groups};
 use crate::cache::{Cache, Key};
-use crate::stack::map_with_deep_stacks;
 use crate::{Error, ErrorKind, Result};
 
 /// Checks that NVRTC is there, and makes code that a driver for this major version of CUDA can load.
@@ -52,14 +51,12 @@ unsafe impl Sync for Function {}
 
 /// Compiles and loads a plan's kernels, on all cores.
 pub(super) fn load_kernels(plan: &Plan, context: &Arc<Context>, cache: &Cache) -> Result<Arena<KernelId, Function>> {
-    let ids: Vec<KernelId> = plan.kernels.ids().collect();
-    let load_unit = |ids: &&[KernelId]| {
+    let load_unit = |ids: &[KernelId]| {
         let names: Vec<String> = ids.iter().map(KernelId::to_string).collect();
         load(&emit::cuda::source(plan, ids), &names, plan.floats.flushes_denormals, context, cache)
-            .map_err(|error| error.at_node(|| name_nodes(plan, |launch| ids.contains(&launch.kernel))))
     };
-    let units: Vec<_> = ids.chunks(ids.len().div_ceil(rayon::current_num_threads()).max(1)).collect();
-    Ok(map_with_deep_stacks(&units, load_unit)?.into_iter().flatten().collect())
+    let unit_size = plan.kernels.len().div_ceil(rayon::current_num_threads()).max(1);
+    Ok(compile_groups(plan, unit_size, load_unit)?.into_iter().flatten().collect())
 }
 
 /// The kernels of these names.

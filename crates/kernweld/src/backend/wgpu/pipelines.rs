@@ -10,10 +10,9 @@ use kernweld_compiler::plan::{KernelId, Plan};
 use super::gpu::Gpu;
 use super::llvmpipe;
 use super::replay::Guarded;
-use crate::backend::{Code, Executable, name_nodes};
+use crate::backend::{Code, Executable, compile_groups};
 use crate::cache::{Cache, Key};
 use crate::memory::Account;
-use crate::stack::map_with_deep_stacks;
 use crate::{ErrorKind, Result};
 
 pub(super) struct Pipelines {
@@ -24,11 +23,8 @@ pub(super) struct Pipelines {
 
 impl Pipelines {
     pub fn compile(gpu: &Gpu, plan: &Arc<Plan>, cache: &Cache) -> Result<Pipelines> {
-        let compile = |&(id, kernel): &(KernelId, &Kernel)| {
-            pipeline(gpu, kernel, cache)
-                .map_err(|error| error.at_node(|| name_nodes(plan, |launch| launch.kernel == id)))
-        };
-        let of_kernels = map_with_deep_stacks(&plan.kernels.iter().collect::<Vec<_>>(), compile)?.into_iter().collect();
+        let pipelines = compile_groups(plan, 1, |ids| pipeline(gpu, &plan.kernels[ids[0]], cache))?;
+        let of_kernels = pipelines.into_iter().collect();
         Ok(Pipelines { gpu: gpu.clone(), plan: Arc::clone(plan), of_kernels })
     }
 }
