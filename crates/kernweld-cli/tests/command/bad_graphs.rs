@@ -126,7 +126,7 @@ fn bad_launches() {
         "k.wgsl:scale", threads = [1, 1, 1, 1] => takes 1 to 3 counts
         "k.wgsl:scale", threads = ["gain + 1"] => `gain + 1` is a float
         "k.wgsl:scale", groups = [1], defines = { "A = 1; const B" = 2 } => cannot name a constant
-        "k.wgsl:scale", groups = [1], defines = { gain = 2 } => redefinition of `gain`
+        "k.wgsl:scale", groups = [1], defines = { gain = 2 } => `gain` is declared twice
         "k.wgsl:scale", groups = [1], args = { dst = [1] } => stores to values; it needs a buffer
         "k.wgsl:scale", groups = [2000000000] => 8000000000 threads along one axis
         "k.wgsl:scale", indirect = "ints" => needs three workgroup counts
@@ -175,7 +175,8 @@ fn limits() {
 #[test]
 fn a_bad_kernel_is_shown_at_its_own_line() {
     let folder = Folder::with_graph(r#"nodes = [{ kernel = "k.wgsl:main", groups = [1] }]"#);
-    for (body, message) in [("let x = y;", "`y`"), ("var x: u32; x = 1f;", "f32"), ("let x = ;", "expected expression")]
+    for (body, message) in
+        [("let x = y;", "`y`"), ("var x: u32; x = 1f;", "f32"), ("let x = ;", "expected an expression")]
     {
         folder.write("k.wgsl", format!("enable subgroups;\n@compute @workgroup_size(1)\nfn main() {{ {body} }}"));
         assert!(folder.refuses("run g.toml", message).contains("k.wgsl:3:"));

@@ -36,6 +36,8 @@ fn a_struct_with_no_size_is_no_buffer_type() {
     folder.write("s.wgsl", STRUCTS);
     folder.refuses("run g.toml", "`Wrapper` ends in a runtime-sized array");
     folder.write("s.wgsl", "struct Open { items: array<f32> } alias Wrapper = Open;");
+    folder.refuses("run g.toml", "`Wrapper` ends in a runtime-sized array");
+    folder.write("s.wgsl", "struct Wrapper { flag: bool }");
     folder.refuses("run g.toml", "`Wrapper` is not a struct that a buffer can hold");
 }
 

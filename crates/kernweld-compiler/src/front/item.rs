@@ -32,7 +32,7 @@ impl<'k, Part: Into<Item<'k>>> FromIterator<Part> for Item<'k> {
     }
 }
 
-// naga or rustc has checked the types, so each accessor is asked only for what is there.
+// The WGSL checker or rustc has checked the types, so each accessor is asked only for what is there.
 impl<'k> Item<'k> {
     pub fn zero(code: &'k Code, ty: &Ty) -> Self {
         match &ty.kind {
@@ -40,6 +40,11 @@ impl<'k> Item<'k> {
             Kind::List(list) if !list.is_array => (0..ty.parts()).map(|_| Item::zero(code, &list.item)).collect(),
             _ => Item::Zero(ty.clone()),
         }
+    }
+
+    /// What a call without a result gives.
+    pub fn nothing() -> Self {
+        Item::Parts([].into())
     }
 
     /// A scalar from one lane, or a vector from several.

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::code::Code;
+use super::convert::bitcast;
 use super::item::Item;
 use super::lane::Lane;
 use super::scalar::Scalar;
@@ -19,6 +20,8 @@ pub enum Home {
     Binding(MemoryId),
     /// A memory for each of [`Scalar::ALL`] that the variable has, and the type of its cells.
     Variable(Rc<[Option<(MemoryId, Type)>]>),
+    /// Memory that is laid out in bytes as a binding is, and so is read as any type, but whose cells have only this one.
+    Untyped(MemoryId, Scalar),
 }
 
 impl Home {
@@ -45,6 +48,7 @@ impl Home {
     pub fn cells(&self, scalar: Scalar) -> (MemoryId, Type) {
         match self {
             Home::Binding(memory) => (*memory, scalar.element().cell()),
+            Home::Untyped(memory, cell) => (*memory, cell.element().cell()),
             Home::Variable(memories) => memories[scalar as usize].expect("a variable has a memory for each scalar"),
         }
     }
@@ -52,6 +56,7 @@ impl Home {
     fn distance(&self, extent: Extent, scalar: Scalar) -> u32 {
         match self {
             Home::Binding(_) => extent.bytes / scalar.element().size() as u32,
+            Home::Untyped(_, cell) => extent.bytes / cell.element().size() as u32,
             Home::Variable(_) => extent.count(scalar),
         }
     }
@@ -66,7 +71,7 @@ pub struct Place<'k> {
     steps: Vec<(Extent, Lane<'k>)>,
     /// Whether every index on the way was in bounds.
     guard: Option<Lane<'k>>,
-    /// The number of items, if it is a [range](Place::range) of a list.
+    /// The number of items in the list that it is or ends in, if that is a [range](Place::range) or a [view](Place::view).
     length: Option<Lane<'k>>,
 }
 
@@ -93,7 +98,10 @@ impl<'k> Place<'k> {
     /// A member of a struct, or an item of a list.
     pub fn part(&self, index: u32) -> Self {
         match &self.ty.kind {
-            Kind::Struct(members) => self.step(self.ty.part(index), members[index as usize].offset, self.code.u32(1)),
+            Kind::Struct(members) => Place {
+                length: self.length.filter(|_| index + 1 == self.ty.parts()),
+                ..self.step(self.ty.part(index), members[index as usize].offset, self.code.u32(1))
+            },
             _ => self.item(self.code.u32(index)),
         }
     }
@@ -120,6 +128,28 @@ impl<'k> Place<'k> {
         let start = if start.known_bits() == Some(0) { start } else { start.min(end) };
         let ty = Shape::list(list.item.clone(), None, list.stride.bytes, true);
         Place { length: Some(end - start), ..self.step(&ty, list.stride, start) }
+    }
+
+    /// Reads bytes as another type, from `offset` rounded down to its alignment. A type that ends in a runtime-sized
+    /// array takes `size` bytes, or all the rest. The whole view is out of bounds if it does not fit.
+    pub fn view(&self, ty: Ty, align: u32, offset: Lane<'k>, size: Option<Lane<'k>>) -> Self {
+        let (bytes, multiples) = (self.length(), offset / u64::from(align));
+        let offset = multiples * u64::from(align);
+        let rest = bytes - offset.min(bytes);
+        let size = size.unwrap_or(rest);
+        let tail = ty.open_end();
+        let least = tail.map_or(ty.size.bytes, |(start, stride)| start + stride);
+        let fits = !size.lt(u64::from(least)) & !rest.lt(size);
+        let length = tail.map(|(start, stride)| fits.select((size - u64::from(start)) / u64::from(stride), 0));
+        Place { guard: Some(fits), length, ..self.step(&ty, Extent::of_bytes(align), multiples) }
+    }
+
+    /// The cells of untyped memory that hold a scalar.
+    fn cells(&self, scalar: Scalar) -> Option<impl Iterator<Item = Self>> {
+        let Home::Untyped(_, cell) = self.home else { return None };
+        let ty = Shape::leaf(Kind::Scalar, cell);
+        let cells = (0..(scalar.width() / cell.width()) as u32).map(move |n| self.step(&ty, ty.size, self.code.u32(n)));
+        (scalar != cell).then_some(cells)
     }
 
     /// The number of items in a list.
@@ -159,6 +189,10 @@ impl<'k> Place<'k> {
     pub fn load(&self) -> Result<Item<'k>> {
         self.code.spend(1)?;
         Ok(match self.ty.kind {
+            Kind::Scalar(scalar) if let Some(cells) = self.cells(scalar) => {
+                let cells = cells.map(|cell| cell.load()).collect::<Result<Item<'k>>>()?;
+                Item::from_lanes(bitcast(&cells.lanes(), scalar))
+            }
             Kind::Scalar(scalar) => {
                 let access = self.access(scalar);
                 Lane::from_cell(self.code, scalar, access.ty, Op::Load(access)).into()
@@ -186,6 +220,9 @@ impl<'k> Place<'k> {
     pub fn store(&self, item: &Item<'k>) -> Result<()> {
         self.code.spend(1)?;
         match item {
+            Item::Lane(lane) if let (Some(cells), &Home::Untyped(_, cell)) = (self.cells(lane.scalar), &self.home) => {
+                cells.zip(bitcast(&[*lane], cell)).try_for_each(|(cell, bits)| cell.store(&bits.into()))
+            }
             Item::Lane(lane) => {
                 let access = self.access(lane.scalar);
                 let value = lane.to_cell(access.ty).value();

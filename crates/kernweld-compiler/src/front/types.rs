@@ -7,8 +7,8 @@ use super::scalar::Scalar;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::graph::{self, Layout};
 
-/// In bytes, as in naga.
-const MAX_SIZE: u64 = i32::MAX as u64;
+/// In bytes.
+pub const MAX_SIZE: u64 = i32::MAX as u64;
 
 pub type Ty = Rc<Shape>;
 
@@ -49,6 +49,10 @@ pub struct Extent {
 }
 
 impl Extent {
+    pub fn of_bytes(bytes: u32) -> Extent {
+        Extent { bytes, ..Extent::default() }
+    }
+
     pub fn count(self, scalar: Scalar) -> u32 {
         self.scalars[scalar as usize]
     }
@@ -90,7 +94,7 @@ impl Shape {
 
     /// Each member has a name, an offset in bytes and a type.
     pub fn structure(declared: Vec<(String, u32, Ty)>, bytes: u32) -> Ty {
-        let (mut members, mut size, mut nesting) = (Vec::new(), Extent { bytes, ..Extent::default() }, 0);
+        let (mut members, mut size, mut nesting) = (Vec::new(), Extent::of_bytes(bytes), 0);
         for (name, bytes, ty) in declared {
             let offset = Extent { bytes, ..size };
             size.scalars = Scalar::ALL.map(|scalar| size.count(scalar).saturating_add(ty.size.count(scalar)));
@@ -102,6 +106,18 @@ impl Shape {
 
     pub fn is_array(&self) -> bool {
         matches!(self.kind, Kind::List(List { is_array: true, .. }))
+    }
+
+    /// The offset and the stride, in bytes, of the runtime-sized array that it is or ends in.
+    pub fn open_end(&self) -> Option<(u32, u32)> {
+        match &self.kind {
+            Kind::List(List { count: None, stride, .. }) => Some((0, stride.bytes)),
+            Kind::Struct(members) => {
+                let last = members.last()?;
+                last.ty.open_end().map(|(start, stride)| (last.offset.bytes + start, stride))
+            }
+            _ => None,
+        }
     }
 
     /// How many items or members it has.

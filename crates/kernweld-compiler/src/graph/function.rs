@@ -101,6 +101,11 @@ impl Layout {
         }
     }
 
+    /// The type that it is made of, if a buffer of this other one may not be bound to it. Bytes go with any type.
+    pub fn conflicting_element(&self, given: Element) -> Option<Element> {
+        self.sole_element().filter(|&wanted| wanted != given && ![wanted, given].contains(&Element::U8))
+    }
+
     /// The type of its scalars, if they all have the same.
     pub fn sole_element(&self) -> Option<Element> {
         match self {

@@ -188,18 +188,48 @@ fn vast_kernels_are_refused() {
     let doubling = levels(60, &|n, last| format!("fn f{n}() {{ f{last}(); f{last}(); }}"));
     let nesting = levels(200, &|n, last| format!("fn f{n}() {{ if out[0] > {n} {{ f{last}(); }} }}"));
     let structs =
-        levels(27, &|n, last| format!("alias A{n} = array<S{last}, 1>; struct S{n} {{ a: S{last}, b: A{n} }}"));
-    let cases = levels(5000, &|n, _| format!("case {n}: {{ out[0] = {n}; }}"));
+        levels(40, &|n, last| format!("alias A{n} = array<S{last}, 1>; struct S{n} {{ a: S{last}, b: A{n} }}"));
+    let constants = levels(40, &|n, last| format!("const C{n} = array(C{last}, C{last});"));
+    let definitions = levels(30_000, &|n, last| format!("const D{last} = D{n};"));
     for (source, message) in [
-        (format!("{structs} struct S0 {{ a: u32 }} {}", main("")), "more than 65535 members"),
-        (main(&format!("switch out[1] {{ {cases} default: {{}} }}")), "more than 2047 cases"),
-        (main(&"out[0] += 1;".repeat(100_000)), "more than 200000 words and marks"),
+        (format!("{structs} struct S0 {{ a: u32 }} {}", main("var s: S40;")), "types of 2 GiB or more"),
+        (format!("{constants} const C0 = 1; {}", main("let all = C26;")), "over 20000000 conversions"),
+        (format!("{definitions} const D30000 = 1; {}", main("out[0] = D0;")), "more than 20000 deep"),
         (format!("fn f0() {{}} {doubling} {}", main("f60();")), "more than 1000000 operations"),
         (format!("fn f0() {{}} {nesting} {}", main("f200();")), "more than 100 deep"),
         (main(&format!("out[0] = out[1]{};", " + 1".repeat(100_000))), "longer than 5000"),
-        (main(&format!("out[0] = {}1;", "(".repeat(1000))), "more than 190 deep"),
+        (main(&format!("out[0] = {}1;", "(".repeat(100_000))), "more than 1000 deep"),
+        (main(&format!("var x: {}u32{};", "array<".repeat(300), ", 1>".repeat(300))), "more than 255 deep"),
     ] {
-        let error = import(&source, &[]).unwrap_err();
+        let error = import(&source, &[]).err().unwrap_or_else(|| panic!("no `{message}`"));
         assert!(error.lines().next().unwrap().contains(message), "{error:.300}");
+    }
+}
+
+#[test]
+fn a_mistake_is_named_at_its_line() {
+    for (mistake, message) in [
+        ("let x = 1u + 1i;", "`+` does not take `u32` and `i32`"),
+        ("out[0] = 1.5;", "expected `u32`, found `AbstractFloat`"),
+        ("out[0] = out[1] / 0;", "this divides by zero"),
+        ("const c = 1e38f * 10;", "it is infinite or not a number"),
+        ("const c = 1u << 31u << 1u;", "it overflows `u32`"),
+        ("const c = clamp(1, 3, 2);", "its `low` is above its `high`"),
+        ("let n = 2; const c = n;", "must be a constant expression"),
+        ("out[0] = -1;", "`u32` cannot hold -1"),
+        ("let v = vec3f()[3];", "the index 3 is outside `vec3<f32>`"),
+        ("var v = vec3f(); v.xx = vec2f();", "a swizzle names each lane once"),
+        ("let x = sqr(2.0);", "did you mean `sqrt`?"),
+        ("let x = dot(1.0, 2.0);", "it takes `(vecN<T>, vecN<T>)`"),
+        ("let x = 1; let x = 2;", "`x` is declared twice"),
+        ("let x = 1 let y = 2;", "expected `;`"),
+        ("switch out[0] { case 1: {} }", "exactly one `default`"),
+        ("loop { continue; let x = 1; continuing { _ = x; } }", "may skip the declaration of `x`"),
+        ("break;", "nothing to leave"),
+        ("main();", "`main` depends on itself"),
+    ] {
+        let error =
+            import(&format!("{OUT}\n@compute @workgroup_size(1) fn main() {{\n{mistake}\n}}"), &[]).unwrap_err();
+        assert!(error.contains(message) && error.contains("test.wgsl:3"), "{mistake}: {error}");
     }
 }

@@ -149,7 +149,7 @@ impl Kernels {
             "var<storage> kernweld_items: array<{name}>;
             @compute @workgroup_size(1) fn kernweld_count() {{ let count = arrayLength(&kernweld_items); }}"
         );
-        // The file is valid by itself, and naga's error would be about the lines above.
+        // The file is valid by itself, so the error would be about the lines above, which the user did not write.
         let entry_point = self.entry_point(source, "kernweld_count", span, sources).map_err(|_| {
             Diagnostic::input(span, format!("`{name}` is not a struct that a buffer can hold"))
                 .suggest(name, module.type_names().filter(|&known| known != name))

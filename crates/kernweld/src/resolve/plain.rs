@@ -125,9 +125,7 @@ impl Plain<'_> {
 
     fn bind_view(&mut self, launch: &mut Launch, position: usize, slice: Slice) -> Result<()> {
         let (view, binding) = (self.graph.view(slice, self.span)?, &launch.function.bindings[position]);
-        if let Some(wanted) =
-            binding.layout.sole_element().filter(|wanted| ![*wanted, Element::U8].contains(&view.element))
-        {
+        if let Some(wanted) = binding.layout.conflicting_element(view.element) {
             let (name, text) = (&binding.name, &self.graph.inner.buffers[slice.buffer].name);
             let message = format!("the argument `{name}` is made of {wanted}, but `{text}` is {}", view.element);
             return Err(Diagnostic::input(self.span, message).label(binding.span, "declared here"));

@@ -56,7 +56,7 @@ const ALGEBRAIC: &[Row<f64, f64>] = rows!(x y z:
     },
 );
 
-/// naga has none of these for `f64`.
+/// Vulkan has none of these for `f64`.
 const TRANSCENDENTAL: &[Row<f64, f64>] = rows!(x y z:
     "degrees(x)" => x.to_degrees(),
     "radians(x)" => x.to_radians(),

@@ -14,6 +14,7 @@ mod floats;
 mod fused;
 mod grids;
 mod integers;
+mod language;
 mod large;
 mod layout;
 mod local_arrays;
@@ -33,13 +34,14 @@ use libtest_mimic::{Arguments, Completion, Trial};
 
 use case::Case;
 
-const TOPICS: [case::Topic; 16] = [
+const TOPICS: [case::Topic; 17] = [
     atomics::CASES,
     control::CASES,
     floats::CASES,
     fused::CASES,
     grids::CASES,
     integers::CASES,
+    language::CASES,
     large::CASES,
     layout::CASES,
     local_arrays::CASES,

@@ -251,10 +251,10 @@ impl Validator<'_> {
 
     fn fits(&self, slice: Slice, binding: &Binding, is_any_type: bool) -> Result<()> {
         let (element, Binding { name, layout, .. }) = (self.buffer(slice)?.element, binding);
-        if let Some(wanted) = layout.sole_element().filter(|_| !is_any_type) {
-            self.require(element == wanted || element == Element::U8, || {
-                format!("the argument `{name}` is made of {wanted}, but the buffer `{}` is {element}", self.show(slice))
-            })?;
+        if let Some(wanted) = layout.conflicting_element(element).filter(|_| !is_any_type) {
+            let buffer = self.show(slice);
+            return Err(self
+                .error(format!("the argument `{name}` is made of {wanted}, but the buffer `{buffer}` is {element}")));
         }
         self.require(slice.len >= layout.min_size(), || {
             let (needed, contents) = (layout.min_size(), self.contents(slice));

@@ -1,7 +1,5 @@
 //! Vector geometry and matrices. Sums run from the first lane to the last.
 
-use naga::MathFunction as F;
-
 use crate::front::geometry::{cross, distance, dot, length, normalize};
 use crate::front::item::Item;
 use crate::front::lane::Lane;
@@ -9,29 +7,44 @@ use crate::ir::Unary;
 
 type Vector<'k> = Vec<Lane<'k>>;
 
-/// Gives `None` for a function of another kind.
-pub(super) fn call<'k>(function: F, arguments: &[Item<'k>]) -> Option<Item<'k>> {
-    let v: Vec<Vector<'k>> = arguments.iter().map(Item::lanes).collect();
-    let each = |f: &dyn Fn(usize) -> Lane<'k>| (0..v[0].len()).map(f).collect::<Vector<'k>>();
-    Some(Item::from_lanes(match function {
-        F::Dot => vec![dot(&v[0], &v[1])],
-        F::Length => vec![length(&v[0])],
-        F::Distance => vec![distance(&v[0], &v[1])],
-        F::Normalize => normalize(&v[0]),
-        F::Cross => cross(&v[0], &v[1]),
-        F::FaceForward => {
-            let faces = dot(&v[1], &v[2]).lt(0.0);
-            each(&|i| faces.select(v[0][i], -v[0][i]))
-        }
-        F::Reflect => {
-            let twice = dot(&v[1], &v[0]) * 2.0;
-            each(&|i| v[0][i] - twice * v[1][i])
-        }
-        F::Refract => refract(&v[0], &v[1], v[2][0]),
-        F::Determinant => vec![determinant(&columns(&arguments[0])?)],
-        F::Transpose => return Some(rows(&columns(&arguments[0])?).into_iter().map(Item::from_lanes).collect()),
-        _ => return None,
-    }))
+#[derive(Clone, Copy, PartialEq)]
+pub enum Linear {
+    Dot,
+    Length,
+    Distance,
+    Normalize,
+    Cross,
+    FaceForward,
+    Reflect,
+    Refract,
+    Determinant,
+    Transpose,
+}
+
+impl Linear {
+    pub(super) fn apply<'k>(self, arguments: &[Item<'k>]) -> Item<'k> {
+        let v: Vec<Vector<'k>> = arguments.iter().map(Item::lanes).collect();
+        let each = |f: &dyn Fn(usize) -> Lane<'k>| (0..v[0].len()).map(f).collect::<Vector<'k>>();
+        let matrix = || columns(&arguments[0]).unwrap_or_default();
+        Item::from_lanes(match self {
+            Linear::Dot => vec![dot(&v[0], &v[1])],
+            Linear::Length => vec![length(&v[0])],
+            Linear::Distance => vec![distance(&v[0], &v[1])],
+            Linear::Normalize => normalize(&v[0]),
+            Linear::Cross => cross(&v[0], &v[1]),
+            Linear::FaceForward => {
+                let faces = dot(&v[1], &v[2]).lt(0.0);
+                each(&|i| faces.select(v[0][i], -v[0][i]))
+            }
+            Linear::Reflect => {
+                let twice = dot(&v[1], &v[0]) * 2.0;
+                each(&|i| v[0][i] - twice * v[1][i])
+            }
+            Linear::Refract => refract(&v[0], &v[1], v[2][0]),
+            Linear::Determinant => vec![determinant(&matrix())],
+            Linear::Transpose => return rows(&matrix()).into_iter().map(Item::from_lanes).collect(),
+        })
+    }
 }
 
 /// `left * right`, unless that is a product lane by lane.
