@@ -8,7 +8,7 @@ use kernweld_compiler::compile::{self, Boundary, Choice};
 use kernweld_compiler::target::{Limits, Machine, Target};
 use kernweld_compiler::{emit, plan};
 
-use crate::backend::{Missing, isa};
+use crate::backend::isa;
 use crate::stack::with_deep_stack;
 use crate::{Backend, DeviceInfo, Error, ErrorKind, Graph, OptimizationReport, Pass, Result};
 
@@ -181,8 +181,7 @@ impl Plan {
                 text
             })),
             (Language::C, Machine::Host) => {
-                let isa = isa::chosen_isa()
-                    .map_err(|Missing { reason, cure }| Error::new(ErrorKind::Input, format!("{reason}; {cure}")))?;
+                let isa = isa::chosen_isa().map_err(|missing| Error::input(missing.to_string()))?;
                 Ok(emit::c::source(plan.kernels.iter(), isa))
             }
             (Language::Cuda, Machine::Cuda) => Ok(emit::cuda::source(plan, &plan.kernels.ids().collect::<Vec<_>>())),

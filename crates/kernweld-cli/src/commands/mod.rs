@@ -69,7 +69,7 @@ fn tune(program: &mut Program, is_asked: bool) -> Result<Option<Tuning>> {
 
 fn open(placement: &Placement) -> Result<Device> {
     let device = Device::open(&placement.device)?;
-    device.warning().inspect(|warning| terminal::report("warning", warning));
+    device.warning().into_iter().flat_map(str::lines).for_each(|warning| terminal::report("warning", warning));
     Ok(device)
 }
 

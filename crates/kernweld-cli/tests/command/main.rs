@@ -3,6 +3,8 @@
 mod bad_graphs;
 mod cache;
 mod checkpoints;
+#[cfg(all(target_os = "linux", feature = "cuda"))]
+mod cuda;
 mod data_files;
 mod diagnosis;
 mod formats;

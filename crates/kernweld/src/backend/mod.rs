@@ -44,6 +44,11 @@ pub(crate) trait Driver: Any + Send + Sync {
         Purpose::Storage
     }
 
+    /// Fails if no kernel could run. It is called once, so that `auto` can still take another device.
+    fn probe(&self, _cache: &Cache) -> Result<()> {
+        Ok(())
+    }
+
     fn compile(&self, plan: &Arc<Plan>, cache: &Cache) -> Result<Arc<dyn Code>>;
 
     /// Fails once the device is lost.
@@ -201,11 +206,18 @@ impl Health {
 pub(crate) struct Missing {
     pub reason: String,
     pub cure: String,
+    /// Whether the back end has seen a GPU, which it cannot use.
+    pub has_gpu: bool,
 }
 
 impl Missing {
     pub fn new(reason: impl Into<String>, cure: impl Into<String>) -> Missing {
-        Missing { reason: reason.into(), cure: cure.into() }
+        Missing { reason: reason.into(), cure: cure.into(), has_gpu: false }
+    }
+
+    #[cfg(feature = "cuda")]
+    pub fn despite_a_gpu(self) -> Missing {
+        Missing { has_gpu: true, ..self }
     }
 
     #[cfg(not(all(feature = "cpu", feature = "cuda", feature = "wgpu")))]
@@ -232,6 +244,12 @@ pub(crate) fn compile_groups<T: Send>(
         })
     };
     plan.kernels.ids().collect::<Vec<_>>().par_chunks(group_size).map(compile_group).collect()
+}
+
+impl std::fmt::Display for Missing {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}; {}", self.reason, self.cure)
+    }
 }
 
 /// One name for the nodes of the launches that `is_meant`.

@@ -1,5 +1,6 @@
 //! An open device.
 
+mod auto;
 mod info;
 mod options;
 
@@ -40,8 +41,8 @@ struct Shared {
 }
 
 impl Device {
-    /// The best device present: CUDA, else a hardware GPU through wgpu, else the CPU, else the interpreter with a
-    /// [warning](Device::warning).
+    /// The best device present: CUDA, else a hardware GPU through wgpu, else the CPU, else the interpreter. Its
+    /// [warning](Device::warning) says why a GPU was passed over, or why it is the interpreter.
     pub fn auto() -> Result<Device> {
         Device::open("auto")
     }
@@ -55,7 +56,7 @@ impl Device {
     pub fn open_with(selector: &str, options: &DeviceOptions) -> Result<Device> {
         let cache = Cache::new(options);
         if selector == "auto" {
-            return Device::best(cache);
+            return auto::choose(cache);
         }
         let (name, index) = selector.split_once(':').unwrap_or((selector, "0"));
         let backend = Backend::ALL.into_iter().find(|backend| backend.to_string() == name);
@@ -67,14 +68,15 @@ impl Device {
         let unavailable = |why: String| {
             Error::new(ErrorKind::Unavailable, format!("the device `{selector}` is not available: {why}"))
         };
-        let found =
-            backend.find(&cache).map_err(|Missing { reason, cure }| unavailable(format!("{reason}; {cure}")))?;
+        let found = backend.find(&cache).map_err(|missing| unavailable(missing.to_string()))?;
         let count = found.len();
         let Found { hardware, open } = found
             .into_iter()
             .nth(index)
             .ok_or_else(|| unavailable(format!("{backend} has {count}, counted from 0")))?;
-        Ok(Device::new(open()?, DeviceInfo::new(backend, index, hardware), cache, None))
+        let driver = open()?;
+        driver.probe(&cache)?;
+        Ok(Device::new(driver, DeviceInfo::new(backend, index, hardware), cache, None))
     }
 
     /// Every back end, with its devices or the reason that it has none.
@@ -86,7 +88,7 @@ impl Device {
                 let devices = found.into_iter().enumerate().map(info).collect();
                 Availability { backend, devices, reason: None, cure: None }
             }
-            Err(Missing { reason, cure }) => {
+            Err(Missing { reason, cure, .. }) => {
                 Availability { backend, devices: Vec::new(), reason: Some(reason), cure: Some(cure) }
             }
         };
@@ -156,26 +158,6 @@ impl Device {
 
     pub(crate) fn new(driver: Arc<dyn Driver>, info: DeviceInfo, cache: Cache, warning: Option<String>) -> Device {
         Device(Arc::new(Shared { pool: Pool::new(driver, info.limits.max_buffer_bytes), info, cache, warning }))
-    }
-
-    fn best(cache: Cache) -> Result<Device> {
-        let mut warning = None;
-        for backend in Backend::ALL {
-            let first_hardware = |found: Vec<Found>| (0..).zip(found).find(|(_, found)| !found.hardware.software);
-            match backend.find(&cache).map(first_hardware) {
-                Ok(Some((index, Found { hardware, open }))) => match open() {
-                    Ok(driver) => {
-                        return Ok(Device::new(driver, DeviceInfo::new(backend, index, hardware), cache, warning));
-                    }
-                    Err(error) => warning = Some(format!("{backend} was passed over: {error}")),
-                },
-                Err(Missing { reason, cure }) if backend == Backend::Cpu => {
-                    warning = Some(format!("using the interpreter, which is very slow: {reason}; {cure}"));
-                }
-                _ => {}
-            }
-        }
-        Err(Error::new(ErrorKind::Bug, "not even the interpreter opened"))
     }
 }
 

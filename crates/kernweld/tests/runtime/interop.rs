@@ -13,6 +13,7 @@ cases![
     foreign_and_destroyed_buffers_are_errors on WGPU,
     unified_memory_needs_no_staging on WGPU,
     cuda_pointers on &["cuda"],
+    the_callers_cuda_context_stays_current on &["cuda"],
     other_devices_have_neither on HOST,
 ];
 
@@ -112,6 +113,23 @@ fn cuda_pointers(device: &Device) -> Outcome {
     }
     assert_eq!(found, [3, 5, 7, 9]);
     Ok(())
+}
+
+fn the_callers_cuda_context_stays_current(_: &Device) -> Outcome {
+    use cudarc::driver::result::ctx::get_current;
+    let work = || -> Outcome {
+        let before = get_current()?;
+        let mut program = Device::open("cuda")?.compile(&graphs::affine(4))?;
+        program.write("x", &[1_u32, 2, 3, 4])?;
+        program.run()?;
+        assert_eq!((program.read::<u32>("y")?, get_current()?), (vec![3, 5, 7, 9], before));
+        drop(program);
+        assert_eq!(get_current()?, before);
+        Ok(())
+    };
+    work()?;
+    let _own = cudarc::driver::CudaContext::new_non_primary(0, 0)?;
+    work()
 }
 
 fn other_devices_have_neither(device: &Device) -> Outcome {

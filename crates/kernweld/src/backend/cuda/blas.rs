@@ -1,15 +1,21 @@
 //! Matrix products by cuBLAS, which is loaded when a program first has one.
 
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
 use std::sync::Arc;
 
-use cudarc::cublas::result::{self, CublasError};
-use cudarc::cublas::sys::{self as blas, cublasComputeType_t as Compute, cudaDataType_t as DataType};
+use cudarc::cublas::sys::{
+    cublasComputeType_t as Compute, cublasGemmAlgo_t as Algorithm, cublasHandle_t as Handle, cublasMath_t as Mode,
+    cublasOperation_t as Operation, cublasStatus_t as Status, cudaDataType_t as DataType,
+};
 use cudarc::driver::sys;
 use kernweld_compiler::graph::Product;
 use kernweld_compiler::plan::AllocationId;
 
+use super::OLDEST_CUDA;
 use super::call::Addresses;
 use super::context::{Context, Owned};
+use super::libraries::{CUBLAS, functions};
 use super::memory::OnDevice;
 use crate::backend::Purpose;
 use crate::memory::{Account, Lease};
@@ -19,49 +25,80 @@ use crate::{Element, Error, ErrorKind, Result};
 /// for most GPUs.
 const WORKSPACE_BYTES: u64 = 4 << 20;
 
+functions!(Functions -> Status {
+    cublasCreate_v2(*mut Handle);
+    cublasDestroy_v2(Handle);
+    cublasSetMathMode(Handle, Mode);
+    cublasSetStream_v2(Handle, sys::CUstream);
+    cublasSetWorkspace_v2(Handle, *mut c_void, usize);
+    cublasGemmEx(
+        Handle, Operation, Operation, c_int, c_int, c_int,
+        *const c_void, *const c_void, DataType, c_int, *const c_void, DataType, c_int,
+        *const c_void, *mut c_void, DataType, c_int, Compute, Algorithm,
+    );
+});
+
 /// One program's. Its products share the workspace, so they must run one after another.
 pub(super) struct Blas {
-    handle: Owned<blas::cublasHandle_t>,
+    session: Session,
     workspace: Lease,
     /// Nothing runs in it. It only records.
     recorder: Owned<sys::CUstream>,
 }
 
-fn failed(error: CublasError) -> Error {
-    Error::new(ErrorKind::Device, format!("cuBLAS failed: {:?}", error.0))
+/// A library that has started.
+struct Session {
+    functions: Functions,
+    handle: Handle,
+    context: Arc<Context>,
 }
 
-/// # Safety
-/// The handle is alive, and is not used again.
-unsafe fn destroy(handle: blas::cublasHandle_t) -> sys::CUresult {
-    // SAFETY: the caller answers for the handle.
-    _ = unsafe { result::destroy_handle(handle) };
-    sys::CUresult::CUDA_SUCCESS
+// SAFETY: a handle may be used from any thread, and its program uses it from one at a time.
+unsafe impl Send for Session {}
+
+impl Session {
+    fn start(context: &Arc<Context>) -> Option<Session> {
+        // NVRTC's own version is known to suit the GPU and the driver.
+        let own = context.nvrtc.version.0;
+        let others = (OLDEST_CUDA.0..=context.driver.0).rev().filter(|&major| major != own);
+        let majors: Vec<i32> = std::iter::once(own).chain(others).collect();
+        CUBLAS.candidates(&majors).find_map(|path| {
+            let (functions, mut handle) = (CUBLAS.load(&path).and_then(Functions::new).ok()?, null_mut());
+            // SAFETY: the pointer is to a live handle.
+            check(unsafe { (functions.cublasCreate_v2)(&raw mut handle) }).ok()?;
+            Some(Session { functions, handle, context: Arc::clone(context) })
+        })
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        // It is leaked if the device is lost, since freeing it would wait for the device.
+        if let Ok(_entered) = self.context.enter() {
+            // SAFETY: this is the handle's only owner.
+            unsafe { (self.functions.cublasDestroy_v2)(self.handle) };
+        }
+    }
+}
+
+fn check(status: Status) -> Result<()> {
+    status.result().map_err(|_| Error::new(ErrorKind::Device, format!("cuBLAS failed: {status:?}")))
 }
 
 impl Blas {
-    /// `None` if the library is not installed or does not start.
+    /// `None` if no library is installed that starts.
     pub fn new(context: &Arc<Context>, account: &Account) -> Result<Option<Blas>> {
-        context.enter()?;
-        // SAFETY: this only tries to load the library. cudarc panics on any other call if that is missing.
-        let Some(Ok(created)) = unsafe { blas::is_culib_present() }.then(result::create_handle) else {
+        let _entered = context.enter()?;
+        let Some(session) = Session::start(context) else {
             tracing::info!("cuBLAS does not load, so `matmul` runs as a tiled kernel");
             return Ok(None);
         };
-        // SAFETY: the handle has just been made, and `destroy` frees it. The mode allows no TF32, and keeps every
-        // partial sum of `f16`s in an `f32`.
-        let handle = unsafe {
-            let adopt = |place: *mut blas::cublasHandle_t| {
-                place.write(created);
-                sys::CUresult::CUDA_SUCCESS
-            };
-            let handle = context.own(adopt, destroy)?;
-            let mode = blas::cublasMath_t::CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
-            blas::cublasSetMathMode(created, mode).result().map_err(failed)?;
-            handle
-        };
+        // This allows no TF32, and keeps every partial sum of `f16`s in an `f32`.
+        let mode = Mode::CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
+        // SAFETY: the handle is alive.
+        check(unsafe { (session.functions.cublasSetMathMode)(session.handle, mode) })?;
         Ok(Some(Blas {
-            handle,
+            session,
             workspace: account.take(Purpose::Storage, WORKSPACE_BYTES)?,
             recorder: context.stream()?,
         }))
@@ -89,15 +126,15 @@ impl Blas {
                 doubles.each_ref().map(|factor| std::ptr::from_ref(factor).cast()),
             ),
         };
-        let (handle, workspace) = (self.handle.handle, pointer(self.workspace.of_driver::<OnDevice>().address()));
-        let (plain, algorithm) = (blas::cublasOperation_t::CUBLAS_OP_N, blas::cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT);
+        let (Session { functions, handle, .. }, workspace) =
+            (&self.session, pointer(self.workspace.of_driver::<OnDevice>().address()));
+        let (plain, algorithm, gemm) = (Operation::CUBLAS_OP_N, Algorithm::CUBLAS_GEMM_DEFAULT, functions.cublasGemmEx);
         // SAFETY: the handles are alive, the factors are read before the call returns, and the caller answers for the
         // memory. Setting the stream resets the workspace. cuBLAS goes by columns, so it sees each matrix transposed.
         unsafe {
-            result::set_stream(handle, stream.cast()).map_err(failed)?;
-            blas::cublasSetWorkspace_v2(handle, workspace, WORKSPACE_BYTES as usize).result().map_err(failed)?;
-            result::gemm_ex(handle, plain, plain, n, m, k, one, b, ty, n, a, ty, k, zero, c, ty, n, compute, algorithm)
-                .map_err(failed)
+            check((functions.cublasSetStream_v2)(*handle, stream))?;
+            check((functions.cublasSetWorkspace_v2)(*handle, workspace, WORKSPACE_BYTES as usize))?;
+            check(gemm(*handle, plain, plain, n, m, k, one, b, ty, n, a, ty, k, zero, c, ty, n, compute, algorithm))
         }
     }
 

@@ -8,7 +8,7 @@ use kernweld_compiler::Arena;
 use kernweld_compiler::plan::{AllocationId, Launch, Word};
 
 use super::Kernels;
-use super::nvrtc::Function;
+use super::modules::Function;
 
 /// Where each allocation is on the device.
 pub(super) type Addresses = Arena<AllocationId, u64>;

@@ -1,18 +1,51 @@
 //! The driver's context, and handles that free themselves.
 
+use std::marker::PhantomData;
+use std::ptr::null_mut;
 use std::sync::Arc;
 use std::time::Duration;
 
 use cudarc::driver::sys::{self, CUresult};
-use cudarc::driver::{CudaContext, DriverError};
+use cudarc::driver::{DriverError, result};
 
+use super::Version;
+use super::nvrtc::Nvrtc;
 use crate::backend::Health;
 use crate::{Error, ErrorKind, Result};
 
 /// The device's primary context, which other CUDA libraries in the process share.
 pub(super) struct Context {
-    pub raw: Arc<CudaContext>,
+    pub handle: sys::CUcontext,
+    pub device: sys::CUdevice,
+    pub capability: Version,
+    /// The newest CUDA that the driver is for.
+    pub driver: Version,
+    pub nvrtc: Nvrtc,
     pub health: Health,
+    elapsed_time: ElapsedTime,
+}
+
+// SAFETY: a context may be current on any number of threads.
+unsafe impl Send for Context {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Context {}
+
+type ElapsedTime = unsafe extern "C" fn(*mut f32, sys::CUevent, sys::CUevent) -> CUresult;
+
+/// While it lives, the context is current on this thread. Afterwards, whichever was current before is again.
+#[must_use]
+pub(super) struct Entered {
+    is_pushed: bool,
+    _stays_on_its_thread: PhantomData<*const ()>,
+}
+
+impl Drop for Entered {
+    fn drop(&mut self) {
+        if self.is_pushed {
+            // SAFETY: the pointer is to a live handle, and the context on top of this thread's stack is ours.
+            unsafe { sys::cuCtxPopCurrent_v2(&mut null_mut()) };
+        }
+    }
 }
 
 pub(super) fn describe(error: DriverError) -> String {
@@ -25,10 +58,26 @@ pub(super) fn refused(error: DriverError) -> Error {
 }
 
 impl Context {
-    /// Comes before any other call on this thread.
-    pub fn enter(&self) -> Result<()> {
+    pub fn new(device: sys::CUdevice, capability: Version, driver: Version, nvrtc: Nvrtc) -> Result<Context> {
+        // The second version came with CUDA 12.8, and cudarc's bindings for CUDA 13 leave out the first.
+        // SAFETY: both have this signature, and cudarc never unloads the driver.
+        let look_up = |name: &str| unsafe { sys::culib().get::<ElapsedTime>(name).ok().map(|function| *function) };
+        let elapsed_time = (look_up("cuEventElapsedTime_v2").or_else(|| look_up("cuEventElapsedTime")))
+            .ok_or_else(|| Error::new(ErrorKind::Device, "the CUDA driver has no `cuEventElapsedTime`"))?;
+        // SAFETY: the driver has given this device, and `drop` releases its context.
+        let handle = unsafe { result::primary_ctx::retain(device) }.map_err(refused)?;
+        Ok(Context { handle, device, capability, driver, nvrtc, health: Health::default(), elapsed_time })
+    }
+
+    /// Every other call of the driver's is made while what this gives is held.
+    pub fn enter(&self) -> Result<Entered> {
         self.health.check()?;
-        self.raw.bind_to_thread().map_err(refused)
+        let is_pushed = result::ctx::get_current().map_err(refused)? != Some(self.handle);
+        if is_pushed {
+            // SAFETY: the context is retained.
+            self.check(unsafe { sys::cuCtxPushCurrent_v2(self.handle) })?;
+        }
+        Ok(Entered { is_pushed, _stays_on_its_thread: PhantomData })
     }
 
     pub fn check(&self, code: CUresult) -> Result<()> {
@@ -59,7 +108,7 @@ impl Context {
         create: impl FnOnce(*mut T) -> CUresult,
         destroy: unsafe fn(T) -> CUresult,
     ) -> Result<Owned<T>> {
-        self.enter()?;
+        let _entered = self.enter()?;
         let mut handle = std::mem::MaybeUninit::uninit();
         self.check(create(handle.as_mut_ptr()))?;
         // SAFETY: `create` has succeeded.
@@ -81,7 +130,7 @@ impl Context {
     pub fn elapsed(&self, before: sys::CUevent, after: sys::CUevent) -> Result<Duration> {
         let mut milliseconds = 0.0;
         // SAFETY: the pointer is to a live float, and the driver checks the events.
-        self.check(unsafe { sys::cuEventElapsedTime_v2(&raw mut milliseconds, before, after) })?;
+        self.check(unsafe { (self.elapsed_time)(&raw mut milliseconds, before, after) })?;
         Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).unwrap_or_default())
     }
 }
@@ -89,8 +138,9 @@ impl Context {
 impl Drop for Context {
     fn drop(&mut self) {
         // Releasing it would wait for an abandoned run.
-        if self.health.check().is_err() {
-            std::mem::forget(Arc::clone(&self.raw));
+        if self.health.check().is_ok() {
+            // SAFETY: `new` has retained it, and every handle that was made in it is gone.
+            _ = unsafe { result::primary_ctx::release(self.device) };
         }
     }
 }
@@ -109,7 +159,7 @@ unsafe impl<T: Copy> Sync for Owned<T> {}
 
 impl<T: Copy> Drop for Owned<T> {
     fn drop(&mut self) {
-        if self.context.enter().is_ok() {
+        if let Ok(_entered) = self.context.enter() {
             // SAFETY: this is the handle's only owner.
             unsafe { (self.destroy)(self.handle) };
         }

@@ -171,7 +171,7 @@ impl Builder<'_> {
         let Kernels { context, loop_control: Some(control), .. } = self.kernels else {
             unreachable!("it is compiled for each plan that has such a node")
         };
-        let (raw_context, mut handle) = (context.raw.cu_ctx(), 0);
+        let (raw_context, mut handle) = (context.handle, 0);
         // SAFETY: the graph and the context are alive.
         let created = unsafe { sys::cuGraphConditionalHandleCreate(&raw mut handle, nodes.graph, raw_context, 0, 0) };
         context.check(created)?;

@@ -6,7 +6,7 @@ use cudarc::driver::sys;
 
 use super::call::{Addresses, Argument, Call};
 use super::context::{Context, Owned};
-use super::nvrtc::{self, Function};
+use super::modules::{self, Function};
 use crate::Result;
 use crate::backend::Lap;
 use crate::cache::Cache;
@@ -26,7 +26,7 @@ pub(super) struct Laps {
 
 impl Laps {
     pub fn new(context: &Arc<Context>, cache: &Cache) -> Result<Laps> {
-        let hold = nvrtc::load(HOLD, &["hold".into()], false, context, cache)?.remove(0);
+        let hold = modules::load(HOLD, &["hold".into()], false, context, cache)?.remove(0);
         Ok(Laps { hold, events: Vec::new(), context: Arc::clone(context) })
     }
 

@@ -74,7 +74,7 @@ impl Block for OnDevice {
 
     fn write(&self, start: u64, bytes: &[u8], pool: &Pool) -> Result<()> {
         let (context, staging) = (&self.0.context, pool.take(Purpose::Upload, bytes.len().min(2 * PIECE) as u64)?);
-        context.enter()?;
+        let _entered = context.enter()?;
         for (number, piece) in bytes.chunks(PIECE).enumerate() {
             staging.write(half(number), piece, pool)?;
             wait_for_transfers(context)?;
@@ -96,7 +96,7 @@ impl Block for OnDevice {
             // SAFETY: the half holds the piece, and the host has copied out the one before.
             context.check(unsafe { sys::cuMemcpyDtoHAsync_v2(to, from, left.min(PIECE), TRANSFERS) })
         };
-        context.enter()?;
+        let _entered = context.enter()?;
         fetch(0)?;
         for (number, piece) in bytes.chunks_mut(PIECE).enumerate() {
             wait_for_transfers(context)?;
@@ -108,7 +108,7 @@ impl Block for OnDevice {
 
     fn clear(&self, range: Range<u64>) -> Result<()> {
         let (context, words) = (&self.0.context, (range.end - range.start) as usize / 4);
-        context.enter()?;
+        let _entered = context.enter()?;
         // SAFETY: the range is inside the block.
         context.check(unsafe { sys::cuMemsetD32Async(self.address() + range.start, 0, words, TRANSFERS) })?;
         wait_for_transfers(context)
@@ -116,7 +116,7 @@ impl Block for OnDevice {
 
     fn copy_from(&self, source: &dyn Block, bytes: u64) -> Result<()> {
         let (context, from) = (&self.0.context, source.of_driver::<OnDevice>().address());
-        context.enter()?;
+        let _entered = context.enter()?;
         // SAFETY: both blocks have that many bytes.
         context.check(unsafe { sys::cuMemcpyDtoDAsync_v2(self.address(), from, bytes as usize, TRANSFERS) })?;
         wait_for_transfers(context)

@@ -1,127 +1,143 @@
-//! Compiles CUDA C++ to machine code.
+//! Chooses an NVRTC for a GPU, and compiles CUDA C++ to machine code with it.
 
-use std::ffi::CString;
-use std::sync::Arc;
+use std::ffi::{CString, c_char, c_int};
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::ptr::{null, null_mut};
 
-use cudarc::driver::sys;
-use cudarc::nvrtc::{result, sys as nvrtc};
-use kernweld_compiler::plan::{KernelId, Plan};
-use kernweld_compiler::{Arena, emit};
+use cudarc::nvrtc::sys::nvrtcProgram as Program;
 
-use super::context::{Context, Owned, refused};
-use crate::backend::{Missing, compile_groups};
-use crate::cache::{Cache, Key};
+use super::libraries::{NVRTC, functions};
+use super::{OLDEST_CUDA, Version};
+use crate::backend::Missing;
 use crate::{Error, ErrorKind, Result};
 
-/// Checks that NVRTC is there, and makes code that a driver for this major version of CUDA can load.
-pub(super) fn check(driver_major: i32) -> std::result::Result<(), Missing> {
-    let cure = format!(
-        "install the CUDA {driver_major} toolkit or NVIDIA's NVRTC wheel for it, and put NVRTC's folder on the library path"
-    );
-    // SAFETY: this only tries to load the library. cudarc panics on any other call if that is missing.
-    if !unsafe { nvrtc::is_culib_present() } {
-        return Err(Missing::new("the CUDA driver is installed, but the NVRTC library is not", cure));
-    }
-    let (major, minor) = version();
-    if (major, minor) < (12, 4) || major > driver_major {
-        return Err(Missing::new(
-            format!(
-                "NVRTC is version {major}.{minor}: it must be 12.4 or later, and not past the driver's CUDA {driver_major}"
-            ),
-            cure,
-        ));
-    }
-    Ok(())
+/// CUDA 13 compiles for no GPU before Turing.
+const OLDEST_GPU_OF_CUDA_13: Version = Version(7, 5);
+
+functions!(Functions -> c_int {
+    nvrtcVersion(*mut c_int, *mut c_int);
+    nvrtcGetNumSupportedArchs(*mut c_int);
+    nvrtcGetSupportedArchs(*mut c_int);
+    nvrtcCreateProgram(*mut Program, *const c_char, *const c_char, c_int, *const *const c_char, *const *const c_char);
+    nvrtcCompileProgram(Program, c_int, *const *const c_char);
+    nvrtcGetProgramLogSize(Program, *mut usize);
+    nvrtcGetProgramLog(Program, *mut c_char);
+    nvrtcGetCUBINSize(Program, *mut usize);
+    nvrtcGetCUBIN(Program, *mut c_char);
+    nvrtcDestroyProgram(*mut Program);
+});
+
+pub(super) struct Nvrtc {
+    functions: Functions,
+    pub version: Version,
+    path: PathBuf,
 }
 
-/// A loaded group of kernels.
-pub(super) struct Module(Owned<sys::CUmodule>);
-
-/// A kernel, which keeps its module loaded.
-#[derive(Clone)]
-pub(super) struct Function {
-    pub handle: sys::CUfunction,
-    _module: Arc<Module>,
-}
-
-// SAFETY: the driver's handles may be used from any thread.
-unsafe impl Send for Function {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for Function {}
-
-/// Compiles and loads a plan's kernels, on all cores.
-pub(super) fn load_kernels(plan: &Plan, context: &Arc<Context>, cache: &Cache) -> Result<Arena<KernelId, Function>> {
-    let load_unit = |ids: &[KernelId]| {
-        let names: Vec<String> = ids.iter().map(KernelId::to_string).collect();
-        load(&emit::cuda::source(plan, ids), &names, plan.floats.flushes_denormals, context, cache)
-    };
-    let unit_size = plan.kernels.len().div_ceil(rayon::current_num_threads()).max(1);
-    Ok(compile_groups(plan, unit_size, load_unit)?.into_iter().flatten().collect())
-}
-
-/// The kernels of these names.
-pub(super) fn load(
-    source: &str,
-    names: &[String],
-    flushes_denormals: bool,
-    context: &Arc<Context>,
-    cache: &Cache,
-) -> Result<Vec<Function>> {
-    let (major, minor) = context.raw.compute_capability().map_err(refused)?;
-    let architecture = format!("--gpu-architecture=sm_{major}{minor}");
-    let denormals = if flushes_denormals { "--ftz=true" } else { "--ftz=false" };
-    let options = [&architecture, "--fmad=false", denormals, "--std=c++17", "-w"];
-    let key = Key::new(&["cuda", &format!("{:?}", version()), &options.join(" "), source]);
-    let load_cubin = |cubin: &[u8]| {
-        // SAFETY: the image is one that NVRTC made, and the driver copies it.
-        unsafe { context.own(|module| sys::cuModuleLoadData(module, cubin.as_ptr().cast()), sys::cuModuleUnload) }
-    };
-    let module = cache
-        .in_memory(key, names.len(), || cache.on_disk(key, || compile(source, &options), load_cubin).map(Module))?;
-    context.enter()?;
-    let find = |name: &String| {
-        let (name, mut handle) = (c_string(name)?, std::ptr::null_mut());
-        // SAFETY: the module is loaded. Without the second call the driver would load the kernel in its first run.
-        unsafe {
-            context.check(sys::cuModuleGetFunction(&raw mut handle, module.0.handle, name.as_ptr()))?;
-            context.check(sys::cuFuncLoad(handle))?;
+impl Nvrtc {
+    /// The first that knows a GPU of this compute capability, and whose code this driver can load.
+    pub fn find(driver: Version, capability: Version) -> std::result::Result<Nvrtc, Missing> {
+        if let Some(path) = std::env::var_os("KERNWELD_NVRTC").filter(|path| !path.is_empty()).map(PathBuf::from) {
+            let library = NVRTC.load(&path);
+            return library.and_then(|library| Nvrtc::vet(library, &path, driver, capability)).map_err(|cause| {
+                let cure = format!("unset it, or {}", cure(driver, capability));
+                Missing::new(format!("KERNWELD_NVRTC is `{}`: {cause}", path.display()), cure)
+            });
         }
-        Ok(Function { handle, _module: Arc::clone(&module) })
-    };
-    names.iter().map(find).collect()
+        // One that is too new is tried last, so that the message can name it.
+        let majors: Vec<i32> = (OLDEST_CUDA.0..=driver.0).rev().chain([driver.0 + 1]).collect();
+        let mut causes = Vec::new();
+        for path in NVRTC.candidates(&majors) {
+            let cause = match NVRTC.load(&path).map(|library| Nvrtc::vet(library, &path, driver, capability)) {
+                Ok(Ok(nvrtc)) => return Ok(nvrtc),
+                // The library path has nothing of that name.
+                Err(_) if path.is_relative() => continue,
+                Ok(Err(cause)) | Err(cause) => cause,
+            };
+            if causes.iter().all(|(_, known)| *known != cause) {
+                causes.push((path, cause));
+            }
+        }
+        let causes: Vec<_> = causes.iter().map(|(path, cause)| format!("`{}`: {cause}", path.display())).collect();
+        let reason = match causes.is_empty() {
+            true => "NVRTC, which compiles its kernels, is not installed".to_owned(),
+            false => format!("no NVRTC suits it ({})", causes.join("; ")),
+        };
+        Err(Missing::new(reason, cure(driver, capability)))
+    }
+
+    fn vet(
+        library: &'static libloading::Library,
+        path: &Path,
+        driver: Version,
+        capability: Version,
+    ) -> std::result::Result<Nvrtc, String> {
+        let (functions, mut version, mut count) = (Functions::new(library)?, Version(0, 0), 0);
+        // SAFETY: the pointers are to live integers, and to as many as NVRTC has asked for.
+        let architectures = unsafe {
+            (functions.nvrtcVersion)(&raw mut version.0, &raw mut version.1);
+            (functions.nvrtcGetNumSupportedArchs)(&raw mut count);
+            let mut architectures = vec![0; count as usize];
+            (functions.nvrtcGetSupportedArchs)(architectures.as_mut_ptr());
+            architectures
+        };
+        if version < OLDEST_CUDA {
+            Err(format!("version {version} is older than {OLDEST_CUDA}"))
+        } else if version.0 > driver.0 {
+            // Within one major version, an older driver loads a newer compiler's machine code.
+            Err(format!("version {version} makes code that a driver for CUDA {driver} cannot load"))
+        } else if !architectures.contains(&(10 * capability.0 + capability.1)) {
+            Err(format!("version {version} does not know compute capability {capability}"))
+        } else {
+            Ok(Nvrtc { functions, version, path: path.into() })
+        }
+    }
+
+    /// Gives a cubin.
+    pub fn compile(&self, source: &str, options: &[&str]) -> Result<Vec<u8>> {
+        let (functions, source, mut program) = (&self.functions, c_string(source)?, null_mut());
+        let options: Vec<CString> = options.iter().map(|option| c_string(option)).collect::<Result<_>>()?;
+        let options: Vec<*const c_char> = options.iter().map(|option| option.as_ptr()).collect();
+        let check = |status| if status == 0 { Ok(()) } else { Err(format!("status {status}")) };
+        // SAFETY: the program lives until it is destroyed below, and each buffer has the size that NVRTC asks for.
+        unsafe {
+            check((functions.nvrtcCreateProgram)(&raw mut program, source.as_ptr(), null(), 0, null(), null()))
+                .map_err(failed)?;
+            let fetch = |size_of: unsafe extern "C" fn(_, _) -> _, get: unsafe extern "C" fn(_, *mut c_char) -> _| {
+                let mut size = 0;
+                check(size_of(program, &raw mut size))?;
+                let mut bytes = vec![0_u8; size];
+                check(get(program, bytes.as_mut_ptr().cast())).map(|()| bytes)
+            };
+            let cubin = check((functions.nvrtcCompileProgram)(program, options.len() as c_int, options.as_ptr()))
+                .and_then(|()| fetch(functions.nvrtcGetCUBINSize, functions.nvrtcGetCUBIN))
+                .map_err(|status| {
+                    let log = fetch(functions.nvrtcGetProgramLogSize, functions.nvrtcGetProgramLog).unwrap_or_default();
+                    failed(format!("{status}\n{}", String::from_utf8_lossy(&log).trim_end_matches(['\0', '\n'])))
+                });
+            (functions.nvrtcDestroyProgram)(&raw mut program);
+            cubin
+        }
+    }
 }
 
-fn version() -> (i32, i32) {
-    let (mut major, mut minor) = (0, 0);
-    // SAFETY: both pointers are to live integers.
-    unsafe { nvrtc::nvrtcVersion(&raw mut major, &raw mut minor) };
-    (major, minor)
+impl fmt::Display for Nvrtc {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "NVRTC {} (`{}`)", self.version, self.path.display())
+    }
 }
 
-fn failed(detail: impl std::fmt::Display) -> Error {
+/// The newest NVRTC of the driver's major version knows every GPU that the driver does, except the old ones.
+pub(super) fn cure(driver: Version, capability: Version) -> String {
+    let major = if capability < OLDEST_GPU_OF_CUDA_13 { 12 } else { driver.0 };
+    let wheel = if major == 12 { "nvidia-cuda-nvrtc-cu12".into() } else { format!("\"nvidia-cuda-nvrtc=={major}.*\"") };
+    format!("run `pip install --upgrade {wheel}`, or install the newest CUDA {major} toolkit")
+}
+
+fn failed(detail: impl fmt::Display) -> Error {
     Error::new(ErrorKind::Compile, format!("NVRTC failed: {detail}"))
 }
 
-fn c_string(text: &str) -> Result<CString> {
+pub(super) fn c_string(text: &str) -> Result<CString> {
     CString::new(text).map_err(failed)
-}
-
-fn compile(source: &str, options: &[&str]) -> Result<Vec<u8>> {
-    let source = c_string(source)?;
-    let program = result::create_program(&source, None).map_err(failed)?;
-    // SAFETY: the program lives until it is destroyed below, and the buffer has the size that NVRTC asks for.
-    unsafe {
-        let cubin = result::compile_program(program, options).and_then(|()| {
-            let mut size = 0;
-            nvrtc::nvrtcGetCUBINSize(program, &raw mut size).result()?;
-            let mut cubin = vec![0_u8; size];
-            nvrtc::nvrtcGetCUBIN(program, cubin.as_mut_ptr().cast()).result().map(|()| cubin)
-        });
-        let cubin = cubin.map_err(|error| {
-            let log = result::get_program_log(program).unwrap_or_default();
-            failed(format!("{error}\n{}", String::from_utf8_lossy(bytemuck::cast_slice(&log)).trim_end_matches('\0')))
-        });
-        _ = result::destroy_program(program);
-        cubin
-    }
 }

@@ -202,7 +202,7 @@ impl Executable for Replay {
     }
 
     fn bind(&mut self, memories: &Memories) -> Result<()> {
-        self.kernels.context.enter()?;
+        let _entered = self.kernels.context.enter()?;
         let addresses = addresses_of(memories);
         let mut work = match (self.work.take(), &self.kernels.plan.steps[..]) {
             (Some(work), _) if !matches!(&work, Work::Graph(graph) if graph.is_outdated(&addresses)) => work,
@@ -222,7 +222,7 @@ impl Executable for Replay {
     }
 
     fn start(&mut self, order: &Order<'_>) -> Result<()> {
-        self.kernels.context.enter()?;
+        let _entered = self.kernels.context.enter()?;
         let enqueued = self.enqueue(order);
         self.or_drain(enqueued)?;
         self.started += 1;
@@ -233,7 +233,7 @@ impl Executable for Replay {
         let (context, run) = (&self.kernels.context, self.finished);
         self.finished += 1;
         let [before, after] = self.timers[run % self.timers.len()].each_ref().map(|timer| timer.handle);
-        context.enter()?;
+        let _entered = context.enter()?;
         let waited = self.wait(after, order.stop);
         self.watch = None;
         let mut passes = self.kernels.plan.loops.table(0);
@@ -252,7 +252,7 @@ impl Executable for Replay {
     }
 
     fn time(&mut self, order: &Order<'_>, visits: &[Visit<'_>], cache: &Cache) -> Result<Option<Vec<Lap>>> {
-        self.kernels.context.enter()?;
+        let _entered = self.kernels.context.enter()?;
         let mut laps = self.laps.take().map_or_else(|| Laps::new(&self.kernels.context, cache), Ok)?;
         let addresses = addresses_of(order.memories);
         let call = |visit: &Visit<'_>| {

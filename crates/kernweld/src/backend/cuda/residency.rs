@@ -13,7 +13,7 @@ pub(super) fn of(Kernels { context, plan, functions, .. }: &Kernels, launch: &La
         (functions[launch.kernel].handle, plan.kernels[launch.kernel].workgroup.unwrap_or([1; 3]));
     let (threads, mut found) = (threads.iter().product::<u32>(), [0; 3]);
     let [groups_per_core, registers, local_bytes] = found.each_mut();
-    context.enter()?;
+    let _entered = context.enter()?;
     // SAFETY: the function is loaded, and the pointers are to live integers.
     unsafe {
         context.check(sys::cuOccupancyMaxActiveBlocksPerMultiprocessor(
@@ -25,7 +25,7 @@ pub(super) fn of(Kernels { context, plan, functions, .. }: &Kernels, launch: &La
         context.check(sys::cuFuncGetAttribute(registers, Property::CU_FUNC_ATTRIBUTE_NUM_REGS, function))?;
         context.check(sys::cuFuncGetAttribute(local_bytes, Property::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, function))?;
     }
-    let attribute = |attribute| context.raw.attribute(attribute).map(f64::from).map_err(refused);
+    let attribute = |attribute| super::attribute(context.device, attribute).map(f64::from).map_err(refused);
     let cores = attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
     let room = attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?;
     let groups: f64 = launch.grid.iter().filter_map(|count| count.fixed()).map(f64::from).product();
