@@ -7,7 +7,7 @@ use super::{Answer, device_json, start};
 use crate::arguments::Check;
 use crate::failure::Result;
 use crate::job;
-use crate::terminal::{field, spinner};
+use crate::terminal::{field, report, spinner};
 
 pub fn check(arguments: &Check) -> Result<Answer> {
     let Check { graph, setup, runs, timeout, tolerance, strict } = arguments;
@@ -15,16 +15,20 @@ pub fn check(arguments: &Check) -> Result<Answer> {
     job.settle_contents(setup.random, None)?;
     let mut options = CheckOptions::default();
     (options.runs, options.tolerance) = (*runs, *tolerance);
-    let device = if setup.placement.device == "auto" {
+    let mut device = if setup.placement.device == "auto" {
         // The reference can run any graph, so no other device's limits stop the check.
         let present = Device::survey().into_iter().flat_map(|found| found.devices);
         let selectors = present.map(|info| format!("{}:{}", info.backend, info.index));
-        options.devices = selectors.map(|selector| Device::open(&selector)).collect::<kernweld::Result<_>>()?;
+        let open = |selector: String| {
+            Device::open(&selector)
+                .inspect_err(|error| report("warning", format!("{selector} was passed over: {error}")))
+        };
+        options.devices = selectors.flat_map(open).collect();
         options.devices.pop().map_or_else(|| Device::open("reference"), Ok)?
     } else {
         Device::open(&setup.placement.device)?
     };
-    let (mut program, _) = start(&mut job, &device, setup, *timeout, None)?;
+    let (mut program, _) = start(&mut job, &mut device, setup, *timeout, None)?;
     let check = {
         let _shown = spinner(format!("checking {}", job.graph.name()));
         program.check_with(&options)?

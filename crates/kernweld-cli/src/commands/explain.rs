@@ -3,7 +3,7 @@
 use kernweld::{Backend, BoundByName, Device, DeviceInfo, ErrorKind, Graph, Language, Plan};
 use serde_json::json;
 
-use super::{Answer, device_json, open, overview, warn};
+use super::{Answer, device_json, on_one_that_can, open, overview, warn};
 use crate::arguments::{Explain, Placement};
 use crate::failure::Result;
 use crate::job;
@@ -13,13 +13,13 @@ pub fn explain(arguments: &Explain) -> Result<Answer> {
     let Explain { graph: path, setup, emit } = arguments;
     let graph = job::load_one(path, setup)?.graph;
     let language = emit.map(Language::from);
-    let device = match language.and_then(Language::backend) {
-        Some(backend) => device_of_kind(backend, &setup.placement)?,
-        None => open(&setup.placement)?.info().clone(),
-    };
-    let plan = {
+    let plan_for = |device: &DeviceInfo| {
         let _shown = spinner(format!("optimizing {}", graph.name()));
-        Plan::new(&graph, &device, &setup.options())?
+        Plan::new(&graph, device, &setup.options()).map(|plan| (plan, device.clone()))
+    };
+    let (plan, device) = match language.and_then(Language::backend) {
+        Some(backend) => plan_for(&device_of_kind(backend, &setup.placement)?)?,
+        None => on_one_that_can(&mut open(&setup.placement)?, &setup.placement, |device| plan_for(device.info()))?,
     };
     warn(&plan);
 

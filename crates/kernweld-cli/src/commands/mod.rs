@@ -9,7 +9,7 @@ mod run;
 
 use std::time::{Duration, Instant};
 
-use kernweld::{Checkpoint, Device, DeviceInfo, Plan, Program, Tuning};
+use kernweld::{Backend, Checkpoint, Device, DeviceInfo, ErrorKind, Plan, Program, Tuning};
 use serde_json::{Value, json};
 
 pub use check::check;
@@ -41,14 +41,15 @@ impl Answer {
 /// A program that is ready to run, and how long it took to compile.
 fn start(
     job: &mut Job,
-    device: &Device,
+    device: &mut Device,
     setup: &Setup,
     timeout: Option<Duration>,
     resumed: Option<&Checkpoint>,
 ) -> Result<(Program, Duration)> {
     let compiling = spinner(format!("compiling {}", job.graph.name()));
     let began = Instant::now();
-    let mut program = device.compile_with(&job.graph, &setup.options())?;
+    let mut program =
+        on_one_that_can(device, &setup.placement, |device| device.compile_with(&job.graph, &setup.options()))?;
     let took = began.elapsed();
     drop(compiling);
     warn(program.plan());
@@ -71,6 +72,32 @@ fn open(placement: &Placement) -> Result<Device> {
     let device = Device::open(&placement.device)?;
     device.warning().into_iter().flat_map(str::lines).for_each(|warning| terminal::report("warning", warning));
     Ok(device)
+}
+
+/// If `auto` took a GPU that lacks what a graph needs, as Apple's lack `f64`, this replaces it with the host.
+fn on_one_that_can<T>(
+    device: &mut Device,
+    placement: &Placement,
+    compile: impl Fn(&Device) -> kernweld::Result<T>,
+) -> Result<T> {
+    let backend = device.info().backend;
+    let may_move = placement.device == "auto" && !matches!(backend, Backend::Cpu | Backend::Reference);
+    let refusal = match compile(device) {
+        Err(error) if may_move && matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Compile) => error,
+        outcome => return Ok(outcome?),
+    };
+    for name in ["cpu", "reference"] {
+        match Device::open(name).and_then(|host| Ok((compile(&host)?, host))) {
+            Ok((compiled, host)) => {
+                terminal::report("warning", format!("{backend} was passed over for {name}: {refusal}"));
+                *device = host;
+                return Ok(compiled);
+            }
+            Err(error) if error.kind() == ErrorKind::Unavailable => {}
+            Err(_) => break,
+        }
+    }
+    Err(refusal.into())
 }
 
 fn device_json(device: &DeviceInfo, placement: &Placement) -> Value {

@@ -24,8 +24,8 @@ pub fn profile(arguments: &Profile) -> Result<Answer> {
     {
         return Err(Failure::Input(format!("`--html` and `--trace` both name the file `{}`", html.path.display())));
     }
-    let device = open(&setup.placement)?;
-    let (mut program, _) = start(&mut job, &device, setup, *timeout, None)?;
+    let mut device = open(&setup.placement)?;
+    let (mut program, _) = start(&mut job, &mut device, setup, *timeout, None)?;
     let tuning = tune(&mut program, arguments.tune)?;
 
     let mut options = ProfileOptions::default();

@@ -46,12 +46,12 @@ pub fn run(arguments: &Run) -> Result<Answer> {
     jobs.iter_mut().try_for_each(|job| job.settle_contents(setup.random, resumed))?;
     jobs.iter().skip(1).try_for_each(Job::try_contents)?;
     drop(reading);
-    let device = open(&setup.placement)?;
+    let mut device = open(&setup.placement)?;
 
     let (mut summaries, mut reports, mut statistics, mut staged) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let mut pool = device.pool().statistics();
     for (number, job) in jobs.iter_mut().enumerate() {
-        let (mut program, compiling) = start(job, &device, setup, arguments.timeout, resumed)?;
+        let (mut program, compiling) = start(job, &mut device, setup, arguments.timeout, resumed)?;
         let tuning = tune(&mut program, arguments.tune)?;
         if let (Some(mut writer), Some(folder)) = (checkpointer.take(), folder) {
             notes.iter().flatten().for_each(|(key, value)| writer.set_note(key, value));

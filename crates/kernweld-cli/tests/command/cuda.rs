@@ -150,6 +150,27 @@ fn auto_takes_the_next_gpu() {
 }
 
 #[test]
+fn auto_leaves_a_gpu_that_lacks_what_the_graph_needs() {
+    let machine = Machine::new(&[("13.0", "lib")]);
+    let kernel = "@group(0) @binding(0) var<storage, read_write> dst: array<f32>;
+        var<workgroup> table: array<f32, 20000>;
+        @compute @workgroup_size(2) fn scale(@builtin(local_invocation_index) i: u32) {
+            table[u32(dst[0]) + i] = 7;
+            workgroupBarrier();
+            dst[1 + i] = table[1 - i];
+        }";
+    machine.0.write("k.wgsl", kernel);
+    machine.0.write("g.toml", SCALE.replace(r#"threads = ["n"]"#, "groups = [1]"));
+    let variables = "MOCK_DRIVER=13000 MOCK_GPUS=90";
+    let (backend, said) = machine.auto(variables);
+    assert!(backend != "cuda" && said.contains("cuda was passed over") && said.contains("workgroup memory"), "{said}");
+    assert!(machine.run("run g.toml --random 1 --out dst=dst.npy", variables).status.success());
+    assert_eq!(machine.0.array::<f32>("dst.npy"), [0.0, 7.0, 7.0]);
+    assert!(machine.run("explain g.toml", variables).status.success());
+    assert_eq!(machine.run("run g.toml --random 1 --device cuda", variables).status.code(), Some(2));
+}
+
+#[test]
 fn a_driver_with_no_gpu_is_no_cause_for_a_warning() {
     let machine = Machine::new(&[]);
     for variables in ["MOCK_DRIVER=13000", "MOCK_INIT=34"] {
