@@ -102,7 +102,7 @@ pub struct Plan {
     pub(crate) choices: Arc<[Choice]>,
     target: Target,
     report: OptimizationReport,
-    warnings: Vec<String>,
+    pub(crate) warnings: Vec<String>,
 }
 
 impl Plan {
@@ -164,7 +164,7 @@ impl Plan {
         self.target.limits
     }
 
-    /// What is suspect in the graph, each with its source line.
+    /// What is suspect in the graph, each with its source line; and why it is interpreted, if `auto` had to resort to that.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
@@ -181,7 +181,7 @@ impl Plan {
                 text
             })),
             (Language::C, Machine::Host) => {
-                let isa = isa::chosen_isa().map_err(|missing| Error::input(missing.to_string()))?;
+                let isa = isa::isa_to_print().map_err(|missing| Error::input(missing.to_string()))?;
                 Ok(emit::c::source(plan.kernels.iter(), isa))
             }
             (Language::Cuda, Machine::Cuda) => Ok(emit::cuda::source(plan, &plan.kernels.ids().collect::<Vec<_>>())),

@@ -147,7 +147,8 @@ fn names_stay_text_in_every_form() {
 fn looking_for_devices_is_silent_and_needs_no_compiler() {
     let folder = Folder::with_graph(SCALE);
     let mut command = folder.command("devices --device auto --json");
-    let output = command.env_remove("XDG_RUNTIME_DIR").env_remove("KERNWELD_CC").env("PATH", "").output().unwrap();
+    command.env_remove("XDG_RUNTIME_DIR").env_remove("KERNWELD_CC").env("KERNWELD_CACHE_DIR", "off");
+    let output = command.env("PATH", "").output().unwrap();
     let answer: Value = serde_json::from_slice(&output.stdout).unwrap();
     assert!(answer["device"]["backend"].as_str().is_some_and(|backend| backend != "cpu"), "{answer}");
     assert!(!String::from_utf8(output.stderr).unwrap().contains("error:"));

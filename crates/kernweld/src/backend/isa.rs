@@ -5,6 +5,12 @@ use kernweld_compiler::emit::c::Isa;
 use super::Missing;
 use crate::device::setting;
 
+/// As [`chosen_isa`], but printing C needs no processor that could run it.
+pub(crate) fn isa_to_print() -> Result<Isa, Missing> {
+    let name = setting("KERNWELD_CPU_ISA");
+    Isa::ALL.into_iter().find(|isa| name.as_deref() == Some(isa.name())).map_or_else(chosen_isa, Ok)
+}
+
 /// What `KERNWELD_CPU_ISA` names, or else the widest instruction set that this processor has.
 pub(crate) fn chosen_isa() -> Result<Isa, Missing> {
     let name = setting("KERNWELD_CPU_ISA");

@@ -93,8 +93,7 @@ impl Cache {
         compile: impl FnOnce() -> Result<Vec<u8>>,
         load: impl Fn(&[u8]) -> Result<T>,
     ) -> Result<T> {
-        if let Some(Ok(loaded)) = self.disk.as_ref().and_then(|disk| disk.read(&key)).map(|code| load(&code)) {
-            self.state.lock().statistics.disk_hits += 1;
+        if let Some(loaded) = self.stored(key, &load) {
             return Ok(loaded);
         }
         let code = self.compile(compile)?;
@@ -103,6 +102,24 @@ impl Cache {
             tracing::debug!(%error, "compiled kernels are not kept on disk");
         }
         Ok(loaded)
+    }
+
+    /// As [`Cache::on_disk`], with nothing to compile.
+    pub fn stored<T>(&self, key: Key, load: impl Fn(&[u8]) -> Result<T>) -> Option<T> {
+        let loaded = load(&self.disk.as_ref()?.read(&key)?).ok()?;
+        self.state.lock().statistics.disk_hits += 1;
+        Some(loaded)
+    }
+
+    /// Keeps a note for other processes, if there is a disk.
+    #[cfg(feature = "cpu")]
+    pub fn remember(&self, key: Key, note: &impl Serialize) {
+        self.disk.iter().for_each(|disk| _ = disk.write(&key, &serde_json::to_vec(note).unwrap_or_default()));
+    }
+
+    #[cfg(feature = "cpu")]
+    pub fn recall<T: DeserializeOwned>(&self, key: Key) -> Option<T> {
+        serde_json::from_slice(&self.disk.as_ref()?.read(&key)?).ok()
     }
 
     /// What `measure` gave for this key before, in any process, unless that `is_stale`.

@@ -117,7 +117,7 @@ impl Program {
                     let name = |buffer| graph.inner.buffers[buffer].name.clone();
                     comparison.within_rounding = verdict.within_rounding.into_iter().map(name).collect();
                 }
-                Err(error) if error.kind() == ErrorKind::Unsupported => {
+                Err(error) if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Unavailable) => {
                     comparison.skipped = Some(error.headline().to_owned())
                 }
                 Err(error) => comparison.error = Some(error.to_string()),

@@ -11,6 +11,8 @@ use crate::{Error, ErrorKind, Result};
 const MAKERS: [(&str, &str, Backend); 3] =
     [("0x10de", "NVIDIA", Backend::Cuda), ("0x1002", "AMD", Backend::Vulkan), ("0x8086", "Intel", Backend::Vulkan)];
 
+pub(super) const INTERPRETING: &str = "using the interpreter, which is very slow";
+
 /// The first device that opens, other than a GPU driver in software.
 pub(super) fn choose(cache: Cache) -> Result<Device> {
     let (mut warnings, mut absent) = (Vec::new(), Vec::new());
@@ -20,7 +22,7 @@ pub(super) fn choose(cache: Cache) -> Result<Device> {
         }
         let found = backend.find(&cache).unwrap_or_else(|missing| {
             match backend {
-                Backend::Cpu => warnings.push(format!("using the interpreter, which is very slow: {missing}")),
+                Backend::Cpu => warnings.push(format!("{INTERPRETING}: {missing}")),
                 _ if missing.has_gpu => warnings.push(format!("{backend} was passed over: {missing}")),
                 _ => absent.push((backend, missing)),
             }
@@ -34,8 +36,13 @@ pub(super) fn choose(cache: Cache) -> Result<Device> {
             }
             match open().and_then(|driver| driver.probe(&cache).map(|()| driver)) {
                 Ok(driver) => {
-                    let warning = (!warnings.is_empty()).then(|| warnings.join("\n"));
-                    return Ok(Device::new(driver, DeviceInfo::new(backend, index, hardware), cache, warning));
+                    let lines: Vec<String> = warnings.iter().map(|warning| warning.replace('\n', " ")).collect();
+                    return Ok(Device::new(
+                        driver,
+                        DeviceInfo::new(backend, index, hardware),
+                        cache,
+                        Some(lines.join("\n")),
+                    ));
                 }
                 Err(error) if has_several => warnings.push(format!("{backend}:{index} was passed over: {error}")),
                 Err(error) => warnings.push(format!("{backend} was passed over: {error}")),

@@ -12,6 +12,7 @@ pub(crate) use info::{Found, Hardware};
 pub use options::DeviceOptions;
 pub(crate) use options::setting;
 
+use crate::backend::reference::Reference;
 use crate::backend::{Driver, Missing, Purpose};
 use crate::cache::Cache;
 use crate::memory::{Condition, Memory};
@@ -37,7 +38,8 @@ struct Shared {
     info: DeviceInfo,
     pool: Pool,
     cache: Cache,
-    warning: Option<String>,
+    /// If `auto` chose it, the devices that it passed over and why, which may be none.
+    passed_over: Option<String>,
 }
 
 impl Device {
@@ -100,9 +102,9 @@ impl Device {
         &self.0.info
     }
 
-    /// Why [`Device::auto`] had to settle for this device, if the user should know.
+    /// Why [`Device::auto`] had to settle for this device, if the user should know. It has a line for each reason.
     pub fn warning(&self) -> Option<&str> {
-        self.0.warning.as_deref()
+        self.0.passed_over.as_deref().filter(|text| !text.is_empty())
     }
 
     /// Optimizes a graph and compiles its kernels.
@@ -118,8 +120,18 @@ impl Device {
     pub(crate) fn compile_graph(&self, graph: &Graph, options: &CompileOptions) -> Result<CompiledGraph> {
         let _span = tracing::info_span!("compile", graph = graph.name(), device = self.info().name).entered();
         let (Shared { info, pool, cache, .. }, named) = (&*self.0, |error: Error| error.in_graph(graph.name()));
-        let plan = Plan::new(graph, info, options).map_err(named)?;
-        let code = with_deep_stack(|| pool.driver().compile(&plan.inner, cache));
+        let mut plan = Plan::new(graph, info, options).map_err(named)?;
+        let code = match with_deep_stack(|| pool.driver().compile(&plan.inner, cache)) {
+            // `auto` took the CPU for its cache alone. The interpreter runs the same plans, in the same memory.
+            Err(error)
+                if (info.backend, error.kind()) == (Backend::Cpu, ErrorKind::Unavailable)
+                    && self.0.passed_over.is_some() =>
+            {
+                plan.warnings.push(format!("{}: {error}", auto::INTERPRETING));
+                Reference.compile(&plan.inner, cache)
+            }
+            code => code,
+        };
         let code = code.map_err(|error| named(error.showing_line(&plan.graph.inner.sources)))?;
         Ok(CompiledGraph::new(self.clone(), plan, code))
     }
@@ -156,8 +168,8 @@ impl Device {
         &self.0.cache
     }
 
-    pub(crate) fn new(driver: Arc<dyn Driver>, info: DeviceInfo, cache: Cache, warning: Option<String>) -> Device {
-        Device(Arc::new(Shared { pool: Pool::new(driver, info.limits.max_buffer_bytes), info, cache, warning }))
+    pub(crate) fn new(driver: Arc<dyn Driver>, info: DeviceInfo, cache: Cache, passed_over: Option<String>) -> Device {
+        Device(Arc::new(Shared { pool: Pool::new(driver, info.limits.max_buffer_bytes), info, cache, passed_over }))
     }
 }
 

@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use kernweld_compiler::Arena;
 use kernweld_compiler::emit::c;
 use kernweld_compiler::plan::{KernelId, Plan};
-use libloading::Library;
 use rayon::prelude::*;
 
 use super::Cpu;
+use super::library::Library;
 use super::product::multiply;
 use super::workers::Workers;
 use crate::backend::host::{self, Bytes, Call, Kernels};
@@ -102,7 +102,8 @@ impl Native {
         for (unit, library) in units.iter().zip(&libraries) {
             for &id in unit {
                 // SAFETY: the source defines this symbol as an `Entry`, and `Native` keeps its library loaded.
-                let entry = unsafe { library.get::<*const Entry>(id.to_string().as_bytes()).map(|entry| **entry) };
+                let entry =
+                    unsafe { library.symbols.get::<*const Entry>(id.to_string().as_bytes()).map(|entry| **entry) };
                 let entry = entry.map_err(|error| Error::new(ErrorKind::Compile, error.to_string()))?;
                 let kernel = &plan.kernels[id];
                 let needs_deep_stack = kernel.size() > MAX_STATEMENTS_ON_ANY_STACK;

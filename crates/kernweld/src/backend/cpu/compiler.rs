@@ -1,16 +1,15 @@
 //! The system's C compiler: finding one that works, and turning source into a loaded library.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use kernweld_compiler::emit::c::Isa;
-use libloading::Library;
-use tempfile::TempDir;
 
+use super::library::{Library, PrivateFile};
 use crate::backend::Missing;
 use crate::cache::{Cache, Key};
 use crate::device::setting;
-use crate::interrupt::{self, Scratch};
+use crate::interrupt;
 use crate::{Error, ErrorKind, Result};
 
 /// Uses the youngest language feature that the prelude needs.
@@ -19,10 +18,26 @@ typedef float real __attribute__((vector_size(16)));
 real probe(whole a) { return __builtin_convertvector(a, real); }
 ";
 
-/// The source is already vectors, so the compiler's own vectorizers would only take time. Kernels run on the caller's
-/// stack, where a large frame must hit the guard page and not step over it.
+/// After `$CC`.
+const COMMANDS: [&str; 4] = ["cc", "gcc", "clang", "zig cc"];
+
+const INSTALL: &str = if cfg!(windows) {
+    "install zig, MinGW-w64's gcc, or clang with Visual Studio's build tools"
+} else if cfg!(target_vendor = "apple") {
+    "run `xcode-select --install`"
+} else {
+    "install gcc 9 or later, clang or zig"
+};
+
+/// The source is already vectors, so the compiler's own vectorizers would only take time. `zig cc` adds sanitizers and
+/// debug information unless it is told not to.
 const OPTIONS: &str =
-    "-fno-tree-vectorize -fno-tree-slp-vectorize -fno-stack-protector -fstack-clash-protection -w -pipe -fPIC -shared";
+    "-fno-tree-vectorize -fno-tree-slp-vectorize -fno-stack-protector -fno-sanitize=undefined -g0 -w -pipe -shared";
+
+/// They follow the source. Kernels run on the caller's stack, where a large frame must hit the guard page and not step
+/// over it, which Windows' and Apple's compilers see to unasked. clang for MSVC refuses `-fPIC` and `-lm`.
+const SYSTEM_OPTIONS: &[&str] =
+    if cfg!(any(windows, target_vendor = "apple")) { &[] } else { &["-fstack-clash-protection", "-fPIC", "-lm"] };
 
 /// Source that is longer than this is optimized less, which takes a third of the time.
 const MAX_FULLY_OPTIMIZED_BYTES: usize = 120_000;
@@ -41,34 +56,56 @@ pub(super) struct Compiler {
     /// The files that the command names, with their sizes and dates. Asking for a version would be a call.
     identity: String,
     pub isa: Isa,
+    /// Why it no longer works. Only what it left in the cache can then be loaded.
+    gone: Option<Missing>,
 }
 
 impl Compiler {
+    /// One that works, or else the last that did with this cache.
     pub fn find(isa: Isa, cache: &Cache) -> std::result::Result<Compiler, Missing> {
+        let key = Key::new(&["the last C compiler", isa.name()]);
+        let last: Option<(String, String)> = cache.recall(key);
+        match Compiler::search(isa, cache) {
+            Ok(compiler) => {
+                let own = (compiler.command.clone(), compiler.identity.clone());
+                if last.as_ref() != Some(&own) {
+                    cache.remember(key, &own);
+                }
+                Ok(compiler)
+            }
+            Err(missing) => match last {
+                Some((command, identity)) => Ok(Compiler { command, identity, isa, gone: Some(missing) }),
+                None => Err(missing),
+            },
+        }
+    }
+
+    fn search(isa: Isa, cache: &Cache) -> std::result::Result<Compiler, Missing> {
         if let Some(command) = setting("KERNWELD_CC") {
-            let cure = "set it to gcc 9 or later or to clang, or unset it";
+            let cure = "set it to gcc 9 or later, clang or `zig cc`, or unset it";
             let missing = |cause| Missing::new(format!("KERNWELD_CC: {cause}"), cure);
             return Compiler::probe(command, isa, cache).map_err(missing);
         }
         let mut causes = Vec::new();
-        for command in setting("CC").into_iter().chain(["cc", "gcc", "clang"].map(String::from)) {
+        for command in setting("CC").into_iter().chain(COMMANDS.map(String::from)) {
             match Compiler::probe(command, isa, cache) {
                 Ok(compiler) => return Ok(compiler),
                 Err(cause) => causes.push(cause.to_string()),
             }
         }
-        let cure = "install gcc 9 or later or clang, or name one in KERNWELD_CC";
+        let cure = format!("{INSTALL}, or name a compiler in KERNWELD_CC");
         Err(Missing::new(format!("no C compiler works: {}", causes.join("; ")), cure))
     }
 
     pub fn probe(command: String, isa: Isa, cache: &Cache) -> Result<Compiler> {
+        program(&command)?;
         let describe = |word| {
             let path = which::which(word).ok()?.canonicalize().ok()?;
             let metadata = path.metadata().ok()?;
             Some((path, metadata.len(), metadata.modified().ok()))
         };
-        let identity = format!("{:?}", words(&command).map(describe).collect::<Vec<_>>());
-        let compiler = Compiler { command, identity, isa };
+        let identity = format!("{:?}", words(&command).into_iter().map(describe).collect::<Vec<_>>());
+        let compiler = Compiler { command, identity, isa, gone: None };
         compiler.build(PROBE, cache).map(|_| compiler)
     }
 
@@ -76,8 +113,15 @@ impl Compiler {
         Key::new(&["c", &self.command, &self.identity, &self.options(source).join(" "), source])
     }
 
+    /// It fails as [unavailable](ErrorKind::Unavailable) if it would need a compiler that is gone.
     pub fn build(&self, source: &str, cache: &Cache) -> Result<Library> {
-        cache.on_disk(self.key(source), || self.compile(source), |code| self.load(code))
+        let load = |code: &[u8]| Library::load(code)?.map_err(|error| self.unloadable(&error));
+        match &self.gone {
+            None => cache.on_disk(self.key(source), || self.compile(source), load),
+            Some(missing) => cache.stored(self.key(source), load).ok_or_else(|| {
+                Error::new(ErrorKind::Unavailable, format!("the kernels are not in the cache, and {missing}"))
+            }),
+        }
     }
 
     fn options(&self, source: &str) -> Vec<&str> {
@@ -86,25 +130,21 @@ impl Compiler {
     }
 
     fn compile(&self, source: &str) -> Result<Vec<u8>> {
-        let (command, (directory, input)) = (&self.command, private_file("c", source.as_bytes())?);
-        let (output, mut words) = (input.with_extension(std::env::consts::DLL_EXTENSION), words(command));
-        let mut process = Command::new(words.next().unwrap_or_default());
-        process.args(words.chain(self.options(source))).args([&*input, "-o".as_ref(), &output, "-lm".as_ref()]);
+        let (command, input) = (&self.command, PrivateFile::new("kernweld-", "c", source.as_bytes())?);
+        let output = input.path.with_extension(std::env::consts::DLL_EXTENSION);
+        let mut process = Command::new(program(command)?);
+        process.args(&words(command)[1..]).args(self.options(source));
+        process.arg(&input.path).arg("-o").arg(&output).args(SYSTEM_OPTIONS);
         // A compiler that is killed leaves its own temporary files, which then go with ours.
-        let result = interrupt::output_of(process.env("TMPDIR", directory.0.path()))?
-            .map_err(|error| failed(format!("cannot run `{command}`: {error}")))?;
+        process.envs(["TMPDIR", "TMP", "TEMP"].map(|name| (name, input.folder.path())));
+        let result =
+            interrupt::output_of(&mut process)?.map_err(|error| failed(format!("cannot run `{command}`: {error}")))?;
         if result.status.success() {
             return std::fs::read(output).map_err(|error| self.unloadable(&error));
         }
         let errors = String::from_utf8_lossy(&result.stderr);
         let errors: String = errors.lines().take(LINES_OF_ERRORS_SHOWN).flat_map(|line| ["\n", line]).collect();
         Err(failed(format!("`{command}` failed ({}){errors}", result.status)))
-    }
-
-    fn load(&self, code: &[u8]) -> Result<Library> {
-        let (_directory, path) = private_file(std::env::consts::DLL_EXTENSION, code)?;
-        // SAFETY: the library is built from kernweld's own source, which has no initializers.
-        unsafe { Library::new(&path) }.map_err(|error| self.unloadable(&error))
     }
 
     fn unloadable(&self, error: &dyn std::error::Error) -> Error {
@@ -128,20 +168,16 @@ fn failed(cause: String) -> Error {
     Error::new(ErrorKind::Compile, cause)
 }
 
-fn words(command: &str) -> impl Iterator<Item = &str> {
-    let is_path = Path::new(command).is_file();
-    command.split(move |letter: char| !is_path && letter.is_whitespace()).filter(|word| !word.is_empty())
+fn program(command: &str) -> Result<PathBuf> {
+    let found = words(command).first().and_then(|program| which::which(program).ok());
+    found.ok_or_else(|| failed(format!("`{command}` is not installed")))
 }
 
-/// In a folder of its own, where nobody else can swap it.
-fn private_file(extension: &str, contents: &[u8]) -> Result<((TempDir, Scratch), PathBuf)> {
-    let scratch = Scratch::begin()?;
-    let mut builder = tempfile::Builder::new();
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    let unwritable = |error| failed(format!("cannot write to the temporary directory: {error}"));
-    let directory = builder.prefix("kernweld-").tempdir().map_err(unwritable)?;
-    let path = directory.path().join("kernels").with_extension(extension);
-    std::fs::write(&path, contents).map_err(unwritable)?;
-    Ok(((directory, scratch), path))
+/// Double quotes keep a word's spaces, and so does a command that is one path. A backslash is plain, as in Windows' paths.
+fn words(command: &str) -> Vec<&str> {
+    if which::which(command).is_ok() {
+        return vec![command];
+    }
+    let split = |(number, part)| if number % 2 == 1 { vec![part] } else { str::split_whitespace(part).collect() };
+    command.split('"').enumerate().flat_map(split).collect()
 }

@@ -2,6 +2,7 @@
 
 mod code;
 mod compiler;
+mod library;
 mod product;
 #[cfg(test)]
 mod tests;

@@ -42,7 +42,7 @@ INLINE void set_float_control(u64 bits) {}
         run_##kernel(launch, begin, end, scratch);                                            \
         if (wanted != before) set_float_control(before);                                      \
     }                                                                                         \
-    const Entry kernel = {enter_##kernel, sizeof(struct kernel##_scratch)};
+    EXPORT const Entry kernel = {enter_##kernel, sizeof(struct kernel##_scratch)};
 
 // The part of one row of the grid that lies in a chunk. An item is `unit` steps along x.
 typedef struct { u64 x, end; u32 y, z; u64 items_left; } Row;

@@ -7,6 +7,20 @@
 #define OUTLINE static __attribute__((noinline, unused))
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
 
+#ifdef _WIN32
+#define EXPORT __declspec(dllexport)
+#else
+#define EXPORT
+#endif
+
+// On Windows, gcc aligns the stack to 16 bytes and then moves wider vectors as if they were aligned there (its bug 54412).
+// These assembler macros turn each aligned move into the unaligned one, which is as fast.
+#if defined(_WIN64) && defined(__AVX__) && !defined(__clang__)
+#define UNALIGN(aligned, unaligned) __asm__(".macro " #aligned " operands:vararg\n" #unaligned " \\operands\n.endm");
+UNALIGN(vmovaps, vmovups) UNALIGN(vmovapd, vmovupd)
+UNALIGN(vmovdqa, vmovdqu) UNALIGN(vmovdqa32, vmovdqu32) UNALIGN(vmovdqa64, vmovdqu64)
+#endif
+
 #define NUMBER(T, definition) \
     typedef definition T;     \
     typedef T v##T __attribute__((vector_size(LANES * sizeof(T)), aligned(LANES * (sizeof(T) < 4 ? sizeof(T) : 4))));
