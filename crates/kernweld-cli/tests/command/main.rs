@@ -14,7 +14,6 @@ mod images;
 mod options;
 mod other_tools;
 mod programs;
-#[cfg(unix)]
 mod signals;
 
 use std::fs;

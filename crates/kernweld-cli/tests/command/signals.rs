@@ -1,22 +1,68 @@
 //! Ctrl-C, `SIGTERM` and `kill -9`. No test times anything: a command that does not stop would never end.
 
-use std::fs;
 use std::io::Read;
-use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use kernweld::Checkpoint;
-use libc::{SIGINT, SIGKILL, SIGTERM};
 
 use crate::Folder;
 use crate::checkpoints::life;
+use system::{SIGINT, SIGKILL, SIGTERM};
+
+#[cfg(unix)]
+mod system {
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::{Child, Command, ExitStatus};
+
+    pub use libc::{SIGINT, SIGKILL, SIGTERM};
+
+    pub fn prepare(_: &mut Command) {}
+
+    pub fn send(child: &mut Child, signal: i32) {
+        // SAFETY: the process is a child that has not been waited for, so its id is still its own.
+        unsafe { libc::kill(child.id() as i32, signal) };
+    }
+
+    pub fn ended_by(status: ExitStatus) -> Option<i32> {
+        status.signal()
+    }
+}
+
+/// Ctrl-Break stands for both gentle signals, since only it can be sent to one process. A signal is its exit status.
+#[cfg(windows)]
+mod system {
+    use std::os::windows::process::CommandExt;
+    use std::process::{Child, Command, ExitStatus};
+
+    pub use windows_sys::Win32::Foundation::{STATUS_CONTROL_C_EXIT as SIGINT, STATUS_CONTROL_C_EXIT as SIGTERM};
+    use windows_sys::Win32::System::Console::{CTRL_BREAK_EVENT, GenerateConsoleCtrlEvent};
+
+    pub const SIGKILL: i32 = 1;
+
+    pub fn prepare(command: &mut Command) {
+        command.creation_flags(windows_sys::Win32::System::Threading::CREATE_NEW_PROCESS_GROUP);
+    }
+
+    pub fn send(child: &mut Child, signal: i32) {
+        if signal == SIGKILL {
+            return child.kill().unwrap();
+        }
+        // SAFETY: it takes no pointer, and the group is the child's alone.
+        assert_ne!(unsafe { GenerateConsoleCtrlEvent(CTRL_BREAK_EVENT, child.id()) }, 0, "there is no console");
+    }
+
+    pub fn ended_by(status: ExitStatus) -> Option<i32> {
+        status.code()
+    }
+}
 
 /// Kills its command if a test fails.
 struct Running(Child);
 
 impl Running {
     fn start(command: &mut Command) -> Running {
+        system::prepare(command);
         Running(command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap())
     }
 
@@ -32,13 +78,12 @@ impl Running {
     fn stop_after(mut self, folder: &Folder, file: &str, signal: i32) -> String {
         self.wait_until(|child| folder.path(file).exists() || child.try_wait().unwrap().is_some());
         if self.0.try_wait().unwrap().is_none() {
-            // SAFETY: the process is a child that has not been waited for, so its id is still its own.
-            unsafe { libc::kill(self.0.id() as i32, signal) };
+            system::send(&mut self.0, signal);
         }
         self.wait_until(|child| child.try_wait().unwrap().is_some());
         let mut said = String::new();
         self.0.stderr.take().unwrap().read_to_string(&mut said).unwrap();
-        assert_eq!(self.0.wait().unwrap().signal(), Some(signal), "{said}");
+        assert_eq!(system::ended_by(self.0.wait().unwrap()), Some(signal), "{said}");
         said
     }
 }
@@ -121,18 +166,18 @@ fn life_survives_being_stopped_and_killed() {
     assert_eq!(folder.names("ck").len(), 2);
 }
 
-#[cfg(feature = "cpu")]
+#[cfg(all(unix, feature = "cpu"))]
 #[test]
 fn a_signal_stops_the_compiler_and_its_children() {
     let folder = Folder::with_graph(ENDLESS);
-    fs::create_dir(folder.path("tmp")).unwrap();
+    std::fs::create_dir(folder.path("tmp")).unwrap();
     assert!(Command::new("mkfifo").arg(folder.path("alive")).status().unwrap().success());
     // Its child holds the pipe open for as long as it lives.
     folder.write("cc", ": > \"$TMPDIR/object\"\n(: > started; sleep 100; echo outlived) > alive &\nwait\n");
     let mut command = folder.command("run g.toml --device cpu");
     command.env("KERNWELD_CC", "sh cc").env("TMPDIR", folder.path("tmp")).env("KERNWELD_CACHE_DIR", "off");
     let running = Running::start(&mut command);
-    let mut pipe = fs::File::open(folder.path("alive")).unwrap();
+    let mut pipe = std::fs::File::open(folder.path("alive")).unwrap();
     running.stop_after(&folder, "started", SIGTERM);
     assert_eq!(pipe.read(&mut [0; 16]).unwrap(), 0);
     assert_eq!(folder.names("tmp"), [""; 0]);

@@ -1,6 +1,7 @@
 //! Checkpoints: what a program carries from one run to the next, in a folder. `docs/checkpoints.md` has the format.
 
 mod fingerprint;
+mod folder;
 mod manifest;
 mod state_file;
 mod writer;

@@ -10,6 +10,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::fingerprint::{self, Code};
+use super::folder::{Lock, sync_folder};
 use super::manifest::{self, Fault, Manifest, State, generation_of, states_folder};
 use super::state_file;
 use crate::{Error, ErrorKind, Program, Result, Role};
@@ -24,8 +25,7 @@ const DRAFT: &str = "manifest.draft";
 #[derive(Debug)]
 pub struct Checkpointer {
     folder: PathBuf,
-    /// The open folder, which is locked. Only Unix can open one.
-    handle: Option<File>,
+    _lock: Lock,
     committed: Option<Manifest>,
     staged: Option<Manifest>,
     /// Whether the manifest is damaged. The states beside it may then still be of use, until they are replaced.
@@ -37,7 +37,7 @@ pub struct Checkpointer {
 
 impl Checkpointer {
     /// Makes the folder if need be. It refuses one that cannot be written, one whose checkpoint has a newer format, and
-    /// on Unix one that another `Checkpointer` has open.
+    /// one that another `Checkpointer` has open.
     pub fn open(folder: impl AsRef<Path>) -> Result<Checkpointer> {
         let folder = folder.as_ref();
         let refusal = |cause: &dyn Display| Error::input(complaint(folder, cause));
@@ -45,11 +45,8 @@ impl Checkpointer {
             return Err(refusal(&"it is a file, and a checkpoint is a folder"));
         }
         fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder)).map_err(|error| refusal(&error))?;
-        let handle = cfg!(unix).then(|| File::open(folder)).transpose().map_err(|error| refusal(&error))?;
-        // Some network file systems have no locks, and that is no reason to keep no checkpoint.
-        if let Some(Err(fs::TryLockError::WouldBlock)) = handle.as_ref().map(File::try_lock) {
-            return Err(refusal(&"another program is keeping its checkpoint there"));
-        }
+        let lock = Lock::take(folder).map_err(|error| refusal(&error))?;
+        let lock = lock.ok_or_else(|| refusal(&"another program is keeping its checkpoint there"))?;
         let (committed, is_damaged) = match Manifest::read(folder) {
             Ok(manifest) => (Some(manifest), false),
             Err(Fault::Missing) => (None, false),
@@ -59,7 +56,7 @@ impl Checkpointer {
         let states = committed.iter().flat_map(|manifest| &manifest.states);
         let own_files = states.map(|state| state.file.clone()).chain([DRAFT.into()]).collect();
         let notes = BTreeMap::new();
-        Ok(Checkpointer { folder: folder.into(), handle, committed, staged: None, is_damaged, own_files, notes })
+        Ok(Checkpointer { folder: folder.into(), _lock: lock, committed, staged: None, is_damaged, own_files, notes })
     }
 
     /// Has each later checkpoint keep something of the application's own, for [`Checkpoint::notes`](super::Checkpoint::notes).
@@ -191,18 +188,6 @@ impl Checkpointer {
 impl Drop for Checkpointer {
     fn drop(&mut self) {
         self.discard();
-        // Closing would not do, if another thread has just forked.
-        self.handle.iter().for_each(|handle| _ = handle.unlock());
-    }
-}
-
-/// Puts the names in a folder on the disk. Windows has no such call, and some file systems refuse it.
-fn sync_folder(folder: &Path) -> io::Result<()> {
-    match cfg!(unix).then(|| File::open(folder)?.sync_all()) {
-        Some(Err(error)) if !matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported) => {
-            Err(error)
-        }
-        _ => Ok(()),
     }
 }
 

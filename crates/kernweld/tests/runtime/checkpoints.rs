@@ -51,9 +51,7 @@ fn a_staged_checkpoint_outlives_a_failed_run(device: &Device) -> Outcome {
     let (before, mut keeper) = (program.read::<u32>("a")?, Checkpointer::open(&folder)?);
     keeper.stage(&program)?;
     assert_fails(Checkpoint::open(&folder), ErrorKind::Input, "there is none");
-    if cfg!(unix) {
-        assert_fails(program.save(&folder), ErrorKind::Input, "another program");
-    }
+    assert_fails(program.save(&folder), ErrorKind::Input, "another program");
     program.set("passes", u32::MAX)?;
     program.set_timeout(Some(std::time::Duration::from_millis(50)));
     assert_fails(program.run(), ErrorKind::Timeout, "timed out");
