@@ -181,37 +181,37 @@ pub use kernweld_macros::Value;
 pub use kernweld_macros::Data;
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/tutorial.md")]
+#[doc = include_str!("../../../docs/tutorial.md")]
 struct TutorialPage;
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/operations.md")]
+#[doc = include_str!("../../../docs/operations.md")]
 struct OperationsPage;
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/rust-kernels.md")]
+#[doc = include_str!("../../../docs/rust-kernels.md")]
 struct RustKernelsPage;
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/rust-graphs.md")]
+#[doc = include_str!("../../../docs/rust-graphs.md")]
 struct RustGraphsPage;
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/runtime.md")]
+#[doc = include_str!("../../../docs/runtime.md")]
 struct RuntimePage;
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/checkpoints.md")]
+#[doc = include_str!("../../../docs/checkpoints.md")]
 struct CheckpointsPage;
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/profiling.md")]
+#[doc = include_str!("../../../docs/profiling.md")]
 struct ProfilingPage;
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/checking.md")]
+#[doc = include_str!("../../../docs/checking.md")]
 struct CheckingPage;
 
 #[cfg(doctest)]
-#[doc = include_str!("../README.md")]
+#[doc = include_str!("../../../README.md")]
 struct Readme;
