@@ -13,6 +13,7 @@ Environment:
   KERNWELD_CACHE_DIR    where compiled kernels are kept, or `off`
   KERNWELD_CC           the C compiler of the cpu device
   KERNWELD_CPU_THREADS  how many threads that has
+  KERNWELD_NVRTC        the NVRTC library of the cuda device
   NO_COLOR              if not empty, nothing is colored or styled
 
 Exit status:

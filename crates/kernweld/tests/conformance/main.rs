@@ -74,6 +74,9 @@ fn targets() -> Vec<(&'static str, Result<Attempt, String>)> {
         ("msl", Ok(Arc::new(trial::translate_to_msl) as Attempt)),
         ("nvrtc", trial::find_nvrtc().map(|()| Arc::new(trial::compile_with_nvrtc) as Attempt)),
     ];
+    if let Some(folder) = std::env::var_os("KERNWELD_C_FOLDER") {
+        targets.push(("c_source", Ok(Arc::new(move |case| trial::write_c(case, folder.as_ref())))));
+    }
     targets.extend(devices.map(|(name, device)| match device {
         Ok(device) => (name, Ok(on_device(device, None))),
         Err(error) if error.kind() == ErrorKind::Unavailable => (name, Err(error.to_string())),

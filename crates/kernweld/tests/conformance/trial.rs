@@ -1,5 +1,7 @@
 //! What is done with a case.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::path::Path;
 use std::time::Duration;
 
 use cudarc::nvrtc;
@@ -55,6 +57,21 @@ pub fn compile_with_nvrtc(case: &Case) -> Outcome<Completion> {
         // A real architecture, so that the assembler runs too.
         let options = ["--gpu-architecture=sm_80", "--fmad=false", "--std=c++17", "-w"].map(str::to_owned).into();
         nvrtc::compile_ptx_with_opts(source, nvrtc::CompileOptions { options, ..Default::default() })?;
+    }
+    Ok(Completion::Completed)
+}
+
+/// Writes its C, optimized and as written, for `.ci/c-compilers`. Like sources share a file.
+pub fn write_c(case: &Case, folder: &Path) -> Outcome<Completion> {
+    let (graph, device) = (load(case)?, Backend::Cpu.typical());
+    for optimize in [true, false] {
+        let mut options = CompileOptions::default();
+        options.optimize = optimize;
+        if let Some(plan) = unless_refused(case, device.limits, Plan::new(&graph, &device, &options))? {
+            let source = plan.emit(Language::C)?;
+            let name = BuildHasherDefault::<DefaultHasher>::new().hash_one(&source);
+            std::fs::write(folder.join(format!("{name:016x}.c")), source)?;
+        }
     }
     Ok(Completion::Completed)
 }
