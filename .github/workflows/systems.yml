@@ -30,4 +30,6 @@ jobs:
       - uses: actions/checkout@v4
       - run: rustup update stable --no-self-update
       - run: cargo run --locked -- devices
+      - run: cargo run --locked -- selftest --seconds 20
+        continue-on-error: true
       - run: cargo test --workspace --locked --no-fail-fast -- ${{ matrix.only }}

@@ -17,7 +17,7 @@ Environment:
   NO_COLOR              if not empty, nothing is colored or styled
 
 Exit status:
-  0 success; 1 a run failed, or `check` found a fault; 2 bad usage or a bad file";
+  0 success; 1 a run failed, or `check` or `selftest` found a fault; 2 bad usage or a bad file";
 
 pub const DEVICES: &str = "\
 Examples:
@@ -47,6 +47,11 @@ pub const CHECK: &str = "\
 Examples:
   kernweld check graph.toml --random 1 --set n=1000
   kernweld check graph.toml --in x=x.npy --strict --tolerance 1e-6";
+
+pub const SELFTEST: &str = "\
+Examples:
+  kernweld selftest
+  kernweld selftest --device metal --seconds 600";
 
 pub const COMPLETIONS: &str = "\
 Examples:

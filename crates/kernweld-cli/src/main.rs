@@ -32,6 +32,7 @@ fn main() -> ExitCode {
         Command::Explain(arguments) => commands::explain(&arguments),
         Command::Profile(arguments) => commands::profile(&arguments),
         Command::Check(arguments) => commands::check(&arguments),
+        Command::Selftest(arguments) => commands::selftest(&arguments),
         Command::Completions { shell } => Ok(commands::completions(shell)),
     };
     signals::give_way();

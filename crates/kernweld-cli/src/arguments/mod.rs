@@ -40,6 +40,9 @@ pub enum Command {
     /// Look for races and bad accesses, and compare each device with the reference
     #[command(after_help = help::CHECK)]
     Check(Check),
+    /// Run conformance cases on each device, and print a report to paste into a bug report
+    #[command(after_help = help::SELFTEST)]
+    Selftest(Selftest),
     /// Print a script that completes commands and options in a shell
     #[command(after_help = help::COMPLETIONS)]
     Completions { shell: clap_complete::Shell },
@@ -142,6 +145,19 @@ pub struct Check {
 }
 
 /// Where a graph runs.
+#[derive(Args)]
+pub struct Selftest {
+    /// Only this device, in place of all that are present
+    #[arg(long, value_name = "D")]
+    pub device: Option<String>,
+    /// Start no case after so long on one device
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
+    pub seconds: Duration,
+    /// Be the child process that runs the cases from this one on
+    #[arg(long, hide = true, requires = "device")]
+    pub from_case: Option<usize>,
+}
+
 #[derive(Args)]
 pub struct Placement {
     /// auto (default), cuda, metal, vulkan, dx12, cpu or reference, or D:N

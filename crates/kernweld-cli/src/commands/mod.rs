@@ -6,6 +6,7 @@ mod devices;
 mod explain;
 mod profile;
 mod run;
+mod selftest;
 
 use std::time::{Duration, Instant};
 
@@ -18,6 +19,7 @@ pub use devices::devices;
 pub use explain::explain;
 pub use profile::profile;
 pub use run::run;
+pub use selftest::selftest;
 
 use crate::arguments::{Placement, Setup};
 use crate::failure::Result;

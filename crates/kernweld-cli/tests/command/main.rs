@@ -14,6 +14,7 @@ mod images;
 mod options;
 mod other_tools;
 mod programs;
+mod selftest;
 mod signals;
 
 use std::fs;

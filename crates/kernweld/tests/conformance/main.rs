@@ -1,66 +1,24 @@
-//! One suite for every device. A case is a graph file, its kernels and the values that it must give.
+//! Runs the cases of `kernweld-conformance` on every target.
 //!
 //! A trial is named `topic::case::target`. One whose device is absent is ignored, unless `KERNWELD_REQUIRE` names it.
 //! The binary holds all that it needs, so it can be copied to a machine that has a GPU and no toolchain.
 
-mod case;
-mod table;
-mod trial;
-mod value;
-
-mod atomics;
-mod control;
-mod floats;
-mod fused;
-mod grids;
-mod integers;
-mod language;
-mod large;
-mod layout;
-mod local_arrays;
-mod loops;
-mod meaning;
-mod nodes;
-mod programs;
-mod remainders;
-mod subgroups;
-mod workgroups;
+mod emitted;
 
 use std::process::ExitCode;
 use std::sync::{Arc, LazyLock};
 
 use kernweld::{Device, ErrorKind, Limits};
+use kernweld_conformance::{Case, Outcome, Verdict};
 use libtest_mimic::{Arguments, Completion, Trial};
-
-use case::Case;
-
-const TOPICS: [case::Topic; 17] = [
-    atomics::CASES,
-    control::CASES,
-    floats::CASES,
-    fused::CASES,
-    grids::CASES,
-    integers::CASES,
-    language::CASES,
-    large::CASES,
-    layout::CASES,
-    local_arrays::CASES,
-    loops::CASES,
-    meaning::CASES,
-    nodes::CASES,
-    programs::CASES,
-    remainders::CASES,
-    subgroups::CASES,
-    workgroups::CASES,
-];
 
 const DEVICES: [&str; 6] = ["reference", "cpu", "vulkan", "cuda", "metal", "dx12"];
 
 /// What a target does with a case.
-type Attempt = Arc<dyn Fn(&Case) -> trial::Outcome<Completion> + Send + Sync>;
+type Attempt = Arc<dyn Fn(&Case) -> Outcome<Verdict> + Send + Sync>;
 
 fn on_device(device: Device, limits: Option<Limits>) -> Attempt {
-    Arc::new(move |case| trial::run(case, &device, limits))
+    Arc::new(move |case| kernweld_conformance::run(case, &device, limits))
 }
 
 /// Each target, or why it is absent.
@@ -71,11 +29,11 @@ fn targets() -> Vec<(&'static str, Result<Attempt, String>)> {
     let stand_in = ["vulkan", "dx12", "reference"].into_iter().find_map(present);
     let mut targets = vec![
         ("apple", stand_in.map(|device| on_device(device, Some(Limits::APPLE))).ok_or("no device opens".to_owned())),
-        ("msl", Ok(Arc::new(trial::translate_to_msl) as Attempt)),
-        ("nvrtc", trial::find_nvrtc().map(|()| Arc::new(trial::compile_with_nvrtc) as Attempt)),
+        ("msl", Ok(Arc::new(emitted::translate_to_msl) as Attempt)),
+        ("nvrtc", emitted::find_nvrtc().map(|()| Arc::new(emitted::compile_with_nvrtc) as Attempt)),
     ];
     if let Some(folder) = std::env::var_os("KERNWELD_C_FOLDER") {
-        targets.push(("c_source", Ok(Arc::new(move |case| trial::write_c(case, folder.as_ref())))));
+        targets.push(("c_source", Ok(Arc::new(move |case| emitted::write_c(case, folder.as_ref())))));
     }
     targets.extend(devices.map(|(name, device)| match device {
         Ok(device) => (name, Ok(on_device(device, None))),
@@ -97,12 +55,15 @@ fn main() -> ExitCode {
         };
         trials.push(Trial::test(format!("required::{name}"), move || Ok(presence?)));
     }
-    for &(path, build) in TOPICS.into_iter().flatten() {
+    for (path, build) in kernweld_conformance::cases() {
         let case = Arc::new(LazyLock::new(build));
         for (name, target) in &targets {
             let (case, attempt) = (Arc::clone(&case), target.clone());
-            let name = format!("{}::{name}", path.trim_start_matches("conformance::"));
-            trials.push(Trial::ignorable_test(name, move || attempt?(&case)).with_ignored_flag(target.is_err()));
+            let judge = move || match attempt?(&case)? {
+                Verdict::Passed => Ok(Completion::Completed),
+                Verdict::Skipped(reason) => Ok(Completion::ignored_with(reason)),
+            };
+            trials.push(Trial::ignorable_test(format!("{path}::{name}"), judge).with_ignored_flag(target.is_err()));
         }
     }
     libtest_mimic::run(&arguments, trials).exit_code()

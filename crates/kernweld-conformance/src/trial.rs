@@ -1,26 +1,29 @@
 //! What is done with a case.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::path::Path;
 use std::time::Duration;
 
-use cudarc::nvrtc;
-use kernweld::{Backend, CompileOptions, Device, Element, ErrorKind, Graph, Language, Limits, Plan, Program, Role};
-use libtest_mimic::{Completion, Failed};
+use kernweld::{Backend, CompileOptions, Device, DeviceInfo, Element, ErrorKind, Graph, Limits, Plan, Program, Role};
 
 use crate::case::{Case, Results};
 
 pub type Outcome<T> = Result<T, Failed>;
+type Failed = Box<dyn std::error::Error + Send + Sync>;
+
+pub enum Verdict {
+    Passed,
+    /// With the reason.
+    Skipped(&'static str),
+}
 
 /// Turns a hang into a failure. No case comes near it.
 const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Runs a case optimized and as written. Within other limits than the device's own, it runs only optimized.
-pub fn run(case: &Case, device: &Device, limits: Option<Limits>) -> Outcome<Completion> {
+pub fn run(case: &Case, device: &Device, limits: Option<Limits>) -> Outcome<Verdict> {
     let (graph, info) = (load(case)?, device.info());
     let strict = matches!(info.backend, Backend::Cuda | Backend::Cpu | Backend::Reference);
     if case.strict_only && !strict {
-        return Ok(Completion::ignored_with("graphics drivers do not promise IEEE arithmetic"));
+        return Ok(Verdict::Skipped("graphics drivers do not promise IEEE arithmetic"));
     }
     let effective = limits.map_or(info.limits, |limits| info.limits.within(limits));
     let mut ways = Vec::new();
@@ -29,51 +32,17 @@ pub fn run(case: &Case, device: &Device, limits: Option<Limits>) -> Outcome<Comp
         (options.optimize, options.limits) = (optimize, limits);
         let results = unless_refused(case, effective, device.compile_with(&graph, &options))
             .and_then(|program| program.map(|program| execute(case, &graph, program, strict)).transpose());
-        let is_excused = |error: &Failed| {
-            info.software && case.software_error.zip(error.message()).is_some_and(|(text, said)| said.contains(text))
-        };
+        let is_excused =
+            |error: &Failed| info.software && case.software_error.is_some_and(|text| error.to_string().contains(text));
         let results = results.or_else(|error| if is_excused(&error) { Ok(None) } else { Err(error) });
-        ways.extend(results.map_err(|error| format!("{way}: {}", error.message().unwrap_or_default()))?);
+        ways.extend(results.map_err(|error| format!("{way}: {error}"))?);
     }
     if let [optimized, as_written] = &ways[..]
         && strict
     {
         optimized.iter().zip(as_written).try_for_each(|(a, b)| require_same_bits(case, &graph, a, b))?;
     }
-    Ok(Completion::Completed)
-}
-
-pub fn translate_to_msl(case: &Case) -> Outcome<Completion> {
-    emit(case, Backend::Metal, Language::Msl).map(|_| Completion::Completed)
-}
-
-pub fn find_nvrtc() -> Result<(), String> {
-    // SAFETY: this only tries to load the library.
-    unsafe { nvrtc::sys::is_culib_present() }.then_some(()).ok_or("the NVRTC library is not installed".to_owned())
-}
-
-pub fn compile_with_nvrtc(case: &Case) -> Outcome<Completion> {
-    if let Some(source) = emit(case, Backend::Cuda, Language::Cuda)? {
-        // A real architecture, so that the assembler runs too.
-        let options = ["--gpu-architecture=sm_80", "--fmad=false", "--std=c++17", "-w"].map(str::to_owned).into();
-        nvrtc::compile_ptx_with_opts(source, nvrtc::CompileOptions { options, ..Default::default() })?;
-    }
-    Ok(Completion::Completed)
-}
-
-/// Writes its C, optimized and as written, for `.ci/c-compilers`. Like sources share a file.
-pub fn write_c(case: &Case, folder: &Path) -> Outcome<Completion> {
-    let (graph, device) = (load(case)?, Backend::Cpu.typical());
-    for optimize in [true, false] {
-        let mut options = CompileOptions::default();
-        options.optimize = optimize;
-        if let Some(plan) = unless_refused(case, device.limits, Plan::new(&graph, &device, &options))? {
-            let source = plan.emit(Language::C)?;
-            let name = BuildHasherDefault::<DefaultHasher>::new().hash_one(&source);
-            std::fs::write(folder.join(format!("{name:016x}.c")), source)?;
-        }
-    }
-    Ok(Completion::Completed)
+    Ok(Verdict::Passed)
 }
 
 fn load(case: &Case) -> Outcome<Graph> {
@@ -83,10 +52,9 @@ fn load(case: &Case) -> Outcome<Graph> {
     Ok(Graph::load(folder.path().join("graph.toml"))?)
 }
 
-fn emit(case: &Case, backend: Backend, language: Language) -> Outcome<Option<String>> {
-    let device = backend.typical();
-    let plan = unless_refused(case, device.limits, Plan::new(&load(case)?, &device, &CompileOptions::default()))?;
-    Ok(plan.map(|plan| plan.emit(language)).transpose()?)
+/// `None` if the device lacks what the case needs, and says so as it should.
+pub fn plan(case: &Case, device: &DeviceInfo, options: &CompileOptions) -> Outcome<Option<Plan>> {
+    unless_refused(case, device.limits, Plan::new(&load(case)?, device, options))
 }
 
 /// Gives nothing if the case needs what the limits lack, and is refused for that by name and at a line.
