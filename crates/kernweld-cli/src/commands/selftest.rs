@@ -172,8 +172,8 @@ impl Tally<'_> {
     fn text(&self) -> String {
         let Tally { device: DeviceInfo { backend, index, name, software, .. }, passed, skipped, failures, not_reached } =
             self;
-        let mut text =
-            field(&format!("{backend}:{index}"), &format!("{name}{}", if *software { " (in software)" } else { "" }));
+        let label = if *index == 0 { backend.to_string() } else { format!("{backend}:{index}") };
+        let mut text = field(&label, &format!("{name}{}", if *software { " (in software)" } else { "" }));
         text += &field(
             "",
             &format!("{passed} passed, {} failed, {skipped} skipped, {not_reached} not reached", failures.len()),
