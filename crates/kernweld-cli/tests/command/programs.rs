@@ -8,9 +8,7 @@ struct Body { position: vec3f, charge: i32, inner: array<Inner, 2>, velocity: ve
 struct Plain { position: vec3f, velocity: vec3f }
 var<storage, read_write> bodies: array<Body>;
 struct Wrapper { items: array<Plain> }
-var<storage, read_write> plain: Wrapper;
 @compute @workgroup_size(1) fn step() { bodies[0].velocity.z += bodies[0].inner[1].pair.y * f32(bodies[0].charge); }
-@compute @workgroup_size(1) fn clear() { plain.items[0] = Plain(); }
 ";
 
 const BODIES: &str = r#"
@@ -77,18 +75,17 @@ fn fields_match_by_name_in_any_order_and_type() {
 }
 
 #[test]
-fn a_row_that_is_no_item_gets_a_warning() {
-    for (shape, is_doubtful) in [("[4, 6]", true), ("[4, 8]", false), ("[4, 2, 4]", false), ("[32]", false)] {
-        let buffer = format!("buffers.plain = {{ type = 'f32', shape = {shape}, role = 'state' }}");
-        let folder = Folder::with_graph(&format!("{buffer}\nnodes = [{{ kernel = 's.wgsl:clear', groups = [1] }}]"));
-        folder.write("s.wgsl", STRUCTS);
-        let (_, warnings) = folder.exits(0, "run g.toml");
-        assert_eq!(
-            warnings.contains("a row of `plain` has 24 bytes, but an item of `plain` has 32"),
-            is_doubtful,
-            "{warnings}"
-        );
-        assert_eq!(warnings.is_empty(), !is_doubtful, "{warnings}");
+fn a_row_that_is_no_item_gets_a_warning_and_one_that_lacks_its_padding_an_error() {
+    for (shape, status, row) in
+        [("[4, 3]", 2, 12), ("[4, 5]", 0, 20), ("[4, 4]", 0, 16), ("[4, 2, 2]", 0, 16), ("[32]", 0, 16)]
+    {
+        let buffer = format!("buffers.p = {{ type = 'f32', shape = {shape}, role = 'state' }}");
+        let folder = Folder::with_graph(&format!("{buffer}\nnodes = [{{ kernel = 'k.wgsl:main', groups = [1] }}]"));
+        let main = "@compute @workgroup_size(1) fn main() { p.all[1] += 1; }";
+        folder.write("k.wgsl", format!("struct P {{ all: array<vec3f> }} var<storage, read_write> p: P; {main}"));
+        let (_, said) = folder.exits(status, "run g.toml");
+        let misfit = format!("a row of `p` has {row} bytes, but an item of `p` has 16");
+        assert!(if row == 16 { said.is_empty() } else { said.contains(&misfit) }, "{said}");
     }
 }
 

@@ -27,7 +27,9 @@ impl<'k> Importer<'k> {
             Intrinsic::LocalIndex => code.local_index(size).into(),
             Intrinsic::GroupSize(axis) => code.u32(size[usize::from(axis)]).into(),
             Intrinsic::ThreadCount(axis) => {
-                (code.builtin(Builtin::GroupCount(axis)) * code.u32(size[usize::from(axis)])).into()
+                let count = code.builtin(Builtin::GroupCount(axis)) * code.u32(size[usize::from(axis)]);
+                self.thread_counts.push(count.value());
+                count.into()
             }
             Intrinsic::Shared(ref ty) => {
                 let ty = value::shape(code, ty)?;

@@ -77,6 +77,8 @@ struct Importer<'k> {
     tables: Tables,
     workgroup: Option<[u32; 3]>,
     calls: usize,
+    /// What `thread::count_x` and its like have given.
+    thread_counts: Vec<crate::ir::Value>,
 }
 
 fn refuse(code: &Code, what: &str, instead: &str) -> Diagnostic {
@@ -103,7 +105,8 @@ pub fn import(kernel: &Kernel, sources: &mut Sources) -> Result<Function> {
     }
 
     code.locate(span);
-    let mut importer = Importer { code: &code, sources, tables: Tables::default(), workgroup, calls: 0 };
+    let mut importer =
+        Importer { code: &code, sources, tables: Tables::default(), workgroup, calls: 0, thread_counts: Vec::new() };
     if kernel.is_elementwise {
         reached(importer.map_elements(&kernel.instance, arguments))?;
     } else {

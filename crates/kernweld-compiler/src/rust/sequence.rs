@@ -16,6 +16,8 @@ struct Walk<'k> {
     start: Lane<'k>,
     end: Lane<'k>,
     step: Lane<'k>,
+    /// Whether `end + step` may overflow. It is the same in each iteration, and mostly folds to `false`.
+    may_wrap: Lane<'k>,
     item: Items<'k>,
 }
 
@@ -29,7 +31,7 @@ impl<'k> Importer<'k> {
         body: &Expr,
     ) -> Outcome<Value<'k>> {
         let code = self.code;
-        let Walk { start, end, step, item } = self.walk(frame, sequence)?;
+        let Walk { start, end, step, may_wrap, item } = self.walk(frame, sequence)?;
         let initial = start.value();
         let counter = code.builder().variable(initial);
         self.repeat(frame, label, |this, frame| {
@@ -40,6 +42,10 @@ impl<'k> Importer<'k> {
             let item = item(this, position)?;
             this.bind(frame, pattern, item)?;
             this.value(frame, body)?;
+            let step = match may_wrap.known_bits() {
+                Some(0) => step,
+                _ => (may_wrap & overflows(position, step)).select(end - position, step),
+            };
             let next = (position + step).value();
             code.builder().store(counter, next);
             Ok(())
@@ -54,29 +60,24 @@ impl<'k> Importer<'k> {
         };
         let (count, item) = if let Sequence::Range { start, end, is_inclusive } = *range {
             let (start, end) = (self.lane(frame, start)?, self.lane(frame, end)?);
-            let step = step.map(|step| self.step(frame, step)).transpose()?;
-            let (stride, past) =
-                (step.map_or(start.like(1), |step| step.convert(start.scalar)), end + u64::from(is_inclusive));
-            let may_wrap = match (end.known_bits(), step) {
-                (_, None) if !is_inclusive => false,
-                _ if start.scalar != start.scalar.wide() => true,
-                (Some(_), _) if stride.known_bits().is_some() => end.lt(end + stride).known_bits() != Some(1),
-                _ => is_inclusive || is_huge(end) || step.is_some_and(is_huge),
-            };
-            if !may_wrap {
-                let end = if is_inclusive { past } else { end };
-                return Ok(Walk { start, end, step: stride, item: Box::new(|_, value| Ok(value.into())) });
+            let given = step.map(|step| self.lane(frame, step)).transpose()?;
+            let step = given.map(|step| step.max(1));
+            let stride = step.map_or(start.like(1), |step| step.convert(start.scalar));
+            let is_plain = step.is_none() && !is_inclusive;
+            // A grid-stride loop keeps the bare form that the optimizer turns into threads.
+            let is_grid_stride = !is_inclusive && given.is_some_and(|step| self.thread_counts.contains(&step.value()));
+            let may_wrap = if is_plain || is_grid_stride { self.code.bool(false) } else { overflows(end, stride) };
+            let is_narrow = start.scalar != start.scalar.wide();
+            if is_plain || !is_narrow && (!is_inclusive || may_wrap.known_bits() == Some(0)) {
+                let end = if is_inclusive { end + 1 } else { end };
+                return Ok(Walk { start, end, step: stride, may_wrap, item: Box::new(|_, value| Ok(value.into())) });
             }
             let counted = counted_range(start, end, is_inclusive);
             if let Some(step) = step { stepped(counted, step) } else { counted }
         } else {
             self.counted(frame, sequence)?
         };
-        Ok(Walk { start: count.like(0), end: count, step: count.like(1), item })
-    }
-
-    fn step(&mut self, frame: &mut Frame<'_, 'k>, step: &Expr) -> Outcome<Lane<'k>> {
-        Ok(self.lane(frame, step)?.max(1))
+        Ok(Walk { start: count.like(0), end: count, step: count.like(1), may_wrap: self.code.bool(false), item })
     }
 
     /// How many items there are, as a `u32` or a `u64`, and what each is.
@@ -107,7 +108,7 @@ impl<'k> Importer<'k> {
                 };
                 (count, Box::new(numbered))
             }
-            Sequence::StepBy(inner, step) => stepped(self.counted(frame, inner)?, self.step(frame, step)?),
+            Sequence::StepBy(inner, step) => stepped(self.counted(frame, inner)?, self.lane(frame, step)?.max(1)),
             Sequence::Skip(inner, skipped) => {
                 let (count, item) = self.counted(frame, inner)?;
                 let skipped = self.lane(frame, skipped)?.convert(count.scalar);
@@ -132,17 +133,19 @@ impl<'k> Importer<'k> {
     }
 }
 
-/// Whether it is a constant of a quarter of its type's range or more. Two smaller numbers have a sum that fits.
-fn is_huge(lane: Lane<'_>) -> bool {
-    let quarter = 1_u64 << (8 * lane.scalar.register().size() - 2);
-    lane.known_bits().is_some() && lane.lt(quarter).known_bits() == Some(0)
+/// Whether `x + step` is past the end of their type. The step's bits are read as unsigned.
+fn overflows<'k>(x: Lane<'k>, step: Lane<'k>) -> Lane<'k> {
+    let (scalar, unsigned) = (x.scalar, x.scalar.unsigned());
+    let largest = u64::MAX >> (64 - scalar.width() + u64::from(scalar.is_signed()));
+    (x.like(largest) - x).bitcast(unsigned).lt(step.bitcast(unsigned))
 }
 
 fn counted_range<'k>(start: Lane<'k>, end: Lane<'k>, is_inclusive: bool) -> (Lane<'k>, Items<'k>) {
     let (scalar, counting) = (start.scalar, start.scalar.wide().unsigned());
     let distance = end.convert(counting) - start.convert(counting);
     let count = match is_inclusive {
-        true => start.compare(Compare::Le, end).select(distance + 1, 0),
+        // The count of `MIN..=MAX` does not fit, and would wrap to 0.
+        true => start.compare(Compare::Le, end).select(distance.min(!distance.like(1)) + 1, 0),
         false => start.lt(end).select(distance, 0),
     };
     (count, Box::new(move |_, position| Ok((start + position.convert(scalar)).into())))

@@ -34,7 +34,7 @@ impl Graph {
         let warning = match self.inner.items.get(&view.slice.buffer) {
             _ if view.element != buffer.element => None,
             Some(item) => return check(binding, &buffer.name, item, span),
-            None => misfit(binding, buffer, view.slice, span),
+            None => misfit(binding, buffer, view.slice, span)?,
         };
         if let Some(warning) = warning.filter(|warning| !self.inner.warnings.contains(warning)) {
             self.edit().warnings.push(warning);
@@ -55,27 +55,31 @@ fn unwrapped(layout: &Layout) -> &Layout {
     }
 }
 
-/// A row of scalars should hold whole items, or a few rows one item.
-fn misfit(binding: &Binding, buffer: &Buffer, slice: Slice, span: Span) -> Option<Diagnostic> {
-    let (Layout::Array { item, stride, .. }, Buffer { name, element, shape, .. }) =
-        (unwrapped(&binding.layout), buffer)
-    else {
-        return None;
+/// A row of scalars should hold whole items, or a few rows one item. Any other gets a warning, but a row that is an
+/// item without its padding is an error: every item after the first would be misread.
+fn misfit(binding: &Binding, buffer: &Buffer, slice: Slice, span: Span) -> Result<Option<Diagnostic>> {
+    let Buffer { name, element, shape, .. } = buffer;
+    let (Layout::Array { item, stride, .. }, Some(columns)) = (unwrapped(&binding.layout), shape.last()) else {
+        return Ok(None);
     };
-    let (stride, row) = (u64::from(*stride), shape.last()?.saturating_mul(element.size()));
+    let (stride, row) = (u64::from(*stride), columns.saturating_mul(element.size()));
     let mut blocks = shape.iter().rev().scan(element.size(), |bytes, &extent| {
         *bytes = bytes.saturating_mul(extent);
         Some(*bytes)
     });
     let is_range_of_row = shape.len() == 1 && slice.len != buffer.bytes();
     let fits = row.is_multiple_of(stride) || blocks.any(|bytes| bytes == stride) || is_range_of_row;
-    (!fits && *element != Element::U8 && !matches!(**item, Layout::Scalar(_))).then(|| {
-        let message = format!("a row of `{name}` has {row} bytes, but an item of `{}` has {stride}", binding.name);
-        Diagnostic::input(span, message)
-            .label(binding.span, "declared here")
-            .note(PADDING)
-            .note("a buffer of structs can take its layout from the kernel: `type = \"FILE:STRUCT\"`")
-    })
+    if fits || *element == Element::U8 || matches!(**item, Layout::Scalar(_)) {
+        return Ok(None);
+    }
+    let message = format!("a row of `{name}` has {row} bytes, but an item of `{}` has {stride}", binding.name);
+    let misfit = Diagnostic::input(span, message)
+        .label(binding.span, "declared here")
+        .note(PADDING)
+        .note("a buffer of structs can take its layout from the kernel: `type = \"FILE:STRUCT\"`");
+    let is_unpadded =
+        shape.len() > 1 && row < stride && item.scalars().iter().map(|scalar| scalar.1.size()).sum::<u64>() == row;
+    if is_unpadded { Err(misfit) } else { Ok(Some(misfit)) }
 }
 
 const PADDING: &str = "WGSL aligns a `vec2` to twice its scalar, and a `vec3` or `vec4` to four times";

@@ -140,6 +140,18 @@ fn for_takes_ranges_and_adapters(device: &Device) -> Outcome {
         for i in (a..b).step_by(usize::MAX) {
             mix(&mut hashes[6], i);
         }
+        for i in (i32::MAX - 9..i32::MAX - (a & 1)).step_by(step) {
+            mix(&mut hashes[6], i);
+        }
+        for i in (a..b).step_by(usize::MAX - step) {
+            mix(&mut hashes[6], i);
+        }
+        for i in 0..=u32::MAX - (a & 1) as u32 {
+            mix(&mut hashes[6], i as i32);
+            if i == 3 {
+                break;
+            }
+        }
         let mut list = [a, b, 3, a * b];
         for item in &mut list[1..] {
             *item += 1;
