@@ -47,7 +47,7 @@ pub const FORMS: &[Forms] = &[
         "clamp($T, $T % 5, abs($T % 9) + 4)", "countOneBits($T)", "countLeadingZeros($T)", "countTrailingZeros($T)",
         "reverseBits($T)",
         "firstLeadingBit($T)", "firstTrailingBit($T)", "extractBits($T, $k, $k)", "insertBits($T, $T, $k, $k)",
-        "bitcast<$t>($I)", "bitcast<$t>($U)", "bitcast<$t>(abs($F) + 0)",
+        "bitcast<$t>($I)", "bitcast<$t>($U)", "bitcast<$t>(abs($F) + 1)",
     ]),
     Forms("iufh", 1..=1, Short, &["dot($V, $V)"]),
     Forms("i", 1..=4, Exact, &["frexp(abs($F) + 0.25).exp"]),

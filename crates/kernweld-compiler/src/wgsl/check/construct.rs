@@ -97,7 +97,7 @@ impl Checker<'_> {
 
     pub fn bitcast(&mut self, ty: Type, value: Expression, span: Span) -> Result<Expression> {
         let (from, value) = match (value.ty.component(), value.constant()) {
-            (Some(Component::AbstractInt), Some(constant)) => {
+            (Some(Component::AbstractInt), Some(constant)) if ty.component() == Some(Scalar::U32.into()) => {
                 let kind = ExpressionKind::Constant(as_unsigned(constant));
                 (value.ty.map(&|_| Scalar::U32.into()), Expression { kind, ..value })
             }
