@@ -7,8 +7,8 @@
 //! | `lower` | scalar IR for one entry point, with its helpers inlined and its overrides fixed |
 //!
 //! The specification decides what a program means, and the tests compare that with Chrome's compiler. No library
-//! could: naga miscomputes some constants and layouts and refuses valid programs, and the `wesl` crates cannot evaluate
-//! every built-in function, nor parse the strings and built-in values that kernels use.
+//! does this job: naga miscomputes some constants and layouts and refuses valid programs, and the `wesl` crates cannot
+//! evaluate every built-in function, nor parse the strings and built-in values that kernels use.
 //!
 //! All three steps recurse as deep as the limits allow, which takes more than a default stack.
 

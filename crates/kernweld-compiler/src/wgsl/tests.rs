@@ -72,6 +72,7 @@ fn built_in_functions_are_right_at_the_edges() {
         "all(vec3(1.0, 10, 100) * mat2x3(f + 1, 2, 3, 4, 5, 6) == vec2(321.0, 654))",
         "(mat2x2(f + 1, 2, 3, 4) * mat2x2(5.0, 6, 7, 8))[1][0] == 31 && transpose(mat2x2(f + 1, 2, 3, 4))[0].y == 3",
         "determinant(mat3x3(f + 2, 0, 1, 1, 3, 2, 1, 1, 4)) == 18 && cross(vec3(f + 1, 0, 0), vec3(0.0, 1, 0)).z == 1",
+        "all((vec2(z == 0, false) || vec2(false)) == (vec2(true) && vec2(true, false))) && bitcast<u64>(5) == 5lu",
         "sign(f) == 0 && sign(i - 9) == -1 && round(f + 2.5) == 2 && smoothstep(0.0, 2.0, f + 1) == 0.5",
         "vec3(1, 2, 3)[z + 2] == 3 && vec3(1, 2, 3)[i - 1] == 0 && array(z, 4, 5)[z + 1] == 4 && subgroupElect()",
     ] {

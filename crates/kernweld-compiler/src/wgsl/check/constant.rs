@@ -1,6 +1,6 @@
 //! Constant expressions: their values, their conversions, and the errors that only they have.
 //!
-//! What wraps around or becomes infinite in a running kernel is an error in a constant expression.
+//! A float that is not finite is an error here, and so is overflow in an abstract integer, a shift or a division.
 
 use half::f16;
 

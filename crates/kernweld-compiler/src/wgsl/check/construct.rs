@@ -96,11 +96,17 @@ impl Checker<'_> {
     }
 
     pub fn bitcast(&mut self, ty: Type, value: Expression, span: Span) -> Result<Expression> {
+        let is_alike = |from: Component| {
+            let lanes = value.ty.lanes().zip(ty.lanes()).filter(|(from, to)| from.0 == to.0);
+            from.is_abstract() && lanes.is_some_and(|(_, (_, to))| to.is_float() == from.is_float())
+        };
         let (from, value) = match (value.ty.component(), value.constant()) {
             (Some(Component::AbstractInt), Some(constant)) if ty.component() == Some(Scalar::U32.into()) => {
                 let kind = ExpressionKind::Constant(as_unsigned(constant));
                 (value.ty.map(&|_| Scalar::U32.into()), Expression { kind, ..value })
             }
+            // wgpu reads a literal as a 16-bit or 64-bit type of its own kind.
+            (Some(from), _) if is_alike(from) => (value.ty.map(&|_| ty.component().unwrap_or(from)), value),
             _ => (value.ty.concrete(), value),
         };
         let bits = |ty: &Type| {

@@ -85,7 +85,13 @@ impl<'a> Checker<'a> {
         right: &syntax::Expression<'a>,
         span: Span,
     ) -> Result<Expression> {
-        let (left, outer) = (self.condition(left)?, self.scope.is_unevaluated);
+        let left = self.value(left)?;
+        // wgpu takes vectors too, lane by lane.
+        if left.ty.lanes().is_some_and(|(lanes, component)| lanes > 1 && component.is_bool()) {
+            let right = self.value(right)?;
+            return self.binary(if decides { Operator::Or } else { Operator::And }, left, right, span);
+        }
+        let (left, outer) = (self.convert(left, &Scalar::Bool.into())?, self.scope.is_unevaluated);
         let is_decided = left.constant().is_some_and(|constant| constant.bits() == u64::from(decides));
         self.scope.is_unevaluated |= is_decided;
         let right = self.condition(right)?;

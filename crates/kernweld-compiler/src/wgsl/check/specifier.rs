@@ -86,7 +86,7 @@ pub fn view(space: &syntax::Expression<'_>, ty: Type, access: Option<&syntax::Ex
     };
     let is_writable = match access.map(|access| (word(access), access.span)) {
         None => is_writable,
-        Some((Some(mode @ ("read" | "read_write")), _)) if space == Space::Storage => mode != "read",
+        Some((Some(mode @ ("read" | "read_write" | "atomic")), _)) if space == Space::Storage => mode != "read",
         Some((_, span)) if space == Space::Storage => {
             return Err(Diagnostic::input(span, "expected `read` or `read_write`"));
         }
