@@ -187,6 +187,13 @@ fn a_fraction_that_a_float_loses_is_reported_wherever_the_two_meet() {
             assert_eq!(with(fine), Ok(Vec::new()), "{fine} in {keys} {node}");
         }
     }
+    assert!(
+        fractions("", &uniform.replace('@', "'1 / n * (p + 0.5)'")).unwrap_err().to_string().contains("makes it 0")
+    );
+    for (groups, warnings) in [("ceil(n / 64)", 1), ("ceil(p / 64)", 1), ("ceil(n / 64.0)", 0), ("n / 64", 0)] {
+        let node = format!("{{ kernel = 'k.wgsl:overrides', groups = ['{groups}'] }}");
+        assert_eq!(fractions("", &node).unwrap().len(), warnings, "{groups}");
+    }
     // Another value of the param, or another pass, may leave a fraction.
     let in_loop = format!("{{ repeat = 3, counter = 'c', body = [{uniform}] }}");
     for (text, warnings) in [("'1 / p'", 1), ("'p / 2'", 1), ("'c / 2'", 1), ("'p / 2.0'", 0), ("'floor(c / 2)'", 0)] {

@@ -129,6 +129,7 @@ impl Graph {
         if names.uses_unrolled_counter(value) {
             formula = combine(Operator::Max, formula, Formula::number(0), value.span)?;
         }
+        self.check_ceil(value, what);
         count_of(self.scalar_for(formula, value.text(what).unwrap_or_default(), value.span)?, what, value.span)
     }
 }

@@ -23,6 +23,10 @@ pub(crate) struct Trace {
     varies: bool,
     /// The expression with a division that drops a fraction, or that may in some run.
     division: Option<Span>,
+    /// Whether that makes it 0 whatever the params are, as in `1 / n * dt`.
+    vanishes: bool,
+    /// Whether a `ceil` comes after that, too late to round it up.
+    has_late_ceil: bool,
 }
 
 /// The traces of the sizes and params that have such a division.
@@ -34,7 +38,14 @@ pub(crate) struct Fractions {
 
 impl Operand for Trace {
     fn number(number: Number) -> Trace {
-        Trace { written: number, exact: number.to_f64(), varies: false, division: None }
+        Trace {
+            written: number,
+            exact: number.to_f64(),
+            varies: false,
+            division: None,
+            vanishes: false,
+            has_late_ceil: false,
+        }
     }
 
     fn apply(self, operator: Operator, second: Option<Trace>) -> std::result::Result<Trace, &'static str> {
@@ -50,9 +61,17 @@ impl Operand for Trace {
         let wants_whole = matches!(operator, Operator::Floor | Operator::Rem | Operator::Shl | Operator::Shr);
         let division = a.division.or(b.division).or(own).filter(|_| !(wants_whole && are_integers));
         let exact = operator.apply(Number::Float(a.exact), second.map(|b| Number::Float(b.exact)));
+        let vanishes = match operator {
+            _ if !plain.varies => written.to_f64() == 0.0,
+            Operator::Mul => a.vanishes || b.vanishes,
+            Operator::Div => a.vanishes,
+            _ => false,
+        };
+        let has_late_ceil = a.has_late_ceil || b.has_late_ceil || operator == Operator::Ceil && are_integers;
+        let lossy = Trace { division, vanishes, has_late_ceil, ..plain };
         Ok(match (division, exact.map(Number::to_f64)) {
-            (Some(_), Ok(exact)) if plain.varies || exact != plain.exact => Trace { exact, division, ..plain },
-            (Some(_), Err(_)) if plain.varies => Trace { division, ..plain },
+            (Some(_), Ok(exact)) if plain.varies || exact != plain.exact => Trace { exact, ..lossy },
+            (Some(_), Err(_)) if plain.varies => lossy,
             _ => plain,
         })
     }
@@ -151,6 +170,7 @@ impl Graph {
         let Some(division) = trace.division else { return Ok(()) };
         let outcome = match trace.fraction() {
             Some(exact) => format!("makes it {} and not {exact}", trace.written),
+            None if trace.vanishes => "makes it 0".into(),
             None => "drops its fraction".into(),
         };
         let mut finding = Diagnostic::input(span, format!("{what} is a float, but a division of integers {outcome}"));
@@ -159,13 +179,25 @@ impl Graph {
         }
         let [fraction, floor] = cures(self.inner.sources.snippet(division));
         let finding = finding.note(format!("write `{fraction}` to keep the fraction, or `{floor}` to drop it"));
-        if !trace.varies && trace.written.to_f64() == 0.0 {
+        if trace.vanishes {
             return Err(finding);
         }
-        if !self.inner.warnings.contains(&finding) {
-            self.edit().warnings.push(finding);
-        }
+        self.warn_once(finding);
         Ok(())
+    }
+
+    /// For a count such as `ceil(n / 64)`, which comes out one short.
+    pub(super) fn check_ceil(&mut self, value: &Value, what: &str) {
+        if let Some(Trace { division: Some(division), has_late_ceil: true, .. }) = self.dropped_fraction(value) {
+            let message = format!("in {what}, a division of integers has rounded down before `ceil` can round up");
+            self.warn_once(Diagnostic::input(division, message).note("write it as in `ceil(n / 64.0)`"));
+        }
+    }
+
+    pub(super) fn warn_once(&mut self, warning: Diagnostic) {
+        if !self.inner.warnings.contains(&warning) {
+            self.edit().warnings.push(warning);
+        }
     }
 }
 

@@ -36,9 +36,7 @@ impl Graph {
             Some(item) => return check(binding, &buffer.name, item, span),
             None => misfit(binding, buffer, view.slice, span)?,
         };
-        if let Some(warning) = warning.filter(|warning| !self.inner.warnings.contains(warning)) {
-            self.edit().warnings.push(warning);
-        }
+        warning.into_iter().for_each(|warning| self.warn_once(warning));
         Ok(())
     }
 }
