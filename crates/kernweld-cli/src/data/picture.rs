@@ -126,7 +126,8 @@ fn is_truncated_jpeg(bytes: &[u8]) -> bool {
 
 /// By the Rec. 709 weights, in a form that keeps a gray pixel's value exactly.
 fn gray([red, green, blue, _]: [f64; 4]) -> f64 {
-    green + 0.2126 * (red - green) + 0.0722 * (blue - green)
+    let from_green = |other: f64| if other == green { 0.0 } else { other - green };
+    green + 0.2126 * from_green(red) + 0.0722 * from_green(blue)
 }
 
 /// An image that is ready to be encoded.

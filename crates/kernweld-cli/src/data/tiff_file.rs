@@ -19,6 +19,7 @@ pub fn is_tiff(bytes: &[u8]) -> bool {
 
 /// Gives the first page, and whether there are more.
 pub fn decode(mut bytes: Vec<u8>) -> Attempt<(Raster, bool)> {
+    apply_fill_order(&mut bytes)?;
     let palette = take_palette(&mut bytes)?;
     let mut limits = Limits::default();
     (limits.decoding_buffer_size, limits.intermediate_buffer_size) = (MAX_DECODED_BYTES, MAX_DECODED_BYTES);
@@ -91,6 +92,30 @@ fn read_tiled_planes(decoder: &mut Decoder<Cursor<Vec<u8>>>, planes: &mut [u8], 
 
 fn unsupported(color: ColorType) -> Box<dyn std::error::Error> {
     format!("its samples are {color:?}, which is not supported\n  = save it as PNG or .npy").into()
+}
+
+/// Fax software puts the first bit lowest in each stored byte, which the decoder does not heed.
+fn apply_fill_order(bytes: &mut [u8]) -> Attempt<()> {
+    let mut decoder = Decoder::new(Cursor::new(&*bytes))?;
+    if decoder.find_tag_unsigned(Tag::FillOrder)? != Some(2_u16) {
+        return Ok(());
+    }
+    let [starts, lengths] = match decoder.get_chunk_type() {
+        ChunkType::Strip => [Tag::StripOffsets, Tag::StripByteCounts],
+        ChunkType::Tile => [Tag::TileOffsets, Tag::TileByteCounts],
+    };
+    let mut chunks: Vec<_> =
+        decoder.get_tag_u64_vec(starts)?.into_iter().zip(decoder.get_tag_u64_vec(lengths)?).collect();
+    // Chunks may share their bytes.
+    chunks.sort_unstable();
+    let mut done = 0;
+    for (start, len) in chunks {
+        let end = start.saturating_add(len).min(bytes.len() as u64) as usize;
+        let fresh = bytes.get_mut(done.max(start as usize)..end).unwrap_or_default();
+        fresh.iter_mut().for_each(|byte| *byte = byte.reverse_bits());
+        done = done.max(end);
+    }
+    Ok(())
 }
 
 /// The decoder reads no palette image. So the file is relabelled as gray, and its indices are looked up afterwards.
