@@ -58,6 +58,13 @@ pub fn run(arguments: &Run) -> Result<Answer> {
             // Until a run has ended, the folder's own checkpoint is worth more than a copy of it, or than one of no runs.
             let is_elsewhere =
                 resume.as_ref().is_some_and(|from| !same_file::is_same_file(from, folder).unwrap_or(false));
+            if let Some(run) = writer.next_run().filter(|&run| run > 0 && (resume.is_none() || is_elsewhere)) {
+                let folder = folder.display();
+                report(
+                    "note",
+                    format!("this replaces the checkpoint of {run} runs in {folder}; `--resume` goes on from one"),
+                );
+            }
             let stages_now = writer.next_run().is_none() || is_elsewhere;
             running::keep_checkpoints(writer, folder, arguments.every, &program, stages_now)?;
         }

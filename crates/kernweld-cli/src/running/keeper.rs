@@ -101,20 +101,19 @@ impl Keeper {
             .map_or(Ok(()), |writer| writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     }
 
-    /// Saves or stages a checkpoint, if one is due. Only the last one's failure is an error: stopping for an earlier one
-    /// would lose the very work that it is for.
-    pub fn after_run(&mut self, program: &Program, is_last: bool) -> Result<()> {
-        let Some(Checkpoints { every, began, staging_time, .. }) = self.checkpoints else { return Ok(()) };
+    /// Saves or stages a checkpoint, if one is due. The outer error is that of the run's files. The inner is that of the
+    /// last checkpoint: stopping for an earlier one would lose the very work that it is for.
+    pub fn after_run(&mut self, program: &Program, is_last: bool) -> Result<Result<()>> {
+        let Some(Checkpoints { every, began, staging_time, .. }) = self.checkpoints else { return Ok(Ok(())) };
         let is_due =
             is_last || signals::has_come() || every.is_some_and(|every| program.next_run().is_multiple_of(every));
         let may_stage = staging_time < STAGING_ALLOWANCE + began.elapsed() / STAGING_SHARE;
-        if is_due {
-            // The thread is only waited for here. Its error comes out where it is joined.
-            while self.frames.as_ref().is_some_and(|writer| !writer.is_finished()) {
-                thread::sleep(Duration::from_micros(200));
-            }
+        let started = Instant::now();
+        // Resuming would skip the files that a checkpoint is ahead of.
+        if is_due || may_stage {
+            self.finish_frames()?;
         }
-        let (Some(checkpoints), started) = (&mut self.checkpoints, Instant::now()) else { return Ok(()) };
+        let Some(checkpoints) = &mut self.checkpoints else { return Ok(Ok(())) };
         let mut outcome = Ok(());
         if is_due {
             outcome = checkpoints.writer.save(program);
@@ -124,7 +123,7 @@ impl Keeper {
         }
         if is_last && !signals::has_come() {
             self.checkpoints = None;
-            return Ok(outcome?);
+            return Ok(outcome.map_err(Failure::from));
         }
         if let Err(error) = outcome {
             report("warning", error);
@@ -133,12 +132,15 @@ impl Keeper {
         if signals::has_come() && (is_due || may_stage) {
             self.keep_what_is_finished();
         }
-        Ok(())
+        Ok(Ok(()))
     }
 
     /// Stages a checkpoint of the program as it is now, whatever that costs.
     pub fn stage(&mut self, program: &Program) {
-        if let Some(Err(error)) = self.checkpoints.as_mut().map(|checkpoints| checkpoints.writer.stage(program)) {
+        if let Err(error) = self.finish_frames() {
+            report("error", error);
+        } else if let Some(Err(error)) = self.checkpoints.as_mut().map(|checkpoints| checkpoints.writer.stage(program))
+        {
             report("warning", error);
         }
     }

@@ -13,7 +13,7 @@ pub use outputs::Outputs;
 pub use resuming::{notes_for, open_checkpoint, require_same_graph};
 
 use crate::data::Staged;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::job::Job;
 use crate::signals;
 use crate::terminal::{bar, report, spinner};
@@ -35,19 +35,17 @@ pub fn execute(
         progress.inc(1);
         // The run is over, so a signal waits for its files and its checkpoint.
         let mut keeper = keeper::lock();
-        let written = keeper.finish_frames().and_then(|()| outputs.take(number, job, program, Some(run)));
-        let written = written.and_then(|(frames, notes)| {
-            notes.iter().for_each(|note| progress.suspend(|| report("note", note)));
-            keeper.write_frames(frames)
-        });
-        let is_last = run + 1 == runs.end || written.is_err();
-        let saved = keeper.after_run(program, is_last);
+        keeper.finish_frames()?;
+        let (frames, notes) = outputs.take(number, job, program, Some(run))?;
+        notes.iter().for_each(|note| progress.suspend(|| report("note", note)));
+        keeper.write_frames(frames)?;
+        let saved = keeper.after_run(program, run + 1 == runs.end)?;
         // A signal that came too late for this run's checkpoint waits for the next.
         if !keeper.owes_checkpoint() {
             drop(keeper);
             signals::give_way();
         }
-        written.map(|()| saved)
+        Ok::<_, Failure>(saved)
     };
     let mut saved = Ok(());
     for run in runs.clone() {

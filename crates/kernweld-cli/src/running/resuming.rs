@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kernweld::{Checkpoint, Graph, Role};
+use kernweld::{BufferInfo, Checkpoint, Graph, Role};
 
 use crate::arguments::Run;
 use crate::data::Depth;
@@ -11,6 +11,8 @@ use crate::job::Job;
 
 /// The note with the depth of the deepest image so far.
 const DEPTH: &str = "image depth";
+/// The note with the seed of `--random`, if that fills an input.
+const SEED: &str = "random seed";
 /// With a buffer's name, the note that says that it came from a file. For a state, it has that file's checksum.
 const FILE_OF: &str = "file of ";
 
@@ -43,6 +45,17 @@ pub fn notes_for(
     notes.insert(DEPTH.into(), format!("{depth:?}"));
 
     let graph = job.graph.clone();
+    let is_unfilled = |buffer: BufferInfo<'_>| buffer.role == Role::Input && !job.inputs.contains_key(buffer.name);
+    if let Some(seed) = arguments.setup.random.filter(|_| graph.buffers().any(is_unfilled))
+        && let Some(earlier) =
+            notes.insert(SEED.into(), seed.to_string()).filter(|earlier| *earlier != seed.to_string())
+        && !arguments.allow_edits
+    {
+        return Err(Failure::Input(format!(
+            "the runs before the checkpoint had `--random {earlier}`, which gave other inputs\n  = give that again, or add \
+             `--allow-edits`"
+        )));
+    }
     for buffer in graph.buffers() {
         let (name, key) = (buffer.name, format!("{FILE_OF}{}", buffer.name));
         let given = job.inputs.get(name).filter(|_| arguments.setup.inputs.iter().any(|(buffer, _)| buffer == name));

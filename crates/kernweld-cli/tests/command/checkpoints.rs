@@ -161,6 +161,51 @@ fn a_failed_run_keeps_the_runs_before_it() {
 }
 
 #[test]
+#[cfg(unix)]
+fn a_checkpoint_is_never_ahead_of_the_files() {
+    let folder = Folder::with_graph(
+        "buffers.large = { type = 'f32', shape = [100000], role = 'output' }
+        nodes = [{ fill = 'large', value = 1 }]",
+    );
+    // The limit on a file's size stands for a full disk. It leaves room for a checkpoint.
+    let script = "trap '' XFSZ; ulimit -f 50; exec \"$0\" run g.toml --device reference --runs 5 --every 1 \
+        --checkpoint ck --out 'large={run}.npy'";
+    let mut shell = std::process::Command::new("sh");
+    let output =
+        shell.args(["-c", script, env!("CARGO_BIN_EXE_kernweld")]).current_dir(folder.path("")).output().unwrap();
+    assert!(!output.status.success() && !folder.path("0.npy").exists());
+    assert_eq!(kernweld::Checkpoint::open(folder.path("ck")).unwrap().next_run(), 0);
+}
+
+#[test]
+fn another_seed_is_refused_and_a_replaced_checkpoint_noted() {
+    let folder = Folder::with_graph(crate::SCALE);
+    folder.succeeds("run g.toml --set n=2 --random 1 --runs 3 --checkpoint ck");
+    folder.refuses("run g.toml --random 2 --resume ck", "had `--random 1`");
+    folder.succeeds("run g.toml --random 1 --resume ck");
+    let (_, said) = folder.exits(0, "run g.toml --set n=2 --random 2 --checkpoint ck");
+    assert!(said.contains("replaces the checkpoint of 3 runs"), "{said}");
+}
+
+#[test]
+fn set_up_is_judged_without_padding_and_beyond_its_clamps() {
+    let folder = Folder::with_graph(
+        "buffers.p = { type = 'f32', shape = [1, 4], role = 'state' }
+        setup = [{ kernel = 's.wgsl:start', groups = [1] }]
+        nodes = []",
+    );
+    folder.write_npy("p.npy", "|u1", "'shape': (1, 4)", &[5, 6, 7, 0]);
+    let start = |value: &str| {
+        let function = format!("@compute @workgroup_size(1) fn start() {{ p[0] = {value}; }}");
+        folder.write("s.wgsl", format!("var<storage, read_write> p: array<vec3f>; {function}"));
+    };
+    start("vec3(2.0)");
+    folder.refuses("run g.toml --in p=p.npy", "set-up overwrites `p`");
+    start("max(p[0], vec3(273.0))");
+    folder.succeeds("run g.toml --in p=p.npy");
+}
+
+#[test]
 fn set_up_may_change_a_given_state_and_may_not_discard_it() {
     let scale = |src| format!("{{ kernel = 'k.wgsl:scale', threads = ['n'], args = {{ src = '{src}', dst = 'b' }} }}");
     let with_setup = |nodes: &str| {

@@ -88,6 +88,27 @@ impl Layout {
         }
     }
 
+    /// Whether the byte at an offset lies within it, but in none of its scalars.
+    pub fn is_padding(&self, offset: u64) -> bool {
+        match self {
+            Layout::Scalar(_) | Layout::Vector(..) | Layout::Array { stride: 0, .. } => false,
+            Layout::Array { item, stride, count } => {
+                let (index, within) = (offset / u64::from(*stride), offset % u64::from(*stride));
+                count.is_none_or(|count| index < count.into()) && (within >= item.min_size() || item.is_padding(within))
+            }
+            Layout::Struct { members, size } => {
+                members.iter().rfind(|member| u64::from(member.offset) <= offset).is_some_and(|member| {
+                    let within = offset - u64::from(member.offset);
+                    match member.layout {
+                        Layout::Array { count: None, .. } => member.layout.is_padding(within),
+                        _ if within >= member.layout.min_size() => offset < u64::from(*size),
+                        _ => member.layout.is_padding(within),
+                    }
+                })
+            }
+        }
+    }
+
     /// The way to the scalar at an offset, as in `.velocity[1]`.
     pub fn path(&self, offset: u32) -> String {
         match self {

@@ -4,7 +4,7 @@
 //! addresses tells that from overwriting in every case, so the set-up is run on copies, and its results are compared.
 
 use kernweld_compiler::diagnostic::Diagnostic;
-use kernweld_compiler::graph::{self, Node, NodeKind};
+use kernweld_compiler::graph::{self, Argument, Layout, Node, NodeKind, Slice};
 use kernweld_compiler::plan::{Launch, OriginKind};
 
 use super::buffers::WRITE;
@@ -16,7 +16,7 @@ impl Program {
     /// Fails if the [set-up](crate::Graph::setup) is still due, and would overwrite this state so that what it holds now
     /// has no effect. The error shows the node. The first run does this for each state that was written.
     ///
-    /// If the set-up writes the state, this compiles it and runs it up to three times on copies of the states.
+    /// If the set-up writes the state, this compiles it and runs it up to five times on copies of the states.
     pub fn require_setup_to_keep(&mut self, state: &str) -> Result<()> {
         self.try_setup(state).map(|()| self.allow_setup_to_overwrite(state))
     }
@@ -46,9 +46,24 @@ impl Program {
         let writes = |launch: &&Launch| launch.touches.iter().any(|it| it.writes && it.buffer == visible.buffer);
         let Some(writer) = compiled.plan().inner.launches().into_iter().find(writes) else { return Ok(()) };
 
-        let as_given = self.after_setup(&compiled, state, None)?;
-        for value in [0, 1] {
-            if self.after_setup(&compiled, state, Some(Number::Int(value)))? != as_given {
+        let launches = setup.inner.launches();
+        let mut bindings =
+            launches.iter().flat_map(|(_, launch)| launch.arguments.iter().zip(&launch.function.bindings));
+        let seen_as = bindings.find_map(|(argument, binding)| match argument {
+            Argument::Buffer(slice) if slice.buffer == visible.buffer => Some((*slice, &binding.layout)),
+            _ => None,
+        });
+        let element = self.declared(visible).element;
+        let cells = [0, 1].map(|value| {
+            let mut cell = vec![0; element.size() as usize];
+            graph::store(element, Number::Int(value), &mut cell);
+            cell
+        });
+        // These bytes make a huge positive and a huge negative number of any type, for a set-up that clamps.
+        let extremes = [vec![0x7b], vec![0xfb]];
+        let as_given = self.after_setup(&compiled, state, seen_as, None)?;
+        for pattern in cells.iter().chain(&extremes) {
+            if self.after_setup(&compiled, state, seen_as, Some(pattern))? != as_given {
                 return Ok(());
             }
         }
@@ -61,24 +76,37 @@ impl Program {
         Err(self.error(&Diagnostic::input(span, message)))
     }
 
-    /// The checksum of each state after the set-up, if one starts as it is or with `value` in every element.
-    fn after_setup(&self, setup: &CompiledGraph, state: &str, value: Option<Number>) -> Result<Vec<u32>> {
+    /// The checksum of each state after the set-up, if one starts as it is or filled with a pattern. The padding in the
+    /// set-up's view of that state does not count, since no store overwrites it.
+    fn after_setup(
+        &self,
+        setup: &CompiledGraph,
+        state: &str,
+        seen_as: Option<(Slice, &Layout)>,
+        pattern: Option<&[u8]>,
+    ) -> Result<Vec<u32>> {
         let mut copy = self.stand_in(setup.clone())?;
-        if let Some(value) = value {
-            let (visible, all) = copy.find(Key::Name(state), WRITE)?;
-            let element = copy.declared(visible).element;
-            let mut cell = vec![0; element.size() as usize];
-            graph::store(element, value, &mut cell);
-            let piece = cell.repeat((PIECE_BYTES.min(all.end) / element.size()) as usize);
+        let (probed, all) = copy.find(Key::Name(state), WRITE)?;
+        if let Some(pattern) = pattern {
+            let piece = pattern.repeat(PIECE_BYTES.min(all.end) as usize / pattern.len());
             for start in all.clone().step_by(PIECE_BYTES as usize) {
-                copy.write_at(visible, start, &piece[..PIECE_BYTES.min(all.end - start) as usize])?;
+                copy.write_at(probed, start, &piece[..PIECE_BYTES.min(all.end - start) as usize])?;
             }
         }
         copy.run()?;
-        let checksum = |&visible| {
-            let mut checksum = crc32fast::Hasher::new();
-            copy.for_each_piece(visible, |piece| {
-                checksum.update(piece);
+        let is_plain =
+            |layout: &Layout| matches!(layout, Layout::Array { item, .. } if matches!(**item, Layout::Scalar(_)));
+        let checksum = |visible: &super::Visible| {
+            let padded = seen_as.filter(|(slice, layout)| slice.buffer == visible.buffer && !is_plain(layout));
+            let (mut checksum, mut offsets) = (crc32fast::Hasher::new(), 0..);
+            copy.for_each_piece(*visible, |piece| {
+                let mut piece = piece.to_vec();
+                if let Some((slice, layout)) = padded {
+                    let is_padding =
+                        |offset| slice.range().contains(&offset) && layout.is_padding(offset - slice.start);
+                    piece.retain(|_| !offsets.next().is_some_and(is_padding));
+                }
+                checksum.update(&piece);
                 Ok(())
             })?;
             Ok(checksum.finalize())
