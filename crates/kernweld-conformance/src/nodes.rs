@@ -5,7 +5,7 @@ use half::f16;
 use crate::case::{Case, cases};
 use crate::value::{Value, tabulate, words};
 
-cases![copies, fills, swaps, unaligned_ranges, zero_sizes, no_nodes];
+cases![copies, fills, swaps, unaligned_ranges, zero_sizes, no_nodes, operations];
 
 /// A state that `nodes` moves ranges about in: forward and backward over themselves, and apart.
 fn moved<T: Value>(case: Case, name: &str, before: Vec<T>, nodes: &mut String) -> Case {
@@ -132,4 +132,26 @@ fn zero_sizes() -> Case {
 
 fn no_nodes() -> Case {
     Case::new("").state("kept", &[1_u8, 2, 3], &[1, 2, 3]).output("out", &[0.0_f32; 2])
+}
+
+/// The library's kernels that take the most workgroup memory, on more than one tile. Keys of a byte take one pass.
+fn operations() -> Case {
+    let items: Vec<u32> = words(5000).into_iter().map(|word| word % 3).collect();
+    let sums: Vec<u32> = items.iter().scan(0, |sum, item| Some(std::mem::replace(sum, *sum + item))).collect();
+    let kept: Vec<u32> = sums.iter().zip(&items).filter(|(_, item)| **item != 0).map(|(sum, _)| *sum).collect();
+    let keys: Vec<u8> = words(5000).into_iter().map(|word| (word >> 8) as u8).collect();
+    let mut order = tabulate(5000, |at| at as u32);
+    order.sort_by_key(|&at| keys[at as usize]);
+    Case::new("")
+        .input("items", &items)
+        .output("sums", &sums)
+        .output("kept", &kept)
+        .output("count", &[kept.len() as u32])
+        .state("keys", &keys, &tabulate(5000, |at| keys[order[at] as usize]))
+        .state("order", &tabulate(5000, |at| at as u32), &order)
+        .nodes(
+            r#"{ op = "scan", args = { input = "items", output = "sums", exclusive = true } },
+            { op = "compact", args = { input = "sums", keep = "items", output = "kept" } },
+            { op = "sort", args = { values = "order" } }"#,
+        )
 }

@@ -40,7 +40,8 @@ pub fn adopt_device(device: &wgpu::Device, queue: &wgpu::Queue, options: &Device
 pub fn adopt_buffer<T: Data>(device: &Device, buffer: &wgpu::Buffer, len: usize) -> Result<Buffer<T>> {
     let (gpu, bytes) = (gpu_of(device.pool())?, (len as u64).saturating_mul(size_of::<T>() as u64));
     if !buffer.usage().contains(NEEDED_USAGES) {
-        return Err(Error::input(format!("the wgpu buffer lacks the usages {:?}", NEEDED_USAGES - buffer.usage())));
+        let lacking: Vec<_> = (NEEDED_USAGES - buffer.usage()).iter_names().map(|(name, _)| name).collect();
+        return Err(Error::input(format!("the wgpu buffer lacks the usages {}", lacking.join(" | "))));
     }
     if bytes > buffer.size() || padded(bytes) > buffer.size() {
         let size = buffer.size();

@@ -202,6 +202,10 @@ impl Expander<'_> {
         self.target.machine == Machine::Cuda && self.target.limits.subgroups
     }
 
+    fn has_workgroup_bytes(&self, bytes: usize) -> bool {
+        bytes <= self.target.limits.max_workgroup_memory_bytes as usize
+    }
+
     fn handle<T: Data>(&self, operand: &Operand) -> BufferRef<T> {
         self.graph.handle_of(operand.slice)
     }

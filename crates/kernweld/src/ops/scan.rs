@@ -13,6 +13,8 @@ const TILE: usize = 15 * GPU_LANES;
 const LONG_TILE: usize = 23 * GPU_LANES;
 /// For 64-bit elements.
 const SHORT_TILE: usize = 9 * GPU_LANES;
+/// It fits WebGPU's 16 KiB of workgroup memory with any element.
+const LEAST_TILE: usize = 5 * GPU_LANES;
 
 /// Threads that scan among themselves first: a warp, where there are those.
 pub(super) const RUN: usize = 32;
@@ -184,11 +186,13 @@ impl Expander<'_> {
         let (is_small, warps) = (size_of::<T>() == 4, self.has_warps());
         // CUDA promises that a workgroup which has started goes on running.
         let may_wait = self.target.machine == Machine::Cuda && warps && is_small && self.target.limits.int64_atomics;
+        let fits = |tile: usize| self.has_workgroup_bytes((tile + GPU_LANES + GPU_LANES / RUN) * size_of::<T>());
         let tile = match self.is_gpu() {
             false => CPU_TILE,
-            true if may_wait && x.len() > TILE => LONG_TILE,
-            true if is_small => TILE,
-            true => SHORT_TILE,
+            true if may_wait && x.len() > TILE && fits(LONG_TILE) => LONG_TILE,
+            true if is_small && fits(TILE) => TILE,
+            true if fits(SHORT_TILE) => SHORT_TILE,
+            true => LEAST_TILE,
         };
         let (tiles, mut starts, mut messages) = (x.len().div_ceil(tile), unused(x), unused(x));
         let start = if tiles == 1 {
@@ -207,7 +211,8 @@ impl Expander<'_> {
             CPU_TILE => by_windows(x, y, starts, scan),
             LONG_TILE => by_threads::<T, LONG_TILE>(x, y, starts, messages, scan),
             TILE => by_threads::<T, TILE>(x, y, starts, messages, scan),
-            _ => by_threads::<T, SHORT_TILE>(x, y, starts, messages, scan),
+            SHORT_TILE => by_threads::<T, SHORT_TILE>(x, y, starts, messages, scan),
+            _ => by_threads::<T, LEAST_TILE>(x, y, starts, messages, scan),
         };
         self.launch_overwriting("scan tiles", Grid::groups(tiles), kernel, &[1]);
     }

@@ -12,9 +12,12 @@ use crate::prelude::*;
 /// A GPU has a thread for each.
 const DIGITS: usize = GPU_LANES;
 /// The keys that a thread has at a time. More would pass Apple's 32 KB of workgroup memory.
-const ITEMS: usize = 12;
-const GPU_TILE: usize = ITEMS * GPU_LANES;
-const CPU_TILE: usize = 256 * ITEMS * CPU_LANES;
+const MOST_ITEMS: usize = 12;
+const LONG_TILE: usize = MOST_ITEMS * GPU_LANES;
+/// These fit WebGPU's 16 KiB.
+const FEW_ITEMS: usize = 4;
+const SHORT_TILE: usize = FEW_ITEMS * GPU_LANES;
+const CPU_TILE: usize = 256 * MOST_ITEMS * CPU_LANES;
 
 #[derive(Clone, Copy, PartialEq, Value)]
 enum Order {
@@ -117,9 +120,11 @@ fn meet(warps: bool) {
 }
 
 /// How many keys of this digit the thread's run has had before this one. `counts` keeps that for each run.
+/// `by_halves` saves memory: it has a mask for each value of a digit's two halves, and not for each digit.
 #[helper]
-fn rank_in_run(counts: &mut [[u32; DIGITS]; GPU_LANES / RUN], found: usize, warps: bool) -> u32 {
+fn rank_in_run(counts: &mut [[u32; DIGITS]; GPU_LANES / RUN], found: usize, warps: bool, by_halves: bool) -> u32 {
     let masks = workgroup::shared::<[[u32; DIGITS]; GPU_LANES / RUN]>();
+    let half_masks = workgroup::shared::<[[u32; RUN]; GPU_LANES / RUN]>();
     let (run, own) = (thread::local_x() / RUN, 1_u32 << (thread::local_x() % RUN));
     // A bit for each thread of the run that has this digit.
     let mut peers = u32::MAX;
@@ -128,6 +133,12 @@ fn rank_in_run(counts: &mut [[u32; DIGITS]; GPU_LANES / RUN], found: usize, warp
             let is_set = found & 1 << bit != 0;
             peers &= subgroup::ballot(is_set)[0] ^ if is_set { 0 } else { u32::MAX };
         }
+    } else if by_halves {
+        let (low, high) = (found % 16, 16 + found / 16);
+        atomic::or(&mut half_masks[run][low], own);
+        atomic::or(&mut half_masks[run][high], own);
+        workgroup::barrier();
+        peers = half_masks[run][low] & half_masks[run][high];
     } else {
         atomic::or(&mut masks[run][found], own);
         workgroup::barrier();
@@ -137,9 +148,12 @@ fn rank_in_run(counts: &mut [[u32; DIGITS]; GPU_LANES / RUN], found: usize, warp
     meet(warps);
     if below == 0 {
         counts[run][found] = earlier + peers.count_ones();
-        if !warps {
+        if !warps && !by_halves {
             masks[run][found] = 0;
         }
+    }
+    if !warps && by_halves {
+        half_masks[run][thread::local_x() % RUN] = 0;
     }
     meet(warps);
     earlier + below
@@ -147,13 +161,13 @@ fn rank_in_run(counts: &mut [[u32; DIGITS]; GPU_LANES / RUN], found: usize, warp
 
 /// Each run of threads has a stretch of the tile.
 #[helper]
-fn index_of(item: usize) -> usize {
-    (workgroup::x() * GPU_LANES + thread::local_x() / RUN * RUN) * ITEMS + item * RUN + thread::local_x() % RUN
+fn index_of(item: usize, items: usize) -> usize {
+    (workgroup::x() * GPU_LANES + thread::local_x() / RUN * RUN) * items + item * RUN + thread::local_x() % RUN
 }
 
 /// Moves a tile by way of `stage`, where it lies in order, so that neighbouring threads store to neighbouring cells.
 #[helper]
-fn move_words(
+fn move_words<const ITEMS: usize>(
     from: &[u32],
     to: &mut [u32],
     words: usize,
@@ -164,12 +178,12 @@ fn move_words(
     for word in 0..words {
         workgroup::barrier();
         for item in 0..ITEMS {
-            stage[ranks[item] as usize] = from[index_of(item).min(len - 1) * words + word];
+            stage[ranks[item] as usize] = from[index_of(item, ITEMS).min(len - 1) * words + word];
         }
         workgroup::barrier();
         for item in 0..ITEMS {
             let rank = item * GPU_LANES + thread::local_x();
-            if workgroup::x() * GPU_TILE + rank < len {
+            if workgroup::x() * ITEMS * GPU_LANES + rank < len {
                 to[places[item] as usize * words + word] = stage[rank];
             }
         }
@@ -178,16 +192,23 @@ fn move_words(
 
 /// For GPUs. What lies past the end has the last digit, so it stays at the end of its tile.
 #[kernel(workgroup_size(GPU_LANES))]
-fn move_by_ranks(keys: &[u32], values: &[u32], to_keys: &mut [u32], to_values: &mut [u32], starts: &[u32], pass: Pass) {
+fn move_by_ranks<const ITEMS: usize, const TILE: usize>(
+    keys: &[u32],
+    values: &[u32],
+    to_keys: &mut [u32],
+    to_values: &mut [u32],
+    starts: &[u32],
+    pass: Pass,
+) {
     let counts = workgroup::shared::<[[u32; DIGITS]; GPU_LANES / RUN]>();
-    let (shifts, stage) = (workgroup::shared::<[u32; DIGITS]>(), workgroup::shared::<[u32; GPU_TILE]>());
+    let (shifts, stage) = (workgroup::shared::<[u32; DIGITS]>(), workgroup::shared::<[u32; TILE]>());
     let (lane, mut digits, mut ranks, mut places) = (thread::local_x(), [0; ITEMS], [0; ITEMS], [0; ITEMS]);
     let start = starts[lane * workgroup::count_x() + workgroup::x()];
     for item in 0..ITEMS {
-        digits[item] = digit_or(keys, index_of(item), DIGITS - 1, pass);
+        digits[item] = digit_or(keys, index_of(item, ITEMS), DIGITS - 1, pass);
     }
     for item in 0..ITEMS {
-        ranks[item] = rank_in_run(counts, digits[item], pass.warps);
+        ranks[item] = rank_in_run(counts, digits[item], pass.warps, ITEMS == FEW_ITEMS);
     }
     workgroup::barrier();
 
@@ -211,8 +232,8 @@ fn move_by_ranks(keys: &[u32], values: &[u32], to_keys: &mut [u32], to_values: &
     for item in 0..ITEMS {
         places[item] = stage[item * GPU_LANES + lane];
     }
-    move_words(keys, to_keys, pass.key_words, stage, (ranks, places), pass.len);
-    move_words(values, to_values, pass.value_words, stage, (ranks, places), pass.len);
+    move_words::<ITEMS>(keys, to_keys, pass.key_words, stage, (ranks, places), pass.len);
+    move_words::<ITEMS>(values, to_values, pass.value_words, stage, (ranks, places), pass.len);
 }
 
 impl Expander<'_> {
@@ -234,17 +255,26 @@ impl Expander<'_> {
             Element::I16 | Element::I32 | Element::I64 => (Order::Signed, 0),
             _ => (Order::Unsigned, 0),
         };
-        let tile = if self.is_gpu() { GPU_TILE } else { CPU_TILE.min(len.next_multiple_of(ITEMS * CPU_LANES)) };
+        let tile = match self.is_gpu() {
+            false => CPU_TILE.min(len.next_multiple_of(MOST_ITEMS * CPU_LANES)),
+            true if self.has_workgroup_bytes(32 << 10) => LONG_TILE,
+            true => SHORT_TILE,
+        };
         let [key_words, value_words] = from.map(|words| words.len() / len);
         let (spare_bits, warps) = (32_u32.saturating_sub(8 * key_bytes), self.has_warps());
         let (tiles, counts) =
             (Grid::groups(len.div_ceil(tile)), self.temp("digit counts", DIGITS * len.div_ceil(tile)));
         for byte in 8 - key_bytes..8 {
             let pass = Pass { len, tile, key_words, value_words, order, spare_bits, infinity, byte, warps };
-            let (count, moves) = if self.is_gpu() {
+            let (count, moves) = if self.is_gpu() && tile == LONG_TILE {
                 (
-                    count_digits::<GPU_LANES, ITEMS>(from[0], counts, pass),
-                    move_by_ranks(from[0], from[1], to[0], to[1], counts, pass),
+                    count_digits::<GPU_LANES, MOST_ITEMS>(from[0], counts, pass),
+                    move_by_ranks::<MOST_ITEMS, LONG_TILE>(from[0], from[1], to[0], to[1], counts, pass),
+                )
+            } else if self.is_gpu() {
+                (
+                    count_digits::<GPU_LANES, FEW_ITEMS>(from[0], counts, pass),
+                    move_by_ranks::<FEW_ITEMS, SHORT_TILE>(from[0], from[1], to[0], to[1], counts, pass),
                 )
             } else {
                 (

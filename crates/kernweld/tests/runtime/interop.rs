@@ -63,7 +63,11 @@ fn the_applications_device_and_buffers(like: &Device) -> Outcome {
     assert_fails(program.run(), ErrorKind::Input, "bound to one buffer");
     assert_fails(interop::adopt_buffer::<u32>(&device, &x, 9), ErrorKind::Input, "has 32 bytes");
     let storage_only = create(&raw, 32, wgpu::BufferUsages::STORAGE);
-    assert_fails(interop::adopt_buffer::<u32>(&device, &storage_only, 6), ErrorKind::Input, "COPY_SRC");
+    assert_fails(
+        interop::adopt_buffer::<u32>(&device, &storage_only, 6),
+        ErrorKind::Input,
+        "usages COPY_SRC | COPY_DST",
+    );
     assert!(!device.info().unified_memory);
     crate::buffers::CASES
         .iter()
