@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -13,6 +14,8 @@ pub(super) struct Clock {
     nanoseconds_per_tick: f64,
     /// The first query of each pair that nobody has.
     free: Mutex<Vec<u32>>,
+    /// The end that each pair gave when it was last read.
+    latest: Vec<AtomicU64>,
 }
 
 /// Two queries, for a start and an end.
@@ -28,6 +31,7 @@ impl Clock {
             queries: device.create_query_set(&descriptor),
             nanoseconds_per_tick: queue.get_timestamp_period().into(),
             free: Mutex::new((0..PAIRS).map(|pair| 2 * pair).collect()),
+            latest: (0..PAIRS).map(|_| AtomicU64::new(0)).collect(),
         })
     }
 
@@ -51,9 +55,11 @@ impl Stopwatch {
         encoder.resolve_query_set(&self.clock.queries, self.start..self.start + 2, to, offset);
     }
 
-    /// Some drivers give zeros.
+    /// Some drivers give zeros, or what the queries held before.
     pub fn elapsed(&self, ticks: Range<u64>) -> Option<Duration> {
-        let ticks = ticks.end.checked_sub(ticks.start).filter(|&elapsed| elapsed > 0 && ticks.start > 0)?;
+        let ticks = (ticks.start > 0 && !ticks.is_empty()).then_some(ticks)?;
+        let before = self.clock.latest[self.start as usize / 2].swap(ticks.end, Ordering::Relaxed);
+        let ticks = (ticks.start >= before).then_some(ticks.end - ticks.start)?;
         Duration::try_from_secs_f64(ticks as f64 * self.clock.nanoseconds_per_tick / 1e9).ok()
     }
 }

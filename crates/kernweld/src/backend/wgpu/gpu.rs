@@ -1,7 +1,7 @@
 //! A wgpu device and its queue, with errors as results.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use wgpu::Features as F;
@@ -24,8 +24,10 @@ pub(crate) fn useful_features(info: &wgpu::AdapterInfo) -> F {
         | F::SUBGROUP
         | F::SUBGROUP_BARRIER
         | F::TIMESTAMP_QUERY;
-    // A discrete GPU would reach mappable buffers over its bus.
-    let is_unified = matches!(info.device_type, wgpu::DeviceType::IntegratedGpu | wgpu::DeviceType::Cpu);
+    // A discrete GPU would reach mappable buffers over its bus. DX12 would put them in heaps that are meant for
+    // staging, and write-combined if the host may write.
+    let is_unified = matches!(info.device_type, wgpu::DeviceType::IntegratedGpu | wgpu::DeviceType::Cpu)
+        && info.backend != wgpu::Backend::Dx12;
     if is_unified { always | F::MAPPABLE_PRIMARY_BUFFERS } else { always }
 }
 
@@ -36,6 +38,9 @@ pub(crate) struct Gpu {
     /// The useful ones that the device was opened with.
     pub features: F,
     pub(super) is_llvmpipe: bool,
+    /// Its runs need a [seal](super::seal), and its timestamps can be resolved only once their pass is done.
+    pub(super) is_metal: bool,
+    pub(super) sealer: Arc<OnceLock<wgpu::ComputePipeline>>,
     pub(super) health: Arc<Health>,
     clock: Option<Arc<Clock>>,
     /// Whether a wait may keep a core busy. A software device needs them all.
@@ -63,12 +68,20 @@ impl Gpu {
 
     /// The application's callbacks stay. A loss shows when a buffer cannot be mapped, as one is after each run.
     pub fn adopt(device: wgpu::Device, queue: wgpu::Queue) -> Gpu {
-        let features = device.features() & useful_features(&device.adapter_info());
-        let spins = device.adapter_info().device_type != wgpu::DeviceType::Cpu;
-        let is_llvmpipe = super::llvmpipe::is_driver_of(&device.adapter_info());
-        let gpu = Gpu { device, queue, features, is_llvmpipe, health: Arc::default(), clock: None, spins };
+        let info = device.adapter_info();
+        let gpu = Gpu {
+            features: device.features() & useful_features(&info),
+            device,
+            queue,
+            is_llvmpipe: super::llvmpipe::is_driver_of(&info),
+            is_metal: info.backend == wgpu::Backend::Metal,
+            sealer: Arc::default(),
+            health: Arc::default(),
+            clock: None,
+            spins: info.device_type != wgpu::DeviceType::Cpu,
+        };
         let clock = || gpu.checked(ErrorKind::Device, || Ok(Clock::new(&gpu.device, &gpu.queue))).ok();
-        Gpu { clock: features.contains(F::TIMESTAMP_QUERY).then(clock).flatten(), ..gpu }
+        Gpu { clock: gpu.features.contains(F::TIMESTAMP_QUERY).then(clock).flatten(), ..gpu }
     }
 
     pub(super) fn stopwatch(&self) -> Option<Stopwatch> {

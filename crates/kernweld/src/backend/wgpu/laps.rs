@@ -24,9 +24,12 @@ pub(super) fn time(
         let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
         replay.dispatch(&mut pass, visit.launch, visit.number, visit.grid);
     }
+    // Metal resolves a timestamp too early in the submission that takes it.
+    gpu.wait(Some(gpu.submit(encoder)?), stop.deadline)?;
     if stopwatches.is_empty() {
-        return gpu.wait(Some(gpu.submit(encoder)?), stop.deadline).map(|()| None);
+        return Ok(None);
     }
+    let mut encoder = gpu.encoder();
     let leases = [pool.take(Purpose::Timestamps, bytes)?, pool.take(Purpose::Download, bytes)?];
     let [resolved, results] = leases.each_ref().map(|lease| Buffer::of(&**lease));
     stopwatches

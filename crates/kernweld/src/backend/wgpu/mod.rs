@@ -8,6 +8,7 @@ mod memory;
 mod pipelines;
 mod recorder;
 mod replay;
+mod seal;
 mod slip;
 
 use std::collections::HashMap;

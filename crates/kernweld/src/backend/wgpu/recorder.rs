@@ -45,6 +45,8 @@ pub(super) struct Recorder<'a> {
     pass: Option<wgpu::ComputePass<'static>>,
     encoder: wgpu::CommandEncoder,
     is_copying: bool,
+    /// The passes that have ended in this command buffer.
+    ended: u32,
     launches: usize,
     seconds: f64,
     submitted: VecDeque<wgpu::SubmissionIndex>,
@@ -74,6 +76,7 @@ impl<'a> Recorder<'a> {
             pass: None,
             encoder: gpu.encoder(),
             is_copying: false,
+            ended: 0,
             launches: 0,
             seconds: 0.0,
             submitted: VecDeque::new(),
@@ -192,9 +195,16 @@ impl<'a> Recorder<'a> {
         Ok(())
     }
 
+    fn end_pass(&mut self) {
+        if let Some(mut pass) = self.pass.take() {
+            self.slip.seal.iter().for_each(|seal| seal.stamp(&mut pass));
+            self.ended += 1;
+        }
+    }
+
     /// Ends the pass, so that copies can be recorded.
     fn copies(&mut self) -> &mut wgpu::CommandEncoder {
-        self.pass = None;
+        self.end_pass();
         self.receipt.blit_encoders += u64::from(!std::mem::replace(&mut self.is_copying, true));
         &mut self.encoder
     }
@@ -202,7 +212,10 @@ impl<'a> Recorder<'a> {
     fn submit(&mut self) -> Result<wgpu::SubmissionIndex> {
         self.receipt.command_buffers += 1;
         self.receipt.batched_launches = self.receipt.batched_launches.map(|before| before + self.launches as u64);
-        (self.pass, self.is_copying, self.launches, self.seconds) = (None, false, 0, 0.0);
-        self.gpu.submit(std::mem::replace(&mut self.encoder, self.gpu.encoder()))
+        self.end_pass();
+        let submission = self.gpu.submit(std::mem::replace(&mut self.encoder, self.gpu.encoder()))?;
+        self.slip.seal.iter().for_each(|seal| seal.expect(self.ended));
+        (self.ended, self.is_copying, self.launches, self.seconds) = (0, false, 0, 0.0);
+        Ok(submission)
     }
 }

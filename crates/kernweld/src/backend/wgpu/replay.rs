@@ -137,12 +137,12 @@ impl Replay {
     }
 
     fn finish(&mut self, stop: &Stop) -> Result<Receipt> {
-        let (mut slip, Submitted { last, mut receipt, fetched }) =
+        let (slip, Submitted { last, mut receipt, fetched }) =
             self.in_flight.pop_front().unwrap_or_else(|| unreachable!("only a run that was started is finished"));
         let gpu = &self.pipelines.gpu;
         let outcome = gpu.checked(ErrorKind::Device, || {
             gpu.wait(Some(last), stop.deadline)?;
-            slip.collect(&mut receipt, &fetched)
+            slip.collect(gpu, &mut receipt, &fetched, self.in_flight.is_empty(), stop.deadline)
         });
         self.idle.push(slip);
         let outcome =

@@ -1,7 +1,6 @@
 //! What goes with one run through the queue: its params on the way in, and its times and tallies on the way out.
-//!
-//! wgpu takes a command buffer that Metal has aborted for one that finished. So a run's last command copies a seal,
-//! which differs from the one before, and a run whose seal does not arrive has failed.
+
+use std::time::Instant;
 
 use kernweld_compiler::Id;
 use kernweld_compiler::plan::{LoopId, Plan, Word};
@@ -9,23 +8,23 @@ use kernweld_compiler::plan::{LoopId, Plan, Word};
 use super::clock::Stopwatch;
 use super::gpu::Gpu;
 use super::memory::Buffer;
+use super::seal::Seal;
 use crate::backend::{Purpose, Receipt};
 use crate::memory::{Account, Lease};
-use crate::{Error, ErrorKind, Result};
+use crate::{ErrorKind, Result};
 
 /// The results are cells of 8 bytes: two timestamps, the seal, and then each loop's flag and tally.
 const SEAL: usize = 2;
 const LOOPS: usize = 3;
-/// They come before the params.
-const SEALS: [u64; 2] = [1, 2];
 
 pub(super) struct Slip {
     params: Lease,
     results: Lease,
     /// For the first pass's start and the last one's end, and where they are resolved to.
     timer: Option<(Stopwatch, Lease)>,
-    /// Which of [`SEALS`] the results do not hold.
-    seal: usize,
+    pub seal: Option<Seal>,
+    /// Whether the timestamps wait for [`Slip::resolve_afterwards`].
+    resolves_afterwards: bool,
 }
 
 fn place_of(cell: usize) -> u64 {
@@ -36,22 +35,23 @@ impl Slip {
     pub fn new(gpu: &Gpu, plan: &Plan, param_bytes: u64, account: &Account) -> Result<Slip> {
         let resolved = |stopwatch| account.take(Purpose::Timestamps, place_of(SEAL)).map(|lease| (stopwatch, lease));
         let mut slip = Slip {
-            params: account.take(Purpose::Upload, place_of(SEALS.len()) + param_bytes)?,
+            params: account.take(Purpose::Upload, param_bytes)?,
             results: account.take(Purpose::Download, place_of(LOOPS + plan.loops.len()))?,
             timer: gpu.stopwatch().map(resolved).transpose()?,
-            seal: 0,
+            seal: None,
+            resolves_afterwards: gpu.is_metal,
         };
-        gpu.checked(ErrorKind::Device, || {
-            slip.seal = usize::from(slip.read(SEAL)? == SEALS[0]);
-            Buffer::of(&*slip.params).write_mapped(0, bytemuck::cast_slice(&SEALS))
-        })?;
+        if gpu.is_metal {
+            let first = gpu.checked(ErrorKind::Device, || slip.read(SEAL))?;
+            slip.seal = Some(Seal::new(gpu, first as u32, account)?);
+        }
         Ok(slip)
     }
 
     pub fn upload(&self, encoder: &mut wgpu::CommandEncoder, values: &[u64], block: &Lease) -> Result<()> {
-        let (staging, start) = (Buffer::of(&*self.params), place_of(SEALS.len()));
-        staging.write_mapped(start, bytemuck::cast_slice(values))?;
-        encoder.copy_buffer_to_buffer(&staging.raw, start, &Buffer::of(&**block).raw, 0, size_of_val(values) as u64);
+        let staging = Buffer::of(&*self.params);
+        staging.write_mapped(0, bytemuck::cast_slice(values))?;
+        encoder.copy_buffer_to_buffer(&staging.raw, 0, &Buffer::of(&**block).raw, 0, size_of_val(values) as u64);
         Ok(())
     }
 
@@ -73,13 +73,25 @@ impl Slip {
 
     /// A run's last commands.
     pub fn close(&self, encoder: &mut wgpu::CommandEncoder, had_pass: bool) {
-        let [params, results] = [&self.params, &self.results].map(|lease| &Buffer::of(&**lease).raw);
-        if let Some((stopwatch, resolved)) = self.timer.as_ref().filter(|_| had_pass) {
-            let resolved = &Buffer::of(&**resolved).raw;
+        if had_pass && !self.resolves_afterwards {
+            self.resolve(encoder);
+        }
+        self.seal.iter().for_each(|seal| seal.fetch(encoder, &Buffer::of(&*self.results).raw, place_of(SEAL)));
+    }
+
+    fn resolve(&self, encoder: &mut wgpu::CommandEncoder) {
+        if let Some((stopwatch, resolved)) = &self.timer {
+            let [resolved, results] = [resolved, &self.results].map(|lease| &Buffer::of(&**lease).raw);
             stopwatch.resolve(encoder, resolved, 0);
             encoder.copy_buffer_to_buffer(resolved, 0, results, 0, place_of(SEAL));
         }
-        encoder.copy_buffer_to_buffer(params, place_of(self.seal), results, place_of(SEAL), 8);
+    }
+
+    /// For a run that is done. Metal gives zeros or earlier times in the submission that takes the timestamps.
+    fn resolve_afterwards(&self, gpu: &Gpu, deadline: Option<Instant>) -> Result<()> {
+        let mut encoder = gpu.encoder();
+        self.resolve(&mut encoder);
+        gpu.wait(Some(gpu.submit(encoder)?), deadline)
     }
 
     /// A loop's flag or its count, whichever was fetched last.
@@ -87,16 +99,25 @@ impl Slip {
         self.read(LOOPS + id.index()).map(|cell| cell as u32)
     }
 
-    /// Completes a receipt, given the loops that were fetched.
-    pub fn collect(&mut self, receipt: &mut Receipt, fetched: &[LoopId]) -> Result<()> {
+    /// Completes a receipt, given the loops that were fetched. Resolving afterwards would wait for the runs behind this
+    /// one and leave the GPU idle, so then only a run that `is_last` in the queue gets the device's time.
+    pub fn collect(
+        &self,
+        gpu: &Gpu,
+        receipt: &mut Receipt,
+        fetched: &[LoopId],
+        is_last: bool,
+        deadline: Option<Instant>,
+    ) -> Result<()> {
+        let timer =
+            self.timer.as_ref().filter(|_| receipt.compute_encoders > 0 && (is_last || !self.resolves_afterwards));
+        if timer.is_some() && self.resolves_afterwards {
+            self.resolve_afterwards(gpu, deadline)?;
+        }
         let mut cells = vec![0_u64; LOOPS + receipt.passes.len()];
         Buffer::of(&*self.results).read_mapped(0, bytemuck::cast_slice_mut(&mut cells))?;
-        if cells[SEAL] != SEALS[self.seal] {
-            return Err(Error::new(ErrorKind::Device, "it dropped a run's commands, for lack of memory or of time"));
-        }
-        self.seal ^= 1;
+        self.seal.iter().try_for_each(|seal| seal.check(cells[SEAL] as u32))?;
         fetched.iter().for_each(|&id| receipt.passes[id] = cells[LOOPS + id.index()] >> 32);
-        let timer = self.timer.as_ref().filter(|_| receipt.compute_encoders > 0);
         receipt.device_time = timer.and_then(|(stopwatch, _)| stopwatch.elapsed(cells[0]..cells[1]));
         Ok(())
     }
@@ -109,26 +130,70 @@ impl Slip {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use super::*;
-    use crate::Device;
+    use crate::cache::Cache;
+    use crate::prelude::*;
+    use crate::{DeviceOptions, Timer};
+
+    /// Each wgpu device, treated as Metal is.
+    fn like_metal() -> impl Iterator<Item = Device> {
+        ["vulkan", "metal", "dx12"].into_iter().flat_map(Device::open).map(|device| {
+            let mut gpu = device.pool().driver_of::<Gpu>().unwrap().clone();
+            gpu.is_metal = true;
+            Device::new(Arc::new(gpu), device.info().clone(), Cache::new(&DeviceOptions::default()), None)
+        })
+    }
 
     #[test]
-    fn a_run_whose_commands_were_dropped_fails() {
-        for device in ["vulkan", "metal", "dx12"].into_iter().flat_map(Device::open) {
+    fn a_run_with_any_command_buffer_dropped_fails() {
+        for device in like_metal() {
             let gpu: &Gpu = device.pool().driver_of().unwrap();
             let account = Account { pool: device.pool().clone(), usage: Default::default() };
-            // Each slip gets the memory of the one before, with its last seal.
-            for runs in [&[false][..], &[true], &[false, false, true, false, true, true], &[false]] {
-                let mut slip = Slip::new(gpu, &Plan::default(), 0, &account).unwrap();
-                for &is_submitted in runs {
-                    let mut encoder = gpu.encoder();
-                    slip.close(&mut encoder, false);
-                    if is_submitted {
-                        gpu.submit(encoder).unwrap();
-                    }
-                    assert_eq!(slip.collect(&mut Receipt::default(), &[]).is_ok(), is_submitted);
+            // Two passes, and the copy that follows. Each slip gets the memory of the one before, with its last count.
+            for dropped in [None, Some(2), Some(0), None, Some(1), Some(2)] {
+                let slip = Slip::new(gpu, &Plan::default(), 0, &account).unwrap();
+                let (seal, mut encoders) = (slip.seal.as_ref().unwrap(), [(); 3].map(|()| gpu.encoder()));
+                encoders[..2]
+                    .iter_mut()
+                    .for_each(|encoder| seal.stamp(&mut encoder.begin_compute_pass(&Default::default())));
+                slip.close(&mut encoders[2], false);
+                seal.expect(2);
+                for (_, encoder) in (0..).zip(encoders).filter(|(at, _)| Some(*at) != dropped) {
+                    gpu.submit(encoder).unwrap();
                 }
+                assert_eq!(slip.collect(gpu, &mut Receipt::default(), &[], true, None).is_ok(), dropped.is_none());
             }
+        }
+    }
+
+    #[kernel]
+    fn count_to(count: &mut u32, is_done: &mut u32, period: u32) {
+        *count += 1;
+        *is_done = (*count % period == 0) as u32;
+    }
+
+    #[test]
+    fn sealed_runs_of_several_passes_succeed_and_are_timed() {
+        for device in like_metal() {
+            let mut graph = Graph::new("long");
+            let (count, is_done) = (graph.state::<u32>("count", 1), graph.temp::<u32>(1));
+            graph.repeat_until(1000, is_done, |graph, _| _ = graph.launch(1, count_to(count, is_done, 150_u32)));
+            let mut program = device.compile(&graph).unwrap();
+            (0..3).try_for_each(|_| program.run()).unwrap();
+            assert_eq!(program.read(count).unwrap(), [450]);
+            let has_clock = device.pool().driver_of::<Gpu>().unwrap().stopwatch().is_some();
+            assert!(program.statistics().total_compute_encoders > 3);
+            assert_eq!(program.statistics().timer != Some(Timer::Host), has_clock);
+        }
+    }
+
+    #[test]
+    fn timestamps_that_were_read_before_give_no_time() {
+        for stopwatch in like_metal().filter_map(|device| device.pool().driver_of::<Gpu>().unwrap().stopwatch()) {
+            let is_timed = [10..20, 10..20, 0..0, 10..20, 20..35].map(|ticks| stopwatch.elapsed(ticks).is_some());
+            assert_eq!(is_timed, [true, false, false, false, true]);
         }
     }
 }
