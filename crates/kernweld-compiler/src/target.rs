@@ -26,7 +26,7 @@ pub struct Limits {
     pub f64: bool,
     /// Whether kernels may use `exp`, `sin` and the like on `f64`, as those in Rust can.
     pub f64_functions: bool,
-    /// Whether kernels may use `i64` and `u64`.
+    /// Whether kernels may use `i64` and `u64`. Every device allows them, if only as pairs of words.
     pub int64: bool,
     /// Whether kernels may use `atomicMin` and `atomicMax` on 64-bit buffer elements, without the old value.
     pub int64_atomic_min_max: bool,
@@ -34,6 +34,10 @@ pub struct Limits {
     pub int64_atomics: bool,
     /// Whether kernels may use subgroup operations.
     pub subgroups: bool,
+    /// Whether those may take 64-bit operands.
+    pub subgroups_64: bool,
+    /// Whether kernels may use subgroup barriers.
+    pub subgroup_barriers: bool,
 }
 
 /// The limits of the `cpu` and `reference` devices.
@@ -51,6 +55,8 @@ pub const HOST: Limits = Limits {
     int64_atomic_min_max: true,
     int64_atomics: true,
     subgroups: true,
+    subgroups_64: true,
+    subgroup_barriers: true,
 };
 
 /// The limits of every NVIDIA GPU through CUDA.
@@ -72,8 +78,11 @@ pub const WGPU: Limits = Limits {
     ..CUDA
 };
 
+/// The limits of a typical GPU through wgpu's DX12 back end.
+pub const DX12: Limits = Limits { max_workgroup_memory_bytes: 32 << 10, f64: false, subgroup_barriers: false, ..WGPU };
+
 impl Limits {
-    /// The limits of an Apple GPU through wgpu.
+    /// What every Apple GPU can do through wgpu, from the M1 on.
     pub const APPLE: Limits = Limits {
         // wgpu leaves 29 slots, and the params take one.
         max_bindings: 28,
@@ -82,7 +91,9 @@ impl Limits {
         max_workgroups: [65535; 3],
         f64: false,
         f64_functions: false,
+        int64_atomic_min_max: false,
         int64_atomics: false,
+        subgroups_64: false,
         ..HOST
     };
 
@@ -104,6 +115,8 @@ impl Limits {
             int64_atomic_min_max: self.int64_atomic_min_max && other.int64_atomic_min_max,
             int64_atomics: self.int64_atomics && other.int64_atomics,
             subgroups: self.subgroups && other.subgroups,
+            subgroups_64: self.subgroups_64 && other.subgroups_64,
+            subgroup_barriers: self.subgroup_barriers && other.subgroup_barriers,
         }
     }
 }

@@ -5,7 +5,7 @@ use half::f16;
 use crate::case::{Case, cases};
 use crate::table::{Row, Table, pairs, rows};
 
-cases![exact_f32, special_f32, functions_f32, geometry, conversions, of_f16, of_f64];
+cases![exact_f32, special_f32, functions_f32, whole_range, nan_in_min_and_max, geometry, conversions, of_f16, of_f64];
 
 /// Binary fractions, so that sums and products are exact.
 const PLAIN: [f64; 11] = [-7.5, -2.5, -1.0, -0.75, -0.5, 0.25, 0.5, 1.0, 1.5, 3.0, 6.25];
@@ -150,6 +150,43 @@ fn special_f32() -> Case {
 /// WGSL allows graphics drivers an error of 2^-11 in `sin` and `cos`.
 fn functions_f32() -> Case {
     plain(|x| x as f32).close([5e-7, 2e-6], ALGEBRAIC).close([1e-6, 1e-3], TRANSCENDENTAL).case()
+}
+
+/// Where a driver's own formulas overflow, cancel, or leave their domain.
+fn whole_range() -> Case {
+    let sizes = [0.0, 1e-20, 1e-4, 0.12, 0.13, 0.26, 0.5, 0.7, 0.9999, 1.0, 2.0, 3.0, 9.0, 50.0, 89.2, 1e4, 1e20, 3e38];
+    let values = [sizes, sizes.map(|size: f32| -size)].concat();
+    let first = [[100.0, 1.0, 0.0], [-2.0, 3.0, 0.0], [-1e4, -2.0, 0.0], [0.0, 0.0, 0.0], [-0.5, 0.5, 0.0]];
+    let rows: &[Row<f64, f64>] = rows!(x y z:
+        "sinh(x)" => x.sinh(),
+        "cosh(x)" => x.cosh(),
+        "tanh(x)" => x.tanh(),
+        "asinh(x)" => x.asinh(),
+        "acosh(x)" => x.acosh(),
+        "atanh(x)" => x.atanh(),
+        "asin(x)" => x.asin(),
+        "acos(x)" => x.acos(),
+        "pow(x, clamp(y, -9.0, 9.0))" => x.powf(y.clamp(-9.0, 9.0)),
+        "pow(clamp(x, 0.5, 2.0), clamp(y, -9.0, 9.0))" => x.clamp(0.5, 2.0).powf(y.clamp(-9.0, 9.0)),
+        "tanh(clamp(x, 0.5, 9.0))" => x.clamp(0.5, 9.0).tanh(),
+    );
+    let angles: &[Row<f64, f64>] = rows!(x y z:
+        "atan(x)" => x.atan(),
+        "atan2(clamp(x, -1e20, 1e20), clamp(y, -1e20, 1e20))" => x.clamp(-1e20, 1e20).atan2(y.clamp(-1e20, 1e20)),
+    );
+    Table::new(pairs(first, &values)).relative(1e-4, rows).close([1e-6, 1e-4], angles).case()
+}
+
+fn nan_in_min_and_max() -> Case {
+    let nan = f32::NAN;
+    let first = [[nan, 1.0, 0.0], [1.0, nan, 0.0], [nan, nan, 0.0], [-2.0, 3.0, 0.0], [nan, -2.0, 0.0]];
+    let rows: &[Row<f32, f32>] = rows!(x y z:
+        "min(x, y)" => x.min(y),
+        "max(x, y)" => x.max(y),
+        "min(2.0, y)" => y.min(2.0),
+        "saturate(x)" => if x.is_nan() { 0.0 } else { x.clamp(0.0, 1.0) },
+    );
+    Table::new(pairs(first, &[nan, -2.0, 0.5, 3.0, f32::INFINITY])).exact(rows).case()
 }
 
 fn geometry() -> Case {

@@ -3,7 +3,17 @@
 use crate::case::{Case, cases};
 use crate::value::{tabulate, words};
 
-cases![nested, counters_as_counts, until, until_at_any_pass, nested_until, ping_pong, very_long];
+cases![
+    nested,
+    counters_as_counts,
+    until,
+    until_at_any_pass,
+    nested_until,
+    ping_pong,
+    very_long,
+    until_around_barriers,
+    formulas_past_32_bits
+];
 
 /// `note` folds a value into a hash, so the order of all passes shows. `raise` sets a flag on every `period`th call.
 const KERNELS: &str = "
@@ -164,4 +174,38 @@ fn very_long() -> Case {
         r#"{ repeat = 66001, body = [{ kernel = "k.wgsl:visit", groups = [1], args = { weight = 1 } }] },
         { repeat = 2053, counter = "t", body = [{ kernel = "k.wgsl:note", threads = [1], args = { value = ["t", 0] } }] }"#,
     )
+}
+
+/// The loop's first launch stores to the flag that its barriers stand under, and takes all of WebGPU's workgroup memory.
+fn until_around_barriers() -> Case {
+    let reverse = "
+        var<storage, read_write> cells: array<u32>;
+        var<workgroup> tile: array<u32, 4096>;
+        @compute @workgroup_size(64) fn reverse(@builtin(local_invocation_index) i: u32) {
+            for (var at = i; at < 4096u; at += 64u) { tile[at] = cells[at] + 1u; }
+            workgroupBarrier();
+            for (var at = i; at < 4096u; at += 64u) { cells[at] = tile[4095u - at]; }
+        }";
+    Case::new(format!("{KERNELS}{reverse}"))
+        .state("cells", &tabulate(4096, |at| at as u32), &tabulate(4096, |at| 4098 - at as u32))
+        .state("calls", &[0_u32], &[3])
+        .temp::<u32>("flag", 1)
+        .nodes(
+            r#"{ repeat = 50, until = "flag", body = [
+                { kernel = "k.wgsl:reverse", groups = [1] },
+                { kernel = "k.wgsl:raise", threads = [1], args = { period = 3 } },
+            ] }"#,
+        )
+}
+
+fn formulas_past_32_bits() -> Case {
+    let values = |t: i64| (((t - 20) * 5_000_000_029).div_euclid(70_001).rem_euclid(1_000_003), (t << 33) >> 31);
+    Case::new(KERNELS)
+        .keys("params.passes = 40\nparams.large = 5000000029")
+        .output("hash", &hash((0..40).map(values).map(|(x, y)| (x as u32, y as u32))))
+        .nodes(
+            r#"{ repeat = "passes", counter = "t", body = [{ kernel = "k.wgsl:note", threads = [1], args = { value = [
+                "(t - 20) * large / 70001 % 1000003", "(t << 33) >> 31",
+            ] } }] }"#,
+        )
 }

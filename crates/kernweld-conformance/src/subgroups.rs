@@ -3,7 +3,7 @@
 use crate::case::{Case, Results, cases};
 use crate::value::{compare, words};
 
-cases![whole, partial, divergent, exchanges];
+cases![whole, partial, divergent, exchanges, after_a_barrier, of_64_bits];
 
 const GROUPS: usize = 2;
 
@@ -115,7 +115,7 @@ fn subgroup_case(width: usize, operations: &'static [Operation], body: &str, pat
 }
 
 fn whole() -> Case {
-    subgroup_case(128, COLLECTIVES, "subgroupBarrier(); evaluate(i, x, lane, size);", |_| Some(0))
+    subgroup_case(128, COLLECTIVES, "evaluate(i, x, lane, size);", |_| Some(0))
 }
 
 fn partial() -> Case {
@@ -134,4 +134,14 @@ fn divergent() -> Case {
 
 fn exchanges() -> Case {
     subgroup_case(128, EXCHANGES, "evaluate(i, x, lane, size);", |_| Some(0))
+}
+
+fn after_a_barrier() -> Case {
+    subgroup_case(64, &COLLECTIVES[..1], "subgroupBarrier(); evaluate(i, x, lane, size);", |_| Some(0))
+        .needs("subgroup", |limits| limits.subgroup_barriers)
+}
+
+fn of_64_bits() -> Case {
+    const SUM: &[Operation] = &[("u32(subgroupAdd(u64(x) << 30u) >> 30u)", |p| p.values().sum())];
+    subgroup_case(64, SUM, "evaluate(i, x, lane, size);", |_| Some(0)).needs("subgroup", |limits| limits.subgroups_64)
 }

@@ -61,11 +61,24 @@ impl<I: Value> Table<I> {
 
     /// The first tolerance is for strict devices, and the second for graphics drivers.
     pub fn close(self, tolerances: [f64; 2], rows: &[Row<f64, f64>]) -> Table<I> {
+        let expected = self.in_f64(rows);
+        self.add(expected, move |got: I, expected, strict| is_close(got.wide(), expected, tolerances[!strict as usize]))
+    }
+
+    /// The tolerance is relative, whatever the size of the result.
+    pub fn relative(self, tolerance: f64, rows: &[Row<f64, f64>]) -> Table<I> {
+        let expected = self.in_f64(rows);
+        self.add(expected, move |got: f32, expected: f64, _| {
+            got.matches(expected as f32, false)
+                || (f64::from(got) - expected).abs() <= tolerance * expected.abs().min(1e39) + 1e-37
+        })
+    }
+
+    fn in_f64(&self, rows: &[Row<f64, f64>]) -> Vec<(&'static str, Vec<f64>)> {
         let column = |row: &Row<f64, f64>| {
             (row.wgsl, self.operands.iter().map(|[x, y, z]| (row.rust)(x.wide(), y.wide(), z.wide())).collect())
         };
-        let expected = rows.iter().map(column).collect();
-        self.add(expected, move |got: I, expected, strict| is_close(got.wide(), expected, tolerances[!strict as usize]))
+        rows.iter().map(column).collect()
     }
 
     fn add<O: Value, E: Value>(

@@ -4,6 +4,8 @@ use crate::case::{Case, cases};
 use crate::value::{tabulate, words};
 
 cases![
+    more_arrays_than_metal_takes,
+    bounded_by_a_uniform_load,
     rows_in_trees,
     tree_after_other_warps,
     memory_starts_as_zero,
@@ -147,6 +149,7 @@ fn more_memory_than_apple_has() -> Case {
     .output("out", &tabulate(1024, |i| 10239 - 10 * i as u32))
     .threads(1024)
     .needs("workgroup memory", |limits| limits.max_workgroup_memory_bytes >= 40960)
+    .needs("workgroup size", |limits| limits.max_workgroup_threads >= 1024)
 }
 
 /// Enough rows that a GPU's threads each work for several. Their last steps are shuffles where there are few.
@@ -232,4 +235,45 @@ fn tree_after_other_warps() -> Case {
     .input("x", &x)
     .output("totals", &x.chunks(256).map(total).collect::<Vec<_>>())
     .threads(x.len())
+}
+
+fn more_arrays_than_metal_takes() -> Case {
+    let each = |text: fn(u32) -> String| (0..40).map(text).collect::<String>();
+    Case::new(format!(
+        "var<storage, read_write> out: array<u32>;
+        {}
+        @compute @workgroup_size(8) fn main(@builtin(local_invocation_index) i: u32) {{
+            {}
+            workgroupBarrier();
+            out[i] = 0u{};
+        }}",
+        each(|n| format!("var<workgroup> a{n}: array<u32, 8>;")),
+        each(|n| format!("a{n}[i] = {n}u * i;")),
+        each(|n| format!(" + a{n}[(i + {n}u) % 8u]")),
+    ))
+    .output("out", &tabulate(8, |i| (0..40).map(|n| n * ((i as u32 + n) % 8)).sum::<u32>()))
+    .threads(8)
+}
+
+fn bounded_by_a_uniform_load() -> Case {
+    Case::new(
+        "var<storage> turns: u32;
+        var<storage, read_write> out: array<u32>;
+        var<workgroup> count: u32;
+        var<workgroup> ring: array<u32, 64>;
+        @compute @workgroup_size(64) fn main(@builtin(local_invocation_index) i: u32) {
+            if i == 5u { count = turns; }
+            var own = i;
+            for (var left = workgroupUniformLoad(&count); left > 0u; left--) {
+                ring[i] = own;
+                workgroupBarrier();
+                own = ring[(i + 1u) % 64u];
+                workgroupBarrier();
+            }
+            out[i] = own;
+        }",
+    )
+    .input("turns", &[7_u32])
+    .output("out", &tabulate(64, |i| (i as u32 + 7) % 64))
+    .threads(64)
 }

@@ -186,10 +186,17 @@ impl Plan {
             }
             (Language::Cuda, Machine::Cuda) => Ok(emit::cuda::source(plan, &plan.kernels.ids().collect::<Vec<_>>())),
             (Language::Wgsl | Language::Msl, Machine::Wgpu) => {
+                let is_msl = language == Language::Msl;
+                let features = emit::wgsl::Features {
+                    f16: is_msl,
+                    int64: is_msl,
+                    is_for_naga: is_msl,
+                    workgroup_bytes: self.target.limits.max_workgroup_memory_bytes,
+                    ..Default::default()
+                };
                 let module = |(id, kernel)| {
-                    let wgsl = emit::wgsl::source(kernel, emit::wgsl::Features { f16: true, ..Default::default() });
-                    let text =
-                        if language == Language::Msl { emit::wgsl::to_msl(&wgsl).map_err(failed)? } else { wgsl };
+                    let wgsl = emit::wgsl::source(kernel, features);
+                    let text = if is_msl { emit::wgsl::to_msl(&wgsl).map_err(failed)? } else { wgsl };
                     Ok(format!("// {id}, a module of its own\n{text}\n"))
                 };
                 plan.kernels.iter().map(module).collect()

@@ -25,5 +25,5 @@ pub use interval::Interval;
 pub use range_set::{RangeSet, overlap};
 pub use ranges::Domain;
 pub use sites::{Site, Sites, bytes_of, is_group_barrier};
-pub use uniformity::varying_values;
+pub use uniformity::{varying_given, varying_values};
 pub use visits::Elements;

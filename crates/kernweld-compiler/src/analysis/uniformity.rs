@@ -1,11 +1,15 @@
 //! Which values can differ between the threads of a workgroup.
 
 use crate::Arena;
-use crate::ir::{Builtin, Kernel, Memory, Op, StmtKind, Value, walk};
+use crate::ir::{Builtin, Kernel, Memory, MemoryId, Op, StmtKind, Value, walk};
 
 /// True for each value that two threads which both compute it may see differently.
 pub fn varying_values(kernel: &Kernel) -> Arena<Value, bool> {
-    let written = kernel.written_memories();
+    varying_given(kernel, &kernel.written_memories())
+}
+
+/// As [`varying_values`], where these memories count as written.
+pub fn varying_given(kernel: &Kernel, written: &Arena<MemoryId, bool>) -> Arena<Value, bool> {
     let mut varying = kernel.types.table(false);
     let mut changed = true;
     while std::mem::take(&mut changed) {

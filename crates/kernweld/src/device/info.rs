@@ -40,7 +40,8 @@ impl Backend {
         let (machine, limits) = match self {
             Backend::Cuda => (Machine::Cuda, target::CUDA),
             Backend::Metal => (Machine::Wgpu, Limits::APPLE),
-            Backend::Vulkan | Backend::Dx12 => (Machine::Wgpu, target::WGPU),
+            Backend::Vulkan => (Machine::Wgpu, target::WGPU),
+            Backend::Dx12 => (Machine::Wgpu, target::DX12),
             Backend::Cpu | Backend::Reference => (Machine::Host, target::HOST),
         };
         let target = Target::new(format!("a typical {self} device"), machine, limits);

@@ -48,11 +48,9 @@ fn an_inner_loop_tells_of_its_last_time(device: &Device) -> Outcome {
                 {{ kernel = 'k:put', groups = [1], args = {{ at = 0, value = 1, K = {unrolls} }} }},
                 {{ fill = 'done', value = 'max(i + outer - 4, 0)' }}] }}] }}]"
         );
-        if device.info().limits.int64 {
-            for mut program in programs(device, &text) {
-                program.run()?;
-                assert_eq!(outcomes(&program), [(3, true, 2)], "{unrolls}");
-            }
+        for mut program in programs(device, &text) {
+            program.run()?;
+            assert_eq!(outcomes(&program), [(3, true, 2)], "{unrolls}");
         }
     }
     Ok(())

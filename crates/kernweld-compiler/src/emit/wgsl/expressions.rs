@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::emit::spelling::{AXES, digits, operator, unsigned};
+use crate::emit::spelling::{AXES, digits, operator};
 use crate::ir::{Binary, Subgroup, Type, Unary, Value};
 
 pub(super) fn reinterpret(value: impl Display, from: Type, to: Type) -> String {
@@ -30,8 +30,13 @@ pub(super) fn constant(ty: Type, bits: u64) -> String {
         _ => "u",
     };
     match digits(ty, bits) {
+        // Its shortest digits are a little more than it, which WGSL takes for an overflow.
+        Some(_) if ty == Type::F32 && f32::from_bits(bits as u32).abs() == f32::MAX => {
+            format!("{:e}f", f64::from(f32::from_bits(bits as u32)))
+        }
         Some(digits) => digits + suffix,
         None if ty.size() == 8 => format!("bitcast<{ty}>({bits:#x}lu)"),
+        None if ty == Type::F32 && !f32::from_bits(bits as u32).is_finite() => format!("f32_from_bits({bits:#x}u)"),
         None => format!("bitcast<{ty}>({bits:#x}u)"),
     }
 }
@@ -44,16 +49,6 @@ pub(super) fn binary(op: Binary, ty: Type, a: impl Display, b: impl Display) -> 
         (_, Some(sign)) => format!("{a} {sign} {b}"),
         (_, None) => format!("{op}({a}, {b})"),
     }
-}
-
-/// The function that [`binary`] calls for a float's `%`.
-pub(super) fn remainder_function(ty: Type) -> String {
-    let fraction = if ty == Type::F32 { f32::MANTISSA_DIGITS } else { f64::MANTISSA_DIGITS } - 1;
-    include_str!("remainder.wgsl")
-        .replace("FLOAT", &ty.to_string())
-        .replace("WORD", &unsigned(ty).to_string())
-        .replace("WIDTH", &(8 * ty.size()).to_string())
-        .replace("DIGITS", &fraction.to_string())
 }
 
 pub(super) fn unary(op: Unary, ty: Type, a: Value) -> String {
@@ -78,7 +73,7 @@ pub(super) fn unary(op: Unary, ty: Type, a: Value) -> String {
     }
 }
 
-/// WGSL stops at the last integer that the float type holds, and leaves NaN open. Fast math would fold `a != a`.
+/// WGSL stops at the last integer that the float type holds, and leaves NaN open.
 pub(super) fn convert(a: Value, from: Type, to: Type) -> String {
     if from.is_integer() && to.is_integer() && from.size() < to.size() {
         // naga's SPIR-V extends by the sign of the wider type.
@@ -90,11 +85,8 @@ pub(super) fn convert(a: Value, from: Type, to: Type) -> String {
     }
     let largest = to.mask() >> u8::from(to.is_signed());
     let limit = format!("{from}({:?})", largest as f64 + 1.0);
-    let is_nan = match from {
-        Type::F32 => format!("(bitcast<u32>({a}) & 0x7fffffffu) > 0x7f800000u"),
-        _ => format!("(bitcast<u64>({a}) & 0x7ffffffffffffffflu) > 0x7ff0000000000000lu"),
-    };
-    format!("select(select({to}({a}), {}, {a} >= {limit}), {}, {is_nan})", constant(to, largest), constant(to, 0))
+    let [largest, zero] = [largest, 0].map(|bits| constant(to, bits));
+    format!("select(select({to}({a}), {largest}, {a} >= {limit}), {zero}, is_nan_{from}({a}))")
 }
 
 pub(super) fn subgroup(op: Subgroup, ty: Type, a: Value) -> String {

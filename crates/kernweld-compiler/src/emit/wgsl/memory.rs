@@ -12,11 +12,13 @@ use crate::emit::spelling::{AXES, unsigned};
 use crate::ir::{Access, AtomicOp, Binary, Kernel, Memory, MemoryId, Op, StmtKind, Type, Value, walk};
 
 pub(super) struct Array {
-    name: MemoryId,
+    name: String,
     /// `U16` stands for `f16`, the 16-bit type that most devices have.
     word: Type,
     form: Form,
-    written: bool,
+    pub written: bool,
+    /// Whether a 64-bit value is a [pair](super::pairs).
+    has_pairs: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,7 +38,38 @@ struct Usage {
     narrow_stores: bool,
 }
 
+/// naga makes each workgroup variable an argument, and Metal allows 31. One is kept for [`Array::hand_over`].
+const MAX_WORKGROUP_VARIABLES: usize = 30;
+
+/// Whether its workgroup arrays are the members of one struct.
+fn is_packed(kernel: &Kernel) -> bool {
+    kernel.memories.items().iter().filter(|memory| matches!(memory, Memory::Workgroup { .. })).count()
+        > MAX_WORKGROUP_VARIABLES
+}
+
+/// Declares the memories that are not a thread's own.
+pub(super) fn declare_shared(out: &mut Lines, kernel: &Kernel, arrays: &Arena<MemoryId, Array>) {
+    let (is_packed, mut members) = (is_packed(kernel), Vec::new());
+    for (id, memory) in kernel.memories.iter() {
+        let ty = arrays[id].ty(memory);
+        match *memory {
+            Memory::Binding(slot) => {
+                let mode = if arrays[id].written { "read_write" } else { "read" };
+                out.line(format!("@group(0) @binding({}) var<storage, {mode}> {id}: {ty};", slot + 1));
+            }
+            Memory::Workgroup { .. } if is_packed => members.push(format!("{id}: {ty}")),
+            Memory::Workgroup { .. } => out.line(format!("var<workgroup> {id}: {ty};")),
+            _ => {}
+        }
+    }
+    if is_packed {
+        out.line(format!("struct Arrays {{ {} }}", members.join(", ")));
+        out.line("var<workgroup> arrays: Arrays;");
+    }
+}
+
 pub(super) fn arrays(kernel: &Kernel, features: Features) -> Arena<MemoryId, Array> {
+    let (is_packed, has_pairs) = (is_packed(kernel), !features.int64);
     let mut usage = kernel.memories.table(Usage::default());
     walk(&kernel.body, &mut |stmt| {
         let Some(Access { memory, ty, .. }) = stmt.kind.access() else { return };
@@ -58,6 +91,7 @@ pub(super) fn arrays(kernel: &Kernel, features: Features) -> Arena<MemoryId, Arr
             }
             (Some(Type::F32), Some(_)) if has_float_atomics => Type::F32,
             _ if usage.atomic.iter().any(|ty| ty.size() == 8) => Type::U64,
+            (None, Some(ty)) if ty.size() == 8 && has_pairs => Type::U32,
             (None, Some(ty)) if ty.size() >= 4 || ty == Type::U16 && features.f16 => ty,
             _ => Type::U32,
         };
@@ -68,7 +102,9 @@ pub(super) fn arrays(kernel: &Kernel, features: Features) -> Arena<MemoryId, Arr
         } else {
             Form::Plain
         };
-        Array { name, word, form, written: !usage.stored.is_empty() || form == Form::Atomic }
+        let is_member = is_packed && matches!(kernel.memories[name], Memory::Workgroup { .. });
+        let name = if is_member { format!("arrays.{name}") } else { name.to_string() };
+        Array { name, word, form, written: !usage.stored.is_empty() || form == Form::Atomic, has_pairs }
     };
     usage.iter().map(array).collect()
 }
@@ -82,27 +118,58 @@ impl Array {
         if self.form == Form::Vector { 16 / self.word.size() } else { 1 }
     }
 
-    pub fn declaration(&self, memory: &Memory) -> String {
-        let (name, word) = (self.name, if self.is_f16() { "f16".to_owned() } else { self.word.to_string() });
-        let item = match self.form {
+    fn word_type(&self) -> String {
+        if self.is_f16() { "f16".to_owned() } else { self.word.to_string() }
+    }
+
+    fn item_type(&self) -> String {
+        let word = self.word_type();
+        match self.form {
             Form::Plain => word,
             Form::Atomic => format!("atomic<{word}>"),
             Form::Vector => format!("vec{}<{word}>", self.lanes()),
-        };
-        let items = |ty: Type, len: u32| (u64::from(len) * ty.size()).div_ceil(self.word.size() * self.lanes());
-        match *memory {
-            Memory::Printer(_) | Memory::Value => unreachable!("binding drops what is for show"),
-            Memory::Binding(slot) => {
-                let mode = if self.written { "read_write" } else { "read" };
-                format!("@group(0) @binding({}) var<storage, {mode}> {name}: array<{item}>;", slot + 1)
-            }
-            Memory::Workgroup { ty, len, .. } => format!("var<workgroup> {name}: array<{item}, {}>;", items(ty, len)),
-            Memory::Private { ty, len } => format!("var {name}: array<{item}, {}>;", items(ty, len)),
         }
     }
 
+    pub fn ty(&self, memory: &Memory) -> String {
+        match *memory {
+            Memory::Printer(_) | Memory::Value => unreachable!("binding drops what is for show"),
+            Memory::Binding(_) => format!("array<{}>", self.item_type()),
+            Memory::Workgroup { ty, len, .. } | Memory::Private { ty, len } => {
+                let items = (u64::from(len) * ty.size()).div_ceil(self.word.size() * self.lanes());
+                format!("array<{}, {items}>", self.item_type())
+            }
+        }
+    }
+
+    /// The body of a function that gives every thread the first one's `word`, which is 0 or 1, for a kernel with no workgroup memory to
+    /// spare. It borrows this array's first item.
+    pub fn hand_over(&self) -> String {
+        let (place, word) = (format!("{}[0]", self.name), self.word_type());
+        let (item, load, lane) = match self.form {
+            Form::Plain => (word.clone(), place.clone(), ""),
+            Form::Atomic => (word.clone(), format!("atomicLoad(&{place})"), ""),
+            Form::Vector => (self.item_type(), place.clone(), ".x"),
+        };
+        let store = |value: &str| match self.form {
+            Form::Atomic => format!("if (is_first) {{ atomicStore(&{place}, {value}); }}"),
+            _ => format!("if (is_first) {{ {place} = {value}; }}"),
+        };
+        let lines = [
+            format!("var kept = {item}();"),
+            "workgroupBarrier();".to_owned(),
+            format!("if (is_first) {{ kept = {load}; }}"),
+            store(&format!("{item}({word}(word))")),
+            format!("let heard = u32(workgroupUniformLoad(&{place}){lane});"),
+            store("kept"),
+            "workgroupBarrier();".to_owned(),
+            "return heard;".to_owned(),
+        ];
+        lines.map(|line| format!("    {line}\n")).concat()
+    }
+
     fn word_at(&self, index: &str) -> String {
-        let (name, lanes) = (self.name, self.lanes());
+        let (name, lanes) = (&self.name, self.lanes());
         match self.form {
             Form::Plain => format!("{name}[{index}]"),
             Form::Atomic => format!("atomicLoad(&{name}[{index}])"),
@@ -111,7 +178,7 @@ impl Array {
     }
 
     fn set_word(&self, out: &mut Lines, index: &str, word: &str) {
-        let name = self.name;
+        let name = &self.name;
         out.line(if self.form == Form::Atomic {
             format!("atomicStore(&{name}[{index}], {word});")
         } else {
@@ -144,7 +211,8 @@ impl Array {
 
     pub fn load(&self, ty: Type, index: &str) -> String {
         if ty.size() > self.word.size() {
-            return join([0, 1].map(|half| self.word_at(&format!("2u * ({index}) + {half}u"))), ty);
+            let words = [0, 1].map(|half| self.word_at(&format!("2u * ({index}) + {half}u")));
+            return if self.has_pairs { format!("vec2u({})", words.join(", ")) } else { join(words, ty) };
         }
         let (index, shift) = self.locate(ty, index);
         self.extract(&self.word_at(&index), ty, &shift)
@@ -171,7 +239,9 @@ impl Array {
             } else if ty.size() == self.word.size() {
                 self.set_word(out, &index, &reinterpret(value, ty, self.word));
             } else if ty.size() > self.word.size() {
-                for (half, word) in split(value, ty).iter().enumerate() {
+                let words =
+                    if self.has_pairs { [0, 1].map(|half| format!("{value}[{half}]")) } else { split(value, ty) };
+                for (half, word) in words.iter().enumerate() {
                     self.set_word(out, &format!("2u * ({index}) + {half}u"), word);
                 }
             } else {

@@ -5,8 +5,12 @@
 
 mod entry;
 mod expressions;
+mod library;
+mod math;
 mod memory;
 mod msl;
+mod pairs;
+mod uniformity;
 
 use std::collections::BTreeSet;
 
@@ -16,18 +20,26 @@ use super::lines::Lines;
 use super::scalar::{Dialect, print_body};
 use super::spelling::{AXES, comparison};
 use crate::Arena;
-use crate::ir::{
-    Access, Binary, Builtin, Fence, Kernel, Memory, MemoryId, Op, StmtKind, Type, Unary, Value, any_stmt, walk,
-};
+use crate::ir::{Access, Binary, Builtin, Fence, Kernel, Memory, MemoryId, Op, StmtKind, Type, Value, any_stmt, walk};
 use entry::input;
-use expressions::{binary, constant, convert, join, reinterpret, remainder_function, subgroup, unary};
+use expressions::{binary, constant, convert, join, reinterpret, subgroup, unary};
+use math::Math;
 use memory::Array;
 
-/// What differs between devices. The first two make some accesses faster, and every kernel runs without them.
+/// What differs between devices. The default has nothing beyond the specification, and runs on all of them.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Features {
     pub f16: bool,
     pub float_atomics: bool,
+    pub int64: bool,
+    /// Whether the driver's `min` and `max` are known to ignore a NaN operand.
+    pub min_ignores_nan: bool,
+    /// Whether the driver's `exp` and `log` are known to give numbers where NaN is due.
+    pub loses_nan: bool,
+    /// Whether it is for naga, which takes subgroup operations but not the directives that WGSL demands for them.
+    pub is_for_naga: bool,
+    /// The limit on workgroup memory. A kernel that reaches it is slower to test a condition around a barrier.
+    pub workgroup_bytes: u32,
     /// For a driver that gives all of a kernel's loops one budget of iterations: the binding of a word that the kernel
     /// sets if the budget has run out.
     pub loop_alarm: Option<u32>,
@@ -39,82 +51,120 @@ const LAST_LOOP: &str = "    var laps = 0u;
     if (laps < 2u) { atomicStore(&loop_alarm, 1u); }
 ";
 
-/// Whether its WGSL may have a loop. A float's `%` is one, and so are some atomics.
+const HAND_OVER: &str = "    if (is_first) { handed = word; }
+    return workgroupUniformLoad(&handed);
+";
+
+/// Whether its WGSL may have a loop. A float's `%` is one, and so are some atomics and the division of pairs.
 pub fn may_loop(kernel: &Kernel) -> bool {
     any_stmt(&kernel.body, &|kind| match *kind {
         StmtKind::Loop(_) | StmtKind::Let(_, Op::Atomic(..) | Op::CompareExchange { .. }) => true,
-        StmtKind::Let(value, Op::Binary(Binary::Rem, ..)) => kernel.types[value].is_float(),
+        StmtKind::Let(value, Op::Binary(op @ (Binary::Div | Binary::Rem), ..)) => {
+            pairs::is_long(kernel.types[value]) || op == Binary::Rem && kernel.types[value].is_float()
+        }
         _ => false,
     })
 }
 
 pub fn source(kernel: &Kernel, features: Features) -> String {
-    let wgsl = Wgsl { kernel, arrays: memory::arrays(kernel, features) };
-    let mut out = Lines::default();
-    let (mut inputs, mut params, mut halves, mut remainders) = (BTreeSet::new(), 0, false, BTreeSet::new());
+    let features = Features { int64: features.int64 || pairs::needs_native(kernel), ..features };
+    let arrays = memory::arrays(kernel, features);
+    let is_workgroup = |&id: &MemoryId| matches!(kernel.memories[id], Memory::Workgroup { .. });
+    let is_full = kernel.workgroup_bytes() + 16 > features.workgroup_bytes.into();
+    let lender = kernel.memories.ids().find(is_workgroup).filter(|_| is_full);
+    let writable = arrays.items().iter().map(|array| array.written).collect();
+    let kernel = &*uniformity::evident(kernel, &writable, lender.is_none());
+    let wgsl = Wgsl { kernel, arrays, math: Math::new(kernel, features), has_pairs: !features.int64 };
+
+    let (mut inputs, mut params, mut has_subgroups, mut hands_over) = (BTreeSet::new(), 0, false, false);
     walk(&kernel.body, &mut |stmt| match stmt.kind {
         StmtKind::Let(_, Op::Builtin(Builtin::SubgroupCount)) => {
             inputs.extend([Builtin::SubgroupCount, Builtin::SubgroupSize].map(input))
         }
         StmtKind::Let(_, Op::Builtin(builtin)) => _ = inputs.insert(input(builtin)),
         StmtKind::Let(_, Op::Param(slot)) => params = params.max(slot + 1),
-        StmtKind::Let(_, Op::Unary(Unary::ToHalf | Unary::FromHalf, _)) => halves = true,
-        StmtKind::Let(value, Op::Binary(Binary::Rem, ..)) if kernel.types[value].is_float() => {
-            _ = remainders.insert(kernel.types[value])
-        }
+        StmtKind::Let(_, Op::Subgroup(..)) => has_subgroups = true,
+        StmtKind::Let(_, Op::Uniform(_)) => hands_over = true,
         _ => {}
     });
+    has_subgroups |= inputs.iter().any(|(name, _)| name.contains("subgroup"));
+    inputs.extend(hands_over.then_some(("local_invocation_index", 1)));
+
+    let mut main = Lines::default();
+    entry::open(&mut main, kernel.workgroup.unwrap_or([1; 3]), inputs);
+    for (id, memory) in kernel.memories.iter().filter(|(_, memory)| matches!(memory, Memory::Private { .. })) {
+        main.line(format!("var {id}: {};", wgsl.arrays[id].ty(memory)));
+    }
+    print_body(kernel, &wgsl, &mut main);
+    if features.loop_alarm.is_some() {
+        main.text.push_str(LAST_LOOP);
+    }
+    main.line("}");
+
+    let mut out = Lines::default();
     if wgsl.arrays.items().iter().any(Array::is_f16) {
         out.line("enable f16;");
     }
     if kernel.types.items().contains(&Type::F64) {
         out.line("enable wgpu_f64;");
     }
+    if has_subgroups && !features.is_for_naga {
+        out.line("enable subgroups;");
+        out.line("diagnostic(off, subgroup_uniformity);");
+    }
     if params > 0 {
         out.line(format!("@group(0) @binding(0) var<uniform> params: array<vec4<u32>, {}>;", params.div_ceil(2)));
     }
-    let (private, shared): (Vec<_>, Vec<_>) =
-        kernel.memories.iter().partition(|(_, memory)| matches!(memory, Memory::Private { .. }));
-    shared.into_iter().for_each(|(id, memory)| out.line(wgsl.arrays[id].declaration(memory)));
-    if halves {
-        out.text.push_str(concat!("\n", include_str!("helpers.wgsl")));
-    }
-    remainders.into_iter().for_each(|ty| out.text += &format!("\n{}", remainder_function(ty)));
+    memory::declare_shared(&mut out, kernel, &wgsl.arrays);
     if let Some(binding) = features.loop_alarm {
         out.line(format!("@group(0) @binding({binding}) var<storage, read_write> loop_alarm: atomic<u32>;"));
     }
-    entry::open(&mut out, kernel.workgroup.unwrap_or([1; 3]), inputs);
-    private.into_iter().for_each(|(id, memory)| out.line(wgsl.arrays[id].declaration(memory)));
-    print_body(kernel, &wgsl, &mut out);
-    if features.loop_alarm.is_some() {
-        out.text.push_str(LAST_LOOP);
+    if hands_over {
+        if lender.is_none() {
+            out.line("var<workgroup> handed: u32;");
+        }
+        let body = lender.map_or(HAND_OVER.to_owned(), |id| wgsl.arrays[id].hand_over());
+        out.text += &format!("\nfn hand_over(word: u32, is_first: bool) -> u32 {{\n{body}}}\n");
     }
-    out.line("}");
-    out.text
+    out.text + &library::called_by(&main.text) + &main.text
 }
 
 struct Wgsl<'a> {
     kernel: &'a Kernel,
     arrays: Arena<MemoryId, Array>,
+    math: Math,
+    has_pairs: bool,
+}
+
+impl Wgsl<'_> {
+    fn is_pair(&self, ty: Type) -> bool {
+        self.has_pairs && pairs::is_long(ty)
+    }
 }
 
 impl Dialect for Wgsl<'_> {
     fn declare(&self, name: Value, ty: Type, mutable: bool) -> String {
-        format!("{} {name}: {ty}", if mutable { "var" } else { "let" })
+        let keyword = if mutable { "var" } else { "let" };
+        if self.is_pair(ty) { format!("{keyword} {name}: vec2u") } else { format!("{keyword} {name}: {ty}") }
     }
 
     fn zero(&self, ty: Type) -> String {
-        constant(ty, 0)
+        if self.is_pair(ty) { "vec2u()".to_owned() } else { constant(ty, 0) }
     }
 
     fn expression(&self, out: &mut Lines, result: Value, op: Op, used: bool) -> Option<String> {
         let (types, ty) = (&self.kernel.types, self.kernel.types[result]);
+        let of_pairs = self.has_pairs.then(|| pairs::expression(op, ty, |value| types[value])).flatten();
+        if let Some(special) = of_pairs.or_else(|| self.math.expression(op, ty)) {
+            return Some(special);
+        }
         Some(match op {
             Op::Const(bits) => constant(ty, bits),
             Op::Param(slot) => {
                 let words = [0, 1].map(|half| format!("params[{}].{}", slot / 2, AXES[2 * (slot as usize % 2) + half]));
                 match ty {
                     Type::Bool => format!("bool({})", words[0]),
+                    _ if self.is_pair(ty) => format!("vec2u({})", words.join(", ")),
                     _ if ty.size() == 8 => join(words, ty),
                     _ => reinterpret(&words[0], Type::U32, ty),
                 }
@@ -140,7 +190,12 @@ impl Dialect for Wgsl<'_> {
             Op::Fma(a, b, c) => format!("fma({a}, {b}, {c})"),
             Op::Select(condition, a, b) => format!("select({b}, {a}, {condition})"),
             Op::Convert(a) => convert(a, types[a], ty),
-            Op::Bitcast(a) | Op::Uniform(a) => reinterpret(a, types[a], ty),
+            Op::Bitcast(a) => reinterpret(a, types[a], ty),
+            Op::Uniform(a) if ty == Type::Bool => format!("bool(hand_over(u32({a}), local_invocation_index == 0u))"),
+            Op::Uniform(a) => {
+                let word = reinterpret(a, ty, Type::U32);
+                reinterpret(format!("hand_over({word}, local_invocation_index == 0u)"), Type::U32, ty)
+            }
             Op::Load(access) | Op::AtomicLoad(access) => {
                 self.arrays[access.memory].load(access.ty, &access.index.to_string())
             }

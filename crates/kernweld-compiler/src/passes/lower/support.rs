@@ -3,7 +3,7 @@
 use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::graph::Function;
 use crate::ir::{AtomicOp, Binary, Builtin, Fence, Kernel, Memory, Op, StmtKind, Type, Unary, walk};
-use crate::target::Target;
+use crate::target::{Limits, Target};
 
 fn too_much(span: Span, what: String, limit: impl std::fmt::Display, target: &Target) -> Result<()> {
     Err(Diagnostic::unsupported(span, format!("{what}, and the limit of {} is {limit}", target.name)))
@@ -54,6 +54,8 @@ pub(super) fn check_kernel(kernel: &Kernel, function: &Function, target: &Target
         );
     }
 
+    // The user did not ask for a formula's integers.
+    let limits = Limits { int64: limits.int64 || function.has_formula, ..*limits };
     let mut used = kernel.types.table(false);
     walk(&kernel.body, &mut |stmt| stmt.kind.for_each_operand(|operand| used[operand] = true));
     // A constant stands where it was first seen, which may be far from its use.
@@ -61,7 +63,8 @@ pub(super) fn check_kernel(kernel: &Kernel, function: &Function, target: &Target
     walk(&kernel.body, &mut |stmt| {
         let feature = match stmt.kind {
             StmtKind::Barrier(Fence::Subgroup) if !limits.subgroups => Some("subgroup operations".into()),
-            StmtKind::Let(value, op) => missing_feature(kernel, op, kernel.types[value], used[value], target),
+            StmtKind::Barrier(Fence::Subgroup) if !limits.subgroup_barriers => Some("subgroup barriers".into()),
+            StmtKind::Let(value, op) => missing_feature(kernel, op, kernel.types[value], used[value], &limits),
             _ => None,
         };
         let is_leaf = matches!(stmt.kind, StmtKind::Let(_, Op::Const(_) | Op::Param(_)));
@@ -78,8 +81,7 @@ pub(super) fn check_kernel(kernel: &Kernel, function: &Function, target: &Target
     }
 }
 
-fn missing_feature(kernel: &Kernel, op: Op, ty: Type, used: bool, target: &Target) -> Option<String> {
-    let limits = &target.limits;
+fn missing_feature(kernel: &Kernel, op: Op, ty: Type, used: bool, limits: &Limits) -> Option<String> {
     let is_wide_integer = matches!(ty, Type::I64 | Type::U64);
     match op {
         _ if ty == Type::F64 && !limits.f64 || is_wide_integer && !limits.int64 => Some(ty.to_string()),
@@ -104,6 +106,7 @@ fn missing_feature(kernel: &Kernel, op: Op, ty: Type, used: bool, target: &Targe
         {
             Some("subgroup operations".into())
         }
+        Op::Subgroup(..) if ty.size() == 8 && !limits.subgroups_64 => Some(format!("subgroup operations on {ty}")),
         _ => None,
     }
 }

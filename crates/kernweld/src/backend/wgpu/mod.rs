@@ -67,6 +67,8 @@ fn instance(backends: wgpu::Backends) -> wgpu::Instance {
 
 pub(crate) fn hardware(info: &wgpu::AdapterInfo, own: &wgpu::Limits, features: wgpu::Features) -> Hardware {
     let mut limits = limits(own, features);
+    // wgpu does not say so, and naga passes them on to a language that has none.
+    limits.subgroups_64 &= info.backend != wgpu::Backend::Metal;
     // The alarm takes a binding.
     limits.max_bindings = limits.max_bindings.saturating_sub(llvmpipe::is_driver_of(info).into());
     Hardware {
@@ -94,10 +96,11 @@ fn limits(own: &wgpu::Limits, features: wgpu::Features) -> Limits {
     // The bits of an `f64` are only to be had as a `u64`.
     limits.f64 = has(wgpu::Features::SHADER_F64 | wgpu::Features::SHADER_INT64);
     limits.f64_functions = false;
-    limits.int64 = has(wgpu::Features::SHADER_INT64);
-    limits.int64_atomic_min_max = has(wgpu::Features::SHADER_INT64_ATOMIC_MIN_MAX);
-    limits.int64_atomics = has(wgpu::Features::SHADER_INT64_ATOMIC_ALL_OPS);
+    limits.int64_atomic_min_max = has(wgpu::Features::SHADER_INT64 | wgpu::Features::SHADER_INT64_ATOMIC_MIN_MAX);
+    limits.int64_atomics = has(wgpu::Features::SHADER_INT64 | wgpu::Features::SHADER_INT64_ATOMIC_ALL_OPS);
     limits.subgroups = has(wgpu::Features::SUBGROUP);
+    limits.subgroups_64 = has(wgpu::Features::SUBGROUP | wgpu::Features::SHADER_INT64);
+    limits.subgroup_barriers = has(wgpu::Features::SUBGROUP | wgpu::Features::SUBGROUP_BARRIER);
     limits
 }
 

@@ -15,6 +15,10 @@ use crate::cache::{Cache, Key};
 use crate::memory::Account;
 use crate::{ErrorKind, Result};
 
+/// PCI vendors. Google's driver is SwiftShader.
+const NVIDIA: u32 = 0x10de;
+const GOOGLE: u32 = 0x1ae0;
+
 pub(super) struct Pipelines {
     pub gpu: Gpu,
     pub plan: Arc<Plan>,
@@ -36,11 +40,20 @@ impl Code for Pipelines {
 }
 
 fn pipeline(gpu: &Gpu, kernel: &Kernel, cache: &Cache) -> Result<Arc<wgpu::ComputePipeline>> {
-    let [f16, float_atomics] = [wgpu::Features::SHADER_F16, wgpu::Features::SHADER_FLOAT32_ATOMIC]
-        .map(|feature| gpu.features.contains(feature));
     llvmpipe::check_nesting(gpu, kernel)?;
-    let source =
-        wgsl::source(kernel, Features { f16, float_atomics, loop_alarm: llvmpipe::alarm_binding(gpu, kernel) });
+    let info = gpu.device.adapter_info();
+    let features = Features {
+        f16: gpu.features.contains(wgpu::Features::SHADER_F16),
+        float_atomics: gpu.features.contains(wgpu::Features::SHADER_FLOAT32_ATOMIC),
+        int64: gpu.features.contains(wgpu::Features::SHADER_INT64),
+        // Direct3D promises it, and NVIDIA's instructions do it. Vulkan leaves it open.
+        min_ignores_nan: info.backend == wgpu::Backend::Dx12 || info.vendor == NVIDIA,
+        loses_nan: info.vendor == GOOGLE,
+        is_for_naga: true,
+        workgroup_bytes: gpu.device.limits().max_compute_workgroup_storage_size,
+        loop_alarm: llvmpipe::alarm_binding(gpu, kernel),
+    };
+    let source = wgsl::source(kernel, features);
     let may_not_end = any_stmt(&kernel.body, &|kind| matches!(kind, StmtKind::Loop(repeat) if !repeat.finite));
     let checks = wgpu::ShaderRuntimeChecks {
         bounds_checks: false,

@@ -23,6 +23,7 @@ crate::cases! {
     products on ALL,
     random_numbers on ALL,
     every_type on ALL,
+    within_webgpus_defaults on &["cuda", "vulkan", "metal", "dx12"],
 }
 
 fn is_nan<T: Scalar>(x: T) -> bool {
@@ -338,4 +339,15 @@ fn every_type(device: &Device) -> Outcome {
         each_operation::<u64>(device)?;
     }
     if limits.f64 { each_operation::<f64>(device) } else { Ok(()) }
+}
+
+fn within_webgpus_defaults(device: &Device) -> Outcome {
+    let (mut trial, data) = (Trial::new(device), numbers::<u32>(5000, 0..1 << 32));
+    let limits = trial.within.insert(device.info().limits);
+    (limits.max_workgroup_memory_bytes, limits.max_bindings, limits.max_workgroup_threads) = (16 << 10, 8, 256);
+    scan(&mut trial, &numbers::<f32>(5000, -3..4));
+    scan(&mut trial, &numbers::<i64>(3000, -3..4));
+    sort(&mut trial, &data, |at| at as u32);
+    compact(&mut trial, &data, &numbers(data.len(), 0..2), data.len());
+    trial.run()
 }

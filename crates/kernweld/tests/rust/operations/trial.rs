@@ -36,6 +36,8 @@ type Expectation = Box<dyn Fn(&mut Program) -> kernweld::Result<Vec<u8>>>;
 pub struct Trial<'a> {
     pub graph: Graph,
     pub limits: Limits,
+    /// What to plan within, in place of the usual.
+    pub within: Option<Limits>,
     device: &'a Device,
     expectations: Vec<Expectation>,
 }
@@ -49,7 +51,13 @@ fn canonical<T: Data>(item: &T) -> Vec<u8> {
 
 impl<'a> Trial<'a> {
     pub fn new(device: &'a Device) -> Self {
-        Trial { graph: Graph::new("trial"), limits: device.info().limits, device, expectations: Vec::new() }
+        Trial {
+            graph: Graph::new("trial"),
+            limits: device.info().limits,
+            within: None,
+            device,
+            expectations: Vec::new(),
+        }
     }
 
     fn fresh_name(&self) -> String {
@@ -124,7 +132,7 @@ impl<'a> Trial<'a> {
         for optimize in [true, false].into_iter().take(1 + usize::from(is_thorough)) {
             let mut options = CompileOptions::default();
             (options.optimize, options.limits) =
-                (optimize, (!is_exact).then_some(Limits::APPLE).filter(|_| !self.has(Element::F64)));
+                (optimize, self.within.or((!is_exact).then_some(Limits::APPLE).filter(|_| !self.has(Element::F64))));
             let mut program = self.device.compile_with(&self.graph, &options)?;
             assert_eq!(program.plan().warnings(), &[] as &[String]);
             if optimize && self.graph.buffers().map(|buffer| buffer.elements() as usize).sum::<usize>() <= MAX_CHECKED {
