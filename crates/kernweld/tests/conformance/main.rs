@@ -3,6 +3,9 @@
 //! A trial is named `topic::case::target`. One whose device is absent is ignored, unless `KERNWELD_REQUIRE` names it.
 //! The binary holds all that it needs, so it can be copied to a machine that has a GPU and no toolchain.
 
+#[path = "../dawn/dawn.rs"]
+#[expect(dead_code, reason = "kernels are only checked here")]
+mod dawn;
 mod emitted;
 
 use std::process::ExitCode;
@@ -21,6 +24,17 @@ fn on_device(device: Device, limits: Option<Limits>) -> Attempt {
     Arc::new(move |case| kernweld_conformance::run(case, &device, limits))
 }
 
+/// An application's device, which has wgpu's default limits and no features.
+#[cfg(feature = "wgpu")]
+fn adopted_like(device: &Device) -> Outcome<Device> {
+    use kernweld::interop::wgpu::{self as interop, wgpu};
+    let backends = interop::raw_device(device)?.0.adapter_info().backend.into();
+    let descriptor = wgpu::InstanceDescriptor { backends, ..wgpu::InstanceDescriptor::new_without_display_handle() };
+    let adapter = pollster::block_on(wgpu::Instance::new(descriptor).request_adapter(&Default::default()))?;
+    let (device, queue) = pollster::block_on(adapter.request_device(&Default::default()))?;
+    Ok(interop::adopt_device(&device, &queue, &Default::default())?)
+}
+
 /// Each target, or why it is absent.
 fn targets() -> Vec<(&'static str, Result<Attempt, String>)> {
     let devices = DEVICES.map(|name| (name, Device::open(name)));
@@ -31,7 +45,23 @@ fn targets() -> Vec<(&'static str, Result<Attempt, String>)> {
         ("apple", stand_in.map(|device| on_device(device, Some(Limits::APPLE))).ok_or("no device opens".to_owned())),
         ("msl", Ok(Arc::new(emitted::translate_to_msl) as Attempt)),
         ("nvrtc", emitted::find_nvrtc().map(|()| Arc::new(emitted::compile_with_nvrtc) as Attempt)),
+        (
+            "tint",
+            emitted::start_dawn()
+                .map(|dawn| Arc::new(move |case: &Case| emitted::check_with_tint(case, &dawn)) as Attempt),
+        ),
     ];
+    #[cfg(feature = "wgpu")]
+    targets.push((
+        "adopted",
+        match ["vulkan", "metal", "dx12"].into_iter().find_map(present) {
+            Some(like) => adopted_like(&like).map(|device| on_device(device, None)).map_err(|error| error.to_string()),
+            None => Err("wgpu has no device".to_owned()),
+        },
+    ));
+    if let Some(folder) = std::env::var_os("KERNWELD_WGSL_FOLDER") {
+        targets.push(("wgsl_source", Ok(Arc::new(move |case| emitted::write_wgsl(case, folder.as_ref())))));
+    }
     if let Some(folder) = std::env::var_os("KERNWELD_C_FOLDER") {
         targets.push(("c_source", Ok(Arc::new(move |case| emitted::write_c(case, folder.as_ref())))));
     }

@@ -3,8 +3,7 @@
 use kernweld::{Device, ErrorKind, Graph};
 use libtest_mimic::Failed;
 
-/// The bytes of `out`, or why the kernel is refused.
-pub type Answer = Result<Vec<u8>, String>;
+use crate::dawn::Answer;
 
 /// One workgroup of `main`, which reads the binding `input` and writes `out`.
 #[derive(Default)]

@@ -7,7 +7,8 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use libtest_mimic::Failed;
 use serde_json::{Value, json};
 
-use crate::case::{Answer, Case};
+/// The bytes that a kernel leaves, or why it is refused.
+pub type Answer = Result<Vec<u8>, String>;
 
 /// Dawn refuses Mesa's software driver. Debian's `chromium` brings this one.
 const SWIFTSHADER: &str = "/usr/lib/chromium/vk_swiftshader_icd.json";
@@ -36,8 +37,16 @@ impl Dawn {
         self.ask(&json!({ "code": code }))
     }
 
-    pub fn run(&mut self, case: &Case) -> Result<Answer, Failed> {
-        self.ask(&json!({ "code": case.source, "buffers": { "input": case.input, "out": case.out } }))
+    /// Fails unless each module of what `Plan::emit` gives is valid.
+    pub fn check_emitted(&mut self, text: &str) -> Result<(), Failed> {
+        for module in text.split(", a module of its own\n").skip(1) {
+            self.check(module)?.map_err(|error| format!("Tint refuses a kernel: {error}"))?;
+        }
+        Ok(())
+    }
+
+    pub fn run(&mut self, code: &str, input: &[u8], out: &[u8]) -> Result<Answer, Failed> {
+        self.ask(&json!({ "code": code, "buffers": { "input": input, "out": out } }))
     }
 
     fn ask(&mut self, request: &Value) -> Result<Answer, Failed> {

@@ -12,7 +12,7 @@ mod values;
 
 use std::path::PathBuf;
 
-use kernweld::Device;
+use kernweld::{Backend, CompileOptions, Device, Graph, Language, Plan};
 use libtest_mimic::{Arguments, Failed, Trial};
 
 use case::Case;
@@ -44,7 +44,7 @@ fn main() {
     let topics = TOPICS.map(|(name, generate, share)| {
         trial(name, move |device, dawn| compare(device, dawn, generate, total * share / 100))
     });
-    let trials = topics.into_iter().chain([trial("known_differences", known_differences)]);
+    let trials = topics.into_iter().chain([trial("known_differences", known_differences), trial("examples", examples)]);
     libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit();
 }
 
@@ -58,12 +58,27 @@ fn trial(name: &str, test: impl FnOnce(&Device, &mut Dawn) -> Result<(), Failed>
     Trial::test(name, run).with_ignored_flag(is_absent)
 }
 
+/// What kernweld emits for the examples and the benchmarks is valid, for Apple's limits and for a desktop GPU's.
+fn examples(_: &Device, dawn: &mut Dawn) -> Result<(), Failed> {
+    for folder in ["examples", "benchmarks"] {
+        for entry in std::fs::read_dir(PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../..").join(folder))? {
+            let path = entry?.path().join("graph.toml");
+            for backend in [Backend::Metal, Backend::Vulkan].into_iter().filter(|_| path.exists()) {
+                let plan = Plan::new(&Graph::load(&path)?, &backend.typical(), &CompileOptions::default())?;
+                let outcome = dawn.check_emitted(&plan.emit(Language::Wgsl)?);
+                outcome.map_err(|error| format!("{}: {}", path.display(), error.message().unwrap_or_default()))?;
+            }
+        }
+    }
+    Ok(())
+}
+
 /// A difference that a newer Dawn no longer has should leave the list, and go back into the generators.
 fn known_differences(device: &Device, dawn: &mut Dawn) -> Result<(), Failed> {
     for (case, right) in known::cases() {
         let right = Ok(right.to_le_bytes().to_vec());
         assert_eq!(case.run(device)?, right, "{}", case.source);
-        assert_ne!(dawn.run(&case)?, right, "{}", case.source);
+        assert_ne!(dawn.run(&case.source, &case.input, &case.out)?, right, "{}", case.source);
     }
     Ok(())
 }
@@ -82,7 +97,7 @@ fn judge(case: &Case, device: &Device, dawn: &mut Dawn) -> Result<Verdict, Faile
     let dawns = match &ours {
         Ok(out) if !case.constants.is_empty() => dawn.check(&case.claiming(out))?,
         Err(_) => dawn.check(&case.source)?,
-        Ok(_) => dawn.run(case)?,
+        Ok(_) => dawn.run(&case.source, &case.input, &case.out)?,
     };
     Ok(match (ours, dawns) {
         (Ok(ours), Ok(dawns)) => case.difference(&ours, &dawns).map_or(Verdict::SameValues, Verdict::Differs),
