@@ -73,7 +73,9 @@ pub(super) fn build(source: &str, flushes_denormals: bool, context: &Arc<Context
 
 fn options(context: &Context, flushes_denormals: bool) -> String {
     let Version(major, minor) = context.capability;
-    format!("--gpu-architecture=sm_{major}{minor} --fmad=false --ftz={flushes_denormals} --std=c++17 -w")
+    // NVRTC's own cache gives the code of an earlier `--ftz` for the same source, and ours makes it needless.
+    let cache = if context.nvrtc.version >= Version(12, 9) { " --no-cache" } else { "" };
+    format!("--gpu-architecture=sm_{major}{minor} --fmad=false --ftz={flushes_denormals} --std=c++17 -w{cache}")
 }
 
 fn key(source: &str, options: &str, context: &Context) -> Key {
