@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Flow, Item, Task};
+use super::{Flow, Item, Task, for_each_task};
 use crate::Arena;
 use crate::analysis::{RangeSet, Use};
 use crate::diagnostic::{Diagnostic, Result, Span};
@@ -24,7 +24,11 @@ impl Flow {
         if !cfg!(debug_assertions) {
             return Ok(());
         }
-        let mut verifier = Verifier { flow: self, written: self.buffers.table(RangeSet::default()) };
+        let mut launch_counts = FxHashMap::default();
+        for_each_task(&self.items, &mut |task| {
+            task.origins.iter().for_each(|origin| *launch_counts.entry(&*origin.name).or_default() += 1);
+        });
+        let mut verifier = Verifier { flow: self, launch_counts, written: self.buffers.table(RangeSet::default()) };
         for end in &self.unwritten {
             verifier.require_inside(end.buffer, &end.range(), Span::NONE)?;
             verifier.written[end.buffer].insert(end.range());
@@ -46,6 +50,8 @@ fn fault(span: Span, what: String) -> Diagnostic {
 
 struct Verifier<'a> {
     flow: &'a Flow,
+    /// By the node's name.
+    launch_counts: FxHashMap<&'a str, usize>,
     /// The bytes that may have been written so far in a run. A loop's body is taken once, as its first iteration.
     written: Arena<BufferId, RangeSet>,
 }
@@ -90,7 +96,9 @@ impl Verifier<'_> {
             self.written[buffer].insert(found.bytes);
         }
         // A fused launch, or one that controls a loop, may load a cell ahead of a `select` that never takes it.
-        let uses_all_loads = task.origins.len() == 1 && !task.is_only(OriginKind::Control);
+        // A node of several launches, such as a swap of moving ranges, may have fused with itself.
+        let is_one_launch = matches!(&task.origins[..], [origin] if self.launch_counts[&*origin.name] == 1);
+        let uses_all_loads = is_one_launch && !task.is_only(OriginKind::Control);
         for (buffer, found) in task.uses().filter(|(_, found)| found.reads) {
             self.require_inside(buffer, &found.bytes, task.span())?;
             if uses_all_loads {
