@@ -26,8 +26,6 @@ pub struct Limits {
     pub f64: bool,
     /// Whether kernels may use `exp`, `sin` and the like on `f64`, as those in Rust can.
     pub f64_functions: bool,
-    /// Whether kernels may use `i64` and `u64`. Every device allows them, if only as pairs of words.
-    pub int64: bool,
     /// Whether kernels may use `atomicMin` and `atomicMax` on 64-bit buffer elements, without the old value.
     pub int64_atomic_min_max: bool,
     /// Whether kernels may use every 64-bit atomic.
@@ -51,7 +49,6 @@ pub const HOST: Limits = Limits {
     max_workgroups: [u32::MAX; 3],
     f64: true,
     f64_functions: true,
-    int64: true,
     int64_atomic_min_max: true,
     int64_atomics: true,
     subgroups: true,
@@ -111,7 +108,6 @@ impl Limits {
             max_workgroups: each(self.max_workgroups, other.max_workgroups),
             f64: self.f64 && other.f64,
             f64_functions: self.f64_functions && other.f64_functions,
-            int64: self.int64 && other.int64,
             int64_atomic_min_max: self.int64_atomic_min_max && other.int64_atomic_min_max,
             int64_atomics: self.int64_atomics && other.int64_atomics,
             subgroups: self.subgroups && other.subgroups,

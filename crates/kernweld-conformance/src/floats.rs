@@ -260,7 +260,7 @@ fn conversions() -> Case {
         .exact::<u64>(rows!(x y z: "x" => (x as u64).min(0xffff_ff00 << 32)))
         .exact::<f16>(rows!(x y z: "x" => f16::from_f32(x)))
         .exact::<f32>(rows!(x y z: "quantizeToF16(x)" => f16::from_f32(x).to_f32()));
-    table.case().needs("64", |limits| limits.int64)
+    table.case()
 }
 
 fn of_f16() -> Case {

@@ -95,7 +95,7 @@ fn of_i64() -> Case {
         "u32(x)" => (x as u32).into(),
         "bitcast<u64>(x) >> 32u" => (x as u64 >> 32) as i64,
     ));
-    table.strict_only().exact::<f32>(rows!(x y z: "x" => x as f32)).case().needs("64", |limits| limits.int64)
+    table.strict_only().exact::<f32>(rows!(x y z: "x" => x as f32)).case()
 }
 
 fn of_u64() -> Case {
@@ -103,7 +103,7 @@ fn of_u64() -> Case {
         "i32(x)" => x as i32 as u64,
         "x / 0x100000001lu" => x / 0x1_0000_0001,
     ));
-    table.strict_only().exact::<f32>(rows!(x y z: "x" => x as f32)).case().needs("64", |limits| limits.int64)
+    table.strict_only().exact::<f32>(rows!(x y z: "x" => x as f32)).case()
 }
 
 fn of_i16() -> Case {

@@ -131,5 +131,4 @@ fn other_widths() -> Case {
     .output("longs", &tabulate(N, |i| u64::from(source[i]) * i as u64))
     .output("counts", &counts)
     .threads(N)
-    .needs("64", |limits| limits.int64)
 }

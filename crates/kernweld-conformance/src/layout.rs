@@ -144,7 +144,6 @@ fn wide_members() -> Case {
     .keys("params.offset = -5000000000")
     .state("bytes", &before, &after)
     .nodes(r#"{ kernel = "k.wgsl:main", threads = [4], args = { items = "bytes[4..100]" } }"#)
-    .needs("64", |limits| limits.int64)
 }
 
 fn uniforms() -> Case {

@@ -40,7 +40,7 @@ impl Code {
     pub fn finish(self, name: String, span: Span, tables: Tables) -> Result<Function> {
         let mut kernel = self.builder.into_inner().finish()?;
         tables.prepend_to(&mut kernel);
-        Ok(Function { name, span, bindings: self.bindings.into_inner(), kernel, has_formula: false })
+        Ok(Function { name, span, bindings: self.bindings.into_inner(), kernel })
     }
 
     pub fn span(&self) -> Span {

@@ -12,8 +12,6 @@ pub struct Function {
     pub bindings: Vec<Binding>,
     /// Its accesses are inside each binding that has at least [`Layout::min_size`] bytes.
     pub kernel: Kernel,
-    /// Whether it has been rewritten to work out a formula.
-    pub has_formula: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -54,7 +54,6 @@ fn sketch(mut transfer: Transfer, element: Element, lengths: Vec<u64>, limits: &
     let ty = match element.cell() {
         Type::U8 | Type::U16 if in_words => Type::U32,
         Type::F64 if !limits.f64 => Type::U32,
-        Type::I64 | Type::U64 if !limits.int64 => Type::U32,
         own => own,
     };
     let least = element.size().max(ty.size());

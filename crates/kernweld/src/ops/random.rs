@@ -3,8 +3,8 @@
 use kernweld_compiler::graph::{self, Argument, Node, NodeKind, Operand};
 
 use super::{Expander, Wide, with_types};
+use crate::Element;
 use crate::prelude::*;
-use crate::{Element, Number};
 
 /// Threefry-2x32 with 20 rounds, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3". Unlike Philox, it
 /// needs no 64-bit product, which some GPUs lack.
@@ -33,12 +33,12 @@ enum Law {
     Normal,
 }
 
-/// `seed` is a number of any size that the device has. It comes second, where the expander sets it.
+/// `seed` comes second, where the expander sets it.
 #[kernel]
-fn draw<T: Scalar, W: Wide, Seed: Int>(y: &mut [T], seed: Seed, law: Law, digits: u32) {
+fn draw<T: Scalar, W: Wide>(y: &mut [T], seed: u64, law: Law, digits: u32) {
     const WORD: f64 = 1.0 / (1_u64 << 32) as f64;
     const TURN: f64 = std::f64::consts::TAU * WORD;
-    let (a, b) = threefry([seed.cast::<u32>(), (seed >> 16 >> 16).cast::<u32>()], thread::x() as u32);
+    let (a, b) = threefry([seed as u32, (seed >> 32) as u32], thread::x() as u32);
     let value = match law {
         Law::Bits if digits > 32 => ((b as u64) << 32 | a as u64).cast::<W>(),
         Law::Bits => a.cast::<W>(),
@@ -65,13 +65,7 @@ impl Expander<'_> {
             integer => (Law::Bits, 8 * integer.size() as u32),
         };
         let law = if normal { Law::Normal } else { law };
-        // A fixed seed folds into words, whatever the device has.
-        let is_long = matches!(seed.fixed(), Some(Number::Int(_))) || self.target.limits.int64;
-        let kernel = with_types!(output.element, T, W => if is_long {
-            draw::<T, W, u64>(self.handle(output), 0_u64, law, digits)
-        } else {
-            draw::<T, W, u32>(self.handle(output), 0_u32, law, digits)
-        });
+        let kernel = with_types!(output.element, T, W => draw::<T, W>(self.handle(output), 0_u64, law, digits));
         self.launch("draw", output.elements(), kernel);
         let first = self.first;
         self.graph.step(|graph, _| {

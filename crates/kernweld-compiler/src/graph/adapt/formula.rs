@@ -5,9 +5,7 @@ use std::sync::Arc;
 use super::VALUE_BYTES;
 use crate::Arena;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::graph::{
-    Argument, Element, Field, Formula, Function, Launch, Number, Operator, Param, ParamId, Scalar, Term,
-};
+use crate::graph::{Argument, Element, Field, Formula, Launch, Number, Operator, Param, ParamId, Scalar, Term};
 use crate::ir::{Binary, Compare, Cursor, Emit, Op, StmtKind, Type, Unary, Value};
 
 impl Launch {
@@ -25,8 +23,7 @@ impl Launch {
         let leaves = leaves(formula, params);
         let operands = self.add_values(position, &leaves, span);
 
-        let Function { kernel, has_formula, .. } = Arc::make_mut(&mut self.function);
-        *has_formula = true;
+        let kernel = &mut Arc::make_mut(&mut self.function).kernel;
         let (memory, definitions) = (kernel.binding_memory(position as u32), kernel.definitions());
         let index = offset / element.size() as u32;
         let mut outcome = Ok(());

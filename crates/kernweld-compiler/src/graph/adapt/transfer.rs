@@ -33,6 +33,6 @@ impl Function {
             |(name, layout): (&str, _)| Binding { name: name.into(), span, kind: BindingKind::Storage, layout };
         let bindings =
             [(if is_fill { "value" } else { "from" }, from), ("to", Layout::array(element, None))].map(binding).into();
-        Function { name: "transfer".into(), span, bindings, kernel, has_formula: false }
+        Function { name: "transfer".into(), span, bindings, kernel }
     }
 }

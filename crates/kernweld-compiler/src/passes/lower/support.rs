@@ -54,8 +54,6 @@ pub(super) fn check_kernel(kernel: &Kernel, function: &Function, target: &Target
         );
     }
 
-    // The user did not ask for a formula's integers.
-    let limits = Limits { int64: limits.int64 || function.has_formula, ..*limits };
     let mut used = kernel.types.table(false);
     walk(&kernel.body, &mut |stmt| stmt.kind.for_each_operand(|operand| used[operand] = true));
     // A constant stands where it was first seen, which may be far from its use.
@@ -64,7 +62,7 @@ pub(super) fn check_kernel(kernel: &Kernel, function: &Function, target: &Target
         let feature = match stmt.kind {
             StmtKind::Barrier(Fence::Subgroup) if !limits.subgroups => Some("subgroup operations".into()),
             StmtKind::Barrier(Fence::Subgroup) if !limits.subgroup_barriers => Some("subgroup barriers".into()),
-            StmtKind::Let(value, op) => missing_feature(kernel, op, kernel.types[value], used[value], &limits),
+            StmtKind::Let(value, op) => missing_feature(kernel, op, kernel.types[value], used[value], limits),
             _ => None,
         };
         let is_leaf = matches!(stmt.kind, StmtKind::Let(_, Op::Const(_) | Op::Param(_)));
@@ -84,7 +82,7 @@ pub(super) fn check_kernel(kernel: &Kernel, function: &Function, target: &Target
 fn missing_feature(kernel: &Kernel, op: Op, ty: Type, used: bool, limits: &Limits) -> Option<String> {
     let is_wide_integer = matches!(ty, Type::I64 | Type::U64);
     match op {
-        _ if ty == Type::F64 && !limits.f64 || is_wide_integer && !limits.int64 => Some(ty.to_string()),
+        _ if ty == Type::F64 && !limits.f64 => Some(ty.to_string()),
         Op::Unary(Unary::InverseSqrt, _) => None,
         Op::Unary(name, _) if ty == Type::F64 && !op.is_exact() && !limits.f64_functions => {
             Some(format!("{name} on f64"))

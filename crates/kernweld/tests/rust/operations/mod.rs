@@ -283,7 +283,7 @@ fn random_numbers(device: &Device) -> Outcome {
     trial.graph.random(bits, param);
     let halves = trial.expected(&Vec::from_iter(words(2, 100).map(|[a, _]| f16::from_f32((a >> 21) as f32 / 2048.0))));
     trial.graph.repeat(3, |graph, pass| _ = graph.random(halves, pass));
-    if trial.limits.f64 && trial.limits.int64 {
+    if trial.limits.f64 {
         let fraction = |[a, b]: [u32; 2]| (u64::from(a) << 21 | u64::from(b) >> 11) as f64 / (1_u64 << 53) as f64;
         let (y, param) =
             (trial.expected(&Vec::from_iter(words(seed, 100).map(fraction))), trial.graph.param("long", seed));
@@ -291,12 +291,11 @@ fn random_numbers(device: &Device) -> Outcome {
     }
     trial.run()?;
 
-    let (mut graph, mut options) = (Graph::new("no 64-bit integers"), kernweld::CompileOptions::default());
-    options.limits.insert(device.info().limits).int64 = false;
+    let mut graph = Graph::new("a fixed seed and a param");
     let (y, param) = (graph.output::<u32>("y", 2), graph.param("seed", 7_u64));
     graph.random(y.slice(..1), seed);
     graph.random(y.slice(1..), param);
-    let mut program = device.compile_with(&graph, &options)?;
+    let mut program = device.compile(&graph)?;
     program.run()?;
     assert_eq!(program.read(y)?, [threefry(seed, 0)[0], threefry(7, 0)[0]]);
 
@@ -334,10 +333,8 @@ fn every_type(device: &Device) -> Outcome {
     each_operation::<u16>(device)?;
     each_operation::<i32>(device)?;
     each_operation::<u32>(device)?;
-    if limits.int64 {
-        each_operation::<i64>(device)?;
-        each_operation::<u64>(device)?;
-    }
+    each_operation::<i64>(device)?;
+    each_operation::<u64>(device)?;
     if limits.f64 { each_operation::<f64>(device) } else { Ok(()) }
 }
 
