@@ -10,20 +10,18 @@
 pub mod compile;
 pub mod diagnostic;
 pub mod emit;
+pub mod front;
 pub mod graph;
 pub mod inspect;
 pub mod interpret;
 pub mod ir;
 pub mod plan;
 pub mod probe;
-pub mod rust;
 pub mod target;
-pub mod wgsl;
 
 mod analysis;
 mod arena;
 mod flow;
-mod front;
 mod passes;
 
 pub use arena::{Arena, Id};

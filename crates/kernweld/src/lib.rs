@@ -47,68 +47,53 @@
 // The macros name this crate as its users do.
 extern crate self as kernweld;
 
-mod backend;
-mod builder;
-mod cache;
-mod check;
-mod checkpoint;
-mod compiled;
-mod device;
+mod compile;
+mod describe;
 mod error;
-mod fields;
-mod graph;
-mod graph_file;
-mod image_range;
-pub mod interop;
-mod interrupt;
-mod lang;
-mod memory;
-mod ops;
-mod pass;
-mod plan;
+mod observe;
 pub mod prelude;
-mod profile;
-mod program;
-mod registry;
-mod report;
-mod resolve;
 mod run;
 mod stack;
-mod tune;
+mod units;
 
-pub use builder::{
+pub use compile::{
+    Availability, Backend, CompileOptions, DeviceInfo, GraphAnalysis, Language, OptimizationReport, Pass, Plan,
+};
+pub use describe::builder::{
     Arg, BufferKey, BufferRef, Count, Countable, Counter, Expr, Formula, Grid, Launch, NodeRef, Param, ParamKey,
     ParamValue, Shape, Wgsl, WgslLaunch, WgslValue,
 };
-pub use check::CheckOptions;
-pub use checkpoint::{Checkpoint, Checkpointer};
-pub use compiled::CompiledGraph;
-pub use device::{Availability, Backend, Device, DeviceInfo, DeviceOptions};
+#[doc(hidden)]
+pub use describe::expansion as __private;
+pub use describe::fields::Field;
+pub use describe::graph::{BoundByName, BufferInfo, Graph, NameKind, ParamInfo};
+pub use describe::graph_file::GraphFile;
+pub use describe::image_range::ImageRange;
+pub use describe::lang::{
+    Cast, Data, Float, Int, Scalar, Value, Vec2, Vec3, Vec4, atomic, subgroup, thread, workgroup,
+};
 pub use error::{Error, ErrorKind, Result};
-pub use fields::Field;
-pub use graph::{BoundByName, BufferInfo, Graph, NameKind, ParamInfo};
-pub use graph_file::GraphFile;
 pub use half::f16;
-pub use image_range::ImageRange;
-pub use interrupt::Interrupter;
 pub use kernweld_compiler::graph::{Element, Number, Role};
 pub use kernweld_compiler::target::Limits;
-#[doc(hidden)]
-pub use lang::expansion as __private;
-pub use lang::{Cast, Float, Int, Scalar, Value, Vec2, Vec3, Vec4, atomic, subgroup, thread, workgroup};
-pub use memory::{Buffer, Data, Pool};
-pub use pass::Pass;
-pub use plan::{CompileOptions, Language, Plan};
-pub use profile::ProfileOptions;
-pub use program::{Program, Slices};
-pub use registry::{Registry, SharedProgram};
-pub use report::{
-    AggregateStatistics, Bottleneck, BottleneckKind, BucketStatistics, CacheStatistics, Ceilings, Check, Comparison,
-    Difference, Finding, FindingKind, FindingPlace, GraphAnalysis, GraphReport, GraphStatistics, KernelProfile,
-    KernelSource, LoopReport, Monitor, OptimizationReport, PoolStatistics, Profile, RegistryReport, Timer, Tuning,
-    TuningTrial,
+pub use observe::check::{Check, CheckOptions, Comparison, Difference, Finding, FindingKind, FindingPlace};
+pub use observe::profile::{
+    Bottleneck, BottleneckKind, Ceilings, KernelProfile, KernelSource, Profile, ProfileOptions,
 };
-pub use run::Run;
+pub use observe::tune::{Tuning, TuningTrial};
+pub use run::cache::{CacheStatistics, DeviceOptions};
+pub use run::checkpoint::Checkpoint;
+pub use run::compiled::CompiledGraph;
+pub use run::device::Device;
+pub use run::driver::memory::{BucketStatistics, Buffer, Pool, PoolStatistics};
+pub use run::interop;
+pub use run::interrupt::Interrupter;
+pub use run::program::{Checkpointer, Program, Slices};
+pub use run::queue::Run;
+pub use run::registry::{Registry, SharedProgram};
+pub use run::statistics::{
+    AggregateStatistics, GraphReport, GraphStatistics, LoopReport, Monitor, RegistryReport, Timer,
+};
 
 /// Makes a function into a kernel. Calling it then gives a [`Launch`], for [`Graph::launch`].
 ///

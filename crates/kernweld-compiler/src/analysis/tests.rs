@@ -6,12 +6,10 @@ use fastrand::Rng;
 
 use super::interval::WRAP;
 use super::{Form, Interval, RangeSet};
-use crate::Id;
-use crate::flow::Sketch;
-use crate::interpret;
+use crate::flow::{Count, ParamTable, Sketch};
 use crate::ir::{Access, Binary, Builder, Builtin, Compare, Emit, Memory, Op, Type, Unary, Value, verify};
 use crate::passes::simplify::simplify;
-use crate::plan::{Count, ParamTable};
+use crate::{Id, interpret};
 
 /// Results that each thread stores.
 const SLOTS: u32 = 8;

@@ -1,10 +1,10 @@
 //! Arithmetic on counts of threads, which may be params.
 
+use super::{Count, ParamTable, Slot};
 use crate::Id;
 use crate::diagnostic::Span;
 use crate::graph::BufferId;
 use crate::ir::{Binary, Builtin, Emit, Type, Value, eval};
-use crate::plan::{Count, ParamTable, Slot};
 
 pub type Extent = Count<BufferId>;
 pub type Extents = [Extent; 3];

@@ -1,8 +1,7 @@
 //! The values of a kernel that the host can work out.
 
-use super::Extent;
+use super::{Count, Extent, ParamTable, Slot};
 use crate::ir::{Kernel, Op, StmtKind, Type, Value, walk};
-use crate::plan::{Count, ParamTable, Slot};
 use crate::{Arena, Id};
 
 /// The values of a kernel that depend on nothing but params and constants.

@@ -4,10 +4,9 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::{Flow, Item, Loop, Task};
+use super::{Count, Flow, Item, Loop, Task};
 use crate::analysis::{RangeSet, Use};
 use crate::graph::{BufferId, Role};
-use crate::plan::Count;
 
 #[derive(Clone, Default)]
 pub struct Live(FxHashMap<BufferId, RangeSet>);

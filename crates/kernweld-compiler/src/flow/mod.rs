@@ -2,9 +2,12 @@
 //! zeroing that roles imply is spelled out. Its buffers have no storage yet.
 
 mod body;
+mod count;
 mod extent;
 mod host;
 mod live;
+mod origin;
+mod params;
 mod sketch;
 mod transfer;
 mod users;
@@ -13,9 +16,12 @@ mod verify;
 use std::sync::Arc;
 
 pub use body::{Body, Tiling, Work};
+pub use count::{Count, Word};
 pub use extent::{Extent, Extents, ONE};
 pub use host::HostValues;
 pub use live::Live;
+pub use origin::{Origin, OriginKind, origins_of};
+pub use params::{ParamTable, Slot};
 pub use sketch::Sketch;
 pub use transfer::Transfer;
 pub use users::{Users, Uses};
@@ -23,7 +29,6 @@ pub use users::{Users, Uses};
 use crate::analysis::{Footprint, Use};
 use crate::diagnostic::Span;
 use crate::graph::{Buffer, BufferId, Element, Role, Slice};
-use crate::plan::{Count, Origin, OriginKind, Outcome, ParamTable, Word};
 use crate::{Arena, Id};
 
 #[derive(Debug, Default)]
@@ -70,6 +75,25 @@ pub struct Loop {
     /// How many passes of the user's loop the body holds.
     pub passes: u32,
     pub body: Vec<Item>,
+}
+
+/// Where a plan records how a loop with an `until` ended.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub name: String,
+    pub span: Span,
+    /// It has [`Outcome::WORDS`] words, and an allocation to itself.
+    pub buffer: BufferId,
+}
+
+impl Outcome {
+    /// The iterations that the loop last took.
+    pub const PASSES: u32 = 0;
+    /// 1 if its `until` was met then.
+    pub const MET: u32 = 1;
+    /// How often it has ended with its `until` not met. The words before this one are cleared when the loop starts.
+    pub const TIMES_UNMET: u32 = 2;
+    pub const WORDS: u32 = 3;
 }
 
 impl Flow {

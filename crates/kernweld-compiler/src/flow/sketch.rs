@@ -1,10 +1,9 @@
 //! A kernel with its grid.
 
-use super::{Extent, Extents};
+use super::{Count, Extent, Extents, ParamTable, Slot};
 use crate::Id;
 use crate::analysis::{Domain, Form, Numbering, Site, Sites};
 use crate::ir::{Binary, Builtin, Kernel, Op, StmtKind, Value, walk};
-use crate::plan::{Count, ParamTable, Slot};
 
 /// A kernel that a pass is working on.
 #[derive(Clone, Debug)]

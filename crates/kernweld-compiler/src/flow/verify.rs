@@ -7,12 +7,11 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Flow, Item, Task, for_each_task};
+use super::{Flow, Item, OriginKind, Task, for_each_task};
 use crate::Arena;
 use crate::analysis::{RangeSet, Use};
 use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::graph::{BufferId, Role};
-use crate::plan::OriginKind;
 
 impl Flow {
     /// Nothing stores to an input, each task's bindings are distinct buffers of the lengths that its kernel was made

@@ -1,14 +1,6 @@
-//! What the WGSL and Rust front ends share: typed values taken apart into scalars, and the places that hold them.
-//! The same source in either language therefore gives the same IR.
+//! The front ends, which turn a user's kernel into IR. They share `common`, so the same kernel gives the same IR in either
+//! language.
 
-pub mod bits;
-pub mod code;
-pub mod collective;
-pub mod convert;
-pub mod geometry;
-pub mod item;
-pub mod lane;
-pub mod place;
-pub mod scalar;
-pub mod table;
-pub mod types;
+mod common;
+pub mod rust;
+pub mod wgsl;

@@ -2,8 +2,7 @@
 
 use super::tile;
 use crate::analysis::LANES_PER_CORE;
-use crate::flow::{Body, Item, Work};
-use crate::plan::{Count, ParamTable};
+use crate::flow::{Body, Count, Item, ParamTable, Work};
 use crate::target::{Machine, Target};
 
 /// What a loop is taken to run when its count is not fixed.

@@ -5,6 +5,15 @@ pub mod legalize;
 pub mod lower;
 pub mod optimize;
 
+mod context;
+mod log;
+mod pass;
 pub mod simplify;
 mod tile;
 pub mod transfers;
+
+pub use context::Options;
+pub(crate) use context::{Context, EFFORT, Tally, task_count};
+pub(crate) use log::Opening;
+pub use log::{Boundary, Choice, Log};
+pub use pass::Pass;

@@ -4,9 +4,8 @@
 use super::cost::Rates;
 use super::simplify::{remove_dead_code, simplify};
 use crate::analysis::{LANES_PER_CORE, Use};
-use crate::flow::{Body, Extents, Sketch, Tiling, Work};
+use crate::flow::{Body, Count, Extents, ParamTable, Sketch, Tiling, Work};
 use crate::ir::{Binary, Builtin, Compare, Cursor, Emit, If, Kernel, Op, StmtKind, Value, any_stmt, walk};
-use crate::plan::{Count, ParamTable};
 use crate::target::{Machine, Target};
 
 /// The elements along x in a GPU thread's block: 128 bits of them. On the CPU, x is already the lanes of a vector.

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use crate::Id;
-use crate::flow::{Body, Flow, Sketch, Task, Transfer, slot_of};
+use crate::flow::{Body, Count, Flow, Origin, Sketch, Task, Transfer, slot_of};
 use crate::graph::{BufferId, Element, Slice};
 use crate::ir::{Access, Binary, Builtin, Emit, Kernel, Memory, MemoryId, Type};
 use crate::passes::simplify::simplify;
-use crate::plan::{Count, Origin};
 use crate::target::Limits;
 
 /// The most cells that one thread of a fill takes.

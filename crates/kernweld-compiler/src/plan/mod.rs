@@ -2,7 +2,6 @@
 
 mod activity;
 mod hazards;
-mod params;
 mod print;
 mod verify;
 
@@ -10,13 +9,12 @@ use std::sync::Arc;
 
 pub use activity::{Activity, Traffic};
 pub use hazards::{Hazards, Schedule, Touch};
-pub use params::{ParamTable, Slot};
 
 use crate::Arena;
-use crate::diagnostic::Span;
+use crate::flow::{self, Body, Sketch};
+pub use crate::flow::{Origin, OriginKind, Outcome, ParamTable, Slot};
 use crate::graph::{BufferId, Product, Slice};
 use crate::ir::Kernel;
-use crate::probe::Subject;
 
 crate::arena::id!(AllocationId, "allocation");
 crate::arena::id!(KernelId, "kernel");
@@ -46,25 +44,6 @@ pub struct Plan {
     pub loops: Arena<LoopId, String>,
     /// One for each of the graph's loops that has an `until`.
     pub outcomes: Vec<Outcome>,
-}
-
-/// Where a plan records how a loop with an `until` ended.
-#[derive(Clone, Debug)]
-pub struct Outcome {
-    pub name: String,
-    pub span: Span,
-    /// It has [`Outcome::WORDS`] words, and an allocation to itself.
-    pub buffer: BufferId,
-}
-
-impl Outcome {
-    /// The iterations that the loop last took.
-    pub const PASSES: u32 = 0;
-    /// 1 if its `until` was met then.
-    pub const MET: u32 = 1;
-    /// How often it has ended with its `until` not met. The words before this one are cleared when the loop starts.
-    pub const TIMES_UNMET: u32 = 2;
-    pub const WORDS: u32 = 3;
 }
 
 /// How a plan's float arithmetic departs from IEEE's.
@@ -109,47 +88,22 @@ pub struct Launch {
     pub origins: Vec<Origin>,
 }
 
-/// A node of the graph, or work that the graph implies.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Origin {
-    pub name: String,
-    pub span: Span,
-    pub kind: OriginKind,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum OriginKind {
-    Kernel,
-    /// A copy, fill or swap.
-    Transfer,
-    /// The zeroing of an output or temporary.
-    Zeroing,
-    /// The upkeep of a loop's counter or flag.
-    Control,
-    /// Sets a loop's flag before the loop, even if the loop around that one has ended.
-    Flag,
+/// A launch as it was before it was fitted to its device.
+#[derive(Clone, Debug)]
+pub struct Subject {
+    pub(crate) body: Arc<Body>,
+    /// With several elements for each thread, which share some work.
+    pub(crate) tiled: Option<Arc<Sketch>>,
+    pub(crate) buffers: Vec<BufferId>,
+    /// Whether a value on the device may turn the launch off.
+    pub(crate) is_optional: bool,
 }
 
 /// How many workgroups a launch has along each axis, or for a free kernel how many threads. On CUDA they are
 /// fixed, and on wgpu not stored.
-pub type Grid<Place = AllocationId> = [Count<Place>; 3];
-
-/// A `u32`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Count<Place = AllocationId> {
-    Fixed(u32),
-    Param(Slot),
-    /// Read when the step starts.
-    Stored(Word<Place>),
-}
-
-/// One `u32` in an allocation or, before there are allocations, in a buffer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Word<Place = AllocationId> {
-    pub allocation: Place,
-    /// In `u32`s.
-    pub index: u32,
-}
+pub type Grid = [Count; 3];
+pub type Count = flow::Count<AllocationId>;
+pub type Word = flow::Word<AllocationId>;
 
 #[derive(Clone, Debug)]
 pub struct Loop {
@@ -189,25 +143,6 @@ impl Flag {
     }
 }
 
-impl<Place> Count<Place> {
-    pub fn fixed(&self) -> Option<u32> {
-        if let Count::Fixed(count) = self { Some(*count) } else { None }
-    }
-
-    pub fn is_stored(&self) -> bool {
-        matches!(self, Count::Stored(_))
-    }
-
-    /// Its value, given the plan's evaluated params and a way to read memory.
-    pub fn resolve(self, params: &Arena<Slot, u64>, read: impl FnOnce(Word<Place>) -> u32) -> u32 {
-        match self {
-            Count::Fixed(count) => count,
-            Count::Param(slot) => params[slot] as u32,
-            Count::Stored(word) => read(word),
-        }
-    }
-}
-
 impl Step {
     /// With each loop's body taken once.
     pub fn launch_count(&self) -> usize {
@@ -234,17 +169,6 @@ impl Launch {
     /// The names of its nodes.
     pub fn name(&self) -> String {
         Origin::join(&self.origins)
-    }
-}
-
-impl Origin {
-    /// A name for several nodes that is short enough for a message.
-    pub fn join(origins: &[Origin]) -> String {
-        let names: Vec<&str> = origins.iter().map(|origin| origin.name.as_str()).collect();
-        match names[..] {
-            [first, second, _, _, .., last] => format!("{first} + {second} + {} more + {last}", names.len() - 3),
-            _ => names.join(" + "),
-        }
     }
 }
 

@@ -6,16 +6,14 @@
 mod strides;
 mod thread;
 
-use std::sync::Arc;
-
 pub use strides::{Pattern, Spread};
 
 use crate::Arena;
 use crate::diagnostic::Span;
-use crate::flow::{Body, Sketch};
+use crate::flow::{Count, Sketch, Slot};
 use crate::graph::BufferId;
 use crate::ir::walk;
-use crate::plan::{AllocationId, Count, Plan, Slot};
+use crate::plan::{AllocationId, Plan, Subject};
 use thread::{Follower, Tally};
 
 /// The most threads of one launch that are followed, and the most statements in all of them.
@@ -23,17 +21,6 @@ const MAX_THREADS: u64 = 4096;
 const MAX_STATEMENTS: u64 = 4_000_000;
 /// Each thread that is watched for denormals loads all its data, so there are fewer.
 const MAX_WATCHED_THREADS: u64 = 256;
-
-/// A launch as it was before it was fitted to its device.
-#[derive(Clone, Debug)]
-pub struct Subject {
-    pub(crate) body: Arc<Body>,
-    /// With several elements for each thread, which share some work.
-    pub(crate) tiled: Option<Arc<Sketch>>,
-    pub(crate) buffers: Vec<BufferId>,
-    /// Whether a value on the device may turn the launch off.
-    pub(crate) is_optional: bool,
-}
 
 /// What one launch does.
 #[derive(Clone, Debug, Default)]

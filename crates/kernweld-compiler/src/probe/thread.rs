@@ -4,13 +4,12 @@ use rustc_hash::FxHashMap;
 
 use super::Setting;
 use crate::analysis::operations;
-use crate::flow::Sketch;
+use crate::flow::{Sketch, Slot};
 use crate::interpret::{SUBGROUP_SIZE, floats};
 use crate::ir::{
     Access, Binary, Builtin, Compare, Fence, Kernel, Loop, Memory, Op, Stmt, StmtKind, Type, Unary, Value, any_stmt,
     eval, steering_values,
 };
-use crate::plan::Slot;
 use crate::{Arena, Id};
 
 /// A loop that has closed in on its bound at an even pace for this many passes is taken to go on so.

@@ -1,4 +1,4 @@
-//! Writes a function's body down as `kernweld_compiler::rust::syntax`.
+//! Writes a function's body down as `kernweld_compiler::front::rust::syntax`.
 //!
 //! It edits the body as it goes, in ways that leave inference as it was. Each literal and constant becomes a variable
 //! that is declared ahead of the closure, where its value and inferred type can be read. Where only a type is needed,

@@ -1,13 +1,14 @@
-//! Runs, from the call to the result: their order, their queue, and stopping them.
+//! Running a plan: devices and their drivers, memory, programs, and what is kept between runs.
 
-mod handle;
-mod lane;
-mod runner;
-mod stop;
-mod ticket;
-
-pub use handle::Run;
-pub(crate) use lane::Lane;
-pub(crate) use runner::{Bindings, Job, Runner, Setup};
-pub(crate) use stop::{Alarm, Halt, Mirror, Stop};
-pub(crate) use ticket::{Ticket, Turn, Users, enlist};
+pub(crate) mod backend;
+pub(crate) mod cache;
+pub(crate) mod checkpoint;
+pub(crate) mod compiled;
+pub(crate) mod device;
+pub(crate) mod driver;
+pub mod interop;
+pub(crate) mod interrupt;
+pub(crate) mod program;
+pub(crate) mod queue;
+pub(crate) mod registry;
+pub(crate) mod statistics;

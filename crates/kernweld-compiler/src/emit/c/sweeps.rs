@@ -5,12 +5,11 @@
 
 use rustc_hash::FxHashMap;
 
-use super::ITEM_THREADS;
 use super::facts::Facts;
-use super::grid_stride;
 use super::parts::{Call, Part};
 use super::shape::{Gang, Shape, Shapes};
 use super::writer::Writer;
+use super::{ITEM_THREADS, grid_stride};
 use crate::ir::{Binary, Block, Builtin, Compare, Fence, Kernel, Loop, Op, Stmt, StmtKind, Value, any_stmt};
 
 /// Each with its sweep's end, by the condition of that loop.

@@ -1,12 +1,11 @@
 //! Decides how much of a launch's work each thread does.
 
 use super::{narrow, overlap, shuffles, widen};
-use crate::compile::{Context, Pass};
-use crate::flow::{Body, Sketch, Task, Tiling};
+use crate::flow::{Body, Count, ParamTable, Sketch, Task, Tiling};
 use crate::passes::cost::{self, Rates};
 use crate::passes::simplify::simplify;
 use crate::passes::tile::{self, WIDTH};
-use crate::plan::{Count, ParamTable};
+use crate::passes::{Context, Pass};
 use crate::target::{Machine, Target};
 
 /// In statements. A larger kernel is bound by arithmetic, and wide accesses would not make it faster.

@@ -5,11 +5,11 @@
 
 use crate::analysis::Use;
 use crate::diagnostic::Span;
-use crate::flow::{Flow, Item, Loop, Sketch, Task, Transfer};
+use crate::flow::{Count, Flow, Item, Loop, Origin, OriginKind, Sketch, Task, Transfer, Word};
 use crate::graph::{BufferId, Element, Role, Slice};
 use crate::ir::{Access, Binary, Builtin, Compare, Cursor, Emit, Kernel, Type};
 use crate::passes::transfers::Transfers;
-use crate::plan::{Count, Flag, Origin, OriginKind, Word};
+use crate::plan::Flag;
 use crate::target::{Machine, Target};
 
 /// On CUDA, a longer pass does not notice the test of its own `WHILE` node.

@@ -1,8 +1,7 @@
 //! Gives a GPU's launches workgroups, and grids that it accepts.
 
-use crate::flow::{Extent, Sketch};
+use crate::flow::{Count, Extent, ParamTable, Sketch};
 use crate::ir::{Binary, Builtin, Carry, Compare, Cursor, Emit, Fence, Loop, StmtKind, Type, Value};
-use crate::plan::{Count, ParamTable};
 use crate::target::{Machine, Target};
 
 const GROUP_THREADS: u32 = 256;

@@ -17,18 +17,15 @@ use rustc_hash::FxHashMap;
 
 use crate::Arena;
 use crate::analysis::Use;
-use crate::compile::{Context, Pass};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::flow::{self, Body, Extent, Flow, Item, Sketch, Task, for_each_task, slot_of};
+use crate::flow::{self, Body, Count, Extent, Flow, Item, ParamTable, Sketch, Task, Word, for_each_task, slot_of};
 use crate::graph::{BufferId, Element};
 use crate::ir::verify;
-use crate::passes::cost;
 use crate::passes::simplify::simplify;
+use crate::passes::{Context, Pass, cost};
 use crate::plan::{
-    Allocation, AllocationId, Count, Flag, FloatMode, Grid, Launch, Loop, LoopId, ParamTable, Plan, Step, Touch,
-    Traffic, Word,
+    Allocation, AllocationId, Flag, FloatMode, Launch, Loop, LoopId, Plan, Step, Subject, Touch, Traffic,
 };
-use crate::probe::Subject;
 use crate::target::Machine;
 use gate::Gate;
 use share::{Library, Variant};
@@ -97,7 +94,7 @@ struct Legalizer<'a, 'b> {
 
 struct Fitted {
     variant: Variant,
-    grid: Grid<BufferId>,
+    grid: flow::Extents,
     tiled: Option<Arc<Sketch>>,
     scratch_bytes: Option<u64>,
 }
@@ -107,11 +104,11 @@ impl Legalizer<'_, '_> {
         self.homes[buffer].unwrap_or_else(|| unreachable!("each buffer that is used has storage"))
     }
 
-    fn word(&self, word: Word<BufferId>) -> Word {
+    fn word(&self, word: Word<BufferId>) -> Word<AllocationId> {
         Word { allocation: self.home(word.allocation), index: word.index }
     }
 
-    fn count(&self, extent: Extent) -> Count {
+    fn count(&self, extent: Extent) -> Count<AllocationId> {
         match extent {
             Count::Fixed(count) => Count::Fixed(count),
             Count::Param(slot) => Count::Param(slot),

@@ -3,8 +3,9 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::flow::{ParamTable, Slot};
 use crate::ir::{Binary, Kernel, Memory, Op, StmtKind, Type, Value, walk, walk_mut};
-use crate::plan::{KernelId, ParamTable, Slot, Step};
+use crate::plan::{KernelId, Step};
 use crate::{Arena, Id};
 
 /// Up to this many variants of a kernel each keep their own constants.

@@ -11,10 +11,9 @@
 
 use std::cmp::Reverse;
 
-use crate::flow::Sketch;
+use crate::flow::{Count, ParamTable, Sketch};
 use crate::ir::{Binary, Builtin, Emit, Kernel, Memory, MemoryId};
 use crate::passes::simplify::remove_dead_code;
-use crate::plan::{Count, ParamTable};
 use crate::target::{Machine, Target};
 
 /// What may stay in one thread.

@@ -7,10 +7,10 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::compile::{Context, Pass, Tally};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::flow::{Flow, Item, Live};
 use crate::graph::{BufferId, Role};
+use crate::passes::{Context, Pass, Tally};
 use crate::plan::{Allocation, AllocationId};
 use crate::{Arena, Id};
 

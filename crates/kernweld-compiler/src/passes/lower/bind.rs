@@ -3,11 +3,11 @@
 
 use crate::Id;
 use crate::diagnostic::{Diagnostic, Result};
+use crate::flow::{ParamTable, Slot};
 use crate::graph::{Element, Function};
 use crate::ir::{
     Access, Binary, Compare, Cursor, Emit, Fence, Kernel, Memory, MemoryId, Op, StmtKind, Type, Unary, Value,
 };
-use crate::plan::{ParamTable, Slot};
 
 /// An argument, with a binding's number in place of each buffer.
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -1,9 +1,8 @@
 //! Hands the float arithmetic that depends on params alone to the host, which does it once for all threads.
 
 use crate::Id;
-use crate::flow::HostValues;
+use crate::flow::{HostValues, ParamTable};
 use crate::ir::{Kernel, Op, StmtKind, eval, walk_mut};
-use crate::plan::ParamTable;
 
 pub(super) fn hoist_params(kernel: &mut Kernel, params: &mut ParamTable) {
     let mut host = HostValues::new(kernel);

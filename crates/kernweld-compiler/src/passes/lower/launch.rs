@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use super::bind::{Bound, Source, bind};
 use super::{Lowering, barriers, contract, hoist, regrid, support, tables, workgroup_memory};
-use crate::compile::Pass;
 use crate::diagnostic::{Diagnostic, Result, Span};
-use crate::flow::{Body, Extents, Item, Sketch, Task, Transfer, slot_of};
+use crate::flow::{Body, Count, Extents, Item, Origin, OriginKind, ParamTable, Sketch, Task, Transfer, Word, slot_of};
 use crate::graph::{Argument, BufferId, Element, Field, Function, Grid, Launch, Scalar, Slice, Vouched};
 use crate::ir::{Binary, verify};
+use crate::passes::Pass;
 use crate::passes::simplify::{simplify, simplify_keeping_loops};
-use crate::plan::{Count, Origin, OriginKind, ParamTable, Word};
 
 /// What a launch may yet have to bind: a loop's flag, a branch's condition, and the counts of its grid.
 const CONTROL_BINDINGS: usize = 3;

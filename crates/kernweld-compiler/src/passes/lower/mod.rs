@@ -17,12 +17,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::compile::Context;
 use crate::diagnostic::{Diagnostic, Result, Span};
-use crate::flow::{Body, Extent, Flow, Item, Loop, Transfer};
+use crate::flow::{Body, Count, Extent, Flow, Item, Loop, Origin, OriginKind, Transfer, Word};
 use crate::graph::{self, BufferId, CounterId, Element, Graph, Node, NodeKind, Role, Slice};
+use crate::passes::Context;
 use crate::passes::transfers::Transfers;
-use crate::plan::{Count, Origin, OriginKind, Word};
 
 pub fn lower(graph: &Graph, context: &mut Context<'_>) -> Result<Flow> {
     graph.warnings.iter().for_each(|warning| context.warn(warning.clone()));

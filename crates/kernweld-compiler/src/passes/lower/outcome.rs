@@ -5,11 +5,10 @@
 //! the flag, and so usually fuses with the kernel that sets that.
 
 use super::Lowering;
-use crate::flow::{Item, Sketch, Task, Transfer};
+use crate::flow::{Count, Item, Origin, Outcome, Sketch, Task, Transfer, Word};
 use crate::graph::{BufferId, Element, Role, Slice};
 use crate::ir::{Binary, Emit, Kernel, Type};
 use crate::passes::simplify::simplify;
-use crate::plan::{Count, Origin, Outcome, Word};
 
 impl Lowering<'_, '_> {
     /// Adds the clearing of a loop's record to the items before it, and the keeping of it to its body.

@@ -6,9 +6,8 @@ use rustc_hash::FxHashMap;
 
 use super::Lowering;
 use crate::analysis::Use;
-use crate::flow::{Item, Transfer};
+use crate::flow::{Item, Origin, OriginKind, Transfer};
 use crate::graph::{BufferId, Role, Slice};
-use crate::plan::{Origin, OriginKind};
 
 impl Lowering<'_, '_> {
     /// Zeroes each output and temporary just before its first use. What nothing writes of an output is zero already,

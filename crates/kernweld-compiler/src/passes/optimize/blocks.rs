@@ -1,7 +1,7 @@
 //! Runs a pass over each straight run of items: the top level, and each loop's body.
 
-use crate::compile::Context;
 use crate::flow::{Flow, Item, Live, Loop};
+use crate::passes::Context;
 use crate::target::{Limits, Machine};
 
 /// What is around a block.

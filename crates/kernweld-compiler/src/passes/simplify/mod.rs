@@ -14,11 +14,10 @@ pub use dead::remove_dead_code;
 use crate::Arena;
 use crate::analysis::{Domain, Facts, Form};
 use crate::diagnostic::Span;
-use crate::flow::{Extents, Sketch};
+use crate::flow::{Count, Extents, ParamTable, Sketch};
 use crate::ir::{
     Access, Block, Builtin, Compare, Emit, Kernel, MemoryId, Op, Stmt, StmtKind, Type, Value, promote_private_memory,
 };
-use crate::plan::{Count, ParamTable};
 
 /// Each round unrolls one level of loops. Most kernels settle in two or three.
 const MAX_ROUNDS: usize = 10;

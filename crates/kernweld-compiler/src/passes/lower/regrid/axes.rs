@@ -3,10 +3,9 @@
 use super::{stores, trim};
 use crate::analysis::Site;
 use crate::diagnostic::Span;
-use crate::flow::{Extents, ONE, Sketch};
+use crate::flow::{Count, Extents, ONE, ParamTable, Sketch};
 use crate::ir::{Binary, Builtin, Emit};
 use crate::passes::simplify::simplify;
-use crate::plan::{Count, ParamTable};
 
 /// Shorter rows would leave the lanes of a vector or a warp idle.
 const MIN_ROW: u32 = 16;

@@ -17,10 +17,9 @@ pub use trim::trim;
 
 use crate::analysis::{Site, Sites};
 use crate::diagnostic::Span;
-use crate::flow::{Extents, ONE, Sketch};
+use crate::flow::{Count, Extents, ONE, ParamTable, Sketch};
 use crate::ir::{Binary, Builtin, Emit, Op, StmtKind, any_stmt};
 use crate::passes::simplify::{remove_dead_code, simplify};
-use crate::plan::{Count, ParamTable};
 use axes::{flatten, order_axes, unflatten};
 use stride_loop::without_stride_loop;
 use workgroups::{in_tiles, numbered_by_workgroup};

@@ -3,10 +3,9 @@
 
 use super::counted::{Counted, has_independent_threads, only_computes};
 use super::{can_free, stores_are_owned};
-use crate::flow::Sketch;
+use crate::flow::{Count, ParamTable, Sketch};
 use crate::ir::{Binary, Builtin, Emit, Op, StmtKind, Value};
 use crate::passes::simplify::simplify;
-use crate::plan::{Count, ParamTable};
 
 const MAX_PASSES: u32 = 64;
 

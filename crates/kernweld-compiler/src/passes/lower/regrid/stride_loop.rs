@@ -2,10 +2,9 @@
 
 use super::counted::{Counted, has_independent_threads, only_computes};
 use crate::analysis::Interval;
-use crate::flow::{HostValues, ONE, Sketch};
+use crate::flow::{Count, HostValues, ONE, ParamTable, Sketch};
 use crate::ir::{Binary, Builtin, Compare, Emit, If, Op, Stmt, StmtKind, Type, Value};
 use crate::passes::simplify::simplify;
-use crate::plan::{Count, ParamTable};
 
 /// The kernel without its `for (i = id; i < n; i += threads)`, if the passes are independent.
 pub(super) fn without_stride_loop(sketch: &Sketch, params: &mut ParamTable) -> Option<Sketch> {

@@ -2,10 +2,9 @@
 
 use super::stores;
 use crate::analysis::Site;
-use crate::flow::{Extents, HostValues, Sketch};
+use crate::flow::{Count, Extents, HostValues, ParamTable, Sketch};
 use crate::ir::{Binary, Builtin, Compare, Op, Value};
 use crate::passes::simplify::simplify;
-use crate::plan::{Count, ParamTable};
 
 /// Drops the threads at the end of each axis that store nothing.
 pub fn trim(sketch: &mut Sketch, requested: Extents, params: &mut ParamTable) {

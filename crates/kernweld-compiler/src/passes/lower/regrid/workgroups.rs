@@ -2,10 +2,9 @@
 
 use super::{free, stores_are_owned};
 use crate::diagnostic::Span;
-use crate::flow::{ONE, Sketch};
+use crate::flow::{Count, ONE, ParamTable, Sketch};
 use crate::ir::{Binary, Builtin, Emit, Op, StmtKind, any_stmt};
 use crate::passes::simplify::simplify;
-use crate::plan::{Count, ParamTable};
 
 /// The freed kernel with its threads in one line, workgroup after workgroup, if that is how it numbers them itself.
 pub(super) fn numbered_by_workgroup(sketch: &Sketch, params: &mut ParamTable, span: Span) -> Option<Sketch> {

@@ -5,14 +5,12 @@ use std::sync::Arc;
 
 use super::schedule::{Chain, Schedule, Stage, THREADS, Timing};
 use crate::analysis::{Footprint, Use};
-use crate::flow::{Body, Sketch, Task, slot_of};
+use crate::flow::{Body, Count, ParamTable, Sketch, Task, origins_of, slot_of};
 use crate::graph::BufferId;
 use crate::ir::{
     Access, Binary, Builtin, Compare, Cursor, Emit, Fence, Kernel, Memory, MemoryId, StmtKind, Type, Value,
 };
-use crate::passes::optimize::fusion::merge::origins_of;
 use crate::passes::simplify::simplify;
-use crate::plan::{Count, ParamTable};
 
 /// More than these in one stage would only wait for each other.
 const MAX_TOUCHES: usize = 4;

@@ -13,12 +13,10 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::blocks::{for_each_block, replace_loops};
-use crate::compile::{Context, Pass, Tally};
-use crate::flow::{Body, Flow, Item, Loop, Task};
+use crate::flow::{Body, Flow, Item, Loop, Origin, ParamTable, Task, origins_of};
 use crate::graph::BufferId;
 use crate::passes::cost::{self, Rates};
-use crate::passes::optimize::fusion::merge::origins_of;
-use crate::plan::{Origin, ParamTable};
+use crate::passes::{Context, Pass, Tally};
 use crate::target::Machine;
 use rows::Rows;
 use schedule::{Chain, Schedule, Stage, THREADS};

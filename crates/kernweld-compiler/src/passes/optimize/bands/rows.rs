@@ -4,11 +4,10 @@
 //! the row plus something bounded. Each row near an end is tried by itself.
 
 use crate::analysis::{ACCESS_OPERATIONS, Form, Interval, Site, operations};
-use crate::flow::{Body, Sketch};
+use crate::flow::{Body, ParamTable, Sketch};
 use crate::ir::{Builtin, Emit, StmtKind, Type, any_stmt, steering_values, walk};
 use crate::passes::lower::regrid::into_rows;
 use crate::passes::simplify::simplify;
-use crate::plan::ParamTable;
 
 /// In rows.
 const MAX_REACH: u32 = 16;

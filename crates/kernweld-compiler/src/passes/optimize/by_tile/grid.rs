@@ -1,10 +1,9 @@
 //! Finds the grid that some launches work on, and gives each of them one thread for each of its elements.
 
 use crate::analysis::{Site, Sites};
-use crate::flow::{Body, Flow, Sketch, Task};
+use crate::flow::{Body, Count, Flow, ParamTable, Sketch, Task};
 use crate::ir::{Binary, Builtin, Cursor, Emit, Kernel, Value};
 use crate::passes::simplify::simplify;
-use crate::plan::{Count, ParamTable};
 
 pub(super) type Size = [u32; 3];
 

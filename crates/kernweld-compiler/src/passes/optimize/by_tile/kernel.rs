@@ -6,10 +6,9 @@ use super::chain::Job;
 use super::sweep::Sweep;
 use super::tile::{Place, Tile};
 use super::writer::{Plane, Writer};
-use crate::flow::Sketch;
+use crate::flow::{Count, ParamTable, Sketch};
 use crate::ir::{Access, Binary, Builtin, Compare, Cursor, Emit, If, Kernel, Op, StmtKind};
 use crate::passes::simplify::simplify;
-use crate::plan::{Count, ParamTable};
 
 /// A [`Plane`] that outlasts a round of a loop.
 type Variables = BTreeMap<(u32, Place), Access>;

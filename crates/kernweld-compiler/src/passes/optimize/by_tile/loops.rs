@@ -7,14 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::chain::{Chain, Job, Need, Output};
 use super::{Offer, grid, tile};
-use crate::compile::{Context, Tally};
-use crate::flow::{Flow, Item, Live, Loop, Task};
+use crate::flow::{Count, Flow, Item, Live, Loop, Origin, Task, origins_of};
 use crate::graph::BufferId;
 use crate::ir::Binary;
-use crate::passes::cost;
 use crate::passes::optimize::blocks::replace_loops;
-use crate::passes::optimize::fusion::merge::origins_of;
-use crate::plan::{Count, Origin};
+use crate::passes::{Context, Tally, cost};
 use crate::target::Limits;
 
 const MAX_STEPS: u32 = 8;

@@ -23,9 +23,8 @@ mod writer;
 
 use std::sync::Arc;
 
-use crate::compile::{Context, Pass, Tally};
-use crate::flow::{Body, Work};
-use crate::plan::ParamTable;
+use crate::flow::{Body, ParamTable, Work};
+use crate::passes::{Context, Pass, Tally};
 use crate::target::Machine;
 use chain::{Job, Need};
 use tile::Tile;

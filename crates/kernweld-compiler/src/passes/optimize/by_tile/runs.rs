@@ -4,13 +4,10 @@ use std::collections::BTreeSet;
 
 use super::chain::{Chain, Job, Need, Output};
 use super::{grid, tile};
-use crate::compile::{Context, Tally};
-use crate::flow::{Flow, Item, Live, Task};
+use crate::flow::{Flow, Item, Live, Origin, Task, origins_of};
 use crate::graph::BufferId;
-use crate::passes::cost;
 use crate::passes::optimize::blocks::for_each_block;
-use crate::passes::optimize::fusion::merge::origins_of;
-use crate::plan::Origin;
+use crate::passes::{Context, Tally, cost};
 use crate::target::Limits;
 
 const MAX_STAGES: usize = 8;

@@ -11,10 +11,9 @@ use super::grid::{self, MAX_RADIUS, Size};
 use crate::Arena;
 use crate::analysis::{Form, operations};
 use crate::diagnostic::Span;
-use crate::flow::Sketch;
+use crate::flow::{Count, ParamTable, Sketch};
 use crate::ir::{Access, Binary, Builtin, Emit, If, Kernel, Op, Stmt, StmtKind, Type, Unary, Value};
 use crate::passes::simplify::simplify;
-use crate::plan::{Count, ParamTable};
 
 const MAX_CHANNELS: u64 = 16;
 /// What any box costs, in statements, with its share of the kernel that may be built from it.

@@ -3,11 +3,10 @@
 use super::demand::Excess;
 use super::group::{Group, Refusal};
 use crate::analysis::Use;
-use crate::compile::{Boundary, Context, Pass, Tally};
-use crate::flow::{Flow, Item, Task, Users, Uses, for_each_task};
+use crate::flow::{Flow, Item, OriginKind, Task, Users, Uses, for_each_task};
 use crate::graph::{BufferId, Role};
 use crate::passes::optimize::blocks::for_each_block;
-use crate::plan::OriginKind;
+use crate::passes::{Boundary, Context, Pass, Tally};
 use crate::target::Limits;
 
 pub fn explain_boundaries(flow: &mut Flow, context: &mut Context<'_>) {

@@ -6,9 +6,8 @@ use smallvec::SmallVec;
 
 use super::demand::{Demand, Excess};
 use crate::analysis::Use;
-use crate::flow::{Body, Extent, Extents, Task, Uses};
+use crate::flow::{Body, Count, Extent, Extents, ParamTable, Task, Uses};
 use crate::graph::BufferId;
-use crate::plan::{Count, ParamTable};
 use crate::target::Limits;
 
 pub struct Group {

@@ -7,10 +7,9 @@ use rustc_hash::FxHashMap;
 use super::demand::Excess;
 use super::merge::{Merged, Part, finish};
 use crate::analysis::Site;
-use crate::flow::{Body, Sketch};
+use crate::flow::{Body, ParamTable, Sketch};
 use crate::ir::{Access, Binary, Builtin, Compare, Cursor, Emit, Kernel, Memory, Op, StmtKind, Type, Value, walk};
 use crate::passes::simplify::simplify;
-use crate::plan::ParamTable;
 
 /// The most statements that one reader may grow by, before they are shared. It stops a chain of stencils in time.
 const MAX_GROWTH: usize = 12_000;

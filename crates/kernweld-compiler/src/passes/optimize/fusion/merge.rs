@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::demand::Excess;
-use crate::compile::{Context, Pass, Tally};
-use crate::flow::{Body, Sketch, Task};
+use crate::flow::{Body, ParamTable, Sketch, Task, origins_of};
 use crate::graph::BufferId;
 use crate::ir::{Block, Cursor};
-use crate::passes::cost;
 use crate::passes::optimize::bands;
-use crate::plan::{Origin, ParamTable};
+use crate::passes::{Context, Pass, Tally, cost};
 
 /// A body that goes into a merged one.
 #[derive(Clone)]
@@ -91,12 +89,6 @@ pub fn try_merge(
     let body =
         context.memo.merges.entry((pass, parts)).or_insert_with_key(|(_, parts)| build(parts, lengths)).clone()?;
     Ok(Task { body, buffers, origins: origins_of(tasks.iter().copied()) })
-}
-
-/// Each of their nodes, once.
-pub fn origins_of<'a>(tasks: impl Iterator<Item = &'a Task>) -> Vec<Origin> {
-    let mut seen = FxHashSet::default();
-    tasks.flat_map(|task| &task.origins).filter(|&origin| seen.insert((origin.span, &origin.name))).cloned().collect()
 }
 
 /// Analyzes a kernel that makes all the stores of these parts, so it overwrites whatever they did.

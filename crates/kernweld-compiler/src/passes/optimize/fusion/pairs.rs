@@ -4,10 +4,9 @@ use smallvec::SmallVec;
 
 use super::demand::Demand;
 use super::merge::pays;
-use crate::compile::{Context, Tally};
-use crate::flow::{Flow, Item, Task, Users, Uses};
+use crate::flow::{Flow, Item, ParamTable, Task, Users, Uses};
 use crate::passes::optimize::blocks::for_each_block;
-use crate::plan::ParamTable;
+use crate::passes::{Context, Tally};
 
 /// How many earlier tasks one is offered to.
 const MAX_PARTNERS: usize = 4;

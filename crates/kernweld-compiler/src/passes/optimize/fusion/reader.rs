@@ -7,11 +7,10 @@ use super::demand::{Demand, max_grown_size};
 use super::inline::inline;
 use super::merge::{Merged, pays, try_merge};
 use crate::analysis::{RangeSet, overlap};
-use crate::compile::{Context, Pass, Tally};
-use crate::flow::{Flow, Item, Task, Users, Uses};
+use crate::flow::{Flow, Item, Origin, Task, Users, Uses};
 use crate::passes::optimize::bands::is_faster_in_bands;
 use crate::passes::optimize::blocks::{Around, for_each_block};
-use crate::plan::Origin;
+use crate::passes::{Context, Pass, Tally};
 
 const MAX_READERS: usize = 8;
 

@@ -7,10 +7,9 @@ use smallvec::SmallVec;
 use super::group::Group;
 use super::merge::merge;
 use super::weld::weld;
-use crate::compile::{Context, Pass, Tally};
-use crate::flow::{Flow, Item, Task, Users, Uses};
+use crate::flow::{Flow, Item, OriginKind, ParamTable, Task, Users, Uses};
 use crate::passes::optimize::blocks::for_each_block;
-use crate::plan::{OriginKind, ParamTable};
+use crate::passes::{Context, Pass, Tally};
 use crate::target::Limits;
 
 const MAX_SWEEPS: usize = 7;

@@ -7,11 +7,10 @@ use super::merge::{Part, finish, merge};
 use super::pairs::fuse_pairs;
 use super::spread::{self, Spread};
 use crate::analysis::Use;
-use crate::compile::{Context, Pass};
-use crate::flow::{Body, Extents, Flow, Sketch};
+use crate::flow::{Body, Extents, Flow, ParamTable, Sketch};
 use crate::ir::{Builtin, Compare, Cursor, Emit, Fence, Kernel, StmtKind};
 use crate::passes::simplify::simplify;
-use crate::plan::ParamTable;
+use crate::passes::{Context, Pass};
 
 pub fn fuse_same_workgroup(flow: &mut Flow, context: &mut Context<'_>) {
     fuse_pairs(flow, context, "each workgroup uses only its own results", |first, second, params, context| {

@@ -6,13 +6,12 @@
 use std::sync::Arc;
 
 use super::merge::{Part, finish};
-use crate::compile::{Context, Tally};
-use crate::flow::{Body, Flow, Item, Sketch};
+use crate::flow::{Body, Count, Flow, Item, ParamTable, Sketch};
 use crate::graph::{BufferId, Role};
 use crate::ir::{Binary, Builtin, Emit, Memory, Type, walk};
 use crate::passes::optimize::blocks::for_each_block;
 use crate::passes::simplify::simplify;
-use crate::plan::{Count, ParamTable};
+use crate::passes::{Context, Tally};
 use crate::target::Machine;
 
 /// With more, too few workgroups would fit on a multiprocessor, or a core's cache would not hold it.

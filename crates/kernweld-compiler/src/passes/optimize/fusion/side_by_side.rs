@@ -8,13 +8,12 @@ use rustc_hash::FxHashMap;
 
 use super::demand::{Demand, Excess};
 use super::merge::{Part, finish, merge};
-use crate::compile::{Context, Pass, Tally};
-use crate::flow::{Body, Extent, Flow, Item, Sketch, Task, Tiling, Users, Uses};
+use crate::flow::{Body, Count, Extent, Flow, Item, ParamTable, Sketch, Task, Tiling, Users, Uses};
 use crate::ir::{Binary, Builtin, Compare, Cursor, Emit, If, Kernel, StmtKind, Value};
 use crate::passes::cost::{self, Rates};
 use crate::passes::optimize::blocks::for_each_block;
 use crate::passes::simplify::simplify;
-use crate::plan::{Count, ParamTable};
+use crate::passes::{Context, Pass, Tally};
 use crate::target::Machine;
 
 /// Each free kernel's run of threads starts at a multiple of this, so that no warp or vector spans two.

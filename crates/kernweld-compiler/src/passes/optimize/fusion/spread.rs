@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use crate::Id;
 use crate::analysis::{Form, Interval, Owner, Site, Sites, Use};
-use crate::flow::{Body, Extent, Extents, HostValues, ONE, Sketch};
+use crate::flow::{Body, Count, Extent, Extents, HostValues, ONE, ParamTable, Sketch, Slot};
 use crate::ir::{Binary, Builtin, Compare, Cursor, Emit, Kernel, Op, StmtKind, Value};
 use crate::passes::simplify::simplify;
-use crate::plan::{Count, ParamTable, Slot};
 
 /// How many lengths of run are tried.
 const MAX_LENGTHS: usize = 4;

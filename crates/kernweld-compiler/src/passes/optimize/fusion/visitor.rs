@@ -9,11 +9,10 @@ use super::demand::max_grown_size;
 use super::merge::{Part, finish, merge};
 use super::pairs::fuse_pairs;
 use crate::analysis::{Elements, Form, Site, Sites};
-use crate::compile::{Context, Pass};
-use crate::flow::{Body, Extent, Flow, HostValues, Sketch};
+use crate::flow::{Body, Count, Extent, Flow, HostValues, ParamTable, Sketch};
 use crate::ir::{Binary, Builtin, Compare, Cursor, Emit, Kernel, StmtKind, walk};
 use crate::passes::simplify::simplify;
-use crate::plan::{Count, ParamTable};
+use crate::passes::{Context, Pass};
 
 pub fn fuse_into_visitors(flow: &mut Flow, context: &mut Context<'_>) {
     fuse_pairs(flow, context, "the second visits each element exactly once", |producer, visitor, params, context| {

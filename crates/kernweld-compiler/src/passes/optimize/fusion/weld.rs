@@ -5,10 +5,9 @@ use std::sync::Arc;
 use super::forward::forward_stores;
 use super::group::Host;
 use super::merge::{Part, finish};
-use crate::flow::{Body, Extent, Extents, ONE, Sketch};
+use crate::flow::{Body, Count, Extent, Extents, ONE, ParamTable, Sketch};
 use crate::ir::{Binary, Builtin, Compare, Cursor, Emit, Kernel, Value};
 use crate::passes::simplify::simplify;
-use crate::plan::{Count, ParamTable};
 
 pub fn weld(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Arc<Body> {
     let host = parts.iter().find_map(|part| Host::of(&part.body));

@@ -9,15 +9,14 @@ use super::copy_kernels::as_copies;
 use super::turns::take_turns;
 use crate::Arena;
 use crate::analysis::Use;
-use crate::compile::{Context, Pass, Tally};
-use crate::flow::{Flow, Item, Live, Loop, Task, Users, Uses};
+use crate::flow::{Count, Flow, Item, Live, Loop, Task, Users, Uses};
 use crate::graph::BufferId;
 use crate::ir::{Binary, Op, Stmt, StmtKind, Value};
 use crate::passes::cost::{self, Rates};
 use crate::passes::optimize::blocks::replace_loops;
 use crate::passes::optimize::memory::copies::{as_exchange, exchanged, whole_buffers};
 use crate::passes::transfers::Transfers;
-use crate::plan::Count;
+use crate::passes::{Context, Pass, Tally};
 
 /// The most passes that one body may hold.
 const MAX_TURNS: usize = 4;

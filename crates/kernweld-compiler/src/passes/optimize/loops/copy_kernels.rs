@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::flow::{Flow, Item, Task, Transfer};
+use crate::flow::{Flow, Item, Origin, OriginKind, Task, Transfer};
 use crate::graph::Slice;
 use crate::ir::{Access, Op, StmtKind};
 use crate::passes::transfers::Transfers;
-use crate::plan::{Origin, OriginKind};
 
 /// The copies that do all that a user's kernel does, if there are such.
 pub(super) fn as_copies(task: &Task, transfers: &mut Transfers, flow: &Flow) -> Option<Vec<Item>> {

@@ -1,8 +1,7 @@
 //! Saves the launch that advances a loop's counter. All threads read the counter, so none may change it. But two
 //! counters can take turns: in each pass one thread of a launch that runs anyway sets the one that the next pass reads.
 
-use crate::compile::{Context, Pass, Tally};
-use crate::flow::{Flow, Item, Loop, Task, Transfer, Uses};
+use crate::flow::{Count, Flow, Item, Loop, Task, Transfer, Uses};
 use crate::graph::{BufferId, Element, Slice};
 use crate::passes::optimize::blocks::{Around, for_each_block};
 use crate::passes::optimize::fusion::group::Group;
@@ -10,7 +9,7 @@ use crate::passes::optimize::fusion::merge::{merge, pays};
 use crate::passes::optimize::fusion::weld::weld;
 use crate::passes::optimize::memory::copies::exchanged;
 use crate::passes::transfers::Transfers;
-use crate::plan::Count;
+use crate::passes::{Context, Pass, Tally};
 
 /// The most launches that a body may have and still be written out twice. Among more, one hardly counts.
 const MAX_DOUBLED: usize = 16;

@@ -1,10 +1,9 @@
 //! Moves the launches that do the same on every pass out of their loop.
 
-use crate::compile::{Context, Tally};
-use crate::flow::{Flow, Item, Loop, Users, Uses};
+use crate::flow::{Count, Flow, Item, Loop, Users, Uses};
 use crate::ir::Binary;
 use crate::passes::optimize::blocks::for_each_block;
-use crate::plan::Count;
+use crate::passes::{Context, Tally};
 
 pub fn hoist_invariants(flow: &mut Flow, context: &mut Context<'_>) {
     for_each_block(flow, context, |items, _, flow, context| {

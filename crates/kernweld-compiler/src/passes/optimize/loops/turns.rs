@@ -1,12 +1,11 @@
 //! Buffers that take turns in a loop with an `until`. It may end after either turn, so each turn runs only if a
 //! one-thread kernel before it says so, and the buffers change places at the end if the number of turns was odd.
 
-use crate::flow::{Extent, Flow, Item, Loop, Sketch, Task, Transfer};
+use crate::flow::{Count, Extent, Flow, Item, Loop, Origin, OriginKind, Sketch, Task, Transfer, Word};
 use crate::graph::{BufferId, Element, Slice};
 use crate::ir::{Binary, Compare, Emit, Kernel, Type};
 use crate::passes::simplify::simplify;
 use crate::passes::transfers::Transfers;
-use crate::plan::{Count, Origin, OriginKind, Word};
 use crate::target::Limits;
 
 /// The words of the loop's state.

@@ -1,11 +1,10 @@
 //! Merges copies and fills of adjacent ranges, and removes a copy or swap by renaming what comes before it.
 
-use crate::compile::{Context, Tally};
-use crate::flow::{Flow, Item, Live, Task, Transfer};
+use crate::flow::{Flow, Item, Live, OriginKind, Task, Transfer};
 use crate::graph::{BufferId, Role, Slice};
 use crate::passes::optimize::blocks::{Around, for_each_block};
 use crate::passes::transfers::Transfers;
-use crate::plan::OriginKind;
+use crate::passes::{Context, Tally};
 
 /// How many items back a renaming may reach. It keeps the pass linear.
 const MAX_REACH: usize = 128;

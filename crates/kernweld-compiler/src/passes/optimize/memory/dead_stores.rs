@@ -4,14 +4,13 @@ use smallvec::SmallVec;
 
 use crate::Arena;
 use crate::analysis::Footprint;
-use crate::compile::{Context, Tally};
-use crate::flow::{Flow, Item, Live, Sketch, Task, for_each_task};
+use crate::flow::{Count, Flow, Item, Live, OriginKind, ParamTable, Sketch, Task, for_each_task};
 use crate::graph::BufferId;
 use crate::ir::{Emit, StmtKind};
 use crate::passes::lower::regrid::trim;
 use crate::passes::optimize::fusion::merge::{Part, finish};
 use crate::passes::simplify::simplify;
-use crate::plan::{Count, OriginKind, ParamTable};
+use crate::passes::{Context, Tally};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Removable {

@@ -5,9 +5,9 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::Id;
-use crate::compile::Context;
 use crate::flow::{Flow, Item, Live};
 use crate::graph::{BufferId, Role};
+use crate::passes::Context;
 use crate::passes::optimize::blocks::for_each_block;
 
 type Positions = SmallVec<[usize; 2]>;

@@ -1,0 +1,279 @@
+//! The whole pipeline, from graph to plan.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use rustc_hash::FxHashSet;
+
+use crate::Id;
+use crate::diagnostic::{Blame, Diagnostic, Result, Span};
+use crate::flow::{Flow, for_each_task};
+use crate::graph::Graph;
+use crate::passes::optimize::{self, Joiners, Memo, Producers, Removable};
+pub use crate::passes::{Boundary, Choice, Log, Options, Pass};
+use crate::passes::{Context, EFFORT, Opening, cost, legalize::legalize, lower::lower, task_count};
+use crate::plan::{AllocationId, OriginKind, Plan, Schedule, Touch};
+use crate::target::{Machine, Target};
+
+/// One kind of fusion can open the way for another, so they take turns, at most this many times.
+const MAX_ROUNDS: usize = 4;
+
+/// How much faster than the usual order of fusion another has to be.
+const UNUSUAL: f64 = 1.05;
+/// A larger graph is fused only in the usual order.
+const MAX_TASKS_TO_RETRY: usize = 200;
+
+#[derive(Clone, Debug)]
+pub struct Compiled {
+    pub plan: Plan,
+    pub log: Log,
+}
+
+/// Compiles a graph that [`crate::graph::validate`] has accepted. A pass that fails is left out, with a warning.
+pub fn compile(graph: &Graph, target: &Target, options: &Options) -> Result<Compiled> {
+    let attempt = |opening: Opening, picks: &[usize]| {
+        let options = Options { picks: picks.to_vec(), ..options.clone() };
+        with_fallback(graph, target, &options, |context| pipeline(context, opening))
+    };
+    let usual = attempt(Opening::Usual, &[])?;
+    let others = usual.log.openings.iter().filter_map(|&opening| Some((opening, attempt(opening, &[]).ok()?)));
+    let mut ways: Vec<_> = others.filter(|(_, other)| other.log.seconds[1] != usual.log.seconds[1]).collect();
+    ways.insert(0, (Opening::Usual, usual));
+    let price = |(opening, compiled): &(Opening, Compiled)| {
+        compiled.log.seconds[1] * if *opening == Opening::Usual { 1.0 } else { UNUSUAL }
+    };
+    ways.sort_by(|a, b| price(a).total_cmp(&price(b)));
+
+    let labels = ways.iter().map(|(opening, _)| opening.description().to_owned()).collect();
+    let (opening, mut compiled) =
+        ways.swap_remove(options.picks.first().copied().filter(|&way| way < ways.len()).unwrap_or(0));
+    if let [_, later @ ..] = &options.picks[..]
+        && later.iter().any(|&way| way != 0)
+    {
+        compiled = attempt(opening, later)?;
+    }
+    compiled.log.choices.insert(0, Choice { subject: "the order of fusion".into(), ways: labels });
+    Ok(compiled)
+}
+
+type Transform<'a> = &'a dyn Fn(&mut Flow, &mut Context<'_>);
+
+fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
+    let flow = &mut lower(context.graph, context)?;
+    flow.verify()?;
+    context
+        .run(Pass::Zeroing, flow, |flow, context| optimize::remove_dead_stores(flow, Removable::Zeroing, context))?;
+    context.log.schedule = schedule_as_written(flow);
+    context.log.seconds[0] = cost::total_seconds(&flow.items, context.target, &flow.params);
+
+    let sweep_up =
+        |flow: &mut Flow, context: &mut Context<'_>| optimize::remove_dead_stores(flow, Removable::Anything, context);
+    context.run(Pass::DeadStores, flow, |flow, context| {
+        optimize::remove_dead_stores(flow, Removable::KeepingSwaps, context)
+    })?;
+    context.run(Pass::Versions, flow, optimize::split_versions)?;
+    // These start from a loop or a transfer, and walking a large graph for nothing is not cheap.
+    if flow.items.iter().any(|item| item.as_task().is_none_or(|task| task.is_only(OriginKind::Transfer))) {
+        context.run(Pass::Invariants, flow, optimize::hoist_invariants)?;
+        context.run(Pass::Copies, flow, optimize::remove_copies)?;
+        context.run(Pass::Alternate, flow, optimize::alternate_buffers)?;
+        context.run(Pass::DeadStores, flow, sweep_up)?;
+        context.run(Pass::Versions, flow, optimize::split_versions)?;
+    }
+    let is_small = task_count(flow) <= MAX_TASKS_TO_RETRY;
+    let first: &[(Pass, Transform<'_>)] = match opening {
+        Opening::Usual => &[],
+        Opening::Recomputing => {
+            &[(Pass::Reader, &|flow, context| optimize::fuse_into_readers(flow, Producers::AcrossReductions, context))]
+        }
+        Opening::Tiles => &[
+            (Pass::SameThread, &|flow, context| optimize::fuse_same_thread(flow, Joiners::Kernels, context)),
+            (Pass::Tile, &optimize::fuse_chains_by_tile),
+        ],
+    };
+    for &(pass, fuse) in first {
+        if context.run(pass, flow, fuse)? {
+            context.run(Pass::DeadStores, flow, sweep_up)?;
+        }
+    }
+    for round in 0..MAX_ROUNDS {
+        let before = task_count(flow);
+        let joiners = if round == 0 { Joiners::Kernels } else { Joiners::All };
+        let fusions: [(Pass, Transform<'_>); 5] = [
+            (Pass::SameThread, &|flow, context| optimize::fuse_same_thread(flow, joiners, context)),
+            (Pass::Reader, &|flow, context| optimize::fuse_into_readers(flow, Producers::OfSeveralPasses, context)),
+            (Pass::Visitor, &optimize::fuse_into_visitors),
+            (Pass::Reader, &|flow, context| optimize::fuse_into_readers(flow, Producers::All, context)),
+            (Pass::SameWorkgroup, &optimize::fuse_same_workgroup),
+        ];
+        for (pass, fuse) in fusions.into_iter().filter(|(pass, _)| round > 0 || *pass != Pass::SameWorkgroup) {
+            if context.run(pass, flow, fuse)? {
+                context.run(Pass::DeadStores, flow, sweep_up)?;
+                let other = match pass {
+                    Pass::Visitor => Some(Opening::Recomputing),
+                    Pass::Reader if context.target.machine != Machine::Host => Some(Opening::Tiles),
+                    _ => None,
+                };
+                let openings = &mut context.log.openings;
+                openings.extend(other.filter(|other| is_small && !openings.contains(other)));
+            }
+        }
+        if task_count(flow) == before && round > 0 {
+            break;
+        }
+    }
+    context.run(Pass::SameWorkgroup, flow, optimize::keep_temporaries_in_workgroups)?;
+    context.run(Pass::Alternate, flow, optimize::alternate_counters)?;
+    if context.options.optimize {
+        optimize::explain_boundaries(flow, context);
+    }
+    context.effort = EFFORT;
+    context.run(Pass::Tile, flow, optimize::fuse_passes_by_tile)?;
+    context.run(Pass::Tile, flow, optimize::fuse_chains_by_tile)?;
+    context.run(Pass::Bands, flow, optimize::fuse_by_bands)?;
+    context.run(Pass::SideBySide, flow, optimize::fuse_side_by_side)?;
+
+    context.log.seconds[1] = cost::total_seconds(&flow.items, context.target, &flow.params);
+    Ok(Plan { floats: context.options.floats, ..legalize(std::mem::take(flow), context)? })
+}
+
+fn with_fallback(
+    graph: &Graph,
+    target: &Target,
+    options: &Options,
+    pipeline: impl Fn(&mut Context<'_>) -> Result<Plan>,
+) -> Result<Compiled> {
+    let (mut options, mut failures) = (options.clone(), Vec::<String>::new());
+    loop {
+        let mut context = Context {
+            graph,
+            target,
+            options: &options,
+            log: Log::default(),
+            said: FxHashSet::default(),
+            running: None,
+            verified: FxHashSet::default(),
+            memo: Memo::default(),
+            effort: EFFORT,
+        };
+        let outcome = catch_unwind(AssertUnwindSafe(|| pipeline(&mut context)))
+            .unwrap_or_else(|_| Err(Diagnostic::bug(Span::NONE, "the compiler crashed")));
+        let Context { mut log, running, .. } = context;
+        match (outcome, running) {
+            (Ok(plan), _) => {
+                log.warnings.extend(failures.iter().map(|failure| Diagnostic::bug(Span::NONE, failure)));
+                return Ok(Compiled { plan, log: Log { failures, ..log } });
+            }
+            (Err(error), Some(pass)) if error.blame == Blame::Bug => {
+                failures.push(format!("the graph runs without the pass `{pass}`, which failed: {}", error.message));
+                options.disabled.push(pass);
+            }
+            (Err(error), _) => return Err(error),
+        }
+    }
+}
+
+fn schedule_as_written(flow: &Flow) -> Schedule {
+    let mut nodes = Vec::new();
+    for_each_task(&flow.items, &mut |task| {
+        if task.is_only(OriginKind::Kernel) || task.is_only(OriginKind::Transfer) {
+            nodes.push(Touch::of(task.uses(), |buffer| AllocationId::new(buffer.index())));
+        }
+    });
+    Schedule::of(nodes.iter().map(Vec::as_slice))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::flow::{Item, Sketch, Transfer};
+    use crate::graph::{Buffer, Element, Node, NodeKind, Number, Role, Slice};
+    use crate::passes::transfers::Transfers;
+    use crate::plan::{Launch, Origin, Step};
+    use crate::target;
+
+    /// Compiles a fill, with `fault` standing in for the pass that removes copies.
+    fn compile_with(fault: fn(&mut Flow)) -> Compiled {
+        let mut graph = Graph::default();
+        let buffer =
+            Buffer { name: "a".into(), element: Element::U32, shape: vec![9], role: Role::Output, span: Span::NONE };
+        let to = Slice { buffer: graph.buffers.push(buffer), start: 0, len: 36 };
+        let input = Buffer { name: "x".into(), role: Role::Input, ..graph.buffers[to.buffer].clone() };
+        graph.buffers.push(Buffer { name: "t".into(), role: Role::Temp, ..input.clone() });
+        graph.buffers.push(input);
+        graph.nodes.push(Node {
+            name: "fill".into(),
+            span: Span::NONE,
+            kind: NodeKind::Fill { to, value: Number::Int(1) },
+        });
+        let (target, options) =
+            (Target::new("test", Machine::Host, target::HOST), Options { optimize: true, ..Options::default() });
+        let pipeline = |context: &mut Context<'_>| {
+            let mut flow = lower(context.graph, context)?;
+            context.run(Pass::Copies, &mut flow, |flow, _| fault(flow))?;
+            legalize(flow, context)
+        };
+        with_fallback(&graph, &target, &options, pipeline).unwrap()
+    }
+
+    #[test]
+    fn a_pass_that_breaks_a_kernel_or_crashes_is_left_out() {
+        let breaks = |flow: &mut Flow| {
+            let Item::Task(task) = &mut flow.items[1] else { unreachable!() };
+            let mut sketch = Sketch::clone(&task.body);
+            sketch.kernel.body.push(sketch.kernel.body[0].clone());
+            task.body = sketch.finish();
+        };
+        for (fault, cause) in [(breaks as fn(&mut Flow), "defined twice"), (|_| panic!("on purpose"), "crashed")] {
+            let Compiled { plan, log } = compile_with(fault);
+            assert_eq!((plan.launches().len(), log.warnings.len()), (2, 1));
+            assert!(
+                log.failures[0].contains("without the pass `copies`") && log.failures[0].contains(cause),
+                "{:?}",
+                log.failures
+            );
+        }
+        assert!(compile_with(|_| {}).log.failures.is_empty());
+    }
+
+    #[test]
+    #[cfg(debug_assertions)]
+    fn a_pass_that_breaks_a_rule_of_flows_is_left_out() {
+        fn append(flow: &mut Flow, transfer: fn([Slice; 3]) -> Transfer) {
+            let slices = [0, 1, 2].map(|buffer| Slice { buffer: Id::new(buffer), start: 0, len: 36 });
+            let origin = Origin { name: "planted".into(), span: Span::NONE, kind: OriginKind::Transfer };
+            let task = Transfers::new(target::HOST).task(transfer(slices), origin, flow);
+            flow.items.extend(task.map(Item::Task));
+        }
+        let faults: [(fn(&mut Flow), _); 4] = [
+            (|flow| append(flow, |[a, _, x]| Transfer::Copy { from: a, to: x }), "stores to the input `x`"),
+            (|flow| flow.buffers.items_mut()[0].shape = vec![8], "to have 36 bytes, not 32"),
+            (|flow| append(flow, |[a, t, _]| Transfer::Copy { from: t, to: a }), "`t`, which nothing has written"),
+            (|flow| flow.items.clear(), "nothing writes part of the output `a`"),
+        ];
+        for (fault, cause) in faults {
+            let failures = compile_with(fault).log.failures;
+            assert!(matches!(&failures[..], [failure] if failure.contains(cause)), "{cause}: {failures:?}");
+        }
+    }
+
+    #[test]
+    fn a_plan_that_breaks_a_rule_is_refused() {
+        let (plan, target) = (compile_with(|_| {}).plan, Target::new("test", Machine::Host, target::HOST));
+        let buffer = |role| Buffer { name: "a".into(), element: Element::U32, shape: vec![9], role, span: Span::NONE };
+        let buffers = [Role::Output, Role::Temp, Role::Input].map(buffer).into_iter().collect();
+        let faults: [(fn(&mut Launch), _); 4] = [
+            (|launch| launch.bindings[0] = Id::new(1), "stores to the input `x`"),
+            (|launch| launch.touches.clear(), "does not list its access to `a`"),
+            (|launch| launch.touches[0].bytes.end = 40, "outside `a`"),
+            (|launch| launch.bindings.clear(), "does not have its kernel's bindings"),
+        ];
+        assert_eq!(plan.verify(&buffers, &target), Ok(()));
+        for (fault, cause) in faults {
+            let mut plan = plan.clone();
+            let Step::Launch(launch) = &mut plan.steps[0] else { unreachable!() };
+            fault(launch);
+            let message = plan.verify(&buffers, &target).unwrap_err().message;
+            assert!(message.contains(cause), "{cause}: {message}");
+        }
+    }
+}

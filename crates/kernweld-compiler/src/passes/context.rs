@@ -1,0 +1,135 @@
+//! What a pass is given, and how it is run.
+
+use rustc_hash::FxHashSet;
+
+use super::{Boundary, Choice, Log, Pass};
+use crate::Id;
+use crate::diagnostic::{Diagnostic, Result, Span};
+use crate::flow::{Flow, Origin, for_each_task};
+use crate::graph::{BufferId, Graph};
+use crate::ir::verify;
+use crate::passes::optimize::Memo;
+use crate::plan::FloatMode;
+use crate::target::Target;
+
+/// The statements that fusion into readers may write for the cost model to look at, and that fusion by tile may for its
+/// proofs. It bounds the time that a graph of thousands of different stencils takes.
+pub const EFFORT: usize = 300_000;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub optimize: bool,
+    pub disabled: Vec<Pass>,
+    /// Which way to take at each of [`Log::choices`]. Past its end, the first is taken.
+    pub picks: Vec<usize>,
+    pub floats: FloatMode,
+}
+
+/// What every pass is given.
+pub(crate) struct Context<'a> {
+    pub graph: &'a Graph,
+    pub target: &'a Target,
+    pub options: &'a Options,
+    pub log: Log,
+    /// A loop's body may be written out more than once, and a refusal met more than once.
+    pub said: FxHashSet<String>,
+    /// The pass to blame for a fault now.
+    pub running: Option<Pass>,
+    /// By address. At worst a new body at an old address goes unchecked until it is legalized.
+    pub verified: FxHashSet<usize>,
+    pub memo: Memo,
+    /// What is left of [`EFFORT`].
+    pub effort: usize,
+}
+
+/// What a decision adds to the counts in the [`Log`].
+pub(crate) enum Tally {
+    None,
+    Memory(usize),
+    Split,
+}
+
+impl Context<'_> {
+    pub fn runs(&self, pass: Pass) -> bool {
+        (self.options.optimize || !pass.changes_graph()) && !self.options.disabled.contains(&pass)
+    }
+
+    /// Runs a pass unless it is switched off, and verifies what it made. Returns whether fewer tasks are left.
+    pub fn run(
+        &mut self,
+        pass: Pass,
+        flow: &mut Flow,
+        transform: impl FnOnce(&mut Flow, &mut Context<'_>),
+    ) -> Result<bool> {
+        if !self.runs(pass) {
+            return Ok(false);
+        }
+        self.running = Some(pass);
+        let before = task_count(flow);
+        transform(flow, self);
+        let mut outcome = Ok(());
+        for_each_task(&flow.items, &mut |task| {
+            if outcome.is_ok() && self.verified.insert(std::sync::Arc::as_ptr(&task.body).addr()) {
+                outcome = verify(&task.body.kernel);
+            }
+        });
+        outcome?;
+        flow.verify()?;
+        self.running = None;
+        Ok(task_count(flow) < before)
+    }
+
+    pub fn decide(&mut self, tally: Tally, line: String) {
+        match tally {
+            Tally::None => {}
+            Tally::Memory(count) => self.log.memory_optimizations += count,
+            Tally::Split => self.log.splits += 1,
+        }
+        if self.said.insert(line.clone()) {
+            self.log.decisions.push(line);
+        }
+    }
+
+    /// The first of some ways, or the one that the options ask for.
+    pub fn pick<T>(&mut self, subject: &str, mut ways: Vec<T>, label: impl Fn(&T) -> String) -> T {
+        let picked = self.options.picks.get(self.log.choices.len()).copied().filter(|&way| way < ways.len());
+        self.log.choices.push(Choice { subject: subject.to_owned(), ways: ways.iter().map(label).collect() });
+        ways.swap_remove(picked.unwrap_or(0))
+    }
+
+    pub fn keep_apart(&mut self, tally: Tally, boundary: Boundary) {
+        if !self.said.contains(&boundary.decision) {
+            self.log.boundaries.push(boundary.clone());
+        }
+        self.decide(tally, boundary.decision);
+    }
+
+    /// Takes back what was said of the boundary before a node, once that is gone.
+    pub fn forget_boundary(&mut self, node: &Origin) {
+        for boundary in self.log.boundaries.extract_if(.., |boundary| boundary.node == *node) {
+            self.log.decisions.retain(|decision| *decision != boundary.decision);
+        }
+    }
+
+    pub fn warn(&mut self, warning: Diagnostic) {
+        if !self.log.warnings.contains(&warning) {
+            self.log.warnings.push(warning);
+        }
+    }
+
+    /// `file:line`
+    pub fn place(&self, span: Span) -> Option<String> {
+        self.graph.sources.place(span)
+    }
+
+    /// Whether the user declared a buffer, or else the compiler added it.
+    pub fn is_declared(&self, buffer: BufferId) -> bool {
+        buffer.index() < self.graph.buffers.len()
+    }
+}
+
+pub fn task_count(flow: &Flow) -> usize {
+    let mut count = 0;
+    for_each_task(&flow.items, &mut |_| count += 1);
+    count
+}

@@ -1,0 +1,64 @@
+//! What the compiler says of its work.
+
+use crate::diagnostic::Diagnostic;
+use crate::flow::Origin;
+use crate::plan::Schedule;
+
+/// A decision that the cost model may get wrong, and that changes no result.
+#[derive(Clone, Debug)]
+pub struct Choice {
+    pub subject: String,
+    /// The cost model's comes first.
+    pub ways: Vec<String>,
+}
+
+/// What the passes have to tell.
+#[derive(Clone, Debug, Default)]
+pub struct Log {
+    pub warnings: Vec<Diagnostic>,
+    /// Why a pass was left out, if one failed.
+    pub failures: Vec<String>,
+    /// One line for each decision, in the user's names.
+    pub decisions: Vec<String>,
+    /// Those among them that keep a launch apart from one that it depends on.
+    pub boundaries: Vec<Boundary>,
+    /// In the order that they were met. One that is taken another way may change those after it.
+    pub choices: Vec<Choice>,
+    /// Copies and fills merged or removed, and temporaries that have no storage of their own.
+    pub memory_optimizations: usize,
+    /// Fusions that a limit of the device's cut short.
+    pub splits: usize,
+    /// Of the nodes as written.
+    pub schedule: Schedule,
+    /// The other orders of fusion that might do better.
+    pub(crate) openings: Vec<Opening>,
+    /// What a run takes by the cost model, as written and as planned.
+    pub seconds: [f64; 2],
+}
+
+#[derive(Clone, Debug)]
+pub struct Boundary {
+    /// The last node of the later launch.
+    pub node: Origin,
+    pub decision: String,
+    /// What would let the two fuse, if a change to the kernels could.
+    pub cure: Option<&'static str>,
+}
+
+/// The fusion that goes first. Each one is greedy, and may spoil a better one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Opening {
+    Usual,
+    Recomputing,
+    Tiles,
+}
+
+impl Opening {
+    pub fn description(self) -> &'static str {
+        match self {
+            Opening::Usual => "the usual one",
+            Opening::Recomputing => "first recompute what a reduction would keep in memory",
+            Opening::Tiles => "tiles before recomputing",
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! A graph, optimized for one kind of device.
+
+use std::fmt::{self, Write};
+use std::sync::Arc;
+use std::time::Instant;
+
+use kernweld_compiler::compile::{self, Boundary, Choice};
+use kernweld_compiler::target::{Limits, Machine, Target};
+use kernweld_compiler::{emit, plan};
+
+use super::isa;
+use crate::stack::with_deep_stack;
+use crate::{Backend, DeviceInfo, Error, ErrorKind, Graph, OptimizationReport, Pass, Result};
+
+/// How to [compile](crate::Device::compile_with) a graph. Start from the default, and set the fields.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct CompileOptions {
+    /// If false, no node is merged, moved or removed, and each buffer has its own allocation.
+    pub optimize: bool,
+    /// Keeps the plan within these as well as the device's own, such as [`Limits::APPLE`].
+    pub limits: Option<Limits>,
+    /// The passes to leave out.
+    pub disabled: Vec<Pass>,
+    /// Lets the device take denormal floats for zero, which some processors are many times slower on. Results that pass
+    /// through that range then differ between devices, and may differ with the optimizer.
+    pub flush_denormals: bool,
+    /// How the reference perturbs its rounding, for a check.
+    pub(crate) perturbation: Option<u32>,
+    /// What tuning chose.
+    pub(crate) picks: Vec<usize>,
+}
+
+impl Default for CompileOptions {
+    fn default() -> CompileOptions {
+        CompileOptions {
+            optimize: true,
+            limits: None,
+            disabled: Vec::new(),
+            flush_denormals: false,
+            perturbation: None,
+            picks: Vec::new(),
+        }
+    }
+}
+
+/// What [`Plan::emit`] can print.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Language {
+    /// The kernels as wgpu gets them.
+    Wgsl,
+    /// The kernels as Metal gets them.
+    Msl,
+    /// The kernels as NVRTC gets them.
+    Cuda,
+    /// The kernels as the C compiler gets them.
+    C,
+    /// The kernels in kernweld's own IR.
+    Ir,
+    /// The launches and buffers, for Graphviz.
+    Dot,
+}
+
+impl Language {
+    /// The back end to plan for, if the language belongs to one.
+    pub fn backend(self) -> Option<Backend> {
+        match self {
+            Language::Wgsl => Some(Backend::Vulkan),
+            Language::Msl => Some(Backend::Metal),
+            Language::Cuda => Some(Backend::Cuda),
+            Language::C => Some(Backend::Cpu),
+            Language::Ir | Language::Dot => None,
+        }
+    }
+}
+
+/// The launches and allocations that a graph became. It prints as a list of them. Making one needs no device.
+///
+/// ```
+/// use kernweld::prelude::*;
+/// use kernweld::{Backend, CompileOptions, Language, Plan};
+///
+/// let mut graph = Graph::new("two steps");
+/// let (x, between, y) = (graph.input::<f32>("x", 1000), graph.temp::<f32>(1000), graph.output::<f32>("y", 1000));
+/// graph.map(x, between, expr!(|x| 2.0 * x));
+/// graph.map(between, y, expr!(|x| x + 1.0));
+///
+/// let plan = Plan::new(&graph, &Backend::Cuda.typical(), &CompileOptions::default())?;
+/// assert_eq!(plan.report().final_node_count, 1);
+/// println!("{}", plan.emit(Language::Cuda)?);
+/// # Ok::<(), kernweld::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Plan {
+    pub(crate) inner: Arc<plan::Plan>,
+    /// With its operations expanded for the device. Only `written` can be planned again.
+    pub(crate) graph: Graph,
+    pub(crate) written: Graph,
+    pub(crate) options: CompileOptions,
+    pub(crate) boundaries: Arc<[Boundary]>,
+    pub(crate) choices: Arc<[Choice]>,
+    target: Target,
+    report: OptimizationReport,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Plan {
+    /// Optimizes a graph for a device, which may be a [typical](Backend::typical) one.
+    pub fn new(graph: &Graph, device: &DeviceInfo, options: &CompileOptions) -> Result<Plan> {
+        graph.validate()?;
+        let mut target = Target { limits: device.limits, ..device.target.clone() };
+        if let Some(limits) = options.limits {
+            target.limits = target.limits.within(limits);
+            target.name = format!(
+                "{}{}",
+                target.name,
+                if limits == Limits::APPLE { " within Apple's limits" } else { " within the given limits" }
+            );
+        }
+        require_a_thread(&target.limits)?;
+        let _span = tracing::debug_span!("optimize", graph = graph.name()).entered();
+        let written = graph.clone();
+        let graph =
+            &written.expanded(&target).map_err(|error| Error::from_diagnostic(&error, &written.inner.sources))?;
+        let (sources, maps_buffers) = (&graph.inner.sources, device.unified_memory && target.machine != Machine::Host);
+        let passes = compile::Options {
+            optimize: options.optimize,
+            disabled: options.disabled.iter().map(|pass| pass.0).collect(),
+            picks: options.picks.clone(),
+            floats: plan::FloatMode { flushes_denormals: options.flush_denormals, perturbation: options.perturbation },
+        };
+        let (start_time, started) = (jiff::Timestamp::now(), Instant::now());
+        let compiled = with_deep_stack(|| {
+            compile::compile(&graph.inner, &target, &passes).map_err(|error| Error::from_diagnostic(&error, sources))
+        })?;
+        Ok(Plan {
+            report: OptimizationReport::new(
+                &graph.inner,
+                &target,
+                maps_buffers,
+                &compiled,
+                start_time,
+                started.elapsed(),
+            ),
+            warnings: compiled.log.warnings.iter().map(|warning| sources.render(warning)).collect(),
+            inner: Arc::new(compiled.plan),
+            graph: graph.clone(),
+            written,
+            options: options.clone(),
+            boundaries: compiled.log.boundaries.into(),
+            choices: compiled.log.choices.into(),
+            target,
+        })
+    }
+
+    /// What optimizing did.
+    pub fn report(&self) -> &OptimizationReport {
+        &self.report
+    }
+
+    /// The limits that it keeps within.
+    pub fn limits(&self) -> Limits {
+        self.target.limits
+    }
+
+    /// What is suspect in the graph, each with its source line; and why it is interpreted, if `auto` had to resort to that.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// The plan's code. A language that has a [`Language::backend`] needs a plan for that kind of device.
+    ///
+    /// The text is for people to read, and may change in any release.
+    pub fn emit(&self, language: Language) -> Result<String> {
+        let (plan, graph) = (&*self.inner, &*self.graph.inner);
+        let failed = |error| Error::from_diagnostic(&error, &graph.sources);
+        with_deep_stack(|| match (language, self.target.machine) {
+            (Language::Ir, _) => Ok(plan.kernels.iter().fold(format!("{plan}"), |mut text, (id, kernel)| {
+                _ = write!(text, "\n{id}: {kernel}");
+                text
+            })),
+            (Language::C, Machine::Host) => {
+                let isa = isa::isa_to_print().map_err(|missing| Error::input(missing.to_string()))?;
+                Ok(emit::c::source(plan.kernels.iter(), isa))
+            }
+            (Language::Cuda, Machine::Cuda) => Ok(emit::cuda::source(plan, &plan.kernels.ids().collect::<Vec<_>>())),
+            (Language::Wgsl | Language::Msl, Machine::Wgpu) => {
+                let is_msl = language == Language::Msl;
+                let features = emit::wgsl::Features {
+                    f16: is_msl,
+                    int64: is_msl,
+                    is_for_naga: is_msl,
+                    workgroup_bytes: self.target.limits.max_workgroup_memory_bytes,
+                    ..Default::default()
+                };
+                let module = |(id, kernel)| {
+                    let wgsl = emit::wgsl::source(kernel, features);
+                    let text = if is_msl { emit::wgsl::to_msl(&wgsl).map_err(failed)? } else { wgsl };
+                    Ok(format!("// {id}, a module of its own\n{text}\n"))
+                };
+                plan.kernels.iter().map(module).collect()
+            }
+            (Language::Dot, _) => {
+                let as_written = compile::Options::default();
+                // It may be only the optimized graph that fits the device.
+                let before = compile::compile(graph, &self.target, &as_written).ok();
+                let plans: Vec<_> =
+                    before.iter().map(|before| ("as written", &before.plan)).chain([("as run", plan)]).collect();
+                Ok(emit::dot::source(graph, &plans))
+            }
+            _ => Err(Error::new(ErrorKind::Input, format!("a plan for {} has no {language:?} code", self.target.name))),
+        })
+    }
+}
+
+fn require_a_thread(limits: &Limits) -> Result<()> {
+    let extents = [limits.max_workgroup_size, limits.max_workgroups].concat();
+    if limits.max_workgroup_threads == 0 || extents.contains(&0) {
+        return Err(Error::input("the limits allow no thread: those on workgroups and their sizes must be at least 1"));
+    }
+    Ok(())
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.inner.fmt(f)
+    }
+}
+
+impl fmt::Debug for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Plan")
+            .field("graph", &self.written.name())
+            .field("device", &self.target.name)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,103 @@
+//! Building a [`Graph`] in Rust. What is particular to handles is checked here, and the rules of a graph by
+//! `graph::validate`.
+//!
+//! Everything that is added goes through [`Graph::step`], which keeps the first mistake for `compile` to return.
+
+mod buffers;
+mod counts;
+mod elementwise;
+mod formulas;
+mod handles;
+mod launch;
+mod nodes;
+mod params;
+mod runs;
+mod rust;
+mod wgsl;
+
+use std::panic::Location;
+use std::sync::Arc;
+
+use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
+use kernweld_compiler::graph;
+
+pub(crate) use buffers::require_settable;
+pub use counts::{Count, Countable, Grid, Shape};
+pub use elementwise::{Expr, binary, unary};
+pub use formulas::Formula;
+pub use handles::{BufferKey, BufferRef, Counter, Param, ParamKey};
+pub(crate) use handles::{Key, Stamps, Window};
+pub use launch::Launch;
+pub use nodes::NodeRef;
+pub use params::ParamValue;
+pub(crate) use runs::Runs;
+pub use rust::{Arg, Given, buffer, launch};
+pub use wgsl::{Wgsl, WgslLaunch, WgslValue};
+
+use crate::describe::graph::Scope;
+use crate::stack::with_deep_stack;
+use crate::{Error, ErrorKind, Graph};
+
+/// No other crate can name it, and so none can implement a trait whose method takes it.
+#[derive(Debug)]
+pub struct Private;
+
+impl Graph {
+    /// A graph with nothing in it. Reports call it `name`.
+    pub fn new(name: impl Into<String>) -> Graph {
+        Graph {
+            inner: Arc::new(graph::Graph { name: name.into(), ..graph::Graph::default() }),
+            contents: Default::default(),
+            scope: Arc::default(),
+            mistake: None,
+            place: None,
+        }
+    }
+
+    /// Gives the first mistake that was made in building it, as compiling it would.
+    pub fn validate(&self) -> crate::Result<()> {
+        let checked = self.mistake.as_deref().cloned().map_or_else(|| graph::validate(&self.inner), Err);
+        checked.map_err(|error| Error::from_diagnostic(&error, &self.inner.sources))
+    }
+
+    pub(crate) fn edit(&mut self) -> &mut graph::Graph {
+        Arc::make_mut(&mut self.inner)
+    }
+
+    pub(crate) fn scope_mut(&mut self) -> &mut Scope {
+        Arc::make_mut(&mut self.scope)
+    }
+
+    /// Does one call of the user's, which `work` is given the place of. Its error is kept, if it is the first.
+    #[track_caller]
+    pub(crate) fn step<T>(&mut self, work: impl FnOnce(&mut Graph, Span) -> Result<T>) -> Option<T> {
+        let span = self.span_of(Location::caller());
+        work(self, span).map_err(|error| self.blame(error)).ok()
+    }
+
+    /// Has `work` use the builder on behalf of whoever wrote `span`, and gives its first mistake.
+    pub(crate) fn on_behalf<T>(&mut self, span: Span, work: impl FnOnce(&mut Graph) -> Result<T>) -> Result<T> {
+        let (outer, earlier) = (self.place.replace(span), self.mistake.take());
+        let outcome = work(self);
+        self.place = outer;
+        std::mem::replace(&mut self.mistake, earlier).map_or(outcome, |mistake| Err(Arc::unwrap_or_clone(mistake)))
+    }
+
+    /// Runs a front end, which may recurse deeply.
+    fn on_deep_stack<T: Send>(&mut self, span: Span, work: impl FnOnce(&mut Graph) -> Result<T> + Send) -> Result<T> {
+        with_deep_stack(|| Ok(work(self))).unwrap_or_else(|error| match error.kind() {
+            ErrorKind::Bug => Err(Diagnostic::bug(span, "the compiler crashed")),
+            _ => Err(Diagnostic::unsupported(span, error.to_string())),
+        })
+    }
+
+    fn span_of(&mut self, location: &Location<'_>) -> Span {
+        self.place.unwrap_or_else(|| self.edit().sources.point(location.file(), location.line(), location.column()))
+    }
+
+    fn blame(&mut self, error: Diagnostic) {
+        if self.mistake.is_none() {
+            self.mistake = Some(Arc::new(error));
+        }
+    }
+}

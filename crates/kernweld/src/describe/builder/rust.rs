@@ -1,0 +1,144 @@
+//! Rust kernels, with their arguments.
+
+use std::any::TypeId;
+use std::sync::Arc;
+
+use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
+use kernweld_compiler::front::rust::Kernel;
+use kernweld_compiler::graph::{self, Argument, Binding, BindingKind, Field};
+
+use super::counts::Amount;
+use super::handles::{Stamp, Window};
+use crate::describe::lang::expansion::constant;
+use crate::describe::resolve::Identity;
+use crate::{BufferRef, Counter, Graph, Launch, Param, Value};
+
+/// What a kernel's parameter of type `T` can be given: a `T`, a [`Param<T>`], a [`BufferRef<T>`] of one element, or for
+/// a `u32`, an `i32` or a `usize`, a loop's [`Counter`]. It is sealed.
+#[diagnostic::on_unimplemented(
+    message = "this kernel's parameter is a `{T}`, and cannot be given a `{Self}`",
+    label = "expected a `{T}`, a `Param<{T}>`, or a `BufferRef<{T}>` of one element"
+)]
+pub trait Arg<T> {
+    #[doc(hidden)]
+    fn given(self) -> Given;
+}
+
+/// An argument, without its type.
+#[derive(Clone, Debug)]
+pub struct Given(Source);
+
+#[derive(Clone, Debug)]
+enum Source {
+    Buffer(Window),
+    Scalars(Vec<Amount>),
+    Param(Stamp),
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Value> Arg<T> for T {
+    fn given(self) -> Given {
+        Given(Source::Scalars(constant(&self).scalars.into_iter().map(Amount::Fixed).collect()))
+    }
+}
+
+impl<T> Arg<T> for Param<T> {
+    fn given(self) -> Given {
+        Given(Source::Param(self.stamp))
+    }
+}
+
+impl<T> Arg<T> for BufferRef<T> {
+    fn given(self) -> Given {
+        buffer(self)
+    }
+}
+
+#[doc(hidden)]
+#[diagnostic::do_not_recommend]
+impl<T> Arg<T> for Given {
+    fn given(self) -> Given {
+        self
+    }
+}
+
+macro_rules! counters {
+    ($($ty:ty),*) => {$(
+        impl Arg<$ty> for Counter {
+            fn given(self) -> Given {
+                Given(Source::Scalars(vec![Amount::Counter(self.0)]))
+            }
+        }
+    )*};
+}
+counters!(u32, i32, usize);
+
+#[doc(hidden)]
+pub fn buffer<T>(buffer: BufferRef<T>) -> Given {
+    Given(Source::Buffer(buffer.window))
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct RustLaunch {
+    pub identity: Identity,
+    pub kernel: Arc<Kernel>,
+    pub arguments: Vec<Given>,
+}
+
+#[doc(hidden)]
+pub fn launch<Describe: FnOnce() -> Kernel + 'static>(describe: Describe, arguments: Vec<Given>) -> Launch {
+    RustLaunch {
+        identity: Identity::Rust(TypeId::of::<Describe>(), String::new()),
+        kernel: Arc::new(describe()),
+        arguments,
+    }
+    .into()
+}
+
+impl RustLaunch {
+    pub fn bind(self, graph: &mut Graph, grid: graph::Grid, span: Span) -> Result<graph::Launch> {
+        let function = match graph.scope.kernels.known(&self.identity) {
+            Some(known) => known,
+            None => graph.on_deep_stack(span, |graph| graph.import_rust(self.identity, &self.kernel, span))?,
+        };
+        let argument = |(given, binding): (Given, &Binding)| given.bind(graph, binding, span);
+        let arguments = self.arguments.into_iter().zip(&function.bindings).map(argument).collect::<Result<_>>()?;
+        Ok(graph::Launch { function, grid, arguments, vouched: Default::default() })
+    }
+}
+
+impl Given {
+    /// If it is one number. A param must not hold more.
+    pub(super) fn amount(&self) -> Option<Amount> {
+        match &self.0 {
+            Source::Scalars(amounts) if let [amount] = amounts[..] => Some(amount),
+            &Source::Param(param) => Some(Amount::Param(param, 0)),
+            _ => None,
+        }
+    }
+
+    fn bind(self, graph: &mut Graph, binding: &Binding, span: Span) -> Result<Argument> {
+        let Binding { name, kind, layout, .. } = binding;
+        let amounts = match self.0 {
+            Source::Buffer(window) => {
+                let slice = graph.resolve(window, span)?;
+                if *kind == BindingKind::Uniform
+                    && slice.len != layout.min_size()
+                    && graph.view(slice, span)?.part.is_none()
+                {
+                    let (buffer, count) =
+                        (&graph.inner.buffers[slice.buffer].name, slice.len / layout.min_size().max(1));
+                    return Err(Diagnostic::input(span, format!("`{name}` is one value, but `{buffer}` has {count}"))
+                        .note("give it a range of one, such as `buffer.slice(..1)`"));
+                }
+                return Ok(Argument::Buffer(slice));
+            }
+            Source::Scalars(amounts) => amounts,
+            Source::Param(param) => (0..layout.scalars().len()).map(|nth| Amount::Param(param, nth)).collect(),
+        };
+        let field = |((offset, element), amount): (_, Amount)| {
+            Ok(Field { offset, element, value: amount.resolve(graph, span)?, span })
+        };
+        layout.scalars().into_iter().zip(amounts).map(field).collect::<Result<_>>().map(Argument::Values)
+    }
+}

@@ -1,0 +1,139 @@
+//! The `[buffers]` table.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use kernweld_compiler::diagnostic::{Result, Span};
+use kernweld_compiler::graph::{Buffer, BufferId, Element, Layout, Role, store};
+
+use super::templates;
+use crate::describe::builder::require_settable;
+use crate::describe::resolve::Names;
+use crate::describe::resolve::document::{ELEMENTS, Entry, Kind, Table, Value};
+use crate::{Field, Graph, ImageRange};
+
+/// In bytes.
+const LARGEST_STRUCT: u32 = 1 << 20;
+
+const ROLES: [(&str, Role); 4] =
+    [("input", Role::Input), ("output", Role::Output), ("state", Role::State), ("temp", Role::Temp)];
+
+/// A buffer as it is written, before its sizes are known.
+pub(super) struct Declaration<'a> {
+    pub name: &'a str,
+    pub span: Span,
+    table: Table<'a>,
+    /// Its scalar, or else what names its struct.
+    item: std::result::Result<Element, &'a Value>,
+    pub shape: &'a [Value],
+    pub role: Role,
+    pub data: Option<&'a Value>,
+    pub file: Option<(&'a str, Span)>,
+}
+
+impl<'a> Declaration<'a> {
+    pub fn new(entry: &'a Entry) -> Result<Self> {
+        let (name, what) = (&*entry.key, format!("the buffer `{}`", entry.key));
+        let table = entry.value.table(&what)?;
+        table.allow("key", &["type", "shape", "role", "data", "file", "defines", "range"])?;
+        let named = table.require("type", &what)?;
+        let is_struct = matches!(named.kind, Kind::List(_)) || named.text("`type`")?.contains(':');
+        if let Some(defines) = table.get("defines").filter(|_| !is_struct) {
+            return Err(defines.error(format!("{what} has `defines`, but its type is no WGSL struct")));
+        }
+        let role = table.get("role").map_or(Ok(Role::Temp), |role| role.choice("role", &ROLES))?;
+        let (data, file) = (table.get("data"), table.get("file"));
+        if let Some(contents) = file.or(data) {
+            if data.is_some() && file.is_some() {
+                return Err(contents.error(format!("{what} has both `data` and `file`")));
+            }
+            require_settable(name, role, contents.span)?;
+        }
+        Ok(Declaration {
+            name,
+            span: entry.key_span,
+            table,
+            item: if is_struct { Err(named) } else { Ok(named.choice("buffer type", &ELEMENTS)?) },
+            shape: table.require("shape", &what)?.list("`shape`")?,
+            role,
+            data,
+            file: file.map(|file| file.text("`file`").map(|path| (path, file.span))).transpose()?,
+        })
+    }
+
+    pub fn extent(&self, dimension: &Value, names: &mut Names<'_>) -> Result<u64> {
+        names.natural(dimension, &format!("a dimension of `{}`", self.name))
+    }
+
+    pub fn range(&self, names: &mut Names<'_>) -> Result<Option<(ImageRange, Span)>> {
+        let Some(value) = self.table.get("range") else { return Ok(None) };
+        let range = match &value.kind {
+            Kind::Text(text) if text == "auto" => ImageRange::Auto,
+            Kind::List(ends) if let [black, white] = &ends[..] => {
+                let mut end = |value| names.number(value, "an end of `range`").map(|number| number.to_f64());
+                ImageRange::Fixed { black: end(black)?, white: end(white)? }
+            }
+            _ => return Err(value.error("`range` is `[black, white]` or `\"auto\"`")),
+        };
+        Ok(Some((range, value.span)))
+    }
+
+    /// Also gives its shape as written. A struct adds a dimension to the buffer's.
+    pub fn add_to(&self, graph: &mut Graph, folder: &Path) -> Result<(BufferId, Vec<u64>)> {
+        let names = &mut graph.scope_mut().names;
+        let shape: Vec<u64> =
+            self.shape.iter().map(|dimension| self.extent(dimension, names)).collect::<Result<_>>()?;
+        let buffer = |element, last: Option<u64>| Buffer {
+            name: self.name.into(),
+            element,
+            shape: shape.iter().copied().chain(last).collect(),
+            role: self.role,
+            span: self.span,
+        };
+        let named = match self.item {
+            Ok(element) => return Ok((graph.add_buffer(buffer(element, None))?.buffer, shape)),
+            Err(named) => named,
+        };
+        let (source, name) = templates::reference(named, self.table, folder, names)?;
+        let Layout::Array { item, stride, .. } = graph.array_of(source, name, named.span)? else {
+            unreachable!("it asked for an array")
+        };
+        let Layout::Struct { members, .. } = &*item else {
+            return Err(named.error(format!("`{name}` is not a struct")));
+        };
+        if stride > LARGEST_STRUCT {
+            return Err(named.error(format!("`{name}` has more than {LARGEST_STRUCT} bytes, which is the limit")));
+        }
+        let element = item.sole_element().unwrap_or(Element::U8);
+        let id = graph.add_buffer(buffer(element, Some(u64::from(stride) / element.size())))?.buffer;
+        graph.scope_mut().fields.insert(id, members.iter().map(Field::of).collect());
+        graph.edit().items.insert(id, Arc::new(*item));
+        Ok((id, shape))
+    }
+}
+
+/// The bytes of a `data` list. It has a struct's scalars in order, with no padding.
+pub(super) fn contents(data: &Value, graph: &mut Graph, id: BufferId, shape: &[u64]) -> Result<Arc<[u8]>> {
+    let (values, buffer) = (data.list("`data`")?, graph.inner.buffers[id].clone());
+    let item = graph.inner.items.get(&id).map_or(Layout::Scalar(buffer.element), |item| Layout::clone(item));
+    let (name, scalars, stride) = (&buffer.name, item.scalars(), item.min_size());
+    let (given, needed) = (values.len() as u64, buffer.bytes() / stride * scalars.len() as u64);
+    if given != needed {
+        return Err(
+            data.error(format!("`{name}` has {given} numbers in `data`, but its shape {shape:?} holds {needed}"))
+        );
+    }
+    let mut bytes = vec![0; buffer.bytes() as usize];
+    let what = format!("an item of the flat `data` list of `{name}`");
+    for (values, bytes) in values.chunks(scalars.len()).zip(bytes.chunks_mut(stride as usize)) {
+        for (value, &(offset, element)) in values.iter().zip(&scalars) {
+            let number = graph.scope_mut().names.number(value, &what)?;
+            if element.is_float() {
+                graph.check_fraction(value, &what)?;
+            }
+            let stored = store(element, number, &mut bytes[offset as usize..]);
+            stored.ok_or_else(|| value.error(format!("{number} does not fit `{name}`, which is {element}")))?;
+        }
+    }
+    Ok(bytes.into())
+}

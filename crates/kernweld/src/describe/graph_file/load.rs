@@ -1,0 +1,77 @@
+//! Makes the graph, section by section.
+
+use std::sync::Arc;
+
+use kernweld_compiler::diagnostic::{Diagnostic, Result};
+use kernweld_compiler::graph::BufferId;
+
+use super::GraphFile;
+use super::declarations::{self, Declaration};
+use super::nodes::{Loader, counter_name};
+use super::params::Params;
+use crate::Graph;
+use crate::describe::graph::Source;
+use crate::describe::resolve::Meaning;
+
+impl GraphFile {
+    pub(super) fn load(&self, graph: &mut Graph) -> Result<()> {
+        let root = self.table();
+        graph.edit().name = match root.get("name") {
+            Some(name) => name.label()?,
+            None => self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+        };
+        graph.scope_mut().names = self.names()?.settled()?;
+        if let Some(counter) = root.get("counter") {
+            let name = counter_name(counter)?;
+            let param = graph.run_param(name, counter.span);
+            graph.scope_mut().names.declare(name, counter.span, Meaning::Param(param))?;
+        }
+        let setting = |name: &str| self.settings.get(name).map(|setting| &setting.values[..]);
+        Params::load(graph, self.section("params").entries, setting)?;
+        for declaration in self.declarations() {
+            let declaration = declaration?;
+            let (id, shape) = declaration.add_to(graph, self.folder())?;
+            let contents = self.contents(&declaration, graph, id, &shape)?;
+            graph.contents.extend(contents.map(|bytes| (id, bytes)));
+            let given = self.ranges.get(declaration.name).map(|&range| (range, declaration.span));
+            for (range, span) in declaration.range(&mut graph.scope_mut().names)?.into_iter().chain(given) {
+                graph.add_range(id, range, span)?;
+            }
+        }
+        let mut loader = Loader::new(self.folder());
+        if let Some(setup) = root.get("setup") {
+            graph.add_setup(setup.span, |graph| loader.nodes(graph, setup, "setup"))?;
+        }
+        root.get("nodes").map_or(Ok(()), |nodes| loader.nodes(graph, nodes, "nodes"))?;
+        graph.scope_mut().source = Some(Source {
+            path: self.path.clone(),
+            root: Arc::clone(&self.root),
+            settings: self.settings.iter().map(|(name, setting)| (name.clone(), setting.values.clone())).collect(),
+            nodes: graph.inner.nodes.len(),
+        });
+        Ok(())
+    }
+
+    fn contents(
+        &self,
+        declaration: &Declaration<'_>,
+        graph: &mut Graph,
+        id: BufferId,
+        shape: &[u64],
+    ) -> Result<Option<Arc<[u8]>>> {
+        let Declaration { name, span, .. } = declaration;
+        match (self.expected.get(*name), declaration.file) {
+            (Some((given, _)), _) if given == shape => Ok(None),
+            (Some((given, source)), _) => {
+                let message = format!("`{source}` has shape {given:?}, but the buffer `{name}` has shape {shape:?}");
+                Err(Diagnostic::input(*span, message))
+            }
+            (None, Some((path, span))) => {
+                Err(Diagnostic::unsupported(span, format!("`{path}` has not been read for the buffer `{name}`"))
+                    .note("the `kernweld` command reads data files, and the library does not")
+                    .note("read it, call `GraphFile::expect_data` with its shape, and write it to the program"))
+            }
+            (None, None) => declaration.data.map(|data| declarations::contents(data, graph, id, shape)).transpose(),
+        }
+    }
+}

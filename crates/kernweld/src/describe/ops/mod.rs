@@ -1,0 +1,292 @@
+//! The library's operations, written in the kernel language so that they fuse with the user's kernels.
+//!
+//! A graph holds each as one node. Planning replaces that with the temporaries and launches that suit the device. Their
+//! shapes follow only from the lengths and the kind of device, so results are the same from run to run.
+
+mod compact;
+mod histogram;
+mod matmul;
+mod methods;
+mod random;
+mod reduce;
+mod scan;
+mod sort;
+mod transpose;
+
+use std::path::Path;
+
+use kernweld_compiler::diagnostic::{Result, Span};
+use kernweld_compiler::graph::{Node, NodeKind, Operand, Operation, Slice, Vouched};
+use kernweld_compiler::target::{Machine, Target};
+
+use crate::describe::graph::over_blocks;
+use crate::prelude::*;
+use crate::{Launch, Number};
+
+/// The threads in a workgroup on a GPU.
+const GPU_LANES: usize = 256;
+/// On the CPU a workgroup is one vector, or a few short ones, so that it passes through memory in order.
+const CPU_LANES: usize = 16;
+
+/// Whether a kernel's source file is one of the operations'.
+pub(crate) fn is_own_file(file: &str) -> bool {
+    Path::new(file).parent() == Path::new(file!()).parent()
+}
+
+/// Evaluates `$body` with `$T` as the type of an element, and `$Wide` as the type in which those are added up.
+macro_rules! with_types {
+    ($element:expr, $T:ident, $Wide:ident => $body:expr) => {
+        with_types!($element, $T, $Wide, $body; U8 u8 u32, I16 i16 i32, U16 u16 u32, I32 i32 i32, U32 u32 u32,
+            I64 i64 i64, U64 u64 u64, F16 f16 f32, F32 f32 f32, F64 f64 f64)
+    };
+    ($element:expr, $T:ident, $Wide:ident, $body:expr; $($name:ident $own:ident $wide:ident),*) => {
+        match $element {
+            $(crate::Element::$name => {
+                #[allow(unused_imports)]
+                use half::f16;
+                type $T = $own;
+                type $Wide = $wide;
+                $body
+            })*
+            other => unreachable!("{other} is not a type of element"),
+        }
+    };
+}
+use with_types;
+
+/// Evaluates `$body` with `$Bits` as the unsigned type that is as large as an element.
+macro_rules! with_bits {
+    ($element:expr, $Bits:ident => $body:expr) => {
+        with_bits!($element, $Bits, $body; 1 u8, 2 u16, 4 u32, _ u64)
+    };
+    ($element:expr, $Bits:ident, $body:expr; $($size:tt $bits:ident),*) => {
+        match $element.size() {
+            $($size => {
+                type $Bits = $bits;
+                $body
+            })*
+        }
+    };
+}
+use with_bits;
+
+/// A type that operations compute in.
+trait Wide: Scalar {
+    const IS_FLOAT: bool;
+    /// Infinite, if the type has that.
+    const LEAST: Self;
+    const GREATEST: Self;
+}
+
+macro_rules! wide {
+    ($($ty:ty: $is_float:literal, $least:ident, $greatest:ident;)*) => {$(
+        impl Wide for $ty {
+            const IS_FLOAT: bool = $is_float;
+            const LEAST: Self = <$ty>::$least;
+            const GREATEST: Self = <$ty>::$greatest;
+        }
+    )*};
+}
+
+wide! {
+    i32: false, MIN, MAX;
+    u32: false, MIN, MAX;
+    i64: false, MIN, MAX;
+    u64: false, MIN, MAX;
+    f32: true, NEG_INFINITY, INFINITY;
+    f64: true, NEG_INFINITY, INFINITY;
+}
+
+#[kernel]
+fn convert<From: Scalar, To: Scalar>(x: &[From], y: &mut [To]) {
+    y[thread::x()] = x[thread::x()].cast::<To>();
+}
+
+impl Graph {
+    /// The graph with launches in place of its operations. It has passed validation, and the result is not validated
+    /// again: an operation that only moves elements takes them as bits, whatever their type.
+    pub(crate) fn expanded(&self, target: &Target) -> Result<Graph> {
+        let operations =
+            |nodes: &[Node]| nodes.iter().filter(|node| matches!(node.kind, NodeKind::Operation(_))).count();
+        let mut graph = self.clone();
+        if over_blocks(&self.inner.nodes, &operations) > 0 {
+            let nodes = std::mem::take(&mut graph.edit().nodes);
+            graph.add_expanded(nodes, target)?;
+        }
+        Ok(graph)
+    }
+
+    fn add_expanded(&mut self, nodes: Vec<Node>, target: &Target) -> Result<()> {
+        for mut node in nodes {
+            match &mut node.kind {
+                NodeKind::Operation(operation) => {
+                    let (name, span) = (&*node.name, node.span);
+                    self.on_behalf(span, |graph| {
+                        let first = graph.inner.nodes.len();
+                        Expander { graph, target, name, span, first }.operation(operation);
+                        Ok(())
+                    })?;
+                    continue;
+                }
+                NodeKind::Loop(repeat) => {
+                    let outcome;
+                    let body = std::mem::take(&mut repeat.body);
+                    (repeat.body, outcome) = self.nested(|graph| graph.add_expanded(body, target));
+                    outcome?;
+                }
+                _ => {}
+            }
+            self.edit().nodes.push(node);
+        }
+        Ok(())
+    }
+}
+
+/// Adds what one operation becomes. The graph keeps any mistake.
+struct Expander<'a> {
+    graph: &'a mut Graph,
+    target: &'a Target,
+    /// The operation's own.
+    name: &'a str,
+    span: Span,
+    /// The position of its first node.
+    first: usize,
+}
+
+impl Expander<'_> {
+    fn operation(&mut self, operation: &Operation) {
+        let [_, written] = operation.operands();
+        if written.iter().all(|operand| operand.elements() == 0) {
+            return;
+        }
+        let mut apart = |input: &Operand| self.apart(input, &written);
+        match operation {
+            &Operation::Reduce { reduction, ref input, ref output, axis } => {
+                let input = apart(input);
+                self.reduce(reduction, &input, output, axis);
+            }
+            Operation::Scan { input, output, exclusive } => {
+                let input = if input.slice == output.slice { input.clone() } else { apart(input) };
+                self.scan(&input, output, *exclusive);
+            }
+            Operation::Sort { keys, values } => self.sort(keys, values.as_ref()),
+            Operation::Compact { input, keep, output, count } => {
+                let input = apart(input);
+                self.compact(&input, keep, output, count);
+            }
+            Operation::Histogram { input, output } => {
+                let input = apart(input);
+                self.histogram(&input, output);
+            }
+            Operation::Transpose { input, output } => {
+                let input = apart(input);
+                self.transpose(&input, output);
+            }
+            Operation::Matmul { a, b, output } => {
+                let [a, b] = [a, b].map(apart);
+                self.matmul(&a, &b, output);
+            }
+            Operation::Random { output, seed, normal } => self.random(output, seed, *normal),
+        }
+        if let [only] = &mut self.graph.edit().nodes[self.first..] {
+            only.name = self.name.into();
+        }
+    }
+
+    fn is_gpu(&self) -> bool {
+        self.target.machine != Machine::Host
+    }
+
+    /// Whether a subgroup is sure to be 32 neighbouring threads of a GPU.
+    fn has_warps(&self) -> bool {
+        self.target.machine == Machine::Cuda && self.target.limits.subgroups
+    }
+
+    fn has_workgroup_bytes(&self, bytes: usize) -> bool {
+        bytes <= self.target.limits.max_workgroup_memory_bytes as usize
+    }
+
+    fn handle<T: Data>(&self, operand: &Operand) -> BufferRef<T> {
+        self.graph.handle_of(operand.slice)
+    }
+
+    fn temp<T: Data>(&mut self, what: &str, len: usize) -> BufferRef<T> {
+        let temp = self.graph.temp(len);
+        if let Some(buffer) = self.graph.edit().buffers.items_mut().last_mut() {
+            buffer.name = format!("the {what} of {}", self.name);
+        }
+        temp
+    }
+
+    /// Reports tell nodes apart by their names, so a step that comes again is numbered.
+    fn step_name(&self, step: &str) -> String {
+        let name = format!("{}: {step}", self.name);
+        match self.graph.inner.nodes[self.first..].iter().filter(|node| node.name.starts_with(&name)).count() {
+            0 => name,
+            earlier => format!("{name} {}", earlier + 1),
+        }
+    }
+
+    fn launch(&mut self, step: &str, grid: impl Into<Grid>, kernel: Launch) {
+        self.launch_vouching(step, grid, kernel, Vouched::default());
+    }
+
+    /// The kernel stores to all of the arguments at these positions, so they need no zeroing.
+    fn launch_overwriting(&mut self, step: &str, grid: impl Into<Grid>, kernel: Launch, arguments: &[usize]) {
+        self.launch_vouching(step, grid, kernel, Vouched { overwrites: arguments.into(), ..Vouched::default() });
+    }
+
+    fn launch_vouching(&mut self, step: &str, grid: impl Into<Grid>, kernel: Launch, vouched: Vouched) {
+        let (name, position) = (self.step_name(step), self.graph.inner.nodes.len());
+        self.graph.launch(grid, kernel).name(&name);
+        if let Some(Node { kind: NodeKind::Launch(launch), .. }) = self.graph.edit().nodes.get_mut(position) {
+            launch.vouched = vouched;
+        }
+    }
+
+    fn clear<T>(&mut self, buffer: BufferRef<T>) {
+        let name = self.step_name("clear");
+        self.graph.step(|graph, span| {
+            let to: Slice = graph.slice_of(buffer, span)?;
+            graph.add_node(NodeKind::Fill { to, value: Number::Int(0) }, Some(&name), span)
+        });
+    }
+
+    /// An input, or a copy of it if the operation would store over it.
+    fn apart(&mut self, input: &Operand, written: &[&Operand]) -> Operand {
+        if !written.iter().any(|output| output.slice.overlaps(input.slice)) {
+            return input.clone();
+        }
+        let slice = with_bits!(input.element, Bits => {
+            let copy = self.temp::<Bits>("input", input.elements() as usize);
+            self.launch("copy", copy.len(), convert::<Bits, Bits>(self.handle(input), copy));
+            self.graph.slice_of(copy, self.span)
+        });
+        Operand { slice: slice.unwrap_or(input.slice), ..input.clone() }
+    }
+
+    /// `x` as `W`s. A conversion fuses into what reads it.
+    fn widened<T: Scalar, W: Scalar>(&mut self, x: BufferRef<T>) -> BufferRef<W> {
+        if T::ELEMENT == W::ELEMENT {
+            return x.cast();
+        }
+        let wide = self.temp("wide input", x.len());
+        self.launch("widen", x.len(), convert::<T, W>(x, wide));
+        wide
+    }
+
+    /// Has `compute` fill `y`, by way of `W`s.
+    fn narrowed<T: Scalar, W: Scalar>(&mut self, y: BufferRef<T>, compute: impl FnOnce(&mut Self, BufferRef<W>)) {
+        if T::ELEMENT == W::ELEMENT {
+            return compute(self, y.cast());
+        }
+        let wide = self.temp("wide output", y.len());
+        compute(self, wide);
+        self.launch("narrow", y.len(), convert::<W, T>(wide, y));
+    }
+}
+
+/// For an argument that a kernel's other arguments keep it from using.
+fn unused<T: Data, U: Data>(any: BufferRef<T>) -> BufferRef<U> {
+    any.slice(..0).cast()
+}

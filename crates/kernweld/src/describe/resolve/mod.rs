@@ -1,0 +1,83 @@
+//! What graph files and the builder share: a graph's names, values as they were written, WGSL kernels, and the binding
+//! of their arguments.
+
+mod arguments;
+mod derived;
+pub mod document;
+pub mod expression;
+mod fractions;
+mod kernels;
+mod layout;
+mod names;
+mod numbers;
+mod plain;
+mod polynomial;
+mod staging;
+mod views;
+
+use std::sync::Arc;
+
+use kernweld_compiler::diagnostic::{Result, Span};
+use kernweld_compiler::front::rust;
+use kernweld_compiler::graph::{Argument, Function, Grid, Launch, Layout};
+
+use crate::Graph;
+use arguments::Binder;
+pub(crate) use derived::{Derived, count_of, scalar_of};
+use document::Table;
+pub(crate) use kernels::{EntryPoint, Identity, Kernels, WgslSource, WgslText};
+pub(crate) use names::{Constant, Meaning, Names, Size, require_name};
+pub(crate) use numbers::natural;
+pub(crate) use plain::Plain;
+pub(crate) use views::{View, Views};
+
+impl Graph {
+    /// `span` is the place that names it.
+    pub(crate) fn entry_point(&mut self, source: WgslSource, name: &str, span: Span) -> Result<Arc<EntryPoint>> {
+        let sources = &mut Arc::make_mut(&mut self.inner).sources;
+        Arc::make_mut(&mut self.scope).kernels.entry_point(source, name, span, sources)
+    }
+
+    /// The layout of an array of a WGSL type.
+    pub(crate) fn array_of(&mut self, source: WgslSource, name: &str, span: Span) -> Result<Layout> {
+        let sources = &mut Arc::make_mut(&mut self.inner).sources;
+        Arc::make_mut(&mut self.scope).kernels.array_of(source, name, span, sources)
+    }
+
+    /// `span` is the launch that asks for it.
+    pub(crate) fn import_rust(
+        &mut self,
+        identity: Identity,
+        kernel: &rust::Kernel,
+        span: Span,
+    ) -> Result<Arc<Function>> {
+        let sources = &mut Arc::make_mut(&mut self.inner).sources;
+        Arc::make_mut(&mut self.scope).kernels.once(identity, span, || rust::import(kernel, sources))
+    }
+
+    /// Gives an entry point its overrides and arguments. `node` names the launch, and `span` is its place.
+    pub(crate) fn bind_wgsl(
+        &mut self,
+        entry_point: &EntryPoint,
+        grid: Grid,
+        args: Table<'_>,
+        node: &str,
+        span: Span,
+    ) -> Result<Launch> {
+        args.allow("argument", &entry_point.module.argument_names().collect::<Vec<_>>())?;
+        let mut binder = Binder { node, span, args, graph: self, open_length: None };
+        let overrides = binder.overrides(entry_point)?;
+        let function = binder.graph.scope_mut().kernels.function(entry_point, &overrides, span)?;
+        let mut launch =
+            Launch { function: Arc::clone(&function), grid, arguments: Vec::new(), vouched: Default::default() };
+        for (position, binding) in function.bindings.iter().enumerate() {
+            launch.arguments.push(binder.argument(binding)?);
+            binder.open_length.take().inspect(|&items| launch.fix_length(position, items));
+            match launch.arguments[position] {
+                Argument::Buffer(slice) => binder.graph.check_layout(binding, slice, span)?,
+                Argument::Values(_) => binder.store_table(&mut launch, position)?,
+            }
+        }
+        Ok(launch)
+    }
+}

@@ -1,0 +1,83 @@
+//! Kernels that are compiled, through the cache, and loaded.
+
+use std::sync::Arc;
+
+use cudarc::driver::sys;
+use kernweld_compiler::plan::{KernelId, Plan};
+use kernweld_compiler::{Arena, emit};
+
+use super::Version;
+use super::context::{Context, Owned};
+use super::nvrtc::c_string;
+use crate::Result;
+use crate::run::cache::{Cache, Key};
+use crate::run::driver::compile_groups;
+
+/// A loaded group of kernels.
+pub(super) struct Module(Owned<sys::CUmodule>);
+
+/// A kernel, which keeps its module loaded.
+#[derive(Clone)]
+pub(super) struct Function {
+    pub handle: sys::CUfunction,
+    _module: Arc<Module>,
+}
+
+// SAFETY: the driver's handles may be used from any thread.
+unsafe impl Send for Function {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Function {}
+
+/// Compiles and loads a plan's kernels, on all cores.
+pub(super) fn load_kernels(plan: &Plan, context: &Arc<Context>, cache: &Cache) -> Result<Arena<KernelId, Function>> {
+    let load_unit = |ids: &[KernelId]| {
+        let names: Vec<String> = ids.iter().map(KernelId::to_string).collect();
+        load(&emit::cuda::source(plan, ids), &names, plan.floats.flushes_denormals, context, cache)
+    };
+    let unit_size = plan.kernels.len().div_ceil(rayon::current_num_threads()).max(1);
+    Ok(compile_groups(plan, unit_size, load_unit)?.into_iter().flatten().collect())
+}
+
+/// The kernels of these names.
+pub(super) fn load(
+    source: &str,
+    names: &[String],
+    flushes_denormals: bool,
+    context: &Arc<Context>,
+    cache: &Cache,
+) -> Result<Vec<Function>> {
+    let key = key(source, &options(context, flushes_denormals), context);
+    let module = cache.in_memory(key, names.len(), || build(source, flushes_denormals, context, cache))?;
+    let _entered = context.enter()?;
+    let find = |name: &String| {
+        let (name, mut handle) = (c_string(name)?, std::ptr::null_mut());
+        // SAFETY: the module is loaded. Without the second call the driver would load the kernel in its first run.
+        unsafe {
+            context.check(sys::cuModuleGetFunction(&raw mut handle, module.0.handle, name.as_ptr()))?;
+            context.check(sys::cuFuncLoad(handle))?;
+        }
+        Ok(Function { handle, _module: Arc::clone(&module) })
+    };
+    names.iter().map(find).collect()
+}
+
+pub(super) fn build(source: &str, flushes_denormals: bool, context: &Arc<Context>, cache: &Cache) -> Result<Module> {
+    let load_cubin = |cubin: &[u8]| {
+        // SAFETY: the image is one that NVRTC made, and the driver copies it.
+        unsafe { context.own(|module| sys::cuModuleLoadData(module, cubin.as_ptr().cast()), sys::cuModuleUnload) }
+    };
+    let options = options(context, flushes_denormals);
+    let compile = || context.nvrtc.compile(source, &options.split(' ').collect::<Vec<_>>());
+    cache.on_disk(key(source, &options, context), compile, load_cubin).map(Module)
+}
+
+fn options(context: &Context, flushes_denormals: bool) -> String {
+    let Version(major, minor) = context.capability;
+    // NVRTC's own cache gives the code of an earlier `--ftz` for the same source, and ours makes it needless.
+    let cache = if context.nvrtc.version >= Version(12, 9) { " --no-cache" } else { "" };
+    format!("--gpu-architecture=sm_{major}{minor} --fmad=false --ftz={flushes_denormals} --std=c++17 -w{cache}")
+}
+
+fn key(source: &str, options: &str, context: &Context) -> Key {
+    Key::new(&["cuda", &context.nvrtc.version.to_string(), options, source])
+}

@@ -1,0 +1,279 @@
+//! One program's stream: its params go in, its graph is launched, and its times come out.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use cudarc::driver::sys;
+use kernweld_compiler::Arena;
+use kernweld_compiler::plan::{LoopId, Step};
+
+use super::Kernels;
+use super::blas::Blas;
+use super::call::{Addresses, Call};
+use super::cells::{self, Cells};
+use super::context::{Owned, describe};
+use super::graph::Graph;
+use super::laps::Laps;
+use super::memory::{OnDevice, Pinned};
+use crate::Result;
+use crate::run::cache::Cache;
+use crate::run::driver::memory::{Account, Lease, padded};
+use crate::run::driver::{Alarm, Executable, GRACE, Lap, Memories, Mirror, Order, Purpose, Receipt, Stop, Visit};
+
+/// Runs in the stream at once. It takes a few to hide the host's work on each.
+const DEPTH: usize = 4;
+/// A wait spins at first, as the driver's own would. After this long, the error of a sleep no longer shows.
+const SPIN_TIME: Duration = Duration::from_millis(50);
+const NAP: Duration = Duration::from_micros(200);
+/// A graph has its arguments ready, which starts a kernel of 192 buffers 1.7 us sooner.
+const MAX_DIRECT_BINDINGS: usize = 16;
+/// Queries between two looks at the clock.
+const QUERIES_PER_LOOK: u32 = 32;
+
+pub(super) struct Replay {
+    /// While a run with loops is in the stream. It comes first, since it points into the staging.
+    watch: Option<(Mirror, Option<Alarm>)>,
+    work: Option<Work>,
+    /// If the plan has a matrix product, and cuBLAS can do it.
+    blas: Option<Blas>,
+    kernels: Arc<Kernels>,
+    cells: Cells,
+    block: Lease,
+    /// A copy of the block for each run in the stream, so that none changes what another has yet to upload.
+    staging: Lease,
+    /// The params that the block holds.
+    uploaded: Option<Vec<u64>>,
+    /// The passes of each loop in all the runs that have finished.
+    tallies: Arena<LoopId, u64>,
+    /// For each run in the stream, around it.
+    timers: Vec<[Owned<sys::CUevent>; 2]>,
+    stream: Owned<sys::CUstream>,
+    started: usize,
+    finished: usize,
+    laps: Option<Laps>,
+}
+
+enum Work {
+    /// One kernel, which takes other buffers at no cost.
+    Direct(Call),
+    Graph(Graph),
+}
+
+impl Replay {
+    pub fn new(kernels: Arc<Kernels>, account: &Account) -> Result<Replay> {
+        let (context, cells) = (&kernels.context, Cells::new(&kernels.plan));
+        // The halt flag and the tallies are for one run at a time.
+        let depth = if kernels.loop_control.is_some() { 1 } else { DEPTH };
+        let block = account.take(Purpose::Storage, cells.bytes())?;
+        block.clear(0..padded(cells.bytes()))?;
+        let has_products = kernels.plan.launches().iter().any(|launch| launch.product.is_some());
+        let replay = Replay {
+            tallies: kernels.plan.loops.table(0),
+            watch: None,
+            work: None,
+            blas: if has_products { Blas::new(context, account)? } else { None },
+            block,
+            staging: account.take(Purpose::Upload, depth as u64 * cells.bytes())?,
+            uploaded: None,
+            timers: (0..depth).map(|_| Ok([context.timer()?, context.timer()?])).collect::<Result<_>>()?,
+            stream: context.stream()?,
+            started: 0,
+            finished: 0,
+            laps: None,
+            cells,
+            kernels,
+        };
+        // SAFETY: the tallies are inside the staging, which nothing uses yet.
+        unsafe { replay.staged(0, cells::TALLIES).write_bytes(0, replay.tallies.len()) };
+        Ok(replay)
+    }
+
+    fn on_device(&self, offset: u64) -> u64 {
+        self.block.of_driver::<OnDevice>().address() + offset
+    }
+
+    /// In the copy for the run of this number.
+    fn staged(&self, run: usize, offset: u64) -> *mut u64 {
+        let offset = (run % self.timers.len()) as u64 * self.cells.bytes() + offset;
+        self.staging.of_driver::<Pinned>().at(offset).cast()
+    }
+
+    /// Puts the params in the stream, unless the block holds them.
+    fn upload(&mut self, order: &Order<'_>) -> Result<()> {
+        let values = self.cells.values(order.params);
+        if self.uploaded.as_ref().is_some_and(|uploaded| values.clone().eq(uploaded.iter().copied())) {
+            return Ok(());
+        }
+        let mut uploaded = self.uploaded.take().unwrap_or_default();
+        uploaded.clear();
+        uploaded.extend(values);
+        let (from, to) = (self.staged(self.started, self.cells.start), self.on_device(self.cells.start));
+        // SAFETY: the addresses are inside the block and this run's copy of it, which the last run to use has finished
+        // with.
+        self.kernels.context.check(unsafe {
+            from.copy_from_nonoverlapping(uploaded.as_ptr(), uploaded.len());
+            sys::cuMemcpyHtoDAsync_v2(to, from.cast(), 8 * uploaded.len(), self.stream.handle)
+        })?;
+        self.uploaded = Some(uploaded);
+        Ok(())
+    }
+
+    fn graph(&self, addresses: &Addresses) -> Result<Graph> {
+        let blocks = [self.on_device(0), self.staged(0, 0).addr() as u64];
+        let build = |blas| Graph::new(&self.kernels, blas, &self.cells, blocks, addresses, self.stream.handle);
+        match build(self.blas.as_ref()) {
+            Err(error) if self.blas.is_some() => {
+                tracing::warn!(%error, "cuBLAS does not go into this graph, so `matmul` runs as a tiled kernel");
+                build(None)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// After a failure, part of the work may be in the stream.
+    fn or_drain<T>(&self, outcome: Result<T>) -> Result<T> {
+        // SAFETY: the stream is alive.
+        outcome.inspect_err(|_| _ = unsafe { sys::cuStreamSynchronize(self.stream.handle) })
+    }
+
+    fn enqueue(&mut self, order: &Order<'_>) -> Result<()> {
+        self.upload(order)?;
+        if self.kernels.loop_control.is_some() {
+            self.watch = None;
+            self.watch(order.stop)?;
+        }
+        let (context, stream) = (&self.kernels.context, self.stream.handle);
+        let [before, after] = self.timers[self.started % self.timers.len()].each_ref().map(|timer| timer.handle);
+        // SAFETY: the job holds the memory that the work is bound to.
+        unsafe {
+            context.check(sys::cuEventRecord(before, stream))?;
+            context.check(match &mut self.work {
+                Some(Work::Direct(call)) => call.launch(stream),
+                Some(Work::Graph(graph)) => graph.launch(stream),
+                None => unreachable!("binding makes the work"),
+            })?;
+            context.check(sys::cuEventRecord(after, stream))
+        }
+    }
+
+    /// Lets the graph's loops see a timeout or a cancellation, with no call of the driver's. Another thread may hold the
+    /// driver's lock while it waits for those loops.
+    fn watch(&mut self, stop: &Stop) -> Result<()> {
+        let address = self.staged(0, cells::HALT).expose_provenance();
+        // SAFETY: the flag is inside the staging, which outlives the mirror, and is only written here.
+        let write = move |value| unsafe { std::ptr::with_exposed_provenance_mut::<u64>(address).write_volatile(value) };
+        write(0);
+        self.watch = Some((stop.halt.mirror(move || write(1)), stop.set_alarm()?));
+        Ok(())
+    }
+
+    /// The driver's own wait could neither time out nor be cancelled.
+    fn wait(&self, event: sys::CUevent, stop: &Stop) -> Result<()> {
+        let (context, began, mut outcome) = (&self.kernels.context, Instant::now(), Ok(()));
+        let (mut queries, mut is_long) = (0_u32, false);
+        loop {
+            // SAFETY: the event is alive.
+            match unsafe { sys::cuEventQuery(event) } {
+                sys::CUresult::CUDA_ERROR_NOT_READY => queries = queries.wrapping_add(1),
+                // With any other answer the run may still be using its memory.
+                code => break code.result().map_err(|error| context.health.lose(describe(error)))?,
+            }
+            if !is_long && !queries.is_multiple_of(QUERIES_PER_LOOK) {
+                continue;
+            }
+            context.health.check()?;
+            if stop.deadline.is_some_and(|deadline| deadline.elapsed() > GRACE) {
+                return Err(context.health.abandon());
+            }
+            if stop.is_late() {
+                outcome = stop.check();
+            }
+            is_long = began.elapsed() > SPIN_TIME;
+            if is_long { std::thread::sleep(NAP) } else { std::thread::yield_now() }
+        }
+        if self.watch.is_some() && stop.halt.is_set() { stop.check() } else { outcome }
+    }
+}
+
+impl Executable for Replay {
+    fn depth(&self) -> usize {
+        self.timers.len()
+    }
+
+    fn bind(&mut self, memories: &Memories) -> Result<()> {
+        let _entered = self.kernels.context.enter()?;
+        let addresses = addresses_of(memories);
+        let mut work = match (self.work.take(), &self.kernels.plan.steps[..]) {
+            (Some(work), _) if !matches!(&work, Work::Graph(graph) if graph.is_outdated(&addresses)) => work,
+            (None, [step @ Step::Launch(launch)])
+                if self.blas.is_none() && launch.bindings.len() <= MAX_DIRECT_BINDINGS =>
+            {
+                Work::Direct(Call::of_launch(launch, self.on_device(self.cells.offset(step)), &self.kernels))
+            }
+            _ => Work::Graph(self.graph(&addresses)?),
+        };
+        match &mut work {
+            Work::Direct(call) => _ = call.bind(&addresses),
+            Work::Graph(graph) => graph.bind(&addresses)?,
+        }
+        self.work = Some(work);
+        Ok(())
+    }
+
+    fn start(&mut self, order: &Order<'_>) -> Result<()> {
+        let _entered = self.kernels.context.enter()?;
+        let enqueued = self.enqueue(order);
+        self.or_drain(enqueued)?;
+        self.started += 1;
+        Ok(())
+    }
+
+    fn finish(&mut self, order: &Order<'_>) -> Result<Receipt> {
+        let (context, run) = (&self.kernels.context, self.finished);
+        self.finished += 1;
+        let [before, after] = self.timers[run % self.timers.len()].each_ref().map(|timer| timer.handle);
+        let _entered = context.enter()?;
+        let waited = self.wait(after, order.stop);
+        self.watch = None;
+        let mut passes = self.kernels.plan.loops.table(0);
+        for id in passes.ids().filter(|_| self.kernels.loop_control.is_some()) {
+            // SAFETY: the tally is inside the staging. The device stores it whole.
+            let tally = unsafe { self.staged(0, Cells::tally(id)).read_volatile() };
+            passes[id] = tally.wrapping_sub(std::mem::replace(&mut self.tallies[id], tally));
+        }
+        waited?;
+        Ok(Receipt {
+            device_time: Some(context.elapsed(before, after)?),
+            passes,
+            command_buffers: 1,
+            ..Receipt::default()
+        })
+    }
+
+    fn time(&mut self, order: &Order<'_>, visits: &[Visit<'_>], cache: &Cache) -> Result<Option<Vec<Lap>>> {
+        let _entered = self.kernels.context.enter()?;
+        let mut laps = self.laps.take().map_or_else(|| Laps::new(&self.kernels.context, cache), Ok)?;
+        let addresses = addresses_of(order.memories);
+        let call = |visit: &Visit<'_>| {
+            let mut call = Call::of_launch(visit.launch, self.on_device(self.cells.offset(visit.step)), &self.kernels);
+            call.bind(&addresses);
+            call
+        };
+        let mut calls: Vec<Call> = visits.iter().map(call).collect();
+        let last = self.upload(order).and_then(|()| {
+            let stream = self.stream.handle;
+            laps.enqueue(visits.len(), stream, |number| match self.blas.as_ref().zip(visits[number].launch.product) {
+                // SAFETY: the order holds the memory until they have been waited for.
+                Some((blas, product)) => unsafe { blas.enqueue(&product, &addresses, stream) },
+                // SAFETY: as above.
+                None => self.kernels.context.check(unsafe { calls[number].launch(stream) }),
+            })
+        });
+        self.wait(self.or_drain(last)?, order.stop)?;
+        self.laps.insert(laps).collect(visits.len()).map(Some)
+    }
+}
+
+fn addresses_of(memories: &Memories) -> Addresses {
+    memories.items().iter().map(|memory| memory.block().of_driver::<OnDevice>().address()).collect()
+}

@@ -1,0 +1,126 @@
+//! Programs that start where another is now.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use kernweld_compiler::Arena;
+use kernweld_compiler::graph::{BufferId, ParamId};
+use kernweld_compiler::plan::Slot;
+
+use super::{Place, Program};
+use crate::run::compiled::Visible;
+use crate::run::queue::Bindings;
+use crate::{CompiledGraph, Number, Result, Role};
+
+type Snapshot = (Arc<Arena<Slot, u64>>, Arc<Bindings>, Option<Duration>);
+
+/// The bytes of some of a graph's buffers.
+pub(crate) type Contents = BTreeMap<BufferId, Vec<u8>>;
+
+/// All that a program's next run depends on, on the host.
+pub(crate) struct Start {
+    pub values: Arena<ParamId, Number>,
+    /// Of the inputs and states.
+    pub contents: Contents,
+    pub timeout: Option<Duration>,
+}
+
+impl Program {
+    /// A program with the same code, statistics and params, and a copy of each buffer. Inputs that are
+    /// [`Buffer`](crate::Buffer)s stay shared.
+    pub fn duplicate(&self) -> Result<Program> {
+        self.duplicate_as(self.compiled.clone())
+    }
+
+    pub(crate) fn duplicate_as(&self, compiled: CompiledGraph) -> Result<Program> {
+        self.copy_as(compiled, |visible, place| {
+            (place.is_shared && visible.role == Role::Input).then_some(Some(place.clone()))
+        })
+    }
+
+    /// For any plan with the same buffers on the same device. It reads this program's own inputs, so it must not outlive
+    /// the caller's hold on this one.
+    pub(super) fn stand_in(&self, compiled: CompiledGraph) -> Result<Program> {
+        let copy = self.copy_as(compiled, |visible, place| match visible.role {
+            Role::Input => Some(Some(place.clone())),
+            Role::Output => Some(None),
+            _ => None,
+        })?;
+        Ok(Program { prints: false, given: None, ..copy })
+    }
+
+    /// A [stand-in](Program::stand_in) that is past its set-up.
+    pub(crate) fn understudy(&mut self, compiled: CompiledGraph) -> Result<Program> {
+        let mut copy = self.stand_in(compiled.clone())?;
+        if compiled.graph().scope.runs.is_before_setup(&copy.values) {
+            copy.run()?;
+        }
+        Ok(copy)
+    }
+
+    /// Goes on with another plan of the same graph on the same device.
+    pub(crate) fn switch_to(&mut self, compiled: CompiledGraph) -> Result<()> {
+        *self = self.copy_as(compiled, |_, place| Some(Some(place.clone())))?;
+        Ok(())
+    }
+
+    /// Each buffer is copied, unless `instead` has something else for it.
+    fn copy_as(
+        &self,
+        compiled: CompiledGraph,
+        instead: impl Fn(Visible, &Place) -> Option<Option<Place>>,
+    ) -> Result<Program> {
+        self.drain();
+        let (mut copy, account) = (Program::without_contents(compiled.clone()), compiled.account());
+        (copy.values, copy.timeout, copy.runs) = (self.values.clone(), self.timeout, self.runs);
+        copy.given.clone_from(&self.given);
+        if self.is_set_up.load(Ordering::Relaxed) {
+            compiled.graph().scope.runs.end_setup(&mut copy.values);
+        }
+        for (&own, theirs) in self.compiled.visible().iter().zip(compiled.visible()) {
+            let Some(place) = &self.places[own.home] else { continue };
+            let duplicate = || {
+                let memory = place.memory.duplicate(|purpose, bytes| account.take(purpose, bytes))?;
+                // Runs do this only for memory that is shared, which the original may be.
+                compiled.zero_unwritten(*theirs, &memory)?;
+                Ok(Some(Place { memory, is_shared: false }))
+            };
+            let place = instead(own, place).map_or_else(duplicate, Ok);
+            copy.places[theirs.home] = place.map_err(|error| self.compiled.failed(error))?;
+        }
+        Ok(copy)
+    }
+
+    /// What its next run would start from.
+    pub(crate) fn start(&mut self) -> Result<Start> {
+        self.drain();
+        self.slots()?;
+        Ok(Start {
+            values: self.values.clone(),
+            contents: self.contents(&[Role::Input, Role::State])?,
+            timeout: self.timeout,
+        })
+    }
+
+    /// It prints nothing.
+    pub(crate) fn started(compiled: CompiledGraph, start: &Start) -> Result<Program> {
+        let mut program = Program::without_contents(compiled.clone());
+        (program.values, program.timeout, program.prints) = (start.values.clone(), start.timeout, false);
+        for visible in compiled.visible() {
+            start.contents.get(&visible.buffer).map_or(Ok(()), |bytes| program.write_at(*visible, 0, bytes))?;
+        }
+        Ok(program)
+    }
+
+    pub(crate) fn contents(&self, roles: &[Role]) -> Result<Contents> {
+        let chosen = self.compiled.visible().iter().filter(|visible| roles.contains(&visible.role));
+        chosen.map(|&visible| Ok((visible.buffer, self.read_at(visible, 0..self.declared(visible).bytes())?))).collect()
+    }
+
+    /// Its params, memory and timeout, as a run would get them.
+    pub(crate) fn snapshot(&mut self) -> Result<Snapshot> {
+        Ok((self.slots()?, self.prepare()?, self.timeout))
+    }
+}

@@ -1,0 +1,278 @@
+//! A compiled graph with its buffers and params.
+
+mod buffers;
+mod checkpointer;
+mod copies;
+mod loops;
+mod resume;
+mod setup;
+mod slices;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use kernweld_compiler::diagnostic::{Diagnostic, Span};
+use kernweld_compiler::graph::ParamId;
+use kernweld_compiler::plan::{AllocationId, Slot};
+use kernweld_compiler::{Arena, Id};
+
+pub use checkpointer::Checkpointer;
+pub(crate) use copies::{Contents, Start};
+pub use slices::Slices;
+
+use crate::describe::builder::{Key, Private};
+use crate::run::compiled::Visible;
+use crate::run::driver::Memories;
+use crate::run::driver::memory::{Memory, Turn};
+use crate::run::queue::{Bindings, Job, Lane, Runner, Setup};
+use crate::run::statistics::Stage;
+use crate::{CompiledGraph, Error, GraphStatistics, Monitor, Number, ParamKey, ParamValue, Plan, Result, Role, Run};
+
+/// A graph on a device, ready to run again and again.
+///
+/// Its memory is allocated when it is first written or run, so a buffer that is [bound](Program::bind) before then
+/// replaces nothing. Later runs allocate none.
+///
+/// ```
+/// use kernweld::prelude::*;
+///
+/// let mut graph = Graph::new("steps");
+/// let (x, step) = (graph.state::<f32>("x", 2), graph.param("step", 1.0_f32));
+/// graph.map(x, x, expr!(|x| x + step));
+///
+/// let device = Device::open("reference")?;
+/// let (mut program, buffer) = (device.compile(&graph)?, device.buffer_from(&[10.0, 20.0])?);
+/// program.bind(x, &buffer)?;
+/// program.run()?;
+/// program.set(step, 0.5)?;
+/// let queued = program.submit()?;
+/// queued.wait()?;
+/// assert_eq!(buffer.read(..)?, [11.5, 21.5]);
+///
+/// let mut own = [0.0, 1.0];
+/// program.run_on(Slices::new().output(x, &mut own))?;
+/// assert_eq!((own, program.statistics().total_executions), ([0.5, 1.5], 3));
+/// # Ok::<(), kernweld::Error>(())
+/// ```
+pub struct Program {
+    compiled: CompiledGraph,
+    values: Arena<ParamId, Number>,
+    /// What follows from `values`, until one changes.
+    slots: Option<Arc<Arena<Slot, u64>>>,
+    /// Set by the run that does the set-up, which may be in the queue.
+    is_set_up: Arc<AtomicBool>,
+    /// Until a run is started, the states that the caller wrote and that the set-up is not yet known to keep.
+    given: Option<BTreeSet<String>>,
+    /// The runs so far, with those before the checkpoint that it resumed from.
+    runs: u64,
+    places: Arena<AllocationId, Option<Place>>,
+    /// What follows from `places`, until one changes.
+    bindings: Option<Arc<Bindings>>,
+    timeout: Option<Duration>,
+    lane: Option<Lane>,
+    /// Whether its kernels print, and its device shows that.
+    prints: bool,
+}
+
+#[derive(Clone)]
+struct Place {
+    memory: Arc<Memory>,
+    /// Whether a [`crate::Buffer`] was made of it. Only then do runs have to take turns with others.
+    is_shared: bool,
+}
+
+impl Program {
+    pub(crate) fn new(compiled: CompiledGraph) -> Result<Program> {
+        let mut program = Program::without_contents(compiled.clone());
+        for visible in compiled.visible() {
+            if let Some(bytes) = compiled.graph().contents.get(&visible.buffer) {
+                program.write_at(*visible, 0, bytes)?;
+            }
+        }
+        Ok(program)
+    }
+
+    fn without_contents(compiled: CompiledGraph) -> Program {
+        Program {
+            values: compiled.graph().inner.params.items().iter().map(|param| param.default).collect(),
+            slots: None,
+            is_set_up: Arc::default(),
+            given: Some(BTreeSet::new()),
+            runs: 0,
+            places: compiled.plan().inner.allocations.table(None),
+            bindings: None,
+            timeout: None,
+            lane: None,
+            prints: compiled.prints(),
+            compiled,
+        }
+    }
+
+    /// Sets a param for the runs that follow. Nothing is compiled again.
+    pub fn set<T: ParamValue>(&mut self, param: impl ParamKey<T>, value: T) -> Result<()> {
+        let graph = self.compiled.graph();
+        let (ty, mut numbers) = value.numbers(Private);
+        let first = match param.key() {
+            Key::Handle(stamp) => graph.param_id(stamp, Span::NONE),
+            Key::Name(name) => graph.param_named(name, &ty, Span::NONE),
+        };
+        let first = first.map_err(|error| self.error(&error))?.index();
+        for (id, value) in (first..).map(ParamId::new).zip(&mut numbers) {
+            let declared = &graph.inner.params[id];
+            let refuse =
+                |fault| self.error(&Diagnostic::input(declared.span, format!("the param `{}` {fault}", declared.name)));
+            *value = match (declared.default, *value) {
+                _ if graph.scope.derived.follows_others(id) => {
+                    return Err(refuse("follows others, and cannot be set".into()));
+                }
+                (Number::Float(_), value) => Number::Float(value.to_f64()),
+                (Number::Int(_), value @ Number::Int(_)) => value,
+                (_, value) => return Err(refuse(format!("is an integer, and {value} is not"))),
+            };
+        }
+        self.values.items_mut()[first..][..numbers.len()].copy_from_slice(&numbers);
+        self.slots = None;
+        Ok(())
+    }
+
+    /// Gives up on each later run that takes longer than this, from when it starts on the device.
+    ///
+    /// The CPU stops anywhere, and a GPU between the passes of a graph's loop. A GPU whose kernel does not end is lost.
+    pub fn set_timeout(&mut self, timeout: Option<Duration>) {
+        self.timeout = timeout;
+    }
+
+    /// Runs the graph once, after any runs that are queued, and waits for it.
+    pub fn run(&mut self) -> Result<()> {
+        let (lane, job) = self.next_job()?;
+        lane.run(job).map(|()| self.count_run())
+    }
+
+    /// Queues a run with the params and buffers as they are now, and returns without waiting, unless 4,096 are queued.
+    pub fn submit(&mut self) -> Result<Run> {
+        let (lane, job) = self.next_job()?;
+        let ticket = lane.submit(job).map_err(|error| self.compiled.failed_run(Stage::Before, error))?;
+        self.count_run();
+        Ok(Run(ticket))
+    }
+
+    /// Allocates now what the first run would, so that a lack of memory shows early.
+    pub fn allocate(&mut self) -> Result<()> {
+        self.prepare().map(drop).map_err(|error| self.compiled.failed(error))
+    }
+
+    /// The code that it runs, from which other threads can make programs of their own.
+    pub fn compiled(&self) -> &CompiledGraph {
+        &self.compiled
+    }
+
+    /// What the graph became.
+    pub fn plan(&self) -> &Plan {
+        self.compiled.plan()
+    }
+
+    /// The runs of its compiled graph so far.
+    pub fn statistics(&self) -> GraphStatistics {
+        self.compiled.statistics()
+    }
+
+    /// What keeps those statistics. Clone it to watch from another thread.
+    pub fn monitor(&self) -> &Monitor {
+        self.compiled.monitor()
+    }
+
+    fn drain(&self) {
+        self.lane.iter().for_each(Lane::drain);
+    }
+
+    fn error(&self, diagnostic: &Diagnostic) -> Error {
+        Error::from_diagnostic(diagnostic, &self.compiled.graph().inner.sources).in_graph(self.compiled.name())
+    }
+
+    fn next_job(&mut self) -> Result<(&mut Lane, impl FnOnce(Turn) -> Job + use<>)> {
+        let kept = self.require_setup_to_keep_given();
+        let printed = kept.and_then(|()| if self.prints { self.print() } else { Ok(()) });
+        let prepared = printed.and_then(|()| Ok((self.slots()?, self.setup()?, self.prepare()?)));
+        let (params, setup, bindings) = prepared.map_err(|error| self.compiled.failed_run(Stage::Before, error))?;
+        self.given = None;
+        let timeout = self.timeout;
+        let job = move |turn: Turn| Job { after: bindings.enlist(&turn), params, setup, bindings, timeout, turn };
+        Ok((self.lane.as_mut().unwrap_or_else(|| unreachable!("preparing makes the lane")), job))
+    }
+
+    fn count_run(&mut self) {
+        self.runs = self.runs.saturating_add(1);
+        if self.compiled.graph().scope.runs.count_run(&mut self.values) {
+            self.slots = None;
+        }
+    }
+
+    /// It also brings `values` up to date.
+    fn slots(&mut self) -> Result<Arc<Arena<Slot, u64>>> {
+        let graph = self.compiled.graph();
+        if self.is_set_up.load(Ordering::Relaxed) && graph.scope.runs.end_setup(&mut self.values) {
+            self.slots = None;
+        }
+        if let Some(slots) = &self.slots {
+            return Ok(Arc::clone(slots));
+        }
+        graph.scope.derived.update(&graph.inner.params, &mut self.values).map_err(|error| self.error(&error))?;
+        let slots = self.slots_for(&self.values)?;
+        Ok(Arc::clone(self.slots.insert(slots)))
+    }
+
+    fn slots_for(&self, values: &Arena<ParamId, Number>) -> Result<Arc<Arena<Slot, u64>>> {
+        let slots = self.plan().inner.params.evaluate(&self.compiled.graph().inner.params, values);
+        slots.map(Arc::new).map_err(|error| self.error(&error))
+    }
+
+    /// If the slots have the set-up run.
+    fn setup(&self) -> Result<Option<Setup>> {
+        let runs = self.compiled.graph().scope.runs;
+        if !runs.is_before_setup(&self.values) {
+            return Ok(None);
+        }
+        let mut values = self.values.clone();
+        runs.end_setup(&mut values);
+        Ok(Some(Setup { is_done: Arc::clone(&self.is_set_up), params_without: self.slots_for(&values)? }))
+    }
+
+    fn prepare(&mut self) -> Result<Arc<Bindings>> {
+        if let Some(bindings) = &self.bindings {
+            return Ok(Arc::clone(bindings));
+        }
+        let memories: Memories =
+            self.places.ids().map(|home| Ok(Arc::clone(&self.place(home)?.memory))).collect::<Result<_>>()?;
+        let is_shared = |visible: &&Visible| self.places[visible.home].as_ref().is_some_and(|place| place.is_shared);
+        let shared: Vec<Visible> = self.compiled.visible().iter().filter(is_shared).copied().collect();
+        self.refuse_overlap(&shared, &memories)?;
+        if self.lane.is_none() {
+            let executable = self.compiled.code().load(&self.compiled.account())?;
+            self.lane = Some(Lane::new(Runner::new(self.compiled.clone(), executable)));
+        }
+        Ok(Arc::clone(self.bindings.insert(Arc::new(Bindings { memories, shared }))))
+    }
+
+    /// The optimizer took the graph's buffers to be apart.
+    fn refuse_overlap(&self, shared: &[Visible], memories: &Memories) -> Result<()> {
+        let mut seen = HashMap::new();
+        for second in shared.iter().filter(|visible| memories[visible.home].bytes() > 0) {
+            if let Some(first) = seen.insert(memories[second.home].block().identity(), second)
+                && (first.role, second.role) != (Role::Input, Role::Input)
+            {
+                let [first, second] = [first, second].map(|visible| &self.declared(*visible).name);
+                let message = format!("`{first}` and `{second}` are bound to one buffer, which only inputs may be");
+                return Err(Error::input(message));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl std::fmt::Debug for Program {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Program").field("graph", &self.compiled.name()).finish_non_exhaustive()
+    }
+}
