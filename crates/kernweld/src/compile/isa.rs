@@ -22,7 +22,7 @@ pub(crate) fn chosen_isa() -> Result<Isa, Missing> {
     })
 }
 
-pub(super) fn available_isas() -> impl Iterator<Item = Isa> {
+pub(crate) fn available_isas() -> impl Iterator<Item = Isa> {
     #[cfg(target_arch = "x86_64")]
     macro_rules! has {
         ($($feature:tt)*) => { $(is_x86_feature_detected!($feature))&&* };

@@ -5,9 +5,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::Mutex;
 
-use std::ops::Range;
-use std::time::Duration;
-
 use kernweld_compiler::plan::Plan;
 
 use super::*;
@@ -102,12 +99,7 @@ impl Executable for (Box<dyn Executable>, Arc<Faults>) {
     }
 
     /// Its clock never works.
-    fn time(
-        &mut self,
-        order: &Order<'_>,
-        visits: &[super::Visit<'_>],
-        cache: &Cache,
-    ) -> Result<Option<Vec<super::Lap>>> {
+    fn time(&mut self, order: &Order<'_>, visits: &[Visit<'_>], cache: &Cache) -> Result<Option<Vec<Lap>>> {
         self.0.time(order, visits, cache).map(|_| None)
     }
 }
