@@ -6,6 +6,8 @@ use crate::value::{tabulate, words};
 cases![
     branches,
     kernel_loops,
+    loads_in_and_after_a_loop,
+    searches_in_small_workgroups,
     variables_and_pointers,
     long_kernel_loop,
     many_kernel_loops,
@@ -213,6 +215,65 @@ fn nested_after_returns<const DEPTH: usize>() -> Case {
         let levels = (30..).zip(source()).take(DEPTH).take_while(|(divisor, _)| !x.is_multiple_of(*divisor));
         [if (500..520).contains(&x) { 1000 } else { levels.map(|(_, word)| word % 2 + 1).sum() }]
     })
+}
+
+/// Threads leave each loop at different times, and then load what its last test did.
+fn loads_in_and_after_a_loop() -> Case {
+    let counts = [1_u32, 2, 3, 4, 9, 0, 5, 2];
+    let next_odd = |i: usize| counts[i..].iter().copied().find(|count| count % 2 == 1).unwrap_or(counts[0]);
+    Case::new(
+        "var<storage> counts: array<u32>;
+        var<storage, read_write> out: array<u32>;
+        @compute @workgroup_size(4) fn invariant(@builtin(global_invocation_id) id: vec3u) {
+            var j = 0u;
+            while j < counts[id.x] { j++; }
+            out[id.x] = 100u * j + counts[id.x];
+        }
+        @compute @workgroup_size(4) fn moving(@builtin(global_invocation_id) id: vec3u) {
+            var j = id.x;
+            while counts[j & 7u] % 2u == 0u { j++; }
+            out[8u + id.x] = counts[j & 7u];
+        }
+        @compute @workgroup_size(4) fn kept(@builtin(global_invocation_id) id: vec3u) {
+            var j = id.x;
+            var count: u32;
+            loop { count = counts[j & 7u]; if count % 2u == 1u { break; } j++; }
+            out[16u + id.x] = count;
+        }",
+    )
+    .input("counts", &counts)
+    .output("out", &tabulate(24, |i| if i < 8 { 101 * counts[i] } else { next_odd(i % 8) }))
+    .nodes(
+        &["invariant", "moving", "kept"]
+            .map(|name| format!(r#"{{ kernel = "k.wgsl:{name}", threads = [8] }}"#))
+            .join(","),
+    )
+}
+
+/// The search would not end for a thread that loaded only zeros, as the idle lanes of a driver's vector may.
+fn searches_in_small_workgroups() -> Case {
+    let starts = [0_u32, 3, 4, 10, 17, 99];
+    let rows = tabulate(24, |i| starts.partition_point(|&start| start <= i as u32) as u32);
+    let (mut case, mut nodes) = (Case::new("var<storage> starts: array<u32>;").input("starts", &starts), Vec::new());
+    for (number, (size, groups)) in [("1", 24), ("4", 6), ("12", 2), ("3, 4", 2)].into_iter().enumerate() {
+        case.wgsl += &format!(
+            "var<storage, read_write> rows{number}: array<u32>;
+            var<workgroup> found{number}: array<u32, 12>;
+            @compute @workgroup_size({size})
+            fn search{number}(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) own: u32) {{
+                let i = group.x * {}u + own;
+                var j = 0u;
+                while starts[j] <= i {{ j++; }}
+                found{number}[own] = j;
+                workgroupBarrier();
+                rows{number}[i] = found{number}[own];
+            }}",
+            24 / groups
+        );
+        case = case.output(&format!("rows{number}"), &rows);
+        nodes.push(format!(r#"{{ kernel = "k.wgsl:search{number}", groups = [{groups}] }}"#));
+    }
+    case.nodes(&nodes.join(","))
 }
 
 fn long_kernel_loop() -> Case {

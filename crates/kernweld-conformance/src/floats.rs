@@ -5,7 +5,18 @@ use half::f16;
 use crate::case::{Case, cases};
 use crate::table::{Row, Table, pairs, rows};
 
-cases![exact_f32, special_f32, functions_f32, whole_range, nan_in_min_and_max, geometry, conversions, of_f16, of_f64];
+cases![
+    exact_f32,
+    special_f32,
+    functions_f32,
+    whole_range,
+    ends_of_the_range,
+    nan_in_min_and_max,
+    geometry,
+    conversions,
+    of_f16,
+    of_f64
+];
 
 /// Binary fractions, so that sums and products are exact.
 const PLAIN: [f64; 11] = [-7.5, -2.5, -1.0, -0.75, -0.5, 0.25, 0.5, 1.0, 1.5, 3.0, 6.25];
@@ -175,6 +186,35 @@ fn whole_range() -> Case {
         "atan2(clamp(x, -1e20, 1e20), clamp(y, -1e20, 1e20))" => x.clamp(-1e20, 1e20).atan2(y.clamp(-1e20, 1e20)),
     );
     Table::new(pairs(first, &values)).relative(1e-4, rows).close([1e-6, 1e-4], angles).case()
+}
+
+/// Zero, infinity and NaN. A `clamp` or an `abs` lets the emitter know something of an operand.
+fn ends_of_the_range() -> Case {
+    let (nan, infinity) = (f32::NAN, f32::INFINITY);
+    let values = [0.0, -0.0, 0.5, 1.0, -1.0, 2.0, -2.0, 1e30, -1e30, infinity, -infinity, nan];
+    let first = [[1.0, infinity, 0.0], [1.0, nan, 0.0], [2.0, nan, 0.0], [0.0, 0.0, 0.0], [infinity, -1.0, 0.0]];
+    let rows: &[Row<f64, f64>] = rows!(x y z:
+        "pow(x, y)" => x.powf(y),
+        "pow(1.0, y)" => 1.0,
+        "pow(2.0, y)" => y.exp2(),
+        "pow(min(max(x, 0.5), 2.0), y)" => f64::min(x.max(0.5), 2.0).powf(y),
+        "pow(min(max(x, 0.5), 2.0), min(max(y, -1e30), 1e30))" => f64::min(x.max(0.5), 2.0).powf(f64::min(y.max(-1e30), 1e30)),
+        "log(x)" => x.ln(),
+        "log2(x)" => x.log2(),
+        "log(max(x, 0.0))" => x.max(0.0).ln(),
+        "log2(saturate(x))" => x.max(0.0).log2().min(0.0),
+        "exp(x)" => x.exp(),
+        "exp2(x)" => x.exp2(),
+        "sqrt(x)" => x.sqrt(),
+        "inverseSqrt(abs(x))" => 1.0 / x.abs().sqrt(),
+        "sinh(x)" => x.sinh(),
+        "cosh(x)" => x.cosh(),
+        "tanh(x)" => x.tanh(),
+        "asinh(x)" => x.asinh(),
+        "acosh(x)" => x.acosh(),
+        "atanh(x)" => x.atanh(),
+    );
+    Table::new(pairs(first, &values)).relative(1e-4, rows).case()
 }
 
 fn nan_in_min_and_max() -> Case {

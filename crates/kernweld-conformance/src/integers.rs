@@ -5,7 +5,7 @@ use half::f16;
 use crate::case::{Case, cases};
 use crate::table::{Row, Table, pairs, rows};
 
-cases![of_i32, of_u32, of_i64, of_u64, of_i16, of_u16, bit_fields, packing];
+cases![of_i32, of_u32, of_i64, of_u64, of_i16, of_u16, to_floats, bit_fields, packing];
 
 /// The rows that read the same for every integer type.
 macro_rules! arithmetic {
@@ -62,6 +62,20 @@ macro_rules! arithmetic {
             // Graphics drivers may round a larger one either way.
             .exact::<f32>(rows!(x y z: "x % T(1000)" => (x % 1000) as f32))
     }};
+}
+
+/// Around the ties of each size, where a conversion that rounds twice goes wrong.
+fn to_floats() -> Case {
+    let tie = |top: u32, is_odd: u64| 3 << (top - 1) | is_odd << (top - 23) | 1 << (top - 24);
+    let ties = (24..64).flat_map(|top| [tie(top, 0), tie(top, 1)]);
+    let operands = ties.flat_map(|tie: u64| [tie - 1, tie, tie + 1]).map(|x| [x; 3]).collect();
+    let rows: &[Row<u64, f32>] = rows!(x y z:
+        "x" => x as f32,
+        "-i64(x)" => (x as i64).wrapping_neg() as f32,
+        "u32(x)" => x as u32 as f32,
+        "i32(x)" => x as i32 as f32,
+    );
+    Table::new(operands).exact(rows).case()
 }
 
 fn of_i32() -> Case {

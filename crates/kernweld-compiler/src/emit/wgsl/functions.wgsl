@@ -126,10 +126,20 @@ fn exp2_f32(x: f32) -> f32 {
     return select(exp2(x), x, is_nan_f32(x));
 }
 
+// The logarithm of what is not positive.
+fn log_edge(x: f32) -> f32 {
+    return f32_from_bits(select(0x7fc00000u, 0xff800000u, x == 0.0));
+}
+
 fn log_f32(x: f32) -> f32 {
-    return select(f32_from_bits(0x7fc00000u), log(x), x >= 0.0);
+    return select(log_edge(x), log(x), x > 0.0);
 }
 
 fn log2_f32(x: f32) -> f32 {
-    return select(f32_from_bits(0x7fc00000u), log2(x), x >= 0.0);
+    return select(log_edge(x), log2(x), x > 0.0);
+}
+
+// SwiftShader rounds a word twice if its top bit is set. The bit that halving drops is kept, since it may break a tie.
+fn f32_from_u32(a: u32) -> f32 {
+    return select(f32(i32(a)), 2.0 * f32(i32((a >> 1u) | (a & 1u))), i32(a) < 0);
 }

@@ -68,7 +68,8 @@ impl Math {
     }
 
     /// `None` if the driver's own will do.
-    pub fn expression(&self, op: Op, ty: Type) -> Option<String> {
+    pub fn expression(&self, op: Op, ty: Type, type_of: impl Fn(Value) -> Type) -> Option<String> {
+        let is_for_swiftshader = self.features.is_for_swiftshader;
         match op {
             Op::Binary(op @ (Binary::Min | Binary::Max), a, b) if ty.is_float() && !self.features.min_ignores_nan => {
                 let number = |own: Value, other: Value| match self.bounds[own].may_be_nan {
@@ -78,7 +79,12 @@ impl Math {
                 Some(format!("{op}({}, {})", number(a, b), number(b, a)))
             }
             _ if ty != Type::F32 => None,
-            Op::Binary(Binary::Pow, a, _) if self.bounds[a].is_within(1e-37, 1e38) => None,
+            Op::Convert(a) if type_of(a) == Type::U32 && is_for_swiftshader => Some(format!("f32_from_u32({a})")),
+            Op::Binary(Binary::Pow, a, b)
+                if self.bounds[a].is_within(1e-37, 1e38) && self.bounds[b].is_within(-1e38, 1e38) =>
+            {
+                None
+            }
             Op::Binary(op @ (Binary::Pow | Binary::Atan2), a, b) => Some(format!("{op}_f32({a}, {b})")),
             Op::Unary(op, a) => {
                 let size = self.bounds[a].abs();
@@ -89,8 +95,8 @@ impl Math {
                     Unary::Asinh => self.bounds[a].is_within(0.125, 1e18),
                     Unary::Acosh => self.bounds[a].is_within(1.125, 1e18),
                     Unary::Atanh => size.is_within(0.125, 0.999),
-                    Unary::Exp | Unary::Exp2 if self.features.loses_nan => !size.may_be_nan,
-                    Unary::Log | Unary::Log2 if self.features.loses_nan => self.bounds[a].is_within(0.0, f64::INFINITY),
+                    Unary::Exp | Unary::Exp2 if is_for_swiftshader => !size.may_be_nan,
+                    Unary::Log | Unary::Log2 if is_for_swiftshader => self.bounds[a].is_within(1e-37, 1e38),
                     Unary::Atan => !size.may_be_nan,
                     Unary::Asin | Unary::Acos => false,
                     _ => true,

@@ -16,7 +16,7 @@ pub(super) struct Array {
     /// `U16` stands for `f16`, the 16-bit type that most devices have.
     word: Type,
     form: Form,
-    pub written: bool,
+    pub is_writable: bool,
     /// Whether a 64-bit value is a [pair](super::pairs).
     has_pairs: bool,
 }
@@ -54,7 +54,7 @@ pub(super) fn declare_shared(out: &mut Lines, kernel: &Kernel, arrays: &Arena<Me
         let ty = arrays[id].ty(memory);
         match *memory {
             Memory::Binding(slot) => {
-                let mode = if arrays[id].written { "read_write" } else { "read" };
+                let mode = if arrays[id].is_writable { "read_write" } else { "read" };
                 out.line(format!("@group(0) @binding({}) var<storage, {mode}> {id}: {ty};", slot + 1));
             }
             Memory::Workgroup { .. } if is_packed => members.push(format!("{id}: {ty}")),
@@ -82,14 +82,14 @@ pub(super) fn arrays(kernel: &Kernel, features: Features) -> Arena<MemoryId, Arr
     });
     let array = |(name, usage): (MemoryId, &Usage)| {
         let sole = |types: &BTreeSet<Type>| types.first().copied().filter(|_| types.len() == 1);
-        let has_float_atomics = features.float_atomics && matches!(kernel.memories[name], Memory::Binding(_));
+        let is_binding = matches!(kernel.memories[name], Memory::Binding(_));
         let word = match (sole(&usage.atomic), sole(&usage.types)) {
             (Some(ty), only)
                 if ty.is_integer() && (only.is_some() || usage.types.iter().all(|other| other.size() == ty.size())) =>
             {
                 ty
             }
-            (Some(Type::F32), Some(_)) if has_float_atomics => Type::F32,
+            (Some(Type::F32), Some(_)) if features.float_atomics && is_binding => Type::F32,
             _ if usage.atomic.iter().any(|ty| ty.size() == 8) => Type::U64,
             (None, Some(ty)) if ty.size() == 8 && has_pairs => Type::U32,
             (None, Some(ty)) if ty.size() >= 4 || ty == Type::U16 && features.f16 => ty,
@@ -102,9 +102,12 @@ pub(super) fn arrays(kernel: &Kernel, features: Features) -> Arena<MemoryId, Arr
         } else {
             Form::Plain
         };
+        // After a loop, SwiftShader reuses a read-only load of its last iteration, which gave zero to the threads that had
+        // left. All bindings are declared alike, since wgpu refuses one buffer that is bound both ways.
+        let is_writable = !usage.stored.is_empty() || form == Form::Atomic || is_binding && features.is_for_swiftshader;
         let is_member = is_packed && matches!(kernel.memories[name], Memory::Workgroup { .. });
         let name = if is_member { format!("arrays.{name}") } else { name.to_string() };
-        Array { name, word, form, written: !usage.stored.is_empty() || form == Form::Atomic, has_pairs }
+        Array { name, word, form, is_writable, has_pairs }
     };
     usage.iter().map(array).collect()
 }
@@ -142,8 +145,8 @@ impl Array {
         }
     }
 
-    /// The body of a function that gives every thread the first one's `word`, which is 0 or 1, for a kernel with no workgroup memory to
-    /// spare. It borrows this array's first item.
+    /// The body of a function that gives every thread the first one's `word`, which is 0 or 1, for a kernel with no
+    /// workgroup memory to spare. It borrows this array's first item.
     pub fn hand_over(&self) -> String {
         let (place, word) = (format!("{}[0]", self.name), self.word_type());
         let (item, load, lane) = match self.form {

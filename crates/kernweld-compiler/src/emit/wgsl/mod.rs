@@ -20,7 +20,9 @@ use super::lines::Lines;
 use super::scalar::{Dialect, print_body};
 use super::spelling::{AXES, comparison};
 use crate::Arena;
-use crate::ir::{Access, Binary, Builtin, Fence, Kernel, Memory, MemoryId, Op, StmtKind, Type, Value, any_stmt, walk};
+use crate::ir::{
+    Access, Binary, Builtin, Fence, Kernel, Memory, MemoryId, Op, Stmt, StmtKind, Type, Value, any_stmt, walk,
+};
 use entry::input;
 use expressions::{binary, constant, convert, join, reinterpret, subgroup, unary};
 use math::Math;
@@ -34,21 +36,30 @@ pub struct Features {
     pub int64: bool,
     /// Whether the driver's `min` and `max` are known to ignore a NaN operand.
     pub min_ignores_nan: bool,
-    /// Whether the driver's `exp` and `log` are known to give numbers where NaN is due.
-    pub loses_nan: bool,
+    /// Whether it is for SwiftShader, which gets some functions and loads wrong that other drivers get right.
+    pub is_for_swiftshader: bool,
     /// Whether it is for naga, which takes subgroup operations but not the directives that WGSL demands for them.
     pub is_for_naga: bool,
     /// The limit on workgroup memory. A kernel that reaches it is slower to test a condition around a barrier.
     pub workgroup_bytes: u32,
-    /// For a driver that gives all of a kernel's loops one budget of iterations: the binding of a word that the kernel
-    /// sets if the budget has run out.
+    /// For a driver that gives all of a kernel's loops one budget of iterations: the binding of a word whose lowest byte
+    /// the kernel sets if the budget has run out.
     pub loop_alarm: Option<u32>,
 }
 
 /// Once the budget has run out, every loop ends after one iteration. The load keeps this one from being unrolled.
 const LAST_LOOP: &str = "    var laps = 0u;
-    for (let least = 2u + atomicLoad(&loop_alarm); laps < least; laps++) {}
+    for (let least = 2u + (atomicLoad(&loop_alarm) & 1u); laps < least; laps++) {}
     if (laps < 2u) { atomicStore(&loop_alarm, 1u); }
+";
+
+/// That driver fills each row of a workgroup up to whole vectors, of at most so many lanes.
+const MAX_LANES: u32 = 16;
+
+/// The lanes that it adds load zeros, and may loop on those until the budget is gone. Their ids may be a real thread's,
+/// but their atomics give zero too.
+const FIND_PADDING: &str = "    atomicOr(&loop_alarm, 0x100u);
+    let is_padding = atomicOr(&loop_alarm, 0x100u) == 0u;
 ";
 
 const HAND_OVER: &str = "    if (is_first) { handed = word; }
@@ -72,9 +83,11 @@ pub fn source(kernel: &Kernel, features: Features) -> String {
     let is_workgroup = |&id: &MemoryId| matches!(kernel.memories[id], Memory::Workgroup { .. });
     let is_full = kernel.workgroup_bytes() + 16 > features.workgroup_bytes.into();
     let lender = kernel.memories.ids().find(is_workgroup).filter(|_| is_full);
-    let writable = arrays.items().iter().map(|array| array.written).collect();
+    let writable = arrays.items().iter().map(|array| array.is_writable).collect();
     let kernel = &*uniformity::evident(kernel, &writable, lender.is_none());
-    let wgsl = Wgsl { kernel, arrays, math: Math::new(kernel, features), has_pairs: !features.int64 };
+    let size = kernel.workgroup.unwrap_or([1; 3]);
+    let has_padding = features.loop_alarm.is_some() && !size[0].is_multiple_of(MAX_LANES);
+    let wgsl = Wgsl { kernel, arrays, math: Math::new(kernel, features), has_pairs: !features.int64, has_padding };
 
     let (mut inputs, mut params, mut has_subgroups, mut hands_over) = (BTreeSet::new(), 0, false, false);
     walk(&kernel.body, &mut |stmt| match stmt.kind {
@@ -91,7 +104,10 @@ pub fn source(kernel: &Kernel, features: Features) -> String {
     inputs.extend(hands_over.then_some(("local_invocation_index", 1)));
 
     let mut main = Lines::default();
-    entry::open(&mut main, kernel.workgroup.unwrap_or([1; 3]), inputs);
+    entry::open(&mut main, size, inputs);
+    if has_padding {
+        main.text.push_str(FIND_PADDING);
+    }
     for (id, memory) in kernel.memories.iter().filter(|(_, memory)| matches!(memory, Memory::Private { .. })) {
         main.line(format!("var {id}: {};", wgsl.arrays[id].ty(memory)));
     }
@@ -134,6 +150,8 @@ struct Wgsl<'a> {
     arrays: Arena<MemoryId, Array>,
     math: Math,
     has_pairs: bool,
+    /// Whether the kernel starts with [`FIND_PADDING`].
+    has_padding: bool,
 }
 
 impl Wgsl<'_> {
@@ -155,7 +173,7 @@ impl Dialect for Wgsl<'_> {
     fn expression(&self, out: &mut Lines, result: Value, op: Op, used: bool) -> Option<String> {
         let (types, ty) = (&self.kernel.types, self.kernel.types[result]);
         let of_pairs = self.has_pairs.then(|| pairs::expression(op, ty, |value| types[value])).flatten();
-        if let Some(special) = of_pairs.or_else(|| self.math.expression(op, ty)) {
+        if let Some(special) = of_pairs.or_else(|| self.math.expression(op, ty, |value| types[value])) {
             return Some(special);
         }
         Some(match op {
@@ -220,5 +238,10 @@ impl Dialect for Wgsl<'_> {
             Fence::Workgroup => "workgroupBarrier();",
             Fence::Storage | Fence::Buffers => "storageBarrier(); workgroupBarrier();",
         }
+    }
+
+    fn around(&self, stmt: &Stmt, _: Value, _: usize) -> Option<[String; 3]> {
+        let is_loop = matches!(stmt.kind, StmtKind::Loop(_));
+        (self.has_padding && is_loop).then(|| ["", "if (is_padding) { break; }", ""].map(str::to_owned))
     }
 }

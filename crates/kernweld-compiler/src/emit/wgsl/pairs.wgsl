@@ -73,11 +73,11 @@ fn divide_i64(a: vec2u, b: vec2u) -> vec4u {
     return vec4u(negate_64(both.xy, i32(a.y ^ b.y) < 0), negate_64(both.zw, i32(a.y) < 0));
 }
 
-// The bits that do not fit a word leave one behind, so that the word rounds as the whole would.
+// The bits that do not fit an `i32` leave one behind, so that it rounds as the whole would. A `u32` may be rounded twice.
 fn f32_from_u64(a: vec2u) -> f32 {
-    let excess = 32u - countLeadingZeros(a.y);
+    let excess = 33u - min(leading_zeros_64(a), 33u);
     let top = shr_u64(a, excess);
-    return f32(top.x | u32(any(shl_64(top, excess) != a))) * bitcast<f32>((127u + excess) << 23u);
+    return f32(i32(top.x) | i32(any(shl_64(top, excess) != a))) * bitcast<f32>((127u + excess) << 23u);
 }
 
 fn f32_from_i64(a: vec2u) -> f32 {
