@@ -22,6 +22,7 @@ pub fn devices(placement: &Placement) -> Result<Answer> {
             let is_chosen = chosen.is_some_and(|chosen| (chosen.backend, chosen.index) == (*backend, device.index));
             let mark = if is_chosen { format!("  <- {}", placement.device) } else { String::new() };
             text += &field(&label, &format!("{}{software}{mark}", device.name));
+            text.extend(device.obstacle.iter().map(|obstacle| field("", &format!("note: {obstacle}"))));
         }
         text.extend(reason.iter().map(|reason| field(&backend.to_string(), &format!("not available: {reason}"))));
         text.extend(cure.iter().map(|cure| field("", &format!("cure: {cure}"))));

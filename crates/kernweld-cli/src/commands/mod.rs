@@ -49,10 +49,15 @@ fn start(
     resumed: Option<&Checkpoint>,
 ) -> Result<(Program, Duration)> {
     let compiling = spinner(format!("compiling {}", job.graph.name()));
-    let began = Instant::now();
-    let mut program =
-        on_one_that_can(device, &setup.placement, |device| device.compile_with(&job.graph, &setup.options()))?;
-    let took = began.elapsed();
+    let (mut program, took) = on_one_that_can(device, &setup.placement, |device| {
+        let began = Instant::now();
+        let (mut program, took) = (device.compile_with(&job.graph, &setup.options())?, began.elapsed());
+        // A program takes its memory only as it needs it, which would be too late to choose another device.
+        if may_leave(device, &setup.placement) {
+            program.allocate()?;
+        }
+        Ok((program, took))
+    })?;
     drop(compiling);
     warn(program.plan());
     program.set_timeout(timeout);
@@ -76,16 +81,22 @@ fn open(placement: &Placement) -> Result<Device> {
     Ok(device)
 }
 
-/// If `auto` took a GPU that lacks what a graph needs, as Apple's lack `f64`, this replaces it with the host.
+fn may_leave(device: &Device, placement: &Placement) -> bool {
+    placement.device == "auto" && !matches!(device.info().backend, Backend::Cpu | Backend::Reference)
+}
+
+/// If `auto` took a GPU that lacks what a graph needs, such as `f64` or enough memory, this replaces it with the host.
 fn on_one_that_can<T>(
     device: &mut Device,
     placement: &Placement,
     compile: impl Fn(&Device) -> kernweld::Result<T>,
 ) -> Result<T> {
+    use ErrorKind::{Compile, OutOfMemory, Unsupported};
     let backend = device.info().backend;
-    let may_move = placement.device == "auto" && !matches!(backend, Backend::Cpu | Backend::Reference);
     let refusal = match compile(device) {
-        Err(error) if may_move && matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Compile) => error,
+        Err(error) if may_leave(device, placement) && matches!(error.kind(), Unsupported | Compile | OutOfMemory) => {
+            error
+        }
         outcome => return Ok(outcome?),
     };
     for name in ["cpu", "reference"] {

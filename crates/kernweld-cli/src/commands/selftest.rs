@@ -9,7 +9,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use kernweld::{Availability, Device, DeviceInfo};
+use kernweld::{Availability, Device, DeviceInfo, DeviceOptions};
 use kernweld_conformance::{Entry, Verdict};
 use serde_json::{Value, json};
 
@@ -32,12 +32,15 @@ fn cases() -> Vec<Entry> {
 }
 
 pub fn selftest(Selftest { device, seconds, from_case }: &Selftest) -> Result<Answer> {
-    let chosen = device.as_deref().map(Device::open).transpose()?;
+    // The device's compiler is under test too, and the user's cache has better things to hold.
+    let mut options = DeviceOptions::default();
+    options.cache_directory = None;
+    let chosen = device.as_deref().map(|selector| Device::open_with(selector, &options)).transpose()?;
     if let (Some(device), Some(first)) = (&chosen, from_case) {
         return work(device, *first, *seconds);
     }
     let (chosen, survey) = (chosen.map(|device| device.info().clone()), Device::survey());
-    let present = survey.iter().flat_map(|found| found.devices.clone());
+    let present = survey.iter().flat_map(|found| found.devices.clone()).filter(|device| device.obstacle.is_none());
     let devices: Vec<DeviceInfo> = chosen.map_or_else(|| present.collect(), |chosen| vec![chosen]);
     let tallies = devices.iter().map(|device| Tally::of(device, *seconds)).collect::<io::Result<Vec<_>>>();
     let tallies = tallies.map_err(|error| Failure::Run(format!("cannot start the self-test: {error}")))?;
@@ -47,7 +50,9 @@ pub fn selftest(Selftest { device, seconds, from_case }: &Selftest) -> Result<An
     let settings: Vec<String> = variables.filter(|setting| setting.starts_with("KERNWELD_")).collect();
     let mut text = field("kernweld", &format!("{version} on {system}"));
     text.extend(settings.iter().map(|setting| field("setting", setting)));
-    for Availability { backend, reason, .. } in &survey {
+    for Availability { backend, devices, reason, .. } in &survey {
+        let obstacles = devices.iter().filter_map(|device| Some((label(device), device.obstacle.as_ref()?)));
+        text.extend(obstacles.map(|(label, obstacle)| field(&label, &format!("not tested: {obstacle}"))));
         text.extend(reason.iter().map(|reason| field(&backend.to_string(), &format!("not available: {reason}"))));
     }
     text.extend(tallies.iter().map(Tally::text));
@@ -91,8 +96,7 @@ impl Worker {
         let (errors, mut command) = (tempfile::tempfile()?, Command::new(std::env::current_exe()?));
         let seconds = time.as_secs_f64().max(1e-3).to_string();
         command.args(["selftest", "--device", selector, "--from-case", &first.to_string(), "--seconds", &seconds]);
-        // The device's compiler is under test too, and the user's cache has better things to hold.
-        command.env("KERNWELD_CACHE_DIR", "off").stdin(Stdio::null()).stdout(Stdio::piped());
+        command.stdin(Stdio::null()).stdout(Stdio::piped());
         let mut child = command.stderr(errors.try_clone()?).spawn()?;
         let (output, (sender, lines)) = (child.stdout.take().map(BufReader::new), mpsc::channel());
         std::thread::Builder::new().spawn(move || {
@@ -170,10 +174,8 @@ impl Tally<'_> {
     }
 
     fn text(&self) -> String {
-        let Tally { device: DeviceInfo { backend, index, name, software, .. }, passed, skipped, failures, not_reached } =
-            self;
-        let label = if *index == 0 { backend.to_string() } else { format!("{backend}:{index}") };
-        let mut text = field(&label, &format!("{name}{}", if *software { " (in software)" } else { "" }));
+        let Tally { device: DeviceInfo { name, software, .. }, passed, skipped, failures, not_reached } = self;
+        let mut text = field(&label(self.device), &format!("{name}{}", if *software { " (in software)" } else { "" }));
         text += &field(
             "",
             &format!("{passed} passed, {} failed, {skipped} skipped, {not_reached} not reached", failures.len()),
@@ -193,6 +195,10 @@ impl Tally<'_> {
             failures.iter().map(|(case, cause)| json!({ "case": case, "cause": cause })).collect();
         json!({ "device": device, "passed": passed, "skipped": skipped, "not_reached": not_reached, "failures": failures })
     }
+}
+
+fn label(DeviceInfo { backend, index, .. }: &DeviceInfo) -> String {
+    if *index == 0 { backend.to_string() } else { format!("{backend}:{index}") }
 }
 
 /// The operating system and its version, on which Metal's and DX12's drivers depend.

@@ -56,6 +56,31 @@ fn a_warm_cache_needs_no_compiler() {
     assert_eq!(answer["passed"], true, "{said}");
 }
 
+#[test]
+fn a_warm_cache_does_not_hide_that_the_compiler_is_missing() {
+    if kernweld::Device::open("cpu").is_err() {
+        return;
+    }
+    let folder = Folder::with_graph(SCALE);
+    let run = |arguments: &str, (name, value): (&str, &str)| {
+        let mut command = folder.command(arguments);
+        command.env_remove("CC").env_remove("KERNWELD_CC").env("KERNWELD_CACHE_DIR", "cache").env(name, value);
+        let output = command.output().unwrap();
+        (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    };
+    let (on_cpu, no_compiler) = ("run g.toml --random 1 --device cpu", ("PATH", ""));
+    assert_eq!(run(on_cpu, ("KERNWELD_CC", "")).0, 0);
+    for (arguments, setting, status, text) in [
+        ("devices", no_compiler, 0, "note: it runs only what is in the cache"),
+        ("selftest --seconds 0.001", no_compiler, 0, "not tested: it runs only what is in the cache"),
+        ("selftest --device cpu", no_compiler, 2, "no C compiler works"),
+        (on_cpu, ("KERNWELD_CC", "gcx"), 2, "KERNWELD_CC: `gcx` is not installed"),
+    ] {
+        let (found, said) = run(arguments, setting);
+        assert!(found == status && said.contains(text), "{arguments}: {found}\n{said}");
+    }
+}
+
 #[cfg(unix)]
 #[test]
 fn the_compiler_and_the_temporary_directory_may_have_spaces() {

@@ -25,14 +25,15 @@ nodes = [
 struct Machine(Folder);
 
 impl Machine {
-    /// Each toolkit is a version, and a folder for it. Only `lib` is on the library path.
+    /// Each toolkit is a version, which may be `broken`, and a folder for it. Only `lib` is on the library path.
     fn new(toolkits: &[(&str, &str)]) -> Machine {
         let machine = Machine(Folder::with_graph(SCALE));
         machine.build(include_str!("mock/driver.c"), "lib", &["libcuda.so"], &[]);
         for (version, folder) in toolkits {
-            let (major, minor) = version.split_once('.').unwrap();
+            let broken = format!("-DBROKEN={}", u8::from(version.starts_with("broken ")));
+            let (major, minor) = version.trim_start_matches("broken ").split_once('.').unwrap();
             let names = [&*format!("libnvrtc.so.{major}"), &format!("libcublas.so.{major}")];
-            let defines = [&*format!("-DMAJOR={major}"), &format!("-DMINOR={minor}")];
+            let defines = [&*format!("-DMAJOR={major}"), &format!("-DMINOR={minor}"), &broken];
             machine.build(include_str!("mock/toolkit.c"), folder, &names, &defines);
         }
         machine
@@ -140,12 +141,29 @@ fn auto_says_why_it_passes_over_a_gpu_and_what_to_install() {
     let unfit = ["12.2 is older than 12.4", "a driver for CUDA 12.4 cannot load", "nvidia-cuda-nvrtc-cu12"];
     machine.is_passed_over("MOCK_DRIVER=12040 MOCK_GPUS=990", &unfit);
     machine.is_passed_over("MOCK_DRIVER=13000 MOCK_GPUS=90 KERNWELD_NVRTC=~/none", &["KERNWELD_NVRTC", "unset it"]);
-    machine.is_passed_over("MOCK_DRIVER=13000 MOCK_GPUS=90 MOCK_BROKEN=1", &["built-ins", "pip install"]);
+}
+
+#[test]
+fn a_broken_nvrtc_hides_no_other_and_is_not_listed() {
+    let machine = Machine::new(&[("broken 13.0", "lib"), ("13.0", "toolkit/lib64")]);
+    // The second time, the cache has what the good one of the same version compiled.
+    for gain in ["gain * src", "gain + src"] {
+        machine.0.write("k.wgsl", crate::KERNELS.replace("gain * src", gain));
+        machine.compiles_with("13.0", "MOCK_DRIVER=13000 MOCK_GPUS=90 CUDA_HOME=~/toolkit KERNWELD_CACHE_DIR=~/cache");
+    }
+    let only_broken = "MOCK_DRIVER=13000 MOCK_GPUS=90 KERNWELD_NVRTC=~/lib/libnvrtc.so.13";
+    machine.is_passed_over(only_broken, &["built-ins", "pip install"]);
+    let listing: Value = serde_json::from_slice(&machine.run("devices --json", only_broken).stdout).unwrap();
+    let cuda = &listing["backends"][0];
+    assert!(cuda["devices"][0].is_null() && cuda["reason"].as_str().unwrap().contains("built-ins"), "{cuda}");
 }
 
 #[test]
 fn auto_takes_the_next_gpu() {
-    let (backend, said) = Machine::new(&[("13.0", "lib")]).auto("MOCK_DRIVER=13000 MOCK_GPUS=990,90");
+    let (machine, variables) = (Machine::new(&[("13.0", "lib")]), "MOCK_DRIVER=13000 MOCK_GPUS=990,90");
+    let listing = String::from_utf8(machine.run("devices", variables).stdout).unwrap();
+    assert!(listing.contains("note: the GPU is Mock 990, but"), "{listing}");
+    let (backend, said) = machine.auto(variables);
     assert!(backend == "cuda" && said.contains("cuda:0 was passed over") && said.contains("Mock 990"), "{said}");
 }
 
@@ -168,6 +186,20 @@ fn auto_leaves_a_gpu_that_lacks_what_the_graph_needs() {
     assert_eq!(machine.0.array::<f32>("dst.npy"), [0.0, 7.0, 7.0]);
     assert!(machine.run("explain g.toml", variables).status.success());
     assert_eq!(machine.run("run g.toml --random 1 --device cuda", variables).status.code(), Some(2));
+}
+
+#[test]
+fn auto_leaves_a_gpu_that_is_too_small() {
+    let (machine, variables) = (Machine::new(&[("13.0", "lib")]), "MOCK_DRIVER=13000 MOCK_GPUS=90 MOCK_MEMORY=100000");
+    assert_eq!(machine.auto(variables).0, "cuda");
+    // An input takes its memory when it is written, and an output when the graph first runs.
+    for role in ["input", "output"] {
+        let graph = SCALE.replace(&format!(r#"["n"], role = "{role}""#), &format!(r#"[50000], role = "{role}""#));
+        machine.0.write("g.toml", graph);
+        let (backend, said) = machine.auto(variables);
+        assert!(backend != "cuda" && said.contains("cuda was passed over") && said.contains("out of memory"), "{said}");
+        assert_eq!(machine.run("run g.toml --random 1 --device cuda", variables).status.code(), Some(1));
+    }
 }
 
 #[test]

@@ -42,11 +42,8 @@ impl Backend {
             Backend::Cpu | Backend::Reference => (Machine::Host, target::HOST),
         };
         let target = Target::new(format!("a typical {self} device"), machine, limits);
-        DeviceInfo::new(
-            self,
-            0,
-            Hardware { target, software: false, unified_memory: self == Backend::Metal || machine == Machine::Host },
-        )
+        let unified_memory = self == Backend::Metal || machine == Machine::Host;
+        DeviceInfo::new(self, 0, Hardware { target, software: false, unified_memory, obstacle: None })
     }
 }
 
@@ -61,6 +58,7 @@ pub(crate) struct Hardware {
     pub target: Target,
     pub software: bool,
     pub unified_memory: bool,
+    pub obstacle: Option<String>,
 }
 
 /// What a device is and what it can do.
@@ -79,6 +77,8 @@ pub struct DeviceInfo {
     pub unified_memory: bool,
     /// What plans for it have to keep within.
     pub limits: Limits,
+    /// Why it can compile no kernel, and the cure. A `cpu` that has one still runs what is in the cache.
+    pub obstacle: Option<String>,
     #[serde(skip)]
     pub(crate) target: Target,
 }
@@ -87,7 +87,7 @@ impl DeviceInfo {
     pub(crate) fn new(
         backend: Backend,
         index: usize,
-        Hardware { target, software, unified_memory }: Hardware,
+        Hardware { target, software, unified_memory, obstacle }: Hardware,
     ) -> DeviceInfo {
         DeviceInfo {
             name: target.name.clone(),
@@ -96,6 +96,7 @@ impl DeviceInfo {
             software,
             unified_memory,
             limits: target.limits,
+            obstacle,
             target,
         }
     }

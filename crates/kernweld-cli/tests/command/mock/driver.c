@@ -1,15 +1,15 @@
 // Stands in for NVIDIA's driver. It runs no kernel, and exports nothing that driver 550 lacks.
 //
 // MOCK_DRIVER is the version of CUDA, as 12040. MOCK_GPUS lists compute capabilities, as "61,90". MOCK_INIT is what
-// `cuInit` gives. It ends the process if a call comes outside the device's context, or if the main thread does not get
-// its own context back.
+// `cuInit` gives. MOCK_MEMORY is the most bytes in one allocation. It ends the process if a call comes outside the
+// device's context, or if the main thread does not get its own context back.
 
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { APPLICATION = 1, FIRST_PRIMARY = 16, NO_DEVICE = 100, INVALID_IMAGE = 200 };
+enum { APPLICATION = 1, OUT_OF_MEMORY = 2, FIRST_PRIMARY = 16, NO_DEVICE = 100, INVALID_IMAGE = 200 };
 
 static __thread uintptr_t stack[8];
 static __thread int depth;
@@ -71,7 +71,10 @@ CALL(cuModuleLoadData, (void **module, const int *image), {
         return INVALID_IMAGE;
     *module = malloc(1);
 })
-CALL(cuMemAlloc_v2, (void **memory, size_t bytes), *memory = calloc(bytes, 1))
+CALL(cuMemAlloc_v2, (void **memory, size_t bytes), {
+    if (setting("MOCK_MEMORY") && bytes > setting("MOCK_MEMORY")) return OUT_OF_MEMORY;
+    *memory = calloc(bytes, 1);
+})
 CALL(cuMemHostAlloc, (void **memory, size_t bytes), *memory = calloc(bytes, 1))
 CALL(cuMemFree_v2, (void *memory), free(memory))
 CALL(cuMemFreeHost, (void *memory), free(memory))

@@ -1,5 +1,5 @@
 // Stands in for both NVRTC and cuBLAS of version MAJOR.MINOR, and says on standard error when it is used.
-// With MOCK_BROKEN set, NVRTC compiles nothing.
+// With BROKEN defined as 1, NVRTC compiles nothing.
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,7 +27,7 @@ int nvrtcGetCUBIN(Image *program, char *cubin) { return memcpy(cubin, program, s
 int nvrtcCompileProgram(Image *program, int count, const char **options) {
     fprintf(stderr, "[NVRTC %d.%d compiles]\n", MAJOR, MINOR);
     program->major = MAJOR;
-    return getenv("MOCK_BROKEN") || sscanf(options[0], "--gpu-architecture=sm_%d", &program->architecture) != 1;
+    return BROKEN || sscanf(options[0], "--gpu-architecture=sm_%d", &program->architecture) != 1;
 }
 
 int cublasCreate_v2(void **handle) { return *handle = malloc(1), 0; }

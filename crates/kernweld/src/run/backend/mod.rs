@@ -19,15 +19,15 @@ use crate::run::cache::Cache;
 use crate::run::driver::{Driver, Found};
 
 impl Backend {
-    #[cfg_attr(not(feature = "cpu"), expect(unused_variables))]
+    #[cfg_attr(not(any(feature = "cpu", feature = "cuda")), expect(unused_variables))]
     pub(crate) fn find(self, cache: &Cache) -> Result<Vec<Found>, Missing> {
-        let only = |target, driver: Arc<dyn Driver>| {
-            let hardware = Hardware { target, software: false, unified_memory: true };
+        let only = |target, obstacle, driver: Arc<dyn Driver>| {
+            let hardware = Hardware { target, software: false, unified_memory: true, obstacle };
             vec![Found { hardware, open: Box::new(|| Ok(driver)) }]
         };
         match self {
             #[cfg(feature = "cuda")]
-            Backend::Cuda => cuda::find(),
+            Backend::Cuda => cuda::find(cache),
             #[cfg(not(feature = "cuda"))]
             Backend::Cuda => Err(Missing::feature("cuda")),
             #[cfg(feature = "wgpu")]
@@ -35,10 +35,10 @@ impl Backend {
             #[cfg(not(feature = "wgpu"))]
             Backend::Metal | Backend::Vulkan | Backend::Dx12 => Err(Missing::feature("wgpu")),
             #[cfg(feature = "cpu")]
-            Backend::Cpu => cpu::open(cache).map(|cpu| only(cpu.target(), Arc::new(cpu))),
+            Backend::Cpu => cpu::open(cache).map(|cpu| only(cpu.target(), cpu.obstacle(), Arc::new(cpu))),
             #[cfg(not(feature = "cpu"))]
             Backend::Cpu => Err(Missing::feature("cpu")),
-            Backend::Reference => Ok(only(Reference.target(), Arc::new(Reference))),
+            Backend::Reference => Ok(only(Reference.target(), None, Arc::new(Reference))),
         }
     }
 }

@@ -35,7 +35,7 @@ pub(super) fn choose(cache: Cache) -> Result<Device> {
                 absent.push((backend, Missing::new("its only driver runs in software", "install the GPU's own")));
                 continue;
             }
-            match open().and_then(|driver| driver.probe(&cache).map(|()| driver)) {
+            match open() {
                 Ok(driver) => {
                     let lines: Vec<String> = warnings.iter().map(|warning| warning.replace('\n', " ")).collect();
                     return Ok(Device::new(

@@ -73,9 +73,7 @@ impl Device {
             .into_iter()
             .nth(index)
             .ok_or_else(|| unavailable(format!("{backend} has {count}, counted from 0")))?;
-        let driver = open()?;
-        driver.probe(&cache)?;
-        Ok(Device::new(driver, DeviceInfo::new(backend, index, hardware), cache, None))
+        Ok(Device::new(open()?, DeviceInfo::new(backend, index, hardware), cache, None))
     }
 
     /// Every back end, with its devices or the reason that it has none.

@@ -39,11 +39,6 @@ pub(crate) trait Driver: Any + Send + Sync {
         Purpose::Storage
     }
 
-    /// Fails if no kernel could run. It is called once, so that `auto` can still take another device.
-    fn probe(&self, _cache: &Cache) -> Result<()> {
-        Ok(())
-    }
-
     fn compile(&self, plan: &Arc<Plan>, cache: &Cache) -> Result<Arc<dyn Code>>;
 
     /// Fails once the device is lost.

@@ -56,11 +56,11 @@ pub(super) struct Compiler {
     identity: String,
     pub isa: Isa,
     /// Why it no longer works. Only what it left in the cache can then be loaded.
-    gone: Option<Missing>,
+    pub gone: Option<Missing>,
 }
 
 impl Compiler {
-    /// One that works, or else the last that did with this cache.
+    /// One that works, or else the last that did with this cache. That does not stand in for another that the user names.
     pub fn find(isa: Isa, cache: &Cache) -> std::result::Result<Compiler, Missing> {
         let key = Key::new(&["the last C compiler", isa.name()]);
         let last: Option<(String, String)> = cache.recall(key);
@@ -72,7 +72,7 @@ impl Compiler {
                 }
                 Ok(compiler)
             }
-            Err(missing) => match last {
+            Err(missing) => match last.filter(|(last, _)| setting("KERNWELD_CC").is_none_or(|named| named == *last)) {
                 Some((command, identity)) => Ok(Compiler { command, identity, isa, gone: Some(missing) }),
                 None => Err(missing),
             },

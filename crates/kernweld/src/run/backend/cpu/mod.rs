@@ -45,6 +45,10 @@ fn chosen_threads() -> std::result::Result<usize, Missing> {
 }
 
 impl Cpu {
+    pub fn obstacle(&self) -> Option<String> {
+        self.compiler.gone.as_ref().map(|missing| format!("it runs only what is in the cache, since {missing}"))
+    }
+
     pub fn target(&self) -> Target {
         let (isa, threads) = (self.compiler.isa, self.workers.threads());
         let name = format!("{threads} thread{} with {} vectors", if threads == 1 { "" } else { "s" }, isa.name());

@@ -48,7 +48,7 @@ impl fmt::Display for Version {
 /// The first with every call that is made here. Driver 550 is for it.
 const OLDEST_CUDA: Version = Version(12, 4);
 
-pub(crate) fn find() -> std::result::Result<Vec<Found>, Missing> {
+pub(crate) fn find(cache: &Cache) -> std::result::Result<Vec<Found>, Missing> {
     let install = "install NVIDIA's driver, release 550 or later";
     let no_driver =
         || Missing::new("the CUDA driver is not installed", format!("{install}, if there is an NVIDIA GPU"));
@@ -76,7 +76,7 @@ pub(crate) fn find() -> std::result::Result<Vec<Found>, Missing> {
         let reason = format!("the driver is for CUDA {driver}, and {OLDEST_CUDA} is needed");
         return Err(Missing::new(reason, install).despite_a_gpu());
     }
-    let gpus = (0..count).map(|ordinal| Gpu::new(ordinal, driver).map_err(failed));
+    let gpus = (0..count).map(|ordinal| Gpu::new(ordinal, driver, cache).map_err(failed));
     let gpus = gpus.collect::<std::result::Result<Vec<_>, _>>()?;
     match &gpus[0].nvrtc {
         Err(missing) if gpus.iter().all(|gpu| gpu.nvrtc.is_err()) => Err(missing.clone().despite_a_gpu()),
@@ -98,7 +98,7 @@ struct Gpu {
 }
 
 impl Gpu {
-    fn new(ordinal: i32, driver: Version) -> std::result::Result<Gpu, DriverError> {
+    fn new(ordinal: i32, driver: Version, cache: &Cache) -> std::result::Result<Gpu, DriverError> {
         let device = result::device::get(ordinal)?;
         let (name, attribute) = (result::device::get_name(device)?, |which| attribute(device, which));
         let capability = Version(
@@ -107,7 +107,7 @@ impl Gpu {
         );
         let threads = attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?
             * attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?;
-        let nvrtc = Nvrtc::find(driver, capability)
+        let nvrtc = Nvrtc::find(driver, capability, cache)
             .map_err(|missing| Missing { reason: format!("the GPU is {name}, but {}", missing.reason), ..missing });
         let target = Target { resident_threads: threads as u32, ..Target::new(name, Machine::Cuda, target::CUDA) };
         Ok(Gpu { device, target, capability, nvrtc })
@@ -115,12 +115,28 @@ impl Gpu {
 
     fn found(self, driver: Version) -> Found {
         let Gpu { device, target, capability, nvrtc } = self;
+        let obstacle = nvrtc.as_ref().err().map(Missing::to_string);
         let open = move || {
             let nvrtc = nvrtc.map_err(|missing| Error::new(ErrorKind::Unavailable, missing.to_string()))?;
-            Ok(Arc::new(Cuda(Arc::new(Context::new(device, capability, driver, nvrtc)?))) as Arc<dyn Driver>)
+            let context = Arc::new(Context::new(device, capability, driver, nvrtc)?);
+            load_probe(&context).map(|()| Arc::new(Cuda(context)) as Arc<dyn Driver>)
         };
-        Found { hardware: Hardware { target, software: false, unified_memory: false }, open: Box::new(open) }
+        Found { hardware: Hardware { target, software: false, unified_memory: false, obstacle }, open: Box::new(open) }
     }
+}
+
+/// Fails if no kernel could run, while `auto` can still take another device.
+fn load_probe(context: &Arc<Context>) -> Result<()> {
+    let Context { nvrtc, driver, capability, .. } = &**context;
+    modules::load_cubin(&nvrtc.probe, context).map(drop).map_err(|error| {
+        if error.kind() == ErrorKind::OutOfMemory {
+            return error;
+        }
+        let cure = nvrtc::cure(*driver, *capability);
+        let message =
+            format!("{nvrtc} makes no kernel that loads ({error}); {cure}, or name another in KERNWELD_NVRTC");
+        Error::new(ErrorKind::Unavailable, message)
+    })
 }
 
 pub(crate) struct Cuda(Arc<Context>);
@@ -132,19 +148,6 @@ impl Driver for Cuda {
 
     fn pooled_as(&self, purpose: Purpose) -> Purpose {
         if matches!(purpose, Purpose::Upload | Purpose::Download) { Purpose::Upload } else { Purpose::Storage }
-    }
-
-    fn probe(&self, cache: &Cache) -> Result<()> {
-        let Context { nvrtc, driver, capability, .. } = &*self.0;
-        modules::build(r#"extern "C" __global__ void probe() {}"#, false, &self.0, cache).map(drop).map_err(|error| {
-            if error.kind() == ErrorKind::OutOfMemory {
-                return error;
-            }
-            let (cause, cure) = (error.to_string().replace('\n', ": "), nvrtc::cure(*driver, *capability));
-            let message =
-                format!("{nvrtc} makes no kernel that loads ({cause}); {cure}, or name another in KERNWELD_NVRTC");
-            Error::new(ErrorKind::Unavailable, message)
-        })
     }
 
     fn compile(&self, plan: &Arc<Plan>, cache: &Cache) -> Result<Arc<dyn Code>> {

@@ -6,7 +6,6 @@ use cudarc::driver::sys;
 use kernweld_compiler::plan::{KernelId, Plan};
 use kernweld_compiler::{Arena, emit};
 
-use super::Version;
 use super::context::{Context, Owned};
 use super::nvrtc::c_string;
 use crate::Result;
@@ -46,8 +45,10 @@ pub(super) fn load(
     context: &Arc<Context>,
     cache: &Cache,
 ) -> Result<Vec<Function>> {
-    let key = key(source, &options(context, flushes_denormals), context);
-    let module = cache.in_memory(key, names.len(), || build(source, flushes_denormals, context, cache))?;
+    let (nvrtc, options) = (&context.nvrtc, context.nvrtc.options(context.capability, flushes_denormals));
+    let key = Key::new(&["cuda", &nvrtc.version.to_string(), &options, source]);
+    let build = || cache.on_disk(key, || nvrtc.compile(source, &options), |cubin| load_cubin(cubin, context));
+    let module = cache.in_memory(key, names.len(), build)?;
     let _entered = context.enter()?;
     let find = |name: &String| {
         let (name, mut handle) = (c_string(name)?, std::ptr::null_mut());
@@ -61,23 +62,8 @@ pub(super) fn load(
     names.iter().map(find).collect()
 }
 
-pub(super) fn build(source: &str, flushes_denormals: bool, context: &Arc<Context>, cache: &Cache) -> Result<Module> {
-    let load_cubin = |cubin: &[u8]| {
-        // SAFETY: the image is one that NVRTC made, and the driver copies it.
-        unsafe { context.own(|module| sys::cuModuleLoadData(module, cubin.as_ptr().cast()), sys::cuModuleUnload) }
-    };
-    let options = options(context, flushes_denormals);
-    let compile = || context.nvrtc.compile(source, &options.split(' ').collect::<Vec<_>>());
-    cache.on_disk(key(source, &options, context), compile, load_cubin).map(Module)
-}
-
-fn options(context: &Context, flushes_denormals: bool) -> String {
-    let Version(major, minor) = context.capability;
-    // NVRTC's own cache gives the code of an earlier `--ftz` for the same source, and ours makes it needless.
-    let cache = if context.nvrtc.version >= Version(12, 9) { " --no-cache" } else { "" };
-    format!("--gpu-architecture=sm_{major}{minor} --fmad=false --ftz={flushes_denormals} --std=c++17 -w{cache}")
-}
-
-fn key(source: &str, options: &str, context: &Context) -> Key {
-    Key::new(&["cuda", &context.nvrtc.version.to_string(), options, source])
+pub(super) fn load_cubin(cubin: &[u8], context: &Arc<Context>) -> Result<Module> {
+    // SAFETY: the image is one that NVRTC made, and the driver copies it.
+    unsafe { context.own(|module| sys::cuModuleLoadData(module, cubin.as_ptr().cast()), sys::cuModuleUnload) }
+        .map(Module)
 }

@@ -1,19 +1,24 @@
 //! Chooses an NVRTC for a GPU, and compiles CUDA C++ to machine code with it.
 
+use std::collections::BTreeMap;
 use std::ffi::{CString, c_char, c_int};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
 
 use cudarc::nvrtc::sys::nvrtcProgram as Program;
+use parking_lot::Mutex;
 
 use super::libraries::{NVRTC, functions};
 use super::{OLDEST_CUDA, Version};
-use crate::compile::Missing;
+use crate::compile::{Missing, setting};
+use crate::run::cache::{Cache, Key};
 use crate::{Error, ErrorKind, Result};
 
 /// CUDA 13 compiles for no GPU before Turing.
 const OLDEST_GPU_OF_CUDA_13: Version = Version(7, 5);
+
+const PROBE: &str = r#"extern "C" __global__ void probe() {}"#;
 
 functions!(Functions -> c_int {
     nvrtcVersion(*mut c_int, *mut c_int);
@@ -32,14 +37,17 @@ pub(super) struct Nvrtc {
     functions: Functions,
     pub version: Version,
     path: PathBuf,
+    /// The cubin of an empty kernel.
+    pub probe: Vec<u8>,
 }
 
 impl Nvrtc {
-    /// The first that knows a GPU of this compute capability, and whose code this driver can load.
-    pub fn find(driver: Version, capability: Version) -> std::result::Result<Nvrtc, Missing> {
+    /// The first that compiles for a GPU of this compute capability, and whose code this driver can load.
+    pub fn find(driver: Version, capability: Version, cache: &Cache) -> std::result::Result<Nvrtc, Missing> {
+        let vet = |library, path: &Path| Nvrtc::vet(library, path, driver, capability)?.probed(capability, cache);
         if let Some(path) = std::env::var_os("KERNWELD_NVRTC").filter(|path| !path.is_empty()).map(PathBuf::from) {
             let library = NVRTC.load(&path);
-            return library.and_then(|library| Nvrtc::vet(library, &path, driver, capability)).map_err(|cause| {
+            return library.and_then(|library| vet(library, &path)).map_err(|cause| {
                 let cure = format!("unset it, or {}", cure(driver, capability));
                 Missing::new(format!("KERNWELD_NVRTC is `{}`: {cause}", path.display()), cure)
             });
@@ -48,7 +56,7 @@ impl Nvrtc {
         let majors: Vec<i32> = (OLDEST_CUDA.0..=driver.0).rev().chain([driver.0 + 1]).collect();
         let mut causes = Vec::new();
         for path in NVRTC.candidates(&majors) {
-            let cause = match NVRTC.load(&path).map(|library| Nvrtc::vet(library, &path, driver, capability)) {
+            let cause = match NVRTC.load(&path).map(|library| vet(library, &path)) {
                 Ok(Ok(nvrtc)) => return Ok(nvrtc),
                 // The library path has nothing of that name.
                 Err(_) if path.is_relative() => continue,
@@ -89,14 +97,39 @@ impl Nvrtc {
         } else if !architectures.contains(&(10 * capability.0 + capability.1)) {
             Err(format!("version {version} does not know compute capability {capability}"))
         } else {
-            Ok(Nvrtc { functions, version, path: path.into() })
+            Ok(Nvrtc { functions, version, path: path.into(), probe: Vec::new() })
         }
     }
 
+    /// One that loads may still compile nothing, as when its built-ins are missing.
+    fn probed(self, capability: Version, cache: &Cache) -> std::result::Result<Nvrtc, String> {
+        // Once another copy has loaded its built-ins, a second try would pass, and the cache would keep that.
+        static FAILED: Mutex<BTreeMap<PathBuf, String>> = Mutex::new(BTreeMap::new());
+        if let Some(cause) = FAILED.lock().get(&self.path) {
+            return Err(cause.clone());
+        }
+        let options = self.options(capability, false);
+        // Another copy of this version proves nothing, and the library path decides which one a bare name is.
+        let library_path = setting(if cfg!(windows) { "PATH" } else { "LD_LIBRARY_PATH" });
+        let place = format!("{:?}", library_path.filter(|_| self.path.is_relative()));
+        let key = Key::new(&["cuda", &self.to_string(), &place, &options, PROBE]);
+        match cache.on_disk(key, || self.compile(PROBE, &options), |cubin| Ok(cubin.to_vec())) {
+            Ok(probe) => Ok(Nvrtc { probe, ..self }),
+            Err(error) => Err(FAILED.lock().entry(self.path).or_insert(error.to_string().replace('\n', ": ")).clone()),
+        }
+    }
+
+    /// With spaces between them.
+    pub fn options(&self, Version(major, minor): Version, flushes_denormals: bool) -> String {
+        // NVRTC's own cache gives the code of an earlier `--ftz` for the same source, and ours makes it needless.
+        let cache = if self.version >= Version(12, 9) { " --no-cache" } else { "" };
+        format!("--gpu-architecture=sm_{major}{minor} --fmad=false --ftz={flushes_denormals} --std=c++17 -w{cache}")
+    }
+
     /// Gives a cubin.
-    pub fn compile(&self, source: &str, options: &[&str]) -> Result<Vec<u8>> {
+    pub fn compile(&self, source: &str, options: &str) -> Result<Vec<u8>> {
         let (functions, source, mut program) = (&self.functions, c_string(source)?, null_mut());
-        let options: Vec<CString> = options.iter().map(|option| c_string(option)).collect::<Result<_>>()?;
+        let options: Vec<CString> = options.split(' ').map(c_string).collect::<Result<_>>()?;
         let options: Vec<*const c_char> = options.iter().map(|option| option.as_ptr()).collect();
         let check = |status| if status == 0 { Ok(()) } else { Err(format!("status {status}")) };
         // SAFETY: the program lives until it is destroyed below, and each buffer has the size that NVRTC asks for.

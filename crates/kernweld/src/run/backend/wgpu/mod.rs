@@ -75,6 +75,7 @@ pub(crate) fn hardware(info: &wgpu::AdapterInfo, own: &wgpu::Limits, features: w
         target: Target::new(&info.name, Machine::Wgpu, limits),
         software: info.device_type == wgpu::DeviceType::Cpu,
         unified_memory: (features & useful_features(info)).contains(wgpu::Features::MAPPABLE_PRIMARY_BUFFERS),
+        obstacle: None,
     }
 }
 
