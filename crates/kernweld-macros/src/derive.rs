@@ -5,6 +5,7 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Data, DeriveInput, Fields, Result, parse_quote};
 
+use crate::names::{is_transform, is_vector};
 use crate::refuse;
 
 pub fn value(input: &DeriveInput) -> Result<TokenStream> {
@@ -43,7 +44,19 @@ pub fn value(input: &DeriveInput) -> Result<TokenStream> {
         generics.make_where_clause().predicates.push(parse_quote!(Self: ::core::marker::Copy + 'static));
     }
     let (parameters, arguments, clause) = generics.split_for_impl();
+    let marker = matches!(input.data, Data::Enum(_))
+        .then(|| quote!(impl #parameters ::kernweld::__private::Enum for #name #arguments #clause {}));
+    // `#[helper]` takes a type of such a name for kernweld's, and so does not implement this for it.
+    let implements = (is_vector(name) || is_transform(name)).then(|| {
+        let mut keyed = generics.clone();
+        keyed.params.push(parse_quote!(const __TRAIT: u128));
+        let (parameters, ..) = keyed.split_for_impl();
+        quote!(impl #parameters ::kernweld::__private::Implements<__TRAIT> for #name #arguments #clause {})
+    });
     Ok(quote! {
+        #implements
+        #marker
+
         #[automatically_derived]
         impl #parameters ::kernweld::Value for #name #arguments #clause {
             fn describe() -> ::kernweld::__private::syntax::Type {

@@ -1,14 +1,15 @@
 //! `#[kernel]`: the function becomes one that takes handles and gives a `Launch`.
 
 use proc_macro2::TokenStream;
-use quote::{format_ident, quote, quote_spanned};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::parse::Parser;
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
-use syn::{Expr, FnArg, Ident, ItemFn, Pat, PatType, Result, ReturnType, Token, Type};
+use syn::{Expr, FnArg, Generics, Ident, ItemFn, Pat, PatType, Result, ReturnType, Token, Type};
 
 use crate::body::{Body, Written, allowed_lints, at, check_signature};
-use crate::helper::generic_arguments;
+use crate::helper::{generic_arguments, with_overloads};
+use crate::names::ungrouped;
 use crate::refuse;
 
 /// One parameter, as the launching function has it.
@@ -21,10 +22,11 @@ struct Parameter {
 pub fn expand(options: TokenStream, function: ItemFn) -> TokenStream {
     let ItemFn { attrs, vis, sig, .. } = &function;
     let typed = sig.inputs.iter().filter_map(|input| if let FnArg::Typed(typed) = input { Some(typed) } else { None });
-    let parameters: Vec<_> = typed.enumerate().map(parameter).collect();
+    let parameters: Vec<_> = typed.enumerate().map(|input| parameter(input, &sig.generics)).collect();
     // The function is there even if its body is wrong, so that its launches draw no errors of their own.
     let body = launch(options, &function, &parameters).unwrap_or_else(syn::Error::into_compile_error);
-    let (name, generics, clause) = (&sig.ident, &sig.generics, &sig.generics.where_clause);
+    let (name, generics) = (&sig.ident, with_overloads(&sig.generics));
+    let clause = &generics.where_clause;
     let declared = parameters.iter().map(|parameter| &parameter.declared);
     quote! {
         #(#attrs)*
@@ -47,8 +49,8 @@ fn launch(options: TokenStream, function: &ItemFn, parameters: &[Parameter]) -> 
     }
     check_signature(signature)?;
     let Written { ahead, closure, instance } = body.function(signature, &function.block)?;
-    let (generics, clause, arguments) =
-        (&signature.generics, &signature.generics.where_clause, generic_arguments(&signature.generics));
+    let generics = with_overloads(&signature.generics);
+    let (clause, arguments) = (&generics.where_clause, generic_arguments(&generics));
     let (described, given) = (parameters.iter().map(|it| &it.described), parameters.iter().map(|it| &it.given));
     let allowed = allowed_lints();
     Ok(quote! {
@@ -89,15 +91,7 @@ fn workgroup_size(options: TokenStream) -> Result<TokenStream> {
     parser.parse2(options).map(|()| size)
 }
 
-fn ungrouped(ty: &Type) -> &Type {
-    match ty {
-        Type::Group(inner) => ungrouped(&inner.elem),
-        Type::Paren(inner) => ungrouped(&inner.elem),
-        other => other,
-    }
-}
-
-fn parameter((position, typed): (usize, &PatType)) -> Parameter {
+fn parameter((position, typed): (usize, &PatType), generics: &Generics) -> Parameter {
     let name: Ident = match &*typed.pat {
         Pat::Ident(pattern) => pattern.ident.clone(),
         _ => format_ident!("argument_{position}"),
@@ -111,17 +105,26 @@ fn parameter((position, typed): (usize, &PatType)) -> Parameter {
             described: quote_spanned!(span=> ::kernweld::__private::by_value::<#ty>(#text, #at)),
         };
     };
+    let by_reference = |item: &dyn ToTokens, items: TokenStream| Parameter {
+        declared: quote_spanned!(span=> #name: ::kernweld::BufferRef<#item>),
+        given: quote!(::kernweld::__private::buffer(#name)),
+        described: quote_spanned!(span=> ::kernweld::__private::by_reference::<#item>(#text, #at, #items)),
+    };
     let (item, extent) = match ungrouped(&reference.elem) {
         Type::Slice(slice) => (&*slice.elem, quote!(Any)),
         Type::Array(array) => {
             let length = &array.len;
             (&*array.elem, quote!(Exactly(#length)))
         }
-        lone => (lone, quote!(One)),
+        // rustc could not infer a type parameter through `Referent`.
+        lone @ Type::Path(named) if generics.type_params().any(|generic| named.path.is_ident(&generic.ident)) => {
+            (lone, quote!(One))
+        }
+        named => {
+            let referent = quote_spanned!(span=> <#named as ::kernweld::__private::Referent>);
+            let item = quote_spanned!(span=> #referent::Item);
+            return by_reference(&item, quote_spanned!(span=> #referent::ITEMS));
+        }
     };
-    Parameter {
-        declared: quote_spanned!(span=> #name: ::kernweld::BufferRef<#item>),
-        given: quote!(::kernweld::__private::buffer(#name)),
-        described: quote_spanned!(span=> ::kernweld::__private::by_reference::<#item>(#text, #at, ::kernweld::__private::Items::#extent)),
-    }
+    by_reference(item, quote!(::kernweld::__private::Items::#extent))
 }

@@ -9,6 +9,8 @@ mod derive;
 mod expr;
 mod helper;
 mod kernel;
+mod names;
+mod swizzle;
 
 use proc_macro::TokenStream;
 use syn::parse_macro_input;
@@ -24,11 +26,26 @@ pub fn helper(options: TokenStream, item: TokenStream) -> TokenStream {
     helper::expand(parse_macro_input!(item)).into()
 }
 
+/// `#[helper]` on an `impl` block, with `#[track_caller]` on each method, so that reports name the user's lines.
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn library(_: TokenStream, block: TokenStream) -> TokenStream {
+    helper::expand_library(parse_macro_input!(block)).into()
+}
+
 /// Lets kernels call a function that the compiler knows. Its argument is the `Intrinsic`.
 #[doc(hidden)]
 #[proc_macro_attribute]
 pub fn intrinsic(intrinsic: TokenStream, item: TokenStream) -> TokenStream {
     helper::expand_intrinsic(&intrinsic.into(), &parse_macro_input!(item)).into()
+}
+
+/// Writes the host's swizzle methods, for the `impl` block of a vector with so many lanes.
+#[doc(hidden)]
+#[proc_macro]
+pub fn swizzles(lanes: TokenStream) -> TokenStream {
+    let lanes = parse_macro_input!(lanes as syn::LitInt);
+    lanes.base10_parse().map_or_else(syn::Error::into_compile_error, swizzle::methods).into()
 }
 
 #[proc_macro]

@@ -25,7 +25,7 @@
 //!
 //! | to | start at |
 //! | --- | --- |
-//! | write kernels | [`#[kernel]`](macro@kernel), [`#[helper]`](macro@helper), [`expr!`], [`Wgsl`] |
+//! | write kernels | [`#[kernel]`](macro@kernel), [`#[helper]`](macro@helper), [`expr!`], [`Shaped`], [`math`], [`Wgsl`] |
 //! | put them in a graph | [`Graph`], [`GraphFile`] |
 //! | run it | [`Device`], [`Program`], [`Buffer`], [`Registry`] |
 //! | stop, and go on later | [`Program::save`], [`Checkpoint`] |
@@ -38,7 +38,7 @@
 //! # Cargo features
 //!
 //! `cuda`, `wgpu` and `cpu` are the back ends, and all are on by default. None needs anything installed to build. The
-//! reference interpreter is always there.
+//! reference interpreter is always there. `glam`, which is off, converts that crate's vectors, matrices and quaternions.
 
 #![warn(missing_docs, missing_debug_implementations)]
 // What back ends share is partly unused in a build that leaves some out.
@@ -60,8 +60,8 @@ pub use compile::{
     Availability, Backend, CompileOptions, DeviceInfo, GraphAnalysis, Language, OptimizationReport, Pass, Plan,
 };
 pub use describe::builder::{
-    Arg, BufferKey, BufferRef, Count, Countable, Counter, Expr, Formula, Grid, Launch, NodeRef, Param, ParamKey,
-    ParamValue, Shape, Wgsl, WgslLaunch, WgslValue,
+    Arg, BufferKey, BufferRef, Count, Countable, Counter, Domain, Expr, Formula, Grid, Launch, NodeRef, Param,
+    ParamKey, ParamValue, Shape, Wgsl, WgslLaunch, WgslValue,
 };
 #[doc(hidden)]
 pub use describe::expansion as __private;
@@ -70,7 +70,8 @@ pub use describe::graph::{BoundByName, BufferInfo, Graph, NameKind, ParamInfo};
 pub use describe::graph_file::GraphFile;
 pub use describe::image_range::ImageRange;
 pub use describe::lang::{
-    Cast, Data, Float, Int, Scalar, Value, Vec2, Vec3, Vec4, atomic, subgroup, thread, workgroup,
+    Cast, Coordinate, Coordinates, Data, Float, Int, Scalar, Shaped, Value, Vec2, Vec3, Vec4, atomic, math, subgroup,
+    thread, workgroup,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use half::f16;
@@ -117,7 +118,10 @@ pub use run::statistics::{
 /// ```
 pub use kernweld_macros::kernel;
 
-/// Lets kernels call a function, or the methods of an `impl` block. They stay ordinary Rust for the host.
+/// Lets kernels call a function, or the methods of an `impl` block or a trait. They stay ordinary Rust for the host.
+///
+/// On the `impl` block of an arithmetic operator, it lets kernels use that operator. Reports attribute the work of a
+/// helper that has `#[track_caller]` to the line that calls it.
 ///
 /// ```
 /// use kernweld::prelude::*;
@@ -176,6 +180,14 @@ struct OperationsPage;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/rust-kernels.md")]
 struct RustKernelsPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/shaped-arrays.md")]
+struct ShapedArraysPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust-math.md")]
+struct RustMathPage;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/rust-graphs.md")]

@@ -14,7 +14,7 @@ use super::races::{Races, Sites};
 use super::unwritten::Written;
 use crate::graph::{Argument, Function, Graph, Launch};
 use crate::interpret::{Columns, Halt, Observer, Shape};
-use crate::ir::{Fence, Memory, Stmt, StmtKind};
+use crate::ir::{Fence, Memory, Stmt, StmtKind, Value};
 
 /// What is worked out once for each kernel.
 struct Study {
@@ -29,6 +29,8 @@ pub(super) struct Watch<'a> {
     studies: FxHashMap<*const Function, Rc<Study>>,
     launch: Option<(&'a Launch, Rc<Study>)>,
     group: Group,
+    /// What has been [shown](Memory::Coordinates) for the next access.
+    coordinates: Vec<Value>,
     pub findings: Findings<'a>,
     pub written: Written<'a>,
     pub nans: Nans,
@@ -45,6 +47,7 @@ impl<'a> Watch<'a> {
             studies: FxHashMap::default(),
             launch: None,
             group: Group::default(),
+            coordinates: Vec::new(),
             findings: Findings::default(),
             written: Written::new(graph),
             nans: Nans::default(),
@@ -87,9 +90,11 @@ impl Observer for Watch<'_> {
         match (moment, &stmt.kind) {
             (Some(moment @ Moment { memory: Memory::Printer(piece), .. }), _) => self.printer.piece(moment, piece),
             _ if !self.checks => {}
+            (Some(Moment { memory: Memory::Coordinates, access, .. }), _) => self.coordinates.push(access.index),
             (Some(moment), _) => {
                 self.missed.statement(group, stmt.span, running, findings);
-                bounds::watch(moment, findings);
+                bounds::watch(moment, &self.coordinates, findings);
+                self.coordinates.clear();
                 self.written.watch(moment, findings);
                 self.nans.watch(moment, &study.lineage, findings);
                 self.races.watch(moment, &study.sites, findings);

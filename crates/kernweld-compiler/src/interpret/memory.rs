@@ -155,7 +155,7 @@ impl<'a, 'b> Memories<'a, 'b> {
             }
             Memory::Workgroup { len, .. } => (len as usize, 0, local),
             Memory::Private { len, .. } => (len as usize, len as usize, local),
-            Memory::Printer(_) | Memory::Value => (0, 0, local),
+            Memory::Printer(_) | Memory::Value | Memory::Coordinates => (0, 0, local),
         };
         let guards = access.guard.map(|guard| &columns[guard][..]);
         View { bytes, cells, lane_stride, access, indices: &columns[access.index], guards }

@@ -71,12 +71,14 @@ pub enum Memory {
     Printer(u32),
     /// A vector or array that is a value. A load from it has no use, but shows the index and its bounds check.
     Value,
+    /// Loads from it have no use. They show the coordinates of the next access, and then the extents of its axes.
+    Coordinates,
 }
 
 impl Memory {
     /// Whether its accesses are only for an inspection to see. Binding drops those.
     pub fn is_for_show(self) -> bool {
-        matches!(self, Memory::Printer(_) | Memory::Value)
+        matches!(self, Memory::Printer(_) | Memory::Value | Memory::Coordinates)
     }
 }
 

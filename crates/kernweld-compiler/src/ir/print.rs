@@ -91,6 +91,7 @@ impl Display for Kernel {
                 Memory::Binding(slot) => writeln!(f, "{id} = binding {slot}")?,
                 Memory::Printer(piece) => writeln!(f, "{id} = printer {piece}")?,
                 Memory::Value => writeln!(f, "{id} = value")?,
+                Memory::Coordinates => writeln!(f, "{id} = coordinates")?,
                 Memory::Private { ty, len } => writeln!(f, "{id} = private [{ty}; {len}]")?,
                 Memory::Workgroup { ty, len, zeroed } => {
                     writeln!(f, "{id} = workgroup [{ty}; {len}]{}", if *zeroed { " zeroed" } else { "" })?;

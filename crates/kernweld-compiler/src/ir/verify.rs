@@ -128,7 +128,7 @@ impl Verifier<'_> {
         access.guard.map_or(Ok(()), |guard| self.used_as(guard, Type::Bool))?;
         let fits = match self.kernel.memories.items().get(access.memory.index()) {
             Some(Memory::Binding(_)) => access.ty != Type::Bool,
-            Some(Memory::Printer(_) | Memory::Value) => true,
+            Some(Memory::Printer(_) | Memory::Value | Memory::Coordinates) => true,
             Some(Memory::Private { ty, .. }) => *ty == access.ty,
             Some(Memory::Workgroup { ty, .. }) => *ty == access.ty && self.kernel.workgroup.is_some(),
             None => false,

@@ -1,22 +1,21 @@
 //! Calls. rustc finds what each one calls, and refuses what a kernel cannot.
 //!
 //! A free function that kernels can call has a struct of the same name, which `use` brings along. A method is an
-//! implementation of `Method<ID>` for its type, where `ID` stands for its name.
+//! implementation of `Method<ID>` for its type, where `ID` stands for its name, or else belongs to a helper trait.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{format_ident, quote, quote_spanned};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Expr, ExprCall, ExprMethodCall, ExprPath, Ident, PathArguments, Result, UnOp};
 
 use super::expression::{NO_OPTION, bare, is_inclusive};
+use super::sequence::is_iterator;
 use super::{Body, is_capital, node, optional};
-use crate::helper::{is_constructor, method_id};
-use crate::refuse;
+use crate::names::{id, is_constructor, is_primitive, is_transform, is_vector};
+use crate::{refuse, swizzle};
 
 /// The methods whose arguments do not decide the type of their result.
 const CONVERSIONS: [&str; 5] = ["cast", "into", "to_f32", "to_f64", "to_array"];
-const PRIMITIVES: [&str; 13] =
-    ["bool", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "isize", "usize", "f16", "f32", "f64"];
 
 fn is_place(expr: &mut Expr) -> bool {
     match bare(expr) {
@@ -34,8 +33,9 @@ impl Body {
         let names: Vec<Ident> = function.path.segments.iter().map(|segment| segment.ident.clone()).collect();
         let words: Vec<String> = names.iter().map(Ident::to_string).collect();
         let (name, arguments) = (&names[names.len() - 1], self.exprs(&mut call.args)?);
-        let is_type = |owner: &Ident| is_capital(owner) || PRIMITIVES.iter().any(|primitive| owner == primitive);
-        let is_associated = function.qself.is_some() || names.iter().rev().nth(1).is_some_and(is_type);
+        let owner_is = |test: fn(&Ident) -> bool| names.iter().rev().nth(1).is_some_and(test);
+        let is_associated = function.qself.is_some() || owner_is(is_capital) || owner_is(is_primitive);
+        let constructs = is_constructor(name) || owner_is(is_transform) && name.to_string().starts_with("from_");
         let (span, mut result) = (name.span(), None);
 
         let callee = match &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
@@ -52,18 +52,20 @@ impl Body {
             }
             [.., _, "default"] if is_associated && arguments.is_empty() => return Ok(self.hoist(expr)),
             [.., "mem", "swap"] => quote!(::kernweld::__private::swap),
-            [.., "cmp", "min" | "max"] => {
-                let (hole, id) = (self.typed(expr, span).0, method_id(name));
-                quote_spanned!(span=> #hole.method::<#id>())
-            }
-            _ if is_associated && is_constructor(name) => {
-                let ((hole, ty), id) = (self.typed(expr, span), method_id(name));
+            [.., "cmp", "min" | "max"] => method(&self.typed(expr, span).0, name),
+            _ if is_associated && constructs => {
+                let (hole, ty) = self.typed(expr, span);
                 result = Some(ty);
-                quote_spanned!(span=> #hole.method::<#id>())
+                method(&hole, name)
             }
             _ if is_associated => {
-                let (owner, id) = (owner(function), method_id(name));
-                quote_spanned!(span=> ::kernweld::__private::Hole::<#owner>::new().method::<#id>())
+                let owner = owner(function.clone());
+                // As a type, `Mat3` is `Mat3<f32>`, so the call must not infer another. A vector's methods suit any.
+                if function.qself.is_none() && !owner_is(is_vector) {
+                    let last = function.path.segments.last();
+                    *call.func = Expr::Verbatim(quote_spanned!(function.span()=> <#owner>::#last));
+                }
+                method(&quote_spanned!(span=> ::kernweld::__private::Hole::<#owner>::new()), name)
             }
             _ => {
                 let hole = self.hole(span);
@@ -79,13 +81,16 @@ impl Body {
         if call.method == "contains" && call.args.len() == 1 && matches!(bare(&mut call.receiver), Expr::Range(_)) {
             return self.contains(call);
         }
+        if is_iterator(&mut call.receiver) {
+            return self.fold(expr);
+        }
         let (name, span, is_place) = (call.method.clone(), call.method.span(), is_place(&mut call.receiver));
         let mut arguments = vec![self.expr(&mut call.receiver)?];
         arguments.extend(self.exprs(&mut call.args)?);
         if name == "clone" {
             return Ok(self.call_node(quote!(::kernweld::__private::clone), true, &arguments, None, span));
         }
-        let (hole, id, receiver) = (self.hole(span), method_id(&name), &mut *call.receiver);
+        let (hole, receiver) = (self.hole(span), &mut *call.receiver);
         // A place has to stay one, in case the method borrows it.
         if is_place {
             let receiver = receiver.clone();
@@ -94,7 +99,7 @@ impl Body {
             *receiver = Expr::Verbatim(quote_spanned!(span=> #hole.passes(#receiver)));
         }
         let result = CONVERSIONS.iter().any(|conversion| name == conversion).then(|| self.typed(expr, span).1);
-        Ok(self.call_node(quote_spanned!(span=> #hole.method::<#id>()), true, &arguments, result, span))
+        Ok(self.call_node(method(&hole, &name), true, &arguments, result, span))
     }
 
     fn call_node(
@@ -105,8 +110,7 @@ impl Body {
         result: Option<usize>,
         span: Span,
     ) -> TokenStream {
-        let (number, result) = (self.callees.len(), optional(result));
-        self.callees.push(callee);
+        let (number, result) = (self.add_callee(callee), optional(result));
         node(
             span,
             quote!(Call { callee: #number, is_method: #is_method, arguments: &[#(#arguments),*], result: #result }),
@@ -133,6 +137,15 @@ impl Body {
             return refuse(range, "this range contains everything: write `true`");
         };
         Ok(node(span, quote!(Block(&[#(#statements,)* #binding, #test]))))
+    }
+}
+
+/// Looks a method up, for the type of a hole.
+fn method(hole: &impl ToTokens, name: &Ident) -> TokenStream {
+    let id = id(name);
+    match swizzle::digits(&name.to_string()) {
+        Some(lanes) => quote_spanned!(name.span()=> #hole.swizzle::<#id, #lanes>().callee()),
+        None => quote_spanned!(name.span()=> #hole.method::<#id>().callee()),
     }
 }
 
@@ -169,6 +182,6 @@ fn through_companion(call: &ExprCall, mut function: ExprPath, hole: &Ident) -> T
         use __kernweld_stand_in::*;
     };
     let mut arguments = TokenStream::new();
-    call.paren_token.surround(&mut arguments, |inner| quote::ToTokens::to_tokens(&call.args, inner));
+    call.paren_token.surround(&mut arguments, |inner| call.args.to_tokens(inner));
     quote_spanned!(function.span()=> ({ #stand_in use #function as #callee; #callee #generics ::at(#hole).call #arguments }))
 }

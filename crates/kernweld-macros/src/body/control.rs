@@ -6,7 +6,6 @@ use syn::parse::ParseStream;
 use syn::spanned::Spanned;
 use syn::{Block, Expr, ExprIf, ExprMatch, Label, Lifetime, Macro, Pat, Result, Token, parse_quote_spanned};
 
-use super::expression::{bare, is_inclusive};
 use super::{Body, first_span, node, pattern, unit};
 use crate::refuse;
 
@@ -100,8 +99,7 @@ impl Body {
         name: Option<&Label>,
         write: impl FnOnce(&mut Body, usize) -> Result<TokenStream>,
     ) -> Result<(usize, bool, TokenStream)> {
-        let label = self.labels;
-        self.labels += 1;
+        let label = self.new_label();
         self.targets.push(Target { exit, name: name.map(|label| label.name.clone()), label, is_used: false });
         let inner = self.scoped(|this| write(this, label))?;
         Ok((label, self.targets.pop().is_some_and(|target| target.is_used), inner))
@@ -197,52 +195,4 @@ impl Body {
         let pattern = pattern::binding(local, false, None);
         Ok((node(span, quote!(Let(&#pattern, &#value))), node(span, quote!(Local(#local)))))
     }
-
-    fn sequence(&mut self, sequence: &mut Expr) -> Result<TokenStream> {
-        let kind = match bare(sequence) {
-            Expr::Range(range) => {
-                let is_inclusive = is_inclusive(range);
-                let (Some(start), Some(end)) = (&mut range.start, &mut range.end) else {
-                    return refuse(
-                        range,
-                        "a kernel's `for` needs both ends of its range: give it an end, or use `loop`",
-                    );
-                };
-                let (start, end) = (self.expr(start)?, self.expr(end)?);
-                quote!(Range { start: &#start, end: &#end, is_inclusive: #is_inclusive })
-            }
-            Expr::MethodCall(call) if let Some(adapter) = adapter(&call.method.to_string(), call.args.len()) => {
-                let inner = self.sequence(&mut call.receiver)?;
-                let argument = match call.args.first_mut() {
-                    Some(other) if call.method == "zip" => Some(self.sequence(other)?),
-                    argument => argument.map(|count| self.expr(count)).transpose()?,
-                };
-                let argument = argument.into_iter();
-                quote!(#adapter(&#inner #(, &#argument)*))
-            }
-            Expr::MethodCall(call) if call.method == "into_iter" => return self.sequence(&mut call.receiver),
-            Expr::MethodCall(call) if call.method == "iter" || call.method == "iter_mut" => {
-                let list = self.expr(&mut call.receiver)?;
-                quote!(Items { list: &#list, borrows: true })
-            }
-            list => {
-                let list = self.expr(list)?;
-                quote!(Items { list: &#list, borrows: false })
-            }
-        };
-        Ok(quote!(Sequence::#kind))
-    }
-}
-
-fn adapter(method: &str, arguments: usize) -> Option<TokenStream> {
-    Some(match (method, arguments) {
-        ("rev", 0) => quote!(Rev),
-        ("copied" | "cloned", 0) => quote!(Copied),
-        ("enumerate", 0) => quote!(Enumerate),
-        ("step_by", 1) => quote!(StepBy),
-        ("skip", 1) => quote!(Skip),
-        ("take", 1) => quote!(Take),
-        ("zip", 1) => quote!(Zip),
-        _ => return None,
-    })
 }

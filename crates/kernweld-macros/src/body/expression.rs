@@ -4,7 +4,7 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
-use syn::{BinOp, Expr, ExprRange, Ident, Lit, Member, RangeLimits, Result, Token, Type, UnOp};
+use syn::{Expr, ExprRange, Ident, Lit, Member, RangeLimits, Result, Token, Type, UnOp};
 
 use super::{Body, Capture, SELF, control, first_span, is_capital, node, optional};
 use crate::refuse;
@@ -115,19 +115,8 @@ impl Body {
                 let (is_mutable, of) = (reference.mutability.is_some(), self.expr(&mut reference.expr)?);
                 (reference.and_token.span, quote!(Borrow { is_mutable: #is_mutable, of: &#of }))
             }
-            Expr::Unary(unary) => {
-                let of = self.expr(&mut unary.expr)?;
-                let kind = match unary.op {
-                    UnOp::Deref(_) => quote!(Deref),
-                    UnOp::Neg(_) => quote!(Neg),
-                    _ => quote!(Not),
-                };
-                (unary.op.span(), quote!(#kind(&#of)))
-            }
-            Expr::Binary(binary) => {
-                let (left, right) = (self.expr(&mut binary.left)?, self.expr(&mut binary.right)?);
-                (binary.op.span(), operation(binary.op, &left, &right)?)
-            }
+            Expr::Unary(unary) => (unary.op.span(), self.unary(unary)?),
+            Expr::Binary(binary) => (binary.op.span(), self.binary(expr)?),
             Expr::Assign(assign) => {
                 if let target @ (Expr::Struct(_) | Expr::Call(_)) = bare(&mut assign.left) {
                     return refuse(
@@ -213,36 +202,3 @@ impl Body {
 
 pub(super) const NO_OPTION: &str =
     "a kernel has no `Option` or `Result`: use a `(bool, value)` tuple, or a value that marks absence";
-
-fn operation(op: BinOp, left: &TokenStream, right: &TokenStream) -> Result<TokenStream> {
-    let symbol = op.to_token_stream().to_string();
-    let comparisons = [("==", "Eq"), ("!=", "Ne"), ("<", "Lt"), ("<=", "Le"), (">", "Gt"), (">=", "Ge")];
-    let arithmetic = [
-        ("+", "Add"),
-        ("-", "Sub"),
-        ("*", "Mul"),
-        ("/", "Div"),
-        ("%", "Rem"),
-        ("&", "And"),
-        ("|", "Or"),
-        ("^", "Xor"),
-        ("<<", "Shl"),
-        (">>", "Shr"),
-    ];
-    let find = |table: &[(&str, &str)], symbol: &str| {
-        table.iter().find(|(known, _)| *known == symbol).map(|(_, name)| Ident::new(name, Span::call_site()))
-    };
-    Ok(match op {
-        BinOp::And(_) => quote!(And(&#left, &#right)),
-        BinOp::Or(_) => quote!(Or(&#left, &#right)),
-        _ if let Some(name) = find(&comparisons, &symbol) => quote!(Binary(Operator::#name, &#left, &#right)),
-        _ if let Some(name) = find(&arithmetic, &symbol) => {
-            quote!(Binary(Operator::Arithmetic(Binary::#name), &#left, &#right))
-        }
-        _ if let Some(name) = find(&arithmetic, symbol.trim_end_matches('=')) => {
-            let operator = optional(Some(quote!(Operator::Arithmetic(Binary::#name))));
-            quote!(Assign(#operator, &#left, &#right))
-        }
-        _ => return refuse(op, "a kernel does not have this operator"),
-    })
-}

@@ -8,8 +8,10 @@ mod block;
 mod call;
 mod control;
 mod expression;
+mod operator;
 mod pattern;
 mod print;
+mod sequence;
 
 use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
@@ -38,6 +40,8 @@ pub struct Body {
     pub captures: Option<Vec<Capture>>,
     /// The name by which a helper would call itself.
     pub own_name: Option<Ident>,
+    /// It is a helper with `#[track_caller]`.
+    pub tracks_caller: bool,
     /// It is a kernel that has no workgroup size.
     pub is_ungrouped: bool,
     /// Whether the pattern that is being read may fail to match. Only then can a name in it be a constant.
@@ -172,7 +176,7 @@ impl Body {
         let tree = self.returnable(&mut body)?;
         parameters.extend(self.captures.iter().flatten().map(|capture| pattern::binding(capture.local, false, None)));
 
-        let Body { ahead, constants, types, callees, locals, labels, .. } = self;
+        let Body { ahead, constants, types, callees, locals, labels, tracks_caller, .. } = self;
         let (file, at) = (span.unwrap().file(), at(span));
         let instance = quote! {
             ::kernweld::__private::syntax::Instance {
@@ -182,6 +186,7 @@ impl Body {
                         name: #name,
                         file: #file,
                         at: #at,
+                        tracks_caller: #tracks_caller,
                         receiver: Receiver::#receiver,
                         parameters: &[#(#parameters),*],
                         body: #tree,
@@ -214,8 +219,13 @@ impl Body {
     fn constant(&mut self, value: &impl ToTokens) -> (Ident, usize) {
         let span = first_span(value);
         let name = self.declare(value, span);
-        self.constants.push(quote_spanned!(span=> ::kernweld::__private::constant(&#name)));
-        (name, self.constants.len() - 1)
+        let number = self.add_constant(name.to_token_stream());
+        (name, number)
+    }
+
+    fn add_constant(&mut self, value: TokenStream) -> usize {
+        self.constants.push(quote_spanned!(first_span(&value)=> ::kernweld::__private::constant(&#value)));
+        self.constants.len() - 1
     }
 
     fn add_type(&mut self, ty: TokenStream) -> usize {
@@ -223,16 +233,32 @@ impl Body {
         self.types.len() - 1
     }
 
-    /// Wraps an expression so that its type is known. Gives the hole, and the type's number.
-    fn typed(&mut self, expr: &mut syn::Expr, span: Span) -> (Ident, usize) {
+    fn add_callee(&mut self, callee: TokenStream) -> usize {
+        self.callees.push(callee);
+        self.callees.len() - 1
+    }
+
+    /// Wraps an expression, and gives a hole of its type.
+    fn tied(&mut self, expr: &mut syn::Expr, span: Span) -> Ident {
         let hole = self.hole(span);
         *expr = syn::Expr::Verbatim(quote_spanned!(span=> #hole.tie(#expr)));
+        hole
+    }
+
+    /// Wraps an expression so that its type is known. Gives the hole, and the type's number.
+    fn typed(&mut self, expr: &mut syn::Expr, span: Span) -> (Ident, usize) {
+        let hole = self.tied(expr, span);
         (hole.clone(), self.add_type(quote_spanned!(span=> #hole.describe())))
     }
 
     fn new_local(&mut self) -> usize {
         self.locals += 1;
         self.locals - 1
+    }
+
+    fn new_label(&mut self) -> usize {
+        self.labels += 1;
+        self.labels - 1
     }
 
     fn local(&self, name: &Ident) -> Option<usize> {

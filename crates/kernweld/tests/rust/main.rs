@@ -12,10 +12,13 @@ mod cooperation;
 mod data;
 mod examples;
 mod fusion;
+mod generics;
 mod items;
+mod math;
 mod numbers;
 mod operations;
 mod refusals;
+mod shaped;
 
 use std::process::ExitCode;
 
@@ -31,10 +34,15 @@ fn main() -> ExitCode {
         data::CASES,
         examples::CASES,
         fusion::CASES,
+        generics::CASES,
         items::CASES,
+        math::CASES,
+        #[cfg(feature = "glam")]
+        math::with_glam::CASES,
         numbers::CASES,
         operations::CASES,
         operations::graphs::CASES,
         refusals::CASES,
+        shaped::CASES,
     ])
 }

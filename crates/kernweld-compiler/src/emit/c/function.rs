@@ -27,7 +27,9 @@ impl Function {
         let mut function = Function { body, frame: Vec::new(), frames: 1, shared: Vec::new(), fields: BTreeSet::new() };
         for (id, memory) in facts.kernel.memories.iter().filter(|(id, _)| facts.is_accessed[*id]) {
             match *memory {
-                Memory::Printer(_) | Memory::Value => unreachable!("binding drops what is for show"),
+                Memory::Printer(_) | Memory::Value | Memory::Coordinates => {
+                    unreachable!("binding drops what is for show")
+                }
                 Memory::Binding(slot) => function.body.line(format_args!("void *{id} = launch->bindings[{slot}];")),
                 Memory::Workgroup { ty, len, .. } => {
                     function.shared.push(format!("_Alignas(64) {} {id}[{len}];", unsigned(ty)));

@@ -105,7 +105,7 @@ impl Writer<'_> {
     pub(super) fn cells(&self, access: Access, cell: impl Display) -> String {
         let id = access.memory;
         match self.facts.kernel.memories[id] {
-            Memory::Printer(_) | Memory::Value => unreachable!("binding drops what is for show"),
+            Memory::Printer(_) | Memory::Value | Memory::Coordinates => unreachable!("binding drops what is for show"),
             Memory::Binding(_) => format!("({cell} *){id}"),
             Memory::Workgroup { .. } => format!("({cell} *)scratch->{id}"),
             Memory::Private { .. } => format!("({cell} *)frame->{id}[{}]", if self.vectors > 1 { "#" } else { "0" }),

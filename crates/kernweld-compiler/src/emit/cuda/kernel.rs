@@ -92,7 +92,9 @@ impl<'a> Cuda<'a> {
         out.line(format!("extern \"C\" __global__ void __launch_bounds__({threads}{groups}) {id}(const u64* __restrict__ params{bindings}) {{"));
         for (memory, kind) in self.kernel.memories.iter() {
             match *kind {
-                Memory::Printer(_) | Memory::Value => unreachable!("binding drops what is for show"),
+                Memory::Printer(_) | Memory::Value | Memory::Coordinates => {
+                    unreachable!("binding drops what is for show")
+                }
                 Memory::Workgroup { ty, len, .. } => {
                     out.line(format!("__shared__ __align__(16) {} {memory}[{len}];", unsigned(ty)))
                 }

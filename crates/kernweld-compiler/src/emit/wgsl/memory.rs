@@ -136,7 +136,7 @@ impl Array {
 
     pub fn ty(&self, memory: &Memory) -> String {
         match *memory {
-            Memory::Printer(_) | Memory::Value => unreachable!("binding drops what is for show"),
+            Memory::Printer(_) | Memory::Value | Memory::Coordinates => unreachable!("binding drops what is for show"),
             Memory::Binding(_) => format!("array<{}>", self.item_type()),
             Memory::Workgroup { ty, len, .. } | Memory::Private { ty, len } => {
                 let items = (u64::from(len) * ty.size()).div_ceil(self.word.size() * self.lanes());

@@ -5,6 +5,7 @@ pub mod bits;
 pub mod code;
 pub mod collective;
 pub mod convert;
+pub mod edge;
 pub mod geometry;
 pub mod item;
 pub mod lane;

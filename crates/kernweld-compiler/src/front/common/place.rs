@@ -73,11 +73,15 @@ pub struct Place<'k> {
     guard: Option<Lane<'k>>,
     /// The number of items in the list that it is or ends in, if that is a [range](Place::range) or a [view](Place::view).
     length: Option<Lane<'k>>,
+    /// The extents of a list that is [shaped](Place::shaped), as `u32`s below 2^31.
+    shape: Option<Rc<[Lane<'k>]>>,
+    /// Within an item of such a list, the item's coordinates and then the extents, for an inspection to show.
+    shown: Option<Rc<[Lane<'k>]>>,
 }
 
 impl<'k> Place<'k> {
     pub fn new(code: &'k Code, home: Home, ty: Ty) -> Self {
-        Place { code, home, ty, steps: Vec::new(), guard: None, length: None }
+        Place { code, home, ty, steps: Vec::new(), guard: None, length: None, shape: None, shown: None }
     }
 
     /// A new variable of the thread's own, with undefined contents.
@@ -87,7 +91,8 @@ impl<'k> Place<'k> {
 
     fn step(&self, ty: &Ty, extent: Extent, times: Lane<'k>) -> Self {
         let steps = self.steps.iter().copied().chain([(extent, times)]).collect();
-        Place { code: self.code, home: self.home.clone(), ty: ty.clone(), steps, guard: self.guard, length: None }
+        let (home, shown) = (self.home.clone(), self.shown.clone());
+        Place { code: self.code, home, ty: ty.clone(), steps, guard: self.guard, length: None, shape: None, shown }
     }
 
     /// Whether its scalars of this type are the thread's own.
@@ -119,6 +124,37 @@ impl<'k> Place<'k> {
     fn item_inside(&self, index: Lane<'k>) -> Self {
         let Kind::List(list) = &self.ty.kind else { unreachable!("only a list has items") };
         self.step(&list.item, list.stride, index)
+    }
+
+    /// A list as a row-major array. One that is too short for the shape has only the leading rows that it holds whole.
+    pub fn shaped(self, shape: &[u32]) -> Self {
+        let mut extents: Vec<_> = shape.iter().map(|&extent| self.code.u32(extent)).collect();
+        let row = shape[1..].iter().fold(1_u32, |row, &extent| row.saturating_mul(extent));
+        if row > 0 {
+            extents[0] = extents[0].min(self.length() / u64::from(row));
+        }
+        Place { shape: Some(extents.into()), ..self }
+    }
+
+    /// The extents of a list that is shaped.
+    pub fn shape(&self) -> Option<&[Lane<'k>]> {
+        self.shape.as_deref()
+    }
+
+    /// Whether each coordinate of a shaped list, an `i32`, is within its own axis.
+    pub fn contains(&self, coordinates: &[Lane<'k>]) -> Lane<'k> {
+        let axes = coordinates.iter().zip(self.shape().unwrap_or_default());
+        let inside = axes.map(|(coordinate, &extent)| coordinate.convert(Scalar::U32).lt(extent));
+        inside.reduce(|all, inside| all & inside).unwrap_or(self.code.bool(true))
+    }
+
+    /// An item of a shaped list, by coordinates that are `i32`s and may be out of bounds.
+    pub fn item_at(&self, coordinates: &[Lane<'k>]) -> Self {
+        let (shape, inside) = (self.shape().unwrap_or_default(), self.contains(coordinates));
+        let coordinates: Vec<_> = coordinates.iter().map(|coordinate| coordinate.convert(Scalar::U32)).collect();
+        let index = (1..shape.len()).fold(coordinates[0], |index, axis| index * shape[axis] + coordinates[axis]);
+        let guard = Some(self.guard.map_or(inside, |guard| guard & inside));
+        Place { guard, shown: Some([&coordinates, shape].concat().into()), ..self.item_inside(index) }
     }
 
     /// The items `start..end` of a list, cut to those that it has.
@@ -167,7 +203,7 @@ impl<'k> Place<'k> {
         }
     }
 
-    /// The cell of a scalar, at `index * stride + ... + constant`.
+    /// The cell of a scalar, at `index * stride + ... + constant`. The caller makes no other access before this one.
     pub fn access(&self, scalar: Scalar) -> Access {
         let (mut terms, mut constant) = (Vec::new(), 0_u32);
         for &(extent, times) in &self.steps {
@@ -181,6 +217,12 @@ impl<'k> Place<'k> {
             terms.push(self.code.u32(constant));
         }
         let index = terms.into_iter().reduce(|sum, term| sum + term).unwrap_or(self.code.u32(0));
+        if let Some(shown) = &self.shown {
+            let memory = self.code.builder().kernel().memories.push(Memory::Coordinates);
+            for index in shown.iter().map(|lane| lane.value()) {
+                self.code.builder().load(Access { memory, ty: Type::U32, index, guard: None });
+            }
+        }
         let (memory, ty) = self.home.cells(scalar);
         Access { memory, ty, index: index.value(), guard: self.guard.map(Lane::value) }
     }

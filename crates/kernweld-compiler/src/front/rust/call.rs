@@ -4,7 +4,7 @@ use super::control::Target;
 use super::syntax::{Callee, Expr, Instance, Receiver};
 use super::value::{self, Operand, Value};
 use super::{Importer, Outcome, refuse};
-use crate::diagnostic::Result;
+use crate::diagnostic::{Diagnostic, Result};
 use crate::front::common::code::Code;
 
 /// How many calls may lie within each other.
@@ -53,7 +53,7 @@ impl<'k> Importer<'k> {
         let (code, callee) = (self.code, frame.instance.callees[callee]());
         let receiver = match &callee {
             Callee::Helper(helper) => helper.syntax.receiver,
-            Callee::Method(method) if method.is_of_lists() => Receiver::Shared,
+            Callee::Method(method) if method.is_of_lists() || method.is_of_shaped() => Receiver::Shared,
             _ => Receiver::Value,
         };
         let mut values = Vec::new();
@@ -76,6 +76,20 @@ impl<'k> Importer<'k> {
                 let result = result.map(|ty| value::shape(code, &frame.instance.types[ty])).transpose()?;
                 Ok(method.call(code, values, result)?)
             }
+            Callee::Swizzle(lanes) => {
+                let vector = values.remove(0).number(code)?.lanes();
+                Ok(Value::numeric(lanes.into_iter().map(|lane| vector[lane as usize]).collect()))
+            }
+            Callee::Unmarked(what) => Err(unmarked(code, what).into()),
+            Callee::BuiltIn => unreachable!("only an operator is built in"),
         }
     }
+}
+
+pub(super) fn unmarked(code: &Code, what: &str) -> Diagnostic {
+    refuse(
+        code,
+        &format!("use {what} on this type"),
+        "put `#[helper]` on its `impl` block, and on a trait that bounds the type",
+    )
 }

@@ -3,13 +3,13 @@
 use super::call::Frame;
 use super::syntax::{Callee, Expr, Intrinsic, Kind, Operator, Range};
 use super::value::{self, Operand, Value};
-use super::{Importer, Outcome, refuse};
+use super::{Importer, Outcome, refuse, shaped};
 use crate::diagnostic::Result;
 use crate::front::common::code::Code;
 use crate::front::common::item::Item;
 use crate::front::common::lane::Lane;
 use crate::front::common::types::{self, Ty};
-use crate::ir::Compare;
+use crate::ir::Unary;
 
 impl<'k> Importer<'k> {
     pub fn value(&mut self, frame: &mut Frame<'_, 'k>, expr: &Expr) -> Outcome<Value<'k>> {
@@ -32,7 +32,9 @@ impl<'k> Importer<'k> {
         work: impl FnOnce(&mut Self, &mut Frame<'f, 'k>) -> Outcome<T>,
     ) -> Outcome<T> {
         let outer = self.code.span();
-        self.code.locate(self.sources.point(frame.instance.syntax.file, line, column));
+        if !frame.instance.syntax.tracks_caller {
+            self.code.locate(self.sources.point(frame.instance.syntax.file, line, column));
+        }
         self.code.spend(1)?;
         let outcome = work(self, frame);
         self.code.locate(outer);
@@ -51,8 +53,13 @@ impl<'k> Importer<'k> {
             Kind::Field(of, name) => return Ok(self.operand(frame, of)?.dereferenced().field(code, name)?),
             Kind::Index(list, index) => {
                 let list = self.operand(frame, list)?.dereferenced();
-                let index = self.lane(frame, index)?;
-                return Ok(self.item(list, index)?);
+                let index = self.value(frame, index)?;
+                return Ok(match list {
+                    Operand::Place(array) if array.shape().is_some() => {
+                        Operand::Place(array.item_at(&shaped::coordinates(code, index)?))
+                    }
+                    list => self.item(list, index.lane(code)?)?,
+                });
             }
             Kind::Slice(list, ref range) => return self.slice(frame, list, range),
 
@@ -82,11 +89,14 @@ impl<'k> Importer<'k> {
             Kind::Struct(ty, members, base) => self.structure(frame, ty, members, base)?,
             Kind::Borrow { is_mutable: false, of } => self.operand(frame, of)?.by_reference(),
             Kind::Borrow { is_mutable: true, of } => self.operand(frame, of)?.by_mutable_reference(code)?,
-            Kind::Neg(of) => Value::numeric(self.value(frame, of)?.number(code)?.map(&|x| -x)),
-            Kind::Not(of) => Value::numeric(self.value(frame, of)?.number(code)?.map(&|x| !x)),
+            Kind::Neg(of, callee) | Kind::Not(of, callee) => {
+                let (op, of) =
+                    (if matches!(kind, Kind::Neg(..)) { Unary::Neg } else { Unary::Not }, self.value(frame, of)?);
+                self.unary(frame, op, callee, of)?
+            }
             Kind::Binary(operator, left, right) => {
-                let left = self.value(frame, left)?;
-                binary(code, operator, left, self.value(frame, right)?)?
+                let operands = [self.value(frame, left)?, self.value(frame, right)?];
+                self.binary(frame, operator, operands)?
             }
             Kind::Cast(of, ty) => {
                 let to = value::shape(code, &instance.types[ty])?;
@@ -191,11 +201,10 @@ impl<'k> Importer<'k> {
         let Operand::Place(place) = self.operand(frame, target)? else {
             return Err(refuse(code, "change what a reference refers to", "bind the new one with `let`").into());
         };
-        let source = match operator {
-            Some(operator) => binary(code, operator, Value::load(&place)?, source)?,
-            None => source,
-        };
-        Ok(source.store(code, &place)?)
+        match operator {
+            Some(operator) => self.update(frame, operator, place, source),
+            None => Ok(source.store(code, &place)?),
+        }
     }
 }
 
@@ -204,13 +213,19 @@ pub(super) fn is_harmless(frame: &Frame<'_, '_>, Expr(_, kind): &Expr) -> bool {
     let harmless = |expr| is_harmless(frame, expr);
     match *kind {
         Kind::Constant(_) | Kind::Local(_) => true,
-        Kind::Field(of, _) | Kind::Neg(of) | Kind::Not(of) | Kind::Cast(of, _) => harmless(of),
+        Kind::Neg(_, callee) | Kind::Not(_, callee) | Kind::Binary(Operator::Arithmetic(_, callee), ..)
+            if !matches!(frame.instance.callees[callee](), Callee::BuiltIn) =>
+        {
+            false
+        }
+        Kind::Field(of, _) | Kind::Neg(of, _) | Kind::Not(of, _) | Kind::Cast(of, _) => harmless(of),
         Kind::Binary(_, left, right) | Kind::And(left, right) | Kind::Or(left, right) => {
             harmless(left) && harmless(right)
         }
         Kind::Call { callee, arguments, .. } => {
             let is_pure = match frame.instance.callees[callee]() {
-                Callee::Method(method) => !method.stores(),
+                Callee::Method(method) => !method.stores() && method.edge().is_none(),
+                Callee::Swizzle(_) => true,
                 Callee::Intrinsic(Intrinsic::Builtin(_) | Intrinsic::LocalIndex) => true,
                 _ => false,
             };
@@ -235,43 +250,4 @@ fn repeated<'k>(code: &'k Code, item: Value<'k>, count: u64) -> Result<Value<'k>
     }
     code.spend(count)?;
     Ok(Value::Data(ty, (0..count).map(|_| item.clone()).collect()))
-}
-
-fn binary<'k>(code: &'k Code, operator: Operator, left: Value<'k>, right: Value<'k>) -> Result<Value<'k>> {
-    let (compare, first, second) = match operator {
-        Operator::Arithmetic(op) => {
-            let apply = |x: &[Lane<'k>]| x[0].binary(op, x[1]);
-            return Ok(Value::numeric(Item::zip(&[left.number(code)?, right.number(code)?], &apply)));
-        }
-        Operator::Eq => return equal(code, left.pointee(), right.pointee()).map(Value::from),
-        Operator::Ne => return equal(code, left.pointee(), right.pointee()).map(|equal| (!equal).into()),
-        Operator::Lt => (Compare::Lt, left, right),
-        Operator::Le => (Compare::Le, left, right),
-        Operator::Gt => (Compare::Lt, right, left),
-        Operator::Ge => (Compare::Le, right, left),
-    };
-    Ok(ordered(first.lane(code)?, compare, second.lane(code)?).into())
-}
-
-/// The IR does not order `bool`s.
-fn ordered<'k>(first: Lane<'k>, compare: Compare, second: Lane<'k>) -> Lane<'k> {
-    let widen =
-        |lane: Lane<'k>| if lane.scalar == super::Scalar::Bool { lane.convert(super::Scalar::U32) } else { lane };
-    widen(first).compare(compare, widen(second))
-}
-
-/// Part by part, as a derived `PartialEq` compares.
-pub(super) fn equal<'k>(code: &'k Code, left: Operand<'k>, right: Operand<'k>) -> Result<Lane<'k>> {
-    code.spend(1)?;
-    match left.parts().filter(|_| left.parts() == right.parts()) {
-        None => Err(refuse(code, "compare slices", "compare their items in a loop")),
-        Some(0) => match (left.read()?, right.read()?) {
-            (Value::Data(_, Item::Lane(left)), Value::Data(_, Item::Lane(right))) => Ok(left.eq(right)),
-            _ => Ok(code.bool(true)),
-        },
-        Some(parts) => (0..parts).try_fold(code.bool(true), |all, index| {
-            let (left, right) = (left.part(code, index)?, right.part(code, index)?);
-            Ok(all & equal(code, left.dereferenced(), right.dereferenced())?)
-        }),
-    }
 }

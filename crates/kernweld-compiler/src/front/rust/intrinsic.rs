@@ -16,7 +16,7 @@ impl<'k> Importer<'k> {
         let size = match (self.workgroup, intrinsic) {
             (Some(size), _) => size,
             (None, Intrinsic::Builtin(Builtin::GlobalId(_)) | Intrinsic::ThreadCount(_)) => [1; 3],
-            (None, Intrinsic::Atomic(_) | Intrinsic::Swap) => [1; 3],
+            (None, Intrinsic::Index(_) | Intrinsic::Atomic(_) | Intrinsic::Swap) => [1; 3],
             (None, _) => {
                 return Err(Diagnostic::input(code.span(), "this needs a kernel that has a workgroup size")
                     .note("give it one, as in `#[kernel(workgroup_size(256))]`"));
@@ -25,6 +25,7 @@ impl<'k> Importer<'k> {
         Ok(match *intrinsic {
             Intrinsic::Builtin(builtin) => code.builtin(builtin).into(),
             Intrinsic::LocalIndex => code.local_index(size).into(),
+            Intrinsic::Index(rank) => self.thread_index(rank)?,
             Intrinsic::GroupSize(axis) => code.u32(size[usize::from(axis)]).into(),
             Intrinsic::ThreadCount(axis) => {
                 let count = code.builtin(Builtin::GroupCount(axis)) * code.u32(size[usize::from(axis)]);

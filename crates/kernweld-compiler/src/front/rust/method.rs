@@ -9,41 +9,46 @@ use crate::front::common::item::Item;
 use crate::front::common::lane::Lane;
 use crate::front::common::types::{Kind, Ty};
 
-/// Calls a macro with the name of every [`Method`].
+/// Calls a macro with the name of every [`Method`], in groups by the types that have them.
 #[macro_export]
 macro_rules! with_methods {
     ($then:ident) => {
         $then! {
-            // Conversions.
-            clone cast into from from_f32 from_f64 to_f32 to_f64 from_bits to_bits new splat to_array
-            // Arrays and slices.
-            len is_empty swap fill
-            // Vectors.
-            dot cross length length_squared distance normalize
-            // Integers and floats.
-            min max clamp abs signum div_euclid rem_euclid
-            // Floats.
-            floor ceil round round_ties_even trunc fract copysign recip mul_add sqrt cbrt hypot powi powf
-            exp exp2 exp_m1 ln ln_1p log log2 log10 sin cos tan sin_cos asin acos atan atan2
-            sinh cosh tanh asinh acosh atanh to_degrees to_radians
-            is_nan is_infinite is_finite is_sign_negative is_sign_positive
-            // Integers.
-            pow abs_diff unsigned_abs is_positive is_negative div_ceil next_multiple_of is_multiple_of
-            cast_signed cast_unsigned wrapping_add wrapping_sub wrapping_mul wrapping_div wrapping_rem wrapping_neg
-            wrapping_abs wrapping_pow wrapping_shl wrapping_shr wrapping_add_signed
-            saturating_add saturating_sub saturating_add_signed overflowing_add overflowing_sub
-            count_ones count_zeros leading_zeros leading_ones trailing_zeros trailing_ones
-            rotate_left rotate_right reverse_bits swap_bytes ilog2 is_power_of_two next_power_of_two
+            Builtin: clone into from;
+            // Numbers and vectors: all of them, those with a sign, and those of floats.
+            Numeric: cast min max clamp;
+            Signed: abs signum;
+            Fractional: floor ceil round fract sqrt exp;
+            // Numbers: all of them, floats, and integers.
+            Divisible: div_euclid rem_euclid;
+            Real: from_f32 from_f64 to_f32 to_f64 from_bits to_bits
+                round_ties_even trunc copysign recip mul_add cbrt hypot powi powf
+                exp2 exp_m1 ln ln_1p log log2 log10 sin cos tan sin_cos asin acos atan atan2
+                sinh cosh tanh asinh acosh atanh to_degrees to_radians
+                is_nan is_infinite is_finite is_sign_negative is_sign_positive;
+            Integer: pow abs_diff unsigned_abs is_positive is_negative div_ceil next_multiple_of is_multiple_of
+                cast_signed cast_unsigned wrapping_add wrapping_sub wrapping_mul wrapping_div wrapping_rem wrapping_neg
+                wrapping_abs wrapping_pow wrapping_shl wrapping_shr wrapping_add_signed
+                saturating_add saturating_sub saturating_add_signed overflowing_add overflowing_sub
+                count_ones count_zeros leading_zeros leading_ones trailing_zeros trailing_ones
+                rotate_left rotate_right reverse_bits swap_bytes ilog2 is_power_of_two next_power_of_two;
+            // Vectors: all of them, those of floats, and those of three lanes.
+            Vector: new splat to_array extend dot length_squared;
+            RealVector: length distance normalize;
+            Spatial: cross;
+            // Arrays, slices and shaped arrays.
+            List: len is_empty swap fill;
+            ShapedList: shape contains clamped wrapped mirrored reflected;
         }
     };
 }
 
 macro_rules! declare {
-    ($($name:ident)*) => {
+    ($($group:ident: $($name:ident)*;)*) => {
         /// Each is named as it is in Rust.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[allow(non_camel_case_types)]
-        pub enum Method { $($name),* }
+        pub enum Method { $($($name,)*)* }
     };
 }
 with_methods!(declare);
@@ -62,6 +67,9 @@ impl Method {
         let Some(first) = arguments.first().cloned() else { return Err(self.unknown(code)) };
         if self.is_of_lists() {
             return self.of_list(code, first.pointee(), &arguments[1..]);
+        }
+        if let (true, Value::Reference(array)) = (self.is_of_shaped(), &first) {
+            return self.of_shaped(code, array, &arguments[1..]);
         }
         match (self, result) {
             (Method::clone, _) => first.pointee().read(),
@@ -108,6 +116,7 @@ impl Method {
         Some(match (self, &v[..]) {
             (Method::dot, [a, b]) => dot(a, b).into(),
             (Method::cross, [a, b]) if a.len() == 3 => vector(cross(a, b)),
+            (Method::extend, [a, last]) => vector([&a[..], last].concat()),
             (Method::length, [a]) => length(a).into(),
             (Method::length_squared, [a]) => dot(a, a).into(),
             (Method::distance, [a, b]) => distance(a, b).into(),

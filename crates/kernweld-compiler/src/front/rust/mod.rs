@@ -10,12 +10,15 @@ mod float;
 mod integer;
 mod intrinsic;
 mod method;
+mod operator;
 mod pattern;
 mod sequence;
+mod shaped;
 pub mod syntax;
 mod value;
 
 pub use method::Method;
+pub use shaped::Shapes;
 
 pub use crate::front::common::scalar::Scalar;
 
@@ -45,6 +48,8 @@ pub struct Parameter {
     pub at: At,
     pub ty: Type,
     pub is_reference: bool,
+    /// The number of its axes, if it is a slice that is shaped.
+    pub rank: Option<usize>,
 }
 
 /// Why an expression has no value.
@@ -76,6 +81,8 @@ struct Importer<'k> {
     sources: &'k mut Sources,
     tables: Tables,
     workgroup: Option<[u32; 3]>,
+    /// The shape that it is launched over.
+    domain: Option<&'k [u32]>,
     calls: usize,
     /// What `thread::count_x` and its like have given.
     thread_counts: Vec<crate::ir::Value>,
@@ -85,7 +92,7 @@ fn refuse(code: &Code, what: &str, instead: &str) -> Diagnostic {
     Diagnostic::unsupported(code.span(), format!("a kernel cannot {what}")).note(instead)
 }
 
-pub fn import(kernel: &Kernel, sources: &mut Sources) -> Result<Function> {
+pub fn import(kernel: &Kernel, shapes: &Shapes, sources: &mut Sources) -> Result<Function> {
     let syntax = kernel.instance.syntax;
     let span = sources.point(syntax.file, syntax.at.0, syntax.at.1);
     let workgroup = kernel.workgroup.map(|size| workgroup_size(size, span)).transpose()?;
@@ -93,7 +100,7 @@ pub fn import(kernel: &Kernel, sources: &mut Sources) -> Result<Function> {
     code.builder().kernel().workgroup = Some(workgroup.unwrap_or([1; 3]));
 
     let mut arguments = Vec::new();
-    for Parameter { name, at, ty, is_reference } in &kernel.parameters {
+    for (Parameter { name, at, ty, is_reference, .. }, shape) in kernel.parameters.iter().zip(&shapes.arguments) {
         code.locate(sources.point(syntax.file, at.0, at.1));
         let ty = value::shape(&code, ty)?;
         if matches!(&ty.kind, Kind::List(list) if list.stride.bytes == 0) {
@@ -101,12 +108,14 @@ pub fn import(kernel: &Kernel, sources: &mut Sources) -> Result<Function> {
         }
         let kind = if *is_reference { BindingKind::Storage } else { BindingKind::Uniform };
         let place = code.bind((*name).into(), kind, ty.clone())?;
+        let place = if let Some(shape) = shape { place.shaped(shape) } else { place };
         arguments.push(if *is_reference { Value::Reference(place) } else { Value::Data(ty, place.snapshot()?) });
     }
 
     code.locate(span);
+    let (tables, domain) = (Tables::default(), shapes.domain.as_deref());
     let mut importer =
-        Importer { code: &code, sources, tables: Tables::default(), workgroup, calls: 0, thread_counts: Vec::new() };
+        Importer { code: &code, sources, tables, workgroup, domain, calls: 0, thread_counts: Vec::new() };
     if kernel.is_elementwise {
         reached(importer.map_elements(&kernel.instance, arguments))?;
     } else {

@@ -1,7 +1,7 @@
 //! Patterns. Binding and testing have no effects, so both are done at once, before any branch.
 
 use super::call::Frame;
-use super::expression::equal;
+use super::operator::equal;
 use super::syntax::{Bound, Pattern};
 use super::value::{self, Operand, Value};
 use super::{Importer, refuse};

@@ -4,12 +4,11 @@ use super::call::Frame;
 use super::syntax::{Expr, Pattern, Sequence};
 use super::value::{Operand, Value};
 use super::{Importer, Outcome, Scalar, integer};
-use crate::diagnostic::Result;
 use crate::front::common::lane::Lane;
 use crate::ir::{Compare, Emit, Op};
 
 /// Gives the item at a position.
-type Items<'k> = Box<dyn FnOnce(&mut Importer<'k>, Lane<'k>) -> Result<Value<'k>> + 'k>;
+type Items<'k> = Box<dyn FnOnce(&mut Importer<'k>, &mut Frame<'_, 'k>, Lane<'k>) -> Outcome<Value<'k>> + 'k>;
 
 /// `for (i = start; i < end; i += step) { item(i) }`
 struct Walk<'k> {
@@ -39,7 +38,7 @@ impl<'k> Importer<'k> {
             code.begin_if(!position.lt(end));
             this.exit(frame, label, Value::unit())?;
             code.builder().end();
-            let item = item(this, position)?;
+            let item = item(this, frame, position)?;
             this.bind(frame, pattern, item)?;
             this.value(frame, body)?;
             let step = match may_wrap.known_bits() {
@@ -70,7 +69,7 @@ impl<'k> Importer<'k> {
             let is_narrow = start.scalar != start.scalar.wide();
             if is_plain || !is_narrow && (!is_inclusive || may_wrap.known_bits() == Some(0)) {
                 let end = if is_inclusive { end + 1 } else { end };
-                return Ok(Walk { start, end, step: stride, may_wrap, item: Box::new(|_, value| Ok(value.into())) });
+                return Ok(Walk { start, end, step: stride, may_wrap, item: Box::new(|_, _, value| Ok(value.into())) });
             }
             let counted = counted_range(start, end, is_inclusive);
             if let Some(step) = step { stepped(counted, step) } else { counted }
@@ -91,20 +90,29 @@ impl<'k> Importer<'k> {
                 let list = if borrows { self.operand(frame, list)? } else { Operand::Value(self.value(frame, list)?) };
                 let list = list.dereferenced();
                 list.require_list(code)?;
-                (list.length(code), Box::new(move |this, index| this.item(list, index).map(Operand::by_reference)))
+                (list.length(code), Box::new(move |this, _, index| Ok(this.item(list, index)?.by_reference())))
             }
             Sequence::Copied(inner) => {
                 let (count, item) = self.counted(frame, inner)?;
-                (count, Box::new(|this, position| item(this, position)?.pointee().read()))
+                (count, Box::new(|this, frame, position| Ok(item(this, frame, position)?.pointee().read()?)))
+            }
+            Sequence::Map(inner, pattern, body) => {
+                let (count, item) = self.counted(frame, inner)?;
+                let mapped = move |this: &mut Self, frame: &mut Frame<'_, 'k>, position| {
+                    let item = item(this, frame, position)?;
+                    this.bind(frame, pattern, item)?;
+                    this.value(frame, body)
+                };
+                (count, Box::new(mapped))
             }
             Sequence::Rev(inner) => {
                 let (count, item) = self.counted(frame, inner)?;
-                (count, Box::new(move |this, position| item(this, count - 1 - position)))
+                (count, Box::new(move |this, frame, position| item(this, frame, count - 1 - position)))
             }
             Sequence::Enumerate(inner) => {
                 let (count, item) = self.counted(frame, inner)?;
-                let numbered = |this: &mut Self, position: Lane<'k>| {
-                    Ok(Value::tuple(vec![position.convert(Scalar::U32).into(), item(this, position)?]))
+                let numbered = |this: &mut Self, frame: &mut Frame<'_, 'k>, position: Lane<'k>| {
+                    Ok(Value::tuple(vec![position.convert(Scalar::U32).into(), item(this, frame, position)?]))
                 };
                 (count, Box::new(numbered))
             }
@@ -112,7 +120,10 @@ impl<'k> Importer<'k> {
             Sequence::Skip(inner, skipped) => {
                 let (count, item) = self.counted(frame, inner)?;
                 let skipped = self.lane(frame, skipped)?.convert(count.scalar);
-                (count.max(skipped) - skipped, Box::new(move |this, position| item(this, position + skipped)))
+                (
+                    count.max(skipped) - skipped,
+                    Box::new(move |this, frame, position| item(this, frame, position + skipped)),
+                )
             }
             Sequence::Take(inner, taken) => {
                 let (count, item) = self.counted(frame, inner)?;
@@ -121,10 +132,10 @@ impl<'k> Importer<'k> {
             Sequence::Zip(first, second) => {
                 let ((a, first), (b, second)) = (self.counted(frame, first)?, self.counted(frame, second)?);
                 let scalar = if a.scalar == b.scalar { a.scalar } else { Scalar::U64 };
-                let pair = move |this: &mut Self, position: Lane<'k>| {
+                let pair = move |this: &mut Self, frame: &mut Frame<'_, 'k>, position: Lane<'k>| {
                     Ok(Value::tuple(vec![
-                        first(this, position.convert(a.scalar))?,
-                        second(this, position.convert(b.scalar))?,
+                        first(this, frame, position.convert(a.scalar))?,
+                        second(this, frame, position.convert(b.scalar))?,
                     ]))
                 };
                 (a.convert(scalar).min(b.convert(scalar)), Box::new(pair))
@@ -148,10 +159,10 @@ fn counted_range<'k>(start: Lane<'k>, end: Lane<'k>, is_inclusive: bool) -> (Lan
         true => start.compare(Compare::Le, end).select(distance.min(!distance.like(1)) + 1, 0),
         false => start.lt(end).select(distance, 0),
     };
-    (count, Box::new(move |_, position| Ok((start + position.convert(scalar)).into())))
+    (count, Box::new(move |_, _, position| Ok((start + position.convert(scalar)).into())))
 }
 
 fn stepped<'k>((count, item): (Lane<'k>, Items<'k>), step: Lane<'k>) -> (Lane<'k>, Items<'k>) {
     let step = step.convert(count.scalar);
-    (integer::div_ceil(count, step), Box::new(move |this, position| item(this, position * step)))
+    (integer::div_ceil(count, step), Box::new(move |this, frame, position| item(this, frame, position * step)))
 }

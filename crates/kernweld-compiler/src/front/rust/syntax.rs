@@ -19,6 +19,8 @@ pub struct Syntax {
     pub name: &'static str,
     pub file: &'static str,
     pub at: At,
+    /// Whether what it does is attributed to the line that calls it.
+    pub tracks_caller: bool,
     pub receiver: Receiver,
     pub parameters: &'static [Pattern],
     pub body: Expr,
@@ -50,6 +52,12 @@ pub enum Callee {
     Helper(Instance),
     Method(Method),
     Intrinsic(Intrinsic),
+    /// An operator that no helper overloads.
+    BuiltIn,
+    /// The lanes of a vector that make another.
+    Swizzle(Vec<u32>),
+    /// An operator, or a method of a helper trait, whose `impl` block lacks `#[helper]`. It has the words for it.
+    Unmarked(&'static str),
 }
 
 #[derive(Clone, Debug)]
@@ -93,8 +101,9 @@ pub enum Kind {
         of: Inner,
     },
     Deref(Inner),
-    Neg(Inner),
-    Not(Inner),
+    /// As each operator that may be overloaded, it has a callee.
+    Neg(Inner, usize),
+    Not(Inner, usize),
     Binary(Operator, Inner, Inner),
     And(Inner, Inner),
     Or(Inner, Inner),
@@ -128,7 +137,8 @@ pub enum Kind {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operator {
-    Arithmetic(Binary),
+    /// With its callee.
+    Arithmetic(Binary, usize),
     Eq,
     Ne,
     Lt,
@@ -164,6 +174,8 @@ pub enum Sequence {
     Skip(&'static Sequence, Inner),
     Take(&'static Sequence, Inner),
     Zip(&'static Sequence, &'static Sequence),
+    /// With the parameter and the body of its closure.
+    Map(&'static Sequence, &'static Pattern, Inner),
 }
 
 #[derive(Debug)]
@@ -200,6 +212,8 @@ pub enum Bound {
 pub enum Intrinsic {
     Builtin(Builtin),
     LocalIndex,
+    /// The thread's coordinates along so many axes.
+    Index(usize),
     GroupSize(u8),
     ThreadCount(u8),
     Shared(Type),

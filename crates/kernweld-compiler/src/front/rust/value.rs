@@ -92,9 +92,16 @@ impl<'k> Value<'k> {
 
     /// The scalar or vector that it is or refers to.
     pub fn number(self, code: &Code) -> Result<Item<'k>> {
-        match self.pointee().read()? {
-            Value::Data(ty, item) if !ty.is_array() && !matches!(ty.kind, Kind::Struct(_)) => Ok(item),
-            _ => Err(refuse(code, "do this to a struct, a tuple or an array", "work on its parts, or call a helper")),
+        let refusal =
+            || refuse(code, "do this to a struct, a tuple or an array", "work on its parts, or call a helper");
+        self.pointee().read()?.into_number().ok_or_else(refusal)
+    }
+
+    /// If it is a scalar or a vector.
+    pub fn into_number(self) -> Option<Item<'k>> {
+        match self {
+            Value::Data(ty, item) if !ty.is_array() && !matches!(ty.kind, Kind::Struct(_)) => Some(item),
+            _ => None,
         }
     }
 

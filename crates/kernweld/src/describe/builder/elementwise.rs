@@ -12,7 +12,7 @@ use kernweld_compiler::graph::{Buffer, Count, Grid, NodeKind, Scalar, Slice};
 use super::handles::Window;
 use super::rust::{Given, RustLaunch, buffer};
 use crate::describe::lang::expansion::{Items, by_reference};
-use crate::describe::resolve::{Identity, count_of};
+use crate::describe::resolve::count_of;
 use crate::{Arg, BufferRef, Data, Element, Graph, NodeRef, Value, kernel, thread};
 
 /// A closure that [`expr!`](crate::expr) has made into a kernel, for [`Graph::map`] or [`Graph::zip`]. `F` is its
@@ -20,7 +20,7 @@ use crate::{Arg, BufferRef, Data, Element, Graph, NodeRef, Value, kernel, thread
 #[derive(Clone, Debug)]
 #[must_use = "an expression runs only once it is given to `Graph::map` or `Graph::zip`"]
 pub struct Expr<F> {
-    identity: Identity,
+    identity: (TypeId, String),
     instance: Instance,
     captures: Vec<(Parameter, Given)>,
     signature: PhantomData<F>,
@@ -29,7 +29,7 @@ pub struct Expr<F> {
 impl<F> Expr<F> {
     fn new<Site: 'static>(_: Site, instance: Instance, captures: Vec<(Parameter, Given)>) -> Self {
         Expr {
-            identity: Identity::Rust(TypeId::of::<Site>(), format!("{:?}", instance.constants)),
+            identity: (TypeId::of::<Site>(), format!("{:?}", instance.constants)),
             instance,
             captures,
             signature: PhantomData,
@@ -96,7 +96,7 @@ impl Graph {
                 Some(amount) => graph.add_fill(to, amount.resolve(graph, span)?, None, span),
                 None => {
                     let (name, grid) = (format!("fill {name}"), graph.grid_over(to, size_of::<T>(), span)?);
-                    let launch = fill::<T>(buffer, value).bind(graph, grid, span)?;
+                    let launch = fill::<T>(buffer, value).bind(graph, grid, None, span)?;
                     graph.add_node(NodeKind::Launch(launch), Some(&name), span)
                 }
             }
@@ -139,7 +139,7 @@ impl Graph {
         self.nodes_from(|graph, span| {
             let to = graph.resolve(to, span)?;
             let (length, grid) = (graph.steady_len(to, item_size, span)?, graph.grid_over(to, item_size, span)?);
-            let launch = launch.bind(graph, grid, span)?;
+            let launch = launch.bind(graph, grid, None, span)?;
             for (input, item_size) in from {
                 let input = graph.resolve(input, span)?;
                 if let (Some(length), Some(other)) = (length, graph.steady_len(input, item_size, span)?)

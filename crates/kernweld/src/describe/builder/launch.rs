@@ -30,9 +30,16 @@ impl From<WgslLaunch> for Launch {
 }
 
 impl Launch {
-    pub(super) fn bind(self, graph: &mut Graph, grid: graph::Grid, span: Span) -> Result<graph::Launch> {
+    /// `domain` is the shape that the grid was made from, if any.
+    pub(super) fn bind(
+        self,
+        graph: &mut Graph,
+        grid: graph::Grid,
+        domain: Option<Vec<u32>>,
+        span: Span,
+    ) -> Result<graph::Launch> {
         match self.0 {
-            Kernel::Rust(launch) => launch.bind(graph, grid, span),
+            Kernel::Rust(launch) => launch.bind(graph, grid, domain, span),
             Kernel::Wgsl(launch) => graph.on_deep_stack(span, |graph| launch.bind(graph, grid, span)),
         }
     }

@@ -13,6 +13,7 @@ mod nodes;
 mod params;
 mod runs;
 mod rust;
+mod shapes;
 mod wgsl;
 
 use std::panic::Location;
@@ -32,6 +33,7 @@ pub use nodes::NodeRef;
 pub use params::ParamValue;
 pub(crate) use runs::Runs;
 pub use rust::{Arg, Given, buffer, launch};
+pub use shapes::Domain;
 pub use wgsl::{Wgsl, WgslLaunch, WgslValue};
 
 use crate::describe::graph::Scope;

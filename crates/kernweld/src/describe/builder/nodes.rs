@@ -36,7 +36,7 @@ impl Graph {
         let (grid, kernel) = (grid.into(), kernel.into());
         self.node(|graph, span| {
             let grid = grid.resolve(graph, span)?;
-            kernel.bind(graph, grid, span).map(NodeKind::Launch)
+            kernel.bind(graph, grid, None, span).map(NodeKind::Launch)
         })
     }
 

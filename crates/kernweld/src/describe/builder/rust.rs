@@ -4,7 +4,7 @@ use std::any::TypeId;
 use std::sync::Arc;
 
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
-use kernweld_compiler::front::rust::Kernel;
+use kernweld_compiler::front::rust::{Kernel, Parameter, Shapes};
 use kernweld_compiler::graph::{self, Argument, Binding, BindingKind, Field};
 
 use super::counts::Amount;
@@ -30,7 +30,8 @@ pub struct Given(Source);
 
 #[derive(Clone, Debug)]
 enum Source {
-    Buffer(Window),
+    /// With the bytes of one item.
+    Buffer(Window, usize),
     Scalars(Vec<Amount>),
     Param(Stamp),
 }
@@ -75,31 +76,42 @@ counters!(u32, i32, usize);
 
 #[doc(hidden)]
 pub fn buffer<T>(buffer: BufferRef<T>) -> Given {
-    Given(Source::Buffer(buffer.window))
+    Given(Source::Buffer(buffer.window, size_of::<T>()))
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct RustLaunch {
-    pub identity: Identity,
+    /// The type of what described it, and its constants if those may differ.
+    pub identity: (TypeId, String),
     pub kernel: Arc<Kernel>,
     pub arguments: Vec<Given>,
 }
 
 #[doc(hidden)]
 pub fn launch<Describe: FnOnce() -> Kernel + 'static>(describe: Describe, arguments: Vec<Given>) -> Launch {
-    RustLaunch {
-        identity: Identity::Rust(TypeId::of::<Describe>(), String::new()),
-        kernel: Arc::new(describe()),
-        arguments,
-    }
-    .into()
+    RustLaunch { identity: (TypeId::of::<Describe>(), String::new()), kernel: Arc::new(describe()), arguments }.into()
 }
 
 impl RustLaunch {
-    pub fn bind(self, graph: &mut Graph, grid: graph::Grid, span: Span) -> Result<graph::Launch> {
-        let function = match graph.scope.kernels.known(&self.identity) {
+    pub fn bind(
+        self,
+        graph: &mut Graph,
+        grid: graph::Grid,
+        domain: Option<Vec<u32>>,
+        span: Span,
+    ) -> Result<graph::Launch> {
+        let shape = |(given, parameter): (&Given, &Parameter)| match (&given.0, parameter.rank) {
+            (&Source::Buffer(window, item_size), Some(rank)) => {
+                graph.shape_for(window, item_size, parameter.name, rank, span).map(Some)
+            }
+            _ => Ok(None),
+        };
+        let arguments = self.arguments.iter().zip(&self.kernel.parameters).map(shape).collect::<Result<_>>()?;
+        let shapes = Shapes { arguments, domain };
+        let identity = Identity::Rust(self.identity.0, self.identity.1, shapes.clone());
+        let function = match graph.scope.kernels.known(&identity) {
             Some(known) => known,
-            None => graph.on_deep_stack(span, |graph| graph.import_rust(self.identity, &self.kernel, span))?,
+            None => graph.on_deep_stack(span, |graph| graph.import_rust(identity, &self.kernel, &shapes, span))?,
         };
         let argument = |(given, binding): (Given, &Binding)| given.bind(graph, binding, span);
         let arguments = self.arguments.into_iter().zip(&function.bindings).map(argument).collect::<Result<_>>()?;
@@ -120,7 +132,7 @@ impl Given {
     fn bind(self, graph: &mut Graph, binding: &Binding, span: Span) -> Result<Argument> {
         let Binding { name, kind, layout, .. } = binding;
         let amounts = match self.0 {
-            Source::Buffer(window) => {
+            Source::Buffer(window, _) => {
                 let slice = graph.resolve(window, span)?;
                 if *kind == BindingKind::Uniform
                     && slice.len != layout.min_size()

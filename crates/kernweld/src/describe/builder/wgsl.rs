@@ -10,6 +10,7 @@ use super::counts::Amount;
 use super::handles::{Stamp, Window};
 use crate::describe::resolve::document::{Entry, Kind, Table, Value};
 use crate::describe::resolve::{Constant, WgslSource, WgslText};
+use crate::math::{Mat2, Mat3, Mat4};
 use crate::{BufferRef, Counter, Graph, Number, Param, Vec2, Vec3, Vec4};
 
 /// WGSL source. A graph reads and parses it when one of its entry points is first launched.
@@ -204,6 +205,9 @@ values! {
     [T: crate::Scalar + Into<WgslValue>] Vec2<T>, lanes => WgslValue::from(lanes.to_array()).0;
     [T: crate::Scalar + Into<WgslValue>] Vec3<T>, lanes => WgslValue::from(lanes.to_array()).0;
     [T: crate::Scalar + Into<WgslValue>] Vec4<T>, lanes => WgslValue::from(lanes.to_array()).0;
+    [T: crate::Scalar + Into<WgslValue>] Mat2<T>, m => WgslValue::from([m.x_axis, m.y_axis]).0;
+    [T: crate::Scalar + Into<WgslValue>] Mat3<T>, m => WgslValue::from([m.x_axis, m.y_axis, m.z_axis]).0;
+    [T: crate::Scalar + Into<WgslValue>] Mat4<T>, m => WgslValue::from([m.x_axis, m.y_axis, m.z_axis, m.w_axis]).0;
     [V: Into<WgslValue>, const N: usize] [V; N], items => Given::List(items.map(Into::into).into());
     [V: Into<WgslValue>] Vec<V>, items => Given::List(items.into_iter().map(Into::into).collect());
     [A: Into<WgslValue>, B: Into<WgslValue>] (A, B), (a, b) => Given::List(vec![a.into(), b.into()]);

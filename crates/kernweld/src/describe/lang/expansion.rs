@@ -2,13 +2,15 @@
 
 #![allow(missing_docs, missing_debug_implementations)]
 
+use std::iter::{Product, Sum, empty};
 use std::marker::PhantomData;
 
 pub use bytemuck::{Pod, Zeroable};
 pub use kernweld_compiler::front::rust::Kernel;
 use kernweld_compiler::front::rust::Parameter;
 
-use crate::{Data, Element, Value};
+pub use super::lookup::*;
+use crate::{Data, Element, Shaped, Value};
 use syntax::{At, Callee, Constant, Intrinsic, Type};
 
 pub mod syntax {
@@ -31,40 +33,6 @@ impl Helper for StandIn {
     }
 }
 
-/// A method or associated function that kernels can call. `ID` is the [`id`] of its name.
-#[diagnostic::on_unimplemented(
-    message = "a kernel cannot call this method of `{Self}`",
-    label = "not available in kernels",
-    note = "for a type of your own, put `#[helper]` on the `impl` block; otherwise write it out, with a `for` loop or an `if`"
-)]
-pub trait Method<const ID: u128> {
-    fn describe() -> Callee;
-}
-
-/// A type whose methods the compiler knows.
-pub trait Builtin {}
-
-macro_rules! builtin_methods {
-    ($($name:ident)*) => {$(
-        #[diagnostic::do_not_recommend]
-        impl<T: Builtin + ?Sized> Method<{ id(stringify!($name)) }> for T {
-            fn describe() -> Callee {
-                Callee::Method(kernweld_compiler::front::rust::Method::$name)
-            }
-        }
-    )*};
-}
-kernweld_compiler::with_methods!(builtin_methods);
-
-/// A name as a const argument: its 128-bit FNV-1a hash.
-pub const fn id(name: &str) -> u128 {
-    let (mut hash, mut rest) = (0x6c62272e07bb014262b821756295c58d_u128, name.as_bytes());
-    while let [byte, tail @ ..] = rest {
-        (hash, rest) = ((hash ^ *byte as u128).wrapping_mul(0x1000000000000000000013b), tail);
-    }
-    hash
-}
-
 /// What a method can be called on. `Base` is that type without its references.
 #[diagnostic::on_unimplemented(
     message = "a kernel cannot call methods of `{Self}`",
@@ -83,7 +51,8 @@ impl<T: Receiver + ?Sized> Receiver for &mut T {
 }
 
 /// A type that rustc infers from a closure that is never called, and that code outside the closure can ask about.
-pub struct Hole<T: ?Sized>(PhantomData<fn(&T)>);
+/// It is covariant, so that it can be tied to a reference that lives only within the closure.
+pub struct Hole<T: ?Sized>(PhantomData<T>);
 
 impl<T: ?Sized> Clone for Hole<T> {
     fn clone(&self) -> Self {
@@ -105,12 +74,7 @@ impl<T: ?Sized> Hole<T> {
         receiver
     }
 
-    pub fn method<const ID: u128>(self) -> fn() -> Callee
-    where
-        T: Method<ID>,
-    {
-        T::describe
-    }
+    pub fn refers(self, _: &T) {}
 }
 
 impl<T> Hole<T> {
@@ -127,6 +91,20 @@ impl<T> Hole<T> {
         T: Value,
     {
         T::describe()
+    }
+
+    pub fn empty_sum(self) -> T
+    where
+        T: Sum,
+    {
+        empty::<T>().sum()
+    }
+
+    pub fn empty_product(self) -> T
+    where
+        T: Product,
+    {
+        empty::<T>().product()
     }
 
     pub fn helper(self) -> fn() -> Callee
@@ -156,19 +134,44 @@ pub enum Items {
     One,
     Exactly(usize),
     Any,
+    /// Any number, along so many axes.
+    Shaped(usize),
+}
+
+/// What a kernel's parameter refers to, if that is not spelled as a slice or an array.
+#[diagnostic::on_unimplemented(
+    message = "a buffer cannot hold a `{Self}`",
+    note = "use `u32` for a `usize` or a `bool`, and an array for a tuple; for a struct of your own, derive `Data`"
+)]
+pub trait Referent {
+    /// Of its buffer.
+    type Item;
+    const ITEMS: Items;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Data> Referent for T {
+    type Item = T;
+    const ITEMS: Items = Items::One;
+}
+
+impl<T, const RANK: usize> Referent for Shaped<T, RANK> {
+    type Item = T;
+    const ITEMS: Items = Items::Shaped(RANK);
 }
 
 pub fn by_value<T: Value>(name: &'static str, at: At) -> Parameter {
-    Parameter { name, at, ty: T::describe(), is_reference: false }
+    Parameter { name, at, ty: T::describe(), is_reference: false, rank: None }
 }
 
 pub fn by_reference<T: Value + Data>(name: &'static str, at: At, items: Items) -> Parameter {
     let ty = match items {
         Items::One => T::describe(),
         Items::Exactly(count) => Type::Array(Box::new(T::describe()), Some(count)),
-        Items::Any => Type::Array(Box::new(T::describe()), None),
+        Items::Any | Items::Shaped(_) => Type::Array(Box::new(T::describe()), None),
     };
-    Parameter { name, at, ty, is_reference: true }
+    let rank = if let Items::Shaped(rank) = items { Some(rank) } else { None };
+    Parameter { name, at, ty, is_reference: true, rank }
 }
 
 /// The `Data::ELEMENT` of a struct with these fields.

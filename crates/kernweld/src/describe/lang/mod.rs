@@ -3,7 +3,10 @@
 pub mod atomic;
 mod data;
 pub mod expansion;
+mod lookup;
+pub mod math;
 mod number;
+mod shaped;
 pub mod subgroup;
 pub mod thread;
 mod value;
@@ -13,6 +16,7 @@ pub mod workgroup;
 pub use data::Data;
 pub(crate) use data::HostType;
 pub use number::{Cast, Float, Int, Scalar};
+pub use shaped::{Coordinate, Coordinates, Shaped};
 pub use value::Value;
 pub use vector::{Vec2, Vec3, Vec4};
 

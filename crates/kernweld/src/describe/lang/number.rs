@@ -8,11 +8,11 @@ use std::ops::{
 
 use half::f16;
 
-use super::expansion::Builtin;
+use super::lookup::{Builtin, Divisible, Fractional, Integer, Numeric, Real, Signed};
 use crate::{Data, Number, Value};
 
 /// `as`, for generic code: `i.cast::<T>()`, or `0.5.cast()` for a literal. Every number has it. It is sealed.
-pub trait Cast: Value + Into<Number> + Builtin {
+pub trait Cast: Value + Into<Number> + Builtin + Numeric {
     /// `self as U`
     fn cast<U: Cast>(self) -> U {
         U::from_number(self.into())
@@ -83,6 +83,20 @@ pub trait Int:
 {
 }
 
+/// Gives types the compiler's methods.
+macro_rules! groups {
+    ($($group:ident: $($ty:ty),*;)*) => { $($(impl $group for $ty {})*)* };
+}
+
+groups! {
+    Numeric: u8, i16, u16, i32, u32, i64, u64, isize, usize, f16, f32, f64;
+    Divisible: u8, i16, u16, i32, u32, i64, u64, isize, usize, f16, f32, f64;
+    Integer: u8, i16, u16, i32, u32, i64, u64, isize, usize;
+    Signed: i16, i32, i64, isize, f16, f32, f64;
+    Fractional: f16, f32, f64;
+    Real: f16, f32, f64;
+}
+
 macro_rules! casts {
     ($($ty:ty),*) => {$(
         impl Cast for $ty {
@@ -147,7 +161,7 @@ scalar!(f64, f64, 0.0, 1.0, add, sub);
 macro_rules! floats {
     ($($name:ident($($input:ident),*))*; $($test:ident)*) => {
         /// `f32`, `f64` or `f16`. Its methods are those of `f32`.
-        pub trait Float: Scalar + Neg<Output = Self> {
+        pub trait Float: Scalar + Neg<Output = Self> + Signed + Fractional + Divisible + Real {
             /// As [`f32::INFINITY`].
             const INFINITY: Self;
             /// As [`f32::NEG_INFINITY`].

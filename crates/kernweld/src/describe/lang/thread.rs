@@ -1,6 +1,16 @@
 //! Which thread is running. These functions panic on the host.
 
-use kernweld_compiler::front::rust::syntax::Intrinsic::{Builtin, LocalIndex, ThreadCount};
+use kernweld_compiler::front::rust::syntax::Intrinsic::{Builtin, Index, LocalIndex, ThreadCount};
+
+/// The thread's coordinates, in the order of a [`Shaped`](crate::Shaped) array's axes: `let [y, x] = thread::index();`.
+///
+/// There is one for each axis of the shape that [`Graph::launch_over`](crate::Graph::launch_over) was given. On any other
+/// grid they are `[x]`, `[y, x]` or `[z, y, x]`.
+#[kernweld_macros::intrinsic(Index(RANK))]
+#[track_caller]
+pub fn index<const RANK: usize>() -> [i32; RANK] {
+    panic!("`thread::index` can only be called in a kernel")
+}
 use kernweld_compiler::ir::Builtin::{GlobalId, LocalId};
 
 super::intrinsics! {

@@ -4,7 +4,7 @@ use half::f16;
 use kernweld_compiler::front::rust::Scalar;
 use kernweld_compiler::front::rust::syntax::Type;
 
-use super::expansion::{Builtin, Receiver};
+use super::expansion::{Builtin, List, Receiver};
 use crate::Number;
 
 /// A type that a kernel can hold: a number, a `bool`, a vector, an array or tuple of values, or a struct or an enum
@@ -65,6 +65,8 @@ impl<T> Receiver for [T] {
 
 impl<T, const N: usize> Builtin for [T; N] {}
 impl<T> Builtin for [T] {}
+impl<T, const N: usize> List for [T; N] {}
+impl<T> List for [T] {}
 
 macro_rules! tuples {
     ($(($($part:ident $index:tt),*))*) => {$(

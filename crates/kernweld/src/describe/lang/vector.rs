@@ -6,14 +6,15 @@ use std::ops::{Add, AddAssign, Div, DivAssign, Index, IndexMut, Mul, MulAssign, 
 use bytemuck::{Pod, Zeroable};
 use kernweld_compiler::front::rust::syntax::Type;
 
-use super::expansion::{Builtin, Receiver};
+use super::expansion::{Builtin, Fractional, Numeric, RealVector, Receiver, Signed, Spatial, Vector};
 use crate::{Data, Element, Float, Number, Scalar, Value};
 
 macro_rules! vector {
     ($(#[$doc:meta])* $name:ident: $count:literal, $($lane:ident),*) => {
         $(#[$doc])*
         ///
-        /// Arithmetic goes lane by lane, with another vector or with a scalar.
+        /// Arithmetic goes lane by lane, with another vector or with a scalar. A method whose name is two to four of its
+        /// lanes, such as `yx` or `xxyy`, is a swizzle: it gives a vector of those.
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
         #[repr(C)]
         pub struct $name<T = f32> {
@@ -71,6 +72,16 @@ macro_rules! vector {
             pub fn length_squared(self) -> T {
                 self.dot(self)
             }
+
+            kernweld_macros::swizzles!($count);
+        }
+
+        #[kernweld_macros::library]
+        impl<T: Float> $name<T> {
+            /// `self + (other - self) * t`
+            pub fn lerp(self, other: Self, t: T) -> Self {
+                self + (other - self) * t
+            }
         }
 
         impl<T: Float> $name<T> {
@@ -105,6 +116,12 @@ macro_rules! vector {
         impl<T: Scalar> Sum for $name<T> {
             fn sum<I: Iterator<Item = Self>>(vectors: I) -> Self {
                 vectors.fold(Self::ZERO, Add::add)
+            }
+        }
+
+        impl<'a, T: Scalar> Sum<&'a Self> for $name<T> {
+            fn sum<I: Iterator<Item = &'a Self>>(vectors: I) -> Self {
+                vectors.copied().sum()
             }
         }
 
@@ -162,6 +179,11 @@ macro_rules! vector {
         }
 
         impl<T> Builtin for $name<T> {}
+        impl<T> Numeric for $name<T> {}
+        impl<T> Vector for $name<T> {}
+        impl<T: Float> Signed for $name<T> {}
+        impl<T: Float> Fractional for $name<T> {}
+        impl<T: Float> RealVector for $name<T> {}
     };
 }
 
@@ -227,7 +249,21 @@ vector! {
     Vec4: 4, x, y, z, w
 }
 
+impl<T: Scalar> Vec2<T> {
+    /// With one more lane.
+    pub const fn extend(self, z: T) -> Vec3<T> {
+        Vec3::new(self.x, self.y, z)
+    }
+}
+
+impl<T> Spatial for Vec3<T> {}
+
 impl<T: Scalar> Vec3<T> {
+    /// With one more lane.
+    pub const fn extend(self, w: T) -> Vec4<T> {
+        Vec4::new(self.x, self.y, self.z, w)
+    }
+
     /// The cross product.
     pub fn cross(self, other: Self) -> Self {
         let lane = |a: usize, b: usize| self[a] * other[b] - self[b] * other[a];

@@ -183,13 +183,17 @@ impl Binder<'_> {
         let list =
             given.or(found.as_ref()).ok_or_else(|| self.missing(path, &[]).note(format!("it takes {wanted}")))?;
         let of_param: Vec<Value>;
-        let values = match (self.graph.scope.names.named(list), &list.kind) {
+        let values: Vec<&Value> = match (self.graph.scope.names.named(list), &list.kind) {
             (Some(Meaning::List(len)), Kind::Text(name)) => {
                 let item = |index| Value { kind: Kind::Text(format!("{}[{index}]", name.trim())), ..*list };
                 of_param = (0..len).map(item).collect();
-                &of_param
+                of_param.iter().collect()
             }
-            _ => self.compound(list, &what, Value::list)?,
+            // A param that is one of Rust's matrices has its columns as members.
+            (_, Kind::Table(columns)) if columns.first().is_some_and(|first| first.key == "x_axis") => {
+                columns.iter().map(|column| &column.value).collect()
+            }
+            _ => self.compound(list, &what, Value::list)?.iter().collect(),
         };
         match count {
             Some(count) if values.len() != count as usize => {

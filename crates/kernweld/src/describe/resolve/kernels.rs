@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kernweld_compiler::diagnostic::{Diagnostic, FileId, Result, Sources, Span};
+use kernweld_compiler::front::rust::Shapes;
 use kernweld_compiler::front::wgsl::{Entry, Module, Overrides};
 use kernweld_compiler::graph::{Function, Layout};
 use kernweld_compiler::ir::MAX_STATEMENTS;
@@ -75,7 +76,7 @@ impl EntryPoint {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Identity {
     /// The type of what described it, and for an `expr!` its constants, which may be variables of the host.
-    Rust(TypeId, String),
+    Rust(TypeId, String, Shapes),
     /// An entry point's number, and the `NAME=VALUE` of each override.
     Wgsl(usize, Vec<String>),
 }

@@ -49,10 +49,11 @@ impl Graph {
         &mut self,
         identity: Identity,
         kernel: &rust::Kernel,
+        shapes: &rust::Shapes,
         span: Span,
     ) -> Result<Arc<Function>> {
         let sources = &mut Arc::make_mut(&mut self.inner).sources;
-        Arc::make_mut(&mut self.scope).kernels.once(identity, span, || rust::import(kernel, sources))
+        Arc::make_mut(&mut self.scope).kernels.once(identity, span, || rust::import(kernel, shapes, sources))
     }
 
     /// Gives an entry point its overrides and arguments. `node` names the launch, and `span` is its place.

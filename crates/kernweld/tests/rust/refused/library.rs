@@ -29,3 +29,18 @@ impl Span {
     /// How long it is.
     pub fn length(self) -> f32 { self.1 - self.0 }
 }
+
+/// A trait for generic kernels.
+#[kernweld::helper]
+pub trait Size {
+    /// How large it is.
+    fn size(self) -> f32;
+
+    /// It has a default.
+    fn doubled(self) -> f32 { 2.0 * self.size() }
+}
+
+#[kernweld::helper]
+impl Size for f32 {
+    fn size(self) -> f32 { self.abs() }
+}

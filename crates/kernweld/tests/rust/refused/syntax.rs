@@ -7,6 +7,8 @@ use kernweld::prelude::*;
 #[kernel] pub fn text() { let s = "a"; } //~ "a" | no strings
 #[kernel] pub fn option() { let o = Some(1); } //~ Some | no `Option`
 #[kernel] pub fn getting(y: &[f32]) { if let Some(v) = y.first() {} } //~ Some | no `Option`
+#[kernel] pub fn counting(y: &mut [u32]) { y[0] = y.iter().count() as u32; } //~ count( | write a `for` loop
+#[kernel] pub fn filtering(y: &[u32]) { for _ in y.iter().filter(|v| **v > 0) {} } //~ filter( | have only `sum`
 #[kernel] pub fn range() { let r = 0..4; } //~ 0..4 | keep its two ends
 #[kernel] pub fn endless() { for i in 0.. {} } //~ 0.. | give it an end
 #[kernel] pub fn unchecked() { unsafe {} } //~ unsafe | needs no `unsafe`
@@ -26,7 +28,8 @@ use kernweld::prelude::*;
 
 #[derive(Clone, Copy, Value)] pub struct Pair(pub f32, pub f32);
 impl Pair { #[helper] pub fn first(self) -> f32 { self.0 } } //~ first | the whole `impl` block
-#[helper] impl std::ops::Neg for Pair { type Output = Self; fn neg(self) -> Self { self } } //~ Neg | a method with a name
+#[helper] impl PartialEq for Pair { fn eq(&self, _: &Self) -> bool { true } } //~ PartialEq | a method with a name
+#[helper] pub trait Generic<T> {} //~ <T> | an associated type
 
 #[derive(Clone, Copy, Data)] pub struct Loose { pub a: f32 } //~ Loose | put `#[repr(C)]` on it
 #[derive(Clone, Copy, Value)] pub enum Shape { Circle(f32) } //~ Circle | a struct with a tag

@@ -16,7 +16,10 @@ impl Pair { pub fn abs(self) -> f32 { self.0 } }
 #[kernel] pub fn method(y: &mut [u32]) { y[0] = y[1].isqrt(); } //~ isqrt | cannot call this method of `u32`
 #[kernel] pub fn own_method(y: &mut f32, p: Pair) { *y = p.abs(); } //~ abs | cannot call this method of `Pair`
 #[kernel] pub fn misspelled(y: &mut f32) { *y = y.sqroot().abs(); } //~ sqroot | method
-#[kernel] pub fn iterator(y: &mut f32, x: &[f32]) { *y = x.iter().sum(); } //~ iter() | a kernel cannot call
+#[kernel] pub fn iterator(y: &mut f32, x: &[f32]) { let _items = x.iter(); *y = 1.0; } //~ iter() | a kernel cannot call
+#[kernel] pub fn rank(y: &mut Shaped<f32, 2>) { y[[0, 0]] = y.clamped([1, 2, 3]); } //~ [1, 2 | is not a place in an array of 2 axes
+#[helper] pub trait Marked { fn f(self) {} }
+impl Marked for Pair {} //~ Pair | kernels cannot use this trait for `Pair`
 #[kernel] pub fn underived(y: &mut f32) { *y = Bare { a: 1.0 }.a; } //~ Bare | cannot hold a `Bare`
 #[kernel] pub fn pointers(_: &[usize]) {} //~ usize | a buffer cannot hold a `usize`
 #[kernel] pub fn double(y: &mut f64) { atomic::add(y, 1.0); } //~ add | `f64` has no atomics

@@ -1,0 +1,44 @@
+//! The edge rules of a shaped array, which take a coordinate outside an axis to one within it.
+//!
+//! Each is right for every `i32`. Where the analysis can tell that a coordinate is near the axis, as in a stencil, what
+//! is left after simplifying is what one writes by hand: `(x + w) % w`, or `min(abs(x), 2 * w - 2 - abs(x))`.
+
+use super::lane::Lane;
+use super::scalar::Scalar;
+use crate::ir::Unary;
+
+/// Each is shown for the axis `a b c`.
+#[derive(Clone, Copy)]
+pub enum Edge {
+    /// `a a | a b c | c c`
+    Clamp,
+    /// `b c | a b c | a b`
+    Wrap,
+    /// `b a | a b c | c b`
+    Mirror,
+    /// `c b | a b c | b a`
+    Reflect,
+}
+
+impl Edge {
+    /// The coordinate and the extent are `i32`s. If the extent is 0, the result is outside the axis, as any is.
+    pub fn apply<'k>(self, coordinate: Lane<'k>, extent: Lane<'k>) -> Lane<'k> {
+        let unsigned = |lane: Lane<'k>| lane.convert(Scalar::U32);
+        // Within each period, the result rises from 0 and then falls, as `turn - phase`.
+        let fold = |distance: Lane<'k>, period: Lane<'k>, turn: Lane<'k>| {
+            let phase = unsigned(distance).remainder(period);
+            phase.min(turn - phase)
+        };
+        let twice = unsigned(extent) * 2;
+        let inside = match self {
+            Edge::Clamp => coordinate.clamp(0, extent - 1),
+            Edge::Wrap => {
+                let near = coordinate.lt(-extent).select(coordinate.remainder(extent), coordinate);
+                unsigned(near + extent).remainder(unsigned(extent))
+            }
+            Edge::Mirror => fold(coordinate.max(-extent.like(1) - coordinate), twice, twice - 1),
+            Edge::Reflect => fold(coordinate.unary(Unary::Abs), twice - 2, twice - 2),
+        };
+        inside.convert(Scalar::I32)
+    }
+}
