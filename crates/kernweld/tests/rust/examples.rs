@@ -7,6 +7,9 @@ mod cg;
 #[path = "../../examples/harris.rs"]
 mod harris;
 #[allow(dead_code)]
+#[path = "../../examples/lbm.rs"]
+mod lbm;
+#[allow(dead_code)]
 #[path = "../../examples/monte_carlo.rs"]
 mod monte_carlo;
 
@@ -20,6 +23,7 @@ use crate::{ALL, Outcome, REFERENCE};
 crate::cases! {
     harris_gives_the_same_results on ALL,
     cg_gives_the_same_results on ALL,
+    lbm_matches_its_reference on ALL,
     monte_carlo_finds_the_price_with_no_paths_in_memory on ALL,
     examples_are_shorter_and_take_no_more_launches on REFERENCE,
 }
@@ -61,6 +65,48 @@ fn harris_gives_the_same_results(device: &Device) -> Outcome {
 fn cg_gives_the_same_results(device: &Device) -> Outcome {
     let distance = distance(device, [cg::cg(37, 21, 50), loaded("cg", 37, 21)?], "b", "x")?;
     assert!(distance <= 4e-6, "{distance}");
+    Ok(())
+}
+
+/// The reference is in `f64`, with flat indices, and pushes each population where the example pulls it.
+fn lbm_matches_its_reference(device: &Device) -> Outcome {
+    const VELOCITIES: [(i32, i32); 9] = [(0, 0), (1, 0), (0, 1), (-1, 0), (0, -1), (1, 1), (-1, 1), (-1, -1), (1, -1)];
+    let (w, h, steps, omega, force) = (45, 26, 20, 1.5, 1e-4);
+    let (cells, mut random) = ((w * h) as usize, fastrand::Rng::with_seed(3));
+    let weight = |(cx, cy): (i32, i32)| 4.0 / 9.0 / 4_f64.powi(cx.abs() + cy.abs());
+    let solid: Vec<u32> = (0..w * h).map(|i: i32| u32::from((i % w - 4).pow(2) + (i / w - 9).pow(2) < 30)).collect();
+    let populations = (0..9 * cells).map(|i| VELOCITIES[i / cells]);
+    let start: Vec<f32> =
+        populations.map(|c| (weight(c) * (0.99 + 0.15 * f64::from(c.0) + 0.02 * random.f64())) as f32).collect();
+
+    let mut f: Vec<f64> = start.iter().copied().map(f64::from).collect();
+    for _ in 0..steps {
+        let old = f.clone();
+        for (cell, i) in (0..cells).zip(0..) {
+            let of = |q: usize| old[q * cells + cell];
+            let density: f64 = (0..9).map(of).sum();
+            let ux = (of(1) - of(3) + of(5) - of(6) - of(7) + of(8)) / density + force / omega;
+            let uy = (of(2) - of(4) + of(5) + of(6) - of(7) - of(8)) / density;
+            for (q, (cx, cy)) in VELOCITIES.into_iter().enumerate() {
+                let cu = f64::from(cx) * ux + f64::from(cy) * uy;
+                let resting = weight((cx, cy)) * density * (1.0 - 1.5 * (ux * ux + uy * uy) + 3.0 * cu + 4.5 * cu * cu);
+                let opposite = VELOCITIES.iter().position(|&c| c == (-cx, -cy)).ok_or("no opposite")?;
+                let target = (i / w + cy + h) % h * w + (i % w + cx + w) % w;
+                f[q * cells + target as usize] =
+                    if solid[cell] != 0 { of(opposite) } else { of(q) + omega * (resting - of(q)) };
+            }
+        }
+    }
+
+    let mut program = device.compile(&lbm::lbm(w, h, steps))?;
+    program.write("solid", &solid)?;
+    program.write("f", &start)?;
+    program.set("force", force as f32)?;
+    program.run()?;
+    let errors =
+        program.read::<f32>("f")?.into_iter().zip(f).map(|(found, exact)| (f64::from(found) / exact - 1.0).abs());
+    let worst = errors.max_by(f64::total_cmp);
+    assert!(worst.is_some_and(|worst| worst < 1e-5), "{worst:?}");
     Ok(())
 }
 
