@@ -85,8 +85,7 @@ impl Case {
     }
 
     pub fn buffer<T: Value>(self, name: &str, role: &str, len: usize) -> Case {
-        // Graph files have no 16-bit integers, but bytes bind to anything.
-        let (ty, len) = if matches!(T::NAME, "i16" | "u16") { ("u8", 2 * len) } else { (T::NAME, len) };
+        let ty = T::NAME;
         self.keys(&format!(r#"buffers.{name} = {{ type = "{ty}", shape = [{len}], role = "{role}" }}"#))
     }
 

@@ -19,6 +19,7 @@ mod layout;
 mod local_arrays;
 mod loops;
 mod meaning;
+mod narrow;
 mod nodes;
 mod programs;
 mod remainders;
@@ -41,6 +42,7 @@ const TOPICS: &[case::Topic] = &[
     local_arrays::CASES,
     loops::CASES,
     meaning::CASES,
+    narrow::CASES,
     nodes::CASES,
     programs::CASES,
     remainders::CASES,

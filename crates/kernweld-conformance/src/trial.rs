@@ -107,6 +107,7 @@ fn require_same_bits(case: &Case, graph: &Graph, optimized: &Results, as_written
         }
         let same = match graph.buffer(name)?.element {
             Element::F16 => optimized.require(name, &as_written.get::<half::f16>(name)),
+            Element::BF16 => optimized.require(name, &as_written.get::<half::bf16>(name)),
             Element::F32 => optimized.require(name, &as_written.get::<f32>(name)),
             Element::F64 => optimized.require(name, &as_written.get::<f64>(name)),
             _ => optimized.require(name, bytes),

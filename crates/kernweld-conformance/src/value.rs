@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use half::f16;
+use half::{bf16, f16};
 
 pub trait Value: bytemuck::Pod + Debug + PartialEq + Send + Sync {
     /// In graph files and in WGSL.
@@ -42,10 +42,18 @@ macro_rules! values {
     )*};
 }
 
-values!(u8, i16, u16, i32, u32, i64, u64, f32, f64);
+values!(i8, u8, i16, u16, i32, u32, i64, u64, f32, f64);
 
 impl Value for f16 {
     const NAME: &str = "f16";
+
+    fn wide(self) -> f64 {
+        self.to_f64()
+    }
+}
+
+impl Value for bf16 {
+    const NAME: &str = "bf16";
 
     fn wide(self) -> f64 {
         self.to_f64()

@@ -74,7 +74,7 @@ pub use describe::lang::{
     thread, workgroup,
 };
 pub use error::{Error, ErrorKind, Result};
-pub use half::f16;
+pub use half::{bf16, f16};
 pub use kernweld_compiler::graph::{Element, Number, Role};
 pub use kernweld_compiler::target::Limits;
 pub use observe::check::{Check, CheckOptions, Comparison, Difference, Finding, FindingKind, FindingPlace};

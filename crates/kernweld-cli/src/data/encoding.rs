@@ -1,6 +1,6 @@
 //! How files and buffers hold numbers, and the conversion from one to another.
 
-use half::f16;
+use half::{bf16, f16};
 use kernweld::{BufferInfo, Element, Number};
 use npyz::{DType, Endianness, TypeChar};
 
@@ -14,10 +14,14 @@ pub struct Encoding {
 }
 
 impl Encoding {
+    /// NumPy has no such type, and saves the `bfloat16` of `ml_dtypes` as two raw bytes.
+    pub const BF16: Encoding = Encoding { kind: TypeChar::RawData, size: 2 };
+
     pub fn of(element: Element) -> Encoding {
         let kind = match element {
+            Element::BF16 => return Encoding::BF16,
             _ if element.is_float() => TypeChar::Float,
-            Element::I16 | Element::I32 | Element::I64 => TypeChar::Int,
+            Element::I8 | Element::I16 | Element::I32 | Element::I64 => TypeChar::Int,
             _ => TypeChar::Uint,
         };
         Encoding { kind, size: element.size() as usize }
@@ -50,6 +54,7 @@ impl Encoding {
     fn decode(self, bits: u128) -> Number {
         let spare = 128 - 8 * self.size;
         match (self.kind, self.size) {
+            (TypeChar::RawData, _) => bf16::from_bits(bits as u16).into(),
             (TypeChar::Float, 2) => f16::from_bits(bits as u16).into(),
             (TypeChar::Float, 4) => f32::from_bits(bits as u32).into(),
             (TypeChar::Float, 8) => f64::from_bits(bits as u64).into(),
@@ -81,6 +86,7 @@ fn long_double(bits: u128) -> f64 {
 pub fn count_nans(element: Element, bytes: &[u8]) -> u64 {
     (match element {
         Element::F16 => bytes.as_chunks().0.iter().filter(|&&cell| f16::from_le_bytes(cell).is_nan()).count(),
+        Element::BF16 => bytes.as_chunks().0.iter().filter(|&&cell| bf16::from_le_bytes(cell).is_nan()).count(),
         Element::F32 => bytes.as_chunks().0.iter().filter(|&&cell| f32::from_le_bytes(cell).is_nan()).count(),
         Element::F64 => bytes.as_chunks().0.iter().filter(|&&cell| f64::from_le_bytes(cell).is_nan()).count(),
         _ => 0,

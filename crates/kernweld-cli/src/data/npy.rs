@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
-use kernweld::{BufferInfo, Program};
-use npyz::{DType, Order, WriteOptions, WriterBuilder};
+use kernweld::{BufferInfo, Element, Program};
+use npyz::{DType, Order, TypeChar, WriteOptions, WriterBuilder};
 
 use super::encoding::{Encoding, append, count_nans};
 use super::records::{self, Cells};
@@ -37,7 +37,7 @@ impl Array {
     fn of(file: &File) -> Attempt<Array> {
         let (header, start) = npy_header::read(file)?;
         let (dtype, shape) = (header.dtype(), header.shape().to_vec());
-        let is_usable = matches!(dtype, DType::Record(_)) || Encoding::of_dtype(&dtype).is_some();
+        let is_usable = matches!(dtype, DType::Record(_)) || Encoding::of_dtype(&dtype).is_some() || is_bf16(&dtype);
         let Some(size) = dtype.num_bytes().filter(|_| is_usable) else {
             return Err(format!("its dtype is {}, which is not a real number", dtype.descr()).into());
         };
@@ -87,6 +87,9 @@ impl Array {
     fn conversion<'a>(&self, buffer: BufferInfo<'a>) -> Attempt<Conversion<'a>> {
         match (Encoding::of_dtype(&self.dtype), buffer.fields.is_empty()) {
             (Some((encoding, is_big_endian)), true) => Ok(Conversion::Numbers { encoding, is_big_endian }),
+            (None, true) if is_bf16(&self.dtype) && buffer.element == Element::BF16 => {
+                Ok(Conversion::Numbers { encoding: Encoding::BF16, is_big_endian: false })
+            }
             (Some(_), false) => Err(records::needs_fields(buffer)),
             (None, true) => {
                 let (dtype, name) = (self.dtype.descr(), buffer.name);
@@ -115,15 +118,20 @@ impl Conversion<'_> {
     }
 }
 
+fn is_bf16(dtype: &DType) -> bool {
+    matches!(dtype, DType::Plain(ty) if ty.type_char() == TypeChar::RawData && ty.size_field() == 2)
+}
+
 /// Refuses a buffer whose header would not be read back.
 pub fn check(buffer: BufferInfo<'_>) -> Attempt<()> {
     npy_header::require_room(&records::dtype_of(buffer.fields)?, written_shape(buffer))
 }
 
-/// Gives how many NaNs it wrote.
+/// Gives how many NaNs it wrote. A `bf16` is written as the `f32` of the same value, which NumPy can read.
 pub fn write(mut file: impl Write, program: &Program, buffer: BufferInfo<'_>) -> Attempt<u64> {
     let has_structs = !buffer.fields.is_empty();
-    let dtype = if has_structs { records::dtype_of(buffer.fields)? } else { Encoding::of(buffer.element).dtype()? };
+    let written = if buffer.element == Element::BF16 { Element::F32 } else { buffer.element };
+    let dtype = if has_structs { records::dtype_of(buffer.fields)? } else { Encoding::of(written).dtype()? };
     let cells = has_structs.then(|| Cells::new(&dtype, buffer)).transpose()?;
     WriteOptions::new_header_only().dtype(dtype).shape(written_shape(buffer)).writer(&mut file).write_header_only()?;
     let (mut nans, mut packed) = (0, Vec::new());
@@ -131,7 +139,10 @@ pub fn write(mut file: impl Write, program: &Program, buffer: BufferInfo<'_>) ->
         packed.clear();
         nans +=
             cells.as_ref().map_or_else(|| count_nans(buffer.element, piece), |cells| cells.pack(piece, &mut packed));
-        Ok(file.write_all(if has_structs { &packed } else { piece })?)
+        if written != buffer.element {
+            packed.extend(piece.as_chunks().0.iter().flat_map(|&[low, high]| [0, 0, low, high]));
+        }
+        Ok(file.write_all(if has_structs || written != buffer.element { &packed } else { piece })?)
     })?;
     Ok(nans)
 }

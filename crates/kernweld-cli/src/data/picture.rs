@@ -62,7 +62,11 @@ impl Picture {
     /// What of the file the buffer does not get.
     pub fn losses(&self, buffer: BufferInfo<'_>) -> impl Iterator<Item = String> {
         let BufferInfo { name, element, .. } = buffer;
-        let is_too_deep = matches!(element, Element::U8 | Element::F16) && self.depth() > Depth::U8;
+        let is_too_deep = match element {
+            Element::I8 | Element::U8 | Element::F16 | Element::BF16 => self.depth() > Depth::U8,
+            Element::I16 | Element::U16 => self.depth() > Depth::U16,
+            _ => false,
+        };
         let levels = is_too_deep.then(|| format!("it has finer levels than the {element} buffer `{name}` can hold"));
         let loses_alpha = self.shape.get(2) != Some(&4) && self.raster.has_transparency();
         let alpha = loses_alpha.then(|| format!("it has transparent pixels, and `{name}` has no channel for alpha"));

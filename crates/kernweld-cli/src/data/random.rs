@@ -1,6 +1,6 @@
 //! The contents that `--random` gives.
 
-use half::f16;
+use half::{bf16, f16};
 use kernweld::{BufferInfo, Element};
 
 use super::{PIECE_BYTES, Sink};
@@ -17,6 +17,7 @@ pub fn floats(buffer: BufferInfo<'_>, seed: u64, sink: &mut Sink<'_>) -> kernwel
         for _ in 0..(len - start).min(PIECE_BYTES as u64) / buffer.element.size() {
             match buffer.element {
                 Element::F16 => bytes.extend(f16::from_f64(draw(f16::MANTISSA_DIGITS)).to_le_bytes()),
+                Element::BF16 => bytes.extend(bf16::from_f64(draw(bf16::MANTISSA_DIGITS)).to_le_bytes()),
                 Element::F32 => bytes.extend((draw(f32::MANTISSA_DIGITS) as f32).to_le_bytes()),
                 _ => bytes.extend(draw(f64::MANTISSA_DIGITS).to_le_bytes()),
             }

@@ -153,8 +153,45 @@ fn a_file_of_many_pieces_arrives_whole() {
 }
 
 #[test]
+fn narrow_integers_keep_their_types_in_files_and_checkpoints() {
+    for (element, dtype, [least, greatest]) in
+        [("i8", "|i1", [-128_i32, 127]), ("i16", "<i2", [-32768, 32767]), ("u16", "<u2", [0, 65535])]
+    {
+        let folder = state(element, "[2]");
+        folder.write_npy("in.npy", "<i4", "'shape': (2,)", [least, greatest].map(i32::to_le_bytes).as_flattened());
+        folder.succeeds("run g.toml --in a=in.npy --checkpoint ck");
+        folder.succeeds("run g.toml --resume ck --out a=out.npy");
+        let size = if element == "i8" { 1 } else { 2 };
+        let bytes = [&least.to_le_bytes()[..size], &greatest.to_le_bytes()[..size]].concat();
+        for file in [folder.read("out.npy"), folder.read("ck/kernweld-states-1/a.npy")] {
+            assert!(String::from_utf8_lossy(&file).contains(dtype) && file.ends_with(&bytes), "{element}");
+        }
+        folder.write_npy("in.npy", "<i4", "'shape': (2,)", [0, greatest + 1].map(i32::to_le_bytes).as_flattened());
+        folder.refuses("run g.toml --in a=in.npy", &format!("which the {element} buffer `a` cannot hold"));
+    }
+}
+
+#[test]
+fn bfloats_are_written_as_floats_and_saved_as_bits() {
+    let (folder, rounded) = (state("bf16", "[3]"), [0.100_097_656, -256.0, 2_f32.powi(100)]);
+    let floats = [0.1, -257.0, 2_f32.powi(100)];
+    folder.write_npy("in.npy", "<f4", "'shape': (3,)", floats.map(f32::to_le_bytes).as_flattened());
+    folder.succeeds("run g.toml --in a=in.npy --checkpoint ck");
+    for source in ["--resume ck", "--in a=ck/kernweld-states-1/a.npy"] {
+        folder.succeeds(&format!("run g.toml {source} --out a=out.npy"));
+        assert_eq!(folder.array::<f32>("out.npy"), rounded);
+    }
+    folder.succeeds("run g.toml --random 1 --out a=out.npy");
+    assert!(folder.array::<f32>("out.npy").iter().all(|value| *value > 0.0 && *value <= 1.0));
+
+    let other = state("f16", "[3]");
+    other.write("in.npy", folder.read("ck/kernweld-states-1/a.npy"));
+    other.refuses("run g.toml --in a=in.npy", "not a real number");
+}
+
+#[test]
 fn nans_are_counted() {
-    for (element, shape) in [("f16", "[3]"), ("f32", "[3]"), ("f64", "[3]"), ("s.wgsl:Item", "[1]")] {
+    for (element, shape) in [("f16", "[3]"), ("bf16", "[3]"), ("f32", "[3]"), ("f64", "[3]"), ("s.wgsl:Item", "[1]")] {
         let data = if shape == "[1]" { "nan, 7, nan" } else { "nan, inf, -nan" };
         let folder = state(element, &format!("{shape}, data = [{data}]"));
         folder.write("s.wgsl", "struct Item { x: f32, id: u32, y: f32 }");

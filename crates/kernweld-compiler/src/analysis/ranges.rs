@@ -36,7 +36,7 @@ pub(super) fn unary_range(op: Unary, ty: Type, a: Interval) -> Interval {
         Unary::Neg => (-a).wrapped(ty),
         Unary::Abs => Interval::new(a.lo.max(-a.hi).max(0), a.hi.max(-a.lo)).wrapped(ty),
         Unary::CountOnes | Unary::LeadingZeros => Interval::new(0, 32),
-        Unary::ToHalf => Interval::of(Type::U16),
+        Unary::ToHalf | Unary::ToBfloat => Interval::of(Type::U16),
         _ => Interval::of(ty),
     }
 }

@@ -5,9 +5,9 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use half::f16;
+use half::{bf16, f16};
 
-use crate::ir::Type;
+use crate::ir::{Type, Unary};
 
 /// The type of a buffer's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -15,6 +15,8 @@ use crate::ir::Type;
 pub enum Element {
     /// Raw bytes, which bind to any layout.
     U8,
+    /// `i8`
+    I8,
     /// `i16`
     I16,
     /// `u16`
@@ -29,6 +31,8 @@ pub enum Element {
     U64,
     /// `f16`
     F16,
+    /// `bf16`
+    BF16,
     /// `f32`
     F32,
     /// `f64`
@@ -41,15 +45,15 @@ impl Element {
         self.cell().size()
     }
 
-    /// Whether it is `f16`, `f32` or `f64`.
+    /// Whether it is `f16`, `bf16`, `f32` or `f64`.
     pub fn is_float(self) -> bool {
-        matches!(self, Element::F16 | Element::F32 | Element::F64)
+        matches!(self, Element::F16 | Element::BF16 | Element::F32 | Element::F64)
     }
 
     pub(crate) fn cell(self) -> Type {
         match self {
-            Element::U8 => Type::U8,
-            Element::I16 | Element::U16 | Element::F16 => Type::U16,
+            Element::U8 | Element::I8 => Type::U8,
+            Element::I16 | Element::U16 | Element::F16 | Element::BF16 => Type::U16,
             Element::I32 => Type::I32,
             Element::U32 => Type::U32,
             Element::I64 => Type::I64,
@@ -59,9 +63,19 @@ impl Element {
         }
     }
 
+    /// For a 16-bit float, the operations that take an `f32` to its bits, and back.
+    pub(crate) fn packing(self) -> Option<[Unary; 2]> {
+        match self {
+            Element::F16 => Some([Unary::ToHalf, Unary::FromHalf]),
+            Element::BF16 => Some([Unary::ToBfloat, Unary::FromBfloat]),
+            _ => None,
+        }
+    }
+
     fn integers(self) -> RangeInclusive<i128> {
         let values = 1_i128 << (8 * self.size());
-        let lowest = if matches!(self, Element::I16 | Element::I32 | Element::I64) { -values / 2 } else { 0 };
+        let lowest =
+            if matches!(self, Element::I8 | Element::I16 | Element::I32 | Element::I64) { -values / 2 } else { 0 };
         lowest..=lowest + values - 1
     }
 
@@ -78,6 +92,9 @@ impl Element {
             }
             Element::F16 => {
                 unless_overflowed(f16::from_f64(float).to_bits().into(), f16::from_f64(float).is_infinite())
+            }
+            Element::BF16 => {
+                unless_overflowed(bf16::from_f64(float).to_bits().into(), bf16::from_f64(float).is_infinite())
             }
             _ => {
                 let integer = match number {
@@ -140,8 +157,8 @@ macro_rules! number_from {
     )*};
 }
 
-number_from!(Int: bool, u8, i16, u16, i32, u32, i64, u64);
-number_from!(Float: f16, f32, f64);
+number_from!(Int: bool, i8, u8, i16, u16, i32, u32, i64, u64);
+number_from!(Float: f16, bf16, f32, f64);
 
 impl From<usize> for Number {
     fn from(number: usize) -> Number {

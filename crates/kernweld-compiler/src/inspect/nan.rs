@@ -12,6 +12,7 @@ use crate::ir::{Kernel, Memory, Op, StmtKind, Type, Unary, Value, walk};
 pub(super) fn is_in(bytes: &[u8], element: Element) -> bool {
     match element {
         Element::F16 => bytes.as_chunks().0.iter().any(|&cell| half::f16::from_le_bytes(cell).is_nan()),
+        Element::BF16 => bytes.as_chunks().0.iter().any(|&cell| half::bf16::from_le_bytes(cell).is_nan()),
         Element::F32 => bytes.as_chunks().0.iter().any(|&cell| f32::from_le_bytes(cell).is_nan()),
         Element::F64 => bytes.as_chunks().0.iter().any(|&cell| f64::from_le_bytes(cell).is_nan()),
         _ => false,
@@ -77,12 +78,13 @@ impl Lineage {
         Lineage(parents)
     }
 
-    /// The lanes in which a value is NaN. The bits of an `f16` are in an integer.
+    /// The lanes in which a value is NaN. The bits of a 16-bit float are in an integer.
     fn nan_test<'a>(&self, kernel: &Kernel, value: Value, columns: &'a Columns) -> impl Fn(usize) -> bool + use<'a> {
         let (magnitude, infinity) = match (kernel.types[value], self.0[value]) {
             (Type::F32, _) => (i32::MAX as u64, f32::INFINITY.to_bits().into()),
             (Type::F64, _) => (i64::MAX as u64, f64::INFINITY.to_bits()),
             (_, Parent::Op(Op::Unary(Unary::ToHalf, _), _)) => (0x7fff, 0x7c00),
+            (_, Parent::Op(Op::Unary(Unary::ToBfloat, _), _)) => (0x7fff, 0x7f80),
             _ => (0, 0),
         };
         let column = &columns[value];
@@ -103,7 +105,11 @@ impl Lineage {
                     (vec![if columns[condition][lane] != 0 { a } else { b }], Span::NONE)
                 }
                 Parent::Op(Op::Const(_), _) => return None,
-                Parent::Op(Op::Bitcast(bits) | Op::Unary(Unary::FromHalf, bits), _) if !is_nan(&bits) => return None,
+                Parent::Op(Op::Bitcast(bits) | Op::Unary(Unary::FromHalf | Unary::FromBfloat, bits), _)
+                    if !is_nan(&bits) =>
+                {
+                    return None;
+                }
                 Parent::Op(op, span) => {
                     let mut operands = Vec::new();
                     op.for_each_operand(|operand| operands.push(operand));

@@ -69,8 +69,8 @@ pub trait Emit {
 
     fn unary(&mut self, op: Unary, a: Value) -> Value {
         let ty = match op {
-            Unary::ToHalf => Type::U32,
-            Unary::FromHalf => Type::F32,
+            Unary::ToHalf | Unary::ToBfloat => Type::U32,
+            Unary::FromHalf | Unary::FromBfloat => Type::F32,
             _ => self.type_of(a),
         };
         self.op(ty, Op::Unary(op, a))

@@ -3,7 +3,7 @@
 //! Values are bits, zero-extended to 64. The functions take columns, so that the choice of operation and type is made
 //! once for a whole workgroup.
 
-use half::f16;
+use half::{bf16, f16};
 
 use super::{Binary, Compare, Op, Type, Unary, Value};
 
@@ -104,6 +104,8 @@ fn unary(op: Unary, ty: Type, a: &[u64], out: &mut [u64]) {
         Unary::Not => map(out, a, |bits: u64| !bits & ty.mask()),
         Unary::ToHalf => map(out, a, |a: f32| u32::from(f16::from_f32(a).to_bits())),
         Unary::FromHalf => map(out, a, |a: u32| f16::from_bits(a as u16).to_f32()),
+        Unary::ToBfloat => map(out, a, |a: f32| u32::from(bf16::from_f32(a).to_bits())),
+        Unary::FromBfloat => map(out, a, |a: u32| f32::from_bits(a << 16)),
         Unary::Abs if ty.is_signed() => for_type!(ty, T in [I32 i32, I64 i64], map(out, a, T::wrapping_abs)),
         _ if ty.is_integer() => for_type!(ty, T in integers, match op {
             Unary::Neg => map(out, a, T::wrapping_neg),

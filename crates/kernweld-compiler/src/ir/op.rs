@@ -136,6 +136,10 @@ pub enum Unary {
     ToHalf,
     /// The `f16` in the low bits of a `U32`, as an `F32`.
     FromHalf,
+    /// As `ToHalf`, for a `bf16`. A NaN keeps its leading bits, and becomes quiet.
+    ToBfloat,
+    /// As `FromHalf`, for a `bf16`.
+    FromBfloat,
     Floor,
     Ceil,
     /// Ties go to even.
@@ -231,6 +235,8 @@ impl Unary {
                 | ReverseBits
                 | ToHalf
                 | FromHalf
+                | ToBfloat
+                | FromBfloat
                 | Floor
                 | Ceil
                 | Round

@@ -256,7 +256,7 @@ impl<'a> Follower<'a> {
 
 fn float_operations(op: Op, ty: Type) -> f64 {
     match op {
-        Op::Unary(Unary::Neg | Unary::Abs | Unary::FromHalf, _) => 0.0,
+        Op::Unary(Unary::Neg | Unary::Abs | Unary::FromHalf | Unary::FromBfloat, _) => 0.0,
         Op::Fma(..) => 2.0,
         Op::Unary(..) | Op::Binary(..) | Op::Subgroup(crate::ir::Subgroup::Reduce(Binary::Add | Binary::Mul), _) => {
             ty.is_float().into()

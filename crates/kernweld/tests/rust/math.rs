@@ -4,7 +4,7 @@ use std::f32::consts::FRAC_PI_2;
 
 use kernweld::math::{Mat2, Mat3, Mat4, Quat, Rng, erf, lerp};
 use kernweld::prelude::*;
-use kernweld::{Backend, f16};
+use kernweld::{Backend, bf16, f16};
 
 use crate::agree::{agree, filled, result};
 use crate::{ALL, Outcome, REFERENCE};
@@ -132,6 +132,7 @@ fn erf_has_the_bits_of_the_host(device: &Device) -> Outcome {
         compare::<f64>(device, &values, 0.0)?;
     }
     compare::<f32>(device, &values, 1e-6)?;
+    compare::<bf16>(device, &values, 1e-2)?;
     compare::<f16>(device, &values, 1e-3)
 }
 

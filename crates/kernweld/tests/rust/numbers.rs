@@ -1,10 +1,10 @@
 //! Operators, casts and methods mean what they mean in Rust.
 
 use kernweld::prelude::*;
-use kernweld::{Backend, f16};
+use kernweld::{Backend, bf16, f16};
 
 use crate::agree::{agree, filled, result};
-use crate::{ALL, Outcome};
+use crate::{ALL, Outcome, REFERENCE};
 
 crate::cases! {
     integer_methods on ALL,
@@ -13,6 +13,9 @@ crate::cases! {
     float_functions on ALL,
     literals_infer_their_types on ALL,
     halves on ALL,
+    bfloats on ALL,
+    narrow_types_in_every_memory on ALL,
+    check_traces_a_nan_of_a_bfloat on REFERENCE,
     what_would_panic_has_a_value on ALL,
 }
 
@@ -45,7 +48,7 @@ fn integer_methods(device: &Device) -> Outcome {
             })?;
         )*};
     }
-    common!(u8, i16, u32, i32, i64);
+    common!(i8, u8, i16, u32, i32, i64);
     agree!(device, edges!(u32), |a: u32, b| -> [u32; 7] {
         [
             a.div_ceil(b.max(1)),
@@ -196,6 +199,73 @@ fn halves(device: &Device) -> Outcome {
     agree!(device, [0.1, -3.0, 100.7].map(f16::from_f32), |a: f16, b| -> [f16; 4] {
         [a * b, f16::from_f32(a.to_f32() + 0.5), a.max(b), -a.abs() + f16::ONE]
     })
+}
+
+fn bfloats(device: &Device) -> Outcome {
+    let floats = [vec![0.1, -3.0, 100.7, 255.0, 1e15], special_floats(device)].concat();
+    let alike =
+        |host: [bf16; 6], kernel| host.iter().zip(kernel).all(|(a, b): (_, bf16)| *a == b || a.is_nan() && b.is_nan());
+    let values = Vec::from_iter(floats.iter().copied().map(bf16::from_f32));
+    agree!(
+        device,
+        values,
+        |a: bf16, b| -> [bf16; 6] {
+            let flipped = bf16::from_bits(a.to_bits() ^ 0x8000);
+            [
+                a * b + a,
+                bf16::from_f32(a.to_f32() + 0.5),
+                -a.abs() + bf16::ONE,
+                flipped,
+                a.floor(),
+                a.cast::<i8>().cast(),
+            ]
+        },
+        alike
+    )?;
+    // Halfway cases, the largest that stays finite, and a NaN whose payload is in the half that is dropped.
+    let mut words = vec![0x3f80_8000, 0x3f81_8000, 0x3f80_8001, 0xbf80_7fff, 0x7f7f_7fff];
+    words.extend(special_floats(device).first().map(|_| [0x7f7f_8000, 0x7f80_0001, 0x0000_8001]).into_iter().flatten());
+    agree!(device, words, |a: u32, _b| -> u16 { bf16::from_f32(f32::from_bits(a)).to_bits() })
+}
+
+fn narrow_types_in_every_memory(device: &Device) -> Outcome {
+    #[derive(Clone, Copy, Debug, PartialEq, Data)]
+    #[repr(C)]
+    struct Weight {
+        scale: bf16,
+        levels: [i8; 2],
+    }
+    #[kernel(workgroup_size(4))]
+    fn turn(weights: &mut [Weight], sums: &mut [i16], bias: Weight, step: i8) {
+        const SIGNS: [i8; 2] = [1, -1];
+        let (shared, i) = (workgroup::shared::<[Weight; 4]>(), thread::x());
+        shared[i] = weights[i];
+        workgroup::barrier();
+        let mut own = shared[3 - i];
+        own.levels[i % 2] = own.levels[i % 2] * SIGNS[i % 2] + step;
+        own.scale *= bias.scale;
+        weights[i] = own;
+        sums[i] = i16::from(own.levels[0]) + i16::from(own.levels[1]) + i16::from(bias.levels[1]);
+    }
+    let weight = |scale: f32, levels| Weight { scale: bf16::from_f32(scale), levels };
+    let start = [weight(1.0, [1, -2]), weight(3.0, [-128, 4]), weight(1e20, [5, 6]), weight(-0.5, [-127, -100])];
+    let mut graph = Graph::new("narrow");
+    let (weights, sums) = (filled(&mut graph, "weights", &start), graph.output("sums", 4));
+    let bias = graph.param("bias", weight(2.0, [0, -100]));
+    graph.launch(4, turn(weights, sums, bias, -2));
+    let turned = [weight(-1.0, [127, -100]), weight(2e20, [5, -8]), weight(6.0, [126, 4]), weight(2.0, [1, 0])];
+    assert_eq!(result(device, &graph, weights)?, turned);
+    assert_eq!(result(device, &graph, sums)?, [-73, -103, 30, -99]);
+    Ok(())
+}
+
+fn check_traces_a_nan_of_a_bfloat(device: &Device) -> Outcome {
+    let mut graph = Graph::new("nan");
+    let x = filled(&mut graph, "x", &[bf16::ONE, bf16::ZERO]);
+    graph.map(x, x, expr!(|x| x / x + bf16::ONE));
+    let check = device.compile(&graph)?.check()?.to_string();
+    assert!(check.contains("first to make a NaN, in `x[1]`") && check.contains("makes it"), "{check}");
+    Ok(())
 }
 
 fn what_would_panic_has_a_value(device: &Device) -> Outcome {

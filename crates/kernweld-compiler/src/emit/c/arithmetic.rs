@@ -78,6 +78,8 @@ impl Writer<'_> {
             Unary::ReverseBits => on_bits("reverse_bits"),
             Unary::ToHalf => call("to_half"),
             Unary::FromHalf => call("from_half"),
+            Unary::ToBfloat => call("to_bfloat"),
+            Unary::FromBfloat => call("from_bfloat"),
             Unary::InverseSqrt => call("inverse_sqrt"),
             _ if op.is_exact() => call(&op.to_string()),
             _ => format!("{}({a})", self.inexact(op, ty, v)),

@@ -49,6 +49,8 @@ pub(super) fn unary(op: Unary, ty: Type, a: Value) -> String {
         Unary::ReverseBits => format!("__brev{long}({a})"),
         Unary::ToHalf => format!("to_half({a})"),
         Unary::FromHalf => format!("from_half({a})"),
+        Unary::ToBfloat => format!("to_bfloat({a})"),
+        Unary::FromBfloat => format!("from_bfloat({a})"),
         Unary::Round => format!("rint{suffix}({a})"),
         Unary::InverseSqrt => format!("rsqrt{suffix}(opaque({a}))"),
         _ if op.is_exact() => format!("{op}{suffix}({a})"),

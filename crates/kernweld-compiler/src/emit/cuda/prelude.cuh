@@ -36,6 +36,13 @@ HELPER void take_turn() {
 HELPER u32 to_half(f32 x) { u16 half; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(x)); return half; }
 HELPER f32 from_half(u32 half) { f32 x; asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"((u16)half)); return x; }
 
+// Only compute capability 8.0 and later has an instruction for this.
+HELPER u32 to_bfloat(f32 x) {
+    u32 word = bits<u32>(x), high = word >> 16;
+    return (word & 0x7fffffffu) > 0x7f800000u ? high | 0x40u : (word + 0x7fffu + (high & 1u)) >> 16;
+}
+HELPER f32 from_bfloat(u32 high) { return bits<f32>(high << 16); }
+
 // 1 in place of a divisor that would trap.
 template <class T> HELPER T divisor(T a, T b) {
     const bool is_signed = T(-1) < T(0);

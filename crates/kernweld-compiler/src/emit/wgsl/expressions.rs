@@ -68,6 +68,8 @@ pub(super) fn unary(op: Unary, ty: Type, a: Value) -> String {
         (Unary::ReverseBits, _) => format!("reverseBits({a})"),
         (Unary::ToHalf, _) => format!("to_half({a})"),
         (Unary::FromHalf, _) => format!("from_half({a})"),
+        (Unary::ToBfloat, _) => format!("to_bfloat({a})"),
+        (Unary::FromBfloat, _) => format!("from_bfloat({a})"),
         (Unary::InverseSqrt, _) => format!("inverseSqrt({a})"),
         _ => format!("{op}({a})"),
     }

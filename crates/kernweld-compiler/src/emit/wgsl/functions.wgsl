@@ -26,6 +26,16 @@ fn to_half(x: f32) -> u32 {
     return half | ((bits >> 16u) & 0x8000u);
 }
 
+fn to_bfloat(x: f32) -> u32 {
+    let bits = bitcast<u32>(x);
+    let high = bits >> 16u;
+    return select((bits + 0x7fffu + (high & 1u)) >> 16u, high | 0x40u, (bits & 0x7fffffffu) > 0x7f800000u);
+}
+
+fn from_bfloat(high: u32) -> f32 {
+    return bitcast<f32>(high << 16u);
+}
+
 fn from_half(half: u32) -> f32 {
     let size = half & 0x7fffu;
     let normal = (size << 13u) + select(0x38000000u, 0x70000000u, size >= 0x7c00u);

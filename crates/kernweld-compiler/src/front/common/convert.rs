@@ -2,7 +2,7 @@
 
 use super::lane::Lane;
 use super::scalar::Scalar;
-use crate::ir::{Compare, Op, Unary};
+use crate::ir::{Compare, Op};
 
 const LARGEST_F16: u64 = 65504;
 
@@ -70,9 +70,13 @@ impl<'k> Lane<'k> {
     pub fn bitcast(self, to: Scalar) -> Self {
         match (self.scalar, to) {
             (from, _) if from == to => self,
-            (Scalar::F16, _) => Lane::apply(Scalar::U16, [self], |[a]| Op::Unary(Unary::ToHalf, a)).convert(to),
-            (_, Scalar::F16) => Lane::apply(to, [self.convert(Scalar::U16)], |[a]| Op::Unary(Unary::FromHalf, a)),
-            (Scalar::I16 | Scalar::U16, _) => self.convert(to),
+            (from, _) if let Some([pack, _]) = from.element().packing() => {
+                Lane::apply(Scalar::U16, [self], |[a]| Op::Unary(pack, a)).convert(to)
+            }
+            _ if let Some([_, unpack]) = to.element().packing() => {
+                Lane::apply(to, [self.convert(Scalar::U16)], |[a]| Op::Unary(unpack, a))
+            }
+            _ if to.width() < 32 => self.convert(to),
             _ => Lane::apply(to, [self], |[a]| Op::Bitcast(a)),
         }
     }

@@ -107,8 +107,9 @@ impl<'k> Lane<'k> {
         match self.scalar {
             Scalar::U8 => (wide & 0xFF).retag(Scalar::U8),
             Scalar::U16 => (wide & 0xFFFF).retag(Scalar::U16),
+            Scalar::I8 => (wide << 24 >> 24).retag(Scalar::I8),
             Scalar::I16 => (wide << 16 >> 16).retag(Scalar::I16),
-            Scalar::F16 => self.bitcast(Scalar::U16).bitcast(Scalar::F16),
+            Scalar::F16 | Scalar::BF16 => self.bitcast(Scalar::U16).bitcast(self.scalar),
             _ => self,
         }
     }
@@ -180,7 +181,7 @@ impl<'k> Lane<'k> {
     pub fn to_cell(self, cell: Type) -> Self {
         match (self.scalar, cell) {
             (Scalar::Bool, Type::U32) => self.convert(Scalar::U32),
-            (_, Type::U16) => self.bitcast(Scalar::U16),
+            (_, Type::U8 | Type::U16) => self.bitcast(self.scalar.unsigned()),
             _ => self,
         }
     }
@@ -189,7 +190,7 @@ impl<'k> Lane<'k> {
     pub fn from_cell(code: &'k Code, scalar: Scalar, cell: Type, load: Op) -> Self {
         match (scalar, cell) {
             (Scalar::Bool, Type::U32) => code.op(Scalar::U32, load).convert(Scalar::Bool),
-            (_, Type::U16) => code.op(Scalar::U16, load).bitcast(scalar),
+            (_, Type::U8 | Type::U16) => code.op(scalar.unsigned(), load).bitcast(scalar),
             _ => code.op(scalar, load),
         }
     }

@@ -32,7 +32,7 @@ impl Home {
     }
 
     pub fn workgroup(code: &Code, ty: &Ty) -> Home {
-        let cell = |scalar: Scalar| if scalar == Scalar::U8 { Type::U32 } else { scalar.element().cell() };
+        let cell = |scalar: Scalar| if scalar.width() == 8 { scalar.register() } else { scalar.element().cell() };
         Home::variable(code, ty, cell, |ty, len| Memory::Workgroup { ty, len, zeroed: true })
     }
 

@@ -6,6 +6,7 @@ use crate::ir::Type;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scalar {
     Bool,
+    I8,
     U8,
     I16,
     U16,
@@ -14,6 +15,7 @@ pub enum Scalar {
     I64,
     U64,
     F16,
+    BF16,
     F32,
     F64,
 }
@@ -21,11 +23,12 @@ pub enum Scalar {
 use Scalar::*;
 
 impl Scalar {
-    pub const ALL: [Scalar; 11] = [Bool, U8, I16, U16, I32, U32, I64, U64, F16, F32, F64];
+    pub const ALL: [Scalar; 13] = [Bool, I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F64];
 
     /// As it lies in memory that threads share. There a `bool` is 0 or 1.
     pub fn element(self) -> Element {
         match self {
+            I8 => Element::I8,
             U8 => Element::U8,
             I16 => Element::I16,
             U16 => Element::U16,
@@ -34,6 +37,7 @@ impl Scalar {
             I64 => Element::I64,
             U64 => Element::U64,
             F16 => Element::F16,
+            BF16 => Element::BF16,
             F32 => Element::F32,
             F64 => Element::F64,
         }
@@ -42,9 +46,9 @@ impl Scalar {
     /// The 32-bit type that holds a narrower one. Any other holds itself.
     pub fn wide(self) -> Scalar {
         match self {
-            I16 => I32,
+            I8 | I16 => I32,
             U8 | U16 => U32,
-            F16 => F32,
+            F16 | BF16 => F32,
             other => other,
         }
     }
@@ -71,6 +75,7 @@ impl Scalar {
     /// The bits in a float's significand, the hidden one included.
     pub fn precision(self) -> u64 {
         match self {
+            BF16 => 8,
             F16 => 11,
             F32 => 24,
             _ => 53,

@@ -1,6 +1,6 @@
 //! The methods of floats, with Rust's meaning where WGSL's differs.
 
-use super::{Method as M, Scalar};
+use super::Method as M;
 use crate::front::common::lane::Lane;
 use crate::ir::{Binary, Compare, Unary};
 
@@ -10,9 +10,9 @@ pub(super) fn call<'k>(method: M, operands: &[Lane<'k>]) -> Option<Lane<'k>> {
     if method == M::to_bits {
         return Some(x.bitcast(x.scalar.unsigned()));
     }
-    if x.scalar == Scalar::F16 {
+    if x.scalar != x.scalar.wide() {
         let widened: Vec<_> = operands.iter().map(|operand| operand.retag(operand.scalar.wide())).collect();
-        return call(method, &widened).map(|y| if y.scalar.is_float() { y.convert(Scalar::F16) } else { y });
+        return call(method, &widened).map(|y| if y.scalar.is_float() { y.convert(x.scalar) } else { y });
     }
     Some(match (method, &operands[1..]) {
         (M::min, &[y]) => x.min(y),

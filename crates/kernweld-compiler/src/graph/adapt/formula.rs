@@ -76,9 +76,9 @@ type Emitted = std::result::Result<Value, &'static str>;
 fn as_cell(cursor: &mut Cursor<'_>, value: Value, element: Element) -> Emitted {
     Ok(match element {
         _ if cursor.type_of(value).is_float() && !element.is_float() => return Err("gives a float for an integer"),
-        Element::F16 => {
+        _ if let Some([pack, _]) = element.packing() => {
             let float = cursor.op(Type::F32, Op::Convert(value));
-            cursor.unary(Unary::ToHalf, float)
+            cursor.unary(pack, float)
         }
         _ => {
             let converted = cursor.op(element.cell().register(), Op::Convert(value));

@@ -5,9 +5,7 @@ use crate::Id;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::flow::{ParamTable, Slot};
 use crate::graph::{Element, Function};
-use crate::ir::{
-    Access, Binary, Compare, Cursor, Emit, Fence, Kernel, Memory, MemoryId, Op, StmtKind, Type, Unary, Value,
-};
+use crate::ir::{Access, Binary, Compare, Cursor, Emit, Fence, Kernel, Memory, MemoryId, Op, StmtKind, Type, Value};
 
 /// An argument, with a binding's number in place of each buffer.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -129,9 +127,9 @@ fn scalar(
             let cell = cursor.cell(memory_of(slot), Type::U32, 0);
             let pass = cursor.load(cell);
             match element {
-                Element::F16 => {
+                _ if let Some([pack, _]) = element.packing() => {
                     let float = cursor.op(Type::F32, Op::Convert(pass));
-                    cursor.unary(Unary::ToHalf, float)
+                    cursor.unary(pack, float)
                 }
                 _ if element.size() < 4 => cursor.binary_u32(Binary::And, pass, element.cell().mask() as u32),
                 _ => cursor.op(ty, Op::Convert(pass)),

@@ -134,7 +134,12 @@ impl Simplifier {
     fn unary_identity(&mut self, ty: Type, op: Unary, a: Value) -> Option<Value> {
         match (op, self.facts.op(a)?) {
             (Unary::Not, Op::Unary(Unary::Not, source)) | (Unary::Neg, Op::Unary(Unary::Neg, source)) => Some(source),
-            (Unary::ToHalf, Op::Unary(Unary::FromHalf, bits)) if self.facts.range(bits).hi <= 0xFFFF => Some(bits),
+            (Unary::ToHalf, Op::Unary(Unary::FromHalf, bits))
+            | (Unary::ToBfloat, Op::Unary(Unary::FromBfloat, bits))
+                if self.facts.range(bits).hi <= 0xFFFF =>
+            {
+                Some(bits)
+            }
             (Unary::Not, Op::Compare(op, a, b)) if !self.facts.ty(a).is_float() => Some(match op {
                 Compare::Eq => self.compare(Compare::Ne, a, b),
                 Compare::Ne => self.compare(Compare::Eq, a, b),

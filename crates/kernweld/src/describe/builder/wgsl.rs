@@ -195,7 +195,7 @@ macro_rules! numbers {
     ($($ty:ty),*) => { values!($([] $ty, number => Given::Amount(Amount::Fixed(number.into()));)*); };
 }
 
-numbers!(bool, u8, i16, u16, i32, u32, i64, u64, isize, usize, half::f16, f32, f64);
+numbers!(bool, i8, u8, i16, u16, i32, u32, i64, u64, isize, usize, half::f16, half::bf16, f32, f64);
 
 values! {
     [] Number, number => Given::Amount(Amount::Fixed(number));

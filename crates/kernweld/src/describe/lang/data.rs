@@ -41,7 +41,8 @@ impl HostType {
 macro_rules! scalars {
     ($($ty:ty: $element:ident),*) => { $(impl Data for $ty { const ELEMENT: Element = Element::$element; })* };
 }
-scalars!(u8: U8, i16: I16, u16: U16, i32: I32, u32: U32, i64: I64, u64: U64, half::f16: F16, f32: F32, f64: F64);
+scalars!(i8: I8, u8: U8, i16: I16, u16: U16, i32: I32, u32: U32, i64: I64, u64: U64);
+scalars!(half::f16: F16, half::bf16: BF16, f32: F32, f64: F64);
 
 impl<T: Data, const N: usize> Data for [T; N]
 where

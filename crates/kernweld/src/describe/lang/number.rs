@@ -6,7 +6,7 @@ use std::ops::{
     Neg, Not, Rem, RemAssign, Shl, Shr, Sub, SubAssign,
 };
 
-use half::f16;
+use half::{bf16, f16};
 
 use super::lookup::{Builtin, Divisible, Fractional, Integer, Numeric, Real, Signed};
 use crate::{Data, Number, Value};
@@ -89,12 +89,12 @@ macro_rules! groups {
 }
 
 groups! {
-    Numeric: u8, i16, u16, i32, u32, i64, u64, isize, usize, f16, f32, f64;
-    Divisible: u8, i16, u16, i32, u32, i64, u64, isize, usize, f16, f32, f64;
-    Integer: u8, i16, u16, i32, u32, i64, u64, isize, usize;
-    Signed: i16, i32, i64, isize, f16, f32, f64;
-    Fractional: f16, f32, f64;
-    Real: f16, f32, f64;
+    Numeric: i8, u8, i16, u16, i32, u32, i64, u64, isize, usize, f16, bf16, f32, f64;
+    Divisible: i8, u8, i16, u16, i32, u32, i64, u64, isize, usize, f16, bf16, f32, f64;
+    Integer: i8, u8, i16, u16, i32, u32, i64, u64, isize, usize;
+    Signed: i8, i16, i32, i64, isize, f16, bf16, f32, f64;
+    Fractional: f16, bf16, f32, f64;
+    Real: f16, bf16, f32, f64;
 }
 
 macro_rules! casts {
@@ -109,11 +109,17 @@ macro_rules! casts {
         }
     )*};
 }
-casts!(u8, i16, u16, i32, u32, i64, u64, isize, usize, f32, f64);
+casts!(i8, u8, i16, u16, i32, u32, i64, u64, isize, usize, f32, f64);
 
 impl Cast for f16 {
     fn from_number(number: Number) -> Self {
         f16::from_f32(f32::from_number(number))
+    }
+}
+
+impl Cast for bf16 {
+    fn from_number(number: Number) -> Self {
+        bf16::from_f32(f32::from_number(number))
     }
 }
 
@@ -153,14 +159,15 @@ macro_rules! integers {
         impl Int for $ty {}
     )*};
 }
-integers!(u8, i16, u16, i32, u32, i64, u64);
+integers!(i8, u8, i16, u16, i32, u32, i64, u64);
 scalar!(f16, f16, f16::ZERO, f16::ONE, add, sub);
+scalar!(bf16, bf16, bf16::ZERO, bf16::ONE, add, sub);
 scalar!(f32, f32, 0.0, 1.0, add, sub);
 scalar!(f64, f64, 0.0, 1.0, add, sub);
 
 macro_rules! floats {
     ($($name:ident($($input:ident),*))*; $($test:ident)*) => {
-        /// `f32`, `f64` or `f16`. Its methods are those of `f32`.
+        /// `f32`, `f64`, `f16` or `bf16`. Its methods are those of `f32`.
         pub trait Float: Scalar + Neg<Output = Self> + Signed + Fractional + Divisible + Real {
             /// As [`f32::INFINITY`].
             const INFINITY: Self;
@@ -178,6 +185,7 @@ macro_rules! floats {
         }
 
         floats!(@ f16 in f32: $($name($($input),*))*; $($test)*);
+        floats!(@ bf16 in f32: $($name($($input),*))*; $($test)*);
         floats!(@ f32 in f32: $($name($($input),*))*; $($test)*);
         floats!(@ f64 in f64: $($name($($input),*))*; $($test)*);
     };

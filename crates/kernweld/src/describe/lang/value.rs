@@ -1,6 +1,6 @@
 //! The types that kernels work on.
 
-use half::f16;
+use half::{bf16, f16};
 use kernweld_compiler::front::rust::Scalar;
 use kernweld_compiler::front::rust::syntax::Type;
 
@@ -42,8 +42,8 @@ macro_rules! scalars {
     )*};
 }
 
-scalars!(bool: Bool, u8: U8, i16: I16, u16: U16, i32: I32, u32: U32, i64: I64, u64: U64, isize: I32, usize: U32);
-scalars!(f16: F16, f32: F32, f64: F64);
+scalars!(i8: I8, u8: U8, i16: I16, u16: U16, i32: I32, u32: U32, i64: I64, u64: U64, isize: I32, usize: U32);
+scalars!(bool: Bool, f16: F16, bf16: BF16, f32: F32, f64: F64);
 
 impl<T: Value, const N: usize> Value for [T; N] {
     fn describe() -> Type {

@@ -56,7 +56,10 @@ impl Expander<'_> {
         let element = a.element;
         let has_routine = match self.target.machine {
             Machine::Host => matches!(element, Element::F32 | Element::F64),
-            Machine::Cuda => element.is_float() && m.max(n).max(k) <= i32::MAX as usize,
+            // cuBLAS has `bf16` only on newer GPUs.
+            Machine::Cuda => {
+                matches!(element, Element::F16 | Element::F32 | Element::F64) && m.max(n).max(k) <= i32::MAX as usize
+            }
             Machine::Wgpu => false,
         };
         let is_aligned = [a, b, output].iter().all(|operand| operand.slice.start.is_multiple_of(element.size()));

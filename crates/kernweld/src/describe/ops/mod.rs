@@ -36,14 +36,14 @@ pub(crate) fn is_own_file(file: &str) -> bool {
 /// Evaluates `$body` with `$T` as the type of an element, and `$Wide` as the type in which those are added up.
 macro_rules! with_types {
     ($element:expr, $T:ident, $Wide:ident => $body:expr) => {
-        with_types!($element, $T, $Wide, $body; U8 u8 u32, I16 i16 i32, U16 u16 u32, I32 i32 i32, U32 u32 u32,
-            I64 i64 i64, U64 u64 u64, F16 f16 f32, F32 f32 f32, F64 f64 f64)
+        with_types!($element, $T, $Wide, $body; I8 i8 i32, U8 u8 u32, I16 i16 i32, U16 u16 u32, I32 i32 i32,
+            U32 u32 u32, I64 i64 i64, U64 u64 u64, F16 f16 f32, BF16 bf16 f32, F32 f32 f32, F64 f64 f64)
     };
     ($element:expr, $T:ident, $Wide:ident, $body:expr; $($name:ident $own:ident $wide:ident),*) => {
         match $element {
             $(crate::Element::$name => {
                 #[allow(unused_imports)]
-                use half::f16;
+                use half::{bf16, f16};
                 type $T = $own;
                 type $Wide = $wide;
                 $body

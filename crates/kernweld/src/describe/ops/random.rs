@@ -37,6 +37,7 @@ impl Expander<'_> {
     pub(super) fn random(&mut self, output: &Operand, seed: &graph::Formula, normal: bool) {
         let (law, digits) = match output.element {
             Element::F16 => (Law::Fraction, half::f16::MANTISSA_DIGITS),
+            Element::BF16 => (Law::Fraction, half::bf16::MANTISSA_DIGITS),
             Element::F32 => (Law::Fraction, f32::MANTISSA_DIGITS),
             Element::F64 => (Law::Fraction, f64::MANTISSA_DIGITS),
             integer => (Law::Bits, 8 * integer.size() as u32),

@@ -250,9 +250,9 @@ impl Expander<'_> {
         }
         let (order, infinity) = match keys.element {
             Element::F16 => (Order::Float, u32::from(half::f16::INFINITY.to_bits()) << 16),
-            Element::F32 => (Order::Float, f32::INFINITY.to_bits()),
+            Element::BF16 | Element::F32 => (Order::Float, f32::INFINITY.to_bits()),
             Element::F64 => (Order::Float, (f64::INFINITY.to_bits() >> 32) as u32),
-            Element::I16 | Element::I32 | Element::I64 => (Order::Signed, 0),
+            Element::I8 | Element::I16 | Element::I32 | Element::I64 => (Order::Signed, 0),
             _ => (Order::Unsigned, 0),
         };
         let tile = match self.is_gpu() {

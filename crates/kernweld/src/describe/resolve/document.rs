@@ -14,7 +14,7 @@ const MAX_FILE_BYTES: u64 = 64 << 20;
 /// Of lists and tables. It holds the deepest loops that a graph may have.
 const MAX_NESTING: usize = 160;
 
-pub(crate) const ELEMENTS: [(&str, Element); 8] = [
+pub(crate) const ELEMENTS: [(&str, Element); 12] = [
     ("f32", Element::F32),
     ("i32", Element::I32),
     ("u32", Element::U32),
@@ -23,6 +23,10 @@ pub(crate) const ELEMENTS: [(&str, Element); 8] = [
     ("i64", Element::I64),
     ("u64", Element::U64),
     ("u8", Element::U8),
+    ("i8", Element::I8),
+    ("i16", Element::I16),
+    ("u16", Element::U16),
+    ("bf16", Element::BF16),
 ];
 
 /// Adds a text file to the sources. `span` is the place that names it.

@@ -1,6 +1,6 @@
 //! How far one buffer is from another.
 
-use half::f16;
+use half::{bf16, f16};
 use kernweld_compiler::graph::Layout;
 
 use crate::{Element, Number};
@@ -89,8 +89,10 @@ fn number(element: Element, bytes: &[u8]) -> Number {
     let bits = bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
     match element {
         Element::F16 => f16::from_bits(bits as u16).into(),
+        Element::BF16 => bf16::from_bits(bits as u16).into(),
         Element::F32 => f32::from_bits(bits as u32).into(),
         Element::F64 => f64::from_bits(bits).into(),
+        Element::I8 => (bits as i8).into(),
         Element::I16 => i32::from(bits as i16).into(),
         Element::I32 => (bits as i32).into(),
         Element::I64 => (bits as i64).into(),

@@ -26,6 +26,10 @@ pub(crate) fn file_name(state: &str, position: usize, taken: &mut HashSet<String
 
 /// NumPy's letter for a type such as `f32`, and its size in bytes.
 fn kind_and_size(element: &str) -> (char, u64) {
+    if element == "bf16" {
+        // NumPy has no such type, and saves the `bfloat16` of `ml_dtypes` as two raw bytes.
+        return ('V', 2);
+    }
     let bits: u64 = element.get(1..).and_then(|bits| bits.parse().ok()).unwrap_or(0);
     (element.chars().next().unwrap_or('u'), bits / 8)
 }

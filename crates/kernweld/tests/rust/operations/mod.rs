@@ -5,8 +5,8 @@ mod trial;
 
 use std::cmp::Ordering;
 
-use kernweld::f16;
 use kernweld::prelude::*;
+use kernweld::{bf16, f16};
 
 use crate::{ALL, Outcome};
 use trial::{Trial, is_large, lengths, numbers, value};
@@ -283,6 +283,10 @@ fn random_numbers(device: &Device) -> Outcome {
     trial.graph.random(bits, param);
     let halves = trial.expected(&Vec::from_iter(words(2, 100).map(|[a, _]| f16::from_f32((a >> 21) as f32 / 2048.0))));
     trial.graph.repeat(3, |graph, pass| _ = graph.random(halves, pass));
+    let coarse = trial.expected(&Vec::from_iter(words(4, 100).map(|[a, _]| bf16::from_f32((a >> 24) as f32 / 256.0))));
+    trial.graph.random(coarse, 4);
+    let signed = trial.expected(&Vec::from_iter(words(5, 100).map(|[a, _]| a as i8)));
+    trial.graph.random(signed, 5);
     if trial.limits.f64 {
         let fraction = |[a, b]: [u32; 2]| (u64::from(a) << 21 | u64::from(b) >> 11) as f64 / (1_u64 << 53) as f64;
         let (y, param) =
@@ -328,6 +332,8 @@ fn every_type(device: &Device) -> Outcome {
     if !is_large() && device.info().backend != kernweld::Backend::Reference {
         return Ok(());
     }
+    each_operation::<bf16>(device)?;
+    each_operation::<i8>(device)?;
     each_operation::<u8>(device)?;
     each_operation::<i16>(device)?;
     each_operation::<u16>(device)?;

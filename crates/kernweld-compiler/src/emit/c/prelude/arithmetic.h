@@ -130,6 +130,13 @@ INLINE vu32 to_half_vf32(vf32 a) { return CONVERT(u32, pack_halves(a)); }
 INLINE vf32 from_half_vu32(vu32 a) { return unpack_halves(CONVERT(u16, a)); }
 SCALAR_FORM(to_half, u32, f32) SCALAR_FORM(from_half, f32, u32)
 
+INLINE vu32 to_bfloat_vf32(vf32 a) {
+    vu32 high = (vu32)a >> 16, is_nan = (vu32)(((vi32)a & 0x7fffffff) > 0x7f800000);
+    return (is_nan & (high | 0x40)) | (~is_nan & (((vu32)a + 0x7fff + (high & 1)) >> 16));
+}
+INLINE vf32 from_bfloat_vu32(vu32 a) { return (vf32)(a << 16); }
+SCALAR_FORM(to_bfloat, u32, f32) SCALAR_FORM(from_bfloat, f32, u32)
+
 // clang for AArch64 converts these vectors by way of f64, which rounds twice.
 #define NARROW(T)                                                        \
     OUTLINE vf32 vf32_from_v##T(v##T a) {                                \

@@ -42,7 +42,8 @@ pub fn vector_or_matrix(name: &str) -> Option<(Type, bool)> {
 }
 
 fn scalar(name: &str) -> Option<Scalar> {
-    let is_named = |&scalar: &Scalar| scalar != Scalar::U8 && Component::from(scalar).to_string() == name;
+    let is_in_wgsl = |scalar| !matches!(scalar, Scalar::I8 | Scalar::U8 | Scalar::BF16);
+    let is_named = |&scalar: &Scalar| is_in_wgsl(scalar) && Component::from(scalar).to_string() == name;
     (name.len() <= 4).then(|| Scalar::ALL.into_iter().find(is_named)).flatten()
 }
 

@@ -54,6 +54,7 @@ fn candidates(builder: &mut Builder, ty: Type, [a, b, c]: [Value; 3]) -> Vec<(Ty
     let unary = [Neg, Not, Abs, CountOnes, LeadingZeros, ReverseBits, Floor, Ceil, Round, Trunc, Sqrt];
     ops.extend(unary.map(|op| (ty, Op::Unary(op, a))));
     ops.extend([(Type::U32, Op::Unary(ToHalf, a)), (Type::F32, Op::Unary(FromHalf, a))]);
+    ops.extend([(Type::U32, Op::Unary(ToBfloat, a)), (Type::F32, Op::Unary(FromBfloat, a))]);
     ops.extend([Add, Sub, Mul, Div, Rem, Min, Max, And, Or, Xor].map(|op| (ty, Op::Binary(op, a, b))));
     ops.extend([Shl, Shr].map(|op| (ty, Op::Binary(op, a, count))));
     ops.extend([Compare::Eq, Compare::Ne, Compare::Lt, Compare::Le].map(|op| (Type::Bool, Op::Compare(op, a, b))));
