@@ -1,5 +1,6 @@
 //! The whole pipeline, from graph to plan.
 
+use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rustc_hash::FxHashSet;
@@ -8,9 +9,10 @@ use crate::Id;
 use crate::diagnostic::{Blame, Diagnostic, Result, Span};
 use crate::flow::{Flow, for_each_task};
 use crate::graph::Graph;
+pub use crate::passes::desugar::desugar;
 use crate::passes::optimize::{self, Joiners, Memo, Producers, Removable};
 pub use crate::passes::{Boundary, Choice, Log, Options, Pass};
-use crate::passes::{Context, EFFORT, Opening, cost, legalize::legalize, lower::lower, task_count};
+use crate::passes::{Context, EFFORT, Opening, cost, counters, legalize::legalize, lower::lower, task_count};
 use crate::plan::{AllocationId, OriginKind, Plan, Schedule, Touch};
 use crate::target::{Machine, Target};
 
@@ -63,7 +65,7 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
     context
         .run(Pass::Zeroing, flow, |flow, context| optimize::remove_dead_stores(flow, Removable::Zeroing, context))?;
     context.log.schedule = schedule_as_written(flow);
-    context.log.seconds[0] = cost::total_seconds(&flow.items, context.target, &flow.params);
+    context.log.seconds[0] = seconds_as_written(flow, context);
 
     let sweep_up =
         |flow: &mut Flow, context: &mut Context<'_>| optimize::remove_dead_stores(flow, Removable::Anything, context);
@@ -122,6 +124,10 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
         }
     }
     context.run(Pass::SameWorkgroup, flow, optimize::keep_temporaries_in_workgroups)?;
+    if counters::has_counter_values(&flow.items) {
+        counters::store_counters(flow, context);
+        context.run(Pass::SameThread, flow, |flow, context| optimize::fuse_same_thread(flow, Joiners::All, context))?;
+    }
     context.run(Pass::Alternate, flow, optimize::alternate_counters)?;
     if context.options.optimize {
         optimize::explain_boundaries(flow, context);
@@ -172,6 +178,14 @@ fn with_fallback(
     }
 }
 
+fn seconds_as_written(flow: &Flow, context: &mut Context<'_>) -> f64 {
+    let mut flow = Cow::Borrowed(flow);
+    if counters::has_counter_values(&flow.items) {
+        counters::store_counters(flow.to_mut(), context);
+    }
+    cost::total_seconds(&flow.items, context.target, &flow.params)
+}
+
 fn schedule_as_written(flow: &Flow) -> Schedule {
     let mut nodes = Vec::new();
     for_each_task(&flow.items, &mut |task| {
@@ -186,7 +200,7 @@ fn schedule_as_written(flow: &Flow) -> Schedule {
 mod tests {
     use super::*;
     use crate::flow::{Item, Sketch, Transfer};
-    use crate::graph::{Buffer, Element, Node, NodeKind, Number, Role, Slice};
+    use crate::graph::{Buffer, Element, Node, NodeKind, Role, Slice};
     use crate::passes::transfers::Transfers;
     use crate::plan::{Launch, Origin, Step};
     use crate::target;
@@ -196,14 +210,14 @@ mod tests {
         let mut graph = Graph::default();
         let buffer =
             Buffer { name: "a".into(), element: Element::U32, shape: vec![9], role: Role::Output, span: Span::NONE };
-        let to = Slice { buffer: graph.buffers.push(buffer), start: 0, len: 36 };
-        let input = Buffer { name: "x".into(), role: Role::Input, ..graph.buffers[to.buffer].clone() };
+        let to = graph.buffers.push(buffer);
+        let input = Buffer { name: "x".into(), role: Role::Input, ..graph.buffers[to].clone() };
         graph.buffers.push(Buffer { name: "t".into(), role: Role::Temp, ..input.clone() });
         graph.buffers.push(input);
         graph.nodes.push(Node {
             name: "fill".into(),
             span: Span::NONE,
-            kind: NodeKind::Fill { to, value: Number::Int(1) },
+            kind: NodeKind::Fill { to: graph.whole(to), value: 1.into() },
         });
         let (target, options) =
             (Target::new("test", Machine::Host, target::HOST), Options { optimize: true, ..Options::default() });

@@ -75,6 +75,11 @@ impl Sources {
         (self.textless.get(name) == Some(&span.file)).then_some(name)
     }
 
+    /// Whether a span is in a graph file or a kernel file, and not in Rust.
+    pub fn has_text(&self, span: Span) -> bool {
+        span != Span::NONE && self.textless_file(span).is_none()
+    }
+
     pub fn text(&self, file: FileId) -> Arc<str> {
         self.files.get(file.0 as usize).map_or_else(|_| "".into(), |file| file.source().clone())
     }
@@ -185,6 +190,17 @@ impl Diagnostic {
     pub fn label(mut self, span: Span, text: impl Into<String>) -> Self {
         self.labels.push((span, text.into()));
         self
+    }
+
+    /// Gives a place to one that has none.
+    pub fn placed(mut self, span: Span) -> Self {
+        self.labels.iter_mut().take(1).for_each(|(culprit, _)| *culprit = culprit.or(span));
+        self
+    }
+
+    /// Adds a call to the chain that led here. One that recursion has passed through before is shown once.
+    pub fn called_at(self, span: Span) -> Self {
+        if self.labels.iter().any(|(known, _)| *known == span) { self } else { self.label(span, "in this call") }
     }
 
     pub fn note(mut self, text: impl Into<String>) -> Self {

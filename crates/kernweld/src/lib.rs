@@ -60,14 +60,14 @@ pub use compile::{
     Availability, Backend, CompileOptions, DeviceInfo, GraphAnalysis, Language, OptimizationReport, Pass, Plan,
 };
 pub use describe::builder::{
-    Arg, BufferKey, BufferRef, Count, Countable, Counter, Domain, Expr, Formula, Grid, Launch, NodeRef, Param,
+    Arg, BufferKey, BufferRef, Count, Countable, Counter, Domain, Expr, Formula, Grid, Indices, Launch, NodeRef, Param,
     ParamKey, ParamValue, Shape, Wgsl, WgslLaunch, WgslValue,
 };
 #[doc(hidden)]
 pub use describe::expansion as __private;
 pub use describe::fields::Field;
 pub use describe::graph::{BoundByName, BufferInfo, Graph, NameKind, ParamInfo};
-pub use describe::graph_file::GraphFile;
+pub use describe::graph_file::{GraphCall, GraphFile};
 pub use describe::image_range::ImageRange;
 pub use describe::lang::{
     Cast, Coordinate, Coordinates, Data, Float, Int, Scalar, Shaped, Value, Vec2, Vec3, Vec4, atomic, math, subgroup,

@@ -74,6 +74,15 @@ impl Body {
         }
     }
 
+    /// Takes over what was known of a body that makes the same stores through the same bindings.
+    #[must_use]
+    pub fn doing_the_work_of(mut self, old: &Body) -> Body {
+        for (own, known) in self.footprints.iter_mut().zip(&old.footprints) {
+            own.overwritten.extend(&known.overwritten);
+        }
+        Body { is_sequel: old.is_sequel, ..self }
+    }
+
     /// How many of its [units](Sketch::units), from the first on, can have a cell to store to, however many run.
     pub fn storing_units(&self) -> Option<u32> {
         let mut stores = self.footprints.iter().flat_map(|footprint| &footprint.uses).filter(|found| found.writes);

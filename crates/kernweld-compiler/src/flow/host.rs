@@ -14,11 +14,14 @@ pub struct HostValues {
 }
 
 impl HostValues {
-    pub fn new(kernel: &Kernel) -> HostValues {
+    pub fn new(kernel: &Kernel, params: &ParamTable) -> HostValues {
         let mut known = kernel.types.table(false);
         walk(&kernel.body, &mut |stmt| {
             if let StmtKind::Let(value, op) = stmt.kind {
-                let mut all_known = op.is_arithmetic() || matches!(op, Op::Const(_) | Op::Param(_));
+                let mut all_known = match op {
+                    Op::Param(slot) => params.counter_name(Slot::new(slot as usize)).is_none(),
+                    _ => op.is_arithmetic() || matches!(op, Op::Const(_)),
+                };
                 op.for_each_operand(|operand| all_known &= known[operand]);
                 known[value] = all_known;
             }

@@ -2,6 +2,7 @@
 //! zeroing that roles imply is spelled out. Its buffers have no storage yet.
 
 mod body;
+mod control;
 mod count;
 mod extent;
 mod host;
@@ -16,6 +17,7 @@ mod verify;
 use std::sync::Arc;
 
 pub use body::{Body, Tiling, Work};
+pub use control::{Control, Counter, Loop};
 pub use count::{Count, Word};
 pub use extent::{Extent, Extents, ONE};
 pub use host::HostValues;
@@ -31,7 +33,7 @@ use crate::diagnostic::Span;
 use crate::graph::{Buffer, BufferId, Element, Role, Slice};
 use crate::{Arena, Id};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Flow {
     /// The graph's buffers, then those that the compiler adds.
     pub buffers: Arena<BufferId, Buffer>,
@@ -58,23 +60,6 @@ pub struct Task {
     /// One for each binding of the body, all different.
     pub buffers: Vec<BufferId>,
     pub origins: Vec<Origin>,
-}
-
-/// As [`crate::plan::Loop`].
-#[derive(Clone, Debug)]
-pub struct Loop {
-    pub name: String,
-    pub span: Span,
-    pub count: Extent,
-    pub until: Option<Word<BufferId>>,
-    pub flag: Option<BufferId>,
-    pub counter: Option<Word<BufferId>>,
-    /// Its count is stored, and is 0 or 1. On a GPU its launches test that themselves.
-    pub is_branch: bool,
-    pub is_setup: bool,
-    /// How many passes of the user's loop the body holds.
-    pub passes: u32,
-    pub body: Vec<Item>,
 }
 
 /// Where a plan records how a loop with an `until` ended.
@@ -169,32 +154,6 @@ fn stored_read(extent: Extent, span: Span) -> Option<(BufferId, Use)> {
     if let Count::Stored(word) = extent { Some(word.read(span)) } else { None }
 }
 
-impl Loop {
-    /// Whether only its count says how often it runs, and its passes are all alike and may be many.
-    pub fn is_plain(&self) -> bool {
-        self.until.is_none() && self.counter.is_none() && !self.count.is_stored() && !self.is_setup
-    }
-
-    /// So many of its passes, as they are.
-    pub fn as_written(&self, count: Extent) -> Vec<Item> {
-        match count {
-            Count::Fixed(0) => Vec::new(),
-            Count::Fixed(1) => self.body.clone(),
-            count => vec![Item::Loop(Loop { count, ..self.clone() })],
-        }
-    }
-
-    /// With a body that does the work of its own so many `times`. Its count is then no pass number.
-    pub fn with_longer_body(&self, body: Vec<Item>, times: u32, count: Extent) -> Loop {
-        Loop { count, body, passes: self.passes * times, counter: None, name: self.name.clone(), ..*self }
-    }
-
-    /// What is read to decide whether to run a pass.
-    pub fn control_reads(&self) -> impl Iterator<Item = (BufferId, Use)> {
-        stored_read(self.count, self.span).into_iter().chain(self.until.map(|word| word.read(self.span)))
-    }
-}
-
 impl Item {
     pub fn as_task(&self) -> Option<&Task> {
         if let Item::Task(task) = self { Some(task) } else { None }
@@ -226,11 +185,10 @@ impl Item {
             }
             Item::Loop(repeat) => {
                 rename_count(&mut repeat.count);
-                repeat
-                    .until
-                    .iter_mut()
-                    .chain(&mut repeat.counter)
-                    .for_each(|word| word.allocation = new(word.allocation));
+                repeat.until.iter_mut().for_each(|word| word.allocation = new(word.allocation));
+                if let Some(Counter::Stored(word)) = &mut repeat.counter {
+                    word.allocation = new(word.allocation);
+                }
                 repeat.body.iter_mut().for_each(|item| item.rename(new));
             }
             Item::Barrier => {}

@@ -1,10 +1,10 @@
-//! The scalars that the host works out before each run: params in the types that kernels want, and what follows
-//! from params alone.
+//! The scalars that all the threads of a launch share. The host works most of them out before each run: formulas of
+//! params in the types that kernels want, and what passes derive from those. The rest are the counters of loops.
 
 use rustc_hash::FxHashMap;
 
 use crate::diagnostic::{Diagnostic, Result, Span};
-use crate::graph::{Element, Number, Param, ParamId};
+use crate::graph::{Element, Formula, Graph, Number, ParamId};
 use crate::ir::{Binary, Emit, Op, Type, Value, eval};
 use crate::{Arena, Id};
 
@@ -16,10 +16,14 @@ crate::arena::id!(
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Entry {
-    /// The bits of a param in some type.
-    Param(ParamId, Element),
-    /// The low 32 bits of an integer param.
-    Wrapped(ParamId),
+    /// The bits of one of the table's formulas in some type, which it has to fit.
+    Formula(usize, Element),
+    /// The low 32 bits of one.
+    Wrapped(usize),
+    /// 1 while the set-up is due, and then 0.
+    IsFirstRun,
+    /// The nth of the table's counters. It is gone from every kernel before the flow becomes a plan.
+    Counter(usize),
     /// A constant, or arithmetic whose operands are numbered as slots.
     Derived(Op),
 }
@@ -30,19 +34,44 @@ pub struct ParamTable {
     /// With the place that first asked for each.
     entries: Arena<Slot, (Type, Entry, Span)>,
     slots: FxHashMap<(Type, Entry), Slot>,
+    /// Each with the condition of the branch that it is in. While that is 0, so is the formula, even if it has no value.
+    formulas: Vec<(Formula, Option<Slot>)>,
+    positions: FxHashMap<(Formula, Option<Slot>), usize>,
+    /// Their names.
+    counters: Vec<String>,
     /// The `U32` factors of each count of threads, which must fit in a `u32`.
     thread_counts: Vec<(Vec<Slot>, Span)>,
 }
 
 impl ParamTable {
-    pub fn param(&mut self, param: ParamId, element: Element, span: Span) -> Slot {
-        let checked = self.intern(element.cell().register(), Entry::Param(param, element), span);
+    /// A formula that the host can work out, as an `element`. It is needed only while `condition` is not 0.
+    pub fn formula(&mut self, formula: &Formula, element: Element, condition: Option<Slot>, span: Span) -> Slot {
+        let position = *self.positions.entry((formula.clone(), condition)).or_insert_with_key(|key| {
+            self.formulas.push(key.clone());
+            self.formulas.len() - 1
+        });
+        let checked = self.intern(element.cell().register(), Entry::Formula(position, element), span);
         // A length is one value to the analysis, whether a kernel takes it as signed or not.
         if matches!(element, Element::I32 | Element::U32) {
-            self.intern(Type::U32, Entry::Wrapped(param), span)
+            self.intern(Type::U32, Entry::Wrapped(position), span)
         } else {
             checked
         }
+    }
+
+    pub fn is_first_run(&mut self) -> Slot {
+        self.intern(Type::U32, Entry::IsFirstRun, Span::NONE)
+    }
+
+    /// A new `U32` that stands for the iteration of a loop.
+    pub fn counter(&mut self, name: &str) -> Slot {
+        self.counters.push(name.into());
+        self.intern(Type::U32, Entry::Counter(self.counters.len() - 1), Span::NONE)
+    }
+
+    /// If the slot is a counter, which the host does not know.
+    pub fn counter_name(&self, slot: Slot) -> Option<&str> {
+        if let Entry::Counter(position) = self.entries[slot].1 { Some(&self.counters[position]) } else { None }
     }
 
     pub fn ty(&self, slot: Slot) -> Type {
@@ -95,20 +124,30 @@ impl ParamTable {
     /// The bits of every slot. It fails if a value does not fit the place where it is used.
     pub fn evaluate(
         &self,
-        params: &Arena<ParamId, Param>,
+        graph: &Graph,
         values: &Arena<ParamId, Number>,
+        is_first_run: bool,
     ) -> Result<Arena<Slot, u64>> {
         let mut bits: Arena<Slot, u64> = Arena::default();
         for &(ty, entry, span) in self.entries.items() {
+            let value = |position: usize| match &self.formulas[position] {
+                &(_, Some(condition)) if bits[condition] == 0 => Ok(Number::Int(0)),
+                (formula, _) => formula.value(values, span),
+            };
             let next = match entry {
-                Entry::Param(param, element) => element.encode(values[param]).ok_or_else(|| {
-                    let (name, value) = (params[param].title(), values[param]);
-                    Diagnostic::input(
-                        span,
-                        format!("{name} is {value}, which does not fit the {element} that it is used as"),
-                    )
-                })?,
-                Entry::Wrapped(param) => values[param].to_f64() as i64 as u64 & Type::U32.mask(),
+                Entry::Formula(position, element) => {
+                    let value = value(position)?;
+                    element.encode(value).ok_or_else(|| {
+                        let name = self.formulas[position].0.title(graph);
+                        Diagnostic::input(
+                            span,
+                            format!("{name} is {value}, which does not fit the {element} that it is used as"),
+                        )
+                    })?
+                }
+                Entry::Wrapped(position) => value(position)?.to_f64() as i64 as u64 & Type::U32.mask(),
+                Entry::IsFirstRun => is_first_run.into(),
+                Entry::Counter(_) => 0,
                 Entry::Derived(Op::Const(bits)) => bits,
                 Entry::Derived(op) => eval::scalar(op, ty, |operand| {
                     let slot = Slot::new(operand.index());

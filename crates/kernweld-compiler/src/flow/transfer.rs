@@ -21,22 +21,13 @@ pub enum Transfer {
         from: Slice,
         to: Slice,
     },
-    /// Of one `u32`.
-    DivCeil {
-        from: Slice,
-        to: Slice,
-        by: u32,
-    },
 }
 
 impl Transfer {
     pub fn slices_mut(&mut self) -> Vec<&mut Slice> {
         match self {
             Transfer::Fill { to, .. } => vec![to],
-            Transfer::Copy { from: a, to: b }
-            | Transfer::Swap(a, b)
-            | Transfer::Increment { from: a, to: b }
-            | Transfer::DivCeil { from: a, to: b, .. } => {
+            Transfer::Copy { from: a, to: b } | Transfer::Swap(a, b) | Transfer::Increment { from: a, to: b } => {
                 vec![a, b]
             }
         }

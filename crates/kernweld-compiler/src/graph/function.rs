@@ -2,7 +2,7 @@
 
 use super::Element;
 use crate::diagnostic::Span;
-use crate::ir::Kernel;
+use crate::ir::{Kernel, walk_mut};
 
 #[derive(Clone, Debug)]
 pub struct Function {
@@ -12,6 +12,15 @@ pub struct Function {
     pub bindings: Vec<Binding>,
     /// Its accesses are inside each binding that has at least [`Layout::min_size`] bytes.
     pub kernel: Kernel,
+}
+
+impl Function {
+    /// Forgets where it was written. Messages about one of the library's kernels then point at the user's node.
+    pub fn erase_spans(&mut self) {
+        self.span = Span::NONE;
+        self.bindings.iter_mut().for_each(|binding| binding.span = Span::NONE);
+        walk_mut(&mut self.kernel.body, &mut |stmt| stmt.span = Span::NONE);
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -1,36 +1,49 @@
 //! A graph as its user wrote it. It means its nodes, run one after another.
 
-mod adapt;
 mod formula;
 mod function;
+mod node;
 mod number;
+mod operands;
 mod operation;
+mod operator;
+mod polynomial;
 mod validate;
+mod view;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use formula::{Fault, Formula, INTEGERS, Operator, Term};
+pub use formula::{Formula, Leaf, Term};
 pub use function::{Binding, BindingKind, Function, Layout, Member};
+pub use node::{Argument, Branch, Call, Field, Grid, Launch, Loop, Node, NodeKind, iteration_of, walk};
 pub use number::{Element, Number, extremes, store};
+pub use operands::{Array, Usage};
 pub use operation::{MAX_OPERAND_ELEMENTS, Operand, Operation, Product, Reduction, Vouched};
+pub use operator::{Fault, INTEGERS, Operator};
 pub use validate::validate;
+pub use view::{Motion, View};
 
 use crate::Arena;
-use crate::diagnostic::{Diagnostic, Sources, Span};
+use crate::diagnostic::{Diagnostic, Result, Sources, Span};
 
 /// The most nodes in one graph, with each loop's body counted once.
 pub const MAX_NODES: usize = 100_000;
-/// The deepest nesting of a graph's loops.
-pub const MAX_LOOP_NESTING: usize = 32;
+/// The deepest nesting of a graph's loops and branches.
+pub const MAX_NESTING: usize = 32;
 /// The most elements in one buffer: kernels index with 32 bits.
 pub const MAX_ELEMENTS: u64 = u32::MAX as u64;
+
+/// `cause` starts the message, if there is one.
+pub fn too_many_nodes(cause: &str, span: Span) -> Diagnostic {
+    Diagnostic::unsupported(span, format!("{cause}the graph has more than {MAX_NODES} nodes, which is the limit"))
+}
 
 crate::arena::id!(BufferId, "buffer");
 crate::arena::id!(ParamId, "param");
 crate::arena::id!(
-    /// The pass number of one loop. Each loop that has a counter has its own.
+    /// The iteration number of one loop. Each loop that has a counter has its own.
     CounterId,
     "counter"
 );
@@ -42,6 +55,8 @@ pub struct Graph {
     /// How the buffers of structs and vectors are laid out.
     pub items: BTreeMap<BufferId, Arc<Layout>>,
     pub params: Arena<ParamId, Param>,
+    /// The params that follow others, each after those that it follows.
+    pub derived: Vec<(ParamId, Formula)>,
     /// Their names.
     pub counters: Arena<CounterId, String>,
     pub nodes: Vec<Node>,
@@ -64,15 +79,30 @@ impl Graph {
 
     /// Its launches in the order written, each with its node.
     pub fn launches(&self) -> Vec<(&Node, &Launch)> {
-        let (mut launches, mut pending) = (Vec::new(), Vec::from_iter(self.nodes.iter().rev()));
-        while let Some(node) = pending.pop() {
-            match &node.kind {
-                NodeKind::Launch(launch) => launches.push((node, launch)),
-                NodeKind::Loop(repeat) => pending.extend(repeat.body.iter().rev()),
-                _ => {}
-            }
+        walk(&self.nodes)
+            .filter_map(|node| if let NodeKind::Launch(launch) = &node.kind { Some((node, launch)) } else { None })
+            .collect()
+    }
+
+    pub fn whole(&self, buffer: BufferId) -> View {
+        View::whole(buffer, &self.buffers[buffer])
+    }
+
+    /// What each param is in a new program.
+    pub fn defaults(&self) -> Arena<ParamId, Number> {
+        self.params.items().iter().map(|param| param.default).collect()
+    }
+
+    /// Brings the params that follow others up to date.
+    pub fn derive_params(&self, values: &mut Arena<ParamId, Number>) -> Result<()> {
+        for (id, formula) in &self.derived {
+            values[*id] = formula.value(values, self.params[*id].span)?;
         }
-        launches
+        Ok(())
+    }
+
+    pub fn is_derived(&self, param: ParamId) -> bool {
+        self.derived.iter().any(|(derived, _)| *derived == param)
     }
 }
 
@@ -126,23 +156,10 @@ pub struct Param {
     pub name: String,
     pub default: Number,
     pub span: Span,
-    /// Whether it only stands for an expression, which is then its name.
-    pub is_expression: bool,
-}
-
-impl Param {
-    /// What a message calls it.
-    pub fn title(&self) -> String {
-        match &*self.name {
-            "" if self.is_expression => "this expression".into(),
-            name if self.is_expression => format!("`{name}`"),
-            name => format!("the param `{name}`"),
-        }
-    }
 }
 
 /// A range of a buffer, in bytes. Its ends fall on the buffer's elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Slice {
     pub buffer: BufferId,
     pub start: u64,
@@ -157,121 +174,4 @@ impl Slice {
     pub fn overlaps(self, other: Slice) -> bool {
         self.buffer == other.buffer && self.start.max(other.start) < self.range().end.min(other.range().end)
     }
-}
-
-#[derive(Clone, Debug)]
-pub struct Node {
-    /// The user's name for it, or else one made from what it does.
-    pub name: String,
-    pub span: Span,
-    pub kind: NodeKind,
-}
-
-#[derive(Clone, Debug)]
-pub enum NodeKind {
-    Launch(Launch),
-    /// Like `memmove`.
-    Copy {
-        from: Slice,
-        to: Slice,
-    },
-    Fill {
-        to: Slice,
-        value: Number,
-    },
-    /// The two are the same slice, or do not overlap.
-    Swap(Slice, Slice),
-    /// Nothing is fused or moved across it.
-    Barrier,
-    Loop(Loop),
-    /// The library replaces it with launches, before the graph is compiled or inspected.
-    Operation(Box<Operation>),
-}
-
-impl NodeKind {
-    /// Every slice that it names, in a loop's body too.
-    pub fn slices(&self) -> Vec<Slice> {
-        match self {
-            NodeKind::Launch(Launch { grid, arguments, .. }) => {
-                let buffer =
-                    |argument: &Argument| if let Argument::Buffer(slice) = argument { Some(*slice) } else { None };
-                let counts = if let Grid::Indirect(counts) = grid { Some(*counts) } else { None };
-                arguments.iter().filter_map(buffer).chain(counts).collect()
-            }
-            &NodeKind::Copy { from: a, to: b } | &NodeKind::Swap(a, b) => vec![a, b],
-            NodeKind::Fill { to, .. } => vec![*to],
-            NodeKind::Barrier => Vec::new(),
-            NodeKind::Loop(repeat) => {
-                repeat.body.iter().flat_map(|node| node.kind.slices()).chain(repeat.until).collect()
-            }
-            NodeKind::Operation(operation) => {
-                operation.operands().concat().iter().map(|operand| operand.slice).collect()
-            }
-        }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Launch {
-    pub function: Arc<Function>,
-    pub grid: Grid,
-    /// One for each of the function's bindings.
-    pub arguments: Vec<Argument>,
-    pub vouched: Vouched,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Grid {
-    /// Rounded up to whole workgroups. The extra threads run.
-    Threads([Count; 3]),
-    Groups([Count; 3]),
-    /// Three `u32` workgroup counts, read when the launch starts.
-    Indirect(Slice),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Count {
-    Fixed(u32),
-    /// An integer param.
-    Param(ParamId),
-    /// The counter of a loop around this node.
-    Counter(CounterId),
-    /// Only for a loop: the one `u32` of a temporary, which a launch before it has worked out.
-    Stored(BufferId),
-}
-
-#[derive(Clone, Debug)]
-pub enum Argument {
-    Buffer(Slice),
-    /// A value for every scalar of a binding that is never stored to.
-    Values(Vec<Field>),
-}
-
-/// One scalar of a binding that takes values.
-#[derive(Clone, Copy, Debug)]
-pub struct Field {
-    /// In bytes, by the binding's layout.
-    pub offset: u32,
-    pub element: Element,
-    pub value: Scalar,
-    pub span: Span,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Scalar {
-    Fixed(Number),
-    Param(ParamId),
-    /// The counter of a loop around this node.
-    Counter(CounterId),
-}
-
-#[derive(Clone, Debug)]
-pub struct Loop {
-    pub count: Count,
-    /// A `u32` slice. The loop ends after the first pass that leaves its first element non-zero.
-    pub until: Option<Slice>,
-    pub counter: Option<CounterId>,
-    /// Its count is a param that is 1 in the first run, and 0 in the others.
-    pub is_setup: bool,
-    pub body: Vec<Node>,
 }

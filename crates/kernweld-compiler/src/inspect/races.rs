@@ -7,7 +7,7 @@ use super::findings::{Fault, Findings};
 use super::moment::{Moment, place, verb};
 use super::shadow::{Cell, Clock, Conflict, Mark};
 use crate::diagnostic::Span;
-use crate::graph::{Argument, BufferId, Graph, Launch};
+use crate::graph::{BufferId, Graph, Launch, Slice};
 use crate::interpret::Halt;
 use crate::ir::{Kernel, Memory, MemoryId, walk};
 use crate::{Arena, Id};
@@ -55,7 +55,13 @@ impl Races {
         }
     }
 
-    pub fn start_launch(&mut self, graph: &Graph, launch: &Launch, sites: &Sites) -> Result<(), Halt> {
+    pub fn start_launch(
+        &mut self,
+        graph: &Graph,
+        launch: &Launch,
+        slices: &[Option<Slice>],
+        sites: &Sites,
+    ) -> Result<(), Halt> {
         if self.clock.is_spent() {
             *self = Races::new(graph);
         }
@@ -66,7 +72,7 @@ impl Races {
         for (id, memory) in memories.iter() {
             match *memory {
                 Memory::Workgroup { len, .. } => grow(&mut self.workgroup_cells[id.index()], len.into())?,
-                Memory::Binding(slot) if let Argument::Buffer(slice) = launch.arguments[slot as usize] => {
+                Memory::Binding(slot) if let Some(slice) = slices[slot as usize] => {
                     let (sizes, is_written) = uses.entry(slice.buffer).or_default();
                     *sizes |= sites.uses[id].0 | slice.start;
                     *is_written |= sites.uses[id].1;

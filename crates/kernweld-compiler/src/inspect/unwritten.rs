@@ -31,6 +31,11 @@ impl<'a> Written<'a> {
         self.flags.items_mut().iter_mut().for_each(|flags| flags.fill(false));
     }
 
+    /// Nor does what one call leaves in its own.
+    pub fn forget_buffer(&mut self, buffer: BufferId) {
+        self.flags[buffer].fill(false);
+    }
+
     fn is_tracked(&self, slice: Slice) -> bool {
         !self.flags[slice.buffer].is_empty()
     }

@@ -12,7 +12,7 @@ use super::nan::{Lineage, Nans};
 use super::print::Printer;
 use super::races::{Races, Sites};
 use super::unwritten::Written;
-use crate::graph::{Argument, Function, Graph, Launch};
+use crate::graph::{Function, Graph, Launch, Slice};
 use crate::interpret::{Columns, Halt, Observer, Shape};
 use crate::ir::{Fence, Memory, Stmt, StmtKind, Value};
 
@@ -28,6 +28,8 @@ pub(super) struct Watch<'a> {
     checks: bool,
     studies: FxHashMap<*const Function, Rc<Study>>,
     launch: Option<(&'a Launch, Rc<Study>)>,
+    /// What each of its bindings is bound to, if that is a buffer.
+    slices: Vec<Option<Slice>>,
     group: Group,
     /// What has been [shown](Memory::Coordinates) for the next access.
     coordinates: Vec<Value>,
@@ -46,6 +48,7 @@ impl<'a> Watch<'a> {
             checks: false,
             studies: FxHashMap::default(),
             launch: None,
+            slices: Vec::new(),
             group: Group::default(),
             coordinates: Vec::new(),
             findings: Findings::default(),
@@ -62,12 +65,12 @@ impl<'a> Watch<'a> {
         if checks { self.written.start_run() } else { Ok(()) }
     }
 
-    pub fn start_launch(&mut self, launch: &'a Launch) -> Result<(), Halt> {
+    pub fn start_launch(&mut self, launch: &'a Launch, slices: Vec<Option<Slice>>) -> Result<(), Halt> {
         let function @ Function { kernel, .. } = &*launch.function;
         let study = || Rc::new(Study { sites: Sites::of(kernel), lineage: Lineage::of(kernel) });
         let study = self.studies.entry(function).or_insert_with(study);
-        self.launch = Some((launch, Rc::clone(study)));
-        if self.checks { self.races.start_launch(self.graph, launch, &study.sites) } else { Ok(()) }
+        (self.launch, self.slices) = (Some((launch, Rc::clone(study))), slices);
+        if self.checks { self.races.start_launch(self.graph, launch, &self.slices, &study.sites) } else { Ok(()) }
     }
 }
 
@@ -78,13 +81,12 @@ impl Observer for Watch<'_> {
     }
 
     fn statement(&mut self, stmt: &Stmt, running: &[usize], columns: &Columns) {
-        let Watch { graph, group, launch: Some((launch, ref study)), ref mut findings, .. } = *self else { return };
+        let Watch { graph, group, launch: Some((launch, ref study)), ref slices, ref mut findings, .. } = *self else {
+            return;
+        };
         let moment = stmt.kind.access().map(|access| {
             let (function, memory) = (&*launch.function, launch.function.kernel.memories[access.memory]);
-            let slice = match memory {
-                Memory::Binding(slot) if let Argument::Buffer(slice) = launch.arguments[slot as usize] => Some(slice),
-                _ => None,
-            };
+            let slice = if let Memory::Binding(slot) = memory { slices[slot as usize] } else { None };
             Moment { graph, function, group, stmt, access, memory, slice, running, columns }
         });
         match (moment, &stmt.kind) {

@@ -124,7 +124,7 @@ pub fn total_seconds(items: &[Item], target: &Target, params: &ParamTable) -> f6
         Item::Task(task) => seconds(&task.body, target, params),
         Item::Loop(repeat) => {
             let passes =
-                if let Count::Fixed(count) = repeat.count { count } else { (TYPICAL_PASSES / repeat.passes).max(1) };
+                if let Count::Fixed(count) = repeat.count { count } else { (TYPICAL_PASSES / repeat.unrolling).max(1) };
             f64::from(passes) * total_seconds(&repeat.body, target, params)
         }
         Item::Barrier => 0.0,

@@ -1,6 +1,8 @@
-//! The passes. A graph goes through `lower`, `optimize` and `legalize`, which share the rest. [`crate::compile`] calls them.
+//! The passes. A graph goes through `desugar`, `lower`, `optimize` and `legalize`, which share the rest. [`crate::compile`] calls them.
 
 pub mod cost;
+pub mod counters;
+pub mod desugar;
 pub mod legalize;
 pub mod lower;
 pub mod optimize;

@@ -88,10 +88,6 @@ fn sketch(mut transfer: Transfer, element: Element, lengths: Vec<u64>, limits: &
                     old[0]
                 }
                 Transfer::Increment { .. } => cursor.binary_u32(Binary::Add, old[0], 1),
-                Transfer::DivCeil { by, .. } => {
-                    let by = cursor.u32(by);
-                    cursor.div_ceil(old[0], by)
-                }
             };
             cursor.store(accesses[accesses.len() - 1], new);
         }

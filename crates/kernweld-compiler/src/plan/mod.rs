@@ -12,7 +12,7 @@ pub use hazards::{Hazards, Schedule, Touch};
 
 use crate::Arena;
 use crate::flow::{self, Body, Sketch};
-pub use crate::flow::{Origin, OriginKind, Outcome, ParamTable, Slot};
+pub use crate::flow::{Control, Origin, OriginKind, Outcome, ParamTable, Slot};
 use crate::graph::{BufferId, Product, Slice};
 use crate::ir::Kernel;
 
@@ -108,7 +108,7 @@ pub type Word = flow::Word<AllocationId>;
 #[derive(Clone, Debug)]
 pub struct Loop {
     pub id: LoopId,
-    /// If stored, it is the `counter` of a loop around this one.
+    /// If stored, it is the `counter` of a loop around this one, or a launch before this loop has worked it out.
     pub count: Count,
     /// The loop ends after the first pass that leaves this non-zero.
     pub until: Option<Word>,
@@ -119,10 +119,9 @@ pub struct Loop {
     pub counter: Option<Word>,
     /// The reads of `count` and `until`.
     pub controls: Vec<Touch>,
-    /// How many passes of the user's loop the body holds.
-    pub passes: u32,
-    /// As [`crate::graph::Loop::is_setup`].
-    pub is_setup: bool,
+    /// How many iterations of the user's loop the body holds.
+    pub unrolling: u32,
+    pub control: Control,
     pub body: Vec<Step>,
 }
 
@@ -213,9 +212,14 @@ fn collect(steps: &[Step], one_pass: bool) -> (Vec<&Launch>, Vec<usize>) {
             }
             Step::Loop(repeat) => {
                 let (body, in_body) = collect(&repeat.body, one_pass);
-                let kept = body.len().div_ceil(if one_pass { repeat.passes as usize } else { 1 });
-                positions.extend(in_body.into_iter().map(|position| launches.len() + position % kept));
-                launches.extend(&body[..kept]);
+                // One launch may advance the counter for all the iterations that the body holds.
+                let copies = if one_pass { repeat.unrolling as usize } else { 1 };
+                let is_upkeep = |last: &&Launch| last.origins.iter().all(|origin| origin.kind == OriginKind::Control);
+                let repeated = body.len() - usize::from(body.len() % copies == 1 && body.last().is_some_and(is_upkeep));
+                let kept = repeated.div_ceil(copies);
+                let position = |at: usize| launches.len() + if at < repeated { at % kept } else { kept };
+                positions.extend(in_body.into_iter().map(position));
+                launches.extend(body[..kept].iter().chain(&body[repeated..]));
             }
         }
     }

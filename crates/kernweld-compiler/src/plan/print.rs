@@ -2,7 +2,7 @@
 
 use std::fmt::{Display, Formatter, Result};
 
-use super::{Count, Launch, Loop, Plan, Step};
+use super::{Control, Count, Launch, Loop, Plan, Step};
 use crate::graph::BufferId;
 
 impl Plan {
@@ -26,12 +26,14 @@ impl Plan {
     }
 
     pub(crate) fn loop_text(&self, repeat: &Loop) -> String {
-        if repeat.is_setup {
-            return "set-up, before the first run only".into();
+        match repeat.control {
+            Control::Setup => return "set-up, before the first run only".into(),
+            Control::Branch => return format!("when {}", self.count_text(repeat.count)),
+            Control::Repeat | Control::Remainder => {}
         }
         let until =
             repeat.until.and(repeat.controls.last()).map(|touch| format!(", until {}", self.names[touch.buffer]));
-        let passes = (repeat.passes > 1).then(|| format!(", {} passes each time", repeat.passes));
+        let passes = (repeat.unrolling > 1).then(|| format!(", {} passes each time", repeat.unrolling));
         format!("repeat {}{}{}", self.count_text(repeat.count), passes.unwrap_or_default(), until.unwrap_or_default())
     }
 

@@ -108,7 +108,7 @@ pub struct Plan {
 impl Plan {
     /// Optimizes a graph for a device, which may be a [typical](Backend::typical) one.
     pub fn new(graph: &Graph, device: &DeviceInfo, options: &CompileOptions) -> Result<Plan> {
-        graph.validate()?;
+        let desugared = graph.desugared()?;
         let mut target = Target { limits: device.limits, ..device.target.clone() };
         if let Some(limits) = options.limits {
             target.limits = target.limits.within(limits);
@@ -122,7 +122,7 @@ impl Plan {
         let _span = tracing::debug_span!("optimize", graph = graph.name()).entered();
         let written = graph.clone();
         let graph =
-            &written.expanded(&target).map_err(|error| Error::from_diagnostic(&error, &written.inner.sources))?;
+            &desugared.expanded(&target).map_err(|error| Error::from_diagnostic(&error, &written.inner.sources))?;
         let (sources, maps_buffers) = (&graph.inner.sources, device.unified_memory && target.machine != Machine::Host);
         let passes = compile::Options {
             optimize: options.optimize,

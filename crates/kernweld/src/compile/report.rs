@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kernweld_compiler::compile::Compiled;
-use kernweld_compiler::graph::{Graph, Node, NodeKind, Role};
+use kernweld_compiler::graph::{Graph, Node, NodeKind, Role, walk};
 use kernweld_compiler::plan::{OriginKind, Plan};
 use kernweld_compiler::target::{Limits, Machine, Target};
 use serde::Serialize;
 
 use super::LAUNCHES_PER_BATCH;
-use crate::describe::graph::over_blocks;
 use crate::units::{bytes_text, milliseconds, ratio};
 
 /// What compiling one graph did. Node counts take one pass of a loop's body, and the loop itself not at all.
@@ -107,9 +106,11 @@ impl OptimizationReport {
     ) -> OptimizationReport {
         let is_transfer =
             |node: &Node| matches!(node.kind, NodeKind::Copy { .. } | NodeKind::Fill { .. } | NodeKind::Swap(..));
-        let nodes = over_blocks(&graph.nodes, &|nodes| {
-            nodes.iter().filter(|node| is_transfer(node) || matches!(node.kind, NodeKind::Launch(_))).count()
-        });
+        let nodes =
+            walk(&graph.nodes).filter(|node| is_transfer(node) || matches!(node.kind, NodeKind::Launch(_))).count();
+        let blocks = walk(&graph.nodes).flat_map(|node| node.kind.blocks()).chain([&graph.nodes]);
+        let adjacent_transfers =
+            blocks.flat_map(|block| block.windows(2)).filter(|pair| pair.iter().all(is_transfer)).count();
         let original_memory_footprint: u64 = graph.buffers.items().iter().map(|buffer| buffer.bytes()).sum();
         let final_memory_footprint: u64 = plan.allocations.items().iter().map(|allocation| allocation.bytes).sum();
         let final_node_count = plan.one_pass().len();
@@ -142,9 +143,7 @@ impl OptimizationReport {
                 critical_path_length: log.schedule.critical_path,
                 parallelism_opportunities: log.schedule.width,
                 fusion_opportunities: log.schedule.dependent_nodes,
-                memory_coalescing_opportunities: over_blocks(&graph.nodes, &|nodes| {
-                    nodes.windows(2).filter(|pair| pair.iter().all(is_transfer)).count()
-                }),
+                memory_coalescing_opportunities: adjacent_transfers,
                 command_buffer_batching_opportunities: nodes.saturating_sub(1),
                 estimated_execution_time_ms: log.seconds[0] * 1e3,
             },

@@ -1,16 +1,16 @@
 //! A graph, and what can be asked of it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kernweld_compiler::diagnostic::{Diagnostic, Span};
-use kernweld_compiler::graph::{self, BufferId, Node, NodeKind};
+use kernweld_compiler::graph::{self, BufferId, Node, ParamId};
 
-use crate::describe::builder::{Runs, Stamps};
+use crate::describe::builder::{Scopes, Stamps, Views};
 use crate::describe::resolve::document::Value;
-use crate::describe::resolve::{Derived, Kernels, Meaning, Names, Views};
+use crate::describe::resolve::{Kernels, Meaning, Names};
 use crate::{Element, Error, Field, GraphFile, ImageRange, Number, Result, Role};
 
 /// Buffers, params, and the nodes that work on them. It means those nodes, run one after another. It is cheap to clone.
@@ -39,6 +39,7 @@ pub struct Graph {
     /// What some inputs and states start with, as little-endian bytes of the whole buffer.
     pub(crate) contents: BTreeMap<BufferId, Arc<[u8]>>,
     pub(crate) scope: Arc<Scope>,
+    pub(crate) views: Views,
     pub(crate) mistake: Option<Arc<Diagnostic>>,
     /// While a library operation uses the builder, the place of the user's call.
     pub(crate) place: Option<Span>,
@@ -55,11 +56,12 @@ pub(crate) struct Scope {
     pub ranges: BTreeMap<BufferId, ImageRange>,
     /// If it was loaded from a file.
     pub source: Option<Source>,
-    /// The buffers that kernweld added.
-    pub hidden: BTreeSet<BufferId>,
-    pub derived: Derived,
-    pub views: Views,
-    pub runs: Runs,
+    /// Each graph file that it calls.
+    pub callees: HashMap<PathBuf, Arc<Value>>,
+    pub scopes: Scopes,
+    pub run_number: Option<ParamId>,
+    /// The set-up of the graphs that it calls, until that can go before the outermost nodes.
+    pub hoisted: Vec<Node>,
     /// How many bodies are being added to.
     pub nesting: usize,
     pub bound_by_name: Vec<BoundByName>,
@@ -137,7 +139,7 @@ pub enum NameKind {
     Size,
     /// A number that may change between runs.
     Param,
-    /// The number of a loop's pass.
+    /// The number of a loop's iteration.
     Counter,
 }
 
@@ -162,7 +164,7 @@ impl Graph {
 
     /// Its buffers, in the order declared.
     pub fn buffers(&self) -> impl Iterator<Item = BufferInfo<'_>> {
-        self.inner.buffers.iter().filter(|(id, _)| !self.scope.hidden.contains(id)).map(|(id, buffer)| BufferInfo {
+        self.inner.buffers.iter().map(|(id, buffer)| BufferInfo {
             name: &buffer.name,
             element: buffer.element,
             shape: &buffer.shape,
@@ -182,21 +184,31 @@ impl Graph {
 
     /// Its params that have names, number by number, in the order declared.
     pub fn params(&self) -> impl Iterator<Item = ParamInfo<'_>> {
-        let Scope { names, derived, .. } = &*self.scope;
+        let names = &self.scope.names;
         self.inner.params.iter().filter_map(|(id, &graph::Param { ref name, default, .. })| {
             let is_named = matches!(names.get(name), Some(Meaning::Param(named)) if named == id);
-            is_named.then(|| ParamInfo { name, default, is_derived: derived.follows_others(id) })
+            is_named.then(|| ParamInfo { name, default, is_derived: self.inner.is_derived(id) })
         })
     }
 
-    /// The graph file and the kernel files that it was read from.
+    /// The graph files and the kernel files that it was read from.
     pub fn source_files(&self) -> impl Iterator<Item = &Path> {
-        self.scope.source.iter().map(|source| &*source.path).chain(self.scope.kernels.paths())
+        self.scope
+            .source
+            .iter()
+            .map(|source| &*source.path)
+            .chain(self.scope.callees.keys().map(PathBuf::as_path))
+            .chain(self.scope.kernels.paths())
     }
 
     /// The arguments that were left out and found by their names, in the order of the nodes.
     pub fn bound_by_name(&self) -> &[BoundByName] {
         &self.scope.bound_by_name
+    }
+
+    pub(crate) fn note_bound_by_name(&mut self, node: &str, argument: &str, source: NameKind) {
+        let node = self.scope.scopes.qualify(node);
+        self.scope_mut().bound_by_name.push(BoundByName { node, argument: argument.into(), source });
     }
 }
 
@@ -205,11 +217,4 @@ impl BufferInfo<'_> {
     pub fn elements(&self) -> u64 {
         if self.shape.contains(&0) { 0 } else { self.shape.iter().product() }
     }
-}
-
-/// Sums something over the top level and each loop's body.
-pub(crate) fn over_blocks(nodes: &[Node], count: &impl Fn(&[Node]) -> usize) -> usize {
-    let inner =
-        |node: &Node| if let NodeKind::Loop(repeat) = &node.kind { over_blocks(&repeat.body, count) } else { 0 };
-    count(nodes) + nodes.iter().map(inner).sum::<usize>()
 }

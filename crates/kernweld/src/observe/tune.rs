@@ -73,8 +73,10 @@ impl Program {
         };
         let usual =
             if plan.options.picks.is_empty() { self.compiled().renamed(self.compiled().name()) } else { compile(&[])? };
-        let choices = format!("{:?} {:?}", device.info(), usual.plan().choices);
-        let key = Key::new(&["tuning", &choices, &usual.plan().emit(Language::Ir)?]);
+        let (backend, code) = (device.info().backend.to_string(), usual.plan().emit(Language::Ir)?);
+        let choices = usual.plan().choices.iter().flat_map(|choice| choice.ways.iter().chain([&choice.subject]));
+        let parts = ["tuning", &backend, &device.info().name, &code].into_iter().chain(choices.map(String::as_str));
+        let key = Key::new(&parts.collect::<Vec<_>>());
         let mut from_cache = true;
         // Plain values are cached, so that reading a report back is no part of the API.
         let (picks, default_time_ms, time_ms, trials) = device.cache().measured(key, false, || {

@@ -1,23 +1,30 @@
 //! The rules of a graph, however it was written down. Nothing downstream checks them again.
 
+mod formulas;
+mod launch;
 mod operation;
-
-use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::{
-    Argument, Binding, Buffer, Count, CounterId, Element, Field, Function, Graph, Grid, Launch, Layout, Loop,
-    MAX_ELEMENTS, MAX_LOOP_NESTING, MAX_NODES, Node, NodeKind, Number, ParamId, Role, Scalar, Slice,
+    Branch, Buffer, CounterId, Element, Function, Graph, Loop, MAX_ELEMENTS, MAX_NESTING, MAX_NODES, Node, NodeKind,
+    Number, ParamId, View,
 };
-use crate::Id;
+use crate::Arena;
 use crate::diagnostic::{Diagnostic, Result, Span};
-use crate::ir::{Memory, walk};
 
+/// Of a graph that has been [desugared](crate::compile::desugar).
 pub fn validate(graph: &Graph) -> Result<()> {
     graph.buffers.items().iter().try_for_each(Buffer::check_size)?;
-    let mut validator =
-        Validator { graph, span: Span::NONE, nodes: 0, loops: Vec::new(), stores: FxHashMap::default() };
+    let mut validator = Validator {
+        graph,
+        defaults: graph.defaults(),
+        span: Span::NONE,
+        nodes: 0,
+        around: Vec::new(),
+        runs_by_default: true,
+        stores: FxHashMap::default(),
+    };
     validator.nodes(&graph.nodes)
 }
 
@@ -34,11 +41,14 @@ impl Buffer {
 
 struct Validator<'a> {
     graph: &'a Graph,
+    defaults: Arena<ParamId, Number>,
     /// Of the node that is being checked.
     span: Span,
     nodes: usize,
-    /// The counter of each loop around it.
-    loops: Vec<Option<CounterId>>,
+    /// An entry for each loop and branch around it, with its counter if it has one.
+    around: Vec<Option<CounterId>>,
+    /// False on the side of a branch that the params' defaults do not take. Its formulas need no value then.
+    runs_by_default: bool,
     /// For each function, where it first stores to each binding.
     stores: FxHashMap<*const Function, Vec<Option<Span>>>,
 }
@@ -53,246 +63,143 @@ impl Validator<'_> {
     }
 
     fn nodes(&mut self, nodes: &[Node]) -> Result<()> {
-        for node in nodes {
-            self.span = node.span;
-            self.nodes += 1;
-            if self.nodes > MAX_NODES {
-                let message = format!("the graph has more than {MAX_NODES} nodes, which is the limit");
-                return Err(Diagnostic::unsupported(node.span, message));
-            }
-            match node.kind {
-                NodeKind::Launch(ref launch) => self.launch(launch)?,
-                NodeKind::Copy { from, to } => {
-                    self.alike("copy", from, to)?;
-                    self.writable(to, "a copy")?;
-                }
-                NodeKind::Swap(first, second) => {
-                    self.alike("swap", first, second)?;
-                    [first, second].into_iter().try_for_each(|slice| self.writable(slice, "a swap"))?;
-                    self.require(first == second || !first.overlaps(second), || {
-                        format!("cannot swap `{}` and `{}`, which overlap", self.show(first), self.show(second))
-                    })?;
-                }
-                NodeKind::Fill { to, value } => {
-                    let Buffer { name, element, .. } = self.buffer(to)?;
-                    self.writable(to, "a fill")?;
-                    self.require(element.encode(value).is_some(), || {
-                        format!("cannot fill `{name}` with {value}, which does not fit its type {element}")
-                    })?;
-                }
-                NodeKind::Barrier => {}
-                NodeKind::Loop(ref repeat) => self.repeat(repeat)?,
-                NodeKind::Operation(ref operation) => self.operation(operation)?,
-            }
+        nodes.iter().try_for_each(|node| self.node(node))
+    }
+
+    fn node(&mut self, node: &Node) -> Result<()> {
+        self.span = node.span;
+        self.nodes += 1;
+        if self.nodes > MAX_NODES {
+            return Err(super::too_many_nodes("", node.span));
         }
+        // A loop's `until` may follow that loop's own counter.
+        if !matches!(node.kind, NodeKind::Loop(_)) {
+            node.kind.views().into_iter().try_for_each(|view| self.view(view))?;
+        }
+        match &node.kind {
+            NodeKind::Launch(launch) => self.launch(launch),
+            NodeKind::Copy { from, to } => self.alike("copy", from, to).and_then(|()| self.writable(to, "a copy")),
+            NodeKind::Swap(first, second) => self.swap(first, second),
+            NodeKind::Fill { to, value } => {
+                self.writable(to, "a fill")?;
+                let misfit = value.fixed().filter(|&number| to.element.encode(number).is_none());
+                if let Some(number) = misfit {
+                    let (name, element) = (to.short_name(), to.element);
+                    return Err(self
+                        .error(format!("cannot fill `{name}` with {number}, which does not fit its type {element}")));
+                }
+                self.value(value, to.element, self.span, "`value`").map(drop)
+            }
+            NodeKind::Barrier => Ok(()),
+            NodeKind::Loop(repeat) => self.repeat(repeat),
+            NodeKind::Branch(branch) => self.branch(branch),
+            NodeKind::Call(call) => self.nodes(&call.body).map_err(|error| error.called_at(node.span)),
+            NodeKind::Setup(body) => self.nodes(body),
+            NodeKind::Operation(operation) => self.operation(&operation.with_arrays(self.span)?),
+        }
+    }
+
+    /// Checks what is within a loop or a branch.
+    fn within(&mut self, counter: Option<CounterId>, check: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        if self.around.len() == MAX_NESTING {
+            let message = format!("loops and branches are nested more than {MAX_NESTING} deep, which is the limit");
+            return Err(Diagnostic::unsupported(self.span, message));
+        }
+        self.around.push(counter);
+        check(self)?;
+        self.around.pop();
         Ok(())
     }
 
     fn repeat(&mut self, repeat: &Loop) -> Result<()> {
-        if self.loops.len() == MAX_LOOP_NESTING {
-            let message = format!("loops are nested more than {MAX_LOOP_NESTING} deep, which is the limit");
-            return Err(Diagnostic::unsupported(self.span, message));
-        }
-        self.count(repeat.count)?;
-        repeat.until.map_or(Ok(()), |flag| self.holds_u32s(flag, 1, "`until` needs a flag"))?;
-        self.loops.push(repeat.counter);
-        self.nodes(&repeat.body)?;
-        self.loops.pop();
-        Ok(())
-    }
-
-    fn launch(&mut self, launch: &Launch) -> Result<()> {
-        let Launch { function, grid, arguments, vouched } = launch;
-        self.grid(*grid, function)?;
-        self.require(arguments.len() == function.bindings.len(), || {
-            format!("`{}` takes {} arguments, not {}", function.name, function.bindings.len(), arguments.len())
-        })?;
-        let stores = self.stores.entry(Arc::as_ptr(function)).or_insert_with(|| first_stores(function)).clone();
-        for (position, ((binding, argument), store)) in function.bindings.iter().zip(arguments).zip(stores).enumerate()
-        {
-            let writer = || format!("`{}`, through its argument `{}`,", function.name, binding.name);
-            let blame_store = |error: Diagnostic| error.label(store.unwrap_or(Span::NONE), "the store");
-            match argument {
-                &Argument::Buffer(slice) => {
-                    self.fits(slice, binding, vouched.reinterprets.contains(&position))
-                        .map_err(|error| error.label(binding.span, "declared here"))?;
-                    store.map_or(Ok(()), |_| self.writable(slice, &writer()).map_err(blame_store))?;
-                }
-                Argument::Values(_) if store.is_some() => {
-                    return Err(blame_store(self.error(format!("{} stores to values; it needs a buffer", writer()))));
-                }
-                Argument::Values(fields) => fields.iter().try_for_each(|field| {
-                    self.field(field, binding).map_err(|error| error.label(binding.span, "declared here"))
-                })?,
+        self.count(&repeat.count)?;
+        self.within(repeat.counter, |this| {
+            if let Some(flag) = &repeat.until {
+                this.view(flag).and_then(|()| this.holds_u32s(flag, 1, "`until` needs a flag"))?;
             }
-        }
-        Ok(())
-    }
-
-    fn grid(&self, grid: Grid, function: &Function) -> Result<()> {
-        let counts = match grid {
-            Grid::Threads(counts) | Grid::Groups(counts) => counts,
-            Grid::Indirect(slice) => return self.holds_u32s(slice, 3, "`indirect` needs three workgroup counts"),
-        };
-        for (count, size) in counts.into_iter().zip(function.kernel.workgroup.unwrap_or([1; 3]).map(u64::from)) {
-            let count = self.count(count)?;
-            let threads = if matches!(grid, Grid::Threads(_)) { count.next_multiple_of(size) } else { count * size };
-            if threads > u32::MAX.into() {
-                let message = format!("`{}` would have {threads} threads along one axis", function.name);
-                return Err(Diagnostic::unsupported(self.span, message).note("a global id must fit in a `u32`"));
-            }
-        }
-        Ok(())
-    }
-
-    /// Gives what it is in the first run, on the first pass.
-    fn count(&self, count: Count) -> Result<u64> {
-        match count {
-            Count::Fixed(count) => Ok(count.into()),
-            Count::Counter(counter) => self.counter(counter).map(|()| 0),
-            Count::Stored(_) => Ok(0),
-            Count::Param(param) => self.param(param, Element::U32, self.span, "a count"),
-        }
-    }
-
-    fn counter(&self, counter: CounterId) -> Result<()> {
-        self.require(self.loops.contains(&Some(counter)), || {
-            format!("the counter `{}` is used outside its loop", self.graph.counters[counter])
+            this.nodes(&repeat.body)
         })
     }
 
-    /// Gives the bits of its default.
-    fn param(&self, param: ParamId, element: Element, span: Span, role: &str) -> Result<u64> {
-        let param = &self.graph.params[param];
-        let (name, default) = (param.title(), param.default);
-        let message = match element.encode(default) {
-            _ if matches!(default, Number::Float(_)) && !element.is_float() => {
-                format!("{name} is a float, but {role} is an integer ({element})")
-            }
-            None => format!("{name} is {default}, which does not fit {role} ({element})"),
-            Some(bits) => return Ok(bits),
-        };
-        let error = Diagnostic::input(span, message);
-        Err(if param.is_expression { error } else { error.label(param.span, "the param") })
-    }
-
-    fn field(&self, field: &Field, binding: &Binding) -> Result<()> {
-        let (span, element) = (field.span.or(self.span), field.element);
-        let role = format!("`{}`", path_to(&binding.name, &binding.layout, field.offset));
-        match field.value {
-            Scalar::Fixed(number) if element.encode(number).is_none() => {
-                Err(Diagnostic::input(span, format!("{number} does not fit {role} ({element})")))
-            }
-            Scalar::Fixed(_) => Ok(()),
-            Scalar::Param(param) => self.param(param, element, span, &role).map(drop),
-            Scalar::Counter(counter) => self.counter(counter),
+    fn branch(&mut self, Branch { condition, then, otherwise }: &Branch) -> Result<()> {
+        let (outer, truth) = (self.runs_by_default, self.formula(condition, self.span)?.map(|it| it.to_f64() != 0.0));
+        for (side, taken_if) in [(then, true), (otherwise, false)] {
+            self.runs_by_default = outer && truth != Some(!taken_if);
+            self.within(None, |this| this.nodes(side))?;
         }
+        self.runs_by_default = outer;
+        Ok(())
     }
 
-    /// The buffer of a slice that lies within it.
-    fn buffer(&self, slice: Slice) -> Result<&Buffer> {
-        let buffer = self.graph.buffers.items().get(slice.buffer.index());
-        let buffer = buffer.ok_or_else(|| self.error("this buffer is of another graph".into()))?;
-        let is_whole = [slice.start, slice.len].iter().all(|bytes| bytes.is_multiple_of(buffer.element.size()));
-        self.require(is_whole && slice.start.saturating_add(slice.len) <= buffer.bytes(), || {
-            format!("`{}` is outside `{}`, which has {} elements", self.show(slice), buffer.name, buffer.elements())
-        })?;
-        Ok(buffer)
+    fn swap(&self, first: &View, second: &View) -> Result<()> {
+        self.alike("swap", first, second)?;
+        [first, second].into_iter().try_for_each(|view| self.writable(view, "a swap"))?;
+        let moves = first.motion.is_some() || second.motion.is_some();
+        self.require(moves || first.bounds == second.bounds || !first.bounds.overlaps(second.bounds), || {
+            format!("cannot swap `{}` and `{}`, which overlap", first.name, second.name)
+        })
     }
 
-    fn show(&self, slice: Slice) -> String {
-        let name = &self.graph.buffers[slice.buffer].name;
-        if (slice.start, slice.len) == (0, self.graph.buffers[slice.buffer].bytes()) {
-            return name.clone();
-        }
-        let unit = self.struct_bytes(slice).unwrap_or(self.graph.buffers[slice.buffer].element.size());
-        format!("{name}[{}..{}]", slice.start / unit, slice.start.saturating_add(slice.len) / unit)
-    }
-
-    /// The size of its buffer's struct, if it holds whole ones.
-    fn struct_bytes(&self, slice: Slice) -> Option<u64> {
-        let bytes = self.graph.struct_of(slice.buffer)?.min_size();
-        (slice.start.is_multiple_of(bytes) && slice.len.is_multiple_of(bytes)).then_some(bytes)
+    /// It lies within its buffer, and its formulas have values.
+    fn view(&self, view: &View) -> Result<()> {
+        let (View { name, bounds, .. }, buffer) = (view, &self.graph.buffers[view.bounds.buffer]);
+        let is_whole = [bounds.start, bounds.len].iter().all(|bytes| bytes.is_multiple_of(view.element.size()));
+        self.require(
+            (is_whole || view.motion.is_some()) && bounds.start.saturating_add(bounds.len) <= buffer.bytes(),
+            || format!("`{name}` is outside `{}`, which has {} elements", buffer.name, buffer.elements()),
+        )?;
+        view.formulas().try_for_each(|formula| self.value(formula, Element::U32, self.span, "a position").map(drop))
     }
 
     /// `` `name` has 5 f32 ``
-    fn contents(&self, slice: Slice) -> String {
-        let element = self.graph.buffers[slice.buffer].element;
-        let scalars = format!("{} {element}", slice.len / element.size());
-        match self.struct_bytes(slice).map(|bytes| slice.len / bytes) {
-            Some(1) => format!("`{}` has 1 struct ({scalars})", self.show(slice)),
-            Some(count) => format!("`{}` has {count} structs ({scalars})", self.show(slice)),
-            None => format!("`{}` has {scalars}", self.show(slice)),
+    fn contents(&self, view: &View) -> String {
+        let (View { name, element, bounds, .. }, bytes) = (view, view.most_bytes());
+        let scalars = format!("{} {element}", bytes / element.size());
+        let item = self.graph.struct_of(bounds.buffer).map(|item| item.min_size());
+        match item
+            .filter(|&item| bounds.start.is_multiple_of(item) && bytes.is_multiple_of(item))
+            .map(|item| bytes / item)
+        {
+            Some(1) => format!("`{name}` has 1 struct ({scalars})"),
+            Some(count) => format!("`{name}` has {count} structs ({scalars})"),
+            None => format!("`{name}` has {scalars}"),
         }
     }
 
-    fn writable(&self, slice: Slice, writer: &str) -> Result<()> {
-        let buffer = self.buffer(slice)?;
-        if buffer.role != Role::Input {
+    fn writable(&self, view: &View, writer: &str) -> Result<()> {
+        view.require_writable(writer, self.span)
+    }
+
+    fn alike(&self, action: &str, first: &View, second: &View) -> Result<()> {
+        let has_room = first.is_elastic() || second.is_elastic() || first.most_bytes() == second.most_bytes();
+        if first.element == second.element && has_room {
             return Ok(());
         }
-        Err(self
-            .error(format!("{writer} stores to `{}`, which is an input", buffer.name))
+        let [a, b] = [first, second].map(|view| self.contents(view));
+        let error = self.error(format!("a {action} needs equal types and lengths, but {a} and {b}"));
+        Err(match [first, second].into_iter().find(|view| view.shape().is_empty() && view.name.ends_with(']')) {
+            Some(View { name, .. }) => {
+                error.note(format!("`{name}` is not a range, but one element: a range is `[low..high]`"))
+            }
+            None => error,
+        })
+    }
+
+    fn holds_u32s(&self, view: &View, count: u64, need: &str) -> Result<()> {
+        self.require(view.element == Element::U32 && (view.is_elastic() || view.most_bytes() >= 4 * count), || {
+            format!("{need} in a u32 buffer, but {}", self.contents(view))
+        })
+    }
+}
+
+impl View {
+    /// `writer` is the subject of the message.
+    pub fn require_writable(&self, writer: &str, span: Span) -> Result<()> {
+        if !self.is_read_only {
+            return Ok(());
+        }
+        let name = self.name.split_once('[').map_or(&*self.name, |(buffer, _)| buffer);
+        Err(Diagnostic::input(span, format!("{writer} stores to `{name}`, which is an input"))
             .note("a buffer that is set by the caller and then changed has the role `state`"))
-    }
-
-    fn alike(&self, action: &str, first: Slice, second: Slice) -> Result<()> {
-        self.require(self.buffer(first)?.element == self.buffer(second)?.element && first.len == second.len, || {
-            let (first, second) = (self.contents(first), self.contents(second));
-            format!("a {action} needs equal types and lengths, but {first} and {second}")
-        })
-    }
-
-    fn holds_u32s(&self, slice: Slice, count: u64, need: &str) -> Result<()> {
-        self.require(self.buffer(slice)?.element == Element::U32 && slice.len >= 4 * count, || {
-            format!("{need} in a u32 buffer, but {}", self.contents(slice))
-        })
-    }
-
-    fn fits(&self, slice: Slice, binding: &Binding, is_any_type: bool) -> Result<()> {
-        let (element, Binding { name, layout, .. }) = (self.buffer(slice)?.element, binding);
-        if let Some(wanted) = layout.conflicting_element(element).filter(|_| !is_any_type) {
-            let buffer = self.show(slice);
-            return Err(self
-                .error(format!("the argument `{name}` is made of {wanted}, but the buffer `{buffer}` is {element}")));
-        }
-        self.require(slice.len >= layout.min_size(), || {
-            let (needed, contents) = (layout.min_size(), self.contents(slice));
-            format!("the argument `{name}` needs {needed} bytes, but {contents}, which is {} bytes", slice.len)
-        })?;
-        self.require(slice.len / narrowest(layout) <= MAX_ELEMENTS, || {
-            format!("through the argument `{name}`, `{}` has more than {MAX_ELEMENTS} scalars", self.show(slice))
-        })
-    }
-}
-
-fn first_stores(function: &Function) -> Vec<Option<Span>> {
-    let mut stores = vec![None; function.bindings.len()];
-    walk(&function.kernel.body, &mut |stmt| {
-        if let Some(access) = stmt.kind.access().filter(|_| stmt.kind.writes())
-            && let Memory::Binding(slot) = function.kernel.memories[access.memory]
-        {
-            stores[slot as usize].get_or_insert(stmt.span);
-        }
-    });
-    stores
-}
-
-/// The size of the smallest scalar.
-fn narrowest(layout: &Layout) -> u64 {
-    match layout {
-        Layout::Scalar(element) | Layout::Vector(element, _) => element.size(),
-        Layout::Array { item, .. } => narrowest(item),
-        Layout::Struct { members, .. } => members.iter().map(|member| narrowest(&member.layout)).min().unwrap_or(1),
-    }
-}
-
-/// Names the member that holds a byte, as `binding.member.member`.
-fn path_to(name: &str, layout: &Layout, offset: u32) -> String {
-    match layout {
-        Layout::Struct { members, .. } if let Some(member) = members.iter().rfind(|member| member.offset <= offset) => {
-            path_to(format!("{name}.{}", member.name).trim_end_matches('.'), &member.layout, offset - member.offset)
-        }
-        _ => name.to_owned(),
     }
 }

@@ -2,20 +2,17 @@
 
 use super::Validator;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::graph::{Element, MAX_OPERAND_ELEMENTS, Number, Operand, Operation, Reduction, Scalar};
+use crate::graph::{Array, Element, MAX_OPERAND_ELEMENTS, Number, Operation, Reduction};
 
 impl Validator<'_> {
-    pub(super) fn operation(&self, operation: &Operation) -> Result<()> {
+    pub(super) fn operation(&self, operation: &Operation<Array>) -> Result<()> {
         let (name, [read, written]) = (operation.name(), operation.operands());
         read.iter().chain(&written).try_for_each(|operand| self.operand(name, operand))?;
-        written.iter().try_for_each(|operand| self.writable(operand.slice, &format!("`{name}`")))?;
+        written.iter().try_for_each(|operand| self.writable(&operand.view, &format!("`{name}`")))?;
         if let [first, second] = written[..] {
-            self.require(!first.slice.overlaps(second.slice), || {
-                format!(
-                    "`{name}` stores to `{}` and `{}`, which overlap",
-                    self.show(first.slice),
-                    self.show(second.slice)
-                )
+            let moves = first.view.fixed().and(second.view.fixed()).is_none();
+            self.require(moves || !first.view.may_overlap(&second.view), || {
+                format!("`{name}` stores to `{}` and `{}`, which overlap", first.view.name, second.view.name)
             })?;
         }
         let holds = |role, operand, element, count| self.holds(name, role, operand, element, count);
@@ -66,27 +63,29 @@ impl Validator<'_> {
                 self.require(!normal || output.element.is_float(), || {
                     format!("normal random numbers are floats, but {}", self.shaped(output))
                 })?;
-                match seed.leaf() {
-                    Some(Scalar::Fixed(seed)) => self
+                match seed.fixed() {
+                    Some(seed) => self
                         .require(matches!(seed, Number::Int(_)) && Element::U64.encode(seed).is_some(), || {
                             format!("the seed is {seed}, and must be an integer from 0 to 2^64 - 1")
                         }),
-                    Some(Scalar::Param(param)) => self.param(param, Element::U64, self.span, "a seed").map(drop),
-                    _ => seed.counters().try_for_each(|counter| self.counter(counter)),
+                    None if seed.leaf().is_none() && seed.is_float(self.graph) => {
+                        Err(self.error("the seed is a float, and must be an integer".into()))
+                    }
+                    None => self.value(seed, Element::U64, self.span, "a seed").map(drop),
                 }
             }
         }
     }
 
     /// `` `name` is f32 of shape [2, 3] ``
-    fn shaped(&self, operand: &Operand) -> String {
-        format!("`{}` is {} of shape {:?}", self.show(operand.slice), operand.element, operand.shape)
+    fn shaped(&self, operand: &Array) -> String {
+        format!("`{}` is {} of shape {:?}", operand.view.name, operand.element, operand.shape)
     }
 
-    fn operand(&self, name: &str, operand: &Operand) -> Result<()> {
-        let Operand { slice, element, .. } = *operand;
-        self.require([element, Element::U8].contains(&self.buffer(slice)?.element), || {
-            format!("`{name}` was given a buffer of {element}, but {}", self.contents(slice))
+    fn operand(&self, name: &str, operand: &Array) -> Result<()> {
+        let Array { ref view, element, .. } = *operand;
+        self.require([element, Element::U8].contains(&view.element), || {
+            format!("`{name}` was given a buffer of {element}, but {}", self.contents(view))
         })?;
         if operand.elements() <= MAX_OPERAND_ELEMENTS {
             return Ok(());
@@ -95,7 +94,7 @@ impl Validator<'_> {
         Err(Diagnostic::unsupported(self.span, message))
     }
 
-    fn holds(&self, name: &str, role: &str, operand: &Operand, element: Element, count: Option<u64>) -> Result<()> {
+    fn holds(&self, name: &str, role: &str, operand: &Array, element: Element, count: Option<u64>) -> Result<()> {
         self.require(operand.element == element && count.is_none_or(|count| count == operand.elements()), || {
             let count = count.map(|count| format!("{count} ")).unwrap_or_default();
             format!("`{name}` needs {count}{element} in `{role}`, but {}", self.shaped(operand))
@@ -103,7 +102,7 @@ impl Validator<'_> {
     }
 
     /// Gives the elements that `items` has for each of `leader`'s.
-    fn pairs(&self, name: &str, [leading, following]: [&str; 2], leader: &Operand, items: &Operand) -> Result<u64> {
+    fn pairs(&self, name: &str, [leading, following]: [&str; 2], leader: &Array, items: &Array) -> Result<u64> {
         items.item_width(leader.elements()).ok_or_else(|| {
             let (leader, items) = (self.shaped(leader), self.shaped(items));
             self.error(format!(
@@ -112,7 +111,7 @@ impl Validator<'_> {
         })
     }
 
-    fn matrix(&self, name: &str, role: &str, operand: &Operand) -> Result<[u64; 2]> {
+    fn matrix(&self, name: &str, role: &str, operand: &Array) -> Result<[u64; 2]> {
         operand.matrix().ok_or_else(|| {
             self.error(format!("`{name}` needs two dimensions in `{role}`, but {}", self.shaped(operand)))
                 .note("a range has two if it is made of whole rows")
@@ -120,7 +119,7 @@ impl Validator<'_> {
     }
 
     /// A flat output takes a matrix of any shape.
-    fn holds_matrix(&self, name: &str, output: &Operand, element: Element, sides: [u64; 2]) -> Result<()> {
+    fn holds_matrix(&self, name: &str, output: &Array, element: Element, sides: [u64; 2]) -> Result<()> {
         self.require(output.shape.len() < 2 || output.matrix() == Some(sides), || {
             format!("`{name}` gives the shape {sides:?}, but {}", self.shaped(output))
         })?;

@@ -5,7 +5,7 @@
 
 use crate::analysis::Use;
 use crate::diagnostic::Span;
-use crate::flow::{Count, Flow, Item, Loop, Origin, OriginKind, Sketch, Task, Transfer, Word};
+use crate::flow::{Control, Count, Flow, Item, Loop, Origin, OriginKind, Sketch, Task, Transfer, Uses, Word};
 use crate::graph::{BufferId, Element, Role, Slice};
 use crate::ir::{Access, Binary, Builtin, Compare, Cursor, Emit, Kernel, Type};
 use crate::passes::transfers::Transfers;
@@ -125,6 +125,23 @@ pub(super) enum Gate<Place> {
 }
 
 impl Gate<BufferId> {
+    /// For the launches of a branch that the device decides, if each can test the condition itself. That spares CUDA a
+    /// conditional node, and wgpu a wait for the device.
+    pub fn of_branch(side: &Loop, target: &Target) -> Option<Gate<BufferId>> {
+        let (Control::Branch, Count::Stored(condition)) = (side.control, side.count) else { return None };
+        let can_test = |item: &Item| match item {
+            // It may have to test a loop's flag too.
+            Item::Task(task) => {
+                task.body.product.is_none() && Uses::of(item).count() + 2 <= target.limits.max_bindings as usize
+            }
+            Item::Loop(_) => false,
+            Item::Barrier => true,
+        };
+        let gains = target.machine == Machine::Wgpu
+            || target.machine == Machine::Cuda && side.body.len() <= MAX_LAUNCHES_ON_CUDA;
+        (gains && side.body.iter().all(can_test)).then_some(Gate::Branch(condition))
+    }
+
     /// For the launch at a position in the body of a loop that has a flag.
     pub fn in_loop(repeat: &Loop, position: usize) -> Option<Gate<BufferId>> {
         let (flag, until) = repeat.flag.zip(repeat.until)?;

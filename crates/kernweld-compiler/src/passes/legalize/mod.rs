@@ -118,18 +118,15 @@ impl Legalizer<'_, '_> {
 
     /// `of` is the loop whose body they are.
     fn steps(&mut self, items: &[Item], of: Option<&flow::Loop>, [outer, branch]: Gates) -> Result<Vec<Step>> {
-        let (mut steps, machine) = (Vec::new(), self.context.target.machine);
+        let mut steps = Vec::new();
         for (position, item) in items.iter().enumerate() {
             let flag = of.and_then(|repeat| Gate::in_loop(repeat, position)).or(outer);
             match item {
                 Item::Task(task) => {
                     steps.push(Step::Launch(self.launch(task, [flag.filter(|_| gate::applies_to(task)), branch])?))
                 }
-                Item::Loop(repeat)
-                    if let (true, Machine::Cuda | Machine::Wgpu, Count::Stored(word)) =
-                        (repeat.is_branch, machine, repeat.count) =>
-                {
-                    steps.extend(self.steps(&repeat.body, None, [flag, Some(Gate::Branch(word))])?);
+                Item::Loop(repeat) if let Some(gate) = Gate::of_branch(repeat, self.context.target) => {
+                    steps.extend(self.steps(&repeat.body, None, [flag, Some(gate)])?);
                 }
                 Item::Loop(repeat) => {
                     steps.push(Step::Loop(Loop {
@@ -138,12 +135,12 @@ impl Legalizer<'_, '_> {
                         until: repeat.until.map(|word| self.word(word)),
                         flag: repeat.flag.map(|flag| Flag(self.home(flag))),
                         counter: repeat
-                            .counter
+                            .counter_cell()
                             .filter(|word| self.homes[word.allocation].is_some())
                             .map(|word| self.word(word)),
                         controls: Touch::of(repeat.control_reads(), |buffer| self.home(buffer)),
-                        passes: repeat.passes,
-                        is_setup: repeat.is_setup,
+                        unrolling: repeat.unrolling,
+                        control: repeat.control,
                         body: self.steps(&repeat.body, Some(repeat), [flag, branch])?,
                     }));
                 }

@@ -1,140 +1,231 @@
-//! Gives a kernel its arguments: values become constants and params, and ranges become offsets into whole buffers.
+//! Gives a kernel its arguments. Values become constants and params, and views become offsets into whole buffers.
+//!
+//! ```text
+//! y[i] = gain * x[i]      with x = a[0..4], y = a[t], gain = 2      =>      a[4 * t + i] = 2 * a[i]
+//! ```
+//!
 //! Two arguments in one buffer become one memory, so that nothing after this has to think about aliasing.
 
-use crate::Id;
+use super::formulas::Source;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::flow::{ParamTable, Slot};
-use crate::graph::{Element, Function};
+use crate::flow::ParamTable;
+use crate::graph::{Binding, Element, Function};
 use crate::ir::{Access, Binary, Compare, Cursor, Emit, Fence, Kernel, Memory, MemoryId, Op, StmtKind, Type, Value};
+use crate::{Arena, Id};
 
 /// An argument, with a binding's number in place of each buffer.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Bound {
-    Bytes {
-        slot: u32,
-        start: u64,
-        len: u64,
-    },
+    /// A view that moves has a `place` within these bytes.
+    Bytes { slot: u32, start: u64, len: u64, place: Option<Place> },
     /// The offset, type and value of each scalar.
     Values(Vec<(u32, Element, Source)>),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Source {
-    Bits(u64),
-    Param(Slot),
-    Counter { slot: u32 },
+/// As [`crate::graph::Motion`].
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Place {
+    pub unit: u64,
+    pub start: Source,
+    pub len: Source,
+    /// If it is either this long or empty.
+    pub whole_len: Option<u32>,
+}
+
+/// A [`Place`] that the kernel has worked out.
+#[derive(Clone, Copy)]
+struct Window {
+    unit: u64,
+    start: Value,
+    len: Value,
 }
 
 pub(super) fn bind(function: &Function, arguments: &[Bound], lengths: &[u64], params: &ParamTable) -> Result<Kernel> {
     let mut kernel = function.kernel.clone();
-    let definitions = kernel.definitions();
     // The old memories stay, unused, and the new ones follow them.
-    let first = kernel.memories.len();
+    let first_memory = kernel.memories.len();
     (0..lengths.len() as u32).for_each(|slot| _ = kernel.memories.push(Memory::Binding(slot)));
-    let memory_of = |slot: u32| MemoryId::new(first + slot as usize);
-    let argument = |memory| match function.kernel.memories[memory] {
-        Memory::Binding(binding) => Some((&function.bindings[binding as usize], &arguments[binding as usize])),
-        _ => None,
-    };
-    let is_for_show = |memory| function.kernel.memories[memory].is_for_show();
-    for shown in function.kernel.memories.ids().filter(|&memory| is_for_show(memory)) {
+    for shown in function.kernel.memories.ids().filter(|&memory| function.kernel.memories[memory].is_for_show()) {
         kernel.memories[shown] = Memory::Private { ty: Type::U32, len: 1 };
     }
     kernel.pieces.clear();
+    let definitions = kernel.definitions();
+    let mut binder = Binder { function, arguments, lengths, params, first_memory, definitions, windows: Vec::new() };
     let mut outcome = Ok(());
-    kernel.rewrite(|cursor, mut kind| {
-        if kind.access().is_some_and(|access| is_for_show(access.memory)) {
-            return;
-        }
-        if kind == StmtKind::Barrier(Fence::Buffers) {
-            return cursor.push(StmtKind::Barrier(Fence::Storage));
-        }
-        if let StmtKind::Let(result, Op::Length { memory, offset, stride }) = kind {
-            let bytes = match argument(memory) {
-                Some((_, Bound::Bytes { len, .. })) => *len,
-                other => other.map_or(0, |(binding, _)| binding.layout.min_size()),
-            };
-            let count = bytes.saturating_sub(offset.into()) / u64::from(stride);
-            return cursor.push(StmtKind::Let(result, Op::Const(count.min(u32::MAX.into()))));
-        }
-        let Some((access, (binding, argument))) =
-            kind.access().and_then(|access| Some((access, argument(access.memory)?)))
-        else {
-            return cursor.push(kind);
-        };
-        let size = access.ty.size();
-        match (argument, &kind) {
-            (Bound::Values(fields), &StmtKind::Let(result, _)) => {
-                let mut value = cursor.constant(access.ty.register(), 0);
-                for &(offset, element, source) in fields.iter().filter(|field| field.1.cell() == access.ty) {
-                    let index = u64::from(offset) / size;
-                    if !matches!(definitions[access.index], Some(Op::Const(wanted)) if wanted != index) {
-                        let (index, field) =
-                            (cursor.u32(index as u32), scalar(cursor, element, source, params, memory_of));
-                        let matches = cursor.compare(Compare::Eq, access.index, index);
-                        value = cursor.select(matches, field, value);
-                    }
-                }
-                let value = cursor.zero_unless(access.guard, value);
-                cursor.define(result, value);
+    kernel.rebuild(|cursor, body| {
+        binder.windows = arguments.iter().map(|argument| binder.window(cursor, argument)).collect();
+        cursor.rewrite(body, &mut |cursor, kind| {
+            if let Err(error) = binder.statement(cursor, kind) {
+                outcome = Err(error);
             }
-            (Bound::Values(_), _) => outcome = Err(Diagnostic::bug(cursor.span, "a store to values passed validation")),
-            (&Bound::Bytes { slot, start, len }, _) => {
-                // No access to an empty range runs, so it may start anywhere.
-                let start = if len == 0 { 0 } else { start };
-                let piece = 1 << (start | size).trailing_zeros();
-                let problem = if piece < size && kind.is_atomic() {
-                    Some(format!("is an atomic, so its range must start at a multiple of {size} bytes, not at {start}"))
-                } else {
-                    (lengths[slot as usize] / piece > u32::MAX.into())
-                        .then(|| format!("has more than {} cells of {piece} bytes", u32::MAX))
-                };
-                if let Some(problem) = problem {
-                    outcome = Err(Diagnostic::unsupported(cursor.span, format!("`{}` {problem}", binding.name)));
-                }
-                let scaled = cursor.binary_u32(Binary::Mul, access.index, (size / piece) as u32);
-                let index = cursor.binary_u32(Binary::Add, scaled, (start / piece) as u32);
-                let guard = if len < size { Some(cursor.bool(false)) } else { access.guard };
-                let placed = Access { memory: memory_of(slot), index, guard, ..access };
-                if piece < size {
-                    return in_pieces(cursor, &kind, placed, piece);
-                }
-                kind.access_mut().into_iter().for_each(|access| *access = placed);
-                cursor.push(kind);
-            }
-        }
+        });
     });
     outcome.map(|()| kernel)
 }
 
-/// A field's value, as a load of its cell would give it.
-fn scalar(
-    cursor: &mut Cursor<'_>,
-    element: Element,
-    source: Source,
-    params: &ParamTable,
-    memory_of: impl Fn(u32) -> MemoryId,
-) -> Value {
-    let ty = element.cell().register();
-    match source {
-        Source::Bits(bits) => cursor.constant(ty, bits),
-        Source::Param(slot) => {
-            let bits = params.expand(slot, cursor);
-            cursor.op(ty, Op::Bitcast(bits))
+struct Binder<'a> {
+    function: &'a Function,
+    arguments: &'a [Bound],
+    lengths: &'a [u64],
+    params: &'a ParamTable,
+    first_memory: usize,
+    definitions: Arena<Value, Option<Op>>,
+    /// For each argument.
+    windows: Vec<Option<Window>>,
+}
+
+impl Binder<'_> {
+    fn memory_of(&self, slot: u32) -> MemoryId {
+        MemoryId::new(self.first_memory + slot as usize)
+    }
+
+    /// As a load of its cell would give it.
+    fn value(&self, cursor: &mut Cursor<'_>, element: Element, source: &Source) -> Value {
+        let ty = element.cell().register();
+        match source {
+            &Source::Bits(bits) => cursor.constant(ty, bits),
+            &Source::Host(slot) => {
+                let bits = self.params.expand(slot, cursor);
+                cursor.op(ty, Op::Bitcast(bits))
+            }
+            Source::Device(formula) => formula.emit(cursor, element, &|slot| self.memory_of(slot)),
         }
-        Source::Counter { slot } => {
-            let cell = cursor.cell(memory_of(slot), Type::U32, 0);
-            let pass = cursor.load(cell);
-            match element {
-                _ if let Some([pack, _]) = element.packing() => {
-                    let float = cursor.op(Type::F32, Op::Convert(pass));
-                    cursor.unary(pack, float)
-                }
-                _ if element.size() < 4 => cursor.binary_u32(Binary::And, pass, element.cell().mask() as u32),
-                _ => cursor.op(ty, Op::Convert(pass)),
+    }
+
+    fn window(&self, cursor: &mut Cursor<'_>, argument: &Bound) -> Option<Window> {
+        let &Bound::Bytes { len: bytes, place: Some(Place { unit, ref start, ref len, whole_len }), .. } = argument
+        else {
+            return None;
+        };
+        let [mut start, mut len] = [start, len].map(|source| self.value(cursor, Element::U32, source));
+        // Neither `min` changes anything, but they tell the analysis how far the view can reach.
+        if let Some(whole) = whole_len {
+            start = cursor.binary_u32(Binary::Min, start, ((bytes / unit) as u32).saturating_sub(whole));
+            len = cursor.binary_u32(Binary::Min, len, whole);
+        }
+        Some(Window { unit, start, len })
+    }
+
+    fn statement(&self, cursor: &mut Cursor<'_>, kind: StmtKind) -> Result<()> {
+        let memories = &self.function.kernel.memories;
+        match (kind.access().map(|access| (access, memories[access.memory])), &kind) {
+            (Some((_, memory)), _) if memory.is_for_show() => {}
+            (Some((access, Memory::Binding(position))), _) => {
+                return self.access(cursor, kind, access, position as usize);
+            }
+            (_, StmtKind::Barrier(Fence::Buffers)) => cursor.push(StmtKind::Barrier(Fence::Storage)),
+            (_, &StmtKind::Let(result, Op::Length { memory, offset, stride })) => {
+                let count = self.length(cursor, self.function.kernel.binding_of(memory), offset, stride);
+                cursor.define(result, count);
+            }
+            _ => cursor.push(kind),
+        }
+        Ok(())
+    }
+
+    /// How many items of `stride` bytes an argument has after its first `offset` bytes.
+    fn length(&self, cursor: &mut Cursor<'_>, position: Option<usize>, offset: u32, stride: u32) -> Value {
+        if let Some(Window { unit, len, .. }) = position.and_then(|position| self.windows[position]) {
+            // Counted in bytes, a length could overflow.
+            let grain = 1 << (unit | u64::from(offset | stride)).trailing_zeros();
+            let grains = cursor.binary_u32(Binary::Mul, len, (unit / u64::from(grain)) as u32);
+            let grains = cursor.binary_u32(Binary::Max, grains, offset / grain);
+            let rest = cursor.binary_u32(Binary::Sub, grains, offset / grain);
+            return cursor.binary_u32(Binary::Div, rest, stride / grain);
+        }
+        let bytes = position.map_or(0, |position| match self.arguments[position] {
+            Bound::Bytes { len, .. } => len,
+            Bound::Values(_) => self.function.bindings[position].layout.min_size(),
+        });
+        cursor.u32((bytes.saturating_sub(offset.into()) / u64::from(stride)).min(u32::MAX.into()) as u32)
+    }
+
+    fn access(&self, cursor: &mut Cursor<'_>, kind: StmtKind, access: Access, position: usize) -> Result<()> {
+        let binding = &self.function.bindings[position];
+        match (&self.arguments[position], &kind) {
+            (Bound::Values(fields), &StmtKind::Let(result, _)) => {
+                let value = self.field(cursor, fields, access);
+                cursor.define(result, value);
+                Ok(())
+            }
+            (Bound::Values(_), _) => Err(Diagnostic::bug(cursor.span, "a store to values passed validation")),
+            (&Bound::Bytes { slot, start, len, .. }, _) => {
+                let access =
+                    self.windows[position].map_or(Ok(access), |window| window.shift(cursor, access, binding))?;
+                self.in_buffer(cursor, kind, access, binding, slot, [start, len])
             }
         }
+    }
+
+    /// What a load from values gives: the field that its index picks.
+    fn field(&self, cursor: &mut Cursor<'_>, fields: &[(u32, Element, Source)], access: Access) -> Value {
+        let mut value = cursor.constant(access.ty.register(), 0);
+        for (offset, element, source) in fields.iter().filter(|field| field.1.cell() == access.ty) {
+            let index = u64::from(*offset) / access.ty.size();
+            if !matches!(self.definitions.items().get(access.index.index()), Some(&Some(Op::Const(wanted))) if wanted != index)
+            {
+                let (index, field) = (cursor.u32(index as u32), self.value(cursor, *element, source));
+                let matches = cursor.compare(Compare::Eq, access.index, index);
+                value = cursor.select(matches, field, value);
+            }
+        }
+        cursor.zero_unless(access.guard, value)
+    }
+
+    /// Emits an access to the bytes `start..start + len` of a buffer.
+    fn in_buffer(
+        &self,
+        cursor: &mut Cursor<'_>,
+        mut kind: StmtKind,
+        access: Access,
+        binding: &Binding,
+        slot: u32,
+        [start, len]: [u64; 2],
+    ) -> Result<()> {
+        // No access to an empty range runs, so it may start anywhere.
+        let (start, size) = (if len == 0 { 0 } else { start }, access.ty.size());
+        let piece = 1 << (start | size).trailing_zeros();
+        let refuse =
+            |problem: String| Err(Diagnostic::unsupported(cursor.span, format!("`{}` {problem}", binding.name)));
+        if piece < size && kind.is_atomic() {
+            return refuse(format!(
+                "is an atomic, so its range must start at a multiple of {size} bytes, not at {start}"
+            ));
+        }
+        if self.lengths[slot as usize] / piece > u32::MAX.into() {
+            return refuse(format!("has more than {} cells of {piece} bytes", u32::MAX));
+        }
+        let scaled = cursor.binary_u32(Binary::Mul, access.index, (size / piece) as u32);
+        let index = cursor.binary_u32(Binary::Add, scaled, (start / piece) as u32);
+        let guard = if len < size { Some(cursor.bool(false)) } else { access.guard };
+        let placed = Access { memory: self.memory_of(slot), index, guard, ..access };
+        if piece < size {
+            in_pieces(cursor, &kind, placed, piece);
+        } else {
+            kind.access_mut().into_iter().for_each(|access| *access = placed);
+            cursor.push(kind);
+        }
+        Ok(())
+    }
+}
+
+impl Window {
+    /// Makes an access to the view into one to its bounds.
+    fn shift(self, cursor: &mut Cursor<'_>, access: Access, Binding { name, layout, .. }: &Binding) -> Result<Access> {
+        let size = access.ty.size();
+        if !self.unit.is_multiple_of(size) {
+            let message = format!("a range that moves cannot bind `{name}`: its steps are not {size} bytes");
+            return Err(Diagnostic::unsupported(cursor.span, message).note("declare the buffer with that type"));
+        }
+        let first = cursor.binary_u32(Binary::Mul, self.start, (self.unit / size) as u32);
+        let (index, mut guard) = (cursor.binary(Binary::Add, access.index, first), access.guard);
+        // A kernel takes the fixed part of its layout to be there.
+        if layout.min_size() > 0 {
+            let least = cursor.u32(layout.min_size().div_ceil(self.unit) as u32);
+            let is_whole = cursor.compare(Compare::Le, least, self.len);
+            guard = Some(cursor.and(guard, is_whole));
+        }
+        Ok(Access { index, guard, ..access })
     }
 }
 

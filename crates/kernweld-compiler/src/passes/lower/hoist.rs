@@ -5,7 +5,7 @@ use crate::flow::{HostValues, ParamTable};
 use crate::ir::{Kernel, Op, StmtKind, eval, walk_mut};
 
 pub(super) fn hoist_params(kernel: &mut Kernel, params: &mut ParamTable) {
-    let mut host = HostValues::new(kernel);
+    let mut host = HostValues::new(kernel, params);
     walk_mut(&mut kernel.body, &mut |stmt| {
         let StmtKind::Let(value, op) = &mut stmt.kind else { return };
         if host.types[*value].is_float() && op.is_arithmetic() && host.is_known(*value) {

@@ -1,66 +1,43 @@
-//! Lowers one launch.
+//! Lowers one launch. Launches that differ only in which buffers they bind share a body.
 
 use std::sync::Arc;
 
-use super::bind::{Bound, Source, bind};
-use super::{Lowering, barriers, contract, hoist, regrid, support, tables, workgroup_memory};
-use crate::diagnostic::{Diagnostic, Result, Span};
-use crate::flow::{Body, Count, Extents, Item, Origin, OriginKind, ParamTable, Sketch, Task, Transfer, Word, slot_of};
-use crate::graph::{Argument, BufferId, Element, Field, Function, Grid, Launch, Scalar, Slice, Vouched};
-use crate::ir::{Binary, verify};
-use crate::passes::Pass;
-use crate::passes::simplify::{simplify, simplify_keeping_loops};
+use super::Lowering;
+use super::bind::{Bound, Place};
+use crate::diagnostic::Result;
+use crate::flow::{Body, Count, Extent, Extents, Item, Origin, OriginKind, Task, Word, slot_of};
+use crate::graph::{
+    Argument, Binding, BindingKind, BufferId, Element, Field, Formula, Function, Grid, Launch, Operator, Slice, View,
+    Vouched, store,
+};
 
-/// What a launch may yet have to bind: a loop's flag, a branch's condition, and the counts of its grid.
-const CONTROL_BINDINGS: usize = 3;
+/// The most fixed numbers of a storage binding that become a kernel's own constants.
+const MAX_INLINE_SCALARS: usize = 16;
 
 /// All that a launch's body depends on.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Signature {
-    /// By address: the graph keeps it alive.
+    /// By address: the graph or the lowering keeps it alive.
     function: *const Function,
-    grid: Extents,
-    /// Whether the grid counts threads, and not workgroups.
-    counts_threads: bool,
-    arguments: Vec<Bound>,
-    lengths: Vec<u64>,
+    pub grid: Extents,
+    /// Whether the grid counts threads, and not workgroups. A stored count is always one of workgroups.
+    pub counts_threads: bool,
+    pub arguments: Vec<Bound>,
+    pub lengths: Vec<u64>,
 }
 
 impl Lowering<'_, '_> {
     pub(super) fn launch(&mut self, launch: &Launch, origin: Origin, items: &mut Vec<Item>) -> Result<()> {
         let mut buffers = Vec::new();
-        let arguments = (launch.arguments.iter())
-            .map(|argument| match argument {
-                Argument::Buffer(slice) => {
-                    Bound::Bytes { slot: slot_of(&mut buffers, slice.buffer), start: slice.start, len: slice.len }
-                }
-                Argument::Values(fields) => Bound::Values(
-                    fields
-                        .iter()
-                        .map(|field| (field.offset, field.element, self.source(field, &mut buffers)))
-                        .collect(),
-                ),
+        let arguments = (launch.arguments.iter().zip(&launch.function.bindings))
+            .map(|(argument, binding)| match argument {
+                Argument::Buffer(view) => self.view(view, &origin, &mut buffers),
+                Argument::Values(fields) => self.values(fields, binding, &mut buffers),
             })
             .collect();
-        let grid = match launch.grid {
-            Grid::Threads(counts) | Grid::Groups(counts) => counts.map(|count| self.extent(count, origin.span)),
-            Grid::Indirect(counts) => {
-                // A launch may store to its own counts, while workgroups that start later have yet to read them.
-                let (kernel, counts) = (&launch.function.kernel, Slice { len: 12, ..counts });
-                let written = kernel.written_memories();
-                let mut outputs = written.ids().filter(|&id| written[id]).filter_map(|id| kernel.binding_of(id));
-                let changes_counts = outputs
-                    .any(|slot| matches!(launch.arguments[slot], Argument::Buffer(slice) if slice.overlaps(counts)));
-                let aside = Origin { name: format!("counts of {}", origin.name), kind: OriginKind::Control, ..origin };
-                let counts = if changes_counts { self.snapshot(counts, aside, items) } else { counts };
-                [0, 1, 2].map(|axis| {
-                    Count::Stored(Word { allocation: counts.buffer, index: (counts.start / 4) as u32 + axis })
-                })
-            }
-        };
         let signature = Signature {
             function: Arc::as_ptr(&launch.function),
-            grid,
+            grid: self.grid(launch, &origin, items)?,
             counts_threads: matches!(launch.grid, Grid::Threads(_)),
             arguments,
             lengths: buffers.iter().map(|&buffer| self.flow.buffers[buffer].bytes()).collect(),
@@ -72,138 +49,100 @@ impl Lowering<'_, '_> {
                     .specialize(&launch.function, &signature, origin.span)
                     .map_err(|error| error.label(origin.span, "launched here"))?;
                 let body = Arc::new(vouch(body, &launch.vouched, &signature.arguments));
-                let table = table.map(|bytes| self.table(bytes, &launch.function.name));
-                self.launches.insert(signature.clone(), (Arc::clone(&body), table));
+                let table = table.map(|bytes| self.table(bytes, format!("the constants of {}", launch.function.name)));
+                self.launches.insert(signature, (Arc::clone(&body), table));
                 (body, table)
             }
         };
         buffers.extend(table);
-        let mut task = Task::new(&body, buffers, origin);
-        if signature.counts_threads && grid.iter().any(Count::is_stored) {
-            self.count_workgroups(&mut task, items);
-        }
-        if !task.body.grid.contains(&Count::Fixed(0)) {
-            items.push(Item::Task(task));
+        if !body.grid.contains(&Count::Fixed(0)) {
+            items.push(Item::Task(Task::new(&body, buffers, origin)));
         }
         Ok(())
     }
 
-    fn source(&mut self, field: &Field, buffers: &mut Vec<BufferId>) -> Source {
-        match field.value {
-            Scalar::Fixed(number) => Source::Bits(field.element.encode(number).unwrap_or_default()),
-            Scalar::Param(param) => Source::Param(self.flow.params.param(param, field.element, field.span)),
-            Scalar::Counter(counter) => Source::Counter { slot: slot_of(buffers, self.counter(counter)) },
-        }
+    fn view(&mut self, view: &View, origin: &Origin, buffers: &mut Vec<BufferId>) -> Bound {
+        let Slice { buffer, start, len } = view.reach();
+        let slot = slot_of(buffers, buffer);
+        let place = view.motion.as_ref().filter(|_| view.fixed().is_none()).map(|motion| {
+            let [start, len] =
+                [&motion.start, &motion.len].map(|it| self.source(it, Element::U32, origin.span, buffers));
+            let whole_len = motion.is_all_or_none.then(|| (view.most_bytes() / motion.unit) as u32);
+            Place { unit: motion.unit, start, len, whole_len }
+        });
+        Bound::Bytes { slot, start, len, place }
     }
 
-    /// Where a loop's counter counts a launch's threads, works out the workgroups on the device first.
-    fn count_workgroups(&mut self, task: &mut Task, items: &mut Vec<Item>) {
-        let mut sketch = Sketch::clone(&task.body);
-        for (extent, size) in sketch.grid.iter_mut().zip(sketch.kernel.workgroup.unwrap_or([1; 3])) {
-            if let Count::Stored(word) = extent
-                && size > 1
-            {
-                let name = format!("workgroups of {}", task.name());
-                let groups = self.flow.add_buffer(name.clone(), Element::U32, 1);
-                let [from, to] = [word.allocation, groups].map(|buffer| Slice { buffer, start: 0, len: 4 });
-                let origin = Origin { name, span: task.span(), kind: OriginKind::Control };
-                self.transfer(Transfer::DivCeil { from, to, by: size }, origin, items);
-                word.allocation = groups;
-            }
+    fn values(&mut self, fields: &[Field], binding: &Binding, buffers: &mut Vec<BufferId>) -> Bound {
+        if let Some(bytes) = table_of(fields, binding) {
+            let (len, table) = (bytes.len() as u64, self.table(bytes, format!("the values of {}", binding.name)));
+            return Bound::Bytes { slot: slot_of(buffers, table), start: 0, len, place: None };
         }
-        task.body = sketch.finish();
-    }
-
-    /// With the bytes of its last binding, if that is for [constant arrays](tables).
-    fn specialize(
-        &mut self,
-        function: &Function,
-        signature: &Signature,
-        span: Span,
-    ) -> Result<(Body, Option<Vec<u8>>)> {
-        let (params, target) = (&mut self.flow.params, self.context.target);
-        support::check_workgroup_size(function, target)?;
-        let size = function.kernel.workgroup.unwrap_or([1; 3]).map(Count::Fixed);
-        let mut grid = signature.grid;
-        for (extent, size) in grid.iter_mut().zip(size).filter(|(extent, _)| !extent.is_stored()) {
-            *extent = if signature.counts_threads { params.div_ceil(*extent, size) } else { *extent };
-            if params.limited_product(&[*extent, size], span).is_none() {
-                return Err(Diagnostic::unsupported(
-                    span,
-                    format!("this launch has more than {} threads along one axis", u32::MAX),
-                ));
-            }
-        }
-        let kernel = bind(function, &signature.arguments, &signature.lengths, params)?;
-        let mut sketch = Sketch { kernel, grid, lengths: signature.lengths.clone() };
-
-        // These come before anything that can be switched off, so that the bits of a result do not depend on it.
-        let settle_floats = |sketch: &mut Sketch, params: &mut ParamTable| {
-            hoist::hoist_params(&mut sketch.kernel, params);
-            if target.fma {
-                contract::contract(&mut sketch.kernel);
-            }
+        let bound = |field: &Field| {
+            (field.offset, field.element, self.source(&field.value, field.element, field.span, buffers))
         };
-        let mut split = None;
-        if regrid::is_one_loop(&sketch) {
-            let mut rolled = sketch.clone();
-            simplify_keeping_loops(&mut rolled, params);
-            settle_floats(&mut rolled, params);
-            split = regrid::thread_for_each_pass(&rolled, params);
-            sketch = if split.is_some() { rolled } else { sketch };
-        }
-        if split.is_none() {
-            simplify(&mut sketch, params);
-            settle_floats(&mut sketch, params);
-        }
+        Bound::Values(fields.iter().map(bound).collect())
+    }
 
-        if let Some(split) = split.filter(|_| self.context.runs(Pass::Regrid)) {
-            let threads = split.grid;
-            sketch = split;
-            regrid::free(&mut sketch, threads, threads, params, span);
-        } else if self.context.runs(Pass::Regrid) && regrid::can_free(&sketch) {
-            let threads = [0, 1, 2].map(|axis| params.combine(Binary::Mul, grid[axis], size[axis]));
-            regrid::free(
-                &mut sketch,
-                threads,
-                if signature.counts_threads { signature.grid } else { threads },
-                params,
-                span,
-            );
-        } else {
-            if let Some(barrier) = barriers::converge(&mut sketch.kernel) {
-                self.context.warn(
-                    Diagnostic::input(
-                        barrier,
-                        format!("some threads of `{}` may not reach this barrier", function.name),
-                    )
-                    .note("those that do not count as arrived"),
-                );
-            }
-            simplify(&mut sketch, params);
-            if workgroup_memory::zero(&mut sketch, self.context.runs(Pass::Zeroing)) {
-                simplify(&mut sketch, params);
-            }
+    fn grid(&mut self, launch: &Launch, origin: &Origin, items: &mut Vec<Item>) -> Result<Extents> {
+        let size = launch.function.kernel.workgroup.unwrap_or([1; 3]).map(u64::from);
+        let (counts, divisors) = match &launch.grid {
+            Grid::Threads(counts) => (counts.clone(), size),
+            Grid::Groups(counts) => (counts.clone(), [1; 3]),
+            Grid::Indirect(view) => match view.fixed().filter(|slice| slice.len >= 12) {
+                Some(counts) => return Ok(self.indirect(launch, Slice { len: 12, ..counts }, origin, items)),
+                None => ([0, 1, 2].map(|axis| view.word(axis)), [1; 3]),
+            },
+        };
+        let known: [Option<Extent>; 3] = std::array::from_fn(|axis| {
+            let is_rounded_on_device = counts[axis].needs_device() && divisors[axis] > 1;
+            if is_rounded_on_device { None } else { self.known_count(&counts[axis], origin) }
+        });
+        if let [Some(x), Some(y), Some(z)] = known {
+            return Ok([x, y, z]);
         }
-        let has_room = sketch.lengths.len() + CONTROL_BINDINGS < target.limits.max_bindings as usize;
-        let table = has_room.then(|| tables::extract(&mut sketch)).flatten();
-        if table.is_some() {
-            simplify(&mut sketch, params);
-        }
-        support::check_kernel(&sketch.kernel, function, target)?;
-        debug_assert_eq!(verify(&sketch.kernel), Ok(()));
-        Ok((sketch.analyze(), table))
+        let workgroups = |axis: usize| {
+            let count =
+                if known[axis].is_some() { Formula::from(0) } else { counts[axis].clone().with(Operator::Max, 0) };
+            let rounded_up = count.with(Operator::Add, divisors[axis] - 1).with(Operator::Div, divisors[axis]);
+            rounded_up.with(Operator::Min, u64::from(u32::MAX) / size[axis])
+        };
+        let words = self.store_words(("workgroups", origin), [0, 1, 2].map(workgroups), items)?;
+        Ok([0, 1, 2].map(|axis| known[axis].unwrap_or(Count::Stored(words[axis]))))
+    }
+
+    fn indirect(&mut self, launch: &Launch, counts: Slice, origin: &Origin, items: &mut Vec<Item>) -> Extents {
+        // A launch may store to its own counts, while workgroups that start later have yet to read them.
+        let changes_counts = launch.written().iter().any(|view| view.reach().overlaps(counts));
+        let aside = Origin { name: format!("counts of {}", origin.name), span: origin.span, kind: OriginKind::Control };
+        let counts = if changes_counts { self.snapshot(counts, aside, items) } else { counts };
+        [0, 1, 2].map(|axis| Count::Stored(Word { allocation: counts.buffer, index: (counts.start / 4) as u32 + axis }))
     }
 }
 
+/// The bytes of a storage binding's values, if they are many and never change.
+fn table_of(fields: &[Field], binding: &Binding) -> Option<Vec<u8>> {
+    (fields.len() > MAX_INLINE_SCALARS && binding.kind == BindingKind::Storage).then_some(())?;
+    let mut bytes = vec![0; binding.layout.min_size() as usize];
+    fields
+        .iter()
+        .try_for_each(|field| store(field.element, field.value.fixed()?, &mut bytes[field.offset as usize..]))?;
+    Some(bytes)
+}
+
+/// Nothing is sure of a view that moves, since it may be empty.
 fn vouch(mut body: Body, vouched: &Vouched, arguments: &[Bound]) -> Body {
     let bytes = |argument: usize| match arguments[argument] {
-        Bound::Bytes { slot, start, len } => (slot as usize, start..start + len),
-        Bound::Values(_) => unreachable!("a library vouches only for buffers"),
+        Bound::Bytes { slot, start, len, place: None } => Some((slot as usize, start..start + len)),
+        _ => None,
     };
-    for (slot, range) in vouched.overwrites.iter().map(|&argument| bytes(argument)) {
+    for (slot, range) in vouched.overwrites.iter().filter_map(|&argument| bytes(argument)) {
         body.footprints[slot].overwritten.insert(range);
     }
-    let place = |(argument, offset)| (bytes(argument).0, bytes(argument).1.start + offset);
-    Body { product: vouched.product.map(|product| product.placed(place)), ..body }
+    let product = vouched.product.and_then(|product| {
+        let [a, b, c] =
+            product.matrices.map(|(argument, offset)| bytes(argument).map(|(slot, it)| (slot, it.start + offset)));
+        Some(crate::graph::Product { matrices: [a?, b?, c?], ..product })
+    });
+    Body { product, ..body }
 }

@@ -31,10 +31,9 @@ impl Lowering<'_, '_> {
         body.push(Item::Task(Task::new(&sketch.finish(), buffers, named("count"))));
     }
 
-    /// The copies of a loop that a graph file's unrolling made share one record.
+    /// The copies of a loop that unrolling made share one record.
     fn outcome_of(&mut self, Origin { name, span, .. }: &Origin) -> BufferId {
-        let is_from_a_file = !self.graph.sources.text(span.file).is_empty();
-        if let Some(known) = self.flow.outcomes.iter().rfind(|known| is_from_a_file && known.span == *span) {
+        if let Some(known) = self.flow.outcomes.iter().rfind(|known| (known.span, &known.name) == (*span, name)) {
             return known.buffer;
         }
         let buffer = self.flow.add_buffer(format!("the outcome of {name}"), Element::U32, Outcome::WORDS.into());

@@ -1,66 +1,101 @@
-//! Spells out the zeroing that the roles of buffers imply.
+//! Spells out the zeroing that the roles of buffers imply, at the start of a run and of each call.
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Lowering;
 use crate::analysis::Use;
+use crate::diagnostic::Span;
 use crate::flow::{Item, Origin, OriginKind, Transfer};
-use crate::graph::{BufferId, Role, Slice};
+use crate::graph::{BufferId, NodeKind, Role, Slice, walk};
+
+pub(super) fn origin(buffer: &str, span: Span) -> Origin {
+    Origin { name: format!("zero {buffer}"), span, kind: OriginKind::Zeroing }
+}
 
 impl Lowering<'_, '_> {
-    /// Zeroes each output and temporary just before its first use. What nothing writes of an output is zero already,
-    /// but a temporary may not have its storage to itself.
+    /// For the whole graph's items. What nothing writes of an output is zero already, but a temporary may not have its
+    /// storage to itself.
     pub(super) fn with_zeroing(&mut self, items: Vec<Item>) -> Vec<Item> {
-        let temporaries = self.graph.buffers.iter().filter(|(_, buffer)| buffer.role == Role::Temp);
-        let mut pending: FxHashMap<BufferId, Range<u64>> =
-            temporaries.map(|(id, buffer)| (id, 0..buffer.bytes())).collect();
+        let calls = walk(&self.graph.nodes)
+            .filter_map(|node| if let NodeKind::Call(call) = &node.kind { Some(call) } else { None });
+        let of_calls: FxHashSet<BufferId> = calls.flat_map(|call| &call.temporaries).copied().collect();
+        let mut written = FxHashMap::<BufferId, Range<u64>>::default();
         for item in &items {
             item.for_each_use(&mut |id, Use { bytes, writes, .. }| {
                 let buffer = &self.flow.buffers[id];
                 if writes && buffer.role == Role::Output {
                     let size = buffer.element.size();
                     let bytes = bytes.start / size * size..bytes.end.next_multiple_of(size);
-                    let hull = pending.entry(id).or_insert(bytes.clone());
+                    let hull = written.entry(id).or_insert(bytes.clone());
                     *hull = hull.start.min(bytes.start)..hull.end.max(bytes.end);
                 }
             });
         }
-        for (id, output) in self.graph.buffers.iter().filter(|(_, buffer)| buffer.role == Role::Output) {
-            let written = pending.get(&id).cloned().unwrap_or_default();
-            let ends = [0..written.start, written.end..output.bytes()].into_iter().filter(|end| !end.is_empty());
-            self.flow.unwritten.extend(ends.map(|end| Slice {
-                buffer: id,
-                start: end.start,
-                len: end.end - end.start,
-            }));
+        let mut slices = Vec::new();
+        for (id, buffer) in self.graph.buffers.iter() {
+            let slice = |bytes: Range<u64>| Slice { buffer: id, start: bytes.start, len: bytes.end - bytes.start };
+            if buffer.role == Role::Output {
+                let written = written.remove(&id).unwrap_or_default();
+                let ends = [0..written.start, written.end..buffer.bytes()].into_iter().filter(|end| !end.is_empty());
+                self.flow.unwritten.extend(ends.map(slice));
+                slices.push(slice(written));
+            } else if buffer.role == Role::Temp && !of_calls.contains(&id) {
+                slices.push(slice(0..buffer.bytes()));
+            }
         }
+        self.zeroed(slices, items, true).0
+    }
+
+    /// For a call's items. An output that they do not use is zeroed after them.
+    pub(super) fn zero_before_use(&mut self, slices: Vec<Slice>, items: Vec<Item>) -> Vec<Item> {
+        let (mut items, unused) = self.zeroed(slices, items, false);
+        unused.into_iter().for_each(|slice| self.zero(slice, 0, &mut items));
+        items
+    }
+
+    /// Zeroes each slice just before the first use of its buffer, and also gives those that have none. If it `may_widen`,
+    /// all the rest of such a buffer is zero as well.
+    fn zeroed(&mut self, slices: Vec<Slice>, items: Vec<Item>, may_widen: bool) -> (Vec<Item>, Vec<Slice>) {
+        let mut pending = FxHashMap::<BufferId, Vec<Slice>>::default();
+        slices
+            .iter()
+            .filter(|slice| slice.len > 0)
+            .for_each(|&slice| pending.entry(slice.buffer).or_default().push(slice));
         let mut zeroed = Vec::new();
         for item in items {
             item.for_each_use(&mut |id, found| {
-                if let Some(bytes) = pending.remove(&id) {
-                    let buffer = &self.flow.buffers[id];
-                    let origin =
-                        Origin { name: format!("zero {}", buffer.name), span: buffer.span, kind: OriginKind::Zeroing };
+                for slice in pending.remove(&id).unwrap_or_default() {
                     // Shared out as its first user shares it out, the fill can fuse with that user.
-                    let shares = found.owner.and_then(|owner| {
+                    let shares = found.owner.as_ref().and_then(|owner| {
                         Some((owner.offsets.start.max(0) as u64, u64::try_from(owner.stride?).ok()?))
                     });
-                    // An offset within the stride is a field of the first element.
-                    let (first, stride) = shares.unwrap_or((bytes.start, 0));
-                    let size = buffer.element.size();
-                    let start = bytes.start.min(if stride <= first { first } else { 0 }) / size * size;
-                    let len = (bytes.end - start)
-                        .next_multiple_of(stride.max(size))
-                        .next_multiple_of(size)
-                        .min(buffer.bytes() - start);
-                    let to = Slice { buffer: id, start, len };
-                    self.transfer(Transfer::Fill { to, bits: 0, stride }, origin, &mut zeroed);
+                    let (first, stride) = shares.unwrap_or((slice.start, 0));
+                    self.zero(
+                        if may_widen { self.in_whole_shares(slice, first, stride) } else { slice },
+                        stride,
+                        &mut zeroed,
+                    );
                 }
             });
             zeroed.push(item);
         }
-        zeroed
+        (zeroed, slices.into_iter().filter(|slice| pending.contains_key(&slice.buffer)).collect())
+    }
+
+    /// Widens a slice to the shares of threads that have `stride` bytes each, from byte `first` on.
+    fn in_whole_shares(&self, slice: Slice, first: u64, stride: u64) -> Slice {
+        let buffer = &self.flow.buffers[slice.buffer];
+        let size = buffer.element.size();
+        // An offset within the stride is a field of the first element.
+        let start = slice.start.min(if stride <= first { first } else { 0 }) / size * size;
+        let len = (slice.range().end - start).next_multiple_of(stride.max(size)).next_multiple_of(size);
+        Slice { start, len: len.min(buffer.bytes() - start), ..slice }
+    }
+
+    pub(super) fn zero(&mut self, to: Slice, stride: u64, items: &mut Vec<Item>) {
+        let buffer = &self.flow.buffers[to.buffer];
+        self.transfer(Transfer::Fill { to, bits: 0, stride }, origin(&buffer.name, buffer.span), items);
     }
 }

@@ -1,6 +1,6 @@
 //! Runs a pass over each straight run of items: the top level, and each loop's body.
 
-use crate::flow::{Flow, Item, Live, Loop};
+use crate::flow::{Control, Flow, Item, Live, Loop};
 use crate::passes::Context;
 use crate::target::{Limits, Machine};
 
@@ -68,11 +68,12 @@ fn visit_loops(
             live.step_back(item);
             continue;
         };
-        // A flag takes a binding of every launch that tests it.
+        // A flag takes a binding of every launch that tests it, and so will a counter.
         let machine = context.target.machine;
-        let is_gated =
-            repeat.until.is_some() && machine == Machine::Wgpu || repeat.is_branch && machine != Machine::Host;
-        let limits = Limits { max_bindings: limits.max_bindings.saturating_sub(is_gated.into()), ..limits };
+        let is_gated = repeat.until.is_some() && machine == Machine::Wgpu
+            || repeat.control == Control::Branch && repeat.count.is_stored() && machine != Machine::Host;
+        let reserved = u32::from(is_gated) + u32::from(repeat.counter_value().is_some());
+        let limits = Limits { max_bindings: limits.max_bindings.saturating_sub(reserved), ..limits };
         live.step_through(repeat, |body, live| {
             let around = Around { live_after: live.restricted_to(body), limits, is_loop: true };
             visit_loops(body, live, limits, flow, context, pass);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kernweld_compiler::Id;
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
 use kernweld_compiler::front::rust;
-use kernweld_compiler::graph::{Buffer, BufferId, Slice};
+use kernweld_compiler::graph::{Buffer, BufferId};
 
 use super::Private;
 use crate::describe::lang::HostType;
@@ -31,6 +31,13 @@ impl Graph {
         self.declare(Some(name), shape, Role::State)
     }
 
+    /// A [`state`](Graph::state) that needs no name, as in a function that may be called twice. Reports and checkpoints call
+    /// it `state#2`, by its place among the graph's buffers.
+    #[track_caller]
+    pub fn unnamed_state<T: Data>(&mut self, shape: impl Shape) -> BufferRef<T> {
+        self.declare(None, shape, Role::State)
+    }
+
     /// A buffer that is zero when each run starts and never visible, so that it is free to vanish.
     #[track_caller]
     pub fn temp<T: Data>(&mut self, shape: impl Shape) -> BufferRef<T> {
@@ -47,8 +54,7 @@ impl Graph {
     #[track_caller]
     pub fn set_contents<T: Data>(&mut self, buffer: BufferRef<T>, data: &[T]) {
         self.step(|graph, span| {
-            let slice = graph.slice_of(buffer, span)?;
-            graph.refuse_view(slice.buffer, span)?;
+            let slice = graph.plain_slice(buffer.window, span)?;
             let declared = &graph.inner.buffers[slice.buffer];
             require_settable(&declared.name, declared.role, span)?;
             let (name, given) = (&declared.name, data.len());
@@ -68,8 +74,7 @@ impl Graph {
     #[track_caller]
     pub fn set_range<T: Data>(&mut self, buffer: BufferRef<T>, range: impl Into<ImageRange>) {
         self.step(|graph, span| {
-            let buffer = graph.slice_of(buffer, span)?.buffer;
-            graph.refuse_view(buffer, span)?;
+            let buffer = graph.plain_slice(buffer.window, span)?.buffer;
             graph.add_range(buffer, range.into(), span)
         });
     }
@@ -86,7 +91,8 @@ impl Graph {
     #[track_caller]
     pub fn size(&mut self, name: &str, value: impl Into<Number>) {
         self.step(|graph, span| {
-            graph.scope_mut().names.declare(name, span, Meaning::Size(Size::Known(Constant::Number(value.into()))))
+            let name = graph.scope.scopes.qualify(name);
+            graph.scope_mut().names.declare(&name, span, Meaning::Size(Size::Known(Constant::Number(value.into()))))
         });
     }
 
@@ -94,36 +100,28 @@ impl Graph {
     #[track_caller]
     pub fn find_buffer<T: Data>(&mut self, name: &str) -> BufferRef<T> {
         let found = self.step(|graph, span| {
-            let Some(Meaning::Buffer(buffer)) = graph.scope.names.get(name) else {
-                return Err(graph.lacks(NameKind::Buffer, name, span));
-            };
+            let buffer = graph.buffer_named(name).ok_or_else(|| graph.lacks(NameKind::Buffer, name, span))?;
             let len = graph.inner.buffers[buffer].bytes();
             match graph.host_misfit(buffer, len, HostType::of::<T>()) {
                 Some(problem) => Err(Diagnostic::input(span, format!("`{name}` {problem}"))),
-                None => Ok(graph.handle_of(Slice { buffer, start: 0, len })),
+                None => Ok(graph.handle_of(buffer)),
             }
         });
         found.unwrap_or(BufferRef::NONE)
     }
 
     /// Adds a buffer, and leaves its name out of the graph's namespace.
-    pub(crate) fn add_buffer(&mut self, buffer: Buffer) -> Result<Slice> {
+    pub(crate) fn add_buffer(&mut self, buffer: Buffer) -> Result<BufferId> {
         buffer.check_size()?;
         self.scope_mut().stamps.issue(NameKind::Buffer);
-        let len = buffer.bytes();
-        Ok(Slice { buffer: self.edit().buffers.push(buffer), start: 0, len })
+        Ok(self.edit().buffers.push(buffer))
     }
 
-    /// Adds a buffer that [`Graph::buffers`] does not list either.
-    pub(crate) fn add_hidden_buffer(&mut self, buffer: Buffer) -> Result<Slice> {
-        self.add_buffer(buffer).inspect(|whole| _ = self.scope_mut().hidden.insert(whole.buffer))
-    }
-
-    /// A range that moves, or a reinterpretation, has no memory that the host could reach.
-    pub(crate) fn refuse_view(&self, buffer: BufferId, span: Span) -> Result<()> {
-        let Some(view) = self.scope.views.by_buffer.get(&buffer) else { return Ok(()) };
-        let [name, whole] = [buffer, view.slice.buffer].map(|buffer| &self.inner.buffers[buffer].name);
-        Err(Diagnostic::input(span, format!("only a node can take `{name}`: use `{whole}` itself, or a `slice` of it")))
+    pub(crate) fn buffer_named(&self, name: &str) -> Option<BufferId> {
+        match self.scope.names.get(name) {
+            Some(Meaning::Buffer(view)) => Some(view.bounds.buffer),
+            _ => self.scope.scopes.buffers_of_calls.get(name).copied(),
+        }
     }
 
     pub(crate) fn lacks(&self, kind: NameKind, name: &str, span: Span) -> Diagnostic {
@@ -135,16 +133,20 @@ impl Graph {
     fn declare<T: Data>(&mut self, name: Option<&str>, shape: impl Shape, role: Role) -> BufferRef<T> {
         let declared = self.step(|graph, span| {
             let id = BufferId::new(graph.inner.buffers.len());
-            let title = name.map_or_else(|| format!("temp#{}", id.index()), str::to_owned);
+            let title =
+                graph.scope.scopes.qualify(&name.map_or_else(|| format!("{role}#{}", id.index()), str::to_owned));
             let extent = |extent| natural(extent, &format!("a dimension of `{title}`"), span);
             let mut shape: Vec<u64> = shape.extents(Private).into_iter().map(extent).collect::<Result<_>>()?;
             shape.extend(Some(size_of::<T>() as u64 / T::ELEMENT.size()).filter(|&scalars| scalars != 1));
-            let whole = graph.add_buffer(Buffer { name: title, element: T::ELEMENT, shape, role, span })?;
+            graph.add_buffer(Buffer { name: title.clone(), element: T::ELEMENT, shape, role, span })?;
             if let Some(item) = T::declared() {
                 graph.edit().items.insert(id, Arc::new(rust::layout(&item)?));
             }
-            name.map_or(Ok(()), |name| graph.scope_mut().names.declare(name, span, Meaning::Buffer(id)))?;
-            Ok(graph.handle_of(whole))
+            if name.is_some() || role != Role::Temp {
+                let meaning = Meaning::Buffer(Arc::new(graph.inner.whole(id)));
+                graph.scope_mut().names.declare(&title, span, meaning)?;
+            }
+            Ok(graph.handle_of(id))
         });
         declared.unwrap_or(BufferRef::NONE)
     }

@@ -1,12 +1,12 @@
 //! How many: shapes, the counts of loops, and grids.
 
-use kernweld_compiler::Id;
-use kernweld_compiler::diagnostic::{Result, Span};
-use kernweld_compiler::graph::{self, Number, ParamId, Scalar};
+use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
+use kernweld_compiler::graph::{self, Number, Term};
 
 use super::Private;
-use super::handles::{Stamp, Window};
-use crate::describe::resolve::count_of;
+use super::formulas::{Amount, Formula};
+use super::handles::Window;
+use crate::describe::resolve::require_count;
 use crate::{BufferRef, Counter, Graph, Param};
 
 /// A type that counts: `usize`, `u32`, `u64`, `i32` or `i64`. A negative count is an error. It is sealed.
@@ -60,56 +60,56 @@ macro_rules! tuple_shapes {
 }
 tuple_shapes!((A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3));
 
-/// A number that a node is given.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Amount {
-    Fixed(Number),
-    /// The nth number of a param.
-    Param(Stamp, usize),
-    Counter(Stamp),
-}
+/// The most numbers and operators in a [`Count`], which holds them itself so that it can be `Copy`.
+const MAX_TERMS: usize = 21;
 
-impl Amount {
-    pub fn resolve(self, graph: &Graph, span: Span) -> Result<Scalar> {
-        match self {
-            Amount::Fixed(number) => Ok(Scalar::Fixed(number)),
-            Amount::Param(param, nth) => {
-                graph.param_id(param, span).map(|id| Scalar::Param(ParamId::new(id.index() + nth)))
-            }
-            Amount::Counter(counter) => graph.counter_id(counter, span).map(Scalar::Counter),
-        }
+/// A number of threads, workgroups or iterations, or a seed: a [`Countable`], an integer [`Param`], a loop's [`Counter`], the
+/// first element of a `u32` buffer, or a [`Formula`] of up to ten operators. [`Graph::derive`] takes a longer one.
+#[derive(Clone, Copy, Debug)]
+pub struct Count([Option<Term<Amount>>; MAX_TERMS]);
+
+/// A formula that is too long gives a count with no terms.
+impl From<Formula> for Count {
+    fn from(Formula(terms): Formula) -> Count {
+        Count(std::array::from_fn(|position| terms.get(position).copied().filter(|_| terms.len() <= MAX_TERMS)))
     }
 }
 
-/// A number of threads, workgroups or passes, or a seed: a [`Countable`], an integer [`Param`] or a loop's [`Counter`].
-#[derive(Clone, Copy, Debug)]
-pub struct Count(Amount);
-
 impl<I: Countable> From<I> for Count {
     fn from(count: I) -> Count {
-        Count(Amount::Fixed(Number::Int(count.widen(Private))))
+        Formula::from(Number::Int(count.widen(Private))).into()
     }
 }
 
 impl<I: Countable> From<Param<I>> for Count {
     fn from(param: Param<I>) -> Count {
-        Count(Amount::Param(param.stamp, 0))
+        Formula(vec![Term::Leaf(Amount::Param(param.stamp, 0))]).into()
     }
 }
 
 impl From<Counter> for Count {
     fn from(counter: Counter) -> Count {
-        Count(Amount::Counter(counter.0))
+        Formula::from(counter).into()
+    }
+}
+
+impl From<BufferRef<u32>> for Count {
+    fn from(buffer: BufferRef<u32>) -> Count {
+        Formula::from(buffer).into()
     }
 }
 
 impl Count {
-    pub(crate) fn scalar(self, graph: &Graph, span: Span) -> Result<Scalar> {
-        self.0.resolve(graph, span)
+    pub(crate) fn formula(&self, graph: &Graph, span: Span) -> Result<graph::Formula> {
+        if self.0[0].is_none() {
+            let message = format!("a count has more than {MAX_TERMS} numbers and operators, which is the limit");
+            return Err(Diagnostic::unsupported(span, message).note("make it a param first, with `Graph::derive`"));
+        }
+        Formula(self.0.iter().flatten().copied().collect()).resolve(graph, span)
     }
 
-    pub(super) fn resolve(self, graph: &Graph, what: &str, span: Span) -> Result<graph::Count> {
-        count_of(self.0.resolve(graph, span)?, what, span)
+    pub(super) fn resolve(&self, graph: &Graph, what: &str, span: Span) -> Result<graph::Formula> {
+        require_count(self.formula(graph, span)?, what, span)
     }
 }
 
@@ -141,6 +141,7 @@ impl Count {
 pub struct Grid(Extent);
 
 #[derive(Clone, Copy, Debug)]
+#[expect(clippy::large_enum_variant, reason = "a grid is `Copy`")]
 enum Extent {
     Threads([Count; 3]),
     Groups([Count; 3]),
@@ -188,6 +189,8 @@ grids! {
     [I: Countable] Param<I>, x => x, 1, 1;
     [] Counter, x => x, 1, 1;
     [] Count, x => x, 1, 1;
+    [] Formula, x => x, 1, 1;
+    [] BufferRef<u32>, x => x, 1, 1;
     [C: Into<Count>] [C; 1], [x] => x, 1, 1;
     [C: Into<Count>] [C; 2], [x, y] => x, y, 1;
     [C: Into<Count>] [C; 3], [x, y, z] => x, y, z;

@@ -4,15 +4,14 @@ use std::any::TypeId;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
+use kernweld_compiler::diagnostic::Diagnostic;
 use kernweld_compiler::front::rust::syntax::Instance;
 use kernweld_compiler::front::rust::{Kernel, Parameter};
-use kernweld_compiler::graph::{Buffer, Count, Grid, NodeKind, Scalar, Slice};
+use kernweld_compiler::graph::{Grid, Leaf, NodeKind, View};
 
 use super::handles::Window;
 use super::rust::{Given, RustLaunch, buffer};
 use crate::describe::lang::expansion::{Items, by_reference};
-use crate::describe::resolve::count_of;
 use crate::{Arg, BufferRef, Data, Element, Graph, NodeRef, Value, kernel, thread};
 
 /// A closure that [`expr!`](crate::expr) has made into a kernel, for [`Graph::map`] or [`Graph::zip`]. `F` is its
@@ -20,7 +19,7 @@ use crate::{Arg, BufferRef, Data, Element, Graph, NodeRef, Value, kernel, thread
 #[derive(Clone, Debug)]
 #[must_use = "an expression runs only once it is given to `Graph::map` or `Graph::zip`"]
 pub struct Expr<F> {
-    identity: (TypeId, String),
+    identity: (TypeId, Vec<Leaf>),
     instance: Instance,
     captures: Vec<(Parameter, Given)>,
     signature: PhantomData<F>,
@@ -29,7 +28,10 @@ pub struct Expr<F> {
 impl<F> Expr<F> {
     fn new<Site: 'static>(_: Site, instance: Instance, captures: Vec<(Parameter, Given)>) -> Self {
         Expr {
-            identity: (TypeId::of::<Site>(), format!("{:?}", instance.constants)),
+            identity: (
+                TypeId::of::<Site>(),
+                instance.constants.iter().flat_map(|it| &it.scalars).map(|&it| Leaf::Number(it)).collect(),
+            ),
             instance,
             captures,
             signature: PhantomData,
@@ -84,22 +86,25 @@ impl Graph {
     /// [`Counter`](crate::Counter).
     #[track_caller]
     pub fn fill<T: Data + Value>(&mut self, buffer: BufferRef<T>, value: impl Arg<T>) -> NodeRef<'_> {
-        self.nodes_from(|graph, span| {
-            let (to, value) = (graph.slice_of(buffer, span)?, value.given());
-            let Buffer { name, element, .. } = &graph.inner.buffers[to.buffer];
-            if ![T::ELEMENT, Element::U8].contains(element) {
+        self.named_node(|graph, span| {
+            let (to, value) = (graph.view_for(buffer, span)?, value.given());
+            let (name, element) = (to.short_name().to_owned(), to.element);
+            if ![T::ELEMENT, Element::U8].contains(&element) {
                 let message = format!("cannot fill `{name}`, which holds {element}, with {}", T::ELEMENT);
                 return Err(Diagnostic::input(span, message));
             }
             // The optimizer knows more of a fill than of a kernel, but a fill has one number of the buffer's own type.
-            match value.amount().filter(|_| *element == T::ELEMENT && size_of::<T>() as u64 == element.size()) {
-                Some(amount) => graph.add_fill(to, amount.resolve(graph, span)?, None, span),
-                None => {
-                    let (name, grid) = (format!("fill {name}"), graph.grid_over(to, size_of::<T>(), span)?);
-                    let launch = fill::<T>(buffer, value).bind(graph, grid, None, span)?;
-                    graph.add_node(NodeKind::Launch(launch), Some(&name), span)
-                }
-            }
+            let kind =
+                match value.formula().filter(|_| element == T::ELEMENT && size_of::<T>() as u64 == element.size()) {
+                    Some(formula) => NodeKind::Fill { to, value: formula.resolve(graph, span)? },
+                    None => {
+                        let grid = grid_over(&to, size_of::<T>());
+                        NodeKind::Launch(
+                            graph.on_behalf(span, |graph| fill::<T>(buffer, value).bind(graph, grid, None, span))?,
+                        )
+                    }
+                };
+            Ok((kind, Some(format!("fill {name}"))))
         })
     }
 
@@ -136,13 +141,12 @@ impl Graph {
         let (parameters, arguments) = inputs.into_iter().map(bound).chain(step.captures).chain([bound(output)]).unzip();
         let kernel = Arc::new(Kernel { instance: step.instance, parameters, workgroup: None, is_elementwise: true });
         let launch = RustLaunch { identity: step.identity, kernel, arguments };
-        self.nodes_from(|graph, span| {
+        self.named_node(|graph, span| {
             let to = graph.resolve(to, span)?;
-            let (length, grid) = (graph.steady_len(to, item_size, span)?, graph.grid_over(to, item_size, span)?);
-            let launch = launch.bind(graph, grid, None, span)?;
-            for (input, item_size) in from {
-                let input = graph.resolve(input, span)?;
-                if let (Some(length), Some(other)) = (length, graph.steady_len(input, item_size, span)?)
+            let launch = launch.bind(graph, grid_over(&to, item_size), None, span)?;
+            for (input, input_size) in from {
+                if let (Some(length), Some(other)) =
+                    (steady_len(&to, item_size), steady_len(&graph.resolve(input, span)?, input_size))
                     && other != length
                 {
                     let message =
@@ -150,26 +154,21 @@ impl Graph {
                     return Err(Diagnostic::input(span, message));
                 }
             }
-            graph.add_node(NodeKind::Launch(launch), Some(name), span)
+            Ok((NodeKind::Launch(launch), Some(name.into())))
         })
     }
+}
 
-    /// Its items, unless it is a range that grows and shrinks.
-    fn steady_len(&self, slice: Slice, item_size: usize, span: Span) -> Result<Option<u64>> {
-        let view = self.view(slice, span)?;
-        let is_steady = view.part.as_ref().is_none_or(|part| !part.stretches());
-        Ok(is_steady.then(|| view.most_bytes() / item_size.max(1) as u64))
-    }
+/// Its items, unless it is a range that grows and shrinks.
+fn steady_len(view: &View, item_size: usize) -> Option<u64> {
+    view.stretching().is_none().then(|| view.most_bytes() / item_size.max(1) as u64)
+}
 
-    /// A thread for each item. Where only the device knows how many those are, there is one for each that could be.
-    fn grid_over(&mut self, slice: Slice, item_size: usize, span: Span) -> Result<Grid> {
-        let (view, item_size) = (self.view(slice, span)?, item_size.max(1) as u64);
-        let threads = match &view.part {
-            Some(part) if part.stretches() && part.unit == item_size && part.len.counter().is_none() => {
-                self.scalar_for(part.len.clone(), "", span)?
-            }
-            _ => Scalar::Fixed((view.most_bytes() / item_size).into()),
-        };
-        Ok(Grid::Threads([count_of(threads, "a count of threads", span)?, Count::Fixed(1), Count::Fixed(1)]))
+/// A thread for each item. Where only the device knows how many those are, there is one for each that could be.
+fn grid_over(view: &View, item_size: usize) -> Grid {
+    let item_size = item_size.max(1) as u64;
+    match view.stretching() {
+        Some(motion) if motion.unit == item_size && !motion.len.needs_device() => Grid::line(motion.len.clone()),
+        _ => Grid::line(view.most_bytes() / item_size),
     }
 }

@@ -1,13 +1,54 @@
 //! Numbers and ranges that follow a graph's params and counters.
 
+use kernweld_compiler::Id;
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
-use kernweld_compiler::graph::{self, Operator, Term};
+use kernweld_compiler::graph::{self, Element, Leaf, Operator, ParamId, Term};
 
-use super::counts::Amount;
-use crate::describe::resolve::View;
-use crate::{BufferRef, Cast, Counter, Data, Graph, Number, Param};
+use super::handles::{Stamp, Window};
+use crate::describe::resolve::reinterpreted;
+use crate::{BufferRef, Cast, Counter, Graph, Number, Param};
 
-/// Arithmetic on numbers, [`Param`]s and [`Counter`]s, for [`Graph::derive`] and [`Graph::range`].
+/// A leaf of a [`Formula`].
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Amount {
+    Fixed(Number),
+    /// The nth number of a param.
+    Param(Stamp, usize),
+    Counter(Stamp),
+    /// The `u32` at a byte of a buffer. A handle that is empty or faulty has no such byte.
+    Word(Stamp, Option<u64>),
+}
+
+impl Amount {
+    pub fn resolve(self, graph: &Graph, span: Span) -> Result<graph::Formula> {
+        match self {
+            Amount::Fixed(number) => Ok(graph::Formula::number(number)),
+            Amount::Param(param, _) if let Some(formula) = graph.scope.stamps.formulas.get(&param) => {
+                Ok(formula.clone())
+            }
+            Amount::Param(param, nth) => {
+                Ok(Leaf::Param(ParamId::new(graph.param_id(param, span)?.index() + nth)).into())
+            }
+            Amount::Counter(counter) => Ok(Leaf::Counter(graph.counter_id(counter, span)?).into()),
+            Amount::Word(_, None) => {
+                Err(Diagnostic::input(span, "a formula reads a range that is empty, or outside its buffer"))
+            }
+            Amount::Word(buffer, Some(start)) => {
+                let word = graph.find_view(Window::new(buffer, start, 4)).map_err(|(error, _)| error.placed(span))?;
+                if [Element::U32, Element::U8].contains(&word.element) {
+                    return Ok(reinterpreted(&word, Element::U32, span)?.word(0));
+                }
+                Err(Diagnostic::input(
+                    span,
+                    format!("a formula can read only a u32 buffer, but `{}` is {}", word.name, word.element),
+                ))
+            }
+        }
+    }
+}
+
+/// Arithmetic on numbers, [`Param`]s, [`Counter`]s and the first elements of `u32` buffers. It stands wherever a node takes
+/// a count, an index or a number.
 ///
 /// The operators `+ - * / % << >>` make one from any of those on the left but a number, for which there is
 /// `Formula::from`. On integers, `/` rounds down and `%` has the sign of the divisor.
@@ -29,7 +70,7 @@ use crate::{BufferRef, Cast, Counter, Data, Graph, Number, Param};
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Formula(Vec<Term<Amount>>);
+pub struct Formula(pub(super) Vec<Term<Amount>>);
 
 impl Formula {
     fn apply(mut self, operator: Operator, second: Option<Formula>) -> Formula {
@@ -72,8 +113,8 @@ impl Formula {
         self.apply(Operator::Ceil, None)
     }
 
-    fn resolve(self, graph: &Graph, span: Span) -> Result<graph::Formula> {
-        let leaf = |(): &mut (), amount: Amount| Ok(graph.formula_of(amount.resolve(graph, span)?));
+    pub(crate) fn resolve(self, graph: &Graph, span: Span) -> Result<graph::Formula> {
+        let leaf = |(): &mut (), amount: Amount| amount.resolve(graph, span);
         Term::fold(&self.0, &mut (), leaf, |(), operator, a, b| {
             a.apply(operator, b).map_err(|fault| Diagnostic::input(span, format!("this formula {fault}")))
         })
@@ -98,6 +139,30 @@ impl From<Counter> for Formula {
     }
 }
 
+/// Its first element, which the device reads when the node starts.
+impl From<BufferRef<u32>> for Formula {
+    fn from(buffer: BufferRef<u32>) -> Formula {
+        let Window { stamp, start, .. } = buffer.window;
+        let is_there = !buffer.is_empty() && buffer.window.fault_location().is_none();
+        Formula(vec![Term::Leaf(Amount::Word(stamp, is_there.then_some(start)))])
+    }
+}
+
+macro_rules! comparisons {
+    ($([$($generics:tt)*] $ty:ty),*) => {$(
+        impl<$($generics)*> $ty {
+            comparisons!(less_than Lt "<", at_most Le "<=", equals Eq "==", differs_from Ne "!=", at_least Ge ">=", greater_than Gt ">");
+        }
+    )*};
+    ($($method:ident $operator:ident $mark:literal),*) => {$(
+        #[doc = concat!("`self ", $mark, " other`, which is 1 or 0.")]
+        pub fn $method(self, other: impl Into<Formula>) -> Formula {
+            Formula::from(self).apply(Operator::$operator, Some(other.into()))
+        }
+    )*};
+}
+comparisons!([] Formula, [T: Into<Number>] Param<T>, [] Counter);
+
 macro_rules! operators {
     ($($operator:ident $method:ident),*) => {$(
         operators!($operator $method: [] Formula);
@@ -117,54 +182,20 @@ macro_rules! operators {
 operators!(Add add, Sub sub, Mul mul, Div div, Rem rem, Shl shl, Shr shr);
 
 impl Graph {
-    /// A param that follows a formula, and cannot be set. One with a counter is for that loop's body, where the device
+    /// A formula as a typed, `Copy` handle. It cannot be set. One with a counter is for that loop's body, where the device
     /// works it out in `i64` and `f32`.
     #[track_caller]
     pub fn derive<T: Cast>(&mut self, formula: impl Into<Formula>) -> Param<T> {
         let derived = self.step(|graph, span| {
             let is_float = matches!(0.cast::<T>().into(), Number::Float(_));
             let formula = if is_float { formula.into() * 1.0 } else { formula.into() }.resolve(graph, span)?;
-            let param = graph.param_for(formula.clone(), "", span)?;
-            graph.trace_formula(param, &formula, is_float, span)?;
-            Ok(graph.param_handle(param))
+            if is_float {
+                graph.check_formula(&formula, "this param", span)?;
+            }
+            let stamp = Stamp::fresh();
+            graph.scope_mut().stamps.formulas.insert(stamp, formula);
+            Ok(Param::new(stamp))
         });
         derived.unwrap_or(Param::NONE)
-    }
-
-    /// The `T`s from `start` up to `end`, as those are when a node runs, and cut to `buffer`. Its `len` is that of `buffer`.
-    #[track_caller]
-    pub fn range<T: Data>(
-        &mut self,
-        buffer: BufferRef<T>,
-        start: impl Into<Formula>,
-        end: impl Into<Formula>,
-    ) -> BufferRef<T> {
-        self.view_of(buffer, "a range of", |graph, whole, span| {
-            let ends = [start.into().resolve(graph, span)?, end.into().resolve(graph, span)?];
-            graph.cut(whole, size_of::<T>().max(1) as u64, ends, span)
-        })
-    }
-
-    /// The same bytes as another type, such as floats as their bits.
-    #[track_caller]
-    pub fn reinterpret<U: Data>(&mut self, buffer: BufferRef<impl Data>) -> BufferRef<U> {
-        self.view_of(buffer, "the bytes of", |graph, view, span| graph.reinterpreted(view, U::ELEMENT, span))
-    }
-
-    #[track_caller]
-    fn view_of<T, U: Data>(
-        &mut self,
-        buffer: BufferRef<T>,
-        relation: &str,
-        change: impl FnOnce(&Graph, View, Span) -> Result<View>,
-    ) -> BufferRef<U> {
-        let made = self.step(|graph, span| {
-            let slice = graph.slice_of(buffer, span)?;
-            let text = format!("{relation} {}", graph.inner.buffers[slice.buffer].name);
-            let view = change(graph, graph.view(slice, span)?, span)?;
-            let slice = graph.slice_for(view, &text, span)?;
-            Ok(graph.handle_of(slice))
-        });
-        made.unwrap_or(BufferRef::NONE)
     }
 }

@@ -1,5 +1,6 @@
 //! Typed names for a graph's buffers, params and counters.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Range, RangeBounds};
@@ -8,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use kernweld_compiler::Id;
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
-use kernweld_compiler::graph::{BufferId, CounterId, ParamId, Slice};
+use kernweld_compiler::graph::{CounterId, Formula, ParamId};
 
 use crate::describe::ranges::{Outside, Uneven, within};
 use crate::{Data, Graph, NameKind};
@@ -23,27 +24,36 @@ pub struct Stamp {
 
 impl Stamp {
     const NONE: Stamp = Stamp { index: usize::MAX, serial: 0 };
+
+    /// For a view or a formula, which is no declaration of the graph's.
+    pub(super) fn fresh() -> Stamp {
+        static ISSUED: AtomicU64 = AtomicU64::new(1);
+        Stamp { serial: ISSUED.fetch_add(1, Ordering::Relaxed), ..Stamp::NONE }
+    }
 }
 
-/// The serial number of each buffer, param and counter.
+/// What the handles of buffers, params and counters stand for.
 #[derive(Clone, Default)]
-pub(crate) struct Stamps([Vec<u64>; 4]);
+pub(crate) struct Stamps {
+    /// Of each declaration, by its kind.
+    serials: [Vec<u64>; 4],
+    /// What [`Graph::derive`] has made.
+    pub formulas: HashMap<Stamp, Formula>,
+}
 
 impl Stamps {
     /// Stamps the next declaration of a kind.
     pub fn issue(&mut self, kind: NameKind) -> Stamp {
-        static ISSUED: AtomicU64 = AtomicU64::new(0);
-        let serials = &mut self.0[kind as usize];
-        serials.push(ISSUED.fetch_add(1, Ordering::Relaxed));
-        self.of(kind, self.0[kind as usize].len() - 1)
+        self.serials[kind as usize].push(Stamp::fresh().serial);
+        self.of(kind, self.serials[kind as usize].len() - 1)
     }
 
     pub fn of(&self, kind: NameKind, index: usize) -> Stamp {
-        Stamp { index, serial: self.0[kind as usize][index] }
+        Stamp { index, serial: self.serials[kind as usize][index] }
     }
 
     pub fn find<I: Id>(&self, kind: NameKind, stamp: Stamp, span: Span) -> Result<I> {
-        if self.0[kind as usize].get(stamp.index) == Some(&stamp.serial) {
+        if self.serials[kind as usize].get(stamp.index) == Some(&stamp.serial) {
             return Ok(I::new(stamp.index));
         }
         Err(Diagnostic::input(span, format!("this {kind} belongs to another graph"))
@@ -51,7 +61,7 @@ impl Stamps {
     }
 }
 
-/// One of a graph's buffers, or a range of it, as `T`s.
+/// One of a graph's buffers, or a view of it, as `T`s.
 pub struct BufferRef<T> {
     pub(super) window: Window,
     item: PhantomData<fn() -> T>,
@@ -61,7 +71,7 @@ pub struct BufferRef<T> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Window {
     pub(crate) stamp: Stamp,
-    start: u64,
+    pub(super) start: u64,
     bytes: u64,
     /// The first mistake in making it, and where.
     fault: Option<(Fault, &'static Location<'static>)>,
@@ -74,6 +84,15 @@ enum Fault {
 }
 
 impl Window {
+    pub(super) const fn new(stamp: Stamp, start: u64, bytes: u64) -> Window {
+        Window { stamp, start, bytes, fault: None }
+    }
+
+    /// Where the first mistake in making it was made.
+    pub(super) fn fault_location(self) -> Option<&'static Location<'static>> {
+        self.fault.map(|(_, at)| at)
+    }
+
     /// In bytes. `name` is the buffer's.
     pub(crate) fn range(self, name: &str) -> std::result::Result<Range<u64>, String> {
         match self.fault {
@@ -86,9 +105,9 @@ impl Window {
 
 impl<T: Data> BufferRef<T> {
     /// Of a declaration that failed.
-    pub(super) const NONE: Self = Self::new(Window { stamp: Stamp::NONE, start: 0, bytes: 0, fault: None });
+    pub(super) const NONE: Self = Self::new(Window::new(Stamp::NONE, 0, 0));
 
-    const fn new(window: Window) -> Self {
+    pub(super) const fn new(window: Window) -> Self {
         BufferRef { window, item: PhantomData }
     }
 
@@ -134,7 +153,7 @@ impl<T> Param<T> {
     /// Of a declaration that failed.
     pub(super) const NONE: Self = Self::new(Stamp::NONE);
 
-    const fn new(stamp: Stamp) -> Self {
+    pub(super) const fn new(stamp: Stamp) -> Self {
         Param { stamp, value: PhantomData }
     }
 }
@@ -220,29 +239,14 @@ macro_rules! keys {
 keys!(BufferKey: BufferRef.window: Window, ParamKey: Param.stamp: Stamp);
 
 impl Graph {
-    /// What a handle stands for. `span` is the place that uses it.
-    pub(crate) fn slice_of<T>(&mut self, buffer: BufferRef<T>, span: Span) -> Result<Slice> {
-        self.resolve(buffer.window, span)
-    }
-
-    /// The reverse of [`Graph::slice_of`].
-    pub(crate) fn handle_of<T: Data>(&self, slice: Slice) -> BufferRef<T> {
-        let stamp = self.scope.stamps.of(NameKind::Buffer, slice.buffer.index());
-        BufferRef::new(Window { stamp, start: slice.start, bytes: slice.len, fault: None })
-    }
-
     pub(crate) fn param_handle<T>(&self, param: ParamId) -> Param<T> {
         Param::new(self.scope.stamps.of(NameKind::Param, param.index()))
     }
 
-    pub(super) fn resolve(&mut self, window: Window, span: Span) -> Result<Slice> {
-        let buffer: BufferId = self.scope.stamps.find(NameKind::Buffer, window.stamp, span)?;
-        let span = window.fault.map_or(span, |(_, at)| self.span_of(at));
-        let range = window.range(&self.inner.buffers[buffer].name).map_err(|fault| Diagnostic::input(span, fault))?;
-        Ok(Slice { buffer, start: range.start, len: range.end - range.start })
-    }
-
     pub(crate) fn param_id(&self, stamp: Stamp, span: Span) -> Result<ParamId> {
+        if self.scope.stamps.formulas.contains_key(&stamp) {
+            return Err(Diagnostic::input(span, "this param follows others, and cannot be set"));
+        }
         self.scope.stamps.find(NameKind::Param, stamp, span)
     }
 

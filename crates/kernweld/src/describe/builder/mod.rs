@@ -4,6 +4,7 @@
 //! Everything that is added goes through [`Graph::step`], which keeps the first mistake for `compile` to return.
 
 mod buffers;
+mod control;
 mod counts;
 mod elementwise;
 mod formulas;
@@ -11,16 +12,18 @@ mod handles;
 mod launch;
 mod nodes;
 mod params;
-mod runs;
 mod rust;
+mod scopes;
+mod setup;
 mod shapes;
+mod views;
 mod wgsl;
 
 use std::panic::Location;
 use std::sync::Arc;
 
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
-use kernweld_compiler::graph;
+use kernweld_compiler::{compile, graph};
 
 pub(crate) use buffers::require_settable;
 pub use counts::{Count, Countable, Grid, Shape};
@@ -31,9 +34,12 @@ pub(crate) use handles::{Key, Stamps, Window};
 pub use launch::Launch;
 pub use nodes::NodeRef;
 pub use params::ParamValue;
-pub(crate) use runs::Runs;
 pub use rust::{Arg, Given, buffer, launch};
+pub(crate) use scopes::Scopes;
 pub use shapes::Domain;
+pub use views::Indices;
+pub(crate) use views::Views;
+pub(crate) use wgsl::table;
 pub use wgsl::{Wgsl, WgslLaunch, WgslValue};
 
 use crate::describe::graph::Scope;
@@ -51,6 +57,7 @@ impl Graph {
             inner: Arc::new(graph::Graph { name: name.into(), ..graph::Graph::default() }),
             contents: Default::default(),
             scope: Arc::default(),
+            views: Views::default(),
             mistake: None,
             place: None,
         }
@@ -58,8 +65,17 @@ impl Graph {
 
     /// Gives the first mistake that was made in building it, as compiling it would.
     pub fn validate(&self) -> crate::Result<()> {
-        let checked = self.mistake.as_deref().cloned().map_or_else(|| graph::validate(&self.inner), Err);
-        checked.map_err(|error| Error::from_diagnostic(&error, &self.inner.sources))
+        self.desugared().map(drop)
+    }
+
+    /// The graph as the compiler takes it, if it is valid.
+    pub(crate) fn desugared(&self) -> crate::Result<Graph> {
+        let mut graph = self.clone();
+        let checked = with_deep_stack(|| {
+            let built = self.mistake.as_deref().cloned().map_or(Ok(()), Err);
+            Ok(built.and_then(|()| compile::desugar(graph.edit())).and_then(|()| graph::validate(&graph.inner)))
+        });
+        checked?.map(|()| graph).map_err(|error| Error::from_diagnostic(&error, &self.inner.sources))
     }
 
     pub(crate) fn edit(&mut self) -> &mut graph::Graph {
@@ -86,7 +102,11 @@ impl Graph {
     }
 
     /// Runs a front end, which may recurse deeply.
-    fn on_deep_stack<T: Send>(&mut self, span: Span, work: impl FnOnce(&mut Graph) -> Result<T> + Send) -> Result<T> {
+    pub(crate) fn on_deep_stack<T: Send>(
+        &mut self,
+        span: Span,
+        work: impl FnOnce(&mut Graph) -> Result<T> + Send,
+    ) -> Result<T> {
         with_deep_stack(|| Ok(work(self))).unwrap_or_else(|error| match error.kind() {
             ErrorKind::Bug => Err(Diagnostic::bug(span, "the compiler crashed")),
             _ => Err(Diagnostic::unsupported(span, error.to_string())),

@@ -57,12 +57,12 @@ impl Graph {
     pub fn param<T: Value>(&mut self, name: &str, default: T) -> Param<T> {
         let declared = self.step(|graph, span| {
             let (mut defaults, mut first) = (constant(&default).scalars.into_iter(), None);
-            for (name, len) in parts(name, &T::describe()) {
+            for (name, len) in parts(&graph.scope.scopes.qualify(name), &T::describe()) {
                 let id = ParamId::new(graph.inner.params.len());
                 graph.scope_mut().names.declare(&name, span, len.map_or(Meaning::Param(id), Meaning::List))?;
                 if len.is_none() {
                     let default = defaults.next().expect("a value has a number for each of its type's");
-                    first.get_or_insert(graph.add_param(graph::Param { name, default, span, is_expression: false }));
+                    first.get_or_insert(graph.add_param(graph::Param { name, default, span }));
                 }
             }
             Ok(graph.param_handle(first.ok_or_else(|| holds_nothing(name, span))?))

@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
 use kernweld_compiler::front::rust::{Kernel, Parameter, Shapes};
-use kernweld_compiler::graph::{self, Argument, Binding, BindingKind, Field};
+use kernweld_compiler::graph::{self, Argument, Binding, BindingKind, Field, Leaf, Term};
 
-use super::counts::Amount;
+use super::formulas::{Amount, Formula};
 use super::handles::{Stamp, Window};
 use crate::describe::lang::expansion::constant;
 use crate::describe::resolve::Identity;
-use crate::{BufferRef, Counter, Graph, Launch, Param, Value};
+use crate::{BufferRef, Cast, Counter, Graph, Launch, Param, Value};
 
 /// What a kernel's parameter of type `T` can be given: a `T`, a [`Param<T>`], a [`BufferRef<T>`] of one element, or for
-/// a `u32`, an `i32` or a `usize`, a loop's [`Counter`]. It is sealed.
+/// a `u32`, an `i32` or a `usize`, a loop's [`Counter`]. Any number can be given a [`Formula`]. It is sealed.
 #[diagnostic::on_unimplemented(
     message = "this kernel's parameter is a `{T}`, and cannot be given a `{Self}`",
     label = "expected a `{T}`, a `Param<{T}>`, or a `BufferRef<{T}>` of one element"
@@ -32,14 +32,14 @@ pub struct Given(Source);
 enum Source {
     /// With the bytes of one item.
     Buffer(Window, usize),
-    Scalars(Vec<Amount>),
+    Scalars(Vec<Formula>),
     Param(Stamp),
 }
 
 #[diagnostic::do_not_recommend]
 impl<T: Value> Arg<T> for T {
     fn given(self) -> Given {
-        Given(Source::Scalars(constant(&self).scalars.into_iter().map(Amount::Fixed).collect()))
+        Given(Source::Scalars(constant(&self).scalars.into_iter().map(Formula::from).collect()))
     }
 }
 
@@ -63,11 +63,17 @@ impl<T> Arg<T> for Given {
     }
 }
 
+impl<T: Cast> Arg<T> for Formula {
+    fn given(self) -> Given {
+        Given(Source::Scalars(vec![self]))
+    }
+}
+
 macro_rules! counters {
     ($($ty:ty),*) => {$(
         impl Arg<$ty> for Counter {
             fn given(self) -> Given {
-                Given(Source::Scalars(vec![Amount::Counter(self.0)]))
+                Given(Source::Scalars(vec![self.into()]))
             }
         }
     )*};
@@ -82,14 +88,14 @@ pub fn buffer<T>(buffer: BufferRef<T>) -> Given {
 #[derive(Clone, Debug)]
 pub(super) struct RustLaunch {
     /// The type of what described it, and its constants if those may differ.
-    pub identity: (TypeId, String),
+    pub identity: (TypeId, Vec<Leaf>),
     pub kernel: Arc<Kernel>,
     pub arguments: Vec<Given>,
 }
 
 #[doc(hidden)]
 pub fn launch<Describe: FnOnce() -> Kernel + 'static>(describe: Describe, arguments: Vec<Given>) -> Launch {
-    RustLaunch { identity: (TypeId::of::<Describe>(), String::new()), kernel: Arc::new(describe()), arguments }.into()
+    RustLaunch { identity: (TypeId::of::<Describe>(), Vec::new()), kernel: Arc::new(describe()), arguments }.into()
 }
 
 impl RustLaunch {
@@ -121,36 +127,40 @@ impl RustLaunch {
 
 impl Given {
     /// If it is one number. A param must not hold more.
-    pub(super) fn amount(&self) -> Option<Amount> {
+    pub(super) fn formula(&self) -> Option<Formula> {
         match &self.0 {
-            Source::Scalars(amounts) if let [amount] = amounts[..] => Some(amount),
-            &Source::Param(param) => Some(Amount::Param(param, 0)),
+            Source::Scalars(formulas) if let [formula] = &formulas[..] => Some(formula.clone()),
+            &Source::Param(param) => Some(number_of(param, 0)),
             _ => None,
         }
     }
 
     fn bind(self, graph: &mut Graph, binding: &Binding, span: Span) -> Result<Argument> {
         let Binding { name, kind, layout, .. } = binding;
-        let amounts = match self.0 {
+        let formulas = match self.0 {
             Source::Buffer(window, _) => {
-                let slice = graph.resolve(window, span)?;
+                let view = graph.resolve(window, span)?;
                 if *kind == BindingKind::Uniform
-                    && slice.len != layout.min_size()
-                    && graph.view(slice, span)?.part.is_none()
+                    && view.most_bytes() != layout.min_size()
+                    && view.stretching().is_none()
                 {
-                    let (buffer, count) =
-                        (&graph.inner.buffers[slice.buffer].name, slice.len / layout.min_size().max(1));
+                    let (buffer, count) = (view.short_name(), view.most_bytes() / layout.min_size().max(1));
                     return Err(Diagnostic::input(span, format!("`{name}` is one value, but `{buffer}` has {count}"))
                         .note("give it a range of one, such as `buffer.slice(..1)`"));
                 }
-                return Ok(Argument::Buffer(slice));
+                return Ok(Argument::Buffer(view));
             }
-            Source::Scalars(amounts) => amounts,
-            Source::Param(param) => (0..layout.scalars().len()).map(|nth| Amount::Param(param, nth)).collect(),
+            Source::Scalars(formulas) => formulas,
+            Source::Param(param) => (0..layout.scalars().len()).map(|nth| number_of(param, nth)).collect(),
         };
-        let field = |((offset, element), amount): (_, Amount)| {
-            Ok(Field { offset, element, value: amount.resolve(graph, span)?, span })
+        let field = |((offset, element), formula): (_, Formula)| {
+            Ok(Field { offset, element, value: formula.resolve(graph, span)?, span })
         };
-        layout.scalars().into_iter().zip(amounts).map(field).collect::<Result<_>>().map(Argument::Values)
+        layout.scalars().into_iter().zip(formulas).map(field).collect::<Result<_>>().map(Argument::Values)
     }
+}
+
+/// The nth number of a param.
+fn number_of(param: Stamp, nth: usize) -> Formula {
+    Formula(vec![Term::Leaf(Amount::Param(param, nth))])
 }

@@ -1,7 +1,7 @@
 //! The shapes of a kernel's arguments, and launches over a shape.
 
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
-use kernweld_compiler::graph::{Count, Grid, NodeKind, Operand, Slice};
+use kernweld_compiler::graph::{Formula, Grid, NodeKind, View};
 
 use super::Private;
 use super::handles::Window;
@@ -25,8 +25,7 @@ impl<S: Shape> Domain for S {
 
 impl<T> Domain for BufferRef<T> {
     fn shape(self, graph: &mut Graph, span: Span, _: Private) -> Result<Vec<u64>> {
-        let slice = graph.slice_of(self, span)?;
-        graph.shape_in_items(slice, size_of::<T>(), span)
+        Ok(shape_in_items(&graph.view_for(self, span)?, size_of::<T>()))
     }
 }
 
@@ -41,8 +40,9 @@ impl Graph {
         self.node(|graph, span| {
             let shape = indexable(&shape.shape(graph, span, Private)?, "this launch", span)?;
             let mut axes = shape.iter().rev().map(|&extent| i128::from(extent));
-            let [x, y, z] = [axes.next().unwrap_or(1), axes.next().unwrap_or(1), axes.product()]
-                .map(|count| natural(count, "the product of the first two dimensions", span).map(Count::Fixed));
+            let [x, y, z] = [axes.next().unwrap_or(1), axes.next().unwrap_or(1), axes.product()].map(|count| {
+                natural::<u32>(count, "the product of the first two dimensions", span).map(Formula::number)
+            });
             kernel.bind(graph, Grid::Threads([x?, y?, z?]), Some(shape), span).map(NodeKind::Launch)
         })
     }
@@ -56,8 +56,8 @@ impl Graph {
         rank: usize,
         span: Span,
     ) -> Result<Vec<u32>> {
-        let slice = self.resolve(argument, span)?;
-        let (shape, name) = (self.shape_in_items(slice, item_size, span)?, &self.inner.buffers[slice.buffer].name);
+        let view = self.resolve(argument, span)?;
+        let (shape, name) = (shape_in_items(&view, item_size), view.short_name());
         if shape.len() != rank {
             let message =
                 format!("`{parameter}` has the rank {rank}, but what it is given of `{name}` has the shape {shape:?}");
@@ -66,22 +66,10 @@ impl Graph {
         }
         indexable(&shape, &format!("`{parameter}`"), span)
     }
+}
 
-    /// The shape of an argument, counted in its buffer's elements, and the bytes of one of those. A range keeps the last
-    /// dimensions that it has whole, as it does in an operation, and one that moves is flat.
-    fn shape_of(&self, argument: Slice, span: Span) -> Result<(Vec<u64>, u64)> {
-        let view = self.view(argument, span)?;
-        let shape = match view.part {
-            Some(_) => vec![view.most_bytes() / view.element.size()],
-            None => Operand::new(view.slice, view.element, &self.inner.buffers[view.slice.buffer]).shape,
-        };
-        Ok((shape, view.element.size()))
-    }
-
-    fn shape_in_items(&self, argument: Slice, item_size: usize, span: Span) -> Result<Vec<u64>> {
-        let (shape, element_size) = self.shape_of(argument, span)?;
-        Ok(regrouped(shape, element_size, item_size.max(1) as u64))
-    }
+fn shape_in_items(view: &View, item_size: usize) -> Vec<u64> {
+    regrouped(view.shape(), view.element.size(), item_size.max(1) as u64)
 }
 
 /// A shape of cells of `from` bytes, counted in items of `to` bytes. An item takes up the last axes: as `Vec3`s, the

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
 use kernweld_compiler::front::rust::syntax::Type;
-use kernweld_compiler::graph::{self, Scalar};
+use kernweld_compiler::graph::{self, Term};
 
-use super::counts::Amount;
+use super::formulas::{Amount, Formula};
 use super::handles::{Stamp, Window};
 use crate::describe::resolve::document::{Entry, Kind, Table, Value};
 use crate::describe::resolve::{Constant, WgslSource, WgslText};
@@ -106,14 +106,14 @@ impl WgslLaunch {
 }
 
 /// What a WGSL argument can be given: a [`BufferRef`], a number, a `bool`, a [`Vec3`] or the like, a [`Param`], a
-/// [`Counter`], or an array, `Vec` or tuple of values for a vector, an array or the columns of a matrix.
+/// [`Counter`], a [`Formula`], or an array, `Vec` or tuple of values for a vector, an array or the columns of a matrix.
 #[derive(Clone, Debug)]
 pub struct WgslValue(Given);
 
 #[derive(Clone, Debug)]
 enum Given {
     Buffer(Window),
-    Amount(Amount),
+    Formula(Formula),
     List(Vec<WgslValue>),
     Members(Vec<(String, WgslValue)>),
 }
@@ -136,18 +136,19 @@ impl WgslValue {
             Type::Struct(members) => {
                 Given::Members(members.iter().map(|(name, ty)| ((*name).into(), part(ty))).collect())
             }
-            Type::Scalar(_) => Given::Amount(Amount::Param(param, std::mem::replace(next, *next + 1))),
+            Type::Scalar(_) => {
+                Given::Formula(Formula(vec![Term::Leaf(Amount::Param(param, std::mem::replace(next, *next + 1)))]))
+            }
         })
     }
 
     fn resolve(self, graph: &mut Graph, span: Span) -> Result<Value> {
         let kind = match self.0 {
-            Given::Buffer(window) => Kind::Slice(graph.resolve(window, span)?),
-            Given::Amount(amount) => match amount.resolve(graph, span)? {
-                Scalar::Fixed(number) => Kind::Number(number),
-                Scalar::Param(param) => Kind::Param(param),
-                Scalar::Counter(counter) => Kind::Counter(counter),
-            },
+            Given::Buffer(window) => Kind::View(Box::new(graph.resolve(window, span)?)),
+            Given::Formula(formula) => {
+                let formula = formula.resolve(graph, span)?;
+                formula.fixed().map_or(Kind::Formula(formula), Kind::Number)
+            }
             Given::List(items) => {
                 Kind::List(items.into_iter().map(|item| item.resolve(graph, span)).collect::<Result<_>>()?)
             }
@@ -158,7 +159,7 @@ impl WgslValue {
 }
 
 /// Nests the values whose names have dots.
-fn table(values: Vec<(String, WgslValue)>, graph: &mut Graph, span: Span) -> Result<Vec<Entry>> {
+pub(crate) fn table(values: Vec<(String, WgslValue)>, graph: &mut Graph, span: Span) -> Result<Vec<Entry>> {
     let mut root = Vec::new();
     for (path, value) in values {
         let twice = || Diagnostic::input(span, format!("`{path}` is given twice"));
@@ -192,16 +193,17 @@ macro_rules! values {
 }
 
 macro_rules! numbers {
-    ($($ty:ty),*) => { values!($([] $ty, number => Given::Amount(Amount::Fixed(number.into()));)*); };
+    ($($ty:ty),*) => { values!($([] $ty, number => Given::Formula(number.into());)*); };
 }
 
 numbers!(bool, i8, u8, i16, u16, i32, u32, i64, u64, isize, usize, half::f16, half::bf16, f32, f64);
 
 values! {
-    [] Number, number => Given::Amount(Amount::Fixed(number));
+    [] Number, number => Given::Formula(number.into());
     [T] BufferRef<T>, buffer => Given::Buffer(buffer.window);
     [T: crate::Value] Param<T>, param => WgslValue::param(param.stamp, &T::describe(), &mut 0).0;
-    [] Counter, counter => Given::Amount(Amount::Counter(counter.0));
+    [] Counter, counter => Given::Formula(counter.into());
+    [] Formula, formula => Given::Formula(formula);
     [T: crate::Scalar + Into<WgslValue>] Vec2<T>, lanes => WgslValue::from(lanes.to_array()).0;
     [T: crate::Scalar + Into<WgslValue>] Vec3<T>, lanes => WgslValue::from(lanes.to_array()).0;
     [T: crate::Scalar + Into<WgslValue>] Vec4<T>, lanes => WgslValue::from(lanes.to_array()).0;

@@ -4,13 +4,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use kernweld_compiler::diagnostic::{Result, Span};
-use kernweld_compiler::graph::{Buffer, BufferId, Element, Layout, Role, store};
+use kernweld_compiler::graph::{Buffer, BufferId, Element, Layout, Role, View, store};
 
 use super::templates;
 use crate::describe::builder::require_settable;
-use crate::describe::resolve::Names;
 use crate::describe::resolve::document::{ELEMENTS, Entry, Kind, Table, Value};
-use crate::{Field, Graph, ImageRange};
+use crate::describe::resolve::{Meaning, Names};
+use crate::{Graph, ImageRange};
 
 /// In bytes.
 const LARGEST_STRUCT: u32 = 1 << 20;
@@ -78,37 +78,58 @@ impl<'a> Declaration<'a> {
         Ok(Some((range, value.span)))
     }
 
-    /// Also gives its shape as written. A struct adds a dimension to the buffer's.
-    pub fn add_to(&self, graph: &mut Graph, folder: &Path) -> Result<(BufferId, Vec<u64>)> {
-        let names = &mut graph.scope_mut().names;
+    /// Gives its name a meaning.
+    pub fn bind(&self, mut view: View, holds_structs: bool, graph: &mut Graph) {
+        view.holds_structs = holds_structs;
+        view.is_read_only |= self.role == Role::Input;
+        graph.scope_mut().names.settle(self.name, Meaning::Buffer(Arc::new(view.named(self.name))));
+    }
+
+    pub fn holds_structs(&self) -> bool {
+        self.item.is_err()
+    }
+
+    /// With the sizes that the graph has now.
+    pub fn work_out(&self, graph: &mut Graph, folder: &Path) -> Result<Declared> {
+        let (name, names) = (graph.scope.scopes.qualify(self.name), &mut graph.scope_mut().names);
         let shape: Vec<u64> =
             self.shape.iter().map(|dimension| self.extent(dimension, names)).collect::<Result<_>>()?;
         let buffer = |element, last: Option<u64>| Buffer {
-            name: self.name.into(),
+            name,
             element,
-            shape: shape.iter().copied().chain(last).collect(),
+            shape: shape.into_iter().chain(last).collect(),
             role: self.role,
             span: self.span,
         };
         let named = match self.item {
-            Ok(element) => return Ok((graph.add_buffer(buffer(element, None))?.buffer, shape)),
+            Ok(element) => return Ok(Declared { buffer: buffer(element, None), item: None }),
             Err(named) => named,
         };
         let (source, name) = templates::reference(named, self.table, folder, names)?;
         let Layout::Array { item, stride, .. } = graph.array_of(source, name, named.span)? else {
             unreachable!("it asked for an array")
         };
-        let Layout::Struct { members, .. } = &*item else {
+        if !matches!(*item, Layout::Struct { .. }) {
             return Err(named.error(format!("`{name}` is not a struct")));
-        };
+        }
         if stride > LARGEST_STRUCT {
             return Err(named.error(format!("`{name}` has more than {LARGEST_STRUCT} bytes, which is the limit")));
         }
         let element = item.sole_element().unwrap_or(Element::U8);
-        let id = graph.add_buffer(buffer(element, Some(u64::from(stride) / element.size())))?.buffer;
-        graph.scope_mut().fields.insert(id, members.iter().map(Field::of).collect());
-        graph.edit().items.insert(id, Arc::new(*item));
-        Ok((id, shape))
+        Ok(Declared { buffer: buffer(element, Some(u64::from(stride) / element.size())), item: Some(*item) })
+    }
+}
+
+/// A buffer whose sizes are known. A struct adds a dimension to its shape.
+pub(super) struct Declared {
+    pub buffer: Buffer,
+    pub item: Option<Layout>,
+}
+
+impl Declared {
+    /// As it was written.
+    pub fn item_shape(&self) -> &[u64] {
+        &self.buffer.shape[..self.buffer.shape.len() - usize::from(self.item.is_some())]
     }
 }
 

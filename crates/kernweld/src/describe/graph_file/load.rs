@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use kernweld_compiler::diagnostic::{Diagnostic, Result};
-use kernweld_compiler::graph::BufferId;
+use kernweld_compiler::graph::{BufferId, Formula, Layout};
 
 use super::GraphFile;
-use super::declarations::{self, Declaration};
+use super::declarations::{self, Declaration, Declared};
 use super::nodes::{Loader, counter_name};
 use super::params::Params;
-use crate::Graph;
 use crate::describe::graph::Source;
 use crate::describe::resolve::Meaning;
+use crate::{Field, Graph};
 
 impl GraphFile {
     pub(super) fn load(&self, graph: &mut Graph) -> Result<()> {
@@ -20,25 +20,15 @@ impl GraphFile {
             Some(name) => name.label()?,
             None => self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
         };
-        graph.scope_mut().names = self.names()?.settled()?;
-        if let Some(counter) = root.get("counter") {
-            let name = counter_name(counter)?;
-            let param = graph.run_param(name, counter.span);
-            graph.scope_mut().names.declare(name, counter.span, Meaning::Param(param))?;
-        }
-        let setting = |name: &str| self.settings.get(name).map(|setting| &setting.values[..]);
-        Params::load(graph, self.section("params").entries, setting)?;
+        self.load_names(graph)?;
+        let setting = |name: &str| Some(self.settings.get(name)?.values.iter().copied().map(Formula::number).collect());
+        Params::read(graph, self.section("params").entries, setting)?.declare(graph)?;
         for declaration in self.declarations() {
             let declaration = declaration?;
-            let (id, shape) = declaration.add_to(graph, self.folder())?;
-            let contents = self.contents(&declaration, graph, id, &shape)?;
-            graph.contents.extend(contents.map(|bytes| (id, bytes)));
-            let given = self.ranges.get(declaration.name).map(|&range| (range, declaration.span));
-            for (range, span) in declaration.range(&mut graph.scope_mut().names)?.into_iter().chain(given) {
-                graph.add_range(id, range, span)?;
-            }
+            let declared = declaration.work_out(graph, self.folder())?;
+            self.add_buffer(&declaration, declared, graph)?;
         }
-        let mut loader = Loader::new(self.folder());
+        let mut loader = Loader::new(&self.path);
         if let Some(setup) = root.get("setup") {
             graph.add_setup(setup.span, |graph| loader.nodes(graph, setup, "setup"))?;
         }
@@ -50,6 +40,38 @@ impl GraphFile {
             nodes: graph.inner.nodes.len(),
         });
         Ok(())
+    }
+
+    /// Gives the graph this file's namespace, with its sizes and its `counter`.
+    pub(super) fn load_names(&self, graph: &mut Graph) -> Result<()> {
+        graph.scope_mut().names = self.names()?.settled()?;
+        let Some(counter) = self.table().get("counter") else { return Ok(()) };
+        let name = counter_name(counter)?;
+        let param = graph.run_param(name, counter.span);
+        graph.scope_mut().names.declare(name, counter.span, Meaning::Param(param))
+    }
+
+    /// Adds a buffer with its contents, and gives its name its meaning.
+    pub(super) fn add_buffer(
+        &self,
+        declaration: &Declaration<'_>,
+        declared: Declared,
+        graph: &mut Graph,
+    ) -> Result<BufferId> {
+        let (shape, holds_structs) = (declared.item_shape().to_vec(), declared.item.is_some());
+        let id = graph.add_buffer(declared.buffer)?;
+        if let Some(item @ Layout::Struct { members, .. }) = &declared.item {
+            graph.scope_mut().fields.insert(id, members.iter().map(Field::of).collect());
+            graph.edit().items.insert(id, Arc::new(item.clone()));
+        }
+        let contents = self.contents(declaration, graph, id, &shape)?;
+        graph.contents.extend(contents.map(|bytes| (id, bytes)));
+        let given = self.ranges.get(declaration.name).map(|&range| (range, declaration.span));
+        for (range, span) in declaration.range(&mut graph.scope_mut().names)?.into_iter().chain(given) {
+            graph.add_range(id, range, span)?;
+        }
+        declaration.bind(graph.inner.whole(id), holds_structs, graph);
+        Ok(id)
     }
 
     fn contents(

@@ -1,5 +1,6 @@
 //! Graph files. What is particular to TOML is checked here, and the rules of a graph by `graph::validate`.
 
+mod call;
 mod declarations;
 mod load;
 mod nodes;
@@ -7,6 +8,7 @@ mod operations;
 mod params;
 mod settings;
 mod templates;
+mod unrolling;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,10 +16,12 @@ use std::sync::Arc;
 
 use kernweld_compiler::diagnostic::{self, Diagnostic, Sources, Span};
 
+use crate::describe::builder::require_settable;
 use crate::describe::resolve::Names;
 use crate::describe::resolve::document::{self, Table, Value};
 use crate::stack::with_deep_stack;
 use crate::{Error, Graph, ImageRange, NameKind, Number, Result};
+pub use call::GraphCall;
 use declarations::Declaration;
 use settings::{Setting, Settings};
 
@@ -50,16 +54,14 @@ impl GraphFile {
             let root = file.and_then(|file| document::parse(&sources, file));
             root.map_err(|error| Error::from_diagnostic(&error, &sources))
         })?;
-        let file = GraphFile {
-            path: path.to_owned(),
-            sources,
-            root: Arc::new(root),
-            settings: Settings::new(),
-            expected: BTreeMap::new(),
-            ranges: BTreeMap::new(),
-        };
+        let file = GraphFile { sources, ..GraphFile::of(path, Arc::new(root)) };
         file.check_declarations().map_err(|error| file.render(&error))?;
         Ok(file)
+    }
+
+    fn of(path: &Path, root: Arc<Value>) -> GraphFile {
+        let (sources, settings) = (Sources::default(), Settings::new());
+        GraphFile { path: path.to_owned(), sources, root, settings, expected: BTreeMap::new(), ranges: BTreeMap::new() }
     }
 
     /// What a name stands for, if the file declares it.
@@ -133,11 +135,8 @@ impl GraphFile {
     /// The shape sets each size that stands alone as one of the buffer's dimensions. It is an error if that size has
     /// been set to something else.
     pub fn expect_data(&mut self, buffer: &str, shape: &[u64], source: &str) -> Result<()> {
-        let sizes = self.sizes_from(buffer, shape, source).map_err(|error| self.render(&error))?;
-        for (size, extent) in sizes {
-            let setting = Setting { values: vec![extent.into()], source: Some(source.to_owned()) };
-            self.settle(&size, setting).map_err(|error| self.render(&error))?;
-        }
+        let is_settable = self.declaration(buffer).and_then(|it| require_settable(buffer, it.role, it.span));
+        is_settable.and_then(|()| self.settle_shape(buffer, shape, source)).map_err(|error| self.render(&error))?;
         self.expected.insert(buffer.to_owned(), (shape.to_vec(), source.to_owned()));
         Ok(())
     }

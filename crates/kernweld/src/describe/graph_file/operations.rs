@@ -3,8 +3,8 @@
 use kernweld_compiler::diagnostic::{Diagnostic, Result};
 use kernweld_compiler::graph::{Operand, Operation, Reduction};
 
+use crate::Graph;
 use crate::describe::resolve::document::{Kind, Table, Value};
-use crate::{BoundByName, Graph};
 
 type Read = fn(&mut Arguments<'_>) -> Result<Operation>;
 
@@ -66,15 +66,14 @@ impl Arguments<'_> {
         let span = self.table.span;
         let missing = || Diagnostic::input(span, format!("`{}` needs the argument `{key}`", self.op));
         let source = self.graph.scope.names.get(key).ok_or_else(missing)?.kind();
-        self.graph.scope_mut().bound_by_name.push(BoundByName { node: self.name.into(), argument: key.into(), source });
+        self.graph.note_bound_by_name(self.name, key, source);
         read(self.graph, &Value { kind: Kind::Text(key.into()), span })
     }
 
     fn array(&mut self, key: &str) -> Result<Operand> {
         self.required(key, |graph, value| {
-            let slice = graph.slice(value, &format!("`{key}`"))?;
-            let buffers = &graph.inner.buffers;
-            Ok(Operand::new(slice, buffers[slice.buffer].element, &buffers[slice.buffer]))
+            let view = graph.view_of(value, &format!("`{key}`"))?;
+            Ok(Operand { element: view.element, view, width: None })
         })
     }
 
@@ -106,10 +105,10 @@ impl Arguments<'_> {
     fn random(&mut self) -> Result<Operation> {
         let output = self.array("output")?;
         let seed = self.required("seed", |graph, seed| {
-            seed.refuse_boolean("`seed`").and_then(|()| graph.scalar(seed, "`seed`"))
+            seed.refuse_boolean("`seed`").and_then(|()| graph.formula(seed, "`seed`"))
         })?;
         let law = |law: &Value| law.choice("distribution", &[("uniform", false), ("normal", true)]);
         let normal = self.table.get("distribution").map_or(Ok(false), law)?;
-        Ok(Operation::Random { output, seed: seed.into(), normal })
+        Ok(Operation::Random { output, seed, normal })
     }
 }

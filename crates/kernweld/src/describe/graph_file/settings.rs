@@ -7,7 +7,6 @@ use kernweld_compiler::graph::INTEGERS;
 
 use super::declarations::Declaration;
 use super::{GraphFile, params};
-use crate::describe::builder::require_settable;
 use crate::describe::resolve::document::{Kind, Value};
 use crate::{NameKind, Number};
 
@@ -27,13 +26,7 @@ impl GraphFile {
         let (size, param) = (self.section("sizes").get(name), self.section("params").get(name));
         let declared = size.or(param).ok_or_else(|| self.lacks("size or param", name, &["sizes", "params"]))?;
         let what = format!("the {} `{name}`", if size.is_some() { NameKind::Size } else { NameKind::Param });
-        let (given, wanted) = (setting.values.len(), params::leaves(declared).len());
-        if given != wanted
-            && !(param.is_some() && matches!(&declared.kind, Kind::List(items) if params::is_flat(items)))
-        {
-            let plural = if wanted == 1 { "" } else { "s" };
-            return Err(declared.error(format!("{what} takes {wanted} number{plural}, not {given}")));
-        }
+        params::require_length(&what, declared, setting.values.len(), param.is_some())?;
         let (is_float, is_expression) = (params::has_float(declared), matches!(declared.kind, Kind::Text(_)));
         for value in &mut setting.values {
             match *value {
@@ -62,15 +55,18 @@ impl GraphFile {
         dimension.text("").ok().map(str::trim).filter(|name| self.section("sizes").get(name).is_some())
     }
 
-    pub(super) fn sizes_from(&self, buffer: &str, shape: &[u64], source: &str) -> Result<Vec<(String, u64)>> {
-        let Declaration { role, span, shape: dimensions, .. } = self.declaration(buffer)?;
-        require_settable(buffer, role, span)?;
+    /// Sets each size that stands alone as a dimension of a buffer. Messages call what has this shape `source`.
+    pub(super) fn settle_shape(&mut self, buffer: &str, shape: &[u64], source: &str) -> Result<()> {
+        let Declaration { span, shape: dimensions, .. } = self.declaration(buffer)?;
         if dimensions.len() != shape.len() {
             let rank = dimensions.len();
             let message = format!("`{source}` has shape {shape:?}, but the buffer `{buffer}` is {rank}-dimensional");
             return Err(Diagnostic::input(span, message));
         }
         let sizes = dimensions.iter().zip(shape);
-        Ok(sizes.filter_map(|(dimension, &extent)| Some((self.lone_size(dimension)?.to_owned(), extent))).collect())
+        let sizes: Vec<_> =
+            sizes.filter_map(|(dimension, &extent)| Some((self.lone_size(dimension)?.to_owned(), extent))).collect();
+        let setting = |extent: u64| Setting { values: vec![extent.into()], source: Some(source.to_owned()) };
+        sizes.into_iter().try_for_each(|(size, extent)| self.settle(&size, setting(extent)))
     }
 }

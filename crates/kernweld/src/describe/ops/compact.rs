@@ -1,6 +1,6 @@
 //! Keeping some items, in order. A running count of those that are kept says where each goes.
 
-use kernweld_compiler::graph::Operand;
+use kernweld_compiler::graph::Array;
 
 use super::{Expander, with_bits};
 use crate::prelude::*;
@@ -26,7 +26,7 @@ fn gather_up<T: Scalar>(x: &[T], counts: &[u32], y: &mut [T], count: &mut u32, w
 }
 
 impl Expander<'_> {
-    pub(super) fn compact(&mut self, input: &Operand, keep: &Operand, output: &Operand, count: &Operand) {
+    pub(super) fn compact(&mut self, input: &Array, keep: &Array, output: &Array, count: &Array) {
         let (len, count) = (keep.elements() as usize, self.handle(count));
         if len == 0 {
             return self.clear(count);

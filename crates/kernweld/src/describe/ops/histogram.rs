@@ -1,6 +1,6 @@
 //! Counting bin numbers. A workgroup counts in its own memory if the bins fit there, and then adds to the output.
 
-use kernweld_compiler::graph::Operand;
+use kernweld_compiler::graph::Array;
 
 use super::{CPU_LANES, Expander, GPU_LANES};
 use crate::prelude::*;
@@ -41,7 +41,7 @@ fn count<const LANES: usize, const BINS: usize>(x: &[u32], y: &mut [u32], run: u
 }
 
 impl Expander<'_> {
-    pub(super) fn histogram(&mut self, input: &Operand, output: &Operand) {
+    pub(super) fn histogram(&mut self, input: &Array, output: &Array) {
         let (x, y) = (self.handle::<u32>(input), self.handle::<u32>(output));
         self.clear(y);
         if x.is_empty() {

@@ -1,6 +1,6 @@
 //! The product of two matrices. The CPU's and CUDA's drivers run a library's routine in place of this kernel.
 
-use kernweld_compiler::graph::{Operand, Product, Vouched};
+use kernweld_compiler::graph::{Array, Product, Vouched};
 use kernweld_compiler::target::Machine;
 
 use super::{Expander, Wide, with_types};
@@ -47,7 +47,7 @@ fn by_tiles<T: Scalar, W: Wide>(a: &[T], b: &[T], c: &mut [T], m: usize, n: usiz
 }
 
 impl Expander<'_> {
-    pub(super) fn matmul(&mut self, a: &Operand, b: &Operand, output: &Operand) {
+    pub(super) fn matmul(&mut self, a: &Array, b: &Array, output: &Array) {
         let ([m, k], [_, n]) =
             [a, b].map(|operand| operand.matrix().unwrap_or_default().map(|side| side as usize)).into();
         if k == 0 {
@@ -62,7 +62,7 @@ impl Expander<'_> {
             }
             Machine::Wgpu => false,
         };
-        let is_aligned = [a, b, output].iter().all(|operand| operand.slice.start.is_multiple_of(element.size()));
+        let is_aligned = [a, b, output].iter().all(|operand| operand.view.reach().start.is_multiple_of(element.size()));
         let product = Product { element, m: m as u32, n: n as u32, k: k as u32, matrices: [(0, 0), (1, 0), (2, 0)] };
         let vouched = Vouched {
             overwrites: vec![2],

@@ -112,7 +112,7 @@ impl Graph {
     #[track_caller]
     fn draw<T: Scalar>(&mut self, output: BufferRef<T>, seed: Count, normal: bool) -> NodeRef<'_> {
         self.operation(|of| {
-            Ok(Operation::Random { output: of.array(output)?, seed: seed.scalar(of.graph, of.span)?.into(), normal })
+            Ok(Operation::Random { output: of.array(output)?, seed: seed.formula(of.graph, of.span)?, normal })
         })
     }
 
@@ -144,13 +144,12 @@ struct Operands<'g> {
 impl Operands<'_> {
     /// In its buffer's shape.
     fn array<T: Data>(&mut self, buffer: BufferRef<T>) -> Result<Operand> {
-        let slice = self.graph.slice_of(buffer, self.span)?;
-        Ok(Operand::new(slice, T::ELEMENT, &self.graph.inner.buffers[slice.buffer]))
+        Ok(Operand { view: self.graph.view_for(buffer, self.span)?, element: T::ELEMENT, width: None })
     }
 
     /// With a row for each `T`, if that is several scalars.
     fn items<T: Data>(&mut self, buffer: BufferRef<T>) -> Result<Operand> {
-        let (array, width) = (self.array(buffer.slice(..))?, size_of::<T>() as u64 / T::ELEMENT.size());
-        Ok(if width == 1 { array } else { Operand { shape: vec![buffer.len() as u64, width], ..array } })
+        let width = size_of::<T>() as u64 / T::ELEMENT.size();
+        Ok(Operand { width: Some(width).filter(|&width| width != 1), ..self.array(buffer)? })
     }
 }

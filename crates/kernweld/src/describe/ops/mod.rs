@@ -11,27 +11,20 @@ mod random;
 mod reduce;
 mod scan;
 mod sort;
+mod staging;
 mod transpose;
 
-use std::path::Path;
-
 use kernweld_compiler::diagnostic::{Result, Span};
-use kernweld_compiler::graph::{Node, NodeKind, Operand, Operation, Slice, Vouched};
+use kernweld_compiler::graph::{Array, Node, NodeKind, Operation, Vouched, walk};
 use kernweld_compiler::target::{Machine, Target};
 
-use crate::describe::graph::over_blocks;
+use crate::Launch;
 use crate::prelude::*;
-use crate::{Launch, Number};
 
 /// The threads in a workgroup on a GPU.
 const GPU_LANES: usize = 256;
 /// On the CPU a workgroup is one vector, or a few short ones, so that it passes through memory in order.
 const CPU_LANES: usize = 16;
-
-/// Whether a kernel's source file is one of the operations'.
-pub(crate) fn is_own_file(file: &str) -> bool {
-    Path::new(file).parent() == Path::new(file!()).parent()
-}
 
 /// Evaluates `$body` with `$T` as the type of an element, and `$Wide` as the type in which those are added up.
 macro_rules! with_types {
@@ -98,18 +91,16 @@ wide! {
 }
 
 #[kernel]
-fn convert<From: Scalar, To: Scalar>(x: &[From], y: &mut [To]) {
-    y[thread::x()] = x[thread::x()].cast::<To>();
+fn convert<From: Scalar, To: Scalar>(x: &[From], y: &mut [To], padding: To) {
+    y[thread::x()] = if x.len() == 0 { padding } else { x[thread::x()].cast::<To>() };
 }
 
 impl Graph {
     /// The graph with launches in place of its operations. It has passed validation, and the result is not validated
     /// again: an operation that only moves elements takes them as bits, whatever their type.
     pub(crate) fn expanded(&self, target: &Target) -> Result<Graph> {
-        let operations =
-            |nodes: &[Node]| nodes.iter().filter(|node| matches!(node.kind, NodeKind::Operation(_))).count();
         let mut graph = self.clone();
-        if over_blocks(&self.inner.nodes, &operations) > 0 {
+        if walk(&self.inner.nodes).any(|node| matches!(node.kind, NodeKind::Operation(_))) {
             let nodes = std::mem::take(&mut graph.edit().nodes);
             graph.add_expanded(nodes, target)?;
         }
@@ -118,25 +109,19 @@ impl Graph {
 
     fn add_expanded(&mut self, nodes: Vec<Node>, target: &Target) -> Result<()> {
         for mut node in nodes {
-            match &mut node.kind {
-                NodeKind::Operation(operation) => {
-                    let (name, span) = (&*node.name, node.span);
-                    self.on_behalf(span, |graph| {
-                        let first = graph.inner.nodes.len();
-                        Expander { graph, target, name, span, first }.operation(operation);
-                        Ok(())
-                    })?;
-                    continue;
-                }
-                NodeKind::Loop(repeat) => {
-                    let outcome;
-                    let body = std::mem::take(&mut repeat.body);
-                    (repeat.body, outcome) = self.nested(|graph| graph.add_expanded(body, target));
-                    outcome?;
-                }
-                _ => {}
+            if let NodeKind::Operation(operation) = &node.kind {
+                let (name, span, operation) = (&*node.name, node.span, operation.with_arrays(node.span)?);
+                self.on_behalf(span, |graph| {
+                    Expander { graph, target, name, span, first: 0 }.staged(operation);
+                    Ok(())
+                })?;
+                continue;
             }
-            self.edit().nodes.push(node);
+            for block in node.kind.blocks_mut() {
+                let (expanded, outcome) = self.nested(|graph| graph.add_expanded(std::mem::take(block), target));
+                *block = outcome.map(|()| expanded)?;
+            }
+            self.push_node(node);
         }
         Ok(())
     }
@@ -154,19 +139,20 @@ struct Expander<'a> {
 }
 
 impl Expander<'_> {
-    fn operation(&mut self, operation: &Operation) {
+    fn operation(&mut self, operation: &Operation<Array>) {
+        self.first = self.graph.inner.nodes.len();
         let [_, written] = operation.operands();
         if written.iter().all(|operand| operand.elements() == 0) {
             return;
         }
-        let mut apart = |input: &Operand| self.apart(input, &written);
+        let mut apart = |input: &Array| self.apart(input, &written);
         match operation {
             &Operation::Reduce { reduction, ref input, ref output, axis } => {
                 let input = apart(input);
                 self.reduce(reduction, &input, output, axis);
             }
             Operation::Scan { input, output, exclusive } => {
-                let input = if input.slice == output.slice { input.clone() } else { apart(input) };
+                let input = if input.view.coincides_or_is_apart(&output.view) { input.clone() } else { apart(input) };
                 self.scan(&input, output, *exclusive);
             }
             Operation::Sort { keys, values } => self.sort(keys, values.as_ref()),
@@ -206,8 +192,8 @@ impl Expander<'_> {
         bytes <= self.target.limits.max_workgroup_memory_bytes as usize
     }
 
-    fn handle<T: Data>(&self, operand: &Operand) -> BufferRef<T> {
-        self.graph.handle_of(operand.slice)
+    fn handle<T: Data>(&self, operand: &Array) -> BufferRef<T> {
+        self.graph.handle_for(&operand.view)
     }
 
     fn temp<T: Data>(&mut self, what: &str, len: usize) -> BufferRef<T> {
@@ -247,31 +233,24 @@ impl Expander<'_> {
     fn clear<T>(&mut self, buffer: BufferRef<T>) {
         let name = self.step_name("clear");
         self.graph.step(|graph, span| {
-            let to: Slice = graph.slice_of(buffer, span)?;
-            graph.add_node(NodeKind::Fill { to, value: Number::Int(0) }, Some(&name), span)
+            let to = graph.view_for(buffer, span)?;
+            graph.add_node(NodeKind::Fill { to, value: 0.into() }, Some(&name), span);
+            Ok(())
         });
-    }
-
-    /// An input, or a copy of it if the operation would store over it.
-    fn apart(&mut self, input: &Operand, written: &[&Operand]) -> Operand {
-        if !written.iter().any(|output| output.slice.overlaps(input.slice)) {
-            return input.clone();
-        }
-        let slice = with_bits!(input.element, Bits => {
-            let copy = self.temp::<Bits>("input", input.elements() as usize);
-            self.launch("copy", copy.len(), convert::<Bits, Bits>(self.handle(input), copy));
-            self.graph.slice_of(copy, self.span)
-        });
-        Operand { slice: slice.unwrap_or(input.slice), ..input.clone() }
     }
 
     /// `x` as `W`s. A conversion fuses into what reads it.
     fn widened<T: Scalar, W: Scalar>(&mut self, x: BufferRef<T>) -> BufferRef<W> {
+        self.widened_or(x, W::ZERO)
+    }
+
+    /// The same, with `padding` in place of a view that turns out to be empty.
+    fn widened_or<T: Scalar, W: Scalar>(&mut self, x: BufferRef<T>, padding: W) -> BufferRef<W> {
         if T::ELEMENT == W::ELEMENT {
             return x.cast();
         }
         let wide = self.temp("wide input", x.len());
-        self.launch("widen", x.len(), convert::<T, W>(x, wide));
+        self.launch("widen", x.len(), convert::<T, W>(x, wide, padding));
         wide
     }
 
@@ -282,7 +261,7 @@ impl Expander<'_> {
         }
         let wide = self.temp("wide output", y.len());
         compute(self, wide);
-        self.launch("narrow", y.len(), convert::<W, T>(wide, y));
+        self.launch("narrow", y.len(), convert::<W, T>(wide, y, T::ZERO));
     }
 }
 

@@ -1,6 +1,6 @@
 //! Random numbers. Each is a function of the seed and its own index, so the kernel fuses into whatever reads it.
 
-use kernweld_compiler::graph::{self, Argument, Node, NodeKind, Operand};
+use kernweld_compiler::graph::{self, Argument, Array, Node, NodeKind};
 
 use super::{Expander, Wide, with_types};
 use crate::Element;
@@ -34,7 +34,7 @@ fn draw<T: Scalar, W: Wide>(y: &mut [T], seed: u64, law: Law, digits: u32) {
 }
 
 impl Expander<'_> {
-    pub(super) fn random(&mut self, output: &Operand, seed: &graph::Formula, normal: bool) {
+    pub(super) fn random(&mut self, output: &Array, seed: &graph::Formula, normal: bool) {
         let (law, digits) = match output.element {
             Element::F16 => (Law::Fraction, half::f16::MANTISSA_DIGITS),
             Element::BF16 => (Law::Fraction, half::bf16::MANTISSA_DIGITS),
@@ -45,15 +45,10 @@ impl Expander<'_> {
         let law = if normal { Law::Normal } else { law };
         let kernel = with_types!(output.element, T, W => draw::<T, W>(self.handle(output), 0_u64, law, digits));
         self.launch("draw", output.elements(), kernel);
-        let first = self.first;
-        self.graph.step(|graph, _| {
-            let graph::Graph { nodes, params, .. } = graph.edit();
-            let [Node { kind: NodeKind::Launch(launch), .. }] = &mut nodes[first..] else { return Ok(()) };
-            match (seed.leaf(), &mut launch.arguments[1]) {
-                (Some(leaf), Argument::Values(fields)) => fields[0].value = leaf,
-                _ => launch.compute(1, 0, seed, params)?,
-            }
-            Ok(())
-        });
+        if let [Node { kind: NodeKind::Launch(launch), .. }] = &mut self.graph.edit().nodes[self.first..]
+            && let Argument::Values(fields) = &mut launch.arguments[1]
+        {
+            fields[0].value = seed.clone();
+        }
     }
 }

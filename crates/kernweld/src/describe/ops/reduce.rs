@@ -1,6 +1,6 @@
 //! Sums and extremes. Each stage turns every run of its input into one element, until one is left for each line.
 
-use kernweld_compiler::graph::{Operand, Reduction};
+use kernweld_compiler::graph::{Array, Reduction};
 
 use super::{CPU_LANES, Expander, GPU_LANES, Wide, unused, with_types};
 use crate::prelude::*;
@@ -75,6 +75,10 @@ fn combine<T: Wide>(a: (T, u32), b: (T, u32), may_be_first: bool, stage: Stage) 
 
 #[helper]
 fn element<T: Wide>(x: &[T], from: &[u32], index: usize, position: usize, stage: Stage) -> (T, u32) {
+    // A view whose index is out of range is empty.
+    if x.len() == 0 {
+        return nothing::<T>(position, stage);
+    }
     (x[index], if stage.positions == Positions::Given { from[index] } else { position as u32 })
 }
 
@@ -138,7 +142,7 @@ fn by_workgroups<T: Wide, const LANES: usize>(x: &[T], from: &[u32], y: &mut [T]
 }
 
 impl Expander<'_> {
-    pub(super) fn reduce(&mut self, reduction: Reduction, input: &Operand, output: &Operand, axis: Option<i128>) {
+    pub(super) fn reduce(&mut self, reduction: Reduction, input: &Array, output: &Array, axis: Option<i128>) {
         let [lines, len, inner] = input.around(axis).unwrap_or_default().map(|count| count as usize);
         if len == 0 {
             return self.clear(self.handle::<u8>(output));
@@ -151,7 +155,8 @@ impl Expander<'_> {
         let positions = if reduction.gives_positions() { Positions::Own } else { Positions::Unwanted };
         let stage = Stage { goal, positions, len, inner, run: len, parts: 1, loads: LOADS };
         with_types!(input.element, T, W => {
-            let x = self.widened::<T, W>(self.handle(input));
+            let padding = if goal == Goal::Sum { W::ZERO } else if goal == Goal::Least { W::GREATEST } else { W::LEAST };
+            let x = self.widened_or::<T, W>(self.handle(input), padding);
             if reduction.gives_positions() {
                 let extremes = self.temp("extremes", lines * inner);
                 self.stages(x, unused(x), extremes, self.handle(output), stage);

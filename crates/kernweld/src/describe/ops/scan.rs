@@ -1,6 +1,6 @@
 //! Running sums. A workgroup scans one tile, and adds the sum of the tiles before it.
 
-use kernweld_compiler::graph::Operand;
+use kernweld_compiler::graph::Array;
 use kernweld_compiler::target::Machine;
 
 use super::{CPU_LANES, Expander, GPU_LANES, Wide, unused, with_types};
@@ -174,7 +174,7 @@ fn by_windows<T: Wide>(x: &[T], y: &mut [T], starts: &[T], scan: Scan) {
 }
 
 impl Expander<'_> {
-    pub(super) fn scan(&mut self, input: &Operand, output: &Operand, exclusive: bool) {
+    pub(super) fn scan(&mut self, input: &Array, output: &Array, exclusive: bool) {
         with_types!(input.element, T, W => {
             let x = self.widened::<T, W>(self.handle(input));
             self.narrowed::<T, W>(self.handle(output), |this, y| this.running_sums(x, y, exclusive));

@@ -2,7 +2,7 @@
 //!
 //! Keys and values are moved as 32-bit words, so one kernel serves every type on every device.
 
-use kernweld_compiler::graph::Operand;
+use kernweld_compiler::graph::Array;
 
 use super::scan::{RUN, sum_before};
 use super::{CPU_LANES, Expander, GPU_LANES, convert, unused};
@@ -237,7 +237,7 @@ fn move_by_ranks<const ITEMS: usize, const TILE: usize>(
 }
 
 impl Expander<'_> {
-    pub(super) fn sort(&mut self, keys: &Operand, values: Option<&Operand>) {
+    pub(super) fn sort(&mut self, keys: &Array, values: Option<&Array>) {
         let (len, key_bytes) = (keys.elements() as usize, keys.element.size() as u32);
         if len < 2 {
             return;
@@ -289,9 +289,9 @@ impl Expander<'_> {
         }
         for (operand, sorted) in std::iter::once(keys).chain(values).zip(from) {
             let restore = match cell_bytes(operand, len) {
-                1 => convert::<u32, u8>(sorted, self.handle(operand)),
-                2 => convert::<u32, u16>(sorted, self.handle(operand)),
-                _ if sorted != self.handle(operand) => convert::<u32, u32>(sorted, self.handle(operand)),
+                1 => convert::<u32, u8>(sorted, self.handle(operand), 0_u8),
+                2 => convert::<u32, u16>(sorted, self.handle(operand), 0_u16),
+                _ if sorted != self.handle(operand) => convert::<u32, u32>(sorted, self.handle(operand), 0_u32),
                 _ => continue,
             };
             self.launch("copy back", sorted.len(), restore);
@@ -299,7 +299,7 @@ impl Expander<'_> {
     }
 
     /// The words of `len` items. If an item is not whole words, each of its elements is copied into one.
-    fn words(&mut self, operand: &Operand, len: usize) -> BufferRef<u32> {
+    fn words(&mut self, operand: &Array, len: usize) -> BufferRef<u32> {
         match cell_bytes(operand, len) {
             1 => self.widened::<u8, u32>(self.handle(operand)),
             2 => self.widened::<u16, u32>(self.handle(operand)),
@@ -309,6 +309,6 @@ impl Expander<'_> {
 }
 
 /// How many bytes of an operand go into one word.
-fn cell_bytes(operand: &Operand, len: usize) -> u64 {
-    if (operand.slice.len / len as u64).is_multiple_of(4) { 4 } else { operand.element.size() }
+fn cell_bytes(operand: &Array, len: usize) -> u64 {
+    if (operand.bytes() / len as u64).is_multiple_of(4) { 4 } else { operand.element.size() }
 }

@@ -1,6 +1,6 @@
 //! Transposing a matrix.
 
-use kernweld_compiler::graph::Operand;
+use kernweld_compiler::graph::Array;
 
 use super::{Expander, with_bits};
 use crate::prelude::*;
@@ -36,7 +36,7 @@ fn by_elements<T: Scalar>(x: &[T], y: &mut [T], rows: usize, columns: usize) {
 }
 
 impl Expander<'_> {
-    pub(super) fn transpose(&mut self, input: &Operand, output: &Operand) {
+    pub(super) fn transpose(&mut self, input: &Array, output: &Array) {
         let [rows, columns] = input.matrix().unwrap_or_default().map(|side| side as usize);
         let (grid, kernel) = with_bits!(input.element, Bits => {
             let (x, y) = (self.handle::<Bits>(input), self.handle(output));

@@ -2,17 +2,12 @@
 
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
 use kernweld_compiler::front::wgsl::Overrides;
-use kernweld_compiler::graph::{
-    Argument, Binding, BindingKind, Buffer, Element, Field, Launch, Layout, Number, Role, Scalar, store,
-};
+use kernweld_compiler::graph::{Argument, Binding, BindingKind, Field, Layout, Number};
 
+use super::EntryPoint;
 use super::document::{Kind, Table, Value};
 use super::expression::is_name;
-use super::{EntryPoint, Meaning};
-use crate::{BoundByName, Graph, NameKind};
-
-/// The most scalars that become a kernel's own constants where it has a table of fixed numbers to look up.
-const MAX_INLINE_SCALARS: usize = 16;
+use crate::{Graph, NameKind};
 
 pub(crate) struct Binder<'a> {
     /// The launch's name and place.
@@ -31,11 +26,7 @@ impl Binder<'_> {
         let name = own_name(path);
         let source =
             self.graph.scope.names.get(name).map(|meaning| meaning.kind()).filter(|kind| kinds.contains(kind))?;
-        self.graph.scope_mut().bound_by_name.push(BoundByName {
-            node: self.node.into(),
-            argument: path.into(),
-            source,
-        });
+        self.graph.note_bound_by_name(self.node, path, source);
         Some(Value { kind: Kind::Text(name.into()), span: self.span })
     }
 
@@ -57,7 +48,7 @@ impl Binder<'_> {
             let found = if self.args.get(name).is_some() { None } else { self.by_name(name, &[NameKind::Size]) };
             let Some(value) = self.args.get(name).or(found.as_ref()) else {
                 if let Some(kind @ (NameKind::Param | NameKind::Counter)) =
-                    self.graph.scope.names.get(name).map(Meaning::kind)
+                    self.graph.scope.names.get(name).map(|meaning| meaning.kind())
                 {
                     return Err(Diagnostic::input(
                         self.span,
@@ -67,10 +58,7 @@ impl Binder<'_> {
                 }
                 continue;
             };
-            let formula = self.graph.scope_mut().names.formula(value, &what)?;
-            let formula = formula.leaf().map_or(formula, |leaf| self.graph.formula_of(leaf));
-            let number =
-                formula.fixed().ok_or_else(|| self.graph.scope_mut().names.needs_fixed(&formula, &what, value.span))?;
+            let number = self.graph.scope_mut().names.number(value, &what)?;
             overrides.insert(name.clone(), (number, value.span));
             fractions.extend(self.graph.dropped_fraction(value).map(|trace| (name, what, trace, value.span)));
         }
@@ -102,8 +90,8 @@ impl Binder<'_> {
             None if is_storage && names.get(name).is_none() && !self.has_members_by_name(layout) => {
                 Err(self.missing(name, &[NameKind::Buffer]))
             }
-            Some(value) if names.is_slice(value) || is_storage && is_unknown(value) => {
-                self.graph.slice(value, &format!("the argument `{name}`")).map(Argument::Buffer)
+            Some(value) if names.is_view(value) || is_storage && is_unknown(value) => {
+                self.graph.view_of(value, &format!("the argument `{name}`")).map(Argument::Buffer)
             }
             value => {
                 let mut fields = Vec::new();
@@ -117,28 +105,6 @@ impl Binder<'_> {
         let is_number =
             |name| self.graph.scope.names.get(name).is_some_and(|meaning| meaning.kind() != NameKind::Buffer);
         matches!(layout, Layout::Struct { members, .. } if members.iter().any(|member| is_number(&member.name)))
-    }
-
-    /// Moves a storage binding's values to an input of their own, if they are many and never change.
-    pub fn store_table(&mut self, launch: &mut Launch, position: usize) -> Result<()> {
-        let (Argument::Values(fields), binding) = (&launch.arguments[position], &launch.function.bindings[position])
-        else {
-            return Ok(());
-        };
-        if fields.len() <= MAX_INLINE_SCALARS || binding.kind != BindingKind::Storage {
-            return Ok(());
-        }
-        let mut bytes = vec![0; binding.layout.min_size() as usize];
-        for &Field { offset, element, value, .. } in fields {
-            let Scalar::Fixed(number) = value else { return Ok(()) };
-            let Some(()) = store(element, number, &mut bytes[offset as usize..]) else { return Ok(()) };
-        }
-        let (name, shape) = (format!("the values of {}", binding.name), vec![bytes.len() as u64]);
-        let table = Buffer { name, element: Element::U8, shape, role: Role::Input, span: self.span };
-        let table = self.graph.add_hidden_buffer(table)?;
-        self.graph.contents.insert(table.buffer, bytes.into());
-        launch.arguments[position] = Argument::Buffer(table);
-        Ok(())
     }
 
     /// Adds a field for each scalar of a layout that starts at `offset`.
@@ -156,7 +122,7 @@ impl Binder<'_> {
             Layout::Scalar(element) => {
                 let found = if given.is_some() { None } else { self.by_name(path, &NUMBERS) };
                 let value = given.or(found.as_ref()).ok_or_else(|| self.missing(path, &NUMBERS))?;
-                fields.push(Field { offset, element, value: self.graph.scalar(value, &what)?, span: value.span });
+                fields.push(Field { offset, element, value: self.graph.formula(value, &what)?, span: value.span });
                 return if element.is_float() { self.graph.check_fraction(value, &what) } else { Ok(()) };
             }
             Layout::Struct { ref members, .. } => {
@@ -182,13 +148,9 @@ impl Binder<'_> {
         let wanted = count.map_or("a list".into(), |count| format!("a list of {count} values"));
         let list =
             given.or(found.as_ref()).ok_or_else(|| self.missing(path, &[]).note(format!("it takes {wanted}")))?;
-        let of_param: Vec<Value>;
-        let values: Vec<&Value> = match (self.graph.scope.names.named(list), &list.kind) {
-            (Some(Meaning::List(len)), Kind::Text(name)) => {
-                let item = |index| Value { kind: Kind::Text(format!("{}[{index}]", name.trim())), ..*list };
-                of_param = (0..len).map(item).collect();
-                of_param.iter().collect()
-            }
+        let named = self.graph.scope.names.items(list);
+        let values: Vec<&Value> = match (&named, &list.kind) {
+            (Some(items), _) => items.iter().collect(),
             // A param that is one of Rust's matrices has its columns as members.
             (_, Kind::Table(columns)) if columns.first().is_some_and(|first| first.key == "x_axis") => {
                 columns.iter().map(|column| &column.value).collect()

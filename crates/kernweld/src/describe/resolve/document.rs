@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use kernweld_compiler::diagnostic::{Diagnostic, FileId, Result, Sources, Span};
-use kernweld_compiler::graph::{CounterId, Element, INTEGERS, Number, ParamId, Slice};
+use kernweld_compiler::graph::{Element, Formula, INTEGERS, Number, View};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -65,9 +65,8 @@ pub(crate) enum Kind {
     List(Vec<Value>),
     Table(Vec<Entry>),
     // The builder has handles where a file has names.
-    Slice(Slice),
-    Param(ParamId),
-    Counter(CounterId),
+    View(Box<View>),
+    Formula(Formula),
 }
 
 #[derive(Debug)]
@@ -133,9 +132,8 @@ impl Value {
             Kind::Date => "a date",
             Kind::List(_) => "a list",
             Kind::Table(_) => "a table",
-            Kind::Slice(_) => "a buffer",
-            Kind::Param(_) => "a param",
-            Kind::Counter(_) => "a counter",
+            Kind::View(_) => "a buffer",
+            Kind::Formula(_) => "a param or a counter",
         };
         self.error(format!("{what} must be {wanted}, not {found}"))
     }

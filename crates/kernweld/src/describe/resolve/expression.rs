@@ -1,26 +1,17 @@
-//! Reads an expression: numbers and names, joined by `+ - * / % << >>`, parentheses and a few functions.
+//! Reads an expression: numbers, names and their items, joined by operators, parentheses and a few functions.
 
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
 use kernweld_compiler::graph::{Formula, INTEGERS, Number, Operator};
 
 const MAX_NESTING: usize = 100;
 
-/// From the loosest to the tightest, as in Rust.
-const PRECEDENCE: [&[(&str, Operator)]; 3] = [
-    &[("<<", Operator::Shl), (">>", Operator::Shr)],
-    &[("+", Operator::Add), ("-", Operator::Sub)],
-    &[("*", Operator::Mul), ("/", Operator::Div), ("%", Operator::Rem)],
-];
-
-const FUNCTIONS: [(&str, Operator); 7] = [
-    ("min", Operator::Min),
-    ("max", Operator::Max),
-    ("log2", Operator::Log2),
-    ("pow", Operator::Pow),
-    ("sqrt", Operator::Sqrt),
-    ("floor", Operator::Floor),
-    ("ceil", Operator::Ceil),
-];
+/// Where one mark starts another, the longer comes first.
+const OPERATORS: [Operator; 20] = {
+    use Operator::*;
+    [Shl, Shr, Le, Ge, Eq, Ne, Lt, Gt, Add, Sub, Mul, Div, Rem, Min, Max, Log2, Pow, Sqrt, Floor, Ceil]
+};
+/// The precedence of `*`.
+const TIGHTEST: u8 = 3;
 
 fn is_word(c: char) -> bool {
     c == '_' || c.is_alphanumeric()
@@ -32,7 +23,7 @@ pub(crate) fn is_name(text: &str) -> bool {
 }
 
 /// Its names, among its numbers and functions.
-pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c| !is_word(c))
 }
 
@@ -54,8 +45,10 @@ impl Operand for Formula {
     }
 }
 
-/// `name` says what each name stands for.
-pub(super) fn parse<T: Operand>(text: &str, span: Span, name: &mut dyn FnMut(&str) -> Result<T>) -> Result<T> {
+/// Says what a name stands for, with the indices in the brackets after it.
+pub(super) type Lookup<'a, T> = &'a mut dyn FnMut(&str, Vec<T>) -> Result<T>;
+
+pub(super) fn parse<T: Operand>(text: &str, span: Span, name: Lookup<'_, T>) -> Result<T> {
     let mut parser = Parser { text, span, name, rest: text.trim_start() };
     let formula = parser.chain(0, 0)?;
     if parser.rest.is_empty() { Ok(formula) } else { Err(parser.expected("an operator")) }
@@ -64,7 +57,7 @@ pub(super) fn parse<T: Operand>(text: &str, span: Span, name: &mut dyn FnMut(&st
 struct Parser<'a, T> {
     text: &'a str,
     span: Span,
-    name: &'a mut dyn FnMut(&str) -> Result<T>,
+    name: Lookup<'a, T>,
     rest: &'a str,
 }
 
@@ -99,10 +92,16 @@ impl<'a, T: Operand> Parser<'a, T> {
         a.apply(operator, b).map_err(|fault| self.error(fault))
     }
 
-    fn chain(&mut self, level: usize, depth: usize) -> Result<T> {
-        let Some(operators) = PRECEDENCE.get(level) else { return self.factor(depth) };
-        let mut left = self.chain(level + 1, depth)?;
-        while let Some(&(_, operator)) = operators.iter().find(|(mark, _)| self.take(mark)) {
+    fn chain(&mut self, level: u8, depth: usize) -> Result<T> {
+        if level > TIGHTEST {
+            return self.factor(depth);
+        }
+        let (mut left, mut has_comparison) = (self.chain(level + 1, depth)?, false);
+        let operators = || OPERATORS.into_iter().filter(|operator| operator.spelling().1 == Some(level));
+        while let Some(operator) = operators().find(|operator| self.take(operator.spelling().0)) {
+            if std::mem::replace(&mut has_comparison, operator.is_comparison()) {
+                return Err(self.error("chains comparisons").note("for both to hold, write `(a < b) * (b < c)`"));
+            }
             let right = self.chain(level + 1, depth)?;
             left = self.apply(operator, left, Some(right))?;
         }
@@ -124,17 +123,31 @@ impl<'a, T: Operand> Parser<'a, T> {
         if self.rest.starts_with(|c: char| c.is_ascii_digit() || c == '.') {
             return self.number();
         }
-        // An item of a list has its index in its name.
-        match self.advance(self.rest.find(|c| !is_word(c) && c != '[' && c != ']').unwrap_or(self.rest.len())) {
+        // A buffer's shape is `name.shape`.
+        match self.advance(self.rest.find(|c| !is_word(c) && c != '.').unwrap_or(self.rest.len())) {
             "" => Err(self.expected("a number or a name")),
             function if self.take("(") => self.call(function, depth + 1),
-            name => (self.name)(name),
+            name => self.indices(depth + 1).and_then(|indices| (self.name)(name, indices)),
         }
     }
 
+    /// `[i, j]` and `[i][j]` are the same.
+    fn indices(&mut self, depth: usize) -> Result<Vec<T>> {
+        let mut indices = Vec::new();
+        while self.take("[") {
+            indices.push(self.chain(0, depth)?);
+            while self.take(",") {
+                indices.push(self.chain(0, depth)?);
+            }
+            self.require("]")?;
+        }
+        Ok(indices)
+    }
+
     fn call(&mut self, function: &str, depth: usize) -> Result<T> {
-        let Some(&(_, operator)) = FUNCTIONS.iter().find(|(name, _)| *name == function) else {
-            let known = FUNCTIONS.map(|(name, _)| name).join(", ");
+        let functions = || OPERATORS.into_iter().filter(|operator| operator.spelling().1.is_none());
+        let Some(operator) = functions().find(|operator| operator.spelling().0 == function) else {
+            let known = functions().map(|operator| operator.spelling().0).collect::<Vec<_>>().join(", ");
             return Err(self.error(&format!("calls `{function:.60}`")).note(format!("the functions are: {known}")));
         };
         let mut result = self.chain(0, depth)?;

@@ -6,10 +6,11 @@
 use std::collections::HashMap;
 
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
-use kernweld_compiler::graph::{Formula, Number, Operator, ParamId, Scalar, Term};
+use kernweld_compiler::graph::{Formula, Leaf, Number, Operator, ParamId, Term};
 
 use super::document::{Kind, Value};
 use super::expression::{self, Operand};
+use super::numbers::{extent, item_name};
 use super::{Meaning, Names, Size};
 use crate::Graph;
 
@@ -32,7 +33,7 @@ pub(crate) struct Trace {
 /// The traces of the sizes and params that have such a division.
 #[derive(Clone, Default)]
 pub(crate) struct Fractions {
-    of_sizes: HashMap<String, Trace>,
+    of_names: HashMap<String, Trace>,
     of_params: HashMap<ParamId, Trace>,
 }
 
@@ -53,12 +54,14 @@ impl Operand for Trace {
         let are_integers = matches!([a.written, b.written], [Number::Int(_), Number::Int(_)]);
         let one = if are_integers { Number::Int(1) } else { Number::Float(1.0) };
         let written = operator.apply(a.written, second.map(|b| b.written)).unwrap_or(one);
-        let plain = Trace { varies: a.varies || b.varies, ..Trace::number(written) };
+        let plain =
+            Trace { varies: a.varies || b.varies || matches!(operator, Operator::Load(_)), ..Trace::number(written) };
         let has_rest = || operator == Operator::Div && Operator::Rem.apply(a.written, Some(b.written)) != Ok(0.into());
         let may_have_rest = operator == Operator::Div && (b.varies || a.varies && b.exact.abs() != 1.0);
         let own = (are_integers && (may_have_rest || has_rest())).then_some(Span::NONE);
         // These say that a whole number is what is wanted.
-        let wants_whole = matches!(operator, Operator::Floor | Operator::Rem | Operator::Shl | Operator::Shr);
+        let wants_whole = matches!(operator, Operator::Floor | Operator::Rem | Operator::Shl | Operator::Shr)
+            || operator.is_comparison();
         let division = a.division.or(b.division).or(own).filter(|_| !(wants_whole && are_integers));
         let exact = operator.apply(Number::Float(a.exact), second.map(|b| Number::Float(b.exact)));
         let vanishes = match operator {
@@ -82,6 +85,18 @@ impl Trace {
         Trace { varies: true, ..Trace::number(kind) }
     }
 
+    /// `param` gives the trace of each param.
+    fn of(formula: &Formula, param: &impl Fn(ParamId) -> Trace) -> Option<Trace> {
+        let leaf = |(): &mut (), leaf| {
+            Ok(match leaf {
+                Leaf::Number(number) => Trace::number(number),
+                Leaf::Param(id) => param(id),
+                Leaf::Counter(_) => Trace::varying(Number::Int(1)),
+            })
+        };
+        Term::fold(formula.terms(), &mut (), leaf, |(), operator, a, b| a.apply(operator, b)).ok()
+    }
+
     /// A division that has no place yet is in the expression at `span`.
     fn located(self, span: Span) -> Trace {
         Trace { division: self.division.map(|known| known.or(span)), ..self }
@@ -102,15 +117,25 @@ impl Names<'_> {
     pub(super) fn trace(&self, value: &Value, param: impl Fn(ParamId) -> Trace) -> Option<Trace> {
         let of_name = |name: &str| match self.get(name)? {
             Meaning::Size(Size::Known(size)) => {
-                Some(self.fractions.of_sizes.get(name).copied().unwrap_or(Trace::number(size.number())))
+                Some(self.fractions.of_names.get(name).copied().unwrap_or(Trace::number(size.number())))
             }
             Meaning::Param(id) => Some(param(id)),
-            Meaning::Counter(_) | Meaning::Pass(_) => Some(Trace::varying(Number::Int(1))),
+            Meaning::Bound(formula) => {
+                self.fractions.of_names.get(name).copied().or_else(|| Trace::of(&formula, &param))
+            }
+            Meaning::Counter(_) | Meaning::Iteration(_) | Meaning::Buffer(_) => Some(Trace::varying(Number::Int(1))),
             _ => None,
         };
-        let mut leaf = |name: &str| of_name(name).ok_or_else(|| value.error("this is no number"));
+        let mut leaf = |name: &str, indices: Vec<Trace>| {
+            let indices: Vec<Number> = indices.iter().map(|index| index.written).collect();
+            let of_shape = || Some(Trace::number(extent(&self.shape(name)?, *indices.first()?)?.into()));
+            let found = of_name(name).or_else(of_shape).or_else(|| of_name(&item_name(name, indices.clone())));
+            found.ok_or_else(|| value.error("this is no number"))
+        };
         let trace = match &value.kind {
-            &Kind::Param(id) => param(id),
+            // `Graph::derive` has checked a formula that is a float.
+            Kind::Formula(formula) => Trace::of(formula, &param)
+                .filter(|it| formula.leaf().is_some() || matches!(it.written, Number::Int(_)))?,
             Kind::Text(text) => of_name(text).or_else(|| expression::parse(text, value.span, &mut leaf).ok())?,
             _ => return None,
         };
@@ -120,7 +145,7 @@ impl Names<'_> {
     /// Keeps the trace of a size that has just been worked out.
     pub(super) fn trace_size(&mut self, name: &str, written: &Value) {
         let trace = self.trace(written, |_| Trace::varying(Number::Int(1))).filter(|trace| trace.drops_fraction());
-        self.fractions.of_sizes.extend(trace.map(|trace| (name.to_owned(), trace)));
+        self.fractions.of_names.extend(trace.map(|trace| (name.to_owned(), trace)));
     }
 }
 
@@ -141,23 +166,15 @@ impl Graph {
         self.scope_mut().names.fractions.of_params.extend(trace.map(|trace| (id, trace)));
     }
 
-    /// The same for a formula of the builder's, which is checked at once if its param is a float.
-    pub(crate) fn trace_formula(&mut self, id: ParamId, formula: &Formula, is_float: bool, span: Span) -> Result<()> {
-        let leaf = |(): &mut (), leaf| {
-            Ok(match leaf {
-                Scalar::Fixed(number) => Trace::number(number),
-                Scalar::Param(id) => self.trace_of_param(id),
-                Scalar::Counter(_) => Trace::varying(Number::Int(1)),
-            })
-        };
-        let trace = Term::fold(formula.terms(), &mut (), leaf, |(), operator, a, b| a.apply(operator, b));
-        match trace.ok().filter(|trace| trace.drops_fraction()).map(|trace| trace.located(span)) {
-            Some(trace) if is_float => self.report_fraction(trace, "this param", span),
-            trace => {
-                self.scope_mut().names.fractions.of_params.extend(trace.map(|trace| (id, trace)));
-                Ok(())
-            }
-        }
+    /// The same for a param of a graph that is called.
+    pub(crate) fn trace_bound(&mut self, name: &str, trace: Option<Trace>) {
+        self.scope_mut().names.fractions.of_names.extend(trace.map(|trace| (name.to_owned(), trace)));
+    }
+
+    /// For a formula of the builder's that `what` takes as a float.
+    pub(crate) fn check_formula(&mut self, formula: &Formula, what: &str, span: Span) -> Result<()> {
+        let trace = Trace::of(formula, &|id| self.trace_of_param(id));
+        trace.map_or(Ok(()), |trace| self.report_fraction(trace.located(span), what, span))
     }
 
     /// For a value that has been read as a number, and that `what` takes as a float.
@@ -194,7 +211,7 @@ impl Graph {
         }
     }
 
-    pub(super) fn warn_once(&mut self, warning: Diagnostic) {
+    pub(crate) fn warn_once(&mut self, warning: Diagnostic) {
         if !self.inner.warnings.contains(&warning) {
             self.edit().warnings.push(warning);
         }

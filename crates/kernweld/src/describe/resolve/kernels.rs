@@ -9,7 +9,7 @@ use std::sync::Arc;
 use kernweld_compiler::diagnostic::{Diagnostic, FileId, Result, Sources, Span};
 use kernweld_compiler::front::rust::Shapes;
 use kernweld_compiler::front::wgsl::{Entry, Module, Overrides};
-use kernweld_compiler::graph::{Function, Layout};
+use kernweld_compiler::graph::{Function, Layout, Leaf};
 use kernweld_compiler::ir::MAX_STATEMENTS;
 
 use super::Constant;
@@ -76,9 +76,9 @@ impl EntryPoint {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Identity {
     /// The type of what described it, and for an `expr!` its constants, which may be variables of the host.
-    Rust(TypeId, String, Shapes),
-    /// An entry point's number, and the `NAME=VALUE` of each override.
-    Wgsl(usize, Vec<String>),
+    Rust(TypeId, Vec<Leaf>, Shapes),
+    /// An entry point's number, and the name and value of each override.
+    Wgsl(usize, Vec<(String, Leaf)>),
 }
 
 #[derive(Clone, Default)]
@@ -165,7 +165,7 @@ impl Kernels {
 
     /// `span` is the launch that asks for it.
     pub fn function(&mut self, entry_point: &EntryPoint, overrides: &Overrides, span: Span) -> Result<Arc<Function>> {
-        let values = overrides.iter().map(|(name, (number, _))| format!("{name}={number}"));
+        let values = overrides.iter().map(|(name, (number, _))| (name.clone(), Leaf::Number(*number)));
         let identity = Identity::Wgsl(entry_point.number, values.collect());
         self.once(identity, span, || entry_point.import(overrides))
     }

@@ -2,7 +2,7 @@
 
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
 use kernweld_compiler::front::rust;
-use kernweld_compiler::graph::{Binding, Buffer, BufferId, Element, Layout, Member, Slice};
+use kernweld_compiler::graph::{Binding, Buffer, BufferId, Element, Layout, Member, Slice, View};
 
 use crate::Graph;
 use crate::describe::lang::HostType;
@@ -29,13 +29,12 @@ impl Graph {
         Uneven::find(bytes, ty.size).map(|uneven| uneven.to_string())
     }
 
-    pub(super) fn check_layout(&mut self, binding: &Binding, slice: Slice, span: Span) -> Result<()> {
-        let view = self.view(slice, span)?;
-        let buffer = &self.inner.buffers[view.slice.buffer];
-        let warning = match self.inner.items.get(&view.slice.buffer) {
+    pub(super) fn check_layout(&mut self, binding: &Binding, view: &View, span: Span) -> Result<()> {
+        let buffer = &self.inner.buffers[view.bounds.buffer];
+        let warning = match self.inner.items.get(&view.bounds.buffer) {
             _ if view.element != buffer.element => None,
             Some(item) => return check(binding, &buffer.name, item, span),
-            None => misfit(binding, buffer, view.slice, span)?,
+            None => misfit(binding, buffer, view.reach(), span)?,
         };
         warning.into_iter().for_each(|warning| self.warn_once(warning));
         Ok(())

@@ -2,7 +2,6 @@
 //! of their arguments.
 
 mod arguments;
-mod derived;
 pub mod document;
 pub mod expression;
 mod fractions;
@@ -10,9 +9,6 @@ mod kernels;
 mod layout;
 mod names;
 mod numbers;
-mod plain;
-mod polynomial;
-mod staging;
 mod views;
 
 use std::sync::Arc;
@@ -23,13 +19,12 @@ use kernweld_compiler::graph::{Argument, Function, Grid, Launch, Layout};
 
 use crate::Graph;
 use arguments::Binder;
-pub(crate) use derived::{Derived, count_of, scalar_of};
 use document::Table;
+pub(crate) use fractions::Trace;
 pub(crate) use kernels::{EntryPoint, Identity, Kernels, WgslSource, WgslText};
 pub(crate) use names::{Constant, Meaning, Names, Size, require_name};
-pub(crate) use numbers::natural;
-pub(crate) use plain::Plain;
-pub(crate) use views::{View, Views};
+pub(crate) use numbers::{natural, require_count};
+pub(crate) use views::{indexed, reinterpreted};
 
 impl Graph {
     /// `span` is the place that names it.
@@ -52,8 +47,14 @@ impl Graph {
         shapes: &rust::Shapes,
         span: Span,
     ) -> Result<Arc<Function>> {
-        let sources = &mut Arc::make_mut(&mut self.inner).sources;
-        Arc::make_mut(&mut self.scope).kernels.once(identity, span, || rust::import(kernel, shapes, sources))
+        let (is_library, sources) = (self.place.is_some(), &mut Arc::make_mut(&mut self.inner).sources);
+        Arc::make_mut(&mut self.scope).kernels.once(identity, span, || {
+            let mut function = rust::import(kernel, shapes, sources)?;
+            if is_library {
+                function.erase_spans();
+            }
+            Ok(function)
+        })
     }
 
     /// Gives an entry point its overrides and arguments. `node` names the launch, and `span` is its place.
@@ -74,9 +75,8 @@ impl Graph {
         for (position, binding) in function.bindings.iter().enumerate() {
             launch.arguments.push(binder.argument(binding)?);
             binder.open_length.take().inspect(|&items| launch.fix_length(position, items));
-            match launch.arguments[position] {
-                Argument::Buffer(slice) => binder.graph.check_layout(binding, slice, span)?,
-                Argument::Values(_) => binder.store_table(&mut launch, position)?,
+            if let Argument::Buffer(view) = &launch.arguments[position] {
+                binder.graph.check_layout(binding, view, span)?;
             }
         }
         Ok(launch)

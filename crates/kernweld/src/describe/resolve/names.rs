@@ -1,12 +1,12 @@
-//! The one namespace of a graph. A size is worked out when it is first used.
+//! The namespace of a graph, or of one call of it. A size is worked out when it is first used.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use kernweld_compiler::Id;
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
-use kernweld_compiler::graph::{BufferId, CounterId, Number, ParamId};
+use kernweld_compiler::graph::{CounterId, Formula, Number, ParamId, View};
 
-use super::document::{Kind, Table, Value, unsupported};
+use super::document::{Table, Value, unsupported};
 use super::expression;
 use super::fractions::Fractions;
 use crate::NameKind;
@@ -14,16 +14,20 @@ use crate::NameKind;
 /// The longest chain of sizes that are each defined by the next.
 const MAX_SIZE_CHAIN: usize = 10_000;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) enum Meaning<'a> {
     Size(Size<'a>),
     Param(ParamId),
-    Buffer(BufferId),
+    /// A param of a graph that is called, with what the call makes it.
+    Bound(Arc<Formula>),
+    Buffer(Arc<View>),
     Counter(CounterId),
     /// A param of so many items, which are named as `list[0]`.
     List(usize),
     /// The counter of a loop that is unrolled.
-    Pass(u32),
+    Iteration(u32),
+    /// The file declares it in a section that has not been read yet.
+    Later(NameKind),
 }
 
 #[derive(Clone, Copy)]
@@ -51,12 +55,13 @@ impl Constant {
 }
 
 impl Meaning<'_> {
-    pub fn kind(self) -> NameKind {
+    pub fn kind(&self) -> NameKind {
         match self {
             Meaning::Size(_) => NameKind::Size,
-            Meaning::Param(_) | Meaning::List(_) => NameKind::Param,
+            Meaning::Param(_) | Meaning::Bound(_) | Meaning::List(_) => NameKind::Param,
             Meaning::Buffer(_) => NameKind::Buffer,
-            Meaning::Counter(_) | Meaning::Pass(_) => NameKind::Counter,
+            Meaning::Counter(_) | Meaning::Iteration(_) => NameKind::Counter,
+            &Meaning::Later(kind) => kind,
         }
     }
 }
@@ -81,16 +86,13 @@ pub(crate) struct Names<'a> {
     meanings: BTreeMap<String, (Meaning<'a>, Span)>,
     /// The sizes that are being evaluated, each for the one before it.
     chain: Vec<String>,
-    /// The counter whose loop would have to be unrolled, to mend the last error.
-    pub to_unroll: Option<CounterId>,
-    /// The counters of loops that are short enough to unroll only for speed.
-    pub of_short_loops: BTreeSet<CounterId>,
+    /// Of the builder's scopes around this point, innermost last. A name is looked for with each, and then bare.
+    pub prefixes: Vec<String>,
     pub(super) fractions: Fractions,
 }
 
 impl<'a> Names<'a> {
-    /// Buffers are numbered in the order written, and params only hold their names. `setting` gives the sizes that the
-    /// caller has set.
+    /// `setting` gives the sizes that the caller has set.
     pub fn new(root: Table<'a>, setting: impl Fn(&str) -> Option<Number>) -> Result<Self> {
         let mut names = Names::default();
         for entry in root.table("sizes")?.entries {
@@ -98,13 +100,11 @@ impl<'a> Names<'a> {
             let size = Size::Written(&entry.value, setting(&entry.key));
             names.declare(&entry.key, entry.key_span, Meaning::Size(size))?;
         }
-        for entry in root.table("params")?.entries {
-            require_name(&entry.key, NameKind::Param, entry.key_span)?;
-            names.declare(&entry.key, entry.key_span, Meaning::Param(ParamId::new(0)))?;
-        }
-        for (index, entry) in root.table("buffers")?.entries.iter().enumerate() {
-            require_name(&entry.key, NameKind::Buffer, entry.key_span)?;
-            names.declare(&entry.key, entry.key_span, Meaning::Buffer(BufferId::new(index)))?;
+        for (section, kind) in [("params", NameKind::Param), ("buffers", NameKind::Buffer)] {
+            for entry in root.table(section)?.entries {
+                require_name(&entry.key, kind, entry.key_span)?;
+                names.declare(&entry.key, entry.key_span, Meaning::Later(kind))?;
+            }
         }
         Ok(names)
     }
@@ -117,9 +117,7 @@ impl<'a> Names<'a> {
         for (name, (meaning, span)) in declared {
             let meaning = match meaning {
                 Meaning::Size(_) => Meaning::Size(Size::Known(self.size(&name, span)?)),
-                Meaning::Param(id) => Meaning::Param(id),
-                Meaning::Buffer(id) => Meaning::Buffer(id),
-                Meaning::Counter(_) | Meaning::List(_) | Meaning::Pass(_) => unreachable!("these come later"),
+                other => Meaning::Later(other.kind()),
             };
             settled.meanings.insert(name, (meaning, span));
         }
@@ -127,12 +125,20 @@ impl<'a> Names<'a> {
     }
 
     pub fn declare(&mut self, name: &str, span: Span, meaning: Meaning<'a>) -> Result<()> {
+        let kind = meaning.kind();
         let Some((first, first_span)) = self.meanings.insert(name.into(), (meaning, span)) else { return Ok(()) };
-        let message = match (first.kind(), meaning.kind()) {
+        let message = match (first.kind(), kind) {
             (first, second) if first == second => format!("`{name}` is the name of two {first}s"),
             (first, second) => format!("`{name}` is the name of both a {first} and a {second}"),
         };
         Err(Diagnostic::input(span, message).label(first_span, "first declared here"))
+    }
+
+    /// Gives a name that is declared another meaning.
+    pub fn settle(&mut self, name: &str, meaning: Meaning<'a>) {
+        if let Some((old, _)) = self.meanings.get_mut(name) {
+            *old = meaning;
+        }
     }
 
     pub fn forget(&mut self, name: &str) {
@@ -140,7 +146,8 @@ impl<'a> Names<'a> {
     }
 
     pub fn get(&self, name: &str) -> Option<Meaning<'a>> {
-        self.meanings.get(name).map(|&(meaning, _)| meaning)
+        let scoped = self.prefixes.iter().rev().find_map(|prefix| self.meanings.get(&format!("{prefix}{name}")));
+        scoped.or_else(|| self.meanings.get(name)).map(|(meaning, _)| meaning.clone())
     }
 
     /// The names of some kinds.
@@ -164,7 +171,7 @@ impl<'a> Names<'a> {
             }
         };
         self.chain.push(name.to_owned());
-        self.set_size(name, Size::Evaluating);
+        self.settle(name, Meaning::Size(Size::Evaluating));
         // What is written decides its kind, even where it is set.
         let value = match (self.constant(written, &format!("the size `{name}`"))?, setting) {
             (value, None) => value,
@@ -179,39 +186,14 @@ impl<'a> Names<'a> {
         if setting.is_none() {
             self.trace_size(name, written);
         }
-        self.set_size(name, Size::Known(value));
+        self.settle(name, Meaning::Size(Size::Known(value)));
         self.chain.pop();
         Ok(value)
     }
 
-    fn set_size(&mut self, name: &str, size: Size<'a>) {
-        if let Some((meaning, _)) = self.meanings.get_mut(name) {
-            *meaning = Meaning::Size(size);
-        }
-    }
-
     /// What a string that is just one name stands for.
     pub fn named(&self, value: &Value) -> Option<Meaning<'a>> {
-        match &value.kind {
-            Kind::Text(text) => self.get(text).or_else(|| self.get(text.trim())),
-            &Kind::Slice(slice) => Some(Meaning::Buffer(slice.buffer)),
-            &Kind::Param(param) => Some(Meaning::Param(param)),
-            &Kind::Counter(counter) => Some(Meaning::Counter(counter)),
-            _ => None,
-        }
-    }
-
-    /// Whether it is meant as a buffer, and not as a number.
-    pub fn is_slice(&self, value: &Value) -> bool {
-        match (self.named(value), &value.kind) {
-            (Some(meaning), _) => matches!(meaning, Meaning::Buffer(_)),
-            (None, Kind::Text(text)) => {
-                let is_buffer = |name: &str| matches!(self.get(name.trim()), Some(Meaning::Buffer(_)));
-                text.contains("..")
-                    || text.contains(" as ")
-                    || text.split_once('[').is_some_and(|(name, _)| is_buffer(name))
-            }
-            _ => false,
-        }
+        let text = value.text("").ok()?;
+        self.get(text).or_else(|| self.get(text.trim()))
     }
 }

@@ -1,197 +1,173 @@
-//! Ranges that move, and buffers that are seen as another type. Each gets an empty buffer, so that it can stand
-//! wherever a buffer can.
-
-use std::collections::{BTreeMap, HashMap};
+//! What a value that was written down means as a view: `name`, then any of `[i, j]` and `[low..high]`, then `as type`.
 
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
-use kernweld_compiler::graph::{Buffer, BufferId, Element, Formula, Number, Operator, Role, Slice};
+use kernweld_compiler::graph::{Element, Formula, View};
 
 use super::document::{ELEMENTS, Kind, Value};
-use super::polynomial::Polynomial;
 use super::{Meaning, Names};
 use crate::{Graph, NameKind};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct View {
-    /// Of a real buffer.
-    pub slice: Slice,
-    pub element: Element,
-    /// The part of `slice` that it is, if only the run decides that.
-    pub part: Option<Part>,
-}
-
-/// In items of `unit` bytes. It always lies within its slice.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Part {
-    pub unit: u64,
-    pub start: Formula,
-    pub len: Formula,
-    /// Its length before it is cut to its slice.
-    pub uncut_bytes: Option<Polynomial>,
-}
-
-impl Part {
-    /// Whether its length varies even where it is not cut.
-    pub fn stretches(&self) -> bool {
-        self.steady_bytes().is_none()
-    }
-
-    fn steady_bytes(&self) -> Option<i128> {
-        self.uncut_bytes.as_ref()?.constant()
-    }
-}
-
-impl View {
-    pub fn most_bytes(&self) -> u64 {
-        let steady = self.part.as_ref().and_then(Part::steady_bytes);
-        steady.map_or(self.slice.len, |bytes| bytes.clamp(0, self.slice.len.into()) as u64)
-    }
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct Views {
-    pub by_buffer: BTreeMap<BufferId, View>,
-    known: HashMap<View, Slice>,
-}
-
-pub(super) fn combine(operator: Operator, a: Formula, b: Formula, span: Span) -> Result<Formula> {
-    a.apply(operator, Some(b)).map_err(|fault| Diagnostic::input(span, format!("this expression {fault}")))
-}
+/// The most pairs of brackets in one view.
+const MAX_SELECTORS: usize = 32;
 
 impl Graph {
-    /// What any slice that a node was given stands for.
-    pub(crate) fn view(&self, slice: Slice, span: Span) -> Result<View> {
-        match self.scope.views.by_buffer.get(&slice.buffer) {
-            None => Ok(View { slice, element: self.inner.buffers[slice.buffer].element, part: None }),
-            Some(view) if view.part.is_some() && slice.len != view.slice.len => {
-                Err(Diagnostic::unsupported(span, "a range of a range that moves is not supported"))
-            }
-            Some(view) => {
-                let slice = Slice { start: view.slice.start + slice.start, len: slice.len, ..view.slice };
-                Ok(View { slice, ..view.clone() })
-            }
-        }
-    }
-
-    /// Messages call it `text`.
-    pub(crate) fn slice_for(&mut self, view: View, text: &str, span: Span) -> Result<Slice> {
-        if let Some(&known) = self.scope.views.known.get(&view) {
-            return Ok(known);
-        }
-        let empty = Buffer { name: text.into(), element: view.element, shape: vec![0], role: Role::Temp, span };
-        let slice = Slice { len: view.slice.len, ..self.add_hidden_buffer(empty)? };
-        let views = &mut self.scope_mut().views;
-        views.by_buffer.insert(slice.buffer, view.clone());
-        views.known.insert(view, slice);
-        Ok(slice)
-    }
-
-    /// The items of `unit` bytes between two ends, cut to `whole`.
-    pub(crate) fn cut(&self, whole: View, unit: u64, [low, high]: [Formula; 2], span: Span) -> Result<View> {
-        if whole.part.is_some() {
-            return Err(Diagnostic::unsupported(span, "a range of a range that moves is not supported"));
-        }
-        if self.is_float(&low) || self.is_float(&high) {
-            return Err(Diagnostic::input(span, "the ends of a range must be integers"));
-        }
-        let uncut_bytes = Polynomial::difference(&high, &low, unit);
-        let items = Formula::number(whole.slice.len / unit);
-        let within =
-            |end| combine(Operator::Min, combine(Operator::Max, end, Formula::number(0), span)?, items.clone(), span);
-        let start = within(low)?;
-        let len = combine(Operator::Sub, within(high)?, start.clone(), span)?;
-        let len = combine(Operator::Max, len, Formula::number(0), span)?;
-        // In a loop that is unrolled, a range that is cut keeps the length that it has in any other loop.
-        let uncut = uncut_bytes.as_ref().and_then(Polynomial::constant);
-        let is_cut = |count: &Number| uncut.is_some_and(|bytes| bytes as f64 > count.to_f64() * unit as f64);
-        let (Some(Number::Int(first)), Some(Number::Int(count))) =
-            (start.fixed(), len.fixed().filter(|count| !is_cut(count)))
-        else {
-            return Ok(View { part: Some(Part { unit, start, len, uncut_bytes }), ..whole });
-        };
-        let slice = Slice { start: whole.slice.start + first as u64 * unit, len: count as u64 * unit, ..whole.slice };
-        Ok(View { slice, ..whole })
-    }
-
-    pub(crate) fn reinterpreted(&self, view: View, element: Element, span: Span) -> Result<View> {
-        let steps = [view.slice.start, view.part.as_ref().map_or(view.slice.len, |part| part.unit)];
-        if steps.iter().all(|bytes| bytes.is_multiple_of(element.size())) {
-            return Ok(View { element, ..view });
-        }
-        let (name, size) = (&self.inner.buffers[view.slice.buffer].name, element.size());
-        let message = match view.part {
-            Some(_) => {
-                format!("a range of `{name}` that moves cannot be seen as {element}, which is wider than its elements")
-            }
-            None => format!(
-                "this part of `{name}` does not start and end at a multiple of {size} bytes, so it is no array of {element}"
-            ),
-        };
-        Err(Diagnostic::input(span, message))
-    }
-
-    /// `name` or `name[low..high]`, and then perhaps `as type`.
-    pub(crate) fn slice(&mut self, value: &Value, what: &str) -> Result<Slice> {
+    pub(crate) fn view_of(&mut self, value: &Value, what: &str) -> Result<View> {
         let text = match &value.kind {
-            Kind::Slice(slice) => return Ok(*slice),
+            Kind::View(view) => return Ok(View::clone(view)),
             Kind::Text(text) => text,
             _ => return Err(value.mismatch(what, "the name of a buffer")),
         };
         let Some((inner, element)) = text.rsplit_once(" as ").filter(|_| self.scope.names.get(text).is_none()) else {
-            return self.written_range(text, value, what);
+            return self.selected(text, value, what);
         };
         let element = Value { kind: Kind::Text(element.trim().into()), ..*value }.choice("buffer type", &ELEMENTS)?;
-        let inner = self.written_range(inner, value, what)?;
-        let view = self.reinterpreted(self.view(inner, value.span)?, element, value.span)?;
-        self.slice_for(view, text, value.span)
+        reinterpreted(&self.selected(inner, value, what)?, element, value.span).map(|view| view.named(text))
     }
 
-    fn written_range(&mut self, text: &str, value: &Value, what: &str) -> Result<Slice> {
-        let (name, range) = match text.split_once('[') {
-            _ if self.scope.names.get(text).is_some() => (text, None),
-            Some((name, range)) => (name.trim(), Some(range)),
-            None => (text.trim(), None),
+    fn selected(&mut self, text: &str, value: &Value, what: &str) -> Result<View> {
+        let Some((name, selectors)) = split(text).filter(|_| self.scope.names.get(text).is_none()) else {
+            return match self.scope.names.buffer(text, value, what) {
+                Err(_) if let Some((name, _)) = text.split_once('[') => {
+                    Err(value.error(format!("`{text}` is not a view: write `{name}[index]` or `{name}[low..high]`")))
+                }
+                found => found,
+            };
         };
-        let id = self.scope.names.buffer(name, value, what)?;
-        let whole = Slice { buffer: id, start: 0, len: self.inner.buffers[id].bytes() };
-        let Some(range) = range else { return Ok(whole) };
-
-        let ends = range.trim_end().strip_suffix(']').and_then(|range| range.split_once(".."));
-        let (low, high) = (ends.filter(|(low, high)| !low.trim().is_empty() && !high.trim().is_empty()))
-            .ok_or_else(|| value.error(format!("`{text}` is not a range: write `{name}[low..high]`")))?;
-        let names = &mut self.scope_mut().names;
-        let ((low, low_moves), (high, high_moves)) = (names.parse(low, value.span)?, names.parse(high, value.span)?);
-        let unit = self.item_bytes(id);
-        if let (Some(Number::Int(low)), Some(Number::Int(high)), false) =
-            (low.fixed(), high.fixed(), low_moves || high_moves)
-        {
-            let items = whole.len / unit;
-            if [0, low, high, items.into()].is_sorted() {
-                return Ok(Slice { buffer: id, start: low as u64 * unit, len: (high - low) as u64 * unit });
-            }
-            let fault = if low > high { "ends before it starts" } else { "is outside the buffer" };
-            let note = format!("`{name}` has {items} elements");
-            return Err(value.error(format!("the range `{name}[{low}..{high}]` {fault}")).note(note));
+        if selectors.len() > MAX_SELECTORS {
+            return Err(Diagnostic::unsupported(
+                value.span,
+                format!("a view has more than {MAX_SELECTORS} pairs of brackets, which is the limit"),
+            ));
         }
-        let view = self.cut(self.view(whole, value.span)?, unit, [low, high], value.span)?;
-        self.slice_for(view, text, value.span)
+        let mut view = self.scope.names.buffer(name, value, what)?;
+        for selector in selectors {
+            let (items, ends) = (outside_brackets(selector, ","), outside_brackets(selector, ".."));
+            view = match ends[..] {
+                [_] => {
+                    let indices = items.iter().map(|index| self.position(index, "an index", value.span).map(|it| it.0));
+                    indexed(&view, indices.collect::<Result<_>>()?, value.span)?
+                }
+                [low, high] if items.len() == 1 && !low.trim().is_empty() && !high.trim().is_empty() => {
+                    self.written_range(&view, [low, high], value)?
+                }
+                _ => {
+                    let forms = format!("`{name}[low..high]`, or `{name}[index][low..high]`");
+                    return Err(value.error(format!("`{text}` is not a range: write {forms}")));
+                }
+            };
+        }
+        Ok(view.named(text.trim()))
     }
 
-    /// Of what a range in a file counts: a struct, or else a scalar.
-    fn item_bytes(&self, id: BufferId) -> u64 {
-        let buffer = &self.inner.buffers[id];
-        buffer.element.size() * buffer.shape.last().filter(|_| self.scope.fields.contains_key(&id)).unwrap_or(&1)
+    /// Also says whether it uses anything but sizes.
+    fn position(&mut self, text: &str, what: &str, span: Span) -> Result<(Formula, bool)> {
+        let (position, varies) = self.scope_mut().names.parse(text, span)?;
+        self.require_integer(position, what, span).map(|position| (position, varies))
+    }
+
+    pub(crate) fn require_integer(&self, formula: Formula, what: &str, span: Span) -> Result<Formula> {
+        let fault = if what.starts_with("an ") { "an integer" } else { "integers" };
+        if formula.is_float(&self.inner) {
+            Err(Diagnostic::input(span, format!("{what} must be {fault}")))
+        } else {
+            Ok(formula)
+        }
+    }
+
+    /// A range of sizes alone has to fit. Any other is cut to fit.
+    fn written_range(&mut self, view: &View, ends: [&str; 2], value: &Value) -> Result<View> {
+        let [low, high] = ends.map(|end| self.position(end, "the ends of a range", value.span));
+        let ((low, low_moves), (high, high_moves), item) = (low?, high?, view.item_bytes());
+        let (Some(low), Some(high), false) = (low.fixed_integer(), high.fixed_integer(), low_moves || high_moves)
+        else {
+            return Ok(view.range(item, [low, high]));
+        };
+        let (name, items) = (&view.name, view.most_bytes() / item);
+        if [0, low, high, items.into()].is_sorted() {
+            return Ok(view.part(low as u64 * item, (high - low) as u64 * item));
+        }
+        let fault = if low > high { "ends before it starts" } else { "is outside the buffer" };
+        Err(value
+            .error(format!("the range `{name}[{low}..{high}]` {fault}"))
+            .note(format!("`{name}` has {items} elements")))
     }
 }
 
+pub(crate) fn indexed(view: &View, indices: Vec<Formula>, span: Span) -> Result<View> {
+    let (shape, count) = (view.item_shape(), indices.len());
+    if count > shape.len() {
+        let message = format!("`{}` has shape {shape:?}, and {count} is too many indices for that", view.name);
+        return Err(Diagnostic::input(span, message));
+    }
+    Ok(indices.into_iter().fold(view.clone(), |view, index| view.index(index)))
+}
+
+pub(crate) fn reinterpreted(view: &View, element: Element, span: Span) -> Result<View> {
+    let (name, size) = (&view.name, element.size());
+    view.reinterpreted(element)
+        .ok_or_else(|| match view.motion {
+            Some(_) => format!("`{name}` moves by steps of less than {size} bytes, so it cannot be seen as {element}"),
+            None => {
+                format!("`{name}` does not start and end at a multiple of {size} bytes, so it is no array of {element}")
+            }
+        })
+        .map_err(|message| Diagnostic::input(span, message))
+}
+
+/// A name, and the text within each pair of brackets after it, if there is nothing else.
+fn split(text: &str) -> Option<(&str, Vec<&str>)> {
+    let (name, mut rest) = text.split_at(text.find('[')?);
+    let mut selectors = Vec::new();
+    while !rest.is_empty() {
+        let inside = rest.strip_prefix('[')?;
+        let end = find_outside_brackets(inside, "]")?;
+        selectors.push(&inside[..end]);
+        rest = inside[end + 1..].trim_start();
+    }
+    Some((name.trim(), selectors))
+}
+
+fn find_outside_brackets(text: &str, mark: &str) -> Option<usize> {
+    let mut depth = 0;
+    text.char_indices().find_map(|(at, letter)| {
+        let is_found = depth == 0 && text[at..].starts_with(mark);
+        depth += i64::from("[(".contains(letter)) - i64::from("])".contains(letter));
+        is_found.then_some(at)
+    })
+}
+
+/// The parts between the separators that no bracket or parenthesis encloses.
+fn outside_brackets<'t>(mut text: &'t str, separator: &str) -> Vec<&'t str> {
+    let mut parts = Vec::new();
+    while let Some(at) = find_outside_brackets(text, separator) {
+        parts.push(&text[..at]);
+        text = &text[at + separator.len()..];
+    }
+    parts.push(text);
+    parts
+}
+
 impl Names<'_> {
-    fn buffer(&self, name: &str, value: &Value, what: &str) -> Result<BufferId> {
+    fn buffer(&self, name: &str, value: &Value, what: &str) -> Result<View> {
+        let name = if self.get(name).is_some() { name } else { name.trim() };
         match self.get(name) {
-            Some(Meaning::Buffer(id)) => Ok(id),
+            Some(Meaning::Buffer(view)) => Ok(View::clone(&view)),
             Some(other) => Err(value.error(format!("{what} must be a buffer, but `{name}` is a {}", other.kind()))),
             None => {
                 Err(value.error(format!("there is no buffer `{name}`")).suggest(name, self.of(&[NameKind::Buffer])))
             }
+        }
+    }
+
+    /// Whether it is meant as a view, and not as a number.
+    pub fn is_view(&self, value: &Value) -> bool {
+        let is_buffer = |name| matches!(self.get(name), Some(Meaning::Buffer(_)));
+        match (self.named(value), &value.kind) {
+            (Some(meaning), _) => matches!(meaning, Meaning::Buffer(_)),
+            (None, Kind::Text(text)) => {
+                text.contains("..") || text.contains(" as ") || split(text).is_some_and(|(name, _)| is_buffer(name))
+            }
+            (None, kind) => matches!(kind, Kind::View(_)),
         }
     }
 }

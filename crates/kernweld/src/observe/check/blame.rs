@@ -1,9 +1,7 @@
 //! Finds the first node and the pass behind a wrong result, by running less of the graph and with fewer passes.
 
 use kernweld_compiler::Arena;
-use kernweld_compiler::graph::{
-    Argument, BufferId, Count, CounterId, Grid, Launch, Loop, Node, NodeKind, Operation, ParamId, Scalar,
-};
+use kernweld_compiler::graph::{BufferId, Formula, Launch, Loop, Node, NodeKind, ParamId, iteration_of};
 
 use super::compare::{Distance, Place, distance, distance_of_structs};
 use super::{Contents, DEFAULT_TOLERANCE};
@@ -138,24 +136,39 @@ impl Trial<'_> {
             let after = |more: &[Node]| self.mismatch_after([&done, more].concat(), shows_temporaries);
             let (count, mismatch) = least(nodes.len() as u32, |count| after(&nodes[..count as usize]))?;
             let (before, node) = (&nodes[..count as usize - 1], &nodes[count as usize - 1]);
-            let NodeKind::Loop(repeat @ Loop { count: Count::Fixed(_) | Count::Param(_), .. }) = &node.kind else {
-                return Some(Culprit { node: node.clone(), passes, mismatch });
+            let with = |kind| [before, &[Node { kind, ..node.clone() }]].concat();
+            let on_host = |formula: &Formula| formula.evaluate(self.values).ok().filter(|_| !formula.needs_device());
+            // Each arm gives the nodes that have run rightly, and those among which to go on looking.
+            let (right, suspects) = match &node.kind {
+                NodeKind::Loop(repeat) if let Some(most) = on_host(&repeat.count) => {
+                    let cut = |count| with(NodeKind::Loop(Loop { count: Formula::number(count), ..repeat.clone() }));
+                    let pass = least(most.to_f64() as u32, |count| after(&cut(count)))?.0 - 1;
+                    passes.push(pass);
+                    let body = repeat.counter.map(|counter| iteration_of(&repeat.body, counter, pass));
+                    (cut(pass), body.unwrap_or_else(|| Ok(repeat.body.clone())).ok()?)
+                }
+                NodeKind::Branch(branch) if let Some(truth) = on_host(&branch.condition) => {
+                    (before.to_vec(), if truth.to_f64() != 0.0 { &branch.then } else { &branch.otherwise }.clone())
+                }
+                NodeKind::Call(call) => {
+                    // With its body outside it, the call still has to zero its buffers.
+                    let zero = |to| Node {
+                        kind: NodeKind::Fill { to, value: 0.into() },
+                        name: node.name.clone(),
+                        span: node.span,
+                    };
+                    let buffers = call
+                        .temporaries
+                        .iter()
+                        .map(|&buffer| self.graph.inner.whole(buffer))
+                        .chain(call.outputs.clone());
+                    (before.iter().cloned().chain(buffers.map(zero)).collect(), call.body.clone())
+                }
+                NodeKind::Setup(body) => (before.to_vec(), body.clone()),
+                _ => return Some(Culprit { node: node.clone(), passes, mismatch }),
             };
-            let cut = |count| {
-                let kind = NodeKind::Loop(Loop { count: Count::Fixed(count), ..repeat.clone() });
-                [before, &[Node { kind, ..node.clone() }]].concat()
-            };
-            let most = match repeat.count {
-                Count::Fixed(count) => count,
-                Count::Param(param) => self.values[param].to_f64() as u32,
-                Count::Counter(_) | Count::Stored(_) => unreachable!("such a loop is blamed as a whole"),
-            };
-            let pass = least(most, |count| after(&cut(count)))?.0 - 1;
-            let mut body = repeat.body.clone();
-            repeat.counter.inspect(|&counter| fix_counter(&mut body, counter, pass));
-            done.extend(cut(pass));
-            passes.push(pass);
-            nodes = body;
+            done.extend(right);
+            nodes = suspects;
         }
     }
 }
@@ -181,36 +194,6 @@ fn least<T>(most: u32, find: impl Fn(u32) -> Option<T>) -> Option<(u32, T)> {
         }
     }
     Some((count, found))
-}
-
-fn fix_counter(nodes: &mut [Node], counter: CounterId, pass: u32) {
-    let fix = |count: &mut Count| *count = if *count == Count::Counter(counter) { Count::Fixed(pass) } else { *count };
-    for node in nodes {
-        match &mut node.kind {
-            NodeKind::Launch(launch) => {
-                if let Grid::Threads(counts) | Grid::Groups(counts) = &mut launch.grid {
-                    counts.iter_mut().for_each(fix);
-                }
-                for argument in &mut launch.arguments {
-                    let Argument::Values(fields) = argument else { continue };
-                    let uses = fields
-                        .iter_mut()
-                        .filter(|field| matches!(field.value, Scalar::Counter(used) if used == counter));
-                    uses.for_each(|field| field.value = Scalar::Fixed(pass.into()));
-                }
-            }
-            NodeKind::Operation(operation) => {
-                if let Operation::Random { seed, .. } = &mut **operation {
-                    seed.fix_counter(counter, pass);
-                }
-            }
-            NodeKind::Loop(repeat) => {
-                fix(&mut repeat.count);
-                fix_counter(&mut repeat.body, counter, pass);
-            }
-            _ => {}
-        }
-    }
 }
 
 #[cfg(test)]
@@ -243,7 +226,7 @@ mod tests {
     #[test]
     fn a_planted_fault_is_traced_to_its_node_element_and_pass() {
         let (device, right, wrong) = (Device::open("reference").unwrap(), graph(99), graph(11));
-        let start = Start { values: Arena::default(), contents: Contents::new(), timeout: None };
+        let start = Start { values: Arena::default(), is_first_run: false, contents: Contents::new(), timeout: None };
         let faulty = wrong.inner.launches()[2].1.function.clone();
         fn plant(nodes: &mut [Node], faulty: &std::sync::Arc<kernweld_compiler::graph::Function>) {
             nodes.iter_mut().for_each(|node| match &mut node.kind {
@@ -299,7 +282,7 @@ mod tests {
             graph
         };
         let (device, options) = (Device::open("reference").unwrap(), &CompileOptions::default());
-        let start = Start { values: Arena::default(), contents: Contents::new(), timeout: None };
+        let start = Start { values: Arena::default(), is_first_run: false, contents: Contents::new(), timeout: None };
         let results = |graph: &Graph, perturbation| {
             start.results(graph, &device, &CompileOptions { perturbation, ..options.clone() }, 1)
         };
@@ -333,7 +316,7 @@ mod tests {
             graph
         };
         let (device, options) = (Device::open("reference").unwrap(), CompileOptions::default());
-        let start = Start { values: Arena::default(), contents: Contents::new(), timeout: None };
+        let start = Start { values: Arena::default(), is_first_run: false, contents: Contents::new(), timeout: None };
         let expect = |graph: &Graph| start.results(graph, &device, &options, 1);
         let (graph, run) = (graph("l"), |_: &Graph, _: &CompileOptions| expect(&graph("7 - l")));
         let (options, values) = (&options, &start.values);

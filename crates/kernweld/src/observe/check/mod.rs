@@ -141,11 +141,11 @@ impl Start {
             let mut inspector = Inspector::new(&graph.inner, self.values.clone(), memory, &halt.flag, &mut print);
             for run in 0..runs {
                 if run > 0 {
-                    graph.scope.runs.end_setup(&mut inspector.values);
-                    graph.scope.runs.count_run(&mut inspector.values);
-                    (graph.scope.derived.update(&graph.inner.params, &mut inspector.values))
+                    graph.count_run(&mut inspector.values);
+                    (graph.inner.derive_params(&mut inspector.values))
                         .map_err(|fault| Error::from_diagnostic(&fault, &graph.inner.sources))?;
                 }
+                inspector.is_first_run = self.is_first_run && run == 0;
                 stop.start_clock(Instant::now(), self.timeout);
                 let _alarm = stop.set_alarm()?;
                 inspector.run(checks).or_else(|halt| match halt {

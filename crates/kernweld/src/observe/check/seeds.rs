@@ -3,17 +3,17 @@
 use std::collections::HashMap;
 
 use kernweld_compiler::Arena;
-use kernweld_compiler::graph::{Count, CounterId, Graph, Node, NodeKind, Operation, ParamId};
+use kernweld_compiler::graph::{CounterId, Formula, Graph, Leaf, Loop, Node, NodeKind, Operation, ParamId};
 use kernweld_compiler::inspect::{Fault, Finding};
 
 use crate::Number;
 
 /// Of one loop, and of all loops together.
-const MAX_PASSES: [u32; 2] = [256, 1 << 16];
+const MAX_ITERATIONS: [u32; 2] = [256, 1 << 16];
 
 /// Of a graph whose operations are not yet expanded, in the run that these values are for.
 pub(super) fn reused(graph: &Graph, values: &Arena<ParamId, Number>) -> Vec<Finding> {
-    let mut search = Search { values, counters: Vec::new(), passes: 0, seen: HashMap::new(), findings: Vec::new() };
+    let mut search = Search { values, counters: Vec::new(), iterations: 0, seen: HashMap::new(), findings: Vec::new() };
     search.nodes(&graph.nodes);
     search.findings
 }
@@ -22,7 +22,7 @@ struct Search<'a> {
     values: &'a Arena<ParamId, Number>,
     /// Those of the loops around this point.
     counters: Vec<(CounterId, u32)>,
-    passes: u32,
+    iterations: u32,
     /// The first node that had each seed.
     seen: HashMap<i128, &'a Node>,
     findings: Vec<Finding>,
@@ -33,37 +33,41 @@ impl<'a> Search<'a> {
         for node in nodes {
             match &node.kind {
                 NodeKind::Operation(operation) if let Operation::Random { seed, .. } = &**operation => {
-                    let mut seed = seed.clone();
-                    self.counters.iter().for_each(|&(counter, pass)| seed.fix_counter(counter, pass));
-                    if let Ok(Number::Int(seed)) = seed.evaluate(|param| self.values[param]) {
+                    if let Some(Number::Int(seed)) = self.value(seed) {
                         self.draw(node, seed);
                     }
                 }
-                NodeKind::Loop(repeat) => {
-                    for pass in 0..self.count(repeat.count).min(MAX_PASSES[0]) {
-                        self.passes += 1;
-                        let outer = self.counters.len();
-                        self.counters.extend(repeat.counter.map(|counter| (counter, pass)));
-                        self.nodes(&repeat.body);
-                        self.counters.truncate(outer);
-                        if self.passes > MAX_PASSES[1] {
-                            break;
-                        }
-                    }
-                }
-                _ => {}
+                NodeKind::Loop(repeat) => self.repeat(repeat),
+                // Where only the data decide, the first side stands for both.
+                NodeKind::Branch(branch) => match self.value(&branch.condition) {
+                    Some(truth) if truth.to_f64() == 0.0 => self.nodes(&branch.otherwise),
+                    _ => self.nodes(&branch.then),
+                },
+                other => other.blocks().into_iter().for_each(|block| self.nodes(block)),
             }
         }
     }
 
-    /// A count that only the device knows is taken to be 1.
-    fn count(&self, count: Count) -> u32 {
-        match count {
-            Count::Fixed(count) => count,
-            Count::Param(param) => self.values[param].to_f64() as u32,
-            Count::Counter(counter) => self.counters.iter().find(|(id, _)| *id == counter).map_or(1, |(_, pass)| *pass),
-            Count::Stored(_) => 1,
+    /// A count that only the data decide is taken to be 1.
+    fn repeat(&mut self, repeat: &'a Loop) {
+        let count = self.value(&repeat.count).map_or(1, |count| count.to_f64() as u32);
+        for iteration in 0..count.min(MAX_ITERATIONS[0]) {
+            self.iterations += 1;
+            let outer = self.counters.len();
+            self.counters.extend(repeat.counter.map(|counter| (counter, iteration)));
+            self.nodes(&repeat.body);
+            self.counters.truncate(outer);
+            if self.iterations > MAX_ITERATIONS[1] {
+                break;
+            }
         }
+    }
+
+    /// Unless it loads from a buffer.
+    fn value(&self, formula: &Formula) -> Option<Number> {
+        let iteration =
+            |leaf| self.counters.iter().find(|(id, _)| Leaf::Counter(*id) == leaf).map(|it| Formula::number(it.1));
+        formula.substitute(iteration).and_then(|formula| formula.evaluate(self.values)).ok()
     }
 
     fn draw(&mut self, node: &'a Node, seed: i128) {

@@ -131,7 +131,8 @@ impl Evidence<'_> {
         if !self.launch.origins.iter().any(is_users) {
             return flushing.into_iter().collect();
         }
-        let spreads = self.counts.spreads.iter().filter(|spread| !self.is_in_library(spread.span));
+        // The library's kernels have no places.
+        let spreads = self.counts.spreads.iter().filter(|spread| spread.span != Span::NONE);
         let mut lines: Vec<String> = spreads.map(|spread| self.about(spread)).collect();
         lines.dedup();
         lines.truncate(MAX_ACCESSES_NAMED);
@@ -171,7 +172,7 @@ impl Evidence<'_> {
                 Some(format!("its grid of {threads} threads is too small: give each thread less, and launch more"))
             }
             (BottleneckKind::Latency, ..) if threads <= 1.0 => Some("share its loop among threads".to_owned()),
-            (BottleneckKind::Latency, _, Some(atomic)) if !self.is_in_library(atomic) => Some(format!(
+            (BottleneckKind::Latency, _, Some(atomic)) if atomic != Span::NONE => Some(format!(
                 "threads may contend for the atomic{}: combine values within each workgroup first",
                 self.at(atomic)
             )),
@@ -189,15 +190,6 @@ impl Evidence<'_> {
             Pattern::Scattered => ("scattered", "far".to_owned(), "sort the indices, or the data by them"),
         };
         format!("the {verb} `{name}`{} is {kind}, with neighbouring threads {how_far} apart: {cure}", self.at(span))
-    }
-
-    fn is_in_library(&self, span: Span) -> bool {
-        self.compiled
-            .graph()
-            .inner
-            .sources
-            .locate(span)
-            .is_some_and(|(file, _)| crate::describe::ops::is_own_file(file))
     }
 
     fn at(&self, span: Span) -> String {

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use kernweld_compiler::diagnostic::Span;
 use kernweld_compiler::graph::{Function, Graph};
-use kernweld_compiler::plan::{Launch, OriginKind, Step};
+use kernweld_compiler::plan::{Control, Launch, OriginKind, Step};
 use kernweld_compiler::probe::Counts;
 
 use super::advice::Evidence;
@@ -84,7 +84,7 @@ pub(super) fn profiles(
         }
     };
     let in_setup = plan.inner.steps.iter().flat_map(|step| {
-        std::iter::repeat_n(matches!(step, Step::Loop(repeat) if repeat.is_setup), step.launch_count())
+        std::iter::repeat_n(matches!(step, Step::Loop(repeat) if repeat.control == Control::Setup), step.launch_count())
     });
     let mut is_setup = vec![false; counts.len()];
     plan.inner.positions_in_one_pass().into_iter().zip(in_setup).for_each(|(position, is)| is_setup[position] = is);

@@ -4,9 +4,12 @@
 //! Rust code has no text at run time. Its nodes are hashed as kernweld holds them, which only one release can repeat.
 
 use std::collections::{BTreeMap, HashMap};
+use std::hash::{Hash, Hasher};
+use std::mem::discriminant;
+use std::path::Path;
 use std::sync::Arc;
 
-use kernweld_compiler::graph::{Argument, Field, Function, Loop, Node, NodeKind};
+use kernweld_compiler::graph::{Function, Launch, NodeKind, Operation, walk};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -31,7 +34,9 @@ impl Code {
         let source = graph.scope.source.as_ref();
         let is_built = source.is_none_or(|source| source.nodes != graph.inner.nodes.len());
         Ok(Code {
-            file: source.map(|source| FileHasher { graph, source, hash: Hash::default() }.finish()),
+            file: source.map(|source| {
+                FileHasher { graph, files: Vec::new(), called: Vec::new(), hash: Digester::default() }.finish(source)
+            }),
             rust: is_built.then(|| with_deep_stack(|| Ok(hash_built(graph)))).transpose()?,
             release: env!("CARGO_PKG_VERSION").into(),
         })
@@ -53,29 +58,66 @@ pub(crate) fn sizes(graph: &Graph) -> BTreeMap<String, String> {
 }
 
 #[derive(Default)]
-struct Hash(Sha256);
+struct Digester(Sha256);
 
-impl Hash {
+impl Digester {
     /// Its length comes first, so that no two lists of parts are alike.
     fn add(&mut self, part: impl AsRef<[u8]>) {
         self.0.update((part.as_ref().len() as u64).to_le_bytes());
         self.0.update(part);
     }
 
-    fn finish(self) -> String {
+    fn hex(self) -> String {
         self.0.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+}
+
+impl Hasher for Digester {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.update(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        u64::from_le_bytes(self.0.clone().finalize().as_chunks().0[0])
     }
 }
 
 struct FileHasher<'a> {
     graph: &'a Graph,
-    source: &'a Source,
-    hash: Hash,
+    /// The file that is being hashed, after those that call it.
+    files: Vec<&'a Path>,
+    /// Each file counts once, however often it is called.
+    called: Vec<&'a Path>,
+    hash: Digester,
 }
 
-impl FileHasher<'_> {
-    fn finish(mut self) -> String {
-        let root = self.source.root.table("").unwrap_or(Table::EMPTY);
+impl<'a> FileHasher<'a> {
+    fn finish(mut self, source: &'a Source) -> String {
+        self.file(&source.path, &source.root);
+        self.hash.hex()
+    }
+
+    /// The sizes and params of a graph that is called are fixed, so they count too.
+    fn callee(&mut self, value: &Value) {
+        let path = self.folder().join(value.text("").unwrap_or_default());
+        let Some((path, root)) = self.graph.scope.callees.get_key_value(&path) else { return };
+        let position = self.called.iter().position(|known| known == path);
+        self.hash.add(position.unwrap_or(self.called.len()).to_string());
+        if position.is_none() {
+            self.called.push(path);
+            let table = root.table("").unwrap_or(Table::EMPTY);
+            ["sizes", "params"].into_iter().filter_map(|key| table.get(key)).for_each(|section| self.value(section));
+            self.file(path, root);
+        }
+    }
+
+    fn folder(&self) -> &'a Path {
+        self.files.last().and_then(|file| file.parent()).unwrap_or(Path::new(""))
+    }
+
+    fn file(&mut self, path: &'a Path, root: &Value) {
+        self.files.push(path);
+        let root = root.table("").unwrap_or(Table::EMPTY);
         let section = |name| root.table(name).unwrap_or(Table::EMPTY).entries;
         for key in ["counter", "setup", "nodes"] {
             self.hash.add(key);
@@ -91,7 +133,7 @@ impl FileHasher<'_> {
             let keys = buffer.value.table("").unwrap_or(Table::EMPTY).entries;
             self.table(keys, &["range", "file"]);
         }
-        self.hash.finish()
+        self.files.pop();
     }
 
     fn nodes(&mut self, value: &Value) {
@@ -105,7 +147,8 @@ impl FileHasher<'_> {
         for Entry { key, value, .. } in sorted(entries).into_iter().filter(|entry| !ignored.contains(&&*entry.key)) {
             self.hash.add(key);
             match (&**key, &value.kind) {
-                ("body", _) => self.nodes(value),
+                ("body" | "otherwise", _) => self.nodes(value),
+                ("graph", _) => self.callee(value),
                 ("kernel" | "type", Kind::List(files)) => files.iter().for_each(|file| self.reference(file)),
                 ("kernel" | "type", _) => self.reference(value),
                 _ => self.value(value),
@@ -118,7 +161,7 @@ impl FileHasher<'_> {
     fn reference(&mut self, value: &Value) {
         let (text, graph) = (value.text("").unwrap_or_default(), self.graph);
         let read = |(file, name)| {
-            let file = graph.scope.kernels.file_at(&self.source.path.parent()?.join::<&str>(file))?;
+            let file = graph.scope.kernels.file_at(&self.folder().join::<&str>(file))?;
             Some((graph.inner.sources.text(file), name))
         };
         let (code, name) =
@@ -189,41 +232,39 @@ fn squeezed(text: &str) -> String {
 }
 
 fn hash_built(graph: &Graph) -> String {
-    let mut hash = Hash::default();
+    let mut hash = Digester::default();
     for (id, buffer) in graph.inner.buffers.iter() {
-        hash.add(format!("{} {} {:?}", buffer.role, buffer.element, buffer.shape));
-        graph.contents.get(&id).filter(|_| buffer.role == Role::Input).into_iter().for_each(|bytes| hash.add(bytes));
+        (buffer.role, buffer.element, &buffer.shape).hash(&mut hash);
+        graph.contents.get(&id).filter(|_| buffer.role == Role::Input).hash(&mut hash);
     }
-    graph.scope.derived.formulas().for_each(|formula| hash.add(format!("{formula:?}")));
-    hash_nodes(&graph.inner.nodes, &mut hash, &mut HashMap::new());
-    hash.finish()
+    graph.inner.derived.hash(&mut hash);
+    let mut kernels = HashMap::new();
+    walk(&graph.inner.nodes).for_each(|node| hash_node(&node.kind, &mut hash, &mut kernels));
+    hash.hex()
 }
 
-/// It leaves out names and places. `kernels` has the hash of each kernel that was seen.
-fn hash_nodes(nodes: &[Node], hash: &mut Hash, kernels: &mut HashMap<*const Function, String>) {
-    for node in nodes {
-        match &node.kind {
-            NodeKind::Launch(launch) => {
-                hash.add(kernels.entry(Arc::as_ptr(&launch.function)).or_insert_with(|| {
-                    let mut own = Hash::default();
-                    own.add(launch.function.kernel.to_string());
-                    own.finish()
-                }));
-                hash.add(format!("{:?}", launch.grid));
-                for argument in &launch.arguments {
-                    match argument {
-                        Argument::Buffer(slice) => hash.add(format!("{slice:?}")),
-                        Argument::Values(fields) => fields
-                            .iter()
-                            .for_each(|Field { offset, value, .. }| hash.add(format!("{offset} {value:?}"))),
-                    }
-                }
-            }
-            NodeKind::Loop(Loop { count, until, is_setup, body, .. }) => {
-                hash.add(format!("{count:?} {until:?} {is_setup} {}", body.len()));
-                hash_nodes(body, hash, kernels);
-            }
-            other => hash.add(format!("{other:?}")),
+/// It leaves out names, places, and the nodes within. `kernels` has the hash of each kernel that was seen.
+fn hash_node(node: &NodeKind, hash: &mut Digester, kernels: &mut HashMap<*const Function, String>) {
+    (discriminant(node), node.counts(), node.values()).hash(hash);
+    node.blocks().iter().for_each(|block| block.len().hash(hash));
+    node.views().iter().for_each(|view| (view.bounds, view.element, view.shape(), &view.motion).hash(hash));
+    match node {
+        NodeKind::Launch(Launch { function, grid, .. }) => {
+            let kernel = kernels.entry(Arc::as_ptr(function)).or_insert_with(|| {
+                let mut own = Digester::default();
+                own.add(function.kernel.to_string());
+                own.hex()
+            });
+            (kernel, discriminant(grid)).hash(hash);
         }
+        NodeKind::Operation(operation) => {
+            let option = match **operation {
+                Operation::Reduce { axis, .. } => axis,
+                Operation::Scan { exclusive: flag, .. } | Operation::Random { normal: flag, .. } => Some(flag.into()),
+                _ => None,
+            };
+            (operation.name(), option).hash(hash);
+        }
+        _ => {}
     }
 }

@@ -11,7 +11,6 @@ use super::{Place, Program};
 use crate::describe::builder::{Key, Window};
 use crate::describe::lang::HostType;
 use crate::describe::ranges::{byte_range, zeroed};
-use crate::describe::resolve::Meaning;
 use crate::run::compiled::Visible;
 use crate::run::driver::memory::{Condition, Memory, PIECE_BYTES};
 use crate::run::driver::{Purpose, name_nodes};
@@ -246,19 +245,16 @@ impl Program {
         let graph = self.compiled.graph();
         let buffers = &graph.inner.buffers;
         let (buffer, window) = match key {
-            Key::Name(name) => match graph.scope.names.get(name) {
-                Some(Meaning::Buffer(buffer)) => (buffer, 0..buffers[buffer].bytes()),
-                _ => {
+            Key::Name(name) => {
+                let buffer = graph.buffer_named(name).ok_or_else(|| {
                     let unknown = Diagnostic::input(Span::NONE, format!("there is no buffer `{name}`"));
-                    return Err(self.error(&unknown.suggest(name, graph.scope.names.of(&[NameKind::Buffer]))));
-                }
-            },
+                    self.error(&unknown.suggest(name, graph.scope.names.of(&[NameKind::Buffer])))
+                })?;
+                (buffer, 0..buffers[buffer].bytes())
+            }
             Key::Handle(window) => {
-                let buffer = graph.scope.stamps.find(NameKind::Buffer, window.stamp, Span::NONE);
-                let buffer = buffer.and_then(|buffer| graph.refuse_view(buffer, Span::NONE).map(|()| buffer));
-                let buffer = buffer.map_err(|error| self.error(&error))?;
-                let range = window.range(&buffers[buffer].name);
-                (buffer, range.map_err(|fault| Error::input(fault).in_graph(self.compiled.name()))?)
+                let slice = graph.plain_slice(window, Span::NONE).map_err(|error| self.error(&error))?;
+                (slice.buffer, slice.range())
             }
         };
         let (declared, name) = (&buffers[buffer], &buffers[buffer].name);

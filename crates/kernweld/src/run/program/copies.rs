@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use kernweld_compiler::Arena;
@@ -22,6 +21,7 @@ pub(crate) type Contents = BTreeMap<BufferId, Vec<u8>>;
 /// All that a program's next run depends on, on the host.
 pub(crate) struct Start {
     pub values: Arena<ParamId, Number>,
+    pub is_first_run: bool,
     /// Of the inputs and states.
     pub contents: Contents,
     pub timeout: Option<Duration>,
@@ -54,7 +54,7 @@ impl Program {
     /// A [stand-in](Program::stand_in) that is past its set-up.
     pub(crate) fn understudy(&mut self, compiled: CompiledGraph) -> Result<Program> {
         let mut copy = self.stand_in(compiled.clone())?;
-        if compiled.graph().scope.runs.is_before_setup(&copy.values) {
+        if copy.is_first_run {
             copy.run()?;
         }
         Ok(copy)
@@ -76,9 +76,7 @@ impl Program {
         let (mut copy, account) = (Program::without_contents(compiled.clone()), compiled.account());
         (copy.values, copy.timeout, copy.runs) = (self.values.clone(), self.timeout, self.runs);
         copy.given.clone_from(&self.given);
-        if self.is_set_up.load(Ordering::Relaxed) {
-            compiled.graph().scope.runs.end_setup(&mut copy.values);
-        }
+        copy.is_first_run &= !self.has_done_setup();
         for (&own, theirs) in self.compiled.visible().iter().zip(compiled.visible()) {
             let Some(place) = &self.places[own.home] else { continue };
             let duplicate = || {
@@ -99,6 +97,7 @@ impl Program {
         self.slots()?;
         Ok(Start {
             values: self.values.clone(),
+            is_first_run: self.is_first_run,
             contents: self.contents(&[Role::Input, Role::State])?,
             timeout: self.timeout,
         })
@@ -108,6 +107,7 @@ impl Program {
     pub(crate) fn started(compiled: CompiledGraph, start: &Start) -> Result<Program> {
         let mut program = Program::without_contents(compiled.clone());
         (program.values, program.timeout, program.prints) = (start.values.clone(), start.timeout, false);
+        program.is_first_run &= start.is_first_run;
         for visible in compiled.visible() {
             start.contents.get(&visible.buffer).map_or(Ok(()), |bytes| program.write_at(*visible, 0, bytes))?;
         }

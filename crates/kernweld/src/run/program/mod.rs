@@ -61,6 +61,8 @@ pub struct Program {
     values: Arena<ParamId, Number>,
     /// What follows from `values`, until one changes.
     slots: Option<Arc<Arena<Slot, u64>>>,
+    /// Whether the graph has a set-up, and `slots` are for a run that does it.
+    is_first_run: bool,
     /// Set by the run that does the set-up, which may be in the queue.
     is_set_up: Arc<AtomicBool>,
     /// Until a run is started, the states that the caller wrote and that the set-up is not yet known to keep.
@@ -96,8 +98,9 @@ impl Program {
 
     fn without_contents(compiled: CompiledGraph) -> Program {
         Program {
-            values: compiled.graph().inner.params.items().iter().map(|param| param.default).collect(),
+            values: compiled.graph().inner.defaults(),
             slots: None,
+            is_first_run: compiled.graph().has_setup(),
             is_set_up: Arc::default(),
             given: Some(BTreeSet::new()),
             runs: 0,
@@ -124,7 +127,7 @@ impl Program {
             let refuse =
                 |fault| self.error(&Diagnostic::input(declared.span, format!("the param `{}` {fault}", declared.name)));
             *value = match (declared.default, *value) {
-                _ if graph.scope.derived.follows_others(id) => {
+                _ if graph.inner.is_derived(id) => {
                     return Err(refuse("follows others, and cannot be set".into()));
                 }
                 (Number::Float(_), value) => Number::Float(value.to_f64()),
@@ -204,39 +207,33 @@ impl Program {
 
     fn count_run(&mut self) {
         self.runs = self.runs.saturating_add(1);
-        if self.compiled.graph().scope.runs.count_run(&mut self.values) {
+        if self.compiled.graph().count_run(&mut self.values) {
             self.slots = None;
         }
     }
 
     /// It also brings `values` up to date.
     fn slots(&mut self) -> Result<Arc<Arena<Slot, u64>>> {
-        let graph = self.compiled.graph();
-        if self.is_set_up.load(Ordering::Relaxed) && graph.scope.runs.end_setup(&mut self.values) {
-            self.slots = None;
+        if self.is_first_run && self.is_set_up.load(Ordering::Relaxed) {
+            (self.is_first_run, self.slots) = (false, None);
         }
         if let Some(slots) = &self.slots {
             return Ok(Arc::clone(slots));
         }
-        graph.scope.derived.update(&graph.inner.params, &mut self.values).map_err(|error| self.error(&error))?;
-        let slots = self.slots_for(&self.values)?;
+        self.compiled.graph().inner.derive_params(&mut self.values).map_err(|error| self.error(&error))?;
+        let slots = self.slots_for(self.is_first_run)?;
         Ok(Arc::clone(self.slots.insert(slots)))
     }
 
-    fn slots_for(&self, values: &Arena<ParamId, Number>) -> Result<Arc<Arena<Slot, u64>>> {
-        let slots = self.plan().inner.params.evaluate(&self.compiled.graph().inner.params, values);
+    fn slots_for(&self, is_first_run: bool) -> Result<Arc<Arena<Slot, u64>>> {
+        let slots = self.plan().inner.params.evaluate(&self.compiled.graph().inner, &self.values, is_first_run);
         slots.map(Arc::new).map_err(|error| self.error(&error))
     }
 
     /// If the slots have the set-up run.
     fn setup(&self) -> Result<Option<Setup>> {
-        let runs = self.compiled.graph().scope.runs;
-        if !runs.is_before_setup(&self.values) {
-            return Ok(None);
-        }
-        let mut values = self.values.clone();
-        runs.end_setup(&mut values);
-        Ok(Some(Setup { is_done: Arc::clone(&self.is_set_up), params_without: self.slots_for(&values)? }))
+        let setup = || Ok(Setup { is_done: Arc::clone(&self.is_set_up), params_without: self.slots_for(false)? });
+        self.is_first_run.then(setup).transpose()
     }
 
     fn prepare(&mut self) -> Result<Arc<Bindings>> {

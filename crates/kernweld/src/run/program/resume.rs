@@ -17,7 +17,7 @@ use crate::{Checkpoint, Checkpointer, Number, Result};
 impl Program {
     /// The number of its next run, from 0. It is the graph's [run number](crate::Graph::run_number), if that has one.
     pub fn next_run(&self) -> u64 {
-        match self.compiled.graph().scope.runs.number.map(|param| self.values[param]) {
+        match self.compiled.graph().scope.run_number.map(|param| self.values[param]) {
             Some(Number::Int(number)) => number as u64,
             _ => self.runs,
         }
@@ -56,7 +56,8 @@ impl Program {
                 _ => {}
             }
         }
-        graph.scope.runs.resume(&mut self.values, manifest.next_run);
+        graph.scope.run_number.into_iter().for_each(|param| self.values[param] = manifest.next_run.into());
+        self.is_first_run = graph.has_setup();
         (self.runs, self.slots, self.given) = (manifest.next_run, None, None);
         self.is_set_up = Arc::new(AtomicBool::new(manifest.is_set_up));
         Ok(())
@@ -79,7 +80,7 @@ impl Program {
     /// It waits for the runs that are queued.
     pub(crate) fn has_done_setup(&self) -> bool {
         self.drain();
-        self.is_set_up.load(Ordering::Relaxed) || !self.compiled.graph().scope.runs.is_before_setup(&self.values)
+        self.is_set_up.load(Ordering::Relaxed) || !self.is_first_run
     }
 
     pub(crate) fn params_that_were_set(&self) -> impl Iterator<Item = (String, Number)> {
@@ -94,7 +95,7 @@ impl Program {
     fn settable_params(&self) -> Vec<(String, ParamId)> {
         let graph = &self.plan().written;
         let with_id = |name: &str| match graph.scope.names.get(name)? {
-            Meaning::Param(id) if Some(id) != graph.scope.runs.number => Some((name.to_owned(), id)),
+            Meaning::Param(id) if Some(id) != graph.scope.run_number => Some((name.to_owned(), id)),
             _ => None,
         };
         graph.params().filter(|param| !param.is_derived).filter_map(|param| with_id(param.name)).collect()

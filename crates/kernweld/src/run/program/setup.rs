@@ -4,7 +4,7 @@
 //! addresses tells that from overwriting in every case, so the set-up is run on copies, and its results are compared.
 
 use kernweld_compiler::diagnostic::Diagnostic;
-use kernweld_compiler::graph::{self, Argument, Layout, Node, NodeKind, Slice};
+use kernweld_compiler::graph::{self, Argument, Layout, Node, NodeKind, Slice, walk};
 use kernweld_compiler::plan::{Launch, OriginKind};
 
 use super::Program;
@@ -33,10 +33,11 @@ impl Program {
 
     fn try_setup(&mut self, state: &str) -> Result<()> {
         let (visible, _) = self.find(Key::Name(state), WRITE)?;
-        let is_setup = |node: &Node| matches!(&node.kind, NodeKind::Loop(repeat) if repeat.is_setup);
-        let nodes = self.plan().written.inner.nodes.iter().take_while(|node| is_setup(node));
-        let is_used =
-            nodes.flat_map(|node| node.kind.slices()).any(|slice| slice.buffer == visible.buffer && slice.len > 0);
+        let is_setup = |node: &Node| matches!(node.kind, NodeKind::Setup(_));
+        let nodes = &self.plan().written.inner.nodes;
+        let mut views =
+            walk(&nodes[..nodes.iter().take_while(|node| is_setup(node)).count()]).flat_map(|node| node.kind.views());
+        let is_used = views.any(|view| view.bounds.buffer == visible.buffer && view.bounds.len > 0);
         if visible.role != Role::State || !is_used || self.has_done_setup() {
             return Ok(());
         }
@@ -51,7 +52,7 @@ impl Program {
         let mut bindings =
             launches.iter().flat_map(|(_, launch)| launch.arguments.iter().zip(&launch.function.bindings));
         let seen_as = bindings.find_map(|(argument, binding)| match argument {
-            Argument::Buffer(slice) if slice.buffer == visible.buffer => Some((*slice, &binding.layout)),
+            Argument::Buffer(view) if view.bounds.buffer == visible.buffer => Some((view.reach(), &binding.layout)),
             _ => None,
         });
         let element = self.declared(visible).element;

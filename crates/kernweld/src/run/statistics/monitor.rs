@@ -6,12 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kernweld_compiler::graph::NodeKind;
+use kernweld_compiler::graph::{NodeKind, walk};
 use kernweld_compiler::plan::{Activity, Launch, OriginKind, Schedule};
 use parking_lot::Mutex;
 
 use crate::compile::LAUNCHES_PER_BATCH;
-use crate::describe::graph::over_blocks;
 use crate::run::driver::Receipt;
 use crate::run::driver::memory::Usage;
 use crate::units::{milliseconds, ratio};
@@ -82,9 +81,9 @@ impl Monitor {
             node_count: launches.len(),
             kernel_node_count: kernels,
             memory_operation_node_count: launches.len() - kernels,
-            barrier_node_count: over_blocks(&plan.graph.inner.nodes, &|nodes| {
-                nodes.iter().filter(|node| matches!(node.kind, NodeKind::Barrier)).count()
-            }),
+            barrier_node_count: walk(&plan.graph.inner.nodes)
+                .filter(|node| matches!(node.kind, NodeKind::Barrier))
+                .count(),
             critical_path_length: schedule.critical_path,
             execution_levels: schedule.critical_path,
             parallelism_opportunities: schedule.width,

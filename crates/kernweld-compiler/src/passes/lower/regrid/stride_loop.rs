@@ -19,7 +19,7 @@ pub(super) fn without_stride_loop(sketch: &Sketch, params: &mut ParamTable) -> O
         return None;
     };
     let definitions = sketch.kernel.definitions();
-    let mut host = HostValues::new(&sketch.kernel);
+    let mut host = HostValues::new(&sketch.kernel, params);
     let mut extent = |value: Value| host.extent(value, params);
     let count = extent(end)?;
     // A test around the loop may only repeat its first.

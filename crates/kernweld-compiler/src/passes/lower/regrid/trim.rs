@@ -29,7 +29,7 @@ pub fn trim(sketch: &mut Sketch, requested: Extents, params: &mut ParamTable) {
             let common = stores(sketch, &sites)
                 .map(bounds)
                 .reduce(|all, own| all.into_iter().filter(|bound| own.contains(bound)).collect());
-            let mut host = HostValues::new(&sketch.kernel);
+            let mut host = HostValues::new(&sketch.kernel, params);
             by_param = common.into_iter().flatten().find_map(|bound| host.slot(bound, params)).map(Count::Param);
         }
         *extent = match (by_param, u32::try_from((last + 1).max(0))) {

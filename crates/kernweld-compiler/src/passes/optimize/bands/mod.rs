@@ -174,12 +174,12 @@ fn fuse_passes(repeat: &Loop, flow: &mut Flow, context: &mut Context<'_>) -> Opt
     // A count that is a param may well be small.
     let most = if repeat.count.fixed().is_some() { most.min(count) } else { most.min(4) };
     let (_, times, chain, schedule) = (1..=most).filter_map(rate).max_by(|a, b| a.0.total_cmp(&b.0))?;
-    let passes = repeat.passes * times;
+    let passes = repeat.unrolling * times;
     (passes > 1).then_some(())?;
     let body = fuse(&format!("{passes} passes of "), &chain, &schedule, &flow.params, context);
     let [count, left_over] = flow.params.div_rem(repeat.count, times);
-    let banded = repeat.with_longer_body(body.into_iter().map(Item::Task).collect(), times, count);
-    Some([vec![Item::Loop(banded)], repeat.as_written(left_over)].concat())
+    let banded = repeat.unrolled(body.into_iter().map(Item::Task).collect(), times, count);
+    Some([vec![Item::Loop(banded)], repeat.remainder(left_over)].concat())
 }
 
 fn fuse(

@@ -119,8 +119,8 @@ fn fuse(repeat: &Loop, live: &Live, limits: &Limits, flow: &mut Flow, context: &
     let each = bodies(offer.tile.steps);
     let [count, left_over] = flow.params.div_rem(most, each);
     let body = vec![[there, back]; pairs(offer.tile.steps) as usize].into_iter().flatten().map(Item::Task).collect();
-    let tiled = repeat.with_longer_body(body, each, count);
-    let rest = repeat.as_written(flow.params.combine(Binary::Add, left_over, last));
+    let tiled = repeat.unrolled(body, each, count);
+    let rest = repeat.remainder(flow.params.combine(Binary::Add, left_over, last));
     Some([vec![Item::Loop(tiled)], rest].concat())
 }
 

@@ -3,7 +3,7 @@
 use super::demand::Excess;
 use super::group::{Group, Refusal};
 use crate::analysis::Use;
-use crate::flow::{Flow, Item, OriginKind, Task, Users, Uses, for_each_task};
+use crate::flow::{Control, Flow, Item, OriginKind, Task, Users, Uses, for_each_task};
 use crate::graph::{BufferId, Role};
 use crate::passes::optimize::blocks::for_each_block;
 use crate::passes::{Boundary, Context, Pass, Tally};
@@ -32,8 +32,11 @@ pub fn explain_boundaries(flow: &mut Flow, context: &mut Context<'_>) {
 fn name_of(item: &Item) -> String {
     match item {
         Item::Task(task) => task.name(),
-        Item::Loop(repeat) if repeat.is_setup => "the set-up".into(),
-        Item::Loop(repeat) => format!("the loop of {}", repeat.body.first().map_or_else(String::new, name_of)),
+        Item::Loop(repeat) if repeat.control == Control::Setup => "the set-up".into(),
+        Item::Loop(repeat) => {
+            let kind = if repeat.repeats() { "loop" } else { "branch" };
+            format!("the {kind} of {}", repeat.body.first().map_or_else(String::new, name_of))
+        }
         Item::Barrier => "what is before the barrier".into(),
     }
 }
@@ -74,7 +77,10 @@ impl Pair<'_> {
             }
             [Item::Task(_), Item::Task(_)] => "a library may run the matrix product, so it fuses with nothing",
             [Item::Barrier, _] => "nothing is fused across a barrier",
-            [Item::Loop(repeat), _] if repeat.is_setup => "that runs only before the first run",
+            [Item::Loop(repeat), _] if repeat.control == Control::Setup => "that runs only before the first run",
+            [Item::Loop(side), _] | [_, Item::Loop(side)] if !side.repeats() => {
+                "nothing is fused into or out of a branch"
+            }
             _ => "nothing is fused into or out of a loop",
         };
         keep_apart(self.items, reason, None, Tally::None, context);

@@ -67,7 +67,7 @@ fn count_users(items: &[Item], count: &mut impl FnMut(BufferId)) {
                 repeat
                     .control_reads()
                     .map(|(buffer, _)| buffer)
-                    .chain(repeat.counter.map(|word| word.allocation))
+                    .chain(repeat.counter_cell().map(|word| word.allocation))
                     .for_each(&mut *count);
                 count_users(&repeat.body, count);
             }

@@ -48,7 +48,7 @@ pub(super) fn lengths(free: &Body, host: &Body, params: &mut ParamTable) -> Vec<
 
 /// The result and the divisor of each `id / d` and `id % d`, in a kernel whose id is its thread's number.
 fn divisions(free: &Body, params: &mut ParamTable) -> Vec<(Value, Extent)> {
-    let mut host = HostValues::new(&free.kernel);
+    let mut host = HostValues::new(&free.kernel, params);
     let divisions = if free.grid[1..] == [ONE; 2] { free.divisions(Builtin::GlobalId(0)) } else { Vec::new() };
     divisions.into_iter().filter_map(|[result, by]| Some((result, host.extent(by, params)?))).collect()
 }
@@ -73,6 +73,8 @@ fn pitch(site: &Site, sites: &Sites) -> Option<Extent> {
 
 impl<'a> Spread<'a> {
     pub fn new(free: &'a Body, host: &'a Body, length: Extent, params: &mut ParamTable) -> Option<Spread<'a>> {
+        // The host has to know the length.
+        (!matches!(length, Count::Param(slot) if params.counter_name(slot).is_some())).then_some(())?;
         let fits = |longest: u32| (1..=MAX_RUN).contains(&longest);
         length.fixed().or_else(|| free.storing_units()).is_some_and(fits).then_some(())?;
         let (threads, groups) = (free.units(params)?, host.units(params)?);

@@ -141,7 +141,7 @@ fn param_end(
 ) -> Option<Extent> {
     let ends = visits.iter().map(|(site, element)| sites.ends(site, element));
     let common = ends.reduce(|all, own| all.into_iter().filter(|end| own.contains(end)).collect())?;
-    let mut host = HostValues::new(&visitor.kernel);
+    let mut host = HostValues::new(&visitor.kernel, params);
     common.into_iter().find_map(|end| {
         let count = host.extent(end, params).filter(|count| count.fixed().is_none())?;
         let reach = sites.reach_of_single_visits(visits, Elements { fixed: None, param: Some(end) })?;

@@ -7,16 +7,16 @@ use rustc_hash::FxHashMap;
 
 use super::copy_kernels::as_copies;
 use super::turns::take_turns;
-use crate::Arena;
 use crate::analysis::Use;
-use crate::flow::{Count, Flow, Item, Live, Loop, Task, Users, Uses};
+use crate::flow::{Count, Extent, Flow, Item, Live, Loop, Slot, Task, Users, Uses};
 use crate::graph::BufferId;
 use crate::ir::{Binary, Op, Stmt, StmtKind, Value};
 use crate::passes::cost::{self, Rates};
 use crate::passes::optimize::blocks::replace_loops;
 use crate::passes::optimize::memory::copies::{as_exchange, exchanged, whole_buffers};
 use crate::passes::transfers::Transfers;
-use crate::passes::{Context, Pass, Tally};
+use crate::passes::{Context, Pass, Tally, counters};
+use crate::{Arena, Id};
 
 /// The most passes that one body may hold.
 const MAX_TURNS: usize = 4;
@@ -29,12 +29,12 @@ pub fn alternate_buffers(flow: &mut Flow, context: &mut Context<'_>) {
 
 /// Where a copy's source is read after the loop, the last pass runs as it was written, and so leaves it right.
 fn alternate_most(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &mut Context<'_>) -> Option<Vec<Item>> {
+    repeat.repeats().then_some(())?;
     let mut transfers = Transfers::new(context.target.limits);
     let spelled_out = |item: &Item| {
         item.as_task().and_then(|task| as_copies(task, &mut transfers, flow)).unwrap_or_else(|| vec![item.clone()])
     };
-    let repeat =
-        &Loop { body: repeat.body.iter().flat_map(spelled_out).collect(), name: repeat.name.clone(), ..*repeat };
+    let repeat = &repeat.with_body(repeat.body.iter().flat_map(spelled_out).collect());
     let mut live_before_last = live_after.restricted_to(&repeat.body);
     repeat.body.iter().rev().for_each(|item| live_before_last.step_back(item));
     let removable = |live| exchanges(repeat, live, flow).len();
@@ -44,7 +44,7 @@ fn alternate_most(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &m
     let last = flow.params.combine(Binary::Min, repeat.count, Count::Fixed(1));
     let count = flow.params.combine(Binary::Sub, repeat.count, last);
     let mut items = alternate(&Loop { count, ..repeat.clone() }, &live_before_last, flow, context)?;
-    items.extend(Loop { counter: None, ..repeat.clone() }.as_written(last));
+    items.extend(counters::peel(repeat, count, last, &flow.params));
     Some(items)
 }
 
@@ -59,7 +59,7 @@ fn alternate(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &mut Co
     // A host that counts passes for an inner loop would count bodies.
     let depth = depth(&repeat.body);
     if depth > MAX_DEPTH
-        || depth > 0 && (repeat.counter.is_some() || repeat.until.is_some())
+        || depth > 0 && (repeat.counter_cell().is_some() || repeat.until.is_some())
         || matches!(repeat.count, Count::Stored(_) | Count::Fixed(0 | 1))
     {
         return None;
@@ -108,6 +108,7 @@ fn alternate(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &mut Co
             let can_be_gated = repeat.body.iter().filter_map(Item::as_task).all(|task| task.body.product.is_none());
             (pays && has_room && can_be_gated && turns.len() == 2 && !places.contains_key(&until.allocation))
                 .then_some(())?;
+            number_turns(&mut turns, repeat, first_passes, flow);
             take_turns(repeat, turns, &pairs, first_passes, context.target.limits, flow)?
         }
         None => {
@@ -115,14 +116,24 @@ fn alternate(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &mut Co
             let [count, left_over] = flow.params.div_rem(rest, passes);
             (count != Count::Fixed(0)).then_some(())?;
             first_passes = flow.params.combine(Binary::Add, first_passes, left_over);
-            let alternating = repeat.with_longer_body(turns.concat(), passes, count);
+            number_turns(&mut turns, repeat, first_passes, flow);
+            let alternating = repeat.unrolled(turns.concat(), passes, count);
             (!alternating.body.is_empty()).then_some(Item::Loop(alternating)).into_iter().collect()
         }
     };
     for task in removed {
         context.decide(Tally::Memory(1), format!("removed {} from its loop: the buffers take turns", task.name()));
     }
-    Some([repeat.as_written(first_passes), rest].concat())
+    Some([counters::peel(repeat, Count::Fixed(0), first_passes, &flow.params), rest].concat())
+}
+
+/// Gives each copy of the body the user's counter, in terms of the unrolled loop's. `first` iterations come before them.
+fn number_turns(turns: &mut [Vec<Item>], repeat: &Loop, first: Extent, flow: &mut Flow) {
+    let copies = turns.len() as u32;
+    for (turn, copy) in turns.iter_mut().zip(0..).filter(|_| repeat.counter_value().is_some()) {
+        let offset = flow.params.combine(Binary::Add, first, Count::Fixed(copy));
+        counters::substitute(turn, repeat, copies, offset, &flow.params);
+    }
 }
 
 fn depth(items: &[Item]) -> usize {
@@ -150,7 +161,9 @@ fn exchanges(repeat: &Loop, live_after: &Live, flow: &Flow) -> FxHashMap<usize, 
                 let writes_the_same_cells = |user: usize| {
                     user < position
                         && !users.uses[user].reads(from)
-                        && repeat.body[user].as_task().is_some_and(|task| stores_steadily(task, from))
+                        && repeat.body[user]
+                            .as_task()
+                            .is_some_and(|task| stores_steadily(task, from, repeat.counter_value()))
                 };
                 !live_after.contains(from)
                     && others(from).all(writes_the_same_cells)
@@ -174,11 +187,12 @@ fn exchanges(repeat: &Loop, live_after: &Live, flow: &Flow) -> FxHashMap<usize, 
     exchanges
 }
 
-/// Whether a task stores to the same cells of a buffer each time, since no loaded value decides which.
-fn stores_steadily(task: &Task, buffer: BufferId) -> bool {
+/// Whether a task stores to the same cells of a buffer each time, since neither a load nor the counter decides which.
+fn stores_steadily(task: &Task, buffer: BufferId, counter: Option<Slot>) -> bool {
     struct Search<'a> {
         task: &'a Task,
         buffer: BufferId,
+        counter: Option<Op>,
         steady: Arena<Value, bool>,
     }
     impl Search<'_> {
@@ -186,7 +200,7 @@ fn stores_steadily(task: &Task, buffer: BufferId) -> bool {
         fn block(&mut self, block: &[Stmt], reached_steadily: bool) -> bool {
             block.iter().all(|stmt| match &stmt.kind {
                 StmtKind::Let(value, op) => {
-                    let mut steady = op.is_pure();
+                    let mut steady = op.is_pure() && Some(*op) != self.counter;
                     Op::for_each_operand(*op, |operand| steady &= self.steady[operand]);
                     self.steady[*value] = steady;
                     true
@@ -207,5 +221,8 @@ fn stores_steadily(task: &Task, buffer: BufferId) -> bool {
         }
     }
     let is_fixed = !task.body.has_stored_grid();
-    is_fixed && Search { task, buffer, steady: task.body.kernel.types.table(false) }.block(&task.body.kernel.body, true)
+    let counter = counter.map(|slot| Op::Param(slot.index() as u32));
+    is_fixed
+        && Search { task, buffer, counter, steady: task.body.kernel.types.table(false) }
+            .block(&task.body.kernel.body, true)
 }

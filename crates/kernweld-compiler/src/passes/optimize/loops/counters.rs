@@ -1,7 +1,7 @@
 //! Saves the launch that advances a loop's counter. All threads read the counter, so none may change it. But two
 //! counters can take turns: in each pass one thread of a launch that runs anyway sets the one that the next pass reads.
 
-use crate::flow::{Count, Flow, Item, Loop, Task, Transfer, Uses};
+use crate::flow::{Control, Count, Flow, Item, Loop, Task, Transfer, Uses};
 use crate::graph::{BufferId, Element, Slice};
 use crate::passes::optimize::blocks::{Around, for_each_block};
 use crate::passes::optimize::fusion::group::Group;
@@ -16,12 +16,9 @@ const MAX_DOUBLED: usize = 16;
 
 pub fn alternate_counters(flow: &mut Flow, context: &mut Context<'_>) {
     for_each_block(flow, context, |items, around, flow, context| {
-        let mut rest = std::mem::take(items).into_iter().peekable();
-        while let Some(item) = rest.next() {
-            let new = match (&item, rest.peek()) {
-                // The few passes that are left over from buffers that take turns.
-                (Item::Loop(first), Some(Item::Loop(next))) if first.span == next.span && next.passes > 1 => None,
-                (Item::Loop(repeat), _) => alternate(repeat, around, flow, context),
+        for item in std::mem::take(items) {
+            let new = match &item {
+                Item::Loop(repeat) if repeat.control == Control::Repeat => alternate(repeat, around, flow, context),
                 _ => None,
             };
             items.extend(new.unwrap_or_else(|| vec![item]));
@@ -40,7 +37,7 @@ fn alternate(repeat: &Loop, around: &Around, flow: &mut Flow, context: &mut Cont
     let advances = tasks.iter().copied().filter(is_advance).count();
     let writers = tasks.iter().filter(|task| task.written().any(|buffer| buffer == counter)).count();
     let has_stored_grid = tasks.iter().any(|task| task.body.has_stored_grid());
-    (advances == writers && !has_stored_grid && repeat.until.is_none() && !repeat.is_branch).then_some(())?;
+    (advances == writers && !has_stored_grid && repeat.until.is_none()).then_some(())?;
 
     // The counter has to be back in its own buffer at the end of the body.
     let copies = 1 + advances % 2;
@@ -67,11 +64,11 @@ fn alternate(repeat: &Loop, around: &Around, flow: &mut Flow, context: &mut Cont
     context.decide(Tally::None, format!("fused {} with its pass: two counters take turns", advance.name()));
     let body = body.into_iter().map(Item::Task).collect();
     if copies == 1 {
-        return Some(vec![Item::Loop(Loop { body, name: repeat.name.clone(), ..*repeat })]);
+        return Some(vec![Item::Loop(repeat.with_body(body))]);
     }
     let [count, left_over] = flow.params.div_rem(repeat.count, 2);
-    let doubled = repeat.with_longer_body(body, 2, count);
-    Some([repeat.as_written(left_over), vec![Item::Loop(doubled)]].concat())
+    let doubled = repeat.unrolled(body, 2, count);
+    Some([repeat.remainder(left_over), vec![Item::Loop(doubled)]].concat())
 }
 
 /// The host, with its first thread advancing the counter.

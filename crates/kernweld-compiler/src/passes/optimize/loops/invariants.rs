@@ -1,33 +1,35 @@
 //! Moves the launches that do the same on every pass out of their loop.
 
-use crate::flow::{Count, Flow, Item, Loop, Users, Uses};
+use crate::flow::{Control, Count, Flow, Item, Loop, Users, Uses};
 use crate::ir::Binary;
 use crate::passes::optimize::blocks::for_each_block;
-use crate::passes::{Context, Tally};
+use crate::passes::{Context, Tally, counters};
 
 pub fn hoist_invariants(flow: &mut Flow, context: &mut Context<'_>) {
     for_each_block(flow, context, |items, _, flow, context| {
         for mut item in std::mem::take(items) {
             match &mut item {
                 // One pass is no loop, whatever its `until` says.
-                Item::Loop(Loop { count: Count::Fixed(1), body, .. })
-                    if !body.iter().any(|inner| matches!(inner, Item::Loop(Loop { count: Count::Stored(_), .. }))) =>
+                Item::Loop(repeat @ Loop { count: Count::Fixed(1), .. })
+                    if !repeat
+                        .body
+                        .iter()
+                        .any(|inner| matches!(inner, Item::Loop(Loop { count: Count::Stored(_), .. }))) =>
                 {
-                    items.append(body);
+                    items.extend(counters::peel(repeat, Count::Fixed(0), Count::Fixed(1), &flow.params));
                     continue;
                 }
-                Item::Loop(repeat) if !repeat.count.is_stored() && !repeat.is_setup => {
+                Item::Loop(repeat) if !repeat.count.is_stored() && repeat.repeats() => {
                     let body = take_invariants(repeat, context);
                     match flow.params.combine(Binary::Min, repeat.count, Count::Fixed(1)) {
                         Count::Fixed(_) => items.extend(body),
                         _ if body.is_empty() => {}
                         count => items.push(Item::Loop(Loop {
+                            control: Control::Branch,
                             count,
                             until: None,
                             counter: None,
-                            body,
-                            name: repeat.name.clone(),
-                            ..*repeat
+                            ..repeat.with_body(body)
                         })),
                     }
                     if repeat.body.is_empty() {
@@ -51,8 +53,9 @@ fn take_invariants(repeat: &mut Loop, context: &mut Context<'_>) -> Vec<Item> {
             let mut rivals = users.writing(buffer, 0).filter(|&writer| writer != position || own.reads(buffer));
             rivals.next().is_none() && (!own.writes(buffer) || users.touching(buffer, 0).next() == Some(position))
         };
+        let counts = |task| repeat.counter_value().is_some_and(|counter| counters::uses(task, counter));
         match &item {
-            Item::Task(task) if own.buffers().all(is_steady) && !users.has_barrier(0..position) => {
+            Item::Task(task) if own.buffers().all(is_steady) && !counts(task) && !users.has_barrier(0..position) => {
                 context.decide(
                     Tally::None,
                     format!("moved {} out of its loop: it does the same on every pass", task.name()),

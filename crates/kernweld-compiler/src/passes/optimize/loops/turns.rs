@@ -1,7 +1,7 @@
 //! Buffers that take turns in a loop with an `until`. It may end after either turn, so each turn runs only if a
 //! one-thread kernel before it says so, and the buffers change places at the end if the number of turns was odd.
 
-use crate::flow::{Count, Extent, Flow, Item, Loop, Origin, OriginKind, Sketch, Task, Transfer, Word};
+use crate::flow::{Control, Count, Extent, Flow, Item, Loop, Origin, OriginKind, Sketch, Task, Transfer, Word};
 use crate::graph::{BufferId, Element, Slice};
 use crate::ir::{Binary, Compare, Emit, Kernel, Type};
 use crate::passes::simplify::simplify;
@@ -28,18 +28,7 @@ pub(super) fn take_turns(
         |verb: &str| Origin { name: format!("{verb} {}", repeat.name), span: repeat.span, kind: OriginKind::Control };
     let only_if = |index: u32, body: Vec<Item>| {
         let count = Count::Stored(Word { allocation: state, index });
-        Item::Loop(Loop {
-            count,
-            until: None,
-            counter: None,
-            is_branch: true,
-            is_setup: false,
-            flag: None,
-            passes: 1,
-            body,
-            name: repeat.name.clone(),
-            span: repeat.span,
-        })
+        Item::Loop(Loop { name: repeat.name.clone(), ..Loop::new(Control::Branch, &origin("test"), count, body) })
     };
     let decide = Task {
         body: decision(repeat, until, primed, flow).finish(),
@@ -58,7 +47,7 @@ pub(super) fn take_turns(
         .filter_map(|&[a, b]| transfers.task(Transfer::Swap(whole(a), whole(b)), origin("finish"), flow))
         .map(Item::Task)
         .collect();
-    let alternating = repeat.with_longer_body(body, 2, count);
+    let alternating = repeat.unrolled(body, 2, count);
     Some(vec![Item::Task(start), Item::Loop(alternating), only_if(IS_ODD, swaps)])
 }
 

@@ -92,7 +92,7 @@ fn run_until(driver: &dyn Driver, cases: &[Case], stop: &Stop) -> Result<Vec<Vec
         memory.write(0, bytes).map(|()| memory)
     };
     let memories: Memories = buffers.iter().flatten().map(upload).collect::<Result<_>>()?;
-    let params = Arc::new(plan.params.evaluate(&Arena::default(), &Arena::default()).unwrap());
+    let params = Arc::new(plan.params.evaluate(&Default::default(), &Arena::default(), false).unwrap());
     executable.finish(&Order { params: &params, memories: &memories, stop })?;
     buffers.iter_mut().flatten().zip(memories.items()).try_for_each(|(bytes, memory)| memory.read("", 0, bytes))?;
     Ok(buffers)

@@ -1,9 +1,8 @@
 //! A formula multiplied out, which shows that `t * n..(t + 1) * n` has one length, or that one is three times another.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 
-use kernweld_compiler::graph::{Formula, Number, Operator, Scalar, Term};
+use super::{Formula, Leaf, Number, Operator, Term};
 
 /// A longer formula, or a product with more terms, is left as it is.
 const MAX_FORMULA: usize = 1000;
@@ -11,7 +10,7 @@ const MAX_TERMS: usize = 64;
 
 /// The coefficient of each product, which is never 0. The factors are in order, and are not taken apart further.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Polynomial(BTreeMap<Vec<Formula>, i128>);
+pub struct Polynomial(BTreeMap<Vec<Formula>, i128>);
 
 impl Polynomial {
     /// `scale * (high - low)`, unless a coefficient overflows.
@@ -29,29 +28,45 @@ impl Polynomial {
         u64::try_from(ratio).ok().filter(|_| other.scaled(ratio).as_ref() == Some(self))
     }
 
+    /// Unless some coefficient is no multiple of the divisor.
+    pub fn divided(&self, divisor: i128) -> Option<Polynomial> {
+        let exact = |(product, &coefficient): (&Vec<Formula>, &i128)| {
+            (coefficient.checked_rem(divisor)? == 0).then(|| (product.clone(), coefficient / divisor))
+        };
+        self.0.iter().map(exact).collect::<Option<_>>().map(Polynomial)
+    }
+
     pub fn scaled(&self, factor: i128) -> Option<Polynomial> {
         Polynomial::default().plus(self, factor)
+    }
+
+    /// Whether it is sure not to be 0, by the GCD test: `1 + 2 * a - 2 * b` is odd.
+    pub fn is_never_zero(&self) -> bool {
+        let variable = self.0.iter().filter(|(product, _)| !product.is_empty());
+        let divisor = variable.fold(0, |divisor, (_, coefficient)| gcd(divisor, coefficient.unsigned_abs()));
+        !self.0.get(&Vec::new()).map_or(0, |constant| constant.unsigned_abs()).is_multiple_of(divisor)
     }
 
     fn of(formula: &Formula) -> Polynomial {
         if formula.terms().len() > MAX_FORMULA {
             return Polynomial::whole(formula);
         }
-        let leaf =
-            |(): &mut (), leaf: Scalar| Ok::<_, Infallible>((Formula::from(leaf), Polynomial::whole(&leaf.into())));
-        let Ok((_, polynomial)) = Term::fold(formula.terms(), &mut (), leaf, |(), operator, (first, a), second| {
+        let leaf = |leaf: Leaf| (Formula::from(leaf), Polynomial::whole(&leaf.into()));
+        let (_, polynomial) = Term::reduce(formula.terms(), leaf, |operator, (first, a), second| {
             let (second, b) = second.unzip();
-            // Parts that are all numbers were worked out when the formula was made, so this cannot fail.
-            let part = first.apply(operator, second).unwrap_or_else(|_| formula.clone());
+            // A fault in a part that is all numbers leaves the formula as one factor.
+            let apply = |operator| first.clone().apply(operator, second.clone()).unwrap_or_else(|_| formula.clone());
             let expanded = b.and_then(|b| match operator {
                 Operator::Add => a.plus(&b, 1),
                 Operator::Sub => a.plus(&b, -1),
                 Operator::Mul => a.times(&b),
                 Operator::Shl => a.scaled(1 << b.constant().filter(|count| (0..64).contains(count))?),
+                Operator::Rem => a.plus(&Polynomial::whole(&apply(Operator::Div)), b.constant()?.checked_neg()?),
                 _ => None,
             });
+            let part = apply(operator);
             let polynomial = expanded.unwrap_or_else(|| Polynomial::whole(&part));
-            Ok((part, polynomial))
+            (part, polynomial)
         });
         polynomial
     }
@@ -87,4 +102,8 @@ impl Polynomial {
         self.0.extend((sum != 0).then_some((product, sum)));
         Some(())
     }
+}
+
+pub(super) fn gcd(a: u128, b: u128) -> u128 {
+    if b == 0 { a } else { gcd(b, a % b) }
 }

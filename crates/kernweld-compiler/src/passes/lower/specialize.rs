@@ -1,0 +1,98 @@
+//! Specializes a kernel for one launch: binds it, settles its floats, and frees it from its workgroups if it can.
+
+use super::bind::bind;
+use super::launch::Signature;
+use super::{Lowering, barriers, contract, hoist, regrid, support, tables, workgroup_memory};
+use crate::diagnostic::{Diagnostic, Result, Span};
+use crate::flow::{Body, Count, ParamTable, Sketch};
+use crate::graph::Function;
+use crate::ir::{Binary, verify};
+use crate::passes::Pass;
+use crate::passes::simplify::{simplify, simplify_keeping_loops};
+
+/// What a launch may yet have to bind: a loop's flag, a branch's condition, and the counts of its grid.
+const CONTROL_BINDINGS: usize = 3;
+
+impl Lowering<'_, '_> {
+    /// With the bytes of its last binding, if that is for [constant arrays](tables).
+    pub(super) fn specialize(
+        &mut self,
+        function: &Function,
+        signature: &Signature,
+        span: Span,
+    ) -> Result<(Body, Option<Vec<u8>>)> {
+        let (params, target) = (&mut self.flow.params, self.context.target);
+        support::check_workgroup_size(function, target)?;
+        let size = function.kernel.workgroup.unwrap_or([1; 3]).map(Count::Fixed);
+        let mut grid = signature.grid;
+        for (extent, size) in grid.iter_mut().zip(size).filter(|(extent, _)| !extent.is_stored()) {
+            *extent = if signature.counts_threads { params.div_ceil(*extent, size) } else { *extent };
+            if params.limited_product(&[*extent, size], span).is_none() {
+                return Err(Diagnostic::unsupported(
+                    span,
+                    format!("this launch has more than {} threads along one axis", u32::MAX),
+                ));
+            }
+        }
+        let kernel = bind(function, &signature.arguments, &signature.lengths, params)?;
+        let mut sketch = Sketch { kernel, grid, lengths: signature.lengths.clone() };
+
+        // These come before anything that can be switched off, so that the bits of a result do not depend on it.
+        let settle_floats = |sketch: &mut Sketch, params: &mut ParamTable| {
+            hoist::hoist_params(&mut sketch.kernel, params);
+            if target.fma {
+                contract::contract(&mut sketch.kernel);
+            }
+        };
+        let mut split = None;
+        if regrid::is_one_loop(&sketch) {
+            let mut rolled = sketch.clone();
+            simplify_keeping_loops(&mut rolled, params);
+            settle_floats(&mut rolled, params);
+            split = regrid::thread_for_each_pass(&rolled, params);
+            sketch = if split.is_some() { rolled } else { sketch };
+        }
+        if split.is_none() {
+            simplify(&mut sketch, params);
+            settle_floats(&mut sketch, params);
+        }
+
+        if let Some(split) = split.filter(|_| self.context.runs(Pass::Regrid)) {
+            let threads = split.grid;
+            sketch = split;
+            regrid::free(&mut sketch, threads, threads, params, span);
+        } else if self.context.runs(Pass::Regrid) && regrid::can_free(&sketch) {
+            let threads = [0, 1, 2].map(|axis| params.combine(Binary::Mul, grid[axis], size[axis]));
+            regrid::free(
+                &mut sketch,
+                threads,
+                if signature.counts_threads { signature.grid } else { threads },
+                params,
+                span,
+            );
+        } else {
+            if let Some(barrier) = barriers::converge(&mut sketch.kernel) {
+                self.context.warn(
+                    Diagnostic::input(
+                        barrier,
+                        format!("some threads of `{}` may not reach this barrier", function.name),
+                    )
+                    .note("those that do not count as arrived"),
+                );
+            }
+            simplify(&mut sketch, params);
+            if workgroup_memory::zero(&mut sketch, self.context.runs(Pass::Zeroing)) {
+                simplify(&mut sketch, params);
+            }
+        }
+        let has_room =
+            sketch.lengths.len() + self.counters.len() + CONTROL_BINDINGS < target.limits.max_bindings as usize;
+        let table = has_room.then(|| tables::extract(&mut sketch)).flatten();
+        if table.is_some() {
+            simplify(&mut sketch, params);
+        }
+        support::check_kernel(&sketch.kernel, function, target)?;
+        debug_assert_eq!(verify(&sketch.kernel), Ok(()));
+        Ok((sketch.analyze(), table))
+    }
+}

@@ -1,0 +1,192 @@
+//! Calls of other graph files.
+//!
+//! The callee is read anew for each call, in a namespace of its own. There its sizes are numbers, its params stand for the
+//! caller's formulas, and its inputs, outputs and states stand for the caller's views.
+
+mod arguments;
+mod builder;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use kernweld_compiler::Id;
+use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
+use kernweld_compiler::graph::{BufferId, Call, Node, NodeKind, Role, View, walk};
+
+pub use builder::GraphCall;
+
+use super::GraphFile;
+use super::declarations::{Declaration, Declared};
+use super::nodes::Loader;
+use super::params::Params;
+use crate::Graph;
+use crate::describe::resolve::document::{self, Table};
+use arguments::Arguments;
+
+/// The longest chain of calls.
+const MAX_DEPTH: usize = 256;
+
+/// The full name of each call so far, by its scope, its place and its sizes. A loop that is unrolled makes the same call
+/// several times, and those share their states as they would in any other loop.
+#[derive(Default)]
+pub(super) struct Calls(HashMap<(String, Span, String), String>);
+
+/// Each file is parsed once. `span` is the place that names it.
+pub(super) fn open(graph: &mut Graph, path: &Path, span: Span) -> Result<GraphFile> {
+    if let Some(known) = graph.scope.callees.get(path) {
+        return Ok(GraphFile::of(path, Arc::clone(known)));
+    }
+    let file = document::read(path, "graph file", span, &mut graph.edit().sources)?;
+    let callee = GraphFile::of(path, Arc::new(document::parse(&graph.inner.sources, file)?));
+    callee.check_declarations()?;
+    graph.scope_mut().callees.insert(path.into(), Arc::clone(&callee.root));
+    Ok(callee)
+}
+
+impl Loader {
+    pub(super) fn call(
+        &mut self,
+        graph: &mut Graph,
+        path: &Path,
+        args: Table<'_>,
+        name: Option<&str>,
+        span: Span,
+    ) -> Result<()> {
+        if self.files.len() > MAX_DEPTH {
+            return Err(self.endless(path, span));
+        }
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        self.files.push(path.into());
+        let added = self.add_call(graph, path, args, name.unwrap_or(&stem), span);
+        self.files.pop();
+        added.map_err(|error| error.called_at(span))
+    }
+
+    fn endless(&self, path: &Path, span: Span) -> Diagnostic {
+        let start = self.files.iter().rposition(|file| file == path).unwrap_or(self.files.len() - 2);
+        let chain: Vec<_> =
+            self.files[start..].iter().map(|it| &**it).chain([path]).map(|it| it.display().to_string()).collect();
+        Diagnostic::input(
+            span,
+            format!("this call never ends: calls are nested more than {MAX_DEPTH} deep, which is the limit"),
+        )
+        .note(format!("the chain of calls is {} -> ...", chain.join(" -> ")))
+        .note("a recursion needs a `when` on sizes alone, which ends it as the graph is loaded")
+    }
+
+    fn add_call(&mut self, graph: &mut Graph, path: &Path, args: Table<'_>, name: &str, span: Span) -> Result<()> {
+        let mut callee = open(graph, path, span)?;
+        let mut arguments = Arguments::read(graph, &mut callee, args, span)?;
+        let sizes: Vec<_> =
+            callee.settings.iter().map(|(size, setting)| format!("{size}={}", setting.values[0])).collect();
+        let key = (graph.scope.scopes.qualify(""), span, sizes.join(" "));
+        let is_new = !self.calls.0.contains_key(&key);
+        let full_name = self.calls.0.entry(key).or_insert_with(|| graph.scope_mut().scopes.new_name(name)).clone();
+        arguments.set_aside(graph, &full_name, span)?;
+
+        graph.scope_mut().scopes.enter(name, &full_name);
+        let callers = std::mem::take(&mut graph.scope_mut().names);
+        let call = self.load_callee(graph, &callee, &arguments, is_new, span);
+        let warnings = arguments.left_out(&callee, &graph.scope.names, &callers, span);
+        graph.scope_mut().names = callers;
+        graph.scope_mut().scopes.leave();
+        warnings.into_iter().for_each(|warning| graph.warn_once(warning));
+        graph.push_node(Node { name: full_name, span, kind: NodeKind::Call(call?) });
+        Ok(())
+    }
+
+    fn load_callee(
+        &mut self,
+        graph: &mut Graph,
+        callee: &GraphFile,
+        arguments: &Arguments,
+        is_new: bool,
+        span: Span,
+    ) -> Result<Call> {
+        callee.load_names(graph)?;
+        let params =
+            Params::read(graph, callee.section("params").entries, |name| Some(arguments.params.get(name)?.0.clone()))?;
+        params.bind(graph, |name| arguments.params.get(name)?.1)?;
+        let (first_own, mut call) =
+            (graph.inner.buffers.len(), Call { temporaries: Vec::new(), outputs: Vec::new(), body: Vec::new() });
+        for declaration in callee.declarations() {
+            let declaration = declaration?;
+            let declared = declaration.work_out(graph, callee.folder())?;
+            match arguments.buffers.iter().find(|given| given.name == declaration.name) {
+                Some(given) => {
+                    let view = given.fitted(&declaration, &declared, graph)?;
+                    call.outputs.extend((declaration.role == Role::Output).then(|| view.clone()));
+                    declaration.bind(view, declared.item.is_some(), graph);
+                }
+                None => call.temporaries.extend(callee.add_own(&declaration, declared, graph, span)?),
+            }
+        }
+        if let Some(setup) = callee.table().get("setup").filter(|_| is_new) {
+            let body = self.block(graph, Some(setup), "setup")?;
+            walk(&body).try_for_each(|node| {
+                node.kind.views().into_iter().try_for_each(|view| lasts(view, first_own, node, graph))
+            })?;
+            let first = Call { temporaries: call.temporaries.clone(), outputs: Vec::new(), body };
+            graph.hoist_setup(
+                vec![Node { name: graph.scope.scopes.qualify("set-up"), span, kind: NodeKind::Call(first) }],
+                setup.span,
+            );
+        }
+        Ok(Call { body: self.block(graph, callee.table().get("nodes"), "nodes")?, ..call })
+    }
+}
+
+impl GraphFile {
+    /// Adds a buffer that the call at `span` has no argument for, and gives it if it is a temporary.
+    fn add_own(
+        &self,
+        declaration: &Declaration<'_>,
+        mut declared: Declared,
+        graph: &mut Graph,
+        span: Span,
+    ) -> Result<Option<BufferId>> {
+        let (name, full_name) = (declaration.name, declared.buffer.name.clone());
+        match declaration.role {
+            Role::Temp | Role::Output => {
+                declared.buffer.role = Role::Temp;
+                return self.add_buffer(declaration, declared, graph).map(Some);
+            }
+            _ if declaration.file.is_some() || declaration.role == Role::Input && declaration.data.is_none() => {
+                let why = if declaration.file.is_some() {
+                    "has a `file`, which only the outermost graph can"
+                } else {
+                    "is an input"
+                };
+                return Err(Diagnostic::input(span, format!("this call has no argument for `{name}`"))
+                    .label(declaration.span, format!("it {why}")));
+            }
+            _ => {}
+        }
+        match graph.scope.scopes.buffers_of_calls.get(&full_name) {
+            Some(&known) => declaration.bind(graph.inner.whole(known), declared.item.is_some(), graph),
+            None if graph.buffers().any(|buffer| buffer.name == full_name) => {
+                return Err(Diagnostic::input(span, format!("`{full_name}` is the name of two buffers"))
+                    .note("give this call a `name`"));
+            }
+            None => {
+                let id = self.add_buffer(declaration, declared, graph)?;
+                graph.scope_mut().scopes.buffers_of_calls.insert(full_name, id);
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// A callee's set-up runs before all the caller's nodes, when the caller's temporaries and outputs hold nothing.
+fn lasts(view: &View, first_own: usize, node: &Node, graph: &Graph) -> Result<()> {
+    let buffer = &graph.inner.buffers[view.bounds.buffer];
+    if view.bounds.buffer.index() >= first_own || matches!(buffer.role, Role::Input | Role::State) {
+        return Ok(());
+    }
+    let message = format!(
+        "set-up uses `{}`, but the call binds that to `{}`, which is zero when each run starts",
+        view.name, buffer.name
+    );
+    Err(Diagnostic::input(node.span, message).note("set-up runs once, before all the caller's nodes"))
+}
