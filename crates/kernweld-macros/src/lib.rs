@@ -40,6 +40,13 @@ pub fn intrinsic(intrinsic: TokenStream, item: TokenStream) -> TokenStream {
     helper::expand_intrinsic(&intrinsic.into(), &parse_macro_input!(item)).into()
 }
 
+/// The const argument that stands for a method's name.
+#[doc(hidden)]
+#[proc_macro]
+pub fn id(name: TokenStream) -> TokenStream {
+    names::id(&parse_macro_input!(name)).into()
+}
+
 /// Writes the host's swizzle methods, for the `impl` block of a vector with so many lanes.
 #[doc(hidden)]
 #[proc_macro]

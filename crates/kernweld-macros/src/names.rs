@@ -1,7 +1,7 @@
 //! What the macros tell from a name alone, since they see no types.
 
 use proc_macro2::TokenStream;
-use quote::quote_spanned;
+use quote::quote;
 use syn::{Ident, Type};
 
 const PRIMITIVES: [&str; 15] =
@@ -31,10 +31,11 @@ pub fn is_constructor(name: &Ident) -> bool {
     is_among(name, &["new", "splat", "from", "from_bits", "from_f32", "from_f64"])
 }
 
-/// The const argument that stands for the name of a method, an operator or a trait.
+/// The const argument that stands for the name of a method, an operator or a trait: its 128-bit FNV-1a hash.
 pub fn id(name: &Ident) -> TokenStream {
-    let text = name.to_string();
-    quote_spanned!(name.span()=> { ::kernweld::__private::id(#text) })
+    let mix = |hash: u128, byte: u8| (hash ^ u128::from(byte)).wrapping_mul(0x1000000000000000000013b);
+    let hash = name.to_string().bytes().fold(0x6c62272e07bb014262b821756295c58d, mix);
+    quote!(#hash)
 }
 
 pub fn ungrouped(ty: &Type) -> &Type {

@@ -8,17 +8,30 @@ use syn::{Block, Ident, Item, Result, Stmt};
 use super::{Body, node, unit};
 use crate::refuse;
 
+/// A longer run of statements is split, so that rustc has few [holes](super::holes) open at a time.
+const STATEMENTS_WITH_SHARED_HOLES: usize = 4;
+
 impl Body {
     pub(super) fn block(&mut self, block: &mut Block) -> Result<TokenStream> {
         let (span, mut statements) = (block.brace_token.span.open(), Vec::new());
         self.hoist_items(block)?;
-        self.scoped(|body| {
-            block.stmts.iter_mut().try_for_each(|statement| body.statement(statement).map(|tree| statements.push(tree)))
-        })?;
+        block.stmts = self.scoped(|body| body.statements(std::mem::take(&mut block.stmts), &mut statements))?;
         if !matches!(block.stmts.last(), Some(Stmt::Expr(_, None))) {
             statements.push(unit(span));
         }
         Ok(node(span, quote!(Block(&[#(#statements),*]))))
+    }
+
+    /// Appends their trees, and gives them as edited.
+    fn statements(&mut self, mut list: Vec<Stmt>, trees: &mut Vec<TokenStream>) -> Result<Vec<Stmt>> {
+        self.with_own_holes(|body| {
+            if list.len() <= STATEMENTS_WITH_SHARED_HOLES {
+                list.iter_mut().try_for_each(|statement| body.statement(statement).map(|tree| trees.push(tree)))?;
+                return Ok(list);
+            }
+            let second = list.split_off(list.len() / 2);
+            Ok([body.statements(list, trees)?, body.statements(second, trees)?].concat())
+        })
     }
 
     /// Constants are worked out ahead of the closure, so what they name has to be there too.

@@ -191,7 +191,7 @@ impl Body {
         let text = |expr: &Expr| expr.to_token_stream().to_string();
         let known = self.captures.as_ref()?.iter().find(|capture| text(&capture.source) == text(expr));
         let (hole, local) = known.map(|capture| (capture.hole.clone(), capture.local)).unwrap_or_else(|| {
-            let (hole, local) = (self.hole(span), self.new_local());
+            let (hole, local) = (self.hole_ahead(span), self.new_local());
             self.captures.get_or_insert_default().push(Capture { source: expr.clone(), hole: hole.clone(), local });
             (hole, local)
         });

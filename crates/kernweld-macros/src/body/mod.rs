@@ -8,6 +8,7 @@ mod block;
 mod call;
 mod control;
 mod expression;
+mod holes;
 mod operator;
 mod pattern;
 mod print;
@@ -19,6 +20,7 @@ use syn::{Block, FnArg, Ident, Pat, Result, ReturnType, Signature, Type};
 
 use crate::refuse;
 use control::Target;
+use holes::Holes;
 
 #[derive(Default)]
 pub struct Body {
@@ -27,6 +29,7 @@ pub struct Body {
     /// The items and variables that stand ahead of the closure.
     ahead: TokenStream,
     variables: usize,
+    holes: Holes,
     /// The tables of the `Instance`.
     constants: Vec<TokenStream>,
     types: Vec<TokenStream>,
@@ -200,19 +203,20 @@ impl Body {
                 callees: ::std::vec![#(#callees),*],
             }
         };
-        Ok(Written { ahead: ahead.clone(), closure: quote!(|#(#inputs),*| #output #body), instance })
+        let (closure, holes) = (quote!(|#(#inputs),*| #output #body), self.holes.declarations());
+        Ok(Written { ahead: ahead.clone(), closure, instance: quote!({ #holes #instance }) })
     }
 
     /// A new variable ahead of the closure.
     fn declare(&mut self, value: &impl ToTokens, span: Span) -> Ident {
-        self.variables += 1;
-        let name = format_ident!("__kernweld_{}", self.variables, span = span);
+        let name = self.new_variable(span);
         self.ahead.extend(quote_spanned!(span=> let #name = #value;));
         name
     }
 
-    fn hole(&mut self, span: Span) -> Ident {
-        self.declare(&quote_spanned!(span=> ::kernweld::__private::Hole::new()), span)
+    fn new_variable(&mut self, span: Span) -> Ident {
+        self.variables += 1;
+        format_ident!("__kernweld_{}", self.variables, span = span)
     }
 
     /// Has the host work out an expression. Gives its variable and its number.
@@ -236,19 +240,6 @@ impl Body {
     fn add_callee(&mut self, callee: TokenStream) -> usize {
         self.callees.push(callee);
         self.callees.len() - 1
-    }
-
-    /// Wraps an expression, and gives a hole of its type.
-    fn tied(&mut self, expr: &mut syn::Expr, span: Span) -> Ident {
-        let hole = self.hole(span);
-        *expr = syn::Expr::Verbatim(quote_spanned!(span=> #hole.tie(#expr)));
-        hole
-    }
-
-    /// Wraps an expression so that its type is known. Gives the hole, and the type's number.
-    fn typed(&mut self, expr: &mut syn::Expr, span: Span) -> (Ident, usize) {
-        let hole = self.tied(expr, span);
-        (hole.clone(), self.add_type(quote_spanned!(span=> #hole.describe())))
     }
 
     fn new_local(&mut self) -> usize {

@@ -24,8 +24,9 @@ pub(super) fn companions(block: &mut ItemImpl) -> Result<TokenStream> {
     let functions = block.items.iter().filter_map(|item| if let ImplItem::Fn(it) = item { Some(it) } else { None });
     let methods = functions.map(|method| described(block, method)).collect::<Result<Vec<_>>>()?;
 
-    // It may be a trait that has `#[helper]` too. Those are not generic.
+    // It may be a trait that has `#[helper]` too, unless it is generic or Rust's own.
     let helper_trait = implemented.filter(|name| operand.is_none() && name.arguments.is_none()).map(|name| name.ident);
+    let helper_trait = helper_trait.filter(|name| name != "Default" && name != "Clone");
     if helper_trait.is_some() && traits::is_for_library_type(block) {
         traits::describe_within(block, &methods);
         return Ok(TokenStream::new());

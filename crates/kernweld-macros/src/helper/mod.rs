@@ -98,6 +98,9 @@ fn companion(function: &ItemFn, description: &TokenStream) -> TokenStream {
     let ItemFn { vis, sig: Signature { ident: name, generics, inputs, output, .. }, .. } = function;
     let ((parameters, arguments, clause), explicit) = (generics.split_for_impl(), generic_arguments(generics));
     let types = generics.type_params().map(|parameter| &parameter.ident);
+    // A bound on the struct that a call breaks would be reported again at each hole that holds its type.
+    let mut unbounded = generics.clone();
+    unbounded.type_params_mut().for_each(|parameter| parameter.bounds = parse_quote!(?::core::marker::Sized));
     let input = |(position, input): (usize, &FnArg)| match input {
         FnArg::Typed(typed)
             if let Pat::Ident(pattern) = &*typed.pat
@@ -113,8 +116,8 @@ fn companion(function: &ItemFn, description: &TokenStream) -> TokenStream {
     quote! {
         #[doc(hidden)]
         #[allow(non_camel_case_types, dead_code, missing_debug_implementations, missing_copy_implementations)]
-        #vis struct #name #generics #clause {
-            generics: ::core::marker::PhantomData<fn() -> (#(#types,)*)>,
+        #vis struct #name #unbounded {
+            generics: ::core::marker::PhantomData<fn() -> (#(*const #types,)*)>,
         }
 
         #[allow(dead_code, clippy::all, clippy::pedantic, clippy::nursery)]

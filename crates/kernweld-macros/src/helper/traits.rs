@@ -109,7 +109,7 @@ pub(super) fn listing(name: &Ident, block: &ItemImpl, methods: &[Described]) -> 
         }
     });
     quote! {
-        #[allow(clippy::all, clippy::pedantic, unused_braces)]
+        #[allow(clippy::all, clippy::pedantic)]
         impl #parameters ::kernweld::__private::Implements<#trait_id> for #owner #clause {
             const IS_MARKED: bool = true;
 

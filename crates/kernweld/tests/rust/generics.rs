@@ -337,7 +337,11 @@ fn iterators_are_added_up(device: &Device) -> Outcome {
             mapped,
         ]
     })?;
+    #[helper]
+    fn total<T: Scalar>(items: &[T]) -> T {
+        items.iter().sum()
+    }
     agree!(device, [[0.5, 2.0], [-3.0, 0.25]], |a: [f32; 2], b| -> [f32; 2] {
-        [a.iter().sum(), b.into_iter().product::<f32>() + a[..0].iter().sum::<f32>()]
+        [total(&a), b.into_iter().product::<f32>() + a[..0].iter().sum::<f32>()]
     })
 }

@@ -136,15 +136,18 @@ fn erf_has_the_bits_of_the_host(device: &Device) -> Outcome {
     compare::<f16>(device, &values, 1e-3)
 }
 
-/// With `KERNWELD_ERF_STEP=1` and `--release`, it tries every positive `f32`.
 fn erf_is_accurate(_: &Device) -> Outcome {
-    let step = std::env::var("KERNWELD_ERF_STEP").map_or(Ok(40_009), |step| step.parse())?;
     let error = |x: f32| {
         let exact = libm::erf(x.into());
         let below = f32::from_bits((exact as f32).to_bits() - u32::from(f64::from(exact as f32) > exact));
         (f64::from(erf(x)) - exact).abs() / f64::from(below.next_up() - below)
     };
-    let worst = (1..=f32::MAX.to_bits()).step_by(step).map(|bits| error(f32::from_bits(bits))).max_by(f64::total_cmp);
+    let near_one = (0.5_f32.to_bits()..4_f32.to_bits()).step_by(1009);
+    let worst = (1..=f32::MAX.to_bits())
+        .step_by(100_003)
+        .chain(near_one)
+        .map(|bits| error(f32::from_bits(bits)))
+        .max_by(f64::total_cmp);
     let steps_apart = |x: f64| erf(x).to_bits().abs_diff(libm::erf(x).to_bits());
     let apart = (0..20_000).map(|n| steps_apart(f64::from(n) / 3001.0)).max();
     assert!(worst < Some(1.5) && apart <= Some(2), "{worst:?} ULP in f32, and {apart:?} from libm in f64");

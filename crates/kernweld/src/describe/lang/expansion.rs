@@ -50,6 +50,15 @@ impl<T: Receiver + ?Sized> Receiver for &mut T {
     type Base = T::Base;
 }
 
+/// What an iterator's `sum` or `product` may give.
+#[diagnostic::on_unimplemented(
+    message = "a kernel cannot add up or multiply `{Self}`s in this way: write a `for` loop"
+)]
+pub trait Total {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Numeric> Total for T {}
+
 /// A type that rustc infers from a closure that is never called, and that code outside the closure can ask about.
 /// It is covariant, so that it can be tied to a reference that lives only within the closure.
 pub struct Hole<T: ?Sized>(PhantomData<T>);
@@ -95,14 +104,14 @@ impl<T> Hole<T> {
 
     pub fn empty_sum(self) -> T
     where
-        T: Sum,
+        T: Sum + Total,
     {
         empty::<T>().sum()
     }
 
     pub fn empty_product(self) -> T
     where
-        T: Product,
+        T: Product + Total,
     {
         empty::<T>().product()
     }

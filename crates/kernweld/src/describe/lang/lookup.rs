@@ -1,6 +1,6 @@
 //! How rustc finds what a method call or an operator means in a kernel.
 //!
-//! Each name has an [`id`], and a type that has the method implements `Method<ID>`. Where a name may have several
+//! Each name has a hash, its `ID`, and a type that has the method implements `Method<ID>`. Where a name may have several
 //! meanings, the macros write `lookup.callee()`. Each kind of lookup has that method only if its own meaning applies,
 //! and dereferences to the next kind. So rustc's search for a method tries them in order:
 //!
@@ -18,15 +18,6 @@ use std::ops::Deref;
 use kernweld_compiler::front::rust::syntax::Callee;
 
 use super::expansion::Hole;
-
-/// A name as a const argument: its 128-bit FNV-1a hash.
-pub const fn id(name: &str) -> u128 {
-    let (mut hash, mut rest) = (0x6c62272e07bb014262b821756295c58d_u128, name.as_bytes());
-    while let [byte, tail @ ..] = rest {
-        (hash, rest) = ((hash ^ *byte as u128).wrapping_mul(0x1000000000000000000013b), tail);
-    }
-    hash
-}
 
 /// A method or associated function that kernels can call.
 #[diagnostic::on_unimplemented(
@@ -94,7 +85,7 @@ macro_rules! builtin_methods {
         pub trait $group {}
         $(
             #[diagnostic::do_not_recommend]
-            impl<T: $group + ?Sized> Method<{ id(stringify!($name)) }> for T {
+            impl<T: $group + ?Sized> Method<{ kernweld_macros::id!($name) }> for T {
                 fn describe() -> Callee {
                     Callee::Method(kernweld_compiler::front::rust::Method::$name)
                 }

@@ -1,6 +1,7 @@
 //! The bounds of kernels and helpers that are generic over their numbers.
 
 use std::fmt::Debug;
+use std::iter::{Product, Sum};
 use std::ops::{
     Add, AddAssign, BitAnd, BitAndAssign, BitOr, BitOrAssign, BitXor, BitXorAssign, Div, DivAssign, Mul, MulAssign,
     Neg, Not, Rem, RemAssign, Shl, Shr, Sub, SubAssign,
@@ -56,6 +57,10 @@ pub trait Scalar:
     + MulAssign
     + DivAssign
     + RemAssign
+    + Sum
+    + Product
+    + for<'a> Sum<&'a Self>
+    + for<'a> Product<&'a Self>
 {
     /// 0.
     const ZERO: Self;

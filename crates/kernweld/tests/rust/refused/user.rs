@@ -11,11 +11,12 @@ use library::noise::{noise as random, seed};
 #[kernweld::helper] impl library::Size for Disc { fn size(self) -> f32 { self.0 } }
 #[kernel] pub fn sized<S: library::Size>(y: &mut f32, s: S) { *y = s.doubled(); }
 
-// What the library gained after its first release is not in the prelude, where it would clash with a program's own.
+// `kernweld::math` is not in the prelude, where it would clash with a program's own names.
 mod own {
     #[derive(Clone, Copy, kernweld::Value)] pub struct Mat3(pub f32);
     #[kernweld::helper] impl Mat3 { pub fn from_scale(scale: f32) -> Self { Mat3(scale) } pub fn one() -> Mat3 { Mat3(1.0) } }
     #[kernweld::helper] impl library::Size for Mat3 { fn size(self) -> f32 { self.0 } }
+    #[kernweld::helper] impl Default for Mat3 { fn default() -> Self { Mat3(0.0) } }
     #[kernweld::helper] pub fn lerp(a: f32) -> f32 { a }
 }
 pub mod globs {
