@@ -14,6 +14,7 @@ crate::cases! {
     launches_have_one_to_four_axes on ALL,
     shapes_count_items on ALL,
     ranges_have_shapes on ALL,
+    a_view_has_the_axes_that_remain on ALL,
     wrong_shapes_are_refused_at_their_lines on REFERENCE,
     check_names_coordinates on REFERENCE,
     stencils_get_the_plans_of_their_flat_twins on REFERENCE,
@@ -183,6 +184,24 @@ fn ranges_have_shapes(device: &Device) -> Outcome {
         program.run()?;
         assert_eq!(program.read(found)?, expected);
     }
+    Ok(())
+}
+
+fn a_view_has_the_axes_that_remain(device: &Device) -> Outcome {
+    #[kernel]
+    fn roll(src: &Shaped<Vec2<i32>, 2>, dst: &mut Shaped<i32, 2>) {
+        let [y, x] = thread::index();
+        dst[[y, x]] = src.wrapped([y + 1, x]).x + src[[y, x + 1]].y + 1000 * src.shape()[0];
+    }
+    let stack = Shaped::from_fn([2, 2, 2], |[z, y, x]| Vec2::new(4 * z + 2 * y + x, 100));
+    let mut graph = Graph::new("views");
+    let (src, dst) = (with_contents(&mut graph, "src", &stack), graph.output("dst", [3, 2, 2]));
+    graph.repeat(3, |graph, layer| {
+        let (src, dst) = (graph.view(src, layer), graph.view(dst, layer));
+        graph.launch_over(dst, roll(src, dst));
+    });
+    // The last view of `src` is out of range, and so has no rows.
+    assert_eq!(result(device, &graph, dst)?, [2102, 2003, 2100, 2001, 2106, 2007, 2104, 2005, 0, 0, 0, 0]);
     Ok(())
 }
 
