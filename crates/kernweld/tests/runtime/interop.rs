@@ -12,6 +12,7 @@ cases![
     a_destroyed_device_is_lost on WGPU,
     foreign_and_destroyed_buffers_are_errors on WGPU,
     unified_memory_needs_no_staging on WGPU,
+    large_buffers_start_on_a_cache_line on &["vulkan"],
     cuda_pointers on &["cuda"],
     the_callers_cuda_context_stays_current on &["cuda"],
     other_devices_have_neither on HOST,
@@ -94,6 +95,14 @@ fn a_destroyed_device_is_lost(own: &Device) -> Outcome {
         assert!(!assert_fails(program.run(), ErrorKind::DeviceLost, "in `affine`, at `affine`").is_retryable());
         assert_fails(program.read::<u32>("y"), ErrorKind::DeviceLost, "the device is lost");
     }
+    Ok(())
+}
+
+fn large_buffers_start_on_a_cache_line(device: &Device) -> Outcome {
+    let _buffers = [1, 10 << 20, 1, 10 << 20].map(|len| device.buffer::<u8>(len).unwrap());
+    let report = interop::raw_device(device)?.0.generate_allocator_report().unwrap();
+    let large = report.allocations.iter().filter(|allocation| allocation.size >= 10 << 20);
+    assert_eq!(Vec::from_iter(large.map(|allocation| allocation.offset % 128)), [0, 0]);
     Ok(())
 }
 

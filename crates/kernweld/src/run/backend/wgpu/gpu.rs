@@ -13,6 +13,10 @@ use crate::{Error, ErrorKind, Result};
 /// A thread that sleeps in the driver's wait wakes late. After this long, that no longer shows.
 const SPIN_TIME: Duration = Duration::from_millis(5);
 
+/// wgpu packs buffers into blocks of this size, and gives a larger buffer a block of its own. In a shared block, one may start
+/// in the middle of a cache line, and then each subgroup's access touches a line more.
+const BLOCK_BYTES: u64 = 8 << 20;
+
 /// What kernweld makes use of, if the device has it.
 pub(crate) fn useful_features(info: &wgpu::AdapterInfo) -> F {
     let always = F::SHADER_F16
@@ -53,6 +57,7 @@ impl Gpu {
             label: Some("kernweld"),
             required_features: adapter.features() & useful_features(&adapter.get_info()),
             required_limits: adapter.limits(),
+            memory_hints: wgpu::MemoryHints::Manual { suballocated_device_memory_block_size: BLOCK_BYTES..BLOCK_BYTES },
             ..wgpu::DeviceDescriptor::default()
         };
         let (device, queue) = pollster::block_on(adapter.request_device(&descriptor)).map_err(|error| {
