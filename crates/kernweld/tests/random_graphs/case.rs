@@ -24,6 +24,8 @@ pub struct Buffer {
     /// A size expression.
     pub len: &'static str,
     pub role: &'static str,
+    /// The extent of a leading axis, if it has one.
+    pub rows: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -42,6 +44,26 @@ pub enum Node {
     /// The keys of a copy, fill, swap or barrier.
     Plain(String),
     Loop(Loop),
+    Branch(Branch),
+    Call(Call),
+}
+
+#[derive(Clone, Debug)]
+pub struct Branch {
+    pub when: String,
+    pub body: Vec<Node>,
+    pub otherwise: Vec<Node>,
+}
+
+/// A call of a file that has the caller's names for everything.
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub name: String,
+    /// The counters of the loops around it, which are params of the callee.
+    pub counters: Vec<String>,
+    /// The buffers that are not passed, so that the callee has its own.
+    pub own: Vec<String>,
+    pub body: Vec<Node>,
 }
 
 #[derive(Clone, Debug)]
@@ -90,8 +112,7 @@ fn wrap(v: f32) -> f32 { return v - 16.0 * floor(v * 0.0625 + 0.5); }
 impl Case {
     pub fn load(&self) -> kernweld::Result<Graph> {
         let folder = tempfile::tempdir().unwrap();
-        std::fs::write(folder.path().join("k.wgsl"), self.wgsl()).unwrap();
-        std::fs::write(folder.path().join("graph.toml"), self.toml()).unwrap();
+        self.files().iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
         Graph::load(folder.path().join("graph.toml"))
     }
 
@@ -100,8 +121,21 @@ impl Case {
         length.into_iter().chain([("steps", run.steps)]).collect()
     }
 
+    fn files(&self) -> Vec<(String, String)> {
+        let mut files = vec![("graph.toml".into(), self.toml(&self.nodes, None))];
+        for node in walk(&self.nodes) {
+            if let Node::Call(call) = node {
+                files.push((format!("{}.toml", call.name), self.toml(&call.body, Some(call))));
+            }
+        }
+        files.push(("k.wgsl".into(), self.wgsl()));
+        files
+    }
+
     fn wgsl(&self) -> String {
-        let launches = launches(&self.nodes);
+        let nodes = walk(&self.nodes).into_iter();
+        let launches: Vec<_> =
+            nodes.filter_map(|node| if let Node::Launch(it) = node { Some(it) } else { None }).collect();
         let declarations: BTreeSet<_> = launches.iter().flat_map(|launch| &launch.declarations).collect();
         let mut text = format!("enable f16;\n{PRELUDE}");
         for (binding, declaration) in declarations.into_iter().enumerate() {
@@ -118,55 +152,72 @@ impl Case {
         text
     }
 
-    fn toml(&self) -> String {
+    fn toml(&self, nodes: &[Node], call: Option<&Call>) -> String {
         let Case { w, h, .. } = self;
-        let mut text = format!("nodes = [\n{}]\n[sizes]\nw = {w}\nh = {h}\nlen = {}\n", list(&self.nodes, 1), w * h);
+        let mut text = format!("nodes = [\n{}]\n[sizes]\nw = {w}\nh = {h}\nlen = {}\n", self.list(nodes, 1), w * h);
         if !self.param_length {
             text += &format!("n = {}\n", w * h);
         }
         text += "[params]\n";
-        for (name, value) in self.params(self.runs[0]) {
+        let counters = call.iter().flat_map(|call| &call.counters).map(|counter| (counter.as_str(), 0));
+        for (name, value) in self.params(self.runs[0]).into_iter().chain(counters) {
             text += &format!("{name} = {value}\n");
         }
         text += "[buffers]\n";
-        for Buffer { name, element, len, role } in &self.buffers {
-            text += &format!("{name} = {{ type = '{element}', shape = ['{len}'], role = '{role}' }}\n");
+        for Buffer { name, element, len, role, rows } in &self.buffers {
+            let is_passed = call.is_some_and(|call| !call.own.contains(name));
+            let role = if is_passed && *role != "input" { "state" } else { role };
+            let rows = rows.map_or(String::new(), |rows| format!("{rows}, "));
+            text += &format!("{name} = {{ type = '{element}', shape = [{rows}'{len}'], role = '{role}' }}\n");
+        }
+        text
+    }
+
+    fn list(&self, nodes: &[Node], depth: usize) -> String {
+        let indent = "  ".repeat(depth);
+        let block = |nodes| format!("[\n{}{indent}]", self.list(nodes, depth + 1));
+        let mut text = String::new();
+        for node in nodes {
+            let keys = match node {
+                Node::Launch(Launch { name, grid, args, .. }) => {
+                    format!("kernel = 'k.wgsl:{name}', {grid}, args = {{ {} }}", args.join(", "))
+                }
+                Node::Plain(keys) => keys.clone(),
+                Node::Loop(Loop { repeat, until, counter, body }) => {
+                    let until = until.as_ref().map_or(String::new(), |flag| format!(", until = '{flag}'"));
+                    format!("repeat = '{repeat}'{until}, counter = '{counter}', body = {}", block(body))
+                }
+                Node::Branch(Branch { when, body, otherwise }) => {
+                    format!("when = '{when}', body = {}, otherwise = {}", block(body), block(otherwise))
+                }
+                Node::Call(Call { name, counters, own, .. }) => {
+                    let buffers = self.buffers.iter().map(|buffer| &buffer.name).filter(|name| !own.contains(name));
+                    let params = self.params(self.runs[0]).into_iter().map(|(name, _)| name);
+                    let names = params.chain(buffers.chain(counters).map(String::as_str));
+                    let args: Vec<_> = names.map(|name| format!("{name} = '{name}'")).collect();
+                    format!("graph = '{name}.toml', args = {{ {} }}", args.join(", "))
+                }
+            };
+            text += &format!("{indent}{{ {keys} }},\n");
         }
         text
     }
 }
 
-fn launches(nodes: &[Node]) -> Vec<&Launch> {
-    let mut found = Vec::new();
-    for node in nodes {
-        match node {
-            Node::Launch(launch) => found.push(launch),
-            Node::Plain(_) => {}
-            Node::Loop(repeat) => found.extend(launches(&repeat.body)),
-        }
-    }
-    found
-}
-
-fn list(nodes: &[Node], depth: usize) -> String {
-    let indent = "  ".repeat(depth);
-    let keys = |node: &Node| match node {
-        Node::Launch(Launch { name, grid, args, .. }) => {
-            format!("kernel = 'k.wgsl:{name}', {grid}, args = {{ {} }}", args.join(", "))
-        }
-        Node::Plain(keys) => keys.clone(),
-        Node::Loop(Loop { repeat, until, counter, body }) => {
-            let until = until.as_ref().map_or(String::new(), |flag| format!(", until = '{flag}'"));
-            format!("repeat = '{repeat}'{until}, counter = '{counter}', body = [\n{}{indent}]", list(body, depth + 1))
-        }
+/// These nodes and all within them.
+fn walk(nodes: &[Node]) -> Vec<&Node> {
+    let within = |node| match node {
+        &Node::Launch(_) | &Node::Plain(_) => Vec::new(),
+        Node::Loop(Loop { body, .. }) | Node::Call(Call { body, .. }) => walk(body),
+        Node::Branch(Branch { body, otherwise, .. }) => [walk(body), walk(otherwise)].concat(),
     };
-    nodes.iter().map(|node| format!("{indent}{{ {} }},\n", keys(node))).collect()
+    nodes.iter().chain(nodes.iter().flat_map(within)).collect()
 }
 
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let runs: Vec<_> = self.runs.iter().map(|&run| self.params(run)).collect();
         writeln!(f, "runs: {runs:?}\npasses off: {:?}\nApple's limits: {}", self.disabled, self.apple_limits)?;
-        write!(f, "--- graph.toml\n{}--- k.wgsl\n{}", self.toml(), self.wgsl())
+        self.files().iter().try_for_each(|(name, text)| write!(f, "--- {name}\n{text}"))
     }
 }

@@ -3,7 +3,7 @@
 use kernweld::Device;
 use kernweld_compiler::compile::Pass;
 
-use crate::case::{Case, Loop, Node};
+use crate::case::{Branch, Call, Case, Loop, Node};
 use crate::check::{Fault, Symptom, check};
 
 /// Whether even a graph with no nodes fails now. After an illegal access, CUDA refuses all work in the process.
@@ -77,16 +77,36 @@ fn simpler_nodes(nodes: &[Node]) -> Vec<Vec<Node>> {
     for (at, node) in nodes.iter().enumerate() {
         let mut replace = |with: &[Node]| lists.push([&nodes[..at], with, &nodes[at + 1..]].concat());
         replace(&[]);
-        let Node::Loop(repeat) = node else { continue };
-        replace(&repeat.body);
-        if repeat.until.is_some() {
-            replace(&[Node::Loop(Loop { until: None, ..repeat.clone() })]);
-        }
-        for count in 1..repeat.repeat.parse().unwrap_or(5) {
-            replace(&[Node::Loop(Loop { repeat: count.to_string(), ..repeat.clone() })]);
-        }
-        for body in simpler_nodes(&repeat.body) {
-            replace(&[Node::Loop(Loop { body, ..repeat.clone() })]);
+        match node {
+            Node::Launch(_) | Node::Plain(_) => {}
+            Node::Loop(repeat) => {
+                replace(&repeat.body);
+                if repeat.until.is_some() {
+                    replace(&[Node::Loop(Loop { until: None, ..repeat.clone() })]);
+                }
+                for count in 1..repeat.repeat.parse().unwrap_or(5) {
+                    replace(&[Node::Loop(Loop { repeat: count.to_string(), ..repeat.clone() })]);
+                }
+                for body in simpler_nodes(&repeat.body) {
+                    replace(&[Node::Loop(Loop { body, ..repeat.clone() })]);
+                }
+            }
+            Node::Branch(branch) => {
+                replace(&branch.body);
+                replace(&branch.otherwise);
+                for body in simpler_nodes(&branch.body) {
+                    replace(&[Node::Branch(Branch { body, ..branch.clone() })]);
+                }
+                for otherwise in simpler_nodes(&branch.otherwise) {
+                    replace(&[Node::Branch(Branch { otherwise, ..branch.clone() })]);
+                }
+            }
+            Node::Call(call) => {
+                replace(&call.body);
+                for body in simpler_nodes(&call.body) {
+                    replace(&[Node::Call(Call { body, ..call.clone() })]);
+                }
+            }
         }
     }
     lists

@@ -78,6 +78,7 @@ impl Generator<'_> {
             None => dice.pick(&["0", "1", "2", "3", "4", "5", "6", "7", "steps", "steps", "steps"]).to_owned(),
         };
         self.counters.push(counter.clone());
+        self.move_stacks();
         let mut body = body(self);
         let until = dice.percent(25).then(|| {
             let flag = self.target_of("u32", "1");
@@ -86,6 +87,7 @@ impl Generator<'_> {
             self.buffers[flag].name.clone()
         });
         self.counters.pop();
+        self.move_stacks();
         Node::Loop(Loop { repeat, until, counter, body })
     }
 }

@@ -1,5 +1,6 @@
 //! Makes a race-free graph from a seed. Few buffers, and a taste for the last one written, give the passes chains.
 
+mod control;
 mod dice;
 mod elementwise;
 mod indices;
@@ -10,6 +11,7 @@ mod spellings;
 mod stores;
 mod transfers;
 mod values;
+mod views;
 mod workgroups;
 
 use kernweld::{Backend, DeviceInfo};
@@ -17,6 +19,7 @@ use kernweld_compiler::compile::Pass;
 
 use crate::case::{Arithmetic, Buffer, Case, Node, Run};
 use dice::Dice;
+use views::Stack;
 
 /// An input of `len` floats, which every kernel may read.
 const INPUT: usize = 0;
@@ -24,7 +27,9 @@ const INPUT: usize = 0;
 struct Generator<'a> {
     dice: &'a Dice,
     arithmetic: Arithmetic,
+    /// What nodes work on. The name of a row of a stack is a view.
     buffers: Vec<Buffer>,
+    stacks: Vec<Stack>,
     /// The buffers written so far, in order.
     written: Vec<usize>,
     /// Those of the loops around the next node.
@@ -36,6 +41,10 @@ struct Generator<'a> {
     stencils: u32,
     /// The percentage of stores that have a condition, besides the odd ones.
     partial_stores: u32,
+    /// The percentage of buffers that are rows of a stack.
+    views: u32,
+    /// The percentage of steps that are branches or calls.
+    control: u32,
 }
 
 pub fn generate(seed: u64, device: &DeviceInfo) -> Case {
@@ -50,9 +59,22 @@ pub fn generate(seed: u64, device: &DeviceInfo) -> Case {
     let is_large = w * h > 2000;
     let (oddness, stencils) = if is_large { (dice.pick(&[0, 8]), 70) } else { (dice.pick(&[3, 8, 15, 30]), 25) };
     let partial_stores = dice.pick(&[3, 3, 10, 40]);
-    let (buffers, written, counters) = Default::default();
-    let mut generator =
-        Generator { dice, arithmetic, buffers, written, counters, names: 0, oddness, stencils, partial_stores };
+    let (views, control) = (dice.pick(&[0, 0, 30, 80]), dice.pick(&[0, 0, 10, 25]));
+    let (buffers, stacks, written, counters) = Default::default();
+    let mut generator = Generator {
+        dice,
+        arithmetic,
+        buffers,
+        stacks,
+        written,
+        counters,
+        names: 0,
+        oddness,
+        stencils,
+        partial_stores,
+        views,
+        control,
+    };
     generator.declare("f32", "len", "input");
     generator.declare(dice.pick(&["f32", "u32"]), "len", dice.pick(&["input", "state"]));
     // The C compiler takes most of a graph's time on the CPU.
@@ -76,7 +98,7 @@ pub fn generate(seed: u64, device: &DeviceInfo) -> Case {
         w,
         h,
         param_length: dice.percent(if is_large { 10 } else { 20 }),
-        buffers: generator.buffers,
+        buffers: generator.declarations(),
         nodes,
         runs: vec![run(), run()],
         disabled: Pass::ALL.iter().copied().filter(is_off).collect(),
@@ -112,8 +134,11 @@ impl Generator<'_> {
     }
 
     fn declare(&mut self, element: &'static str, len: &'static str, role: &'static str) -> usize {
-        let name = self.name(role);
-        self.buffers.push(Buffer { name, element, len, role });
+        let mut buffer = Buffer { name: self.name(role), element, len, role, rows: None };
+        if len == "len" && self.dice.percent(self.views) {
+            buffer.name = self.new_row(&buffer);
+        }
+        self.buffers.push(buffer);
         self.buffers.len() - 1
     }
 
@@ -156,6 +181,9 @@ impl Generator<'_> {
 
     /// A node, or a few that belong together.
     fn step(&mut self) -> Vec<Node> {
+        if self.dice.percent(self.control) {
+            return vec![if self.dice.percent(60) { self.branch() } else { self.call() }];
+        }
         let may_loop = self.counters.len() < self.dice.pick(&[1, 1, 2]);
         match self.dice.roll(..100) {
             0..10 if may_loop => vec![self.any_loop()],

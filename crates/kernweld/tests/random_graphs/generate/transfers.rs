@@ -77,9 +77,10 @@ impl Generator<'_> {
     pub(super) fn moving(&self) -> String {
         let name =
             if self.counters.is_empty() || self.dice.percent(25) { "steps" } else { self.counters.last().unwrap() };
+        let loaded = self.loaded().filter(|_| self.dice.percent(2 * self.control));
         self.dice
             .pick(&["#", "3 * #", "(1 << #) - 2", "(steps - #) / 2", "(# - 4) % 3", "log2(# + 1)"])
-            .replace('#', name)
+            .replace('#', loaded.as_deref().unwrap_or(name))
     }
 }
 
