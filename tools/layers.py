@@ -54,7 +54,7 @@ def cycles(source: Path) -> Iterator[str]:
     """A line for each import that lies on a cycle."""
     edges: dict[Path, dict[Path, set[str]]] = defaultdict(lambda: defaultdict(set))
     for file, module, path in imports(source):
-        depth = next((at for at, (a, b) in enumerate(zip(module, path)) if a != b), None)
+        depth = next((at for at, (a, b) in enumerate(zip(module, path, strict=False)) if a != b), None)
         if depth is not None:
             user, used = source.joinpath(*module[: depth + 1]), source.joinpath(*path[: depth + 1])
             if user.is_dir() and used.is_dir():

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use crate::Id;
 use crate::diagnostic::{Blame, Diagnostic, Result, Span};
-use crate::flow::{Flow, for_each_task};
+use crate::flow::{Flow, Printer, for_each_task};
 use crate::graph::Graph;
 pub use crate::passes::desugar::desugar;
 use crate::passes::optimize::{self, Joiners, Memo, Producers, Removable};
@@ -61,6 +61,7 @@ type Transform<'a> = &'a dyn Fn(&mut Flow, &mut Context<'_>);
 
 fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
     let flow = &mut lower(context.graph, context)?;
+    context.dump("after lowering", flow);
     flow.verify()?;
     context
         .run(Pass::Zeroing, flow, |flow, context| optimize::remove_dead_stores(flow, Removable::Zeroing, context))?;
@@ -126,6 +127,7 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
     context.run(Pass::SameWorkgroup, flow, optimize::keep_temporaries_in_workgroups)?;
     if counters::has_counter_values(&flow.items) {
         counters::store_counters(flow, context);
+        context.dump("after storing counters", flow);
         context.run(Pass::SameThread, flow, |flow, context| optimize::fuse_same_thread(flow, Joiners::All, context))?;
     }
     context.run(Pass::Alternate, flow, optimize::alternate_counters)?;
@@ -158,16 +160,17 @@ fn with_fallback(
             said: FxHashSet::default(),
             running: None,
             verified: FxHashSet::default(),
+            printer: Printer::default(),
             memo: Memo::default(),
             effort: EFFORT,
         };
         let outcome = catch_unwind(AssertUnwindSafe(|| pipeline(&mut context)))
             .unwrap_or_else(|_| Err(Diagnostic::bug(Span::NONE, "the compiler crashed")));
-        let Context { mut log, running, .. } = context;
+        let Context { mut log, running, printer, .. } = context;
         match (outcome, running) {
             (Ok(plan), _) => {
                 log.warnings.extend(failures.iter().map(|failure| Diagnostic::bug(Span::NONE, failure)));
-                return Ok(Compiled { plan, log: Log { failures, ..log } });
+                return Ok(Compiled { plan, log: Log { failures, dump: printer.text, ..log } });
             }
             (Err(error), Some(pass)) if error.blame == Blame::Bug => {
                 failures.push(format!("the graph runs without the pass `{pass}`, which failed: {}", error.message));

@@ -237,6 +237,7 @@ pub enum Form {
     C,
     Ir,
     Dot,
+    Flow,
 }
 
 impl From<Form> for Language {
@@ -248,6 +249,7 @@ impl From<Form> for Language {
             Form::C => Language::C,
             Form::Ir => Language::Ir,
             Form::Dot => Language::Dot,
+            Form::Flow => Language::Flow,
         }
     }
 }

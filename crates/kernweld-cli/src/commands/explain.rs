@@ -19,7 +19,10 @@ pub fn explain(arguments: &Explain) -> Result<Answer> {
     };
     let (plan, device) = match language.and_then(Language::backend) {
         Some(backend) => plan_for(&device_of_kind(backend, &setup.placement)?)?,
-        None => on_one_that_can(&mut open(&setup.placement)?, &setup.placement, |device| plan_for(device.info()))?,
+        None => match (open(&setup.placement), backend_named(&setup.placement.device)) {
+            (Err(_), Some(backend)) => plan_for(&device_of_kind(backend, &setup.placement)?)?,
+            (device, _) => on_one_that_can(&mut device?, &setup.placement, |device| plan_for(device.info()))?,
+        },
     };
     warn(&plan);
 
@@ -36,6 +39,11 @@ pub fn explain(arguments: &Explain) -> Result<Answer> {
 
 fn binding_json(BoundByName { node, argument, source, .. }: &BoundByName) -> serde_json::Value {
     json!({ "node": node, "argument": argument, "source": source.to_string() })
+}
+
+/// Of a selector such as `cuda` or `vulkan:1`.
+fn backend_named(selector: &str) -> Option<Backend> {
+    selector.split(':').next()?.parse().ok()
 }
 
 /// The device that was asked for if it is of this kind and present, and otherwise a typical one.

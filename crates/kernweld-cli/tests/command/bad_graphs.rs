@@ -84,7 +84,14 @@ fn bad_nodes() {
         { copy = "src[0..2]", to = "ints" } => `src[0..2]` has 2 f32 and `ints` has 2 u32
         { copy = "src[0..n + 1]", to = "dst" } => `src[0..5]` is outside the buffer
         { copy = "src[2..1]", to = "dst" } => ends before it starts
-        { copy = "src[2]", to = "dst" } => is not a range
+        { copy = "src[2, 0]", to = "dst" } => 2 is too many indices
+        { copy = "src[gain]", to = "dst[0]" } => an index must be an integer
+        { copy = "src[2", to = "dst" } => `]`
+        { when = "1 < live < 3", body = [] } => compar
+        { when = "dst", body = [] } => only a u32 buffer
+        { when = "live" } => needs the key `body`
+        { repeat = "src[0]", body = [] } => only a u32 buffer
+        { graph = "none.toml" } => cannot read the graph file `none.toml`
         { fill = "ints", value = -1 } => cannot fill `ints` with -1
         { fill = "dst", value = 1e39 } => does not fit its type f32
         { swap = ["dst"] } => exactly two buffers

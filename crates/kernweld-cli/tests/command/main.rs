@@ -2,11 +2,13 @@
 
 mod bad_graphs;
 mod cache;
+mod calls;
 mod checkpoints;
 #[cfg(all(target_os = "linux", feature = "cuda"))]
 mod cuda;
 mod data_files;
 mod diagnosis;
+mod explain;
 mod formats;
 mod graphs;
 mod help;

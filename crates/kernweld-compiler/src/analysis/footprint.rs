@@ -1,10 +1,11 @@
 //! What a launch does to each of its bindings, in the terms that passes over the graph need: which bytes, and whose.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Form, Interval, RangeSet, Site, Sites, bytes_of, overlap};
+use super::{Columns, Form, Interval, RangeSet, Site, Sites, bytes_of, overlap};
 use crate::diagnostic::Span;
 use crate::ir::{Builtin, Type};
 
@@ -32,6 +33,8 @@ pub struct Use {
     pub owner: Option<Owner>,
     /// The same for workgroups, numbered `x + width * (y + height * z)`.
     pub group_owner: Option<Owner>,
+    /// If only the run decides which row it touches.
+    pub columns: Option<Arc<Columns>>,
     pub span: Span,
 }
 
@@ -88,6 +91,11 @@ impl Owner {
 }
 
 impl Use {
+    /// Of any thread.
+    pub fn of(bytes: Range<u64>, reads: bool, writes: bool, span: Span) -> Use {
+        Use { bytes, reads, writes, owner: None, group_owner: None, columns: None, span }
+    }
+
     /// Whether the order of the two matters.
     pub fn conflicts_with(&self, other: &Use) -> bool {
         (self.writes || other.writes) && overlap(&self.bytes, &other.bytes)
@@ -97,18 +105,22 @@ impl Use {
     pub fn stays_in_thread(&self, other: &Use) -> bool {
         !self.conflicts_with(other)
             || self.owner.as_ref().zip(other.owner.as_ref()).is_some_and(|(a, b)| a.agrees_with(b))
+            || self.agrees_by_columns(other, false)
     }
 
     /// Whether it is enough that each workgroup keeps the order of the two.
     pub fn stays_in_workgroup(&self, other: &Use) -> bool {
         !self.conflicts_with(other)
             || self.group_owner.as_ref().zip(other.group_owner.as_ref()).is_some_and(|(a, b)| a.agrees_with(b))
+            || self.agrees_by_columns(other, true)
     }
 
     /// Adds it to a list, as part of a like use if there is one, so that lists stay short.
     pub fn add_to(self, uses: &mut UseList) {
         let touches = |known: &Use| known.bytes.start <= self.bytes.end && self.bytes.start <= known.bytes.end;
-        let key = |found: &Use| (found.reads, found.writes, found.owner.clone(), found.group_owner.clone());
+        let key = |found: &Use| {
+            (found.reads, found.writes, found.owner.clone(), found.group_owner.clone(), found.columns.clone())
+        };
         match uses.iter_mut().rev().take(32).find(|known| touches(known) && key(known) == key(&self)) {
             Some(known) => known.bytes = known.bytes.start.min(self.bytes.start)..known.bytes.end.max(self.bytes.end),
             None => uses.push(self),
@@ -124,6 +136,7 @@ impl Sites {
         let owner = self.owner(site, numbering, &bytes);
         Use {
             group_owner: self.group_owner(site, &bytes),
+            columns: self.columns(site, numbering),
             bytes,
             reads: site.reads,
             writes: site.writes,
@@ -132,7 +145,7 @@ impl Sites {
         }
     }
 
-    fn owner(&self, site: &Site, numbering: Option<&Numbering>, bytes: &Range<u64>) -> Option<Owner> {
+    pub(super) fn owner(&self, site: &Site, numbering: Option<&Numbering>, bytes: &Range<u64>) -> Option<Owner> {
         let is_zero = |id| self.id_range(site, id).hi == 0;
         let grouped = self.domain.workgroup.is_some();
         if (0..3).all(|axis| {
@@ -152,7 +165,7 @@ impl Sites {
         exact.then(|| Owner::new(stride, site.evaluate(&rest), site.access.ty))?
     }
 
-    fn group_owner(&self, site: &Site, bytes: &Range<u64>) -> Option<Owner> {
+    pub(super) fn group_owner(&self, site: &Site, bytes: &Range<u64>) -> Option<Owner> {
         let (size, grid) = (self.domain.workgroup?, self.domain.grid);
         if grid == [Some(1); 3] {
             return Some(Owner { stride: None, offsets: bytes.start as i64..bytes.end as i64 });

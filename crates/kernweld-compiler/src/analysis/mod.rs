@@ -1,5 +1,6 @@
 //! What can be proved about a kernel. Nothing here changes one.
 
+mod columns;
 mod coverage;
 mod estimates;
 mod facts;
@@ -16,6 +17,7 @@ mod uniformity;
 mod visits;
 mod walker;
 
+pub use columns::Columns;
 pub use estimates::{ACCESS_OPERATIONS, LANES_PER_CORE, operations};
 pub use facts::{Facts, is_index};
 pub use footprint::{Footprint, Numbering, Owner, Use, UseList};

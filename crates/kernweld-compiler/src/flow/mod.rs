@@ -9,6 +9,7 @@ mod host;
 mod live;
 mod origin;
 mod params;
+mod print;
 mod sketch;
 mod transfer;
 mod users;
@@ -24,6 +25,7 @@ pub use host::HostValues;
 pub use live::Live;
 pub use origin::{Origin, OriginKind, origins_of};
 pub use params::{ParamTable, Slot};
+pub use print::Printer;
 pub use sketch::Sketch;
 pub use transfer::Transfer;
 pub use users::{Users, Uses};
@@ -92,10 +94,7 @@ impl Word<BufferId> {
     /// The read of it by whatever runs the plan.
     pub fn read(self, span: Span) -> (BufferId, Use) {
         let start = 4 * u64::from(self.index);
-        (
-            self.allocation,
-            Use { bytes: start..start + 4, reads: true, writes: false, owner: None, group_owner: None, span },
-        )
+        (self.allocation, Use::of(start..start + 4, true, false, span))
     }
 }
 

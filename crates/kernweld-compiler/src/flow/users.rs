@@ -28,8 +28,9 @@ impl Uses {
                 uses.lists.reserve_exact(task.footprints().count());
                 task.uses().for_each(|(buffer, found)| uses.list(buffer).push(found));
             }
-            _ => item
-                .for_each_use(&mut |buffer, found| uses.add(buffer, Use { owner: None, group_owner: None, ..found })),
+            _ => item.for_each_use(&mut |buffer, found| {
+                uses.add(buffer, Use::of(found.bytes, found.reads, found.writes, found.span))
+            }),
         }
         uses
     }

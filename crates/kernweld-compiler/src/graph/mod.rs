@@ -22,6 +22,7 @@ pub use number::{Element, Number, extremes, store};
 pub use operands::{Array, Usage};
 pub use operation::{MAX_OPERAND_ELEMENTS, Operand, Operation, Product, Reduction, Vouched};
 pub use operator::{Fault, INTEGERS, Operator};
+pub(crate) use polynomial::gcd;
 pub use validate::validate;
 pub use view::{Motion, View};
 

@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::{Boundary, Choice, Log, Pass};
 use crate::Id;
 use crate::diagnostic::{Diagnostic, Result, Span};
-use crate::flow::{Flow, Origin, for_each_task};
+use crate::flow::{Flow, Origin, Printer, for_each_task};
 use crate::graph::{BufferId, Graph};
 use crate::ir::verify;
 use crate::passes::optimize::Memo;
@@ -23,6 +23,8 @@ pub struct Options {
     /// Which way to take at each of [`Log::choices`]. Past its end, the first is taken.
     pub picks: Vec<usize>,
     pub floats: FloatMode,
+    /// Whether to fill [`Log::dump`].
+    pub dumps: bool,
 }
 
 /// What every pass is given.
@@ -37,6 +39,7 @@ pub(crate) struct Context<'a> {
     pub running: Option<Pass>,
     /// By address. At worst a new body at an old address goes unchecked until it is legalized.
     pub verified: FxHashSet<usize>,
+    pub printer: Printer,
     pub memo: Memo,
     /// What is left of [`EFFORT`].
     pub effort: usize,
@@ -67,6 +70,7 @@ impl Context<'_> {
         self.running = Some(pass);
         let before = task_count(flow);
         transform(flow, self);
+        self.dump(&format!("after {pass}"), flow);
         let mut outcome = Ok(());
         for_each_task(&flow.items, &mut |task| {
             if outcome.is_ok() && self.verified.insert(std::sync::Arc::as_ptr(&task.body).addr()) {
@@ -77,6 +81,12 @@ impl Context<'_> {
         flow.verify()?;
         self.running = None;
         Ok(task_count(flow) < before)
+    }
+
+    pub fn dump(&mut self, title: &str, flow: &Flow) {
+        if self.options.dumps {
+            self.printer.print(title, flow);
+        }
     }
 
     pub fn decide(&mut self, tally: Tally, line: String) {

@@ -32,6 +32,8 @@ pub struct Log {
     pub schedule: Schedule,
     /// The other orders of fusion that might do better.
     pub(crate) openings: Vec<Opening>,
+    /// The flow after lowering and after each pass that changed it, if the options ask for that.
+    pub dump: String,
     /// What a run takes by the cost model, as written and as planned.
     pub seconds: [f64; 2],
 }

@@ -44,6 +44,18 @@ impl Default for CompileOptions {
     }
 }
 
+impl CompileOptions {
+    fn for_the_compiler(&self) -> compile::Options {
+        compile::Options {
+            optimize: self.optimize,
+            disabled: self.disabled.iter().map(|pass| pass.0).collect(),
+            picks: self.picks.clone(),
+            floats: plan::FloatMode { flushes_denormals: self.flush_denormals, perturbation: self.perturbation },
+            dumps: false,
+        }
+    }
+}
+
 /// What [`Plan::emit`] can print.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -60,6 +72,8 @@ pub enum Language {
     Ir,
     /// The launches and buffers, for Graphviz.
     Dot,
+    /// The tasks and their kernels after each pass of the optimizer.
+    Flow,
 }
 
 impl Language {
@@ -70,7 +84,7 @@ impl Language {
             Language::Msl => Some(Backend::Metal),
             Language::Cuda => Some(Backend::Cuda),
             Language::C => Some(Backend::Cpu),
-            Language::Ir | Language::Dot => None,
+            Language::Ir | Language::Dot | Language::Flow => None,
         }
     }
 }
@@ -124,15 +138,10 @@ impl Plan {
         let graph =
             &desugared.expanded(&target).map_err(|error| Error::from_diagnostic(&error, &written.inner.sources))?;
         let (sources, maps_buffers) = (&graph.inner.sources, device.unified_memory && target.machine != Machine::Host);
-        let passes = compile::Options {
-            optimize: options.optimize,
-            disabled: options.disabled.iter().map(|pass| pass.0).collect(),
-            picks: options.picks.clone(),
-            floats: plan::FloatMode { flushes_denormals: options.flush_denormals, perturbation: options.perturbation },
-        };
         let (start_time, started) = (jiff::Timestamp::now(), Instant::now());
         let compiled = with_deep_stack(|| {
-            compile::compile(&graph.inner, &target, &passes).map_err(|error| Error::from_diagnostic(&error, sources))
+            compile::compile(&graph.inner, &target, &options.for_the_compiler())
+                .map_err(|error| Error::from_diagnostic(&error, sources))
         })?;
         Ok(Plan {
             report: OptimizationReport::new(
@@ -200,6 +209,10 @@ impl Plan {
                     Ok(format!("// {id}, a module of its own\n{text}\n"))
                 };
                 plan.kernels.iter().map(module).collect()
+            }
+            (Language::Flow, _) => {
+                let options = compile::Options { dumps: true, ..self.options.for_the_compiler() };
+                Ok(compile::compile(graph, &self.target, &options).map_err(failed)?.log.dump)
             }
             (Language::Dot, _) => {
                 let as_written = compile::Options::default();

@@ -5,6 +5,8 @@ use std::fmt;
 use kernweld_compiler::target::{self, Limits, Machine, Target};
 use serde::Serialize;
 
+use crate::Error;
+
 /// Launches in one of wgpu's command buffers. The device starts on one while the next is recorded.
 pub(crate) const LAUNCHES_PER_BATCH: usize = 256;
 
@@ -44,6 +46,16 @@ impl Backend {
         let target = Target::new(format!("a typical {self} device"), machine, limits);
         let unified_memory = self == Backend::Metal || machine == Machine::Host;
         DeviceInfo::new(self, 0, Hardware { target, software: false, unified_memory, obstacle: None })
+    }
+}
+
+/// From its name in lower case.
+impl std::str::FromStr for Backend {
+    type Err = Error;
+
+    fn from_str(name: &str) -> crate::Result<Backend> {
+        let found = Backend::ALL.into_iter().find(|backend| backend.to_string() == name);
+        found.ok_or_else(|| Error::input(format!("there is no back end `{name}`")))
     }
 }
 

@@ -17,6 +17,7 @@ mod side_by_side;
 mod spellings;
 mod tiles;
 mod transfers;
+mod views;
 
 use kernweld::{Backend, CompileOptions, Device, Element, Graph, Limits, OptimizationReport, Plan, Role};
 use kernweld_compiler::compile::Pass;

@@ -6,6 +6,7 @@ mod graphs;
 
 mod buffers;
 mod cache;
+mod calls;
 mod check;
 mod checkpoints;
 mod failures;
@@ -19,6 +20,7 @@ mod registry;
 mod replay;
 mod statistics;
 mod tuning;
+mod views;
 
 use std::process::ExitCode;
 
@@ -31,6 +33,7 @@ fn main() -> ExitCode {
     devices::run(&[
         buffers::CASES,
         cache::CASES,
+        calls::CASES,
         check::CASES,
         checkpoints::CASES,
         profile::CASES,
@@ -44,5 +47,6 @@ fn main() -> ExitCode {
         replay::CASES,
         statistics::CASES,
         tuning::CASES,
+        views::CASES,
     ])
 }

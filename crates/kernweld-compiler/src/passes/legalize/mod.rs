@@ -43,6 +43,7 @@ pub fn legalize(mut flow: Flow, context: &mut Context<'_>) -> Result<Plan> {
         homes.push(Some(allocations.push(Allocation { name: name.clone(), bytes: 0 })));
         flow.add_buffer(name, Element::U8, 0)
     });
+    let names = storage::names(&flow);
     let mut legalizer = Legalizer {
         context,
         params: flow.params,
@@ -60,7 +61,6 @@ pub fn legalize(mut flow: Flow, context: &mut Context<'_>) -> Result<Plan> {
     let tables = flow.tables.into_iter().map(|(buffer, bytes)| (legalizer.home(buffer), bytes)).collect();
     let Legalizer { context, mut params, homes, library, loops, .. } = legalizer;
     let kernels = library.finish(&mut steps, &mut params);
-    let names = flow.buffers.items().iter().map(|buffer| buffer.name.clone()).collect();
     let (unwritten, outcomes, floats) = (flow.unwritten, flow.outcomes, FloatMode::default());
     let plan = Plan { allocations, tables, floats, homes, unwritten, names, kernels, params, steps, loops, outcomes };
     plan.verify(&flow.buffers, context.target)?;
@@ -178,7 +178,7 @@ impl Legalizer<'_, '_> {
         let Fitted { variant, grid, tiled, scratch_bytes } = &self.done[&key];
         let spilled = self.scratch.zip(*scratch_bytes).map(|(buffer, end)| {
             let span = task.span();
-            (buffer, Use { bytes: 0..end, reads: true, writes: true, owner: None, group_owner: None, span })
+            (buffer, Use::of(0..end, true, true, span))
         });
         let (count, limit) = (variant.bindings.len(), target.limits.max_bindings);
         if count > limit as usize {

@@ -64,6 +64,21 @@ pub(super) fn assign(flow: &Flow, context: &mut Context<'_>) -> Result<(Arena<Al
     Ok((allocations, homes))
 }
 
+/// What reports call each buffer. The later versions of a temporary `t` are `t#2`, `t#3` and so on.
+pub(super) fn names(flow: &Flow) -> Arena<BufferId, String> {
+    let mut names: Arena<BufferId, String> = flow.buffers.items().iter().map(|buffer| buffer.name.clone()).collect();
+    let (mut seen, mut counts) = (FxHashSet::default(), FxHashMap::<&str, usize>::default());
+    for item in &flow.items {
+        item.for_each_use(&mut |id, _| {
+            if seen.insert(id) {
+                let count = counts.entry(&flow.buffers[id].name).and_modify(|count| *count += 1).or_insert(1);
+                names[id].extend((*count > 1).then(|| format!("#{count}")));
+            }
+        });
+    }
+    names
+}
+
 /// Finds the tasks, by number, from each buffer's first use to its last.
 fn measure(items: &[Item], now: &mut usize, lifetimes: &mut FxHashMap<BufferId, Range<usize>>) {
     let extend = |lifetimes: &mut FxHashMap<BufferId, Range<usize>>, buffer, span: Range<usize>| {

@@ -141,7 +141,6 @@ impl Count {
 pub struct Grid(Extent);
 
 #[derive(Clone, Copy, Debug)]
-#[expect(clippy::large_enum_variant, reason = "a grid is `Copy`")]
 enum Extent {
     Threads([Count; 3]),
     Groups([Count; 3]),

@@ -25,6 +25,8 @@ use std::sync::Arc;
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
 use kernweld_compiler::{compile, graph};
 
+use crate::NameKind;
+
 pub(crate) use buffers::require_settable;
 pub use counts::{Count, Countable, Grid, Shape};
 pub use elementwise::{Expr, binary, unary};
@@ -75,7 +77,12 @@ impl Graph {
             let built = self.mistake.as_deref().cloned().map_or(Ok(()), Err);
             Ok(built.and_then(|()| compile::desugar(graph.edit())).and_then(|()| graph::validate(&graph.inner)))
         });
-        checked?.map(|()| graph).map_err(|error| Error::from_diagnostic(&error, &self.inner.sources))
+        checked?.map_err(|error| Error::from_diagnostic(&error, &self.inner.sources))?;
+        // Operations are expanded through handles, also to the buffers that desugaring has added.
+        for _ in self.inner.buffers.len()..graph.inner.buffers.len() {
+            graph.scope_mut().stamps.issue(NameKind::Buffer);
+        }
+        Ok(graph)
     }
 
     pub(crate) fn edit(&mut self) -> &mut graph::Graph {

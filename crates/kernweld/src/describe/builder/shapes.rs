@@ -47,6 +47,12 @@ impl Graph {
         })
     }
 
+    /// The shape of a buffer or a view, in `T`s. A WGSL vector can take it as its argument. After a mistake it has no axis.
+    pub fn shape<T>(&self, buffer: BufferRef<T>) -> Vec<usize> {
+        let shape = self.find_view(buffer.window).map(|view| shape_in_items(&view, size_of::<T>()));
+        shape.unwrap_or_default().into_iter().map(|extent| extent as usize).collect()
+    }
+
     /// The shape of the argument for a shaped parameter.
     pub(super) fn shape_for(
         &mut self,

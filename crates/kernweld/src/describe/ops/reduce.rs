@@ -76,7 +76,7 @@ fn combine<T: Wide>(a: (T, u32), b: (T, u32), may_be_first: bool, stage: Stage) 
 #[helper]
 fn element<T: Wide>(x: &[T], from: &[u32], index: usize, position: usize, stage: Stage) -> (T, u32) {
     // A view whose index is out of range is empty.
-    if x.len() == 0 {
+    if x.is_empty() {
         return nothing::<T>(position, stage);
     }
     (x[index], if stage.positions == Positions::Given { from[index] } else { position as u32 })

@@ -73,7 +73,7 @@ impl Checkpoint {
         self.manifest.state(name).is_some()
     }
 
-    /// The keys and values that were given to [`Checkpointer::set_note`].
+    /// The keys and values that were given to [`Checkpointer::set_note`](crate::Checkpointer::set_note).
     pub fn notes(&self) -> impl Iterator<Item = (&str, &str)> {
         self.manifest.notes.iter().map(|(key, value)| (&**key, &**value))
     }

@@ -58,8 +58,7 @@ impl Device {
             return auto::choose(cache);
         }
         let (name, index) = selector.split_once(':').unwrap_or((selector, "0"));
-        let backend = Backend::ALL.into_iter().find(|backend| backend.to_string() == name);
-        let (Some(backend), Ok(index)) = (backend, index.parse::<usize>()) else {
+        let (Ok(backend), Ok(index)) = (name.parse::<Backend>(), index.parse::<usize>()) else {
             let known = Backend::ALL.map(|backend| backend.to_string()).join(", ");
             let message = format!("there is no device `{selector}`: use auto, {known}, or one of those with `:N`");
             return Err(Error::input(message));

@@ -59,7 +59,7 @@ impl Checkpointer {
         Ok(Checkpointer { folder: folder.into(), _lock: lock, committed, staged: None, is_damaged, own_files, notes })
     }
 
-    /// Has each later checkpoint keep something of the application's own, for [`Checkpoint::notes`](super::Checkpoint::notes).
+    /// Has each later checkpoint keep something of the application's own, for [`Checkpoint::notes`](crate::Checkpoint::notes).
     pub fn set_note(&mut self, key: impl Into<String>, value: impl Into<String>) {
         self.notes.insert(key.into(), value.into());
     }
