@@ -68,7 +68,7 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
     context.log.schedule = schedule_as_written(flow);
     context.log.seconds[0] = seconds_as_written(flow, context);
 
-    let sweep_up =
+    let clean_up =
         |flow: &mut Flow, context: &mut Context<'_>| optimize::remove_dead_stores(flow, Removable::Anything, context);
     context.run(Pass::DeadStores, flow, |flow, context| {
         optimize::remove_dead_stores(flow, Removable::KeepingSwaps, context)
@@ -78,24 +78,24 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
     if flow.items.iter().any(|item| item.as_task().is_none_or(|task| task.is_only(OriginKind::Transfer))) {
         context.run(Pass::Invariants, flow, optimize::hoist_invariants)?;
         context.run(Pass::Copies, flow, optimize::remove_copies)?;
-        context.run(Pass::Alternate, flow, optimize::alternate_buffers)?;
-        context.run(Pass::DeadStores, flow, sweep_up)?;
+        context.run(Pass::Alternate, flow, optimize::double_buffer)?;
+        context.run(Pass::DeadStores, flow, clean_up)?;
         context.run(Pass::Versions, flow, optimize::split_versions)?;
     }
     let is_small = task_count(flow) <= MAX_TASKS_TO_RETRY;
     let first: &[(Pass, Transform<'_>)] = match opening {
         Opening::Usual => &[],
         Opening::Recomputing => {
-            &[(Pass::Reader, &|flow, context| optimize::fuse_into_readers(flow, Producers::AcrossReductions, context))]
+            &[(Pass::Reader, &|flow, context| optimize::inline_producers(flow, Producers::AcrossReductions, context))]
         }
         Opening::Tiles => &[
             (Pass::SameThread, &|flow, context| optimize::fuse_same_thread(flow, Joiners::Kernels, context)),
-            (Pass::Tile, &optimize::fuse_chains_by_tile),
+            (Pass::Tile, &optimize::tile_chains),
         ],
     };
     for &(pass, fuse) in first {
         if context.run(pass, flow, fuse)? {
-            context.run(Pass::DeadStores, flow, sweep_up)?;
+            context.run(Pass::DeadStores, flow, clean_up)?;
         }
     }
     for round in 0..MAX_ROUNDS {
@@ -103,14 +103,14 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
         let joiners = if round == 0 { Joiners::Kernels } else { Joiners::All };
         let fusions: [(Pass, Transform<'_>); 5] = [
             (Pass::SameThread, &|flow, context| optimize::fuse_same_thread(flow, joiners, context)),
-            (Pass::Reader, &|flow, context| optimize::fuse_into_readers(flow, Producers::OfSeveralPasses, context)),
-            (Pass::Visitor, &optimize::fuse_into_visitors),
-            (Pass::Reader, &|flow, context| optimize::fuse_into_readers(flow, Producers::All, context)),
+            (Pass::Reader, &|flow, context| optimize::inline_producers(flow, Producers::OfWorkgroupReaders, context)),
+            (Pass::Visitor, &optimize::fuse_map_reduce),
+            (Pass::Reader, &|flow, context| optimize::inline_producers(flow, Producers::All, context)),
             (Pass::SameWorkgroup, &optimize::fuse_same_workgroup),
         ];
         for (pass, fuse) in fusions.into_iter().filter(|(pass, _)| round > 0 || *pass != Pass::SameWorkgroup) {
             if context.run(pass, flow, fuse)? {
-                context.run(Pass::DeadStores, flow, sweep_up)?;
+                context.run(Pass::DeadStores, flow, clean_up)?;
                 let other = match pass {
                     Pass::Visitor => Some(Opening::Recomputing),
                     Pass::Reader if context.target.machine != Machine::Host => Some(Opening::Tiles),
@@ -130,15 +130,15 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
         context.dump("after storing counters", flow);
         context.run(Pass::SameThread, flow, |flow, context| optimize::fuse_same_thread(flow, Joiners::All, context))?;
     }
-    context.run(Pass::Alternate, flow, optimize::alternate_counters)?;
+    context.run(Pass::Alternate, flow, optimize::double_buffer_counters)?;
     if context.options.optimize {
         optimize::explain_boundaries(flow, context);
     }
     context.effort = EFFORT;
-    context.run(Pass::Tile, flow, optimize::fuse_passes_by_tile)?;
-    context.run(Pass::Tile, flow, optimize::fuse_chains_by_tile)?;
+    context.run(Pass::Tile, flow, optimize::tile_loops)?;
+    context.run(Pass::Tile, flow, optimize::tile_chains)?;
     context.run(Pass::Bands, flow, optimize::fuse_by_bands)?;
-    context.run(Pass::SideBySide, flow, optimize::fuse_side_by_side)?;
+    context.run(Pass::SideBySide, flow, optimize::fuse_horizontally)?;
 
     context.log.seconds[1] = cost::total_seconds(&flow.items, context.target, &flow.params);
     Ok(Plan { floats: context.options.floats, ..legalize(std::mem::take(flow), context)? })

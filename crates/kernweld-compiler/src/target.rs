@@ -124,7 +124,7 @@ pub enum Machine {
     Host,
     /// Every kernel has a workgroup size and a fixed grid. Loops end on the device.
     Cuda,
-    /// As `Cuda`, but the host records passes ahead, so the launches of an `until` loop test a flag.
+    /// As `Cuda`, but the host records iterations ahead, so the launches of an `until` loop test a flag.
     Wgpu,
 }
 

@@ -80,7 +80,7 @@ impl Sites {
 
     /// What a GPU adds for strided accesses. Its cache serves a warp one line at a time, in the time of four
     /// operations. Cells whose stride allows it are taken to go four to an access.
-    pub fn cache_turns(&self) -> f64 {
+    pub fn cache_line_operations(&self) -> f64 {
         let lines = |site: &Site| match self.stride(&site.index, 0).abs() {
             stride if stride % 4 == 0 => stride.min(32) / 4,
             stride => stride.min(32),

@@ -60,7 +60,7 @@ impl Footprint {
     }
 
     /// How many bytes it may write, or else may read.
-    pub fn reach(&self, writes: bool) -> f64 {
+    pub fn bytes_touched(&self, writes: bool) -> f64 {
         let chosen = self.uses.iter().filter(|found| if writes { found.writes } else { found.reads });
         let ranges: RangeSet = chosen.map(|found| found.bytes.clone()).collect();
         ranges.ranges().map(|range| range.end - range.start).sum::<u64>() as f64

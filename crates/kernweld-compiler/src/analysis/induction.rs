@@ -11,9 +11,9 @@ const DEPTH: u32 = 6;
 /// What a loop variable can be at the top of the loop.
 pub struct Induction {
     pub range: Interval,
-    /// It moves on every pass, and the loop's condition stops it.
+    /// It moves on every iteration, and the loop's condition stops it.
     pub ends_loop: bool,
-    /// The constant that every pass adds to it.
+    /// The constant that every iteration adds to it.
     pub step: Option<i128>,
 }
 
@@ -49,7 +49,7 @@ impl<'a> LoopShape<'a> {
         let any = Interval::of(ty);
         let mut range_of = |value: Value| outside(value).map_or(any, |value| facts.range(value));
         let start = range_of(carry.initial);
-        let inside = self.passes(self.repeat.condition, carry.current, &mut range_of, DEPTH).intersect(any);
+        let inside = self.satisfying(self.repeat.condition, carry.current, &mut range_of, DEPTH).intersect(any);
 
         if let Some(&Op::Binary(Binary::Div, halved, by)) = self.ops.get(&carry.next)
             && halved == carry.current
@@ -82,7 +82,7 @@ impl<'a> LoopShape<'a> {
         Some(Induction { range, ends_loop: step.lo > 0 || step.hi < 0, step: step.as_point() })
     }
 
-    /// The constant that each pass adds, if the loop's whole test is that this variable is below something.
+    /// The constant that each iteration adds, if the loop's whole test is that this variable is below something.
     pub fn stride(&self, carry: &Carry, constant: impl Fn(Value) -> Option<u64>) -> Option<i64> {
         match (*self.ops.get(&self.repeat.condition)?, *self.ops.get(&carry.next)?) {
             (Op::Compare(Compare::Lt, tested, _), Op::Binary(Binary::Add, from, by))
@@ -95,7 +95,7 @@ impl<'a> LoopShape<'a> {
     }
 
     /// The values of `current` for which `condition` can hold.
-    fn passes(
+    fn satisfying(
         &self,
         condition: Value,
         current: Value,
@@ -104,9 +104,9 @@ impl<'a> LoopShape<'a> {
     ) -> Interval {
         let unbounded = Interval::new(i64::MIN, i64::MAX);
         match self.ops.get(&condition) {
-            Some(&Op::Binary(Binary::And, a, b)) if depth > 0 => {
-                self.passes(a, current, range_of, depth - 1).intersect(self.passes(b, current, range_of, depth - 1))
-            }
+            Some(&Op::Binary(Binary::And, a, b)) if depth > 0 => self
+                .satisfying(a, current, range_of, depth - 1)
+                .intersect(self.satisfying(b, current, range_of, depth - 1)),
             Some(&Op::Compare(op @ (Compare::Lt | Compare::Le), a, b)) if a == current || b == current => {
                 let gap = i128::from(op == Compare::Lt);
                 if a == current {

@@ -34,7 +34,7 @@ pub struct Site {
     pub frequency: f64,
 }
 
-/// A loop's only test is `counter < bound`, and each pass adds a constant to the counter.
+/// A loop's only test is `counter < bound`, and each iteration adds a constant to the counter.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stride {
     pub counter: Value,

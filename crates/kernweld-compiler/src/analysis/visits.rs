@@ -22,7 +22,7 @@ struct Digit {
 impl Sites {
     /// How far these accesses, each with the form of the element that it visits, reach: between them they run exactly
     /// once for each element below that. They may run for numbers past the last element.
-    pub fn reach_of_single_visits(&mut self, visits: &[(&Site, Form)], elements: Elements) -> Option<u64> {
+    pub fn elements_visited_once(&mut self, visits: &[(&Site, Form)], elements: Elements) -> Option<u64> {
         let mut starts = Vec::new();
         let mut digits = None;
         for (site, element) in visits {

@@ -6,7 +6,7 @@ use crate::Arena;
 use crate::ir::{Access, Binary, Builtin, Compare, If, Kernel, Loop, Merge, Op, Stmt, StmtKind, Value, any_stmt};
 
 /// What the cost model takes a loop to run, where the analysis cannot tell.
-const TYPICAL_PASSES: f64 = 16.0;
+const TYPICAL_ITERATIONS: f64 = 16.0;
 
 impl Sites {
     /// Analyzes a simplified kernel.
@@ -176,7 +176,7 @@ impl Walker<'_> {
     }
 
     /// How sure it is that code here runs: the opaque conditions around it, and the range of each id and counter.
-    fn reach(&mut self) -> (usize, Vec<(Value, Interval)>) {
+    fn reachability(&mut self) -> (usize, Vec<(Value, Interval)>) {
         let Sites { facts, ids, .. } = &mut self.found;
         (
             self.opaque,
@@ -189,7 +189,7 @@ impl Walker<'_> {
         let [(middle, then_reach, then), (_, otherwise_reach, otherwise)] =
             [(&branch.then, true), (&branch.otherwise, false)].map(|(block, truth)| {
                 self.under(Some((branch.condition, truth)), |walker| {
-                    let reach = (!branch.otherwise.is_empty()).then(|| walker.reach());
+                    let reach = (!branch.otherwise.is_empty()).then(|| walker.reachability());
                     walker.nested(block);
                     let merged =
                         |merge: &Merge| walker.found.facts.range(if truth { merge.then } else { merge.otherwise });
@@ -203,7 +203,7 @@ impl Walker<'_> {
         }
         // A cell that both sides are sure to store to is stored to whatever the condition is.
         let Some((then_reach, otherwise_reach)) = then_reach.zip(otherwise_reach) else { return };
-        let (opaque, ranges) = self.reach();
+        let (opaque, ranges) = self.reachability();
         let (then, otherwise) = self.found.sites[start..].split_at_mut(middle - start);
         let is_sure = |site: &Site, (opaque, ranges): &(usize, Vec<(Value, Interval)>)| {
             site.writes
@@ -224,8 +224,8 @@ impl Walker<'_> {
         }
     }
 
-    /// Estimates the passes of a loop over a short run, which may start anywhere in a long range.
-    fn passes_of_run(&mut self, repeat: &Loop, stride: &Stride) -> Option<f64> {
+    /// Estimates the iterations of a loop over a short run, which may start anywhere in a long range.
+    fn iterations_of_run(&mut self, repeat: &Loop, stride: &Stride) -> Option<f64> {
         let end = repeat.test.iter().find_map(|stmt| match stmt.kind {
             StmtKind::Let(test, Op::Compare(_, _, end)) if test == repeat.condition && self.defined[end] => Some(end),
             _ => None,
@@ -243,9 +243,9 @@ impl Walker<'_> {
     fn repeat(&mut self, repeat: &Loop) {
         let shape = LoopShape::new(repeat);
         let counters = self.counters.len();
-        // A barrier in a loop publishes one pass at a time, so the counter's whole range says nothing there.
+        // A barrier in a loop publishes one iteration at a time, so the counter's whole range says nothing there.
         let synchronizes = any_stmt(&repeat.body, &is_group_barrier);
-        let (mut ranges, mut passes, mut stride) = (Vec::new(), None, None);
+        let (mut ranges, mut iterations, mut stride) = (Vec::new(), None, None);
         for carry in &repeat.carried {
             let induction = shape.induction(carry, &mut self.found.facts, |value| self.defined[value].then_some(value));
             let counts = induction.as_ref().is_some_and(|induction| induction.step == Some(1));
@@ -256,7 +256,8 @@ impl Walker<'_> {
                 self.counters.push(carry.current);
             }
             if let Some(Induction { range, step: Some(step), ends_loop: true }) = &induction {
-                passes = passes.or(Some((range.count() / step.abs()) as f64).filter(|_| range.count() < 1 << 31));
+                iterations =
+                    iterations.or(Some((range.count() / step.abs()) as f64).filter(|_| range.count() < 1 << 31));
             }
             if let Some(step) =
                 shape.stride(carry, |value| self.found.facts.constant(self.defined[value].then_some(value)?))
@@ -264,14 +265,14 @@ impl Walker<'_> {
                 stride = Some(Stride { counter: carry.current, initial: self.found.facts.form(carry.initial), step });
             }
             if let Some(own) = stride.as_ref().filter(|stride| stride.counter == carry.current) {
-                passes = passes.into_iter().chain(self.passes_of_run(repeat, own)).reduce(f64::min);
+                iterations = iterations.into_iter().chain(self.iterations_of_run(repeat, own)).reduce(f64::min);
             }
             ranges.push(induction.map_or(Interval::of(self.kernel.types[carry.current]), |induction| induction.range));
         }
         repeat.carried.iter().zip(&ranges).for_each(|(carry, &range)| self.declare(carry.current, range));
         let uncounted = usize::from(self.counters.len() == counters);
         let frequency = self.frequency;
-        self.frequency *= passes.unwrap_or(TYPICAL_PASSES);
+        self.frequency *= iterations.unwrap_or(TYPICAL_ITERATIONS);
         self.loops.push(stride);
         self.block(&repeat.test);
         self.opaque += uncounted;

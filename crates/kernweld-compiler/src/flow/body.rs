@@ -25,7 +25,7 @@ pub struct Body {
     /// As [`crate::plan::Launch::is_sequel`].
     pub is_sequel: bool,
     /// Chosen when it is first needed.
-    pub tiling: OnceLock<Tiling>,
+    pub coarsening: OnceLock<Coarsening>,
 }
 
 /// What the cost model knows of a launch. All of it is estimated where it depends on params or data.
@@ -42,7 +42,7 @@ pub struct Work {
 
 /// How the threads of a free kernel are best shared out.
 #[derive(Clone, Debug)]
-pub struct Tiling {
+pub struct Coarsening {
     /// The threads along x and y that become one.
     pub block: [u32; 2],
     /// A faster kernel, and how far from each end of each axis a thread must be to run it.
@@ -70,7 +70,7 @@ impl Body {
             transfer: None,
             product: None,
             is_sequel: false,
-            tiling: OnceLock::new(),
+            coarsening: OnceLock::new(),
         }
     }
 
@@ -131,7 +131,7 @@ impl Sketch {
     fn work(&self, sites: &Sites, footprints: &[Footprint], bytes_by_thread: &[[f64; 2]]) -> Work {
         let traffic = || {
             footprints.iter().zip(bytes_by_thread).flat_map(|(footprint, each)| {
-                [false, true].map(|writes| (footprint.reach(writes), each[usize::from(writes)]))
+                [false, true].map(|writes| (footprint.bytes_touched(writes), each[usize::from(writes)]))
             })
         };
         let group_threads = f64::from(self.group_threads());

@@ -60,7 +60,7 @@ impl Loop {
     }
 
     /// Whether only its count says how often it runs, and its iterations are all alike and may be many.
-    pub fn is_plain(&self) -> bool {
+    pub fn has_like_iterations(&self) -> bool {
         self.repeats() && self.until.is_none() && self.counter.is_none() && !self.count.is_stored()
     }
 

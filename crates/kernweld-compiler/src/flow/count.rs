@@ -6,22 +6,22 @@ use crate::graph::BufferId;
 
 /// A `u32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Count<Place = BufferId> {
+pub enum Count<Storage = BufferId> {
     Fixed(u32),
     Param(Slot),
     /// Read when the step starts.
-    Stored(Word<Place>),
+    Stored(Word<Storage>),
 }
 
 /// One `u32` in an allocation or, before there are allocations, in a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Word<Place = BufferId> {
-    pub allocation: Place,
+pub struct Word<Storage = BufferId> {
+    pub allocation: Storage,
     /// In `u32`s.
     pub index: u32,
 }
 
-impl<Place> Count<Place> {
+impl<Storage> Count<Storage> {
     pub fn fixed(&self) -> Option<u32> {
         if let Count::Fixed(count) = self { Some(*count) } else { None }
     }
@@ -31,7 +31,7 @@ impl<Place> Count<Place> {
     }
 
     /// Its value, given the plan's evaluated params and a way to read memory.
-    pub fn resolve(self, params: &Arena<Slot, u64>, read: impl FnOnce(Word<Place>) -> u32) -> u32 {
+    pub fn resolve(self, params: &Arena<Slot, u64>, read: impl FnOnce(Word<Storage>) -> u32) -> u32 {
         match self {
             Count::Fixed(count) => count,
             Count::Param(slot) => params[slot] as u32,

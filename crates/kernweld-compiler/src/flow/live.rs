@@ -81,7 +81,7 @@ impl Live {
         self.read(super::stored_read(repeat.count, repeat.span).into_iter());
     }
 
-    /// Goes from after a loop to the end of any of its passes.
+    /// Goes from after a loop to the end of any of its iterations.
     pub fn enter(&mut self, repeat: &Loop) {
         self.join(&Live::exposed_by(&repeat.body));
         self.read(repeat.control_reads());

@@ -17,7 +17,7 @@ mod verify;
 
 use std::sync::Arc;
 
-pub use body::{Body, Tiling, Work};
+pub use body::{Body, Coarsening, Work};
 pub use control::{Control, Counter, Loop};
 pub use count::{Count, Word};
 pub use extent::{Extent, Extents, ONE};
@@ -75,7 +75,7 @@ pub struct Outcome {
 
 impl Outcome {
     /// The iterations that the loop last took.
-    pub const PASSES: u32 = 0;
+    pub const ITERATIONS: u32 = 0;
     /// 1 if its `until` was met then.
     pub const MET: u32 = 1;
     /// How often it has ended with its `until` not met. The words before this one are cleared when the loop starts.

@@ -78,17 +78,17 @@ pub struct Vouched {
 
 /// `c = a b`, of row-major matrices. `a` is `m` by `k`, `b` is `k` by `n`, and `c` overlaps neither.
 #[derive(Clone, Copy, Debug)]
-pub struct Product<Place> {
+pub struct Product<Storage> {
     pub element: Element,
     pub m: u32,
     pub n: u32,
     pub k: u32,
     /// Where `a`, `b` and `c` are, and so many bytes in. Each is aligned to its elements.
-    pub matrices: [(Place, u64); 3],
+    pub matrices: [(Storage, u64); 3],
 }
 
-impl<Place> Product<Place> {
-    pub fn placed<To>(self, place: impl FnMut((Place, u64)) -> (To, u64)) -> Product<To> {
+impl<Storage> Product<Storage> {
+    pub fn placed<To>(self, place: impl FnMut((Storage, u64)) -> (To, u64)) -> Product<To> {
         let Product { element, m, n, k, matrices } = self;
         Product { element, m, n, k, matrices: matrices.map(place) }
     }

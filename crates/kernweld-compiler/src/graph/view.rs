@@ -116,7 +116,7 @@ impl View {
     }
 
     /// The bytes that it may touch.
-    pub fn reach(&self) -> Slice {
+    pub fn footprint(&self) -> Slice {
         self.fixed().unwrap_or(self.bounds)
     }
 
@@ -284,7 +284,7 @@ impl View {
     pub fn coincides_or_is_apart(&self, other: &View) -> bool {
         let bytes = self.most_bytes();
         let is_row = |view: &View| {
-            let start = view.reach().start % bytes.max(1);
+            let start = view.footprint().start % bytes.max(1);
             let steps_by_rows = view.motion.as_ref().is_none_or(|motion| motion.is_all_or_none && motion.unit == bytes);
             (steps_by_rows && view.most_bytes() == bytes).then_some(start)
         };
@@ -294,7 +294,7 @@ impl View {
     /// False only if the two are sure to share no byte, as `a[t]` and `a[t + 1]`, or `a[t % 2]` and `a[1 - t % 2]`.
     pub fn may_overlap(&self, other: &View) -> bool {
         let ends = |view: &View| view.motion_in(1).ends.map(|end| end.with(Operator::Add, view.bounds.start));
-        if !self.reach().overlaps(other.reach()) {
+        if !self.footprint().overlaps(other.footprint()) {
             return false;
         }
         let ([start, end], [other_start, other_end]) = (ends(self), ends(other));

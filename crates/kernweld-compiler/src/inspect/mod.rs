@@ -25,7 +25,7 @@ use crate::graph::{
     Argument, Buffer, BufferId, Call, CounterId, Formula, Graph, Grid, Launch, Loop, Node, NodeKind, Number, ParamId,
     Role, Slice, View,
 };
-use crate::interpret::{self, Bytes, Halt, Window};
+use crate::interpret::{self, BoundBytes, Bytes, Halt};
 use crate::{Arena, Id};
 use bytes::{copy, filled, part, swap};
 use formulas::{State, store};
@@ -201,7 +201,7 @@ impl<'a> Inspector<'a> {
             // A kernel takes the fixed part of its layout to be there. A view that is cut shorter reads as zeros.
             *slice = slice.filter(|slice| slice.len >= binding.layout.min_size());
             if let Some(Slice { buffer, start, len }) = *slice {
-                windows.push(Window { memory: buffer.index(), start: start as usize, len: len as usize });
+                windows.push(BoundBytes { memory: buffer.index(), start: start as usize, len: len as usize });
                 continue;
             }
             let mut bytes = filled(binding.layout.min_size(), 0_u8)?;
@@ -210,7 +210,7 @@ impl<'a> Inspector<'a> {
                     .iter()
                     .for_each(|it| store(it.element, self.number(&it.value), &mut bytes[it.offset as usize..]));
             }
-            windows.push(Window { memory: buffers + values.len(), start: 0, len: bytes.len() });
+            windows.push(BoundBytes { memory: buffers + values.len(), start: 0, len: bytes.len() });
             values.push(bytes);
         }
         let all = self.memory.items_mut().iter_mut().chain(&mut values);

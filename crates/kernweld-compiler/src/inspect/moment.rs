@@ -14,14 +14,14 @@ pub(super) struct Group {
 
 impl Group {
     /// What the thread in a lane does at a place.
-    pub fn place(self, span: Span, lane: usize, action: &str) -> Place {
+    pub fn place(self, span: Span, lane: usize, action: &str) -> Witness {
         place(span, self.shape.global_id(self.first_thread.wrapping_add(lane as u32)), action)
     }
 }
 
-type Place = (Span, Option<[u32; 3]>, String);
+type Witness = (Span, Option<[u32; 3]>, String);
 
-pub(super) fn place(span: Span, thread: [u32; 3], action: &str) -> Place {
+pub(super) fn place(span: Span, thread: [u32; 3], action: &str) -> Witness {
     let name = match thread {
         [x, 0, 0] => x.to_string(),
         [x, y, 0] => format!("({x}, {y})"),

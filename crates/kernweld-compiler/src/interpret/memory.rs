@@ -22,7 +22,7 @@ impl Bytes<'_> {
         }
     }
 
-    fn part(&mut self, Window { start, len, .. }: Window) -> Bytes<'_> {
+    fn part(&mut self, BoundBytes { start, len, .. }: BoundBytes) -> Bytes<'_> {
         match self {
             Bytes::Shared(bytes) => Bytes::Shared(&bytes[start..][..len]),
             Bytes::Exclusive(bytes) => Bytes::Exclusive(&mut bytes[start..][..len]),
@@ -32,15 +32,15 @@ impl Bytes<'_> {
 
 /// The bytes of one of a launch's memories that a binding sees.
 #[derive(Clone, Copy)]
-pub(crate) struct Window {
+pub(crate) struct BoundBytes {
     pub memory: usize,
     pub start: usize,
     pub len: usize,
 }
 
-impl Window {
-    pub(super) fn whole((memory, bytes): (usize, &Bytes<'_>)) -> Window {
-        Window { memory, start: 0, len: bytes.get().len() }
+impl BoundBytes {
+    pub(super) fn whole((memory, bytes): (usize, &Bytes<'_>)) -> BoundBytes {
+        BoundBytes { memory, start: 0, len: bytes.get().len() }
     }
 }
 
@@ -48,7 +48,7 @@ pub(super) struct Memories<'a, 'b> {
     kernel: &'a Kernel,
     memories: &'a mut [Bytes<'b>],
     /// For each binding.
-    windows: &'a [Window],
+    windows: &'a [BoundBytes],
     /// The bytes of each workgroup memory, and of each private one for every lane in turn.
     locals: Vec<Vec<u8>>,
 }
@@ -117,7 +117,12 @@ impl View<'_> {
 }
 
 impl<'a, 'b> Memories<'a, 'b> {
-    pub(super) fn new(kernel: &'a Kernel, lanes: usize, memories: &'a mut [Bytes<'b>], windows: &'a [Window]) -> Self {
+    pub(super) fn new(
+        kernel: &'a Kernel,
+        lanes: usize,
+        memories: &'a mut [Bytes<'b>],
+        windows: &'a [BoundBytes],
+    ) -> Self {
         let mut accessed = kernel.memories.table(false);
         crate::ir::walk(&kernel.body, &mut |stmt| {
             stmt.kind.access().into_iter().for_each(|access| accessed[access.memory] = true)

@@ -12,7 +12,7 @@ use crate::plan::FloatMode;
 use crate::{Arena, Id};
 pub use memory::Bytes;
 use memory::Memories;
-pub(crate) use memory::{Columns, Window};
+pub(crate) use memory::{BoundBytes, Columns};
 
 /// The width of a subgroup on the `cpu` and `reference` devices.
 pub const SUBGROUP_SIZE: u32 = 32;
@@ -80,7 +80,7 @@ pub fn run_in(
     bindings: &mut [Bytes<'_>],
     stop: &AtomicBool,
 ) -> Result<(), Halt> {
-    let windows: Vec<Window> = bindings.iter().enumerate().map(Window::whole).collect();
+    let windows: Vec<BoundBytes> = bindings.iter().enumerate().map(BoundBytes::whole).collect();
     observe(kernel, grid, (params, floats), bindings, &windows, stop, None)
 }
 
@@ -90,7 +90,7 @@ pub(crate) fn observe(
     grid: [u32; 3],
     (params, floats): (&[u64], FloatMode),
     memories: &mut [Bytes<'_>],
-    windows: &[Window],
+    windows: &[BoundBytes],
     stop: &AtomicBool,
     observer: Option<&mut dyn Observer>,
 ) -> Result<(), Halt> {
@@ -226,7 +226,7 @@ impl Machine<'_, '_, '_> {
                     }
                 }
                 StmtKind::Loop(repeat) => {
-                    // The results hold the variables between passes, so that all of them change at once.
+                    // The results hold the variables between iterations, so that all of them change at once.
                     repeat.carried.iter().for_each(|carry| self.copy(carry.result, carry.initial, running));
                     let mut inside = running.to_vec();
                     while !inside.is_empty() {

@@ -37,7 +37,7 @@ impl Emit for Builder {
     }
 
     fn push(&mut self, kind: StmtKind) {
-        self.add(Draft::Plain(Stmt { kind, span: self.span }));
+        self.add(Draft::Stmt(Stmt { kind, span: self.span }));
     }
 }
 

@@ -106,7 +106,7 @@ impl Kernel {
     fn print_block(&self, f: &mut Formatter<'_>, block: &[Stmt], indent: &str) -> Result {
         let inner = &format!("{indent}  ");
         let results = |values: String| if values.is_empty() { values } else { values + " = " };
-        let passes = |f: &mut Formatter<'_>, word: &str, values: String| {
+        let hand_on = |f: &mut Formatter<'_>, word: &str, values: String| {
             if values.is_empty() { Ok(()) } else { writeln!(f, "{inner}{word} {values}") }
         };
         for stmt in block {
@@ -123,11 +123,11 @@ impl Kernel {
                     let merges = || branch.merges.iter();
                     writeln!(f, "{}if {} {{", results(list(merges().map(|merge| merge.result))), branch.condition)?;
                     self.print_block(f, &branch.then, inner)?;
-                    passes(f, "yield", list(merges().map(|merge| merge.then)))?;
+                    hand_on(f, "yield", list(merges().map(|merge| merge.then)))?;
                     if !branch.otherwise.is_empty() || !branch.merges.is_empty() {
                         writeln!(f, "{indent}}} else {{")?;
                         self.print_block(f, &branch.otherwise, inner)?;
-                        passes(f, "yield", list(merges().map(|merge| merge.otherwise)))?;
+                        hand_on(f, "yield", list(merges().map(|merge| merge.otherwise)))?;
                     }
                     writeln!(f, "{indent}}}")?;
                 }
@@ -145,7 +145,7 @@ impl Kernel {
                     self.print_block(f, &repeat.test, inner)?;
                     writeln!(f, "{inner}while {}", repeat.condition)?;
                     self.print_block(f, &repeat.body, inner)?;
-                    passes(f, "next", list(carried().map(|carry| carry.next)))?;
+                    hand_on(f, "next", list(carried().map(|carry| carry.next)))?;
                     writeln!(f, "{indent}}}")?;
                 }
             }

@@ -13,7 +13,7 @@ const NEST_EXITS_TO_DEPTH: usize = 16;
 
 /// A statement that may leave early.
 pub(super) enum Draft {
-    Plain(Stmt),
+    Stmt(Stmt),
     If { condition: Value, then: Region, otherwise: Region, span: Span },
     Scope(Label, Region),
     Loop { label: Label, body: Region, span: Span },
@@ -31,7 +31,7 @@ pub(super) struct Region {
 impl Draft {
     fn exits(&self) -> BTreeSet<Label> {
         match self {
-            Draft::Plain(_) => BTreeSet::new(),
+            Draft::Stmt(_) => BTreeSet::new(),
             Draft::Exit(label) => BTreeSet::from([*label]),
             Draft::If { then, otherwise, .. } => &then.exits | &otherwise.exits,
             Draft::Scope(label, body) | Draft::Loop { label, body, .. } => &body.exits - &BTreeSet::from([*label]),
@@ -40,7 +40,7 @@ impl Draft {
 
     fn always_exits(&self) -> bool {
         match self {
-            Draft::Plain(_) | Draft::Loop { .. } => false,
+            Draft::Stmt(_) | Draft::Loop { .. } => false,
             Draft::Exit(_) => true,
             Draft::If { then, otherwise, .. } => then.always_exits && otherwise.always_exits,
             Draft::Scope(label, body) => body.always_exits && !body.exits.contains(label),
@@ -61,7 +61,7 @@ impl Region {
     /// Takes `let ...; if !condition { break }` off the front of a loop's body, and gives the statements, the
     /// condition, and the value that it has when the loop goes on.
     fn take_loop_test(&mut self, label: Label) -> Option<(Vec<Stmt>, Value, bool)> {
-        let is_test = |draft: &Draft| matches!(draft, Draft::Plain(Stmt { kind: StmtKind::Let(_, op), .. }) if op.is_pure() || matches!(op, Op::Load(_)));
+        let is_test = |draft: &Draft| matches!(draft, Draft::Stmt(Stmt { kind: StmtKind::Let(_, op), .. }) if op.is_pure() || matches!(op, Op::Load(_)));
         let is_break = |region: &Region| matches!(region.drafts.front(), Some(Draft::Exit(to)) if *to == label);
         let length = self.drafts.iter().position(|draft| !is_test(draft))?;
         let (inner, condition, goes_on) = match &mut self.drafts[length] {
@@ -78,7 +78,7 @@ impl Region {
             _ => return None,
         };
         let outer = self.drafts.drain(..length).filter_map(|draft| match draft {
-            Draft::Plain(stmt) => Some(stmt),
+            Draft::Stmt(stmt) => Some(stmt),
             _ => None,
         });
         let test = outer.chain(inner).collect();
@@ -129,7 +129,7 @@ impl Structurer {
 
     fn draft(&mut self, cursor: &mut Cursor<'_>, draft: Draft, depth: usize) {
         match draft {
-            Draft::Plain(stmt) => cursor.append([stmt]),
+            Draft::Stmt(stmt) => cursor.append([stmt]),
             Draft::Exit(label) => {
                 let leaving = cursor.bool(true);
                 cursor.store(self.flags[&label], leaving);

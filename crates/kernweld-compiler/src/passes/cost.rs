@@ -1,12 +1,12 @@
 //! The cost model. It only has to rank a launch against its alternatives, so its rates are round numbers.
 
-use super::tile;
+use super::coarsening;
 use crate::analysis::LANES_PER_CORE;
 use crate::flow::{Body, Count, Item, ParamTable, Work};
 use crate::target::{Machine, Target};
 
 /// What a loop is taken to run when its count is not fixed.
-pub const TYPICAL_PASSES: u32 = 16;
+pub const TYPICAL_ITERATIONS: u32 = 16;
 
 /// The seconds that it takes to share a launch out among the CPU's cores and wait for them.
 const WAKING_CORES: f64 = 5e-6;
@@ -89,7 +89,7 @@ pub fn seconds(body: &Body, target: &Target, params: &ParamTable) -> f64 {
 
 /// What one launch is, once it is fitted to its device.
 pub fn work(body: &Body, target: &Target, params: &ParamTable) -> Work {
-    let work = Work { operations: tile::choose(body, target, params).operations, ..body.work };
+    let work = Work { operations: coarsening::choose(body, target, params).operations, ..body.work };
     if target.machine == Machine::Host { on_cores(work, body.group_threads()) } else { work }
 }
 
@@ -123,9 +123,12 @@ pub fn total_seconds(items: &[Item], target: &Target, params: &ParamTable) -> f6
     let time = |item: &Item| match item {
         Item::Task(task) => seconds(&task.body, target, params),
         Item::Loop(repeat) => {
-            let passes =
-                if let Count::Fixed(count) = repeat.count { count } else { (TYPICAL_PASSES / repeat.unrolling).max(1) };
-            f64::from(passes) * total_seconds(&repeat.body, target, params)
+            let iterations = if let Count::Fixed(count) = repeat.count {
+                count
+            } else {
+                (TYPICAL_ITERATIONS / repeat.unrolling).max(1)
+            };
+            f64::from(iterations) * total_seconds(&repeat.body, target, params)
         }
         Item::Barrier => 0.0,
     };

@@ -7,11 +7,11 @@ pub mod legalize;
 pub mod lower;
 pub mod optimize;
 
+mod coarsening;
 mod context;
 mod log;
 mod pass;
 pub mod simplify;
-mod tile;
 pub mod transfers;
 
 pub use context::Options;

@@ -43,9 +43,9 @@ passes! {
     Reader,
     /// Merges launches in which each workgroup uses only its own results, and keeps those in workgroup memory.
     SameWorkgroup,
-    /// Takes tiles through a chain of stencils, or through several passes of a loop of them, in one launch.
+    /// Takes tiles through a chain of stencils, or through several iterations of a loop of them, in one launch.
     Tile,
-    /// Takes bands of rows through a chain of stencils, or through several passes of a loop, in the CPU's cache.
+    /// Takes bands of rows through a chain of stencils, or through several iterations of a loop, in the CPU's cache.
     Bands,
     /// Lets small independent launches share one.
     SideBySide,

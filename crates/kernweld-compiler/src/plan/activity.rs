@@ -25,16 +25,16 @@ impl Traffic {
 }
 
 impl Plan {
-    /// `passes` has how often the body of each loop that [follows data](super::Loop::follows_data) ran, in all.
-    pub fn activity(&self, params: &Arena<Slot, u64>, passes: &Arena<LoopId, u64>) -> Activity {
+    /// `iterations` has how often the body of each loop that [follows data](super::Loop::follows_data) ran, in all.
+    pub fn activity(&self, params: &Arena<Slot, u64>, iterations: &Arena<LoopId, u64>) -> Activity {
         let mut activity = Activity::default();
-        activity.add(&self.steps, 1.0, params, passes);
+        activity.add(&self.steps, 1.0, params, iterations);
         activity
     }
 }
 
 impl Activity {
-    fn add(&mut self, steps: &[Step], times: f64, params: &Arena<Slot, u64>, passes: &Arena<LoopId, u64>) {
+    fn add(&mut self, steps: &[Step], times: f64, params: &Arena<Slot, u64>, iterations: &Arena<LoopId, u64>) {
         for step in steps {
             match step {
                 Step::Launch(launch) => {
@@ -42,10 +42,10 @@ impl Activity {
                     self.bytes += times * launch.traffic.bytes(params);
                 }
                 Step::Loop(repeat) if repeat.follows_data() => {
-                    self.add(&repeat.body, passes[repeat.id] as f64, params, passes)
+                    self.add(&repeat.body, iterations[repeat.id] as f64, params, iterations)
                 }
                 Step::Loop(repeat) => {
-                    self.add(&repeat.body, times * f64::from(repeat.count.resolve(params, |_| 0)), params, passes)
+                    self.add(&repeat.body, times * f64::from(repeat.count.resolve(params, |_| 0)), params, iterations)
                 }
             }
         }

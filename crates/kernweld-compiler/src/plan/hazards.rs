@@ -41,7 +41,7 @@ impl Touch {
 }
 
 impl Step {
-    /// Everything that it touches, in any pass.
+    /// Everything that it touches, in any iteration.
     pub fn touches(&self) -> Vec<Touch> {
         match self {
             Step::Launch(launch) => launch.touches.clone(),

@@ -93,7 +93,7 @@ pub struct Launch {
 pub struct Subject {
     pub(crate) body: Arc<Body>,
     /// With several elements for each thread, which share some work.
-    pub(crate) tiled: Option<Arc<Sketch>>,
+    pub(crate) coarsened: Option<Arc<Sketch>>,
     pub(crate) buffers: Vec<BufferId>,
     /// Whether a value on the device may turn the launch off.
     pub(crate) is_optional: bool,
@@ -110,12 +110,12 @@ pub struct Loop {
     pub id: LoopId,
     /// If stored, it is the `counter` of a loop around this one, or a launch before this loop has worked it out.
     pub count: Count,
-    /// The loop ends after the first pass that leaves this non-zero.
+    /// The loop ends after the first iteration that leaves this non-zero.
     pub until: Option<Word>,
-    /// If it has one, passes after the last do nothing, and so may be queued ahead. On `Machine::Wgpu` each loop with
+    /// If it has one, iterations after the last do nothing, and so may be queued ahead. On `Machine::Wgpu` each loop with
     /// `until` has one.
     pub flag: Option<Flag>,
-    /// Where the loop's own launches keep the pass number.
+    /// Where the loop's own launches keep the iteration number.
     pub counter: Option<Word>,
     /// The reads of `count` and `until`.
     pub controls: Vec<Touch>,
@@ -130,12 +130,12 @@ pub struct Loop {
 pub struct Flag(pub AllocationId);
 
 impl Flag {
-    /// Non-zero once the loop has ended, or at the latest one pass after that.
+    /// Non-zero once the loop has ended, or at the latest one iteration after that.
     pub const ENDED: u32 = 0;
-    /// Counts the passes that did something. The driver sets it back to zero when it likes.
+    /// Counts the iterations that did something. The driver sets it back to zero when it likes.
     pub const TOTAL: u32 = 1;
     /// On `Machine::Cuda` it counts them too, and the driver has to set it back to zero when the loop ends.
-    pub const PASSES: u32 = 2;
+    pub const ITERATIONS: u32 = 2;
 
     pub fn word(self, index: u32) -> Word {
         Word { allocation: self.0, index }
@@ -191,18 +191,18 @@ impl Plan {
         loops
     }
 
-    /// Every launch, but of a body that holds several passes of the user's loop, only the first one's share.
-    pub fn one_pass(&self) -> Vec<&Launch> {
+    /// Every launch, but of a body that holds several iterations of the user's loop, only the first one's share.
+    pub fn one_iteration(&self) -> Vec<&Launch> {
         collect(&self.steps, true).0
     }
 
-    /// For each of [`Plan::launches`], the position in [`Plan::one_pass`] of the one that does the same work.
-    pub fn positions_in_one_pass(&self) -> Vec<usize> {
+    /// For each of [`Plan::launches`], the position in [`Plan::one_iteration`] of the one that does the same work.
+    pub fn positions_in_one_iteration(&self) -> Vec<usize> {
         collect(&self.steps, true).1
     }
 }
 
-fn collect(steps: &[Step], one_pass: bool) -> (Vec<&Launch>, Vec<usize>) {
+fn collect(steps: &[Step], one_iteration: bool) -> (Vec<&Launch>, Vec<usize>) {
     let (mut launches, mut positions) = (Vec::new(), Vec::new());
     for step in steps {
         match step {
@@ -211,9 +211,9 @@ fn collect(steps: &[Step], one_pass: bool) -> (Vec<&Launch>, Vec<usize>) {
                 launches.push(launch);
             }
             Step::Loop(repeat) => {
-                let (body, in_body) = collect(&repeat.body, one_pass);
+                let (body, in_body) = collect(&repeat.body, one_iteration);
                 // One launch may advance the counter for all the iterations that the body holds.
-                let copies = if one_pass { repeat.unrolling as usize } else { 1 };
+                let copies = if one_iteration { repeat.unrolling as usize } else { 1 };
                 let is_upkeep = |last: &&Launch| last.origins.iter().all(|origin| origin.kind == OriginKind::Control);
                 let repeated = body.len() - usize::from(body.len() % copies == 1 && body.last().is_some_and(is_upkeep));
                 let kept = repeated.div_ceil(copies);

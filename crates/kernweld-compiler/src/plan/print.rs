@@ -33,8 +33,13 @@ impl Plan {
         }
         let until =
             repeat.until.and(repeat.controls.last()).map(|touch| format!(", until {}", self.names[touch.buffer]));
-        let passes = (repeat.unrolling > 1).then(|| format!(", {} passes each time", repeat.unrolling));
-        format!("repeat {}{}{}", self.count_text(repeat.count), passes.unwrap_or_default(), until.unwrap_or_default())
+        let iterations = (repeat.unrolling > 1).then(|| format!(", {} passes each time", repeat.unrolling));
+        format!(
+            "repeat {}{}{}",
+            self.count_text(repeat.count),
+            iterations.unwrap_or_default(),
+            until.unwrap_or_default()
+        )
     }
 
     fn shape_text(&self, launch: &Launch) -> String {

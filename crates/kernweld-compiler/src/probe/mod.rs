@@ -75,7 +75,7 @@ impl Subject {
     /// `read` is asked only for values that steer a branch, a loop or an index.
     pub fn count(&self, plan: &Plan, params: &Arena<Slot, u64>, read: Read<'_>) -> Counts {
         let setting = &mut Setting { plan, params, buffers: &self.buffers, read };
-        let sketch = self.tiled.as_deref().unwrap_or(&self.body.sketch);
+        let sketch = self.coarsened.as_deref().unwrap_or(&self.body.sketch);
         let mut follower = Follower::new(sketch, setting);
         let extents @ [width, height, depth] = follower.threads();
         let threads = width.saturating_mul(height).saturating_mul(depth);
@@ -92,7 +92,7 @@ impl Subject {
 
         let scale = threads as f64 / followed.max(1) as f64;
         let distinct = self.body.footprints.iter().zip(&total.bytes).flat_map(|(footprint, moved)| {
-            [false, true].map(|writes| footprint.reach(writes).min(scale * moved[usize::from(writes)]))
+            [false, true].map(|writes| footprint.bytes_touched(writes).min(scale * moved[usize::from(writes)]))
         });
         let mut atomic = None;
         walk(&sketch.kernel.body, &mut |stmt| atomic = atomic.or(stmt.kind.is_atomic().then_some(stmt.span)));

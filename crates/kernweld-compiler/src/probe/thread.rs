@@ -12,8 +12,8 @@ use crate::ir::{
 };
 use crate::{Arena, Id};
 
-/// A loop that has closed in on its bound at an even pace for this many passes is taken to go on so.
-const WATCHED_PASSES: u32 = 12;
+/// A loop that has closed in on its bound at an even pace for this many iterations is taken to go on so.
+const WATCHED_ITERATIONS: u32 = 12;
 /// Past this, a thread is cut short.
 const MAX_STATEMENTS: u64 = 1_000_000;
 
@@ -156,8 +156,8 @@ impl<'a> Follower<'a> {
 
     fn repeat(&mut self, repeat: &Loop, setting: &mut Setting<'_>) {
         repeat.carried.iter().for_each(|carry| self.values[carry.result] = self.values[carry.initial]);
-        let (mut gaps, mut even_passes) = ([None; 2], 0);
-        let mut before_even_passes = self.tally.clone();
+        let (mut gaps, mut even_iterations) = ([None; 2], 0);
+        let mut before_even_iterations = self.tally.clone();
         let (mut dearest, mut is_warming_up) = (0.0, false);
         let is_staged = any_stmt(&repeat.body, &|kind| matches!(kind, StmtKind::Barrier(Fence::Storage)));
         loop {
@@ -170,16 +170,16 @@ impl<'a> Follower<'a> {
             let closed = |[earlier, later]: [Option<i128>; 2]| Some(earlier? - later?).filter(|&step| step > 0);
             let step = closed([gaps[1], gap]).filter(|&step| Some(step) == closed(gaps) && !is_warming_up);
             gaps = [gaps[1], gap];
-            even_passes = if step.is_some() { even_passes + 1 } else { 0 };
+            even_iterations = if step.is_some() { even_iterations + 1 } else { 0 };
             match (gap, step) {
-                (Some(gap), Some(step)) if even_passes == WATCHED_PASSES && self.denormals.is_none() => {
+                (Some(gap), Some(step)) if even_iterations == WATCHED_ITERATIONS && self.denormals.is_none() => {
                     let mut watched = self.tally.clone();
-                    watched.add(&before_even_passes, -1.0);
-                    self.tally.add(&watched, ((gap + step - 1) / step) as f64 / f64::from(WATCHED_PASSES));
+                    watched.add(&before_even_iterations, -1.0);
+                    self.tally.add(&watched, ((gap + step - 1) / step) as f64 / f64::from(WATCHED_ITERATIONS));
                     self.has_guessed |= any_stmt(&repeat.body, &|kind| kind.blocks().next().is_some());
                     break;
                 }
-                (_, None) => before_even_passes.clone_from(&self.tally),
+                (_, None) => before_even_iterations.clone_from(&self.tally),
                 _ => {}
             }
             let before = self.tally.issue_slots;

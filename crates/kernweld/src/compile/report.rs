@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::LAUNCHES_PER_BATCH;
 use crate::units::{bytes_text, milliseconds, ratio};
 
-/// What compiling one graph did. Node counts take one pass of a loop's body, and the loop itself not at all.
+/// What compiling one graph did. Node counts take one iteration of a loop's body, and the loop itself not at all.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct OptimizationReport {
@@ -113,7 +113,7 @@ impl OptimizationReport {
             blocks.flat_map(|block| block.windows(2)).filter(|pair| pair.iter().all(is_transfer)).count();
         let original_memory_footprint: u64 = graph.buffers.items().iter().map(|buffer| buffer.bytes()).sum();
         let final_memory_footprint: u64 = plan.allocations.items().iter().map(|allocation| allocation.bytes).sum();
-        let final_node_count = plan.one_pass().len();
+        let final_node_count = plan.one_iteration().len();
         let submissions =
             if target.machine == Machine::Wgpu { final_node_count.div_ceil(LAUNCHES_PER_BATCH) } else { 1 };
         let splits = if target.limits.within(Limits::APPLE) == target.limits { log.splits } else { 0 };

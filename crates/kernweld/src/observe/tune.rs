@@ -58,7 +58,7 @@ impl fmt::Display for Tuning {
 }
 
 impl Program {
-    /// Tries other shapes of tiles, passes for a tile, elements for a thread and orders of fusion, and goes on with the
+    /// Tries other shapes of tiles, iterations for a tile, elements for a thread and orders of fusion, and goes on with the
     /// fastest. Results stay the same, bit for bit where [optimizing](CompileOptions::optimize) keeps them so.
     ///
     /// It runs copies of the program, with the params and contents as they are now, for up to a minute. The outcome is

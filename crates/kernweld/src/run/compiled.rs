@@ -8,7 +8,7 @@ use kernweld_compiler::plan::AllocationId;
 
 use crate::run::driver::Code;
 use crate::run::driver::memory::{Account, Memory};
-use crate::run::statistics::Stage;
+use crate::run::statistics::FailedAt;
 use crate::{Backend, Device, Error, Graph, GraphStatistics, Monitor, Plan, Program, Result, Role};
 
 /// A plan and its compiled kernels. Clones share it, also between threads, and each can make [`Program`]s of it.
@@ -137,7 +137,7 @@ impl CompiledGraph {
         error.in_graph(self.name())
     }
 
-    pub(crate) fn failed_run(&self, stage: Stage, error: Error) -> Error {
+    pub(crate) fn failed_run(&self, stage: FailedAt, error: Error) -> Error {
         tracing::debug!(graph = self.name(), %error, "the run failed");
         self.monitor.record_failure(Some(stage), &error);
         error.in_graph(self.name())

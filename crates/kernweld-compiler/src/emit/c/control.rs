@@ -12,7 +12,7 @@ const MAX_FLATTENED_COST: u64 = 12;
 
 impl Writer<'_> {
     pub(super) fn block(&mut self, block: &[Stmt]) {
-        if self.turns.are_being_taken() {
+        if self.fission.is_under_way() {
             self.collective_block(block);
         } else {
             block.iter().for_each(|stmt| self.stmt(stmt));
@@ -22,7 +22,7 @@ impl Writer<'_> {
     /// Whether the condition is one scalar for all the threads that run the statement.
     fn is_agreed(&self, condition: Value) -> bool {
         let shape = self.shapes[condition];
-        if self.turns.are_being_taken() { shape == Shape::Shared } else { shape.is_uniform() }
+        if self.fission.is_under_way() { shape == Shape::Shared } else { shape.is_uniform() }
     }
 
     fn open(&mut self, head: impl std::fmt::Display) {
@@ -61,7 +61,7 @@ impl Writer<'_> {
             }
             let lanes = self.narrowed(format!("{}{}", if truth { "" } else { "~" }, self.vector(condition)));
             let mask = self.define_mask(lanes);
-            let is_flat = !self.turns.are_being_taken() && is_cheap(block);
+            let is_flat = !self.fission.is_under_way() && is_cheap(block);
             if !is_flat {
                 let any = self.any_in_scope(&mask);
                 self.open(format_args!("if ({any})"));
@@ -78,7 +78,7 @@ impl Writer<'_> {
         for carry in self.shared_first(carried, |carry| carry.current) {
             self.define(carry.current, self.operand(carry.initial, carry.current));
         }
-        // The variables go on changing after some threads have left, so the results are set aside in each pass.
+        // The variables go on changing after some threads have left, so the results are set aside in each iteration.
         let diverges = !self.is_agreed(condition);
         let mask = diverges.then(|| {
             carried.iter().for_each(|carry| self.declare(carry.result));
@@ -94,7 +94,7 @@ impl Writer<'_> {
                 self.block(&repeat.test);
                 self.go_to(Shape::Shared);
                 self.line(format!("if (!{}) break;", self.scalar(condition)));
-                self.pass(repeat);
+                self.iteration(repeat);
             }
             Some(mask) => self.under(mask.clone(), condition, |this| {
                 this.block(&repeat.test);
@@ -103,7 +103,7 @@ impl Writer<'_> {
                 this.line(format!("{mask} &= {};", this.vector(condition)));
                 let any = this.any_in_scope(&mask);
                 this.line(format!("if (!{any}) break;"));
-                this.pass(repeat);
+                this.iteration(repeat);
             }),
         }
         self.close();
@@ -115,12 +115,12 @@ impl Writer<'_> {
     }
 
     /// The body, and then each variable's next value. The gangs' go first, since they may read the shared ones.
-    fn pass(&mut self, repeat: &Loop) {
+    fn iteration(&mut self, repeat: &Loop) {
         let step = grid_stride::step(repeat, self.facts).filter(|&step| self.shapes.levels[step] == Level::Launch);
         let step = step.map(|step| self.scalar(step));
-        let outer = std::mem::replace(&mut self.next_pass, step);
+        let outer = std::mem::replace(&mut self.next_iteration, step);
         self.block(&repeat.body);
-        self.next_pass = outer;
+        self.next_iteration = outer;
         let (shared, own): (Vec<&Carry>, _) =
             repeat.carried.iter().partition(|carry| self.shapes[carry.current] == Shape::Shared);
         for carried in [own, shared] {
@@ -161,7 +161,7 @@ impl Writer<'_> {
     fn define_mask(&mut self, lanes: String) -> String {
         self.go_to(Shape::Varying);
         let name = self.fresh_name("mask");
-        self.define_variable("vtruth", &self.numbered(name), self.turns.are_being_taken(), lanes)
+        self.define_variable("vtruth", &self.numbered(name), self.fission.is_under_way(), lanes)
     }
 
     /// Writes code for the lanes in `mask`, which `condition` chose.

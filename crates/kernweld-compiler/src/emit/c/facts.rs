@@ -106,13 +106,13 @@ fn is_inexact(kind: &StmtKind) -> bool {
 
 /// A guess at the instructions that one gang runs in a block.
 pub(super) fn cost(block: &[Stmt]) -> u64 {
-    const GUESSED_PASSES: u64 = 64;
+    const GUESSED_ITERATIONS: u64 = 64;
     let of_stmt = |stmt: &Stmt| {
         let inner = stmt.kind.blocks().map(|block| cost(block)).fold(1, u64::saturating_add);
         match &stmt.kind {
             StmtKind::Let(_, Op::Const(_) | Op::Param(_) | Op::Builtin(_)) => 0,
             StmtKind::Let(_, Op::Binary(Binary::Div | Binary::Rem, ..) | Op::Unary(Unary::Sqrt, _)) => 10,
-            StmtKind::Loop(_) => inner.saturating_mul(GUESSED_PASSES),
+            StmtKind::Loop(_) => inner.saturating_mul(GUESSED_ITERATIONS),
             kind if kind.is_atomic() => 200,
             kind if is_inexact(kind) => 20,
             kind if kind.access().is_some() => 2,

@@ -13,10 +13,10 @@ const MAX_VERSIONED_STATEMENTS: usize = 5000;
 /// The masked body seldom runs, so it is worth inlining only while that is cheap.
 const MAX_EXPANSIONS_AT_EDGES: usize = 16;
 
-/// `next_pass` is that of a [part](super::parts::Part).
-pub(super) fn function(facts: &Facts<'_>, next_pass: Option<u32>, isa: Isa) -> Function {
+/// `next_iteration` is that of a [part](super::parts::Part).
+pub(super) fn function(facts: &Facts<'_>, next_iteration: Option<u32>, isa: Isa) -> Function {
     let (body, lanes) = (&facts.kernel.body, isa.lanes());
-    let next_pass = next_pass.map(|threads| format!("{threads}u"));
+    let next_iteration = next_iteration.map(|threads| format!("{threads}u"));
     let vectors = if facts.gains_by_interleaving() { 2 } else { 1 };
     let mut function = Function::new(facts, vectors);
     let code = &mut function.body;
@@ -36,7 +36,7 @@ pub(super) fn function(facts: &Facts<'_>, next_pass: Option<u32>, isa: Isa) -> F
         writer.limit_run(body, &neighbours);
         writer.code.line(format_args!("run -= run % {gang};"));
         writer.code.open(format_args!("for (u64 step = 0; step < run; step += {gang})"));
-        (writer.stepping, writer.next_pass) = (true, next_pass.clone());
+        (writer.stepping, writer.next_iteration) = (true, next_iteration.clone());
         (writer.places, writer.records) = (neighbours.places, neighbours.records);
         writer.block(body);
         code.close();
@@ -47,7 +47,7 @@ pub(super) fn function(facts: &Facts<'_>, next_pass: Option<u32>, isa: Isa) -> F
 
     code.line("vtruth present = first_lanes(row.end - x);");
     let mut writer = Writer::new(&anywhere, code, lanes, 1);
-    (writer.mask, writer.next_pass) = (Some("present".into()), next_pass);
+    (writer.mask, writer.next_iteration) = (Some("present".into()), next_iteration);
     writer.compact = facts.expansions > MAX_EXPANSIONS_AT_EDGES;
     writer.block(body);
     code.line("x += LANES;");

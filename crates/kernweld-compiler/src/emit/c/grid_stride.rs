@@ -1,7 +1,7 @@
 //! Loops in which each thread steps through a buffer by the size of the whole grid.
 //!
 //! A gang that ran one by itself would touch a single cache line of each page, and those lines compete for the same
-//! few places in the cache. So a workgroup's gangs take each pass together, and fetch for the next.
+//! few places in the cache. So a workgroup's gangs take each iteration together, and fetch for the next.
 
 use super::facts::Facts;
 use super::sweeps::is_for_any_thread;
@@ -15,10 +15,10 @@ const MIN_STEP: u64 = 1024;
 /// A loop that ends below this many cells finds them in the cache, and taking turns would only slow it.
 const MIN_END: u64 = 1 << 18;
 
-/// With fewer, and with no edges, a pass over cached cells takes less than the call for its sweep.
+/// With fewer, and with no edges, an iteration over cached cells takes less than the call for its sweep.
 const MIN_SWEPT_ACCESSES: usize = 3;
 
-/// A loop's counter, what each pass adds to it, and what it is compared with.
+/// A loop's counter, what each iteration adds to it, and what it is compared with.
 fn counting(repeat: &Loop, facts: &Facts<'_>, starts: impl Fn(Op) -> bool) -> Option<(Carry, [Value; 2])> {
     let counter = repeat.carried.iter().find(|carry| facts.definitions[carry.initial].is_some_and(&starts))?;
     let Op::Binary(Binary::Add, a, b) = facts.definitions[counter.next]? else { return None };
@@ -43,7 +43,7 @@ pub fn strides_by_grid(kernel: &Kernel) -> bool {
     any_stmt(&kernel.body, &|kind| matches!(kind, StmtKind::Loop(repeat) if counting(repeat, &facts, is_id).is_some()))
 }
 
-/// How far each pass moves on, if it is such a loop.
+/// How far each iteration moves on, if it is such a loop.
 pub(super) fn step(repeat: &Loop, facts: &Facts<'_>) -> Option<Value> {
     counting(repeat, facts, is_id).filter(|&(_, bounds)| is_far(bounds, facts)).map(|(_, [step, _])| step)
 }
@@ -54,8 +54,8 @@ pub(super) fn step_of_workgroup(repeat: &Loop, facts: &Facts<'_>) -> Option<u32>
     facts.constant(bounds[0]).filter(|_| is_far(bounds, facts)).map(|step| step as u32)
 }
 
-/// The kernel with each pass of such loops as a [sweep](super::sweeps), which has no masks away from edges. What each
-/// thread carries from pass to pass is in workgroup memory.
+/// The kernel with each iteration of such loops as a [sweep](super::sweeps), which has no masks away from edges. What each
+/// thread carries from iteration to iteration is in workgroup memory.
 pub(super) fn as_sweeps(kernel: &Kernel) -> Option<Kernel> {
     let threads = if let [threads, 1, 1] = kernel.workgroup? { threads } else { return None };
     let (facts, mut swept, mut is_changed) = (Facts::of(kernel), kernel.clone(), false);
@@ -68,7 +68,7 @@ pub(super) fn as_sweeps(kernel: &Kernel) -> Option<Kernel> {
     let fixed_bounds = |repeat: &Loop| {
         let (counter, bounds @ [_, end]) = counting(repeat, &facts, is_id)?;
         let [step, cells] = [facts.constant(bounds[0])?, facts.constant(end)?];
-        let is_plain = facts.definitions[repeat.condition] == Some(Op::Compare(Compare::Lt, counter.current, end))
+        let is_simple = facts.definitions[repeat.condition] == Some(Op::Compare(Compare::Lt, counter.current, end))
             && repeat.test.len() == 1
             && !facts.is_used[counter.result]
             && repeat.carried.iter().all(|carry| kernel.types[carry.current] != Type::Bool)
@@ -76,14 +76,14 @@ pub(super) fn as_sweeps(kernel: &Kernel) -> Option<Kernel> {
         let cannot_wrap = threads.is_power_of_two() && cells + step.max(threads.into()) <= u32::MAX.into();
         let accesses = repeat.body.iter().filter(|stmt| stmt.kind.access().is_some()).count();
         let gains = is_far(bounds, &facts) || accesses >= MIN_SWEPT_ACCESSES || any_stmt(&repeat.body, &has_edges);
-        (is_plain && cannot_wrap && gains && step > 0).then_some((counter, step as u32, end))
+        (is_simple && cannot_wrap && gains && step > 0).then_some((counter, step as u32, end))
     };
     swept.rebuild(|cursor, body| {
         for stmt in body {
             cursor.span = stmt.span;
             match &stmt.kind {
                 StmtKind::Loop(repeat) if let Some((counter, step, end)) = fixed_bounds(repeat) => {
-                    sweep_each_pass(cursor, repeat, counter, (step, end), threads);
+                    sweep_each_iteration(cursor, repeat, counter, (step, end), threads);
                     is_changed = true;
                 }
                 _ => cursor.append([stmt]),
@@ -93,7 +93,13 @@ pub(super) fn as_sweeps(kernel: &Kernel) -> Option<Kernel> {
     is_changed.then_some(swept)
 }
 
-fn sweep_each_pass(cursor: &mut Cursor<'_>, repeat: &Loop, counter: Carry, (step, end): (u32, Value), threads: u32) {
+fn sweep_each_iteration(
+    cursor: &mut Cursor<'_>,
+    repeat: &Loop,
+    counter: Carry,
+    (step, end): (u32, Value),
+    threads: u32,
+) {
     let [group, thread] = [Builtin::GroupId(0), Builtin::LocalId(0)].map(|id| cursor.builtin(id));
     let mut carried = Vec::new();
     for carry in repeat.carried.iter().filter(|carry| **carry != counter) {

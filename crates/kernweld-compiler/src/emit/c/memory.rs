@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::neighbours::{Field, Place};
+use super::neighbours::{Field, FieldAddress};
 use super::shape::Shape;
 use super::types::{from_words, to_words, type_name};
 use super::writer::Writer;
@@ -44,7 +44,7 @@ impl Writer<'_> {
 
     pub(super) fn store(&mut self, access: Access, value: Value) {
         let is_dense = self.shapes[access.index] == Shape::Linear(1) && access.ty.size() == 4;
-        if is_dense && self.facts.may_stream[access.memory] && self.next_pass.is_none() {
+        if is_dense && self.facts.may_stream[access.memory] && self.next_iteration.is_none() {
             let (cells, first) = (self.cells(access, "u32"), self.in_first_lane(self.scalar(access.index), 1));
             let words = to_words(self.type_of(value), &self.vector(value));
             let store = match self.lanes_of(access) {
@@ -64,8 +64,8 @@ impl Writer<'_> {
         } else {
             self.vector_access(access, Some(to_words(self.type_of(value), &self.vector(value))))
         };
-        if self.next_pass.is_some() {
-            self.fetch_for_next_pass(access);
+        if self.next_iteration.is_some() {
+            self.fetch_for_next_iteration(access);
         } else if self.is_stream(access) {
             let first = self.in_first_lane(self.scalar(access.index), 1);
             self.line(format!("FETCH_AHEAD({}, {first});", self.cells(access, type_name(access.ty))));
@@ -87,9 +87,9 @@ impl Writer<'_> {
         }
     }
 
-    pub(super) fn fetch_for_next_pass(&mut self, access: Access) {
+    pub(super) fn fetch_for_next_iteration(&mut self, access: Access) {
         if let (Some(step), Shape::Linear(stride), true) =
-            (&self.next_pass, self.shapes[access.index], self.is_stream(access))
+            (&self.next_iteration, self.shapes[access.index], self.is_stream(access))
         {
             let first = self.in_first_lane(self.scalar(access.index), stride);
             let cells = self.cells(access, type_name(access.ty));
@@ -132,7 +132,7 @@ impl Writer<'_> {
         format!("({})[{}]", self.cells(access, type_name(access.ty)), self.scalar(access.index))
     }
 
-    fn load_in_run(&self, access: Access, Place { anchor, offset, field }: Place) -> String {
+    fn load_in_run(&self, access: Access, FieldAddress { anchor, offset, field }: FieldAddress) -> String {
         let (Field { stride, cell, last }, name) = (field, unsigned(access.ty));
         let cells = format!("{} + {anchor} + {stride}ull * step", self.cells(access, name));
         let record = self.in_first_lane(format!("{offset}ll"), stride);

@@ -2,13 +2,14 @@
 //!
 //! A *gang* is the threads that run a statement together: one in each lane of a vector or two. A value that the gang
 //! shares, or that grows evenly along it, is a scalar ([`shape`]). Where its threads part ways the gang takes both
-//! ways under masks ([`control`]). A workgroup's gangs take turns between barriers ([`turns`]), and a free kernel
+//! ways under masks ([`control`]). A workgroup's gangs take turns between barriers ([`fission`]), and a free kernel
 //! has a second, faster body for the stretches of a row where no edge is near ([`runs`]). A loop that a workgroup
 //! shares out becomes such a kernel ([`sweeps`]).
 
 mod arithmetic;
 mod control;
 mod facts;
+mod fission;
 mod free;
 mod function;
 mod grid_stride;
@@ -23,7 +24,6 @@ mod runs;
 mod shape;
 mod sweeps;
 mod together;
-mod turns;
 mod types;
 mod workgroup;
 mod writer;
@@ -63,11 +63,11 @@ pub fn source<'a>(kernels: impl IntoIterator<Item = (KernelId, &'a Kernel)>, isa
     for (id, kernel) in kernels {
         let known_parts = parts.len();
         let function = function_of(kernel, &mut parts, isa);
-        for (number, Part { kernel, in_scratch, next_pass }) in parts.iter().enumerate().skip(known_parts) {
+        for (number, Part { kernel, in_scratch, next_iteration }) in parts.iter().enumerate().skip(known_parts) {
             let is_cached = in_scratch.iter().copied().collect();
             // Its stores are for the next sweep to load.
             let facts = Facts { may_stream: kernel.memories.table(false), is_cached, ..Facts::of(kernel) };
-            write(free::function(&facts, *next_pass, isa), &format!("part{number}"), &mut code);
+            write(free::function(&facts, *next_iteration, isa), &format!("part{number}"), &mut code);
         }
         write(function, &id.to_string(), &mut code);
         code.line(format_args!("ENTRY({id})\n"));

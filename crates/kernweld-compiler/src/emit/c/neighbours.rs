@@ -39,7 +39,7 @@ pub(super) struct Field {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Place {
+pub(super) struct FieldAddress {
     pub anchor: Value,
     /// From the anchor to the record.
     pub offset: i64,
@@ -50,7 +50,7 @@ pub(super) struct Place {
 #[derive(Default)]
 pub(super) struct Neighbours {
     pub anchors: FxHashMap<Value, Neighbourhood>,
-    pub places: FxHashMap<Value, Place>,
+    pub places: FxHashMap<Value, FieldAddress>,
     pub records: Records,
 }
 
@@ -104,7 +104,7 @@ impl Neighbours {
             let last = (record[record.len() - 1] - offset) as u32;
             for member in record {
                 let field = Field { stride, cell: (member - offset) as u32, last };
-                places.insert(member, Place { anchor: anchor.index, offset, field });
+                places.insert(member, FieldAddress { anchor: anchor.index, offset, field });
             }
         }
         self.places.extend(loads.iter().map(|&(result, _, constant)| (result, places[&(constant - origin)])));

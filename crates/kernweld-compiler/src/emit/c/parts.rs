@@ -15,7 +15,7 @@ pub(super) struct Part {
     /// For each binding, whether it stands for workgroup memory.
     pub in_scratch: Vec<bool>,
     /// How many threads further on the next call is, in a [grid-stride loop](super::grid_stride).
-    pub next_pass: Option<u32>,
+    pub next_iteration: Option<u32>,
 }
 
 pub(super) struct Call {
@@ -38,7 +38,7 @@ impl Call {
         mut body: Block,
         x: Value,
         passed: &[Value],
-        next_pass: Option<u32>,
+        next_iteration: Option<u32>,
         facts: &Facts<'_>,
         parts: &mut Vec<Part>,
     ) -> Call {
@@ -62,7 +62,7 @@ impl Call {
         });
         let (kernel, bindings) = as_free_kernel([leaves, body].concat(), facts);
         let in_scratch = bindings.iter().map(|&memory| !facts.is_buffer(memory)).collect();
-        Call { part: slot(parts, Part { kernel, in_scratch, next_pass }) as usize, bindings, params }
+        Call { part: slot(parts, Part { kernel, in_scratch, next_iteration }) as usize, bindings, params }
     }
 
     /// Those that it takes from around the block.

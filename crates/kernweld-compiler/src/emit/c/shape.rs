@@ -1,9 +1,9 @@
 //! How each value differs between the threads of a gang, and how early it can be computed.
 
 use super::facts::Facts;
+use super::fission::is_collective;
 use super::ids::Digit;
 use super::runs::{self, Assumption};
-use super::turns::is_collective;
 use crate::Arena;
 use crate::ir::{Binary, Builtin, Op, Stmt, StmtKind, Subgroup, Type, Unary, Value};
 

@@ -1,7 +1,7 @@
 //! Loops that a workgroup shares out, as those of fusion by bands are.
 //!
 //! A *sweep* is `for (x = local id; x < end; x += workgroup size)`. One processor runs the whole workgroup, so it may
-//! as well take a sweep's passes in order, as the threads of a [part](super::parts).
+//! as well take a sweep's iterations in order, as the threads of a [part](super::parts).
 
 use rustc_hash::FxHashMap;
 
@@ -59,10 +59,10 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn block(&mut self, block: &mut Block, next_pass: Option<u32>) {
+    fn block(&mut self, block: &mut Block, next_iteration: Option<u32>) {
         for Stmt { kind, span } in block {
-            let (condition, next_pass) = match kind {
-                StmtKind::Loop(repeat) if let Some(call) = self.call(repeat, next_pass) => {
+            let (condition, next_iteration) = match kind {
+                StmtKind::Loop(repeat) if let Some(call) = self.call(repeat, next_iteration) => {
                     self.calls.insert(repeat.condition, call);
                     let body = vec![Stmt { kind: StmtKind::Barrier(Fence::Storage), span: *span }];
                     *repeat = Loop { carried: Vec::new(), test: Block::new(), body, ..*repeat };
@@ -73,12 +73,12 @@ impl Search<'_> {
                 _ => continue,
             };
             self.around.push(condition);
-            kind.blocks_mut().for_each(|inner| self.block(inner, next_pass));
+            kind.blocks_mut().for_each(|inner| self.block(inner, next_iteration));
             self.around.pop();
         }
     }
 
-    fn call(&mut self, repeat: &Loop, next_pass: Option<u32>) -> Option<(Call, Value)> {
+    fn call(&mut self, repeat: &Loop, next_iteration: Option<u32>) -> Option<(Call, Value)> {
         let ([counter], [test], facts) = (&repeat.carried[..], &repeat.test[..], self.facts) else { return None };
         let StmtKind::Let(condition, Op::Compare(Compare::Lt, x, end)) = test.kind else { return None };
         let Op::Binary(Binary::Add, last, step) = facts.definitions[counter.next]? else { return None };
@@ -90,7 +90,7 @@ impl Search<'_> {
             && is_for_any_thread(&repeat.body, facts);
         is_sweep.then_some(())?;
 
-        let call = Call::new(repeat.body.clone(), x, &[], next_pass, facts, &mut self.parts);
+        let call = Call::new(repeat.body.clone(), x, &[], next_iteration, facts, &mut self.parts);
         self.agreed.extend(self.around.iter().copied().chain(call.values()).chain([end]));
         Some((call, end))
     }

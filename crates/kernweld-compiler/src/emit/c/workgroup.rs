@@ -1,12 +1,12 @@
-//! Kernels with workgroups. One processor runs a whole workgroup, and its gangs take [turns](super::turns).
+//! Kernels with workgroups. One processor runs a whole workgroup, and its gangs take [turns](super::fission).
 
 use super::Isa;
 use super::facts::Facts;
+use super::fission::{Fission, is_subgroup_operation};
 use super::function::Function;
 use super::ids::{subgroups, threads};
 use super::shape::{Gang, Level, Shape, Shapes};
 use super::sweeps::Calls;
-use super::turns::{Turns, is_subgroup_operation};
 use super::writer::Writer;
 use crate::ir::any_stmt;
 
@@ -18,10 +18,10 @@ pub(super) fn function(facts: &Facts<'_>, size: [u32; 3], calls: Calls, isa: Isa
     let has_short_rows = size[0] < threads && size[0] % isa.lanes() == isa.lanes() / 2;
     let gang_threads = if has_short_rows { isa.lanes() / 2 } else { vectors * isa.lanes() };
     let shapes = Shapes::of(facts, Gang::InWorkgroup { size, threads: gang_threads });
-    let turns = Turns::new(&shapes, threads, gang_threads);
+    let fission = Fission::new(&shapes, threads, gang_threads);
 
     let mut function = Function::new(facts, vectors);
-    function.frames = turns.frames();
+    function.frames = fission.frames();
     if any_stmt(body, &is_subgroup_operation) {
         function.shared.push(format!("Subgroup subgroups[{}];", subgroups(size)));
         function.body.line("FOR_SUBGROUPS(subgroup) {}");
@@ -29,7 +29,7 @@ pub(super) fn function(facts: &Facts<'_>, size: [u32; 3], calls: Calls, isa: Isa
     let mut writer = Writer::new(&shapes, &mut function.body, isa.lanes(), vectors);
     writer.calls = calls;
     writer.hoist(Level::Launch);
-    writer.turns = turns;
+    writer.fission = fission;
     if has_short_rows {
         writer.mask = Some(format!("first_lanes({gang_threads})"));
     } else if !threads.is_multiple_of(gang_threads) {
@@ -39,6 +39,6 @@ pub(super) fn function(facts: &Facts<'_>, size: [u32; 3], calls: Calls, isa: Isa
     writer.block(body);
     writer.go_to(Shape::Shared);
     writer.code.close();
-    function.frame.append(&mut writer.turns.fields);
+    function.frame.append(&mut writer.fission.fields);
     function
 }

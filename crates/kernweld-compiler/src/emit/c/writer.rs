@@ -7,11 +7,11 @@ use std::fmt::Display;
 use rustc_hash::FxHashMap;
 
 use super::facts::Facts;
-use super::neighbours::Place;
+use super::fission::Fission;
+use super::neighbours::FieldAddress;
 use super::records::Records;
 use super::shape::{Level, Shape, Shapes};
 use super::sweeps::Calls;
-use super::turns::Turns;
 use super::types::{literal, type_name};
 use crate::emit::lines::Lines;
 use crate::emit::spelling::unsigned;
@@ -35,18 +35,18 @@ pub(super) struct Writer<'a> {
     /// Whether the gang is `step` threads past the one that the run-level values were computed for.
     pub stepping: bool,
     /// The step of the [grid-stride loop](super::grid_stride) that it is in.
-    pub next_pass: Option<String>,
+    pub next_iteration: Option<String>,
     /// By the result of the load.
-    pub places: FxHashMap<Value, Place>,
+    pub places: FxHashMap<Value, FieldAddress>,
     pub records: Records,
-    pub turns: Turns,
+    pub fission: Fission,
     pub calls: Calls,
     names: u32,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(shapes: &'a Shapes<'a>, code: &'a mut Lines, lanes: u32, vectors: u32) -> Writer<'a> {
-        let (facts, turns) = (shapes.facts, Turns::default());
+        let (facts, fission) = (shapes.facts, Fission::default());
         let compact = facts.expansions > MAX_INLINED_EXPANSIONS;
         Writer {
             facts,
@@ -57,10 +57,10 @@ impl<'a> Writer<'a> {
             mask: None,
             compact,
             stepping: false,
-            next_pass: None,
+            next_iteration: None,
             places: FxHashMap::default(),
             records: Records::default(),
-            turns,
+            fission,
             calls: Calls::default(),
             names: 0,
         }
@@ -100,7 +100,7 @@ impl<'a> Writer<'a> {
     }
 
     pub fn variable(&self, value: Value) -> String {
-        if self.turns.is_framed(value) { format!("frame->{}", self.name(value)) } else { self.name(value) }
+        if self.fission.is_framed(value) { format!("frame->{}", self.name(value)) } else { self.name(value) }
     }
 
     /// The value in the gang's first thread. It must not be varying.
@@ -110,7 +110,7 @@ impl<'a> Writer<'a> {
             (_, Shape::Linear(stride)) if self.stepping && self.shapes.levels[value] == Level::Run => {
                 format!("({})({value} + {stride}u * step)", self.type_name(value))
             }
-            _ if let Some(op) = self.facts.definitions[value].filter(|_| self.turns.is_recomputed(value)) => {
+            _ if let Some(op) = self.facts.definitions[value].filter(|_| self.fission.is_recomputed(value)) => {
                 format!("({})({})", self.type_name(value), self.expression(value, op))
             }
             _ => self.variable(value),
@@ -173,7 +173,7 @@ impl<'a> Writer<'a> {
     pub fn define(&mut self, value: Value, contents: impl Display) {
         self.go_to(self.shapes[value]);
         let (ty, name) = (self.c_type(value), self.name(value));
-        self.define_variable(&ty, &name, self.turns.is_framed(value), contents);
+        self.define_variable(&ty, &name, self.fission.is_framed(value), contents);
     }
 
     /// Gives what to call the variable.
@@ -183,7 +183,7 @@ impl<'a> Writer<'a> {
             return name.into();
         }
         let fields = self.copies(&format!("{ty} {name};"));
-        self.turns.fields.extend(fields);
+        self.fission.fields.extend(fields);
         self.line(format!("frame->{name} = {contents};"));
         format!("frame->{name}")
     }
@@ -226,14 +226,14 @@ impl<'a> Writer<'a> {
     fn operation(&mut self, value: Value, op: Op) {
         match op {
             Op::Const(_) => {}
-            _ if self.turns.is_recomputed(value) => {}
+            _ if self.fission.is_recomputed(value) => {}
             Op::AtomicLoad(access) | Op::Atomic(_, access, _) | Op::CompareExchange { access, .. } => {
                 self.atomic(value, op, access);
             }
             Op::Load(access) if !self.facts.is_used[value] => self.prefetch(access),
             Op::Subgroup(op, operand) => self.subgroup(value, op, operand),
             _ => {
-                op.access().into_iter().for_each(|access| self.fetch_for_next_pass(access));
+                op.access().into_iter().for_each(|access| self.fetch_for_next_iteration(access));
                 self.define(value, self.expression(value, op));
             }
         }

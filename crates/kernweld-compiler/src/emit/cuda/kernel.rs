@@ -103,7 +103,7 @@ impl<'a> Cuda<'a> {
             }
         }
         if starts_early {
-            out.line("take_turn();");
+            out.line("wait_for_previous();");
         }
         if any_stmt(&self.kernel.body, &needs_lanes) {
             let (warp, whole, rest) = (self.builtin(Builtin::SubgroupId), threads / 32, (1_u32 << (threads % 32)) - 1);

@@ -26,7 +26,7 @@ HELPER f64 float_min(f64 a, f64 b) { asm("min.f64 %0, %0, %1;" : "+d"(a) : "d"(b
 HELPER f64 float_max(f64 a, f64 b) { asm("max.f64 %0, %0, %1;" : "+d"(a) : "d"(b)); return a; }
 
 // Waits for the launch before this one, and lets the next one start and wait in turn.
-HELPER void take_turn() {
+HELPER void wait_for_previous() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
     asm volatile("griddepcontrol.launch_dependents;");

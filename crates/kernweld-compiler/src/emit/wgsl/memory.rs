@@ -23,7 +23,7 @@ pub(super) struct Array {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Form {
-    Plain,
+    Scalar,
     Atomic,
     /// Of 16-byte vectors. A store to one lane might rewrite its neighbours, so every store must be wide.
     Vector,
@@ -100,7 +100,7 @@ pub(super) fn arrays(kernel: &Kernel, features: Features) -> Arena<MemoryId, Arr
         } else if usage.wide && !usage.narrow_stores && usage.types.iter().all(|ty| ty.size() == word.size()) {
             Form::Vector
         } else {
-            Form::Plain
+            Form::Scalar
         };
         // After a loop, SwiftShader reuses a read-only load of its last iteration, which gave zero to the threads that had
         // left. All bindings are declared alike, since wgpu refuses one buffer that is bound both ways.
@@ -128,7 +128,7 @@ impl Array {
     fn item_type(&self) -> String {
         let word = self.word_type();
         match self.form {
-            Form::Plain => word,
+            Form::Scalar => word,
             Form::Atomic => format!("atomic<{word}>"),
             Form::Vector => format!("vec{}<{word}>", self.lanes()),
         }
@@ -150,7 +150,7 @@ impl Array {
     pub fn hand_over(&self) -> String {
         let (place, word) = (format!("{}[0]", self.name), self.word_type());
         let (item, load, lane) = match self.form {
-            Form::Plain => (word.clone(), place.clone(), ""),
+            Form::Scalar => (word.clone(), place.clone(), ""),
             Form::Atomic => (word.clone(), format!("atomicLoad(&{place})"), ""),
             Form::Vector => (self.item_type(), place.clone(), ".x"),
         };
@@ -174,7 +174,7 @@ impl Array {
     fn word_at(&self, index: &str) -> String {
         let (name, lanes) = (&self.name, self.lanes());
         match self.form {
-            Form::Plain => format!("{name}[{index}]"),
+            Form::Scalar => format!("{name}[{index}]"),
             Form::Atomic => format!("atomicLoad(&{name}[{index}])"),
             Form::Vector => format!("{name}[({index}) / {lanes}u][({index}) % {lanes}u]"),
         }

@@ -14,14 +14,14 @@ pub(super) fn evident<'a>(kernel: &'a Kernel, writable: &Arena<MemoryId, bool>, 
     if !any_stmt(&kernel.body, &|kind| is_group_barrier(kind) || is_promise(kind)) {
         return Cow::Borrowed(kernel);
     }
-    let mut plain = kernel.clone();
-    walk_mut(&mut plain.body, &mut |stmt| forget_promise(&mut stmt.kind));
-    let varying = varying_given(&plain, writable);
-    if !any_stmt(&plain.body, &|kind| barrier_condition(kind).is_some_and(|condition| varying[condition])) {
-        return Cow::Owned(plain);
+    let mut unpromised = kernel.clone();
+    walk_mut(&mut unpromised.body, &mut |stmt| forget_promise(&mut stmt.kind));
+    let varying = varying_given(&unpromised, writable);
+    if !any_stmt(&unpromised.body, &|kind| barrier_condition(kind).is_some_and(|condition| varying[condition])) {
+        return Cow::Owned(unpromised);
     }
     // Handing a promised value over once spares a loop that it bounds from doing so in each iteration.
-    let mut kernel = if has_room { kernel.clone() } else { plain };
+    let mut kernel = if has_room { kernel.clone() } else { unpromised };
     keep_promises(&mut kernel.body, &kernel.types);
     let varying = varying_given(&kernel, writable);
     kernel.rewrite(|cursor, mut kind| {

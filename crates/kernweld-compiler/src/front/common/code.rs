@@ -1,10 +1,10 @@
-//! The kernel that is being written. Every [`Lane`] refers to it, so that arithmetic can be spelled as arithmetic.
+//! The kernel that is being written. Every [`ScalarValue`] refers to it, so that arithmetic can be spelled as arithmetic.
 
 use std::cell::{Cell, RefCell, RefMut};
 
-use super::lane::Lane;
 use super::place::{Home, Place};
 use super::scalar::Scalar;
+use super::scalar_value::ScalarValue;
 use super::table::Tables;
 use super::types::Ty;
 use crate::diagnostic::{Diagnostic, Result, Span};
@@ -65,39 +65,43 @@ impl Code {
         self.builder().check_limits()
     }
 
-    pub fn op(&self, scalar: Scalar, op: Op) -> Lane<'_> {
-        Lane::computed(self, scalar, self.builder().op(scalar.register(), op))
+    pub fn op(&self, scalar: Scalar, op: Op) -> ScalarValue<'_> {
+        ScalarValue::computed(self, scalar, self.builder().op(scalar.register(), op))
     }
 
-    pub fn builtin(&self, builtin: Builtin) -> Lane<'_> {
+    pub fn builtin(&self, builtin: Builtin) -> ScalarValue<'_> {
         self.op(Scalar::U32, Op::Builtin(builtin))
     }
 
-    pub fn local_index(&self, size: [u32; 3]) -> Lane<'_> {
-        Lane::computed(self, Scalar::U32, self.builder().local_index(size))
+    pub fn local_index(&self, size: [u32; 3]) -> ScalarValue<'_> {
+        ScalarValue::computed(self, Scalar::U32, self.builder().local_index(size))
     }
 
-    pub fn u32(&self, number: u32) -> Lane<'_> {
-        Lane::known(self, Scalar::U32, number.into())
+    pub fn u32(&self, number: u32) -> ScalarValue<'_> {
+        ScalarValue::known(self, Scalar::U32, number.into())
     }
 
-    pub fn bool(&self, truth: bool) -> Lane<'_> {
-        Lane::known(self, Scalar::Bool, truth.into())
+    pub fn bool(&self, truth: bool) -> ScalarValue<'_> {
+        ScalarValue::known(self, Scalar::Bool, truth.into())
     }
 
-    pub fn begin_if(&self, condition: Lane<'_>) {
+    pub fn begin_if(&self, condition: ScalarValue<'_>) {
         let condition = condition.value();
         self.builder().begin_if(condition);
     }
 
-    pub fn exit_if(&self, condition: Lane<'_>, label: Label) {
+    pub fn exit_if(&self, condition: ScalarValue<'_>, label: Label) {
         self.begin_if(condition);
         self.builder().exit(label);
         self.builder().end();
     }
 
     /// `for index in 0..count { body }`
-    pub fn repeat<'k>(&'k self, count: Lane<'k>, body: impl FnOnce(Lane<'k>) -> Result<()>) -> Result<()> {
+    pub fn repeat<'k>(
+        &'k self,
+        count: ScalarValue<'k>,
+        body: impl FnOnce(ScalarValue<'k>) -> Result<()>,
+    ) -> Result<()> {
         let zero = self.u32(0).value();
         let counter = self.builder().variable(zero);
         let label = self.builder().begin_loop();

@@ -2,9 +2,9 @@
 
 use super::code::Code;
 use super::item::Item;
-use super::lane::Lane;
 use super::place::Place;
 use super::scalar::Scalar;
+use super::scalar_value::ScalarValue;
 use crate::ir::{AtomicOp, Binary, Emit, Fence, Op, StmtKind, Subgroup};
 
 pub fn barrier(code: &Code, fence: Fence) {
@@ -12,7 +12,7 @@ pub fn barrier(code: &Code, fence: Fence) {
 }
 
 /// Gives what the place held. It also takes `Sub`, which the IR lacks.
-pub fn update<'k>(place: &Place<'k>, op: AtomicOp, value: Lane<'k>) -> Lane<'k> {
+pub fn update<'k>(place: &Place<'k>, op: AtomicOp, value: ScalarValue<'k>) -> ScalarValue<'k> {
     let access = place.access(value.scalar);
     let (op, value) =
         if op == AtomicOp::Apply(Binary::Sub) { (AtomicOp::Apply(Binary::Add), -value) } else { (op, value) };
@@ -20,18 +20,18 @@ pub fn update<'k>(place: &Place<'k>, op: AtomicOp, value: Lane<'k>) -> Lane<'k> 
 }
 
 /// Gives what the place held.
-pub fn compare_exchange<'k>(place: &Place<'k>, expected: Lane<'k>, value: Lane<'k>) -> Lane<'k> {
+pub fn compare_exchange<'k>(place: &Place<'k>, expected: ScalarValue<'k>, value: ScalarValue<'k>) -> ScalarValue<'k> {
     let access = place.access(value.scalar);
     value.code.op(value.scalar, Op::CompareExchange { access, expected: expected.value(), value: value.value() })
 }
 
 /// Its four words.
-pub fn ballot(vote: Lane<'_>) -> Item<'_> {
+pub fn ballot(vote: ScalarValue<'_>) -> Item<'_> {
     let (code, vote) = (vote.code, vote.value());
     (0..4).map(|word| code.op(Scalar::U32, Op::Subgroup(Subgroup::Ballot { word }, vote))).collect()
 }
 
-pub fn across_subgroup(op: Subgroup, lane: Lane<'_>) -> Lane<'_> {
+pub fn across_subgroup(op: Subgroup, lane: ScalarValue<'_>) -> ScalarValue<'_> {
     let result = lane.code.op(lane.scalar, Op::Subgroup(op, lane.value()));
     if matches!(op, Subgroup::First | Subgroup::Shuffle(_)) { result } else { result.narrowed() }
 }

@@ -1,15 +1,15 @@
 //! Conversions between scalar types, by value and by bits.
 
-use super::lane::Lane;
 use super::scalar::Scalar;
+use super::scalar_value::ScalarValue;
 use crate::ir::{Compare, Op};
 
 const LARGEST_F16: u64 = 65504;
 
-impl<'k> Lane<'k> {
+impl<'k> ScalarValue<'k> {
     /// WGSL's `T(x)`.
     pub fn convert(self, to: Scalar) -> Self {
-        let known = |scalar, bits| Lane::known(self.code, scalar, bits);
+        let known = |scalar, bits| ScalarValue::known(self.code, scalar, bits);
         match self.scalar {
             from if from == to => self,
             from if to == Scalar::Bool => self.compare(Compare::Ne, known(from, 0)),
@@ -28,7 +28,7 @@ impl<'k> Lane<'k> {
         if to == to.wide() {
             return integer;
         }
-        let (lowest, highest) = Lane::known(self.code, to, 0).limits();
+        let (lowest, highest) = ScalarValue::known(self.code, to, 0).limits();
         integer.clamp(lowest.retag(to.wide()), highest.retag(to.wide())).retag(to)
     }
 
@@ -43,9 +43,9 @@ impl<'k> Lane<'k> {
         if source == target {
             self.retag(to)
         } else if source.is_integer() && target.is_integer() && source.size() == target.size() {
-            Lane::apply(to, [self], |[a]| Op::Bitcast(a))
+            ScalarValue::apply(to, [self], |[a]| Op::Bitcast(a))
         } else {
-            Lane::apply(to, [self], |[a]| Op::Convert(a))
+            ScalarValue::apply(to, [self], |[a]| Op::Convert(a))
         }
     }
 
@@ -71,19 +71,19 @@ impl<'k> Lane<'k> {
         match (self.scalar, to) {
             (from, _) if from == to => self,
             (from, _) if let Some([pack, _]) = from.element().packing() => {
-                Lane::apply(Scalar::U16, [self], |[a]| Op::Unary(pack, a)).convert(to)
+                ScalarValue::apply(Scalar::U16, [self], |[a]| Op::Unary(pack, a)).convert(to)
             }
             _ if let Some([_, unpack]) = to.element().packing() => {
-                Lane::apply(to, [self.convert(Scalar::U16)], |[a]| Op::Unary(unpack, a))
+                ScalarValue::apply(to, [self.convert(Scalar::U16)], |[a]| Op::Unary(unpack, a))
             }
             _ if to.width() < 32 => self.convert(to),
-            _ => Lane::apply(to, [self], |[a]| Op::Bitcast(a)),
+            _ => ScalarValue::apply(to, [self], |[a]| Op::Bitcast(a)),
         }
     }
 }
 
 /// WGSL's `bitcast`, which may join or split lanes. The first lane has the lowest bits.
-pub fn bitcast<'k>(lanes: &[Lane<'k>], to: Scalar) -> Vec<Lane<'k>> {
+pub fn bitcast<'k>(lanes: &[ScalarValue<'k>], to: Scalar) -> Vec<ScalarValue<'k>> {
     let from = lanes[0].scalar;
     if from.width() == to.width() {
         return lanes.iter().map(|lane| lane.bitcast(to)).collect();
@@ -93,13 +93,13 @@ pub fn bitcast<'k>(lanes: &[Lane<'k>], to: Scalar) -> Vec<Lane<'k>> {
         let widened: Vec<_> = words.iter().map(|word| word.convert(to.unsigned())).collect();
         widened.chunks((to.width() / from.width()) as usize).map(|fields| join(fields, from.width())).collect()
     } else {
-        let fields = |word: Lane<'k>| (0..from.width() / to.width()).map(move |n| word >> (n * to.width()));
+        let fields = |word: ScalarValue<'k>| (0..from.width() / to.width()).map(move |n| word >> (n * to.width()));
         words.into_iter().flat_map(fields).map(|field| field.convert(to.unsigned())).collect()
     };
     regrouped.into_iter().map(|word| word.bitcast(to)).collect()
 }
 
 /// Puts fields of `width` bits side by side.
-pub fn join<'k>(fields: &[Lane<'k>], width: u64) -> Lane<'k> {
+pub fn join<'k>(fields: &[ScalarValue<'k>], width: u64) -> ScalarValue<'k> {
     fields[1..].iter().zip(1_u64..).fold(fields[0], |word, (&field, n)| word | field << (n * width))
 }

@@ -3,8 +3,8 @@
 //! Each is right for every `i32`. Where the analysis can tell that a coordinate is near the axis, as in a stencil, what
 //! is left after simplifying is what one writes by hand: `(x + w) % w`, or `min(abs(x), 2 * w - 2 - abs(x))`.
 
-use super::lane::Lane;
 use super::scalar::Scalar;
+use super::scalar_value::ScalarValue;
 use crate::ir::Unary;
 
 /// Each is shown for the axis `a b c`.
@@ -22,10 +22,10 @@ pub enum Edge {
 
 impl Edge {
     /// The coordinate and the extent are `i32`s. If the extent is 0, the result is outside the axis, as any is.
-    pub fn apply<'k>(self, coordinate: Lane<'k>, extent: Lane<'k>) -> Lane<'k> {
-        let unsigned = |lane: Lane<'k>| lane.convert(Scalar::U32);
+    pub fn apply<'k>(self, coordinate: ScalarValue<'k>, extent: ScalarValue<'k>) -> ScalarValue<'k> {
+        let unsigned = |lane: ScalarValue<'k>| lane.convert(Scalar::U32);
         // Within each period, the result rises from 0 and then falls, as `turn - phase`.
-        let fold = |distance: Lane<'k>, period: Lane<'k>, turn: Lane<'k>| {
+        let fold = |distance: ScalarValue<'k>, period: ScalarValue<'k>, turn: ScalarValue<'k>| {
             let phase = unsigned(distance).remainder(period);
             phase.min(turn - phase)
         };

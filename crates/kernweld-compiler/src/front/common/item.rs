@@ -3,14 +3,14 @@
 use std::rc::Rc;
 
 use super::code::Code;
-use super::lane::Lane;
 use super::place::Place;
+use super::scalar_value::ScalarValue;
 use super::types::{Kind, Ty};
 use crate::diagnostic::Result;
 
 #[derive(Clone)]
 pub enum Item<'k> {
-    Lane(Lane<'k>),
+    ScalarValue(ScalarValue<'k>),
     /// A vector's lanes, a matrix's columns, an array's items or a struct's members.
     Parts(Rc<[Item<'k>]>),
     /// An array or struct that is all zeros, however large.
@@ -20,9 +20,9 @@ pub enum Item<'k> {
     Pointer(Place<'k>),
 }
 
-impl<'k> From<Lane<'k>> for Item<'k> {
-    fn from(lane: Lane<'k>) -> Self {
-        Item::Lane(lane)
+impl<'k> From<ScalarValue<'k>> for Item<'k> {
+    fn from(lane: ScalarValue<'k>) -> Self {
+        Item::ScalarValue(lane)
     }
 }
 
@@ -36,7 +36,7 @@ impl<'k, Part: Into<Item<'k>>> FromIterator<Part> for Item<'k> {
 impl<'k> Item<'k> {
     pub fn zero(code: &'k Code, ty: &Ty) -> Self {
         match &ty.kind {
-            Kind::Scalar(scalar) | Kind::Atomic(scalar) => Lane::known(code, *scalar, 0).into(),
+            Kind::Scalar(scalar) | Kind::Atomic(scalar) => ScalarValue::known(code, *scalar, 0).into(),
             Kind::List(list) if !list.is_array => (0..ty.parts()).map(|_| Item::zero(code, &list.item)).collect(),
             _ => Item::Zero(ty.clone()),
         }
@@ -48,12 +48,12 @@ impl<'k> Item<'k> {
     }
 
     /// A scalar from one lane, or a vector from several.
-    pub fn from_lanes(lanes: Vec<Lane<'k>>) -> Self {
+    pub fn from_lanes(lanes: Vec<ScalarValue<'k>>) -> Self {
         if let [lane] = lanes[..] { lane.into() } else { lanes.into_iter().collect() }
     }
 
-    pub fn lane(&self) -> Lane<'k> {
-        let Item::Lane(lane) = self else { unreachable!("not a scalar") };
+    pub fn lane(&self) -> ScalarValue<'k> {
+        let Item::ScalarValue(lane) = self else { unreachable!("not a scalar") };
         *lane
     }
 
@@ -78,25 +78,25 @@ impl<'k> Item<'k> {
     }
 
     /// The scalars of a scalar, vector or matrix.
-    pub fn lanes(&self) -> Vec<Lane<'k>> {
+    pub fn lanes(&self) -> Vec<ScalarValue<'k>> {
         match self {
-            Item::Lane(lane) => vec![*lane],
+            Item::ScalarValue(lane) => vec![*lane],
             _ => self.parts().iter().flat_map(Item::lanes).collect(),
         }
     }
 
     /// Applies `f` to each scalar that is held as a lane.
-    pub fn map(&self, f: &impl Fn(Lane<'k>) -> Lane<'k>) -> Self {
+    pub fn map(&self, f: &impl Fn(ScalarValue<'k>) -> ScalarValue<'k>) -> Self {
         match self {
-            Item::Lane(lane) => f(*lane).into(),
+            Item::ScalarValue(lane) => f(*lane).into(),
             Item::Parts(parts) => parts.iter().map(|part| part.map(f)).collect(),
             other => other.clone(),
         }
     }
 
     /// Applies `f` lane by lane to vectors or matrices of one shape. A scalar among them goes with every lane.
-    pub fn zip(items: &[Self], f: &impl Fn(&[Lane<'k>]) -> Lane<'k>) -> Self {
-        let Some(shaped) = items.iter().find(|item| !matches!(item, Item::Lane(_))) else {
+    pub fn zip(items: &[Self], f: &impl Fn(&[ScalarValue<'k>]) -> ScalarValue<'k>) -> Self {
+        let Some(shaped) = items.iter().find(|item| !matches!(item, Item::ScalarValue(_))) else {
             return f(&items.iter().map(Item::lane).collect::<Vec<_>>()).into();
         };
         let part = |item: &Self, n: usize| if let Item::Parts(parts) = item { parts[n].clone() } else { item.clone() };

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use super::code::Code;
 use super::convert::bitcast;
 use super::item::Item;
-use super::lane::Lane;
 use super::scalar::Scalar;
+use super::scalar_value::ScalarValue;
 use super::types::{Extent, Kind, Shape, Ty};
 use crate::diagnostic::Result;
 use crate::ir::{Access, AtomicOp, Emit, Memory, MemoryId, Op, Type};
@@ -68,15 +68,15 @@ pub struct Place<'k> {
     home: Home,
     pub ty: Ty,
     /// It lies at the sum of these products.
-    steps: Vec<(Extent, Lane<'k>)>,
+    steps: Vec<(Extent, ScalarValue<'k>)>,
     /// Whether every index on the way was in bounds.
-    guard: Option<Lane<'k>>,
+    guard: Option<ScalarValue<'k>>,
     /// The number of items in the list that it is or ends in, if that is a [range](Place::range) or a [view](Place::view).
-    length: Option<Lane<'k>>,
+    length: Option<ScalarValue<'k>>,
     /// The extents of a list that is [shaped](Place::shaped), as `u32`s below 2^31.
-    shape: Option<Rc<[Lane<'k>]>>,
+    shape: Option<Rc<[ScalarValue<'k>]>>,
     /// Within an item of such a list, the item's coordinates and then the extents, for an inspection to show.
-    shown: Option<Rc<[Lane<'k>]>>,
+    shown: Option<Rc<[ScalarValue<'k>]>>,
 }
 
 impl<'k> Place<'k> {
@@ -89,7 +89,7 @@ impl<'k> Place<'k> {
         Place::new(code, Home::private(code, &ty), ty)
     }
 
-    fn step(&self, ty: &Ty, extent: Extent, times: Lane<'k>) -> Self {
+    fn step(&self, ty: &Ty, extent: Extent, times: ScalarValue<'k>) -> Self {
         let steps = self.steps.iter().copied().chain([(extent, times)]).collect();
         let (home, shown) = (self.home.clone(), self.shown.clone());
         Place { code: self.code, home, ty: ty.clone(), steps, guard: self.guard, length: None, shape: None, shown }
@@ -112,7 +112,7 @@ impl<'k> Place<'k> {
     }
 
     /// An item of a list, by an index of any integer type, which may be out of bounds.
-    pub fn item(&self, index: Lane<'k>) -> Self {
+    pub fn item(&self, index: ScalarValue<'k>) -> Self {
         let (index, inside) = checked(index, self.length());
         let mut item = self.item_inside(index);
         if inside.known_bits() != Some(1) {
@@ -121,7 +121,7 @@ impl<'k> Place<'k> {
         item
     }
 
-    fn item_inside(&self, index: Lane<'k>) -> Self {
+    fn item_inside(&self, index: ScalarValue<'k>) -> Self {
         let Kind::List(list) = &self.ty.kind else { unreachable!("only a list has items") };
         self.step(&list.item, list.stride, index)
     }
@@ -137,19 +137,19 @@ impl<'k> Place<'k> {
     }
 
     /// The extents of a list that is shaped.
-    pub fn shape(&self) -> Option<&[Lane<'k>]> {
+    pub fn shape(&self) -> Option<&[ScalarValue<'k>]> {
         self.shape.as_deref()
     }
 
     /// Whether each coordinate of a shaped list, an `i32`, is within its own axis.
-    pub fn contains(&self, coordinates: &[Lane<'k>]) -> Lane<'k> {
+    pub fn contains(&self, coordinates: &[ScalarValue<'k>]) -> ScalarValue<'k> {
         let axes = coordinates.iter().zip(self.shape().unwrap_or_default());
         let inside = axes.map(|(coordinate, &extent)| coordinate.convert(Scalar::U32).lt(extent));
         inside.reduce(|all, inside| all & inside).unwrap_or(self.code.bool(true))
     }
 
     /// An item of a shaped list, by coordinates that are `i32`s and may be out of bounds.
-    pub fn item_at(&self, coordinates: &[Lane<'k>]) -> Self {
+    pub fn item_at(&self, coordinates: &[ScalarValue<'k>]) -> Self {
         let (shape, inside) = (self.shape().unwrap_or_default(), self.contains(coordinates));
         let coordinates: Vec<_> = coordinates.iter().map(|coordinate| coordinate.convert(Scalar::U32)).collect();
         let index = (1..shape.len()).fold(coordinates[0], |index, axis| index * shape[axis] + coordinates[axis]);
@@ -158,7 +158,7 @@ impl<'k> Place<'k> {
     }
 
     /// The items `start..end` of a list, cut to those that it has.
-    pub fn range(&self, start: Lane<'k>, end: Option<Lane<'k>>) -> Self {
+    pub fn range(&self, start: ScalarValue<'k>, end: Option<ScalarValue<'k>>) -> Self {
         let Kind::List(list) = &self.ty.kind else { unreachable!("only a list has items") };
         let end = end.map_or_else(|| self.length(), |end| end.min(self.length()));
         let start = if start.known_bits() == Some(0) { start } else { start.min(end) };
@@ -168,7 +168,7 @@ impl<'k> Place<'k> {
 
     /// Reads bytes as another type, from `offset` rounded down to its alignment. A type that ends in a runtime-sized
     /// array takes `size` bytes, or all the rest. The whole view is out of bounds if it does not fit.
-    pub fn view(&self, ty: Ty, align: u32, offset: Lane<'k>, size: Option<Lane<'k>>) -> Self {
+    pub fn view(&self, ty: Ty, align: u32, offset: ScalarValue<'k>, size: Option<ScalarValue<'k>>) -> Self {
         let (bytes, multiples) = (self.length(), offset / u64::from(align));
         let offset = multiples * u64::from(align);
         let rest = bytes - offset.min(bytes);
@@ -189,7 +189,7 @@ impl<'k> Place<'k> {
     }
 
     /// The number of items in a list.
-    pub fn length(&self) -> Lane<'k> {
+    pub fn length(&self) -> ScalarValue<'k> {
         if let Some(length) = self.length {
             return length;
         }
@@ -224,7 +224,7 @@ impl<'k> Place<'k> {
             }
         }
         let (memory, ty) = self.home.cells(scalar);
-        Access { memory, ty, index: index.value(), guard: self.guard.map(Lane::value) }
+        Access { memory, ty, index: index.value(), guard: self.guard.map(ScalarValue::value) }
     }
 
     /// The value that it holds now.
@@ -237,7 +237,7 @@ impl<'k> Place<'k> {
             }
             Kind::Scalar(scalar) => {
                 let access = self.access(scalar);
-                Lane::from_cell(self.code, scalar, access.ty, Op::Load(access)).into()
+                ScalarValue::from_cell(self.code, scalar, access.ty, Op::Load(access)).into()
             }
             Kind::Atomic(scalar) => self.code.op(scalar, Op::AtomicLoad(self.access(scalar))).into(),
             // An array may be indexed at run time, so it stays in memory. If it never is, that memory is promoted.
@@ -262,10 +262,12 @@ impl<'k> Place<'k> {
     pub fn store(&self, item: &Item<'k>) -> Result<()> {
         self.code.spend(1)?;
         match item {
-            Item::Lane(lane) if let (Some(cells), &Home::Untyped(_, cell)) = (self.cells(lane.scalar), &self.home) => {
+            Item::ScalarValue(lane)
+                if let (Some(cells), &Home::Untyped(_, cell)) = (self.cells(lane.scalar), &self.home) =>
+            {
                 cells.zip(bitcast(&[*lane], cell)).try_for_each(|(cell, bits)| cell.store(&bits.into()))
             }
-            Item::Lane(lane) => {
+            Item::ScalarValue(lane) => {
                 let access = self.access(lane.scalar);
                 let value = lane.to_cell(access.ty).value();
                 if let Kind::Atomic(scalar) = self.ty.kind {
@@ -294,7 +296,7 @@ impl<'k> Place<'k> {
 }
 
 /// An index of any integer type as a `u32`, and whether it is below `length`.
-pub fn checked<'k>(index: Lane<'k>, length: Lane<'k>) -> (Lane<'k>, Lane<'k>) {
+pub fn checked<'k>(index: ScalarValue<'k>, length: ScalarValue<'k>) -> (ScalarValue<'k>, ScalarValue<'k>) {
     let index = index.retag(index.scalar.wide());
     // Read as unsigned, a negative index is past every length up to this one.
     let length = if index.scalar == Scalar::I32 { length.min(1 << 31) } else { length };

@@ -5,9 +5,9 @@ use rustc_hash::FxHashMap;
 
 use super::code::Code;
 use super::item::Item;
-use super::lane::Lane;
 use super::place::{Home, Place, checked};
 use super::scalar::Scalar;
+use super::scalar_value::ScalarValue;
 use super::types::Ty;
 use crate::diagnostic::{Result, Span};
 use crate::ir::{Access, Emit, Kernel, Memory, Type};
@@ -23,7 +23,7 @@ pub struct Tables {
 
 impl Tables {
     /// `list[index]`, which is zero if the index is out of bounds.
-    pub fn index<'k>(&mut self, code: &'k Code, list: &Item<'k>, ty: Ty, index: Lane<'k>) -> Result<Item<'k>> {
+    pub fn index<'k>(&mut self, code: &'k Code, list: &Item<'k>, ty: Ty, index: ScalarValue<'k>) -> Result<Item<'k>> {
         let zero = Item::zero(code, ty.part(0));
         let parts = match list {
             Item::Snapshot(place) => return place.item(index).snapshot(),
@@ -84,7 +84,7 @@ impl Tables {
 }
 
 /// Lets an inspection see an index into a value, which takes no access.
-fn show_bounds<'k>(code: &'k Code, index: Lane<'k>, length: u32) {
+fn show_bounds<'k>(code: &'k Code, index: ScalarValue<'k>, length: u32) {
     let (index, inside) = checked(index, code.u32(length));
     if inside.known_bits() != Some(1) {
         let memory = code.builder().kernel().memories.push(Memory::Value);
@@ -96,7 +96,7 @@ fn show_bounds<'k>(code: &'k Code, index: Lane<'k>, length: u32) {
 /// Gives `None` unless every scalar is known.
 fn flatten<'k>(code: &'k Code, item: &Item<'k>, contents: &mut Contents) -> Option<()> {
     match item {
-        Item::Lane(lane) => lane.known_bits().map(|bits| contents.push((lane.scalar, bits))),
+        Item::ScalarValue(lane) => lane.known_bits().map(|bits| contents.push((lane.scalar, bits))),
         Item::Parts(parts) => parts.iter().try_for_each(|part| flatten(code, part, contents)),
         Item::Zero(ty) => (0..ty.parts()).try_for_each(|n| flatten(code, &Item::zero(code, ty.part(n)), contents)),
         Item::Snapshot(_) | Item::Pointer(_) => None,

@@ -7,8 +7,8 @@ use super::value::{Operand, Value};
 use super::{Importer, Outcome, Stop, reached};
 use crate::diagnostic::Result;
 use crate::front::common::code::Code;
-use crate::front::common::lane::Lane;
 use crate::front::common::place::Place;
+use crate::front::common::scalar_value::ScalarValue;
 use crate::ir::Label;
 
 /// Where the values of several paths meet. It has a variable once some path gets there.
@@ -44,7 +44,7 @@ impl<'k> Importer<'k> {
         left: &Expr,
         goes_on: bool,
         right: &Expr,
-    ) -> Outcome<Lane<'k>> {
+    ) -> Outcome<ScalarValue<'k>> {
         let (code, left) = (self.code, self.lane(frame, left)?);
         if let Some(bits) = left.known_bits() {
             return if bits == u64::from(goes_on) { self.lane(frame, right) } else { Ok(left) };
@@ -107,15 +107,15 @@ impl<'k> Importer<'k> {
         join.result()
     }
 
-    /// A loop of what `pass` emits.
+    /// A loop of what `iteration` emits.
     pub fn repeat<'f>(
         &mut self,
         frame: &mut Frame<'f, 'k>,
         label: usize,
-        pass: impl FnOnce(&mut Self, &mut Frame<'f, 'k>) -> Outcome<()>,
+        iteration: impl FnOnce(&mut Self, &mut Frame<'f, 'k>) -> Outcome<()>,
     ) -> Outcome<Value<'k>> {
         frame.targets[label] = Some(Target { label: self.code.builder().begin_loop(), join: Join::default() });
-        reached(pass(self, frame))?;
+        reached(iteration(self, frame))?;
         self.code.builder().end();
         frame.close(label).result()
     }

@@ -7,7 +7,7 @@ use super::{Importer, Outcome, refuse, shaped};
 use crate::diagnostic::Result;
 use crate::front::common::code::Code;
 use crate::front::common::item::Item;
-use crate::front::common::lane::Lane;
+use crate::front::common::scalar_value::ScalarValue;
 use crate::front::common::types::{self, Ty};
 use crate::ir::Unary;
 
@@ -20,7 +20,7 @@ impl<'k> Importer<'k> {
         self.located(frame, expr, |this, frame| this.evaluate(frame, expr))
     }
 
-    pub fn lane(&mut self, frame: &mut Frame<'_, 'k>, expr: &Expr) -> Outcome<Lane<'k>> {
+    pub fn lane(&mut self, frame: &mut Frame<'_, 'k>, expr: &Expr) -> Outcome<ScalarValue<'k>> {
         Ok(self.value(frame, expr)?.lane(self.code)?)
     }
 
@@ -67,7 +67,7 @@ impl<'k> Importer<'k> {
             Kind::Discard => Value::unit(),
             Kind::Print(arguments, placeholders, end) => {
                 let lanes = self.values(frame, arguments)?.into_iter().map(|argument| argument.lane(code));
-                let lanes: Vec<Lane<'k>> = lanes.collect::<Result<_>>()?;
+                let lanes: Vec<ScalarValue<'k>> = lanes.collect::<Result<_>>()?;
                 let values =
                     placeholders.iter().map(|&(text, at, style)| (text.to_owned(), style, lanes[at].value())).collect();
                 crate::ir::print_line(&mut *code.builder(), values, end.to_string());
@@ -128,7 +128,7 @@ impl<'k> Importer<'k> {
     }
 
     /// `list[index]`
-    pub fn item(&mut self, list: Operand<'k>, index: Lane<'k>) -> Result<Operand<'k>> {
+    pub fn item(&mut self, list: Operand<'k>, index: ScalarValue<'k>) -> Result<Operand<'k>> {
         list.require_list(self.code)?;
         match list {
             Operand::Place(place) => Ok(Operand::Place(place.item(index))),
@@ -238,7 +238,7 @@ pub(super) fn is_harmless(frame: &Frame<'_, '_>, Expr(_, kind): &Expr) -> bool {
 fn repeated<'k>(code: &'k Code, item: Value<'k>, count: u64) -> Result<Value<'k>> {
     fn is_zero(item: &Item<'_>) -> bool {
         match item {
-            Item::Lane(lane) => lane.known_bits() == Some(0),
+            Item::ScalarValue(lane) => lane.known_bits() == Some(0),
             Item::Parts(parts) => parts.iter().all(is_zero),
             other => matches!(other, Item::Zero(_)),
         }

@@ -1,11 +1,11 @@
 //! The methods of floats, with Rust's meaning where WGSL's differs.
 
 use super::Method as M;
-use crate::front::common::lane::Lane;
+use crate::front::common::scalar_value::ScalarValue;
 use crate::ir::{Binary, Compare, Unary};
 
 /// Gives `None` for a method that floats lack.
-pub(super) fn call<'k>(method: M, operands: &[Lane<'k>]) -> Option<Lane<'k>> {
+pub(super) fn call<'k>(method: M, operands: &[ScalarValue<'k>]) -> Option<ScalarValue<'k>> {
     let x = operands[0];
     if method == M::to_bits {
         return Some(x.bitcast(x.scalar.unsigned()));
@@ -88,34 +88,34 @@ fn instruction(method: M) -> Option<Unary> {
     })
 }
 
-fn abs(x: Lane<'_>) -> Lane<'_> {
+fn abs(x: ScalarValue<'_>) -> ScalarValue<'_> {
     x.unary(Unary::Abs)
 }
 
 // These go by bits, since graphics drivers may take it that no float is NaN or infinite.
 
-fn sign(x: Lane<'_>) -> Lane<'_> {
+fn sign(x: ScalarValue<'_>) -> ScalarValue<'_> {
     x.bitcast(x.scalar.unsigned()) & (1_u64 << (x.scalar.width() - 1))
 }
 
-fn magnitude(x: Lane<'_>) -> Lane<'_> {
+fn magnitude(x: ScalarValue<'_>) -> ScalarValue<'_> {
     x.bitcast(x.scalar.unsigned()) & (u64::MAX >> (65 - x.scalar.width()))
 }
 
-fn infinity(x: Lane<'_>) -> Lane<'_> {
+fn infinity(x: ScalarValue<'_>) -> ScalarValue<'_> {
     magnitude(x.like(f64::INFINITY))
 }
 
-fn is_nan(x: Lane<'_>) -> Lane<'_> {
+fn is_nan(x: ScalarValue<'_>) -> ScalarValue<'_> {
     magnitude(x).gt(infinity(x))
 }
 
-fn copysign<'k>(x: Lane<'k>, from: Lane<'k>) -> Lane<'k> {
+fn copysign<'k>(x: ScalarValue<'k>, from: ScalarValue<'k>) -> ScalarValue<'k> {
     (magnitude(x) | sign(from)).bitcast(x.scalar)
 }
 
 /// A known exponent is multiplied out by squaring, as Rust does.
-fn powi<'k>(x: Lane<'k>, exponent: Lane<'k>) -> Lane<'k> {
+fn powi<'k>(x: ScalarValue<'k>, exponent: ScalarValue<'k>) -> ScalarValue<'k> {
     let Some(exponent) = exponent.known_bits().map(|bits| bits as i32) else {
         return x.binary(Binary::Pow, exponent.convert(x.scalar));
     };
@@ -132,14 +132,14 @@ fn powi<'k>(x: Lane<'k>, exponent: Lane<'k>) -> Lane<'k> {
 }
 
 /// A step of Newton's method takes out the error of the exponent, which is not quite a third.
-fn cbrt(x: Lane<'_>) -> Lane<'_> {
+fn cbrt(x: ScalarValue<'_>) -> ScalarValue<'_> {
     let guess = abs(x).binary(Binary::Pow, 1.0 / 3.0);
     let root = guess + (abs(x) / (guess * guess) - guess) / 3.0;
     (magnitude(x).eq(0) | !magnitude(x).lt(infinity(x))).select(x, copysign(root, x))
 }
 
 /// No square overflows or vanishes.
-fn hypot<'k>(x: Lane<'k>, y: Lane<'k>) -> Lane<'k> {
+fn hypot<'k>(x: ScalarValue<'k>, y: ScalarValue<'k>) -> ScalarValue<'k> {
     let (x, y) = (abs(x), abs(y));
     let (short, long) = (x.lt(y).select(x, y), x.lt(y).select(y, x));
     let ratio = short / long;

@@ -2,16 +2,16 @@
 
 use super::{Method as M, Scalar};
 use crate::front::common::bits::{count_ones, leading_zeros, reverse_bits, trailing_zeros};
-use crate::front::common::lane::Lane;
+use crate::front::common::scalar_value::ScalarValue;
 use crate::ir::{Binary, Unary};
 
 /// Gives `None` for a method that integers lack.
-pub(super) fn call<'k>(method: M, operands: &[Lane<'k>]) -> Option<Lane<'k>> {
+pub(super) fn call<'k>(method: M, operands: &[ScalarValue<'k>]) -> Option<ScalarValue<'k>> {
     let x = operands[0];
     let (unsigned, width, (lowest, highest)) = (x.scalar.unsigned(), x.scalar.width(), x.limits());
-    let count = |bits: Lane<'k>| bits.convert(Scalar::U32);
+    let count = |bits: ScalarValue<'k>| bits.convert(Scalar::U32);
     // An overflow goes past the end that the first operand is nearer to.
-    let saturated = |overflows: Lane<'k>, wrapped| overflows.select(x.lt(0).select(lowest, highest), wrapped);
+    let saturated = |overflows: ScalarValue<'k>, wrapped| overflows.select(x.lt(0).select(lowest, highest), wrapped);
     Some(match (method, &operands[1..]) {
         (M::min, &[y]) => x.min(y),
         (M::max, &[y]) => x.max(y),
@@ -76,27 +76,27 @@ pub(super) fn call<'k>(method: M, operands: &[Lane<'k>]) -> Option<Lane<'k>> {
 }
 
 /// Of unsigned integers.
-pub(super) fn div_ceil<'k>(x: Lane<'k>, y: Lane<'k>) -> Lane<'k> {
+pub(super) fn div_ceil<'k>(x: ScalarValue<'k>, y: ScalarValue<'k>) -> ScalarValue<'k> {
     x / y + x.binary(Binary::Rem, y).min(1)
 }
 
-pub(super) fn sum_overflows<'k>(x: Lane<'k>, y: Lane<'k>) -> Lane<'k> {
+pub(super) fn sum_overflows<'k>(x: ScalarValue<'k>, y: ScalarValue<'k>) -> ScalarValue<'k> {
     if x.scalar.is_signed() { (x + y).lt(x) ^ y.lt(0) } else { (x + y).lt(x) }
 }
 
-pub(super) fn difference_overflows<'k>(x: Lane<'k>, y: Lane<'k>) -> Lane<'k> {
+pub(super) fn difference_overflows<'k>(x: ScalarValue<'k>, y: ScalarValue<'k>) -> ScalarValue<'k> {
     if x.scalar.is_signed() { (x - y).gt(x) ^ y.lt(0) } else { x.lt(y) }
 }
 
 /// Shift counts wrap, so `-by` is the rest of the width.
-fn rotate_left<'k>(x: Lane<'k>, by: Lane<'k>) -> Lane<'k> {
+fn rotate_left<'k>(x: ScalarValue<'k>, by: ScalarValue<'k>) -> ScalarValue<'k> {
     let bits = x.convert(x.scalar.unsigned());
     (bits << by | bits >> -by).convert(x.scalar)
 }
 
-fn pow<'k>(x: Lane<'k>, exponent: Lane<'k>) -> Lane<'k> {
+fn pow<'k>(x: ScalarValue<'k>, exponent: ScalarValue<'k>) -> ScalarValue<'k> {
     let bits = exponent.known_bits().map_or(32, |known| u64::BITS - known.leading_zeros());
-    let multiply = |(product, square): (Lane<'k>, Lane<'k>), bit: u32| {
+    let multiply = |(product, square): (ScalarValue<'k>, ScalarValue<'k>), bit: u32| {
         let product = match (exponent >> u64::from(bit) & 1).eq(1) {
             is_set if is_set.known_bits() == Some(0) => product,
             is_set if is_set.known_bits() == Some(1) => product * square,

@@ -6,7 +6,7 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::front::common::code::Code;
 use crate::front::common::geometry::{cross, distance, dot, length, normalize};
 use crate::front::common::item::Item;
-use crate::front::common::lane::Lane;
+use crate::front::common::scalar_value::ScalarValue;
 use crate::front::common::types::{Kind, Ty};
 
 /// Calls a macro with the name of every [`Method`], in groups by the types that have them.
@@ -110,9 +110,9 @@ impl Method {
     }
 
     fn of_numbers<'k>(self, operands: &[Item<'k>]) -> Option<Value<'k>> {
-        let v: Vec<Vec<Lane<'k>>> = operands.iter().map(Item::lanes).collect();
-        let vector = |lanes: Vec<Lane<'k>>| Value::numeric(Item::from_lanes(lanes));
-        let pair = |[a, b]: [Lane<'k>; 2]| Value::tuple(vec![a.into(), b.into()]);
+        let v: Vec<Vec<ScalarValue<'k>>> = operands.iter().map(Item::lanes).collect();
+        let vector = |lanes: Vec<ScalarValue<'k>>| Value::numeric(Item::from_lanes(lanes));
+        let pair = |[a, b]: [ScalarValue<'k>; 2]| Value::tuple(vec![a.into(), b.into()]);
         Some(match (self, &v[..]) {
             (Method::dot, [a, b]) => dot(a, b).into(),
             (Method::cross, [a, b]) if a.len() == 3 => vector(cross(a, b)),

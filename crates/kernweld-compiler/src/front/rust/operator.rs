@@ -7,8 +7,8 @@ use super::{Importer, Outcome, refuse};
 use crate::diagnostic::Result;
 use crate::front::common::code::Code;
 use crate::front::common::item::Item;
-use crate::front::common::lane::Lane;
 use crate::front::common::place::Place;
+use crate::front::common::scalar_value::ScalarValue;
 use crate::ir::{Compare, Unary};
 
 impl Frame<'_, '_> {
@@ -70,7 +70,7 @@ fn operand<'k>(code: &'k Code, value: Value<'k>) -> Result<Item<'k>> {
 fn built_in<'k>(code: &'k Code, operator: Operator, left: Value<'k>, right: Value<'k>) -> Result<Value<'k>> {
     let (compare, first, second) = match operator {
         Operator::Arithmetic(op, _) => {
-            let apply = |x: &[Lane<'k>]| x[0].binary(op, x[1]);
+            let apply = |x: &[ScalarValue<'k>]| x[0].binary(op, x[1]);
             return Ok(Value::numeric(Item::zip(&[operand(code, left)?, operand(code, right)?], &apply)));
         }
         Operator::Eq => return equal(code, left.pointee(), right.pointee()).map(Value::from),
@@ -84,19 +84,20 @@ fn built_in<'k>(code: &'k Code, operator: Operator, left: Value<'k>, right: Valu
 }
 
 /// The IR does not order `bool`s.
-fn ordered<'k>(first: Lane<'k>, compare: Compare, second: Lane<'k>) -> Lane<'k> {
-    let widen =
-        |lane: Lane<'k>| if lane.scalar == super::Scalar::Bool { lane.convert(super::Scalar::U32) } else { lane };
+fn ordered<'k>(first: ScalarValue<'k>, compare: Compare, second: ScalarValue<'k>) -> ScalarValue<'k> {
+    let widen = |lane: ScalarValue<'k>| {
+        if lane.scalar == super::Scalar::Bool { lane.convert(super::Scalar::U32) } else { lane }
+    };
     widen(first).compare(compare, widen(second))
 }
 
 /// Part by part, as a derived `PartialEq` compares.
-pub(super) fn equal<'k>(code: &'k Code, left: Operand<'k>, right: Operand<'k>) -> Result<Lane<'k>> {
+pub(super) fn equal<'k>(code: &'k Code, left: Operand<'k>, right: Operand<'k>) -> Result<ScalarValue<'k>> {
     code.spend(1)?;
     match left.parts().filter(|_| left.parts() == right.parts()) {
         None => Err(refuse(code, "compare slices", "compare their items in a loop")),
         Some(0) => match (left.read()?, right.read()?) {
-            (Value::Data(_, Item::Lane(left)), Value::Data(_, Item::Lane(right))) => Ok(left.eq(right)),
+            (Value::Data(_, Item::ScalarValue(left)), Value::Data(_, Item::ScalarValue(right))) => Ok(left.eq(right)),
             _ => Ok(code.bool(true)),
         },
         Some(parts) => (0..parts).try_fold(code.bool(true), |all, index| {

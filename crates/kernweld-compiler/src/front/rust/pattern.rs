@@ -6,19 +6,19 @@ use super::syntax::{Bound, Pattern};
 use super::value::{self, Operand, Value};
 use super::{Importer, refuse};
 use crate::diagnostic::Result;
-use crate::front::common::lane::Lane;
+use crate::front::common::scalar_value::ScalarValue;
 use crate::ir::Compare;
 
 impl<'k> Importer<'k> {
     /// Gives whether it matches.
-    pub fn bind(&mut self, frame: &mut Frame<'_, 'k>, pattern: &Pattern, value: Value<'k>) -> Result<Lane<'k>> {
+    pub fn bind(&mut self, frame: &mut Frame<'_, 'k>, pattern: &Pattern, value: Value<'k>) -> Result<ScalarValue<'k>> {
         let code = self.code;
-        let both = |a: Lane<'k>, b: Lane<'k>| match (a.known_bits(), b.known_bits()) {
+        let both = |a: ScalarValue<'k>, b: ScalarValue<'k>| match (a.known_bits(), b.known_bits()) {
             (Some(1), _) => b,
             (_, Some(1)) => a,
             _ => a & b,
         };
-        let bound = |frame: &mut Frame<'_, 'k>, bound, like: Lane<'k>| match bound {
+        let bound = |frame: &mut Frame<'_, 'k>, bound, like: ScalarValue<'k>| match bound {
             Bound::Literal(number) => value::literal(code, like.scalar, number),
             Bound::Constant(constant) => frame.constant(code, constant)?.lane(code),
         };

@@ -4,19 +4,19 @@ use super::call::Frame;
 use super::syntax::{Expr, Pattern, Sequence};
 use super::value::{Operand, Value};
 use super::{Importer, Outcome, Scalar, integer};
-use crate::front::common::lane::Lane;
+use crate::front::common::scalar_value::ScalarValue;
 use crate::ir::{Compare, Emit, Op};
 
 /// Gives the item at a position.
-type Items<'k> = Box<dyn FnOnce(&mut Importer<'k>, &mut Frame<'_, 'k>, Lane<'k>) -> Outcome<Value<'k>> + 'k>;
+type Items<'k> = Box<dyn FnOnce(&mut Importer<'k>, &mut Frame<'_, 'k>, ScalarValue<'k>) -> Outcome<Value<'k>> + 'k>;
 
 /// `for (i = start; i < end; i += step) { item(i) }`
 struct Walk<'k> {
-    start: Lane<'k>,
-    end: Lane<'k>,
-    step: Lane<'k>,
+    start: ScalarValue<'k>,
+    end: ScalarValue<'k>,
+    step: ScalarValue<'k>,
     /// Whether `end + step` may overflow. It is the same in each iteration, and mostly folds to `false`.
-    may_wrap: Lane<'k>,
+    may_wrap: ScalarValue<'k>,
     item: Items<'k>,
 }
 
@@ -62,12 +62,12 @@ impl<'k> Importer<'k> {
             let given = step.map(|step| self.lane(frame, step)).transpose()?;
             let step = given.map(|step| step.max(1));
             let stride = step.map_or(start.like(1), |step| step.convert(start.scalar));
-            let is_plain = step.is_none() && !is_inclusive;
+            let is_simple = step.is_none() && !is_inclusive;
             // A grid-stride loop keeps the bare form that the optimizer turns into threads.
             let is_grid_stride = !is_inclusive && given.is_some_and(|step| self.thread_counts.contains(&step.value()));
-            let may_wrap = if is_plain || is_grid_stride { self.code.bool(false) } else { overflows(end, stride) };
+            let may_wrap = if is_simple || is_grid_stride { self.code.bool(false) } else { overflows(end, stride) };
             let is_narrow = start.scalar != start.scalar.wide();
-            if is_plain || !is_narrow && (!is_inclusive || may_wrap.known_bits() == Some(0)) {
+            if is_simple || !is_narrow && (!is_inclusive || may_wrap.known_bits() == Some(0)) {
                 let end = if is_inclusive { end + 1 } else { end };
                 return Ok(Walk { start, end, step: stride, may_wrap, item: Box::new(|_, _, value| Ok(value.into())) });
             }
@@ -80,7 +80,7 @@ impl<'k> Importer<'k> {
     }
 
     /// How many items there are, as a `u32` or a `u64`, and what each is.
-    fn counted(&mut self, frame: &mut Frame<'_, 'k>, sequence: &Sequence) -> Outcome<(Lane<'k>, Items<'k>)> {
+    fn counted(&mut self, frame: &mut Frame<'_, 'k>, sequence: &Sequence) -> Outcome<(ScalarValue<'k>, Items<'k>)> {
         let code = self.code;
         Ok(match *sequence {
             Sequence::Range { start, end, is_inclusive } => {
@@ -111,7 +111,7 @@ impl<'k> Importer<'k> {
             }
             Sequence::Enumerate(inner) => {
                 let (count, item) = self.counted(frame, inner)?;
-                let numbered = |this: &mut Self, frame: &mut Frame<'_, 'k>, position: Lane<'k>| {
+                let numbered = |this: &mut Self, frame: &mut Frame<'_, 'k>, position: ScalarValue<'k>| {
                     Ok(Value::tuple(vec![position.convert(Scalar::U32).into(), item(this, frame, position)?]))
                 };
                 (count, Box::new(numbered))
@@ -132,7 +132,7 @@ impl<'k> Importer<'k> {
             Sequence::Zip(first, second) => {
                 let ((a, first), (b, second)) = (self.counted(frame, first)?, self.counted(frame, second)?);
                 let scalar = if a.scalar == b.scalar { a.scalar } else { Scalar::U64 };
-                let pair = move |this: &mut Self, frame: &mut Frame<'_, 'k>, position: Lane<'k>| {
+                let pair = move |this: &mut Self, frame: &mut Frame<'_, 'k>, position: ScalarValue<'k>| {
                     Ok(Value::tuple(vec![
                         first(this, frame, position.convert(a.scalar))?,
                         second(this, frame, position.convert(b.scalar))?,
@@ -145,13 +145,13 @@ impl<'k> Importer<'k> {
 }
 
 /// Whether `x + step` is past the end of their type. The step's bits are read as unsigned.
-fn overflows<'k>(x: Lane<'k>, step: Lane<'k>) -> Lane<'k> {
+fn overflows<'k>(x: ScalarValue<'k>, step: ScalarValue<'k>) -> ScalarValue<'k> {
     let (scalar, unsigned) = (x.scalar, x.scalar.unsigned());
     let largest = u64::MAX >> (64 - scalar.width() + u64::from(scalar.is_signed()));
     (x.like(largest) - x).bitcast(unsigned).lt(step.bitcast(unsigned))
 }
 
-fn counted_range<'k>(start: Lane<'k>, end: Lane<'k>, is_inclusive: bool) -> (Lane<'k>, Items<'k>) {
+fn counted_range<'k>(start: ScalarValue<'k>, end: ScalarValue<'k>, is_inclusive: bool) -> (ScalarValue<'k>, Items<'k>) {
     let (scalar, counting) = (start.scalar, start.scalar.wide().unsigned());
     let distance = end.convert(counting) - start.convert(counting);
     let count = match is_inclusive {
@@ -162,7 +162,7 @@ fn counted_range<'k>(start: Lane<'k>, end: Lane<'k>, is_inclusive: bool) -> (Lan
     (count, Box::new(move |_, _, position| Ok((start + position.convert(scalar)).into())))
 }
 
-fn stepped<'k>((count, item): (Lane<'k>, Items<'k>), step: Lane<'k>) -> (Lane<'k>, Items<'k>) {
+fn stepped<'k>((count, item): (ScalarValue<'k>, Items<'k>), step: ScalarValue<'k>) -> (ScalarValue<'k>, Items<'k>) {
     let step = step.convert(count.scalar);
     (integer::div_ceil(count, step), Box::new(move |this, frame, position| item(this, frame, position * step)))
 }

@@ -6,8 +6,8 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::front::common::code::Code;
 use crate::front::common::edge::Edge;
 use crate::front::common::item::Item;
-use crate::front::common::lane::Lane;
 use crate::front::common::place::Place;
+use crate::front::common::scalar_value::ScalarValue;
 use crate::front::common::types::{Kind, Shape};
 use crate::ir::Builtin;
 
@@ -68,7 +68,7 @@ impl Method {
 }
 
 /// From an integer, or an array or a tuple of them, each `as i32`.
-pub(super) fn coordinates<'k>(code: &'k Code, at: Value<'k>) -> Result<Vec<Lane<'k>>> {
+pub(super) fn coordinates<'k>(code: &'k Code, at: Value<'k>) -> Result<Vec<ScalarValue<'k>>> {
     let at = at.pointee();
     let parts = match at.parts() {
         Some(count @ 1..) => (0..count).map(|axis| at.part(code, axis)).collect::<Result<_>>()?,
@@ -78,7 +78,7 @@ pub(super) fn coordinates<'k>(code: &'k Code, at: Value<'k>) -> Result<Vec<Lane<
 }
 
 /// An `[i32; N]`.
-fn signed_array<'k>(code: &'k Code, lanes: &[Lane<'k>]) -> Result<Value<'k>> {
+fn signed_array<'k>(code: &'k Code, lanes: &[ScalarValue<'k>]) -> Result<Value<'k>> {
     let ty = value::array(code, Shape::leaf(Kind::Scalar, Scalar::I32), Some(lanes.len() as u64))?;
     Ok(Value::Data(ty, lanes.iter().map(|lane| lane.convert(Scalar::I32)).collect::<Item<'k>>()))
 }

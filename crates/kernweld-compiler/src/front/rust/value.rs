@@ -5,9 +5,9 @@ use super::syntax::{Constant, Type};
 use crate::diagnostic::Result;
 use crate::front::common::code::Code;
 use crate::front::common::item::Item;
-use crate::front::common::lane::Lane;
 use crate::front::common::place::Place;
 use crate::front::common::scalar::Scalar;
+use crate::front::common::scalar_value::ScalarValue;
 use crate::front::common::types::{Kind, Shape, Ty, require_size};
 use crate::graph::Number;
 
@@ -27,8 +27,8 @@ pub(super) enum Operand<'k> {
     Place(Place<'k>),
 }
 
-impl<'k> From<Lane<'k>> for Value<'k> {
-    fn from(lane: Lane<'k>) -> Self {
+impl<'k> From<ScalarValue<'k>> for Value<'k> {
+    fn from(lane: ScalarValue<'k>) -> Self {
         Value::Data(Shape::leaf(Kind::Scalar, lane.scalar), lane.into())
     }
 }
@@ -51,7 +51,7 @@ impl<'k> Value<'k> {
     /// A scalar or a vector.
     pub fn numeric(item: Item<'k>) -> Self {
         match &item {
-            Item::Lane(lane) => (*lane).into(),
+            Item::ScalarValue(lane) => (*lane).into(),
             vector => Value::Data(Shape::vector(vector.parts().len() as u32, vector.lanes()[0].scalar), item),
         }
     }
@@ -105,9 +105,9 @@ impl<'k> Value<'k> {
         }
     }
 
-    pub fn lane(self, code: &Code) -> Result<Lane<'k>> {
+    pub fn lane(self, code: &Code) -> Result<ScalarValue<'k>> {
         match self.number(code)? {
-            Item::Lane(lane) => Ok(lane),
+            Item::ScalarValue(lane) => Ok(lane),
             _ => Err(refuse(code, "do this to a vector", "work on its lanes")),
         }
     }
@@ -167,7 +167,7 @@ impl<'k> Operand<'k> {
         }
     }
 
-    pub fn length(&self, code: &'k Code) -> Lane<'k> {
+    pub fn length(&self, code: &'k Code) -> ScalarValue<'k> {
         if let Operand::Place(place) = self { place.length() } else { code.u32(self.parts().unwrap_or(0)) }
     }
 
@@ -249,9 +249,9 @@ fn assemble<'k>(code: &'k Code, ty: &Ty, scalars: &mut impl Iterator<Item = Numb
 }
 
 /// Only a `usize` or an `isize` can be too large for its type. Their `MIN` and `MAX` become those of 32 bits.
-pub(super) fn literal(code: &Code, scalar: Scalar, number: Number) -> Result<Lane<'_>> {
-    Lane::from_number(code, scalar, number).map(Ok).unwrap_or_else(|| {
-        let (lowest, highest) = Lane::known(code, scalar, 0).limits();
+pub(super) fn literal(code: &Code, scalar: Scalar, number: Number) -> Result<ScalarValue<'_>> {
+    ScalarValue::from_number(code, scalar, number).map(Ok).unwrap_or_else(|| {
+        let (lowest, highest) = ScalarValue::known(code, scalar, 0).limits();
         let host_max: i128 = if scalar.is_signed() { i64::MAX.into() } else { u64::MAX.into() };
         match number {
             Number::Int(value) if value == host_max => Ok(highest),

@@ -75,7 +75,7 @@ impl Module {
     }
 
     /// The declarations that one names, directly or through others, in the file's order.
-    fn reach(&self, from: GlobalId) -> BTreeSet<GlobalId> {
+    fn dependencies(&self, from: GlobalId) -> BTreeSet<GlobalId> {
         let (mut reached, mut pending) = (BTreeSet::new(), vec![from]);
         while let Some(id) = pending.pop() {
             pending.extend(self.globals[id].uses.iter().filter(|&&used| reached.insert(used)));
@@ -113,7 +113,7 @@ impl Module {
 
     /// The names of the overrides that an entry point reaches, also through the defaults of others.
     pub fn overrides(&self, entry: Entry) -> Vec<&str> {
-        let reached = self.reach(entry.0).into_iter().map(|id| &self.globals[id]);
+        let reached = self.dependencies(entry.0).into_iter().map(|id| &self.globals[id]);
         reached.filter(|global| global.role == Role::Override).map(|global| &*global.name).collect()
     }
 

@@ -66,7 +66,7 @@ impl Validator<'_> {
             let (needed, contents) = (layout.min_size(), self.contents(view));
             format!("the argument `{name}` needs {needed} bytes, but {contents}, which is {} bytes", view.most_bytes())
         })?;
-        self.require(view.reach().len / narrowest(layout) <= MAX_ELEMENTS, || {
+        self.require(view.footprint().len / narrowest(layout) <= MAX_ELEMENTS, || {
             format!("through the argument `{name}`, `{}` has more than {MAX_ELEMENTS} scalars", view.name)
         })
     }

@@ -21,7 +21,7 @@ fn block(nodes: &mut Vec<Node>, buffers: &mut Arena<BufferId, Buffer>) {
         // A grid is worked out before its launch starts.
         let views = node.kind.views().into_iter().flat_map(View::formulas);
         let loads: BTreeSet<Slice> = views.chain(node.kind.values()).flat_map(|formula| formula.loads()).collect();
-        let is_written = |node: &Node, slice| node.kind.written().iter().any(|view| view.reach().overlaps(slice));
+        let is_written = |node: &Node, slice| node.kind.written().iter().any(|view| view.footprint().overlaps(slice));
         for slice in loads.into_iter().filter(|&slice| is_written(&node, slice)).collect::<Vec<_>>() {
             let from = View::words(slice, &buffers[slice.buffer]);
             let copy = buffers.push(from.room_for_a_copy(node.span));

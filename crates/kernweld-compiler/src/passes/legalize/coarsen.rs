@@ -1,10 +1,10 @@
 //! Decides how much of a launch's work each thread does.
 
 use super::{narrow, overlap, shuffles, widen};
-use crate::flow::{Body, Count, ParamTable, Sketch, Task, Tiling};
+use crate::flow::{Body, Coarsening, Count, ParamTable, Sketch, Task};
+use crate::passes::coarsening::{self, WIDTH};
 use crate::passes::cost::{self, Rates};
 use crate::passes::simplify::simplify;
-use crate::passes::tile::{self, WIDTH};
 use crate::passes::{Context, Pass};
 use crate::target::{Machine, Target};
 
@@ -22,28 +22,29 @@ pub(super) fn in_blocks(task: &Task, params: &mut ParamTable, context: &mut Cont
     if body.kernel.workgroup.is_some() || !context.runs(Pass::Coarsen) {
         return None;
     }
-    let tiling = tile::choose(body, target, params);
-    let wider = [WIDTH, tiling.block[1]];
-    let may_widen = target.machine != Machine::Host && tiling.block[0] == 1 && body.size <= MAX_WIDENED_SIZE;
-    let widened =
-        (may_widen && tile::can_block(body, tiling, wider, target)).then(|| blocked(body, tiling, wider, params));
+    let coarsening = coarsening::choose(body, target, params);
+    let wider = [WIDTH, coarsening.block[1]];
+    let may_widen = target.machine != Machine::Host && coarsening.block[0] == 1 && body.size <= MAX_WIDENED_SIZE;
+    let widened = (may_widen && coarsening::can_block(body, coarsening, wider, target))
+        .then(|| blocked(body, coarsening, wider, params));
     let widened = widened.filter(|coarse| widens(body, coarse, strided_stores(body) * wider[1] as usize));
-    let usual = if widened.is_some() { wider } else { tiling.block };
+    let usual = if widened.is_some() { wider } else { coarsening.block };
 
     let mut block = usual;
     if body.fixed_grid().is_some() && is_worth_tuning(body, target, params) {
         let others = if target.machine == Machine::Host { &BLOCKS_ON_HOST[..] } else { &BLOCKS_ON_GPU };
-        let fits =
-            |&other: &[u32; 2]| other != usual && (other == [1, 1] || tile::can_block(body, tiling, other, target));
+        let fits = |&other: &[u32; 2]| {
+            other != usual && (other == [1, 1] || coarsening::can_block(body, coarsening, other, target))
+        };
         let ways = [usual].into_iter().chain(others.iter().copied().filter(fits)).collect();
         block = context.pick(&task.name(), ways, |[width, height]| format!("blocks of {width} x {height}"));
     }
-    let is_changed = block != [1, 1] || tiling.interior.is_some();
-    widened.filter(|_| block == usual).or_else(|| is_changed.then(|| blocked(body, tiling, block, params)))
+    let is_changed = block != [1, 1] || coarsening.interior.is_some();
+    widened.filter(|_| block == usual).or_else(|| is_changed.then(|| blocked(body, coarsening, block, params)))
 }
 
-fn blocked(body: &Body, tiling: &Tiling, block: [u32; 2], params: &mut ParamTable) -> Sketch {
-    let mut sketch = tile::tiled(body, &Tiling { block, ..tiling.clone() }, true, params);
+fn blocked(body: &Body, coarsening: &Coarsening, block: [u32; 2], params: &mut ParamTable) -> Sketch {
+    let mut sketch = coarsening::coarsened(body, &Coarsening { block, ..coarsening.clone() }, true, params);
     sketch.grid[0] = params.div_ceil(body.grid[0], Count::Fixed(block[0]));
     sketch
 }

@@ -1,7 +1,7 @@
-//! `until` for passes that are queued ahead: each loop gets a flag, and its launches do nothing once that is set.
+//! `until` for iterations that are queued ahead: each loop gets a flag, and its launches do nothing once that is set.
 //!
-//! A launch of its own may copy `until` to the flag at the end of each pass. Where it can, the next pass's first launch
-//! does that, and its second launch counts the pass.
+//! A launch of its own may copy `until` to the flag at the end of each iteration. Where it can, the next iteration's first launch
+//! does that, and its second launch counts the iteration.
 
 use crate::analysis::Use;
 use crate::diagnostic::Span;
@@ -12,7 +12,7 @@ use crate::passes::transfers::Transfers;
 use crate::plan::Flag;
 use crate::target::{Machine, Target};
 
-/// On CUDA, a longer pass does not notice the test of its own `WHILE` node.
+/// On CUDA, a longer iteration does not notice the test of its own `WHILE` node.
 const MAX_LAUNCHES_ON_CUDA: usize = 24;
 
 pub(super) fn add_flags(flow: &mut Flow, target: &Target) {
@@ -44,7 +44,9 @@ fn with_flags(
                 let start = match outer {
                     // Inside a loop that has ended, a loop starts out ended.
                     Some(from) => Transfer::Copy { from, to },
-                    None if needs_no_latch => Transfer::Fill { to: slice(to.buffer, Flag::PASSES), bits: 0, stride: 0 },
+                    None if needs_no_latch => {
+                        Transfer::Fill { to: slice(to.buffer, Flag::ITERATIONS), bits: 0, stride: 0 }
+                    }
                     None => Transfer::Fill { to, bits: 0, stride: 0 },
                 };
                 let start = is_wgpu.then(|| transfers.task(start, origin("start", OriginKind::Flag), flow));
@@ -61,7 +63,7 @@ fn with_flags(
     flagged
 }
 
-/// Whether the first two launches of a pass can keep the flag: both have a thread to, and room for its bindings.
+/// Whether the first two launches of an iteration can keep the flag: both have a thread to, and room for its bindings.
 fn needs_no_latch(repeat: &Loop, target: &Target) -> bool {
     let (Some(until), [Item::Task(first), Item::Task(second), ..]) = (repeat.until, &repeat.body[..]) else {
         return false;
@@ -90,17 +92,17 @@ fn add_flag(flow: &mut Flow, name: &str) -> BufferId {
     flag
 }
 
-/// Ends a pass: copies `until` to the flag, and counts the pass.
+/// Ends an iteration: copies `until` to the flag, and counts the iteration.
 fn latch(until: Word<BufferId>, flag: BufferId, origin: Origin, flow: &Flow) -> Task {
     let mut kernel = Kernel::new(None);
     let [from, to] = [0, 1].map(|slot| kernel.binding_memory(slot));
     kernel.rebuild(|cursor, _| {
-        let [source, ended, passes] = [(from, until.index), (to, Flag::ENDED), (to, Flag::TOTAL)]
+        let [source, ended, iterations] = [(from, until.index), (to, Flag::ENDED), (to, Flag::TOTAL)]
             .map(|(memory, index)| cursor.cell(memory, Type::U32, index));
-        let [value, before] = [source, passes].map(|cell| cursor.load(cell));
+        let [value, before] = [source, iterations].map(|cell| cursor.load(cell));
         let after = cursor.binary_u32(Binary::Add, before, 1);
         cursor.store(ended, value);
-        cursor.store(passes, after);
+        cursor.store(iterations, after);
     });
     let buffers = vec![until.allocation, flag];
     let lengths = buffers.iter().map(|&buffer| flow.buffers[buffer].bytes()).collect();
@@ -113,15 +115,15 @@ pub(super) fn applies_to(task: &Task) -> bool {
 
 /// What a launch does before anything else, to find out whether it is to run.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Gate<Place> {
+pub(super) enum Gate<Storage> {
     /// It runs if this word is not zero.
-    Branch(Word<Place>),
+    Branch(Word<Storage>),
     /// It runs if this flag is not set.
-    Flag(Place),
-    /// The first launch of a pass works the flag out.
-    Sets { flag: Place, until: Word<Place> },
-    /// The second one counts the pass.
-    Counts(Place),
+    Flag(Storage),
+    /// The first launch of an iteration works the flag out.
+    Sets { flag: Storage, until: Word<Storage> },
+    /// The second one counts the iteration.
+    Counts(Storage),
 }
 
 impl Gate<BufferId> {
@@ -169,8 +171,12 @@ impl Gate<BufferId> {
         match self {
             Gate::Branch(word) => vec![word.read(span)],
             Gate::Flag(flag) => vec![read(flag, Flag::ENDED)],
-            Gate::Sets { flag, until } => vec![until.read(span), read(flag, Flag::PASSES), write(flag, Flag::ENDED)],
-            Gate::Counts(flag) => vec![read(flag, Flag::ENDED), write(flag, Flag::TOTAL), write(flag, Flag::PASSES)],
+            Gate::Sets { flag, until } => {
+                vec![until.read(span), read(flag, Flag::ITERATIONS), write(flag, Flag::ENDED)]
+            }
+            Gate::Counts(flag) => {
+                vec![read(flag, Flag::ENDED), write(flag, Flag::TOTAL), write(flag, Flag::ITERATIONS)]
+            }
         }
     }
 }
@@ -191,9 +197,10 @@ pub(super) fn test(kernel: &mut Kernel, gate: Gate<u32>) {
             Gate::Branch(Word { allocation, index }) => (read(cursor, allocation, index), Compare::Ne),
             Gate::Flag(flag) | Gate::Counts(flag) => (read(cursor, flag, Flag::ENDED), Compare::Eq),
             Gate::Sets { flag, until } => {
-                // Before the first pass, `until` may hold anything.
-                let (until, passes) = (read(cursor, until.allocation, until.index), read(cursor, flag, Flag::PASSES));
-                let (ended, cell) = (cursor.binary(Binary::Min, until, passes), word(cursor, flag, Flag::ENDED));
+                // Before the first iteration, `until` may hold anything.
+                let (until, iterations) =
+                    (read(cursor, until.allocation, until.index), read(cursor, flag, Flag::ITERATIONS));
+                let (ended, cell) = (cursor.binary(Binary::Min, until, iterations), word(cursor, flag, Flag::ENDED));
                 in_first_thread(cursor, |cursor| cursor.store(cell, ended));
                 (ended, Compare::Eq)
             }
@@ -203,7 +210,7 @@ pub(super) fn test(kernel: &mut Kernel, gate: Gate<u32>) {
             cursor.append(body);
             let Gate::Counts(flag) = gate else { return };
             in_first_thread(cursor, |cursor| {
-                for (index, before) in [Flag::TOTAL, Flag::PASSES].map(|index| (index, read(cursor, flag, index))) {
+                for (index, before) in [Flag::TOTAL, Flag::ITERATIONS].map(|index| (index, read(cursor, flag, index))) {
                     let (cell, after) = (word(cursor, flag, index), cursor.binary_u32(Binary::Add, before, 1));
                     cursor.store(cell, after);
                 }

@@ -95,7 +95,7 @@ struct Legalizer<'a, 'b> {
 struct Fitted {
     variant: Variant,
     grid: flow::Extents,
-    tiled: Option<Arc<Sketch>>,
+    coarsened: Option<Arc<Sketch>>,
     scratch_bytes: Option<u64>,
 }
 
@@ -165,17 +165,17 @@ impl Legalizer<'_, '_> {
         }
         let key = (Arc::as_ptr(&task.body), extras);
         if !self.done.contains_key(&key) {
-            let tiled = coarsen::in_blocks(task, &mut self.params, self.context).map(Arc::new);
-            let mut sketch = tiled.as_deref().unwrap_or(&task.body.sketch).clone();
+            let coarsened = coarsen::in_blocks(task, &mut self.params, self.context).map(Arc::new);
+            let mut sketch = coarsened.as_deref().unwrap_or(&task.body.sketch).clone();
             let scratch_bytes =
                 if target.machine == Machine::Host { None } else { self.for_gpu(&mut sketch, task, extras) };
             verify(&sketch.kernel)?;
             self.done.insert(
                 key,
-                Fitted { variant: self.library.add(sketch.kernel), grid: sketch.grid, tiled, scratch_bytes },
+                Fitted { variant: self.library.add(sketch.kernel), grid: sketch.grid, coarsened, scratch_bytes },
             );
         }
-        let Fitted { variant, grid, tiled, scratch_bytes } = &self.done[&key];
+        let Fitted { variant, grid, coarsened, scratch_bytes } = &self.done[&key];
         let spilled = self.scratch.zip(*scratch_bytes).map(|(buffer, end)| {
             let span = task.span();
             (buffer, Use::of(0..end, true, true, span))
@@ -199,7 +199,7 @@ impl Legalizer<'_, '_> {
             traffic: traffic(&task.body),
             subject: Some(Subject {
                 body: Arc::clone(&task.body),
-                tiled: tiled.clone(),
+                coarsened: coarsened.clone(),
                 buffers: task.buffers.clone(),
                 is_optional: gates[1].is_some(),
             }),

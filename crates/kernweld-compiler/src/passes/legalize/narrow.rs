@@ -3,7 +3,7 @@
 
 use crate::flow::Sketch;
 use crate::ir::{Binary, Builtin, Cursor, Emit, Kernel, Memory, MemoryId, Op, StmtKind, any_stmt};
-use crate::passes::tile::WIDTH;
+use crate::passes::coarsening::WIDTH;
 use crate::{Arena, Id};
 
 /// In statements, before the neighbours share any.

@@ -1,4 +1,4 @@
-//! Lets the passes of a GPU thread's stride loop wait for memory together, and not one after another. The loop is
+//! Lets the iterations of a GPU thread's stride loop wait for memory together, and not one after another. The loop is
 //! written out and its loads move to the front, which a device's compiler may not do past the stores between them.
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -11,10 +11,10 @@ use crate::ir::{
 };
 
 /// More would take too many registers.
-const MAX_PASSES: i128 = 16;
+const MAX_ITERATIONS: i128 = 16;
 const MAX_EARLY_LOADS: usize = 40;
 
-/// Gives a counter of its own to each loop that makes few passes in every thread, which the simplifier then writes out.
+/// Gives a counter of its own to each loop that makes few iterations in every thread, which the simplifier then writes out.
 /// Returns whether there was one.
 pub(super) fn count_stride_loops(sketch: &mut Sketch) -> bool {
     let is_candidate = |stmt: &Stmt| matches!(&stmt.kind, StmtKind::Loop(repeat) if any_stmt(&repeat.body, &|kind| kind.access().is_some()));
@@ -27,9 +27,9 @@ pub(super) fn count_stride_loops(sketch: &mut Sketch) -> bool {
             cursor.span = stmt.span;
             if is_candidate(&stmt)
                 && let StmtKind::Loop(repeat) = &mut stmt.kind
-                && let Some(passes) = passes(repeat, &mut facts)
+                && let Some(iterations) = iterations(repeat, &mut facts)
             {
-                recount(cursor, repeat, passes);
+                recount(cursor, repeat, iterations);
                 found = true;
             }
             cursor.append([stmt]);
@@ -39,7 +39,7 @@ pub(super) fn count_stride_loops(sketch: &mut Sketch) -> bool {
 }
 
 /// The most that a thread makes, and whether some threads make one less.
-fn passes(repeat: &Loop, facts: &mut Facts) -> Option<(u32, bool)> {
+fn iterations(repeat: &Loop, facts: &mut Facts) -> Option<(u32, bool)> {
     let Op::Compare(Compare::Lt, counter, end) = facts.op(repeat.condition)? else { return None };
     let carry = repeat.carried.iter().find(|carry| carry.current == counter && facts.ty(counter) == Type::U32)?;
     let step =
@@ -47,15 +47,15 @@ fn passes(repeat: &Loop, facts: &mut Facts) -> Option<(u32, bool)> {
     let (first, end) = (facts.range(carry.initial), i128::from(facts.constant(end)?));
     let from = |first: i128| (end - first + step - 1).div_euclid(step);
     let joins_threads = |kind: &StmtKind| matches!(kind, StmtKind::Barrier(_) | StmtKind::Let(_, Op::Subgroup(..)));
-    let is_plain = !any_stmt(&repeat.body, &|kind| matches!(kind, StmtKind::Loop(_)) || joins_threads(kind));
+    let is_simple = !any_stmt(&repeat.body, &|kind| matches!(kind, StmtKind::Loop(_)) || joins_threads(kind));
     let (most, fewest) = (from(first.lo), from(first.hi));
-    (is_plain && most - fewest <= 1 && (1..=MAX_PASSES).contains(&most) && end + step <= u32::MAX.into())
+    (is_simple && most - fewest <= 1 && (1..=MAX_ITERATIONS).contains(&most) && end + step <= u32::MAX.into())
         .then_some((most as u32, most != fewest))
 }
 
-fn recount(cursor: &mut Cursor<'_>, repeat: &mut Loop, (passes, is_ragged): (u32, bool)) {
+fn recount(cursor: &mut Cursor<'_>, repeat: &mut Loop, (iterations, is_ragged): (u32, bool)) {
     let [current, result] = [(); 2].map(|()| cursor.kernel().types.push(Type::U32));
-    let (initial, end) = (cursor.u32(0), cursor.u32(passes));
+    let (initial, end) = (cursor.u32(0), cursor.u32(iterations));
     let (test, condition) = cursor.nested(|cursor| cursor.compare(Compare::Lt, current, end));
     let (body, next) = cursor.nested(|cursor| {
         let mut body = std::mem::take(&mut repeat.body);

@@ -92,7 +92,7 @@ fn measure(items: &[Item], now: &mut usize, lifetimes: &mut FxHashMap<BufferId, 
             Item::Loop(repeat) => {
                 let mut inside = FxHashMap::default();
                 measure(&repeat.body, now, &mut inside);
-                // What one pass leaves for the next lasts the whole loop. So does whatever is also used outside it,
+                // What one iteration leaves for the next lasts the whole loop. So does whatever is also used outside it,
                 // which shows when that use is added.
                 let mut carried = Live::default();
                 carried.enter(repeat);

@@ -75,11 +75,11 @@ impl Convergence {
         let (body, nexts) = cursor.nested(|cursor| {
             repeat.test.into_iter().for_each(|stmt| cursor.predicated(active[0], stmt));
             cursor.span = span;
-            let passes = cursor.binary(Binary::And, active[0], repeat.condition);
-            let anyone = self.any_thread(cursor, passes);
+            let goes_on = cursor.binary(Binary::And, active[0], repeat.condition);
+            let anyone = self.any_thread(cursor, goes_on);
             let (then, nexts) = cursor.nested(|cursor| {
-                predicate(cursor, passes, repeat.body);
-                carried.iter().map(|carry| cursor.select(passes, carry.next, carry.current)).collect::<Vec<_>>()
+                predicate(cursor, goes_on, repeat.body);
+                carried.iter().map(|carry| cursor.select(goes_on, carry.next, carry.current)).collect::<Vec<_>>()
             });
             let merges = (carried.iter_mut().zip(nexts))
                 .map(|(carry, then)| {
@@ -89,7 +89,7 @@ impl Convergence {
                 })
                 .collect();
             cursor.push(StmtKind::If(If { condition: anyone, then, otherwise: Block::new(), merges }));
-            [passes, anyone]
+            [goes_on, anyone]
         });
         for ([current, result], next) in [active, going].into_iter().zip(nexts) {
             carried.push(Carry { current, initial: always, next, result });

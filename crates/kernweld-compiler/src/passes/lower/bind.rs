@@ -17,14 +17,14 @@ use crate::{Arena, Id};
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Bound {
     /// A view that moves has a `place` within these bytes.
-    Bytes { slot: u32, start: u64, len: u64, place: Option<Place> },
+    Bytes { slot: u32, start: u64, len: u64, place: Option<BoundMotion> },
     /// The offset, type and value of each scalar.
     Values(Vec<(u32, Element, Source)>),
 }
 
 /// As [`crate::graph::Motion`].
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Place {
+pub(super) struct BoundMotion {
     pub unit: u64,
     pub start: Source,
     pub len: Source,
@@ -32,9 +32,9 @@ pub(super) struct Place {
     pub whole_len: Option<u32>,
 }
 
-/// A [`Place`] that the kernel has worked out.
+/// A [`BoundMotion`] that the kernel has worked out.
 #[derive(Clone, Copy)]
-struct Window {
+struct MotionValues {
     unit: u64,
     start: Value,
     len: Value,
@@ -71,7 +71,7 @@ struct Binder<'a> {
     first_memory: usize,
     definitions: Arena<Value, Option<Op>>,
     /// For each argument.
-    windows: Vec<Option<Window>>,
+    windows: Vec<Option<MotionValues>>,
 }
 
 impl Binder<'_> {
@@ -92,8 +92,9 @@ impl Binder<'_> {
         }
     }
 
-    fn window(&self, cursor: &mut Cursor<'_>, argument: &Bound) -> Option<Window> {
-        let &Bound::Bytes { len: bytes, place: Some(Place { unit, ref start, ref len, whole_len }), .. } = argument
+    fn window(&self, cursor: &mut Cursor<'_>, argument: &Bound) -> Option<MotionValues> {
+        let &Bound::Bytes { len: bytes, place: Some(BoundMotion { unit, ref start, ref len, whole_len }), .. } =
+            argument
         else {
             return None;
         };
@@ -103,7 +104,7 @@ impl Binder<'_> {
             start = cursor.binary_u32(Binary::Min, start, ((bytes / unit) as u32).saturating_sub(whole));
             len = cursor.binary_u32(Binary::Min, len, whole);
         }
-        Some(Window { unit, start, len })
+        Some(MotionValues { unit, start, len })
     }
 
     fn statement(&self, cursor: &mut Cursor<'_>, kind: StmtKind) -> Result<()> {
@@ -125,7 +126,7 @@ impl Binder<'_> {
 
     /// How many items of `stride` bytes an argument has after its first `offset` bytes.
     fn length(&self, cursor: &mut Cursor<'_>, position: Option<usize>, offset: u32, stride: u32) -> Value {
-        if let Some(Window { unit, len, .. }) = position.and_then(|position| self.windows[position]) {
+        if let Some(MotionValues { unit, len, .. }) = position.and_then(|position| self.windows[position]) {
             // Counted in bytes, a length could overflow.
             let grain = 1 << (unit | u64::from(offset | stride)).trailing_zeros();
             let grains = cursor.binary_u32(Binary::Mul, len, (unit / u64::from(grain)) as u32);
@@ -209,7 +210,7 @@ impl Binder<'_> {
     }
 }
 
-impl Window {
+impl MotionValues {
     /// Makes an access to the view into one to its bounds.
     fn shift(self, cursor: &mut Cursor<'_>, access: Access, Binding { name, layout, .. }: &Binding) -> Result<Access> {
         let size = access.ty.size();

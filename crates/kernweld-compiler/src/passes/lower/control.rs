@@ -94,7 +94,7 @@ impl Lowering<'_, '_> {
     pub(super) fn call(&mut self, call: &Call, origin: Origin, items: &mut Vec<Item>) -> Result<()> {
         let mut slices: Vec<_> = call.temporaries.iter().map(|&buffer| self.graph.whole(buffer).bounds).collect();
         for output in &call.outputs {
-            match self.plain(output) {
+            match self.fixed_slice(output) {
                 Some(slice) => slices.push(slice),
                 None => self.fill(output, &0.into(), super::zeroing::origin(&output.name, origin.span), items)?,
             }

@@ -193,7 +193,7 @@ fn apply(cursor: &mut Cursor<'_>, operator: Operator, integer: Type, a: Value, b
         let (holds, [zero, one]) = (cursor.compare(comparison, a, b), [0, 1].map(|it| cursor.constant(integer, it)));
         cursor.select(holds, one, zero)
     };
-    let plain = match operator {
+    let binary = match operator {
         Operator::Lt => return truth(Compare::Lt, a, b),
         Operator::Le => return truth(Compare::Le, a, b),
         Operator::Eq => return truth(Compare::Eq, a, b),
@@ -215,7 +215,7 @@ fn apply(cursor: &mut Cursor<'_>, operator: Operator, integer: Type, a: Value, b
         Operator::Sqrt => return cursor.unary(Unary::Sqrt, a),
         _ => return on_integers(cursor, operator, integer, a, b),
     };
-    cursor.binary(plain, a, b)
+    cursor.binary(binary, a, b)
 }
 
 /// The operators whose meaning is not the IR's.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Lowering;
-use super::bind::{Bound, Place};
+use super::bind::{Bound, BoundMotion};
 use crate::diagnostic::Result;
 use crate::flow::{Body, Count, Extent, Extents, Item, Origin, OriginKind, Task, Word, slot_of};
 use crate::graph::{
@@ -62,13 +62,13 @@ impl Lowering<'_, '_> {
     }
 
     fn view(&mut self, view: &View, origin: &Origin, buffers: &mut Vec<BufferId>) -> Bound {
-        let Slice { buffer, start, len } = view.reach();
+        let Slice { buffer, start, len } = view.footprint();
         let slot = slot_of(buffers, buffer);
         let place = view.motion.as_ref().filter(|_| view.fixed().is_none()).map(|motion| {
             let [start, len] =
                 [&motion.start, &motion.len].map(|it| self.source(it, Element::U32, origin.span, buffers));
             let whole_len = motion.is_all_or_none.then(|| (view.most_bytes() / motion.unit) as u32);
-            Place { unit: motion.unit, start, len, whole_len }
+            BoundMotion { unit: motion.unit, start, len, whole_len }
         });
         Bound::Bytes { slot, start, len, place }
     }
@@ -113,7 +113,7 @@ impl Lowering<'_, '_> {
 
     fn indirect(&mut self, launch: &Launch, counts: Slice, origin: &Origin, items: &mut Vec<Item>) -> Extents {
         // A launch may store to its own counts, while workgroups that start later have yet to read them.
-        let changes_counts = launch.written().iter().any(|view| view.reach().overlaps(counts));
+        let changes_counts = launch.written().iter().any(|view| view.footprint().overlaps(counts));
         let aside = Origin { name: format!("counts of {}", origin.name), span: origin.span, kind: OriginKind::Control };
         let counts = if changes_counts { self.snapshot(counts, aside, items) } else { counts };
         [0, 1, 2].map(|axis| Count::Stored(Word { allocation: counts.buffer, index: (counts.start / 4) as u32 + axis }))

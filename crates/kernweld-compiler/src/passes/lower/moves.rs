@@ -26,7 +26,7 @@ pub(super) enum Move {
 
 impl Lowering<'_, '_> {
     pub(super) fn copy(&mut self, from: &View, to: &View, origin: Origin, items: &mut Vec<Item>) -> Result<()> {
-        if let Some([from, to]) = self.plain_pair(from, to) {
+        if let Some([from, to]) = self.fixed_pair(from, to) {
             if from != to {
                 let from = if from.overlaps(to) { self.snapshot(from, origin.clone(), items) } else { from };
                 self.transfer(Transfer::Copy { from, to }, origin, items);
@@ -38,7 +38,7 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn swap(&mut self, a: &View, b: &View, origin: Origin, items: &mut Vec<Item>) -> Result<()> {
-        match self.plain_pair(a, b) {
+        match self.fixed_pair(a, b) {
             Some([a, b]) if a == b => Ok(()),
             Some([a, b]) if !a.overlaps(b) => {
                 self.transfer(Transfer::Swap(a, b), origin, items);
@@ -53,7 +53,7 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn fill(&mut self, to: &View, value: &Formula, origin: Origin, items: &mut Vec<Item>) -> Result<()> {
-        if let Some((to_slice, number)) = self.plain(to).zip(value.fixed()) {
+        if let Some((to_slice, number)) = self.fixed_slice(to).zip(value.fixed()) {
             let bits = to.element.encode(number).unwrap_or_default();
             self.transfer(Transfer::Fill { to: to_slice, bits, stride: 0 }, origin, items);
             return Ok(());
@@ -98,13 +98,13 @@ impl Lowering<'_, '_> {
     }
 
     /// Its bytes, if they are fixed and it has its buffer's type.
-    pub(super) fn plain(&self, view: &View) -> Option<Slice> {
+    pub(super) fn fixed_slice(&self, view: &View) -> Option<Slice> {
         view.fixed().filter(|slice| view.element == self.flow.buffers[slice.buffer].element)
     }
 
     /// The same for two, cut to the shorter.
-    fn plain_pair(&self, a: &View, b: &View) -> Option<[Slice; 2]> {
-        let (a, b) = self.plain(a).zip(self.plain(b))?;
+    fn fixed_pair(&self, a: &View, b: &View) -> Option<[Slice; 2]> {
+        let (a, b) = self.fixed_slice(a).zip(self.fixed_slice(b))?;
         Some([a, b].map(|slice| Slice { len: a.len.min(b.len), ..slice }))
     }
 

@@ -53,14 +53,14 @@ fn count_iteration(flag_index: u32) -> Kernel {
     let [flags, record] = [0, 1].map(|slot| kernel.binding_memory(slot));
     kernel.rebuild(|cursor, _| {
         let flag = cursor.cell(flags, Type::U32, flag_index);
-        let [passes, met, unmet] =
-            [Outcome::PASSES, Outcome::MET, Outcome::TIMES_UNMET].map(|index| cursor.cell(record, Type::U32, index));
-        let [flag, earlier, times] = [flag, passes, unmet].map(|cell| cursor.load(cell));
+        let [iterations, met, unmet] = [Outcome::ITERATIONS, Outcome::MET, Outcome::TIMES_UNMET]
+            .map(|index| cursor.cell(record, Type::U32, index));
+        let [flag, earlier, times] = [flag, iterations, unmet].map(|cell| cursor.load(cell));
         let [is_met, is_later] = [flag, earlier].map(|value| cursor.binary_u32(Binary::Min, value, 1));
         let is_first = cursor.binary_u32(Binary::Xor, is_later, 1);
         let times = cursor.binary(Binary::Add, times, is_first);
         let (times, taken) = (cursor.binary(Binary::Sub, times, is_met), cursor.binary_u32(Binary::Add, earlier, 1));
-        [(passes, taken), (met, is_met), (unmet, times)]
+        [(iterations, taken), (met, is_met), (unmet, times)]
             .into_iter()
             .for_each(|(cell, value)| cursor.store(cell, value));
     });

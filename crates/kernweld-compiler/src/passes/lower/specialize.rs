@@ -49,7 +49,7 @@ impl Lowering<'_, '_> {
             let mut rolled = sketch.clone();
             simplify_keeping_loops(&mut rolled, params);
             settle_floats(&mut rolled, params);
-            split = regrid::thread_for_each_pass(&rolled, params);
+            split = regrid::thread_for_each_iteration(&rolled, params);
             sketch = if split.is_some() { rolled } else { sketch };
         }
         if split.is_none() {

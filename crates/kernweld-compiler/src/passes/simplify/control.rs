@@ -132,7 +132,7 @@ impl Simplifier {
         value
     }
 
-    /// Emits the arithmetic that no pass changes, and gives the loop without it and the values that are left in it.
+    /// Emits the arithmetic that no iteration changes, and gives the loop without it and the values that are left in it.
     fn hoist(&mut self, repeat: &Loop) -> (Loop, FxHashSet<Value>) {
         let span = self.span;
         let mut inside: FxHashSet<Value> = repeat.carried.iter().map(|carry| carry.current).collect();

@@ -9,7 +9,7 @@ pub fn remove_dead_code(kernel: &mut Kernel) {
     while std::mem::take(&mut live.changed) {
         live.mark(&kernel.body);
     }
-    live.sweep(&mut kernel.body);
+    live.remove_unmarked(&mut kernel.body);
 
     let old = std::mem::take(&mut kernel.memories);
     let mut renumbered = old.table(None);
@@ -86,9 +86,9 @@ impl Liveness {
         stays
     }
 
-    fn sweep(&self, block: &mut Block) {
+    fn remove_unmarked(&self, block: &mut Block) {
         block.retain_mut(|Stmt { kind, .. }| {
-            kind.blocks_mut().for_each(|inner| self.sweep(inner));
+            kind.blocks_mut().for_each(|inner| self.remove_unmarked(inner));
             match kind {
                 StmtKind::If(branch) => branch.merges.retain(|merge| self.values[merge.result]),
                 StmtKind::Loop(repeat) => repeat.carried.retain(|carry| self.values[carry.current]),

@@ -9,9 +9,9 @@ use crate::ir::{
     Binary, Carry, Compare, Emit, If, Loop, Merge, Op, Stmt, StmtKind, Unary, Value, any_stmt, eval, walk,
 };
 
-const MAX_PASSES: usize = 32;
+const MAX_ITERATIONS: usize = 32;
 /// Of a loop that may be left early.
-const MAX_NESTED_PASSES: usize = 16;
+const MAX_NESTED_ITERATIONS: usize = 16;
 /// In statements.
 const MAX_UNROLLED_LOOP: usize = 1200;
 const MAX_UNROLLED_KERNEL: usize = 6000;
@@ -19,26 +19,27 @@ const MAX_UNROLLED_KERNEL: usize = 6000;
 type Constants = FxHashMap<Value, u64>;
 
 impl Simplifier {
-    /// Emits each pass of an innermost loop, if there are few. `inside` has the values that the loop defines.
+    /// Emits each iteration of an innermost loop, if there are few. `inside` has the values that the loop defines.
     pub(super) fn unroll(&mut self, repeat: &Loop, inside: &FxHashSet<Value>) -> bool {
         let exits = exit_flags(repeat);
-        let counters = self.counters_by_pass(repeat, inside, &exits);
-        let Some(passes) = counters.as_ref().map(Vec::len).or_else(|| self.window_passes(repeat, inside)) else {
+        let counters = self.counters_by_iteration(repeat, inside, &exits);
+        let Some(iterations) = counters.as_ref().map(Vec::len).or_else(|| self.window_iterations(repeat, inside))
+        else {
             return false;
         };
         let mut size = 0;
-        walk(&repeat.body, &mut |_| size += passes);
+        walk(&repeat.body, &mut |_| size += iterations);
         let nests = any_stmt(&repeat.body, &|kind| matches!(kind, StmtKind::Loop(_)));
-        if passes > 1 && (nests || size > MAX_UNROLLED_LOOP || self.size + size > MAX_UNROLLED_KERNEL) {
+        if iterations > 1 && (nests || size > MAX_UNROLLED_LOOP || self.size + size > MAX_UNROLLED_KERNEL) {
             return false;
         }
         self.size += size;
         self.reshaped = true;
         let mut state: Vec<Value> = repeat.carried.iter().map(|carry| self.get(carry.initial)).collect();
         if let Some(counters) = counters.filter(|_| !exits.is_empty()) {
-            state = self.nested_passes(repeat, &counters, state);
+            state = self.nested_iterations(repeat, &counters, state);
         } else {
-            for _ in 0..passes {
+            for _ in 0..iterations {
                 repeat.carried.iter().zip(state).for_each(|(carry, value)| self.values[carry.current] = Some(value));
                 self.block(&repeat.test);
                 self.block(&repeat.body);
@@ -49,8 +50,8 @@ impl Simplifier {
         true
     }
 
-    /// Emits each pass of a loop that may be left early inside the one before it, and gives the state after the last.
-    fn nested_passes(&mut self, repeat: &Loop, counters: &[Constants], state: Vec<Value>) -> Vec<Value> {
+    /// Emits each iteration of a loop that may be left early inside the one before it, and gives the state after the last.
+    fn nested_iterations(&mut self, repeat: &Loop, counters: &[Constants], state: Vec<Value>) -> Vec<Value> {
         let Some((known, later)) = counters.split_first() else { return state };
         for (carry, &value) in repeat.carried.iter().zip(&state) {
             let ty = self.old_types[carry.current];
@@ -62,7 +63,7 @@ impl Simplifier {
             this.facts.assume(condition, true);
             this.block(&repeat.body);
             let next = repeat.carried.iter().map(|carry| this.get(carry.next)).collect();
-            this.nested_passes(repeat, later, next)
+            this.nested_iterations(repeat, later, next)
         });
         let merges: Vec<Merge> = (repeat.carried.iter().zip(after).zip(state))
             .map(|((carry, then), otherwise)| {
@@ -75,8 +76,8 @@ impl Simplifier {
         results
     }
 
-    /// The passes of a loop whose ends are a fixed distance apart, such as one from `x - 1` to `x + 1`.
-    fn window_passes(&mut self, repeat: &Loop, inside: &FxHashSet<Value>) -> Option<usize> {
+    /// The iterations of a loop whose ends are a fixed distance apart, such as one from `x - 1` to `x + 1`.
+    fn window_iterations(&mut self, repeat: &Loop, inside: &FxHashSet<Value>) -> Option<usize> {
         let Op::Compare(test @ (Compare::Lt | Compare::Le), counter, end) = definition(&repeat.test, repeat.condition)?
         else {
             return None;
@@ -88,24 +89,29 @@ impl Simplifier {
         let [start, end, step] = [carry.initial, end, step].map(|value| self.get(value));
         let step = self.facts.range(step).as_point().filter(|&step| step > 0)?;
         let distance = self.facts.exact(end).plus(-1, &self.facts.exact(start)).as_constant()?;
-        let passes = (i128::from(distance) + i128::from(test == Compare::Le) + step - 1).div_euclid(step).max(0);
-        let wraps = self.facts.range(start).hi + passes * step > Interval::of(ty).hi;
-        usize::try_from(passes).ok().filter(|&passes| passes <= MAX_PASSES && !wraps)
+        let iterations = (i128::from(distance) + i128::from(test == Compare::Le) + step - 1).div_euclid(step).max(0);
+        let wraps = self.facts.range(start).hi + iterations * step > Interval::of(ty).hi;
+        usize::try_from(iterations).ok().filter(|&iterations| iterations <= MAX_ITERATIONS && !wraps)
     }
 
-    /// Runs the part of the loop that depends on constants alone, if that part bounds its passes. For each pass, it
+    /// Runs the part of the loop that depends on constants alone, if that part bounds its iterations. For each iteration, it
     /// gives the variables that are constant in a thread that has taken none of the `exits`.
-    fn counters_by_pass(&self, repeat: &Loop, inside: &FxHashSet<Value>, exits: &[Carry]) -> Option<Vec<Constants>> {
-        let (mut known, mut passes) = (Constants::default(), Vec::new());
+    fn counters_by_iteration(
+        &self,
+        repeat: &Loop,
+        inside: &FxHashSet<Value>,
+        exits: &[Carry],
+    ) -> Option<Vec<Constants>> {
+        let (mut known, mut iterations) = (Constants::default(), Vec::new());
         let mut literals = Constants::default();
         walk(&repeat.body, &mut |stmt| {
             if let StmtKind::Let(value, Op::Const(bits)) = stmt.kind {
                 literals.insert(value, bits);
             }
         });
-        while passes.len() <= if exits.is_empty() { MAX_PASSES } else { MAX_NESTED_PASSES } {
+        while iterations.len() <= if exits.is_empty() { MAX_ITERATIONS } else { MAX_NESTED_ITERATIONS } {
             let value = |carry: &Carry| {
-                let source = if passes.is_empty() { carry.initial } else { carry.next };
+                let source = if iterations.is_empty() { carry.initial } else { carry.next };
                 let is_exit = exits.iter().any(|exit| exit.current == carry.current);
                 Some((carry.current, self.constant_in(&known, inside, source).filter(|_| !is_exit)?))
             };
@@ -115,11 +121,11 @@ impl Simplifier {
             known.extend(exits.iter().map(|exit| (exit.current, 0)));
             self.run_constants(&repeat.test, inside, &mut known);
             if self.constant_in(&known, inside, repeat.condition)? == 0 {
-                return Some(passes);
+                return Some(iterations);
             }
             known.extend(exits.iter().map(|exit| (exit.next, 0)));
             self.run_constants(&repeat.body, inside, &mut known);
-            passes.push(counters);
+            iterations.push(counters);
         }
         None
     }

@@ -54,7 +54,7 @@ impl Graph {
     #[track_caller]
     pub fn set_contents<T: Data>(&mut self, buffer: BufferRef<T>, data: &[T]) {
         self.step(|graph, span| {
-            let slice = graph.plain_slice(buffer.window, span)?;
+            let slice = graph.fixed_slice(buffer.window, span)?;
             let declared = &graph.inner.buffers[slice.buffer];
             require_settable(&declared.name, declared.role, span)?;
             let (name, given) = (&declared.name, data.len());
@@ -74,7 +74,7 @@ impl Graph {
     #[track_caller]
     pub fn set_range<T: Data>(&mut self, buffer: BufferRef<T>, range: impl Into<ImageRange>) {
         self.step(|graph, span| {
-            let buffer = graph.plain_slice(buffer.window, span)?.buffer;
+            let buffer = graph.fixed_slice(buffer.window, span)?.buffer;
             graph.add_range(buffer, range.into(), span)
         });
     }

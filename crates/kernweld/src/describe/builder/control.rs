@@ -7,14 +7,14 @@ use super::handles::{Counter, Stamp};
 use crate::{BufferRef, Count, Formula, Graph, NameKind, NodeRef};
 
 impl Graph {
-    /// Runs the nodes that `body` adds `count` times. `body` is called once, and given the number of the pass.
-    /// Nothing is cleared between passes.
+    /// Runs the nodes that `body` adds `count` times. `body` is called once, and given the number of the iteration.
+    /// Nothing is cleared between iterations.
     #[track_caller]
     pub fn repeat(&mut self, count: impl Into<Count>, body: impl FnOnce(&mut Graph, Counter)) -> NodeRef<'_> {
         self.repeat_with(count.into(), None, body)
     }
 
-    /// As [`Graph::repeat`], but the loop also ends after the first pass that leaves element 0 of `done` non-zero.
+    /// As [`Graph::repeat`], but the loop also ends after the first iteration that leaves element 0 of `done` non-zero.
     ///
     /// ```
     /// use kernweld::prelude::*;

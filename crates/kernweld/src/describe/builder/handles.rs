@@ -158,7 +158,7 @@ impl<T> Param<T> {
     }
 }
 
-/// The number of a loop's pass, from 0. The loop's body uses it like an integer [`Param`].
+/// The number of a loop's iteration, from 0. The loop's body uses it like an integer [`Param`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Counter(pub(super) Stamp);
 

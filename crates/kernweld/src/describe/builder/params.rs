@@ -49,7 +49,7 @@ fn holds_nothing(name: &str, span: Span) -> Diagnostic {
 
 impl Graph {
     /// A value that [`Program::set`](crate::Program::set) changes between runs, with nothing compiled again. Kernels
-    /// take it as an argument; an integer can also count threads or passes.
+    /// take it as an argument; an integer can also count threads or iterations.
     ///
     /// The numbers of a vector, an array or a struct also have names of their own, such as `gravity[1]` and `air.drag`.
     /// Each is an argument of its own in the compiled code, so a long table belongs in a buffer.

@@ -191,7 +191,7 @@ impl Graph {
     }
 
     /// The bytes that a handle stands for, where only a node could take a view that moves or has another type.
-    pub(crate) fn plain_slice(&self, window: Window, span: Span) -> Result<Slice> {
+    pub(crate) fn fixed_slice(&self, window: Window, span: Span) -> Result<Slice> {
         let view = self.find_view(window).map_err(|(error, _)| error.placed(span))?;
         let (name, buffer) = (&view.name, &self.inner.buffers[view.bounds.buffer]);
         view.fixed().filter(|_| view.element == buffer.element).ok_or_else(|| {

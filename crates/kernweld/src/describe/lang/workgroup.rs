@@ -28,7 +28,7 @@ super::intrinsics! {
     /// Memory that the workgroup's threads share. It is zero when the workgroup starts.
     ///
     /// Each call in the source has memory of its own, and so has each call of a helper that makes one. A call in a loop
-    /// gives the same memory on every pass.
+    /// gives the same memory on every iteration.
     fn shared<T: Value>() -> &'static mut T = Shared(T::describe());
     /// Waits for the workgroup's threads, and lets them see each other's stores to [`shared`](fn@shared) memory.
     fn barrier() = Barrier(Fence::Workgroup);

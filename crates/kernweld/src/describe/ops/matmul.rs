@@ -62,7 +62,8 @@ impl Expander<'_> {
             }
             Machine::Wgpu => false,
         };
-        let is_aligned = [a, b, output].iter().all(|operand| operand.view.reach().start.is_multiple_of(element.size()));
+        let is_aligned =
+            [a, b, output].iter().all(|operand| operand.view.footprint().start.is_multiple_of(element.size()));
         let product = Product { element, m: m as u32, n: n as u32, k: k as u32, matrices: [(0, 0), (1, 0), (2, 0)] };
         let vouched = Vouched { overwrites: vec![2], product: (has_routine && is_aligned).then_some(product) };
         let kernel = with_types!(element, T, W => by_tiles::<T, W>(self.handle(a), self.handle(b), self.handle(output), m, n, k));

@@ -1,11 +1,11 @@
-//! Sums and extremes. Each stage turns every run of its input into one element, until one is left for each line.
+//! Sums and extremes. Each level turns every run of its input into one element, until one is left for each line.
 
 use kernweld_compiler::graph::{Array, Reduction};
 
 use super::{CPU_LANES, Expander, GPU_LANES, Wide, unused, with_types};
 use crate::prelude::*;
 
-/// A thread's loads in one pass of its loop. They are in flight together, and add up before they join its total.
+/// A thread's loads in one iteration of its loop. They are in flight together, and add up before they join its total.
 const LOADS: usize = 4;
 /// The longest run that a thread takes alone.
 const THREAD_RUN: usize = 32;
@@ -29,13 +29,13 @@ enum Positions {
     Unwanted,
     /// An element's position is where it lies.
     Own,
-    /// The stage before has stored them.
+    /// The level before has stored them.
     Given,
 }
 
 /// The input is `[lines, len, inner]`, and the output `[lines, parts, inner]`.
 #[derive(Clone, Copy, Value)]
-struct Stage {
+struct Level {
     goal: Goal,
     positions: Positions,
     len: usize,
@@ -52,9 +52,9 @@ fn is_nan<T: Wide>(value: T) -> bool {
 
 /// What a thread has before it comes to the element at `position`. It loses to that, or is no different from it.
 #[helper]
-fn nothing<T: Wide>(position: usize, stage: Stage) -> (T, u32) {
-    let position = if stage.positions == Positions::Own { position as u32 } else { u32::MAX };
-    match stage.goal {
+fn nothing<T: Wide>(position: usize, level: Level) -> (T, u32) {
+    let position = if level.positions == Positions::Own { position as u32 } else { u32::MAX };
+    match level.goal {
         Goal::Sum => (T::ZERO, 0),
         Goal::Least => (T::GREATEST, position),
         Goal::Greatest => (T::LEAST, position),
@@ -63,81 +63,81 @@ fn nothing<T: Wide>(position: usize, stage: Stage) -> (T, u32) {
 
 /// As in NumPy, NaN beats every number, and the first of equals wins. Unless `may_be_first`, `b` comes after `a`.
 #[helper]
-fn combine<T: Wide>(a: (T, u32), b: (T, u32), may_be_first: bool, stage: Stage) -> (T, u32) {
-    if stage.goal == Goal::Sum {
+fn combine<T: Wide>(a: (T, u32), b: (T, u32), may_be_first: bool, level: Level) -> (T, u32) {
+    if level.goal == Goal::Sum {
         return (a.0 + b.0, 0);
     }
     let (a_is_nan, b_is_nan) = (is_nan(a.0), is_nan(b.0));
-    let is_better = !a_is_nan & (b_is_nan | if stage.goal == Goal::Least { b.0 < a.0 } else { b.0 > a.0 });
+    let is_better = !a_is_nan & (b_is_nan | if level.goal == Goal::Least { b.0 < a.0 } else { b.0 > a.0 });
     let is_equal = a_is_nan & b_is_nan | !a_is_nan & !b_is_nan & (a.0 == b.0);
     if is_better | may_be_first & is_equal & (b.1 < a.1) { b } else { a }
 }
 
 #[helper]
-fn element<T: Wide>(x: &[T], from: &[u32], index: usize, position: usize, stage: Stage) -> (T, u32) {
+fn element<T: Wide>(x: &[T], from: &[u32], index: usize, position: usize, level: Level) -> (T, u32) {
     // A view whose index is out of range is empty.
     if x.is_empty() {
-        return nothing::<T>(position, stage);
+        return nothing::<T>(position, level);
     }
-    (x[index], if stage.positions == Positions::Given { from[index] } else { position as u32 })
+    (x[index], if level.positions == Positions::Given { from[index] } else { position as u32 })
 }
 
 #[helper]
-fn put<T: Wide>(y: &mut [T], to: &mut [u32], index: usize, found: (T, u32), stage: Stage) {
+fn put<T: Wide>(y: &mut [T], to: &mut [u32], index: usize, found: (T, u32), level: Level) {
     y[index] = found.0;
-    if stage.positions != Positions::Unwanted {
+    if level.positions != Positions::Unwanted {
         to[index] = found.1;
     }
 }
 
 /// A thread for each run.
 #[kernel]
-fn by_threads<T: Wide>(x: &[T], from: &[u32], y: &mut [T], to: &mut [u32], stage: Stage) {
-    let (row, column) = (thread::x() / stage.inner, thread::x() % stage.inner);
-    let (line, first) = (row / stage.parts, row % stage.parts * stage.run);
-    let (mut found, is_given) = (nothing::<T>(first, stage), stage.positions == Positions::Given);
-    for position in first..stage.len.min(first + stage.run) {
-        let index = (line * stage.len + position) * stage.inner + column;
-        found = combine(found, element(x, from, index, position, stage), is_given, stage);
+fn by_threads<T: Wide>(x: &[T], from: &[u32], y: &mut [T], to: &mut [u32], level: Level) {
+    let (row, column) = (thread::x() / level.inner, thread::x() % level.inner);
+    let (line, first) = (row / level.parts, row % level.parts * level.run);
+    let (mut found, is_given) = (nothing::<T>(first, level), level.positions == Positions::Given);
+    for position in first..level.len.min(first + level.run) {
+        let index = (line * level.len + position) * level.inner + column;
+        found = combine(found, element(x, from, index, position, level), is_given, level);
     }
-    put(y, to, thread::x(), found, stage);
+    put(y, to, thread::x(), found, level);
 }
 
 /// A workgroup for each run of adjacent elements.
 #[kernel(workgroup_size(LANES))]
-fn by_workgroups<T: Wide, const LANES: usize>(x: &[T], from: &[u32], y: &mut [T], to: &mut [u32], stage: Stage) {
+fn by_workgroups<T: Wide, const LANES: usize>(x: &[T], from: &[u32], y: &mut [T], to: &mut [u32], level: Level) {
     let lane = thread::local_x();
-    let (line, first) = (workgroup::x() / stage.parts, workgroup::x() % stage.parts * stage.run);
-    let (mut found, is_given) = (nothing::<T>(first + lane, stage), stage.positions == Positions::Given);
-    // Starting from the lane keeps this a loop, so a long kernel that fuses into it is not written out for each pass.
-    for start in (lane..stage.run).step_by(stage.loads * LANES) {
+    let (line, first) = (workgroup::x() / level.parts, workgroup::x() % level.parts * level.run);
+    let (mut found, is_given) = (nothing::<T>(first + lane, level), level.positions == Positions::Given);
+    // Starting from the lane keeps this a loop, so a long kernel that fuses into it is not written out for each iteration.
+    for start in (lane..level.run).step_by(level.loads * LANES) {
         let mut batch = found;
-        for load in 0..stage.loads {
+        for load in 0..level.loads {
             let position = first + start + load * LANES;
-            let mut next = nothing::<T>(position, stage);
-            if position < stage.len {
-                next = element(x, from, line * stage.len + position, position, stage);
+            let mut next = nothing::<T>(position, level);
+            if position < level.len {
+                next = element(x, from, line * level.len + position, position, level);
             }
-            batch = if load == 0 { next } else { combine(batch, next, false, stage) };
+            batch = if load == 0 { next } else { combine(batch, next, false, level) };
         }
-        found = combine(found, batch, is_given, stage);
+        found = combine(found, batch, is_given, level);
     }
 
     let (values, positions) = (workgroup::shared::<[T; LANES]>(), workgroup::shared::<[u32; LANES]>());
-    put(values, positions, lane, found, stage);
+    put(values, positions, lane, found, level);
     let mut reach = LANES / 2;
     while reach > 0 {
         workgroup::barrier();
         if lane < reach {
-            let is_wanted = stage.positions != Positions::Unwanted;
+            let is_wanted = level.positions != Positions::Unwanted;
             let other = (values[lane + reach], if is_wanted { positions[lane + reach] } else { 0 });
-            found = combine(found, other, is_wanted, stage);
-            put(values, positions, lane, found, stage);
+            found = combine(found, other, is_wanted, level);
+            put(values, positions, lane, found, level);
         }
         reach /= 2;
     }
     if lane == 0 {
-        put(y, to, workgroup::x(), found, stage);
+        put(y, to, workgroup::x(), found, level);
     }
 }
 
@@ -153,15 +153,15 @@ impl Expander<'_> {
             Reduction::Max | Reduction::ArgMax => Goal::Greatest,
         };
         let positions = if reduction.gives_positions() { Positions::Own } else { Positions::Unwanted };
-        let stage = Stage { goal, positions, len, inner, run: len, parts: 1, loads: LOADS };
+        let level = Level { goal, positions, len, inner, run: len, parts: 1, loads: LOADS };
         with_types!(input.element, T, W => {
             let padding = if goal == Goal::Sum { W::ZERO } else if goal == Goal::Least { W::GREATEST } else { W::LEAST };
             let x = self.widened_or::<T, W>(self.handle(input), padding);
             if reduction.gives_positions() {
                 let extremes = self.temp("extremes", lines * inner);
-                self.stages(x, unused(x), extremes, self.handle(output), stage);
+                self.stages(x, unused(x), extremes, self.handle(output), level);
             } else {
-                self.narrowed::<T, W>(self.handle(output), |this, y| this.stages(x, unused(x), y, unused(x), stage));
+                self.narrowed::<T, W>(self.handle(output), |this, y| this.stages(x, unused(x), y, unused(x), level));
             }
         });
     }
@@ -172,40 +172,40 @@ impl Expander<'_> {
         from: BufferRef<u32>,
         y: BufferRef<T>,
         to: BufferRef<u32>,
-        stage: Stage,
+        level: Level,
     ) {
-        let (lanes, run) = match stage.len {
-            len if stage.inner > 1 || len <= THREAD_RUN => (1, THREAD_RUN),
+        let (lanes, run) = match level.len {
+            len if level.inner > 1 || len <= THREAD_RUN => (1, THREAD_RUN),
             _ if !self.is_gpu() => (CPU_LANES, CPU_RUN),
             len if len <= 2 * GPU_LANES && y.len() >= GPU_GROUPS => (CPU_LANES, CPU_RUN),
             len if len <= GPU_LINE => (GPU_LANES, GPU_LINE),
             _ => (GPU_LANES, x.len().div_ceil(GPU_GROUPS).next_power_of_two().clamp(LOADS * GPU_LANES, GPU_RUN)),
         };
-        let run = run.min(stage.len.next_multiple_of(stage.loads * lanes));
-        let stage = Stage { run, parts: stage.len.div_ceil(run), ..stage };
-        if stage.parts == 1 {
-            return self.stage("result", lanes, [x, y], [from, to], stage);
+        let run = run.min(level.len.next_multiple_of(level.loads * lanes));
+        let level = Level { run, parts: level.len.div_ceil(run), ..level };
+        if level.parts == 1 {
+            return self.level("result", lanes, [x, y], [from, to], level);
         }
-        let wants_positions = stage.positions != Positions::Unwanted;
-        let partials = self.temp("partial results", y.len() * stage.parts);
+        let wants_positions = level.positions != Positions::Unwanted;
+        let partials = self.temp("partial results", y.len() * level.parts);
         let places = if wants_positions { self.temp("positions", partials.len()) } else { to };
-        self.stage("parts", lanes, [x, partials], [from, places], stage);
+        self.level("parts", lanes, [x, partials], [from, places], level);
         let positions = if wants_positions { Positions::Given } else { Positions::Unwanted };
-        self.stages(partials, places, y, to, Stage { positions, len: stage.parts, ..stage });
+        self.stages(partials, places, y, to, Level { positions, len: level.parts, ..level });
     }
 
-    fn stage<T: Wide>(
+    fn level<T: Wide>(
         &mut self,
         step: &str,
         lanes: usize,
         [x, y]: [BufferRef<T>; 2],
         [from, to]: [BufferRef<u32>; 2],
-        stage: Stage,
+        level: Level,
     ) {
         let kernel = match lanes {
-            1 => return self.launch(step, y.len(), by_threads(x, from, y, to, stage)),
-            CPU_LANES => by_workgroups::<T, CPU_LANES>(x, from, y, to, stage),
-            _ => by_workgroups::<T, GPU_LANES>(x, from, y, to, stage),
+            1 => return self.launch(step, y.len(), by_threads(x, from, y, to, level)),
+            CPU_LANES => by_workgroups::<T, CPU_LANES>(x, from, y, to, level),
+            _ => by_workgroups::<T, GPU_LANES>(x, from, y, to, level),
         };
         self.launch(step, Grid::groups(y.len()), kernel);
     }
@@ -214,10 +214,10 @@ impl Expander<'_> {
     pub(super) fn tile_sums<T: Wide>(&mut self, x: BufferRef<T>, tile: usize) -> BufferRef<T> {
         let (lanes, parts) = (if self.is_gpu() { GPU_LANES } else { CPU_LANES }, x.len().div_ceil(tile));
         let loads = (1..=LOADS + 1).rfind(|&loads| (tile / lanes).is_multiple_of(loads)).unwrap_or(1);
-        let stage =
-            Stage { goal: Goal::Sum, positions: Positions::Unwanted, len: x.len(), inner: 1, run: tile, parts, loads };
+        let level =
+            Level { goal: Goal::Sum, positions: Positions::Unwanted, len: x.len(), inner: 1, run: tile, parts, loads };
         let sums = self.temp("sums of the tiles", parts);
-        self.stage("sum tiles", lanes, [x, sums], [unused(x); 2], stage);
+        self.level("sum tiles", lanes, [x, sums], [unused(x); 2], level);
         sums
     }
 }

@@ -151,20 +151,20 @@ fn by_windows<T: Wide>(x: &[T], y: &mut [T], starts: &[T], scan: Scan) {
     let ones = workgroup::shared::<[T; CPU_LANES + CPU_TILE]>();
     let fours = workgroup::shared::<[T; CPU_LANES + CPU_TILE]>();
     let (lane, first) = (thread::local_x(), workgroup::x() * CPU_TILE);
-    for pass in 0..CPU_TILE / CPU_LANES {
-        let k = pass * CPU_LANES + lane;
+    for iteration in 0..CPU_TILE / CPU_LANES {
+        let k = iteration * CPU_LANES + lane;
         ones[CPU_LANES + k] = if first + k < x.len() { x[first + k] } else { T::ZERO };
     }
     workgroup::barrier();
-    for pass in 0..CPU_TILE / CPU_LANES {
-        let k = CPU_LANES + pass * CPU_LANES + lane;
+    for iteration in 0..CPU_TILE / CPU_LANES {
+        let k = CPU_LANES + iteration * CPU_LANES + lane;
         let end = k - scan.exclusive as usize;
         fours[k] = (ones[end - 3] + ones[end - 2]) + (ones[end - 1] + ones[end]);
     }
     workgroup::barrier();
     let (start, mut sum) = (if scan.start == Start::Given { starts[workgroup::x()] } else { T::ZERO }, T::ZERO);
-    for pass in 0..CPU_TILE / CPU_LANES {
-        let k = pass * CPU_LANES + lane;
+    for iteration in 0..CPU_TILE / CPU_LANES {
+        let k = iteration * CPU_LANES + lane;
         let end = CPU_LANES + k;
         sum += (fours[end - 12] + fours[end - 8]) + (fours[end - 4] + fours[end]);
         if first + k < y.len() {

@@ -1,4 +1,4 @@
-//! A radix sort, from the lowest byte up. A pass counts each tile's digits, scans the counts, and moves the tiles.
+//! A radix sort, from the lowest byte up. A round counts each tile's digits, scans the counts, and moves the tiles.
 //!
 //! Keys and values are moved as 32-bit words, so one kernel serves every type on every device.
 
@@ -27,7 +27,7 @@ enum Order {
 }
 
 #[derive(Clone, Copy, Value)]
-struct Pass {
+struct Round {
     len: usize,
     tile: usize,
     key_words: usize,
@@ -44,31 +44,31 @@ struct Pass {
 
 /// The digit of an unsigned number that sorts as the key does. The two zeros are equal, and so is every NaN.
 #[helper]
-fn digit(keys: &[u32], index: usize, pass: Pass) -> usize {
+fn digit(keys: &[u32], index: usize, round: Round) -> usize {
     const SIGN: u32 = 1 << 31;
-    let high = keys[(index + 1) * pass.key_words - 1] << pass.spare_bits;
-    let low = if pass.key_words == 2 { keys[2 * index] } else { 0 };
-    let mut word = if pass.byte < 4 { low } else { high };
-    let sign = if pass.byte < 4 || pass.order == Order::Unsigned { 0 } else { SIGN };
-    if pass.order == Order::Float {
+    let high = keys[(index + 1) * round.key_words - 1] << round.spare_bits;
+    let low = if round.key_words == 2 { keys[2 * index] } else { 0 };
+    let mut word = if round.byte < 4 { low } else { high };
+    let sign = if round.byte < 4 || round.order == Order::Unsigned { 0 } else { SIGN };
+    if round.order == Order::Float {
         let magnitude = high & !SIGN | (low != 0) as u32;
         word = if (high >= SIGN) & (magnitude != 0) { !word } else { word | sign };
-        word = if magnitude > pass.infinity { u32::MAX } else { word };
+        word = if magnitude > round.infinity { u32::MAX } else { word };
     } else {
         word ^= sign;
     }
-    (word >> (pass.byte % 4 * 8)) as usize % DIGITS
+    (word >> (round.byte % 4 * 8)) as usize % DIGITS
 }
 
 /// `counts` is `[digits, tiles]`, so its running sums are where each tile's keys of each digit go. A thread loads
 /// `BATCH` keys before it counts them.
 #[kernel(workgroup_size(LANES))]
-fn count_digits<const LANES: usize, const BATCH: usize>(keys: &[u32], counts: &mut [u32], pass: Pass) {
+fn count_digits<const LANES: usize, const BATCH: usize>(keys: &[u32], counts: &mut [u32], round: Round) {
     let (own, lane) = (workgroup::shared::<[u32; DIGITS]>(), thread::local_x());
-    for batch in 0..pass.tile / (BATCH * LANES) {
-        let (first, mut digits) = (workgroup::x() * pass.tile + batch * BATCH * LANES + lane, [DIGITS; BATCH]);
+    for batch in 0..round.tile / (BATCH * LANES) {
+        let (first, mut digits) = (workgroup::x() * round.tile + batch * BATCH * LANES + lane, [DIGITS; BATCH]);
         for item in 0..BATCH {
-            digits[item] = digit_or(keys, first + item * LANES, DIGITS, pass);
+            digits[item] = digit_or(keys, first + item * LANES, DIGITS, round);
         }
         for found in digits {
             if found < DIGITS {
@@ -84,27 +84,34 @@ fn count_digits<const LANES: usize, const BATCH: usize>(keys: &[u32], counts: &m
 
 /// It has no branch, so that a thread's loads are in flight together.
 #[helper]
-fn digit_or(keys: &[u32], index: usize, past_the_end: usize, pass: Pass) -> usize {
-    let found = digit(keys, index.min(pass.len - 1), pass);
-    if index < pass.len { found } else { past_the_end }
+fn digit_or(keys: &[u32], index: usize, past_the_end: usize, round: Round) -> usize {
+    let found = digit(keys, index.min(round.len - 1), round);
+    if index < round.len { found } else { past_the_end }
 }
 
 /// For the CPU.
 #[kernel(workgroup_size(1))]
-fn move_in_order(keys: &[u32], values: &[u32], to_keys: &mut [u32], to_values: &mut [u32], starts: &[u32], pass: Pass) {
-    let (next, first) = (workgroup::shared::<[u32; DIGITS]>(), workgroup::x() * pass.tile);
+fn move_in_order(
+    keys: &[u32],
+    values: &[u32],
+    to_keys: &mut [u32],
+    to_values: &mut [u32],
+    starts: &[u32],
+    round: Round,
+) {
+    let (next, first) = (workgroup::shared::<[u32; DIGITS]>(), workgroup::x() * round.tile);
     for found in 0..DIGITS {
         next[found] = starts[found * workgroup::count_x() + workgroup::x()];
     }
-    for index in first..pass.len.min(first + pass.tile) {
-        let found = digit(keys, index, pass);
+    for index in first..round.len.min(first + round.tile) {
+        let found = digit(keys, index, round);
         let place = next[found] as usize;
         next[found] += 1;
-        for word in 0..pass.key_words {
-            to_keys[place * pass.key_words + word] = keys[index * pass.key_words + word];
+        for word in 0..round.key_words {
+            to_keys[place * round.key_words + word] = keys[index * round.key_words + word];
         }
-        for word in 0..pass.value_words {
-            to_values[place * pass.value_words + word] = values[index * pass.value_words + word];
+        for word in 0..round.value_words {
+            to_values[place * round.value_words + word] = values[index * round.value_words + word];
         }
     }
 }
@@ -198,17 +205,17 @@ fn move_by_ranks<const ITEMS: usize, const TILE: usize>(
     to_keys: &mut [u32],
     to_values: &mut [u32],
     starts: &[u32],
-    pass: Pass,
+    round: Round,
 ) {
     let counts = workgroup::shared::<[[u32; DIGITS]; GPU_LANES / RUN]>();
     let (shifts, stage) = (workgroup::shared::<[u32; DIGITS]>(), workgroup::shared::<[u32; TILE]>());
     let (lane, mut digits, mut ranks, mut places) = (thread::local_x(), [0; ITEMS], [0; ITEMS], [0; ITEMS]);
     let start = starts[lane * workgroup::count_x() + workgroup::x()];
     for item in 0..ITEMS {
-        digits[item] = digit_or(keys, index_of(item, ITEMS), DIGITS - 1, pass);
+        digits[item] = digit_or(keys, index_of(item, ITEMS), DIGITS - 1, round);
     }
     for item in 0..ITEMS {
-        ranks[item] = rank_in_run(counts, digits[item], pass.warps, ITEMS == FEW_ITEMS);
+        ranks[item] = rank_in_run(counts, digits[item], round.warps, ITEMS == FEW_ITEMS);
     }
     workgroup::barrier();
 
@@ -217,7 +224,7 @@ fn move_by_ranks<const ITEMS: usize, const TILE: usize>(
     for run in 0..GPU_LANES / RUN {
         total += counts[run][lane];
     }
-    let (mut first, _) = sum_before(total, pass.warps);
+    let (mut first, _) = sum_before(total, round.warps);
     shifts[lane] = start - first;
     for run in 0..GPU_LANES / RUN {
         (counts[run][lane], first) = (first, first + counts[run][lane]);
@@ -232,8 +239,8 @@ fn move_by_ranks<const ITEMS: usize, const TILE: usize>(
     for item in 0..ITEMS {
         places[item] = stage[item * GPU_LANES + lane];
     }
-    move_words::<ITEMS>(keys, to_keys, pass.key_words, stage, (ranks, places), pass.len);
-    move_words::<ITEMS>(values, to_values, pass.value_words, stage, (ranks, places), pass.len);
+    move_words::<ITEMS>(keys, to_keys, round.key_words, stage, (ranks, places), round.len);
+    move_words::<ITEMS>(values, to_values, round.value_words, stage, (ranks, places), round.len);
 }
 
 impl Expander<'_> {
@@ -265,21 +272,21 @@ impl Expander<'_> {
         let (tiles, counts) =
             (Grid::groups(len.div_ceil(tile)), self.temp("digit counts", DIGITS * len.div_ceil(tile)));
         for byte in 8 - key_bytes..8 {
-            let pass = Pass { len, tile, key_words, value_words, order, spare_bits, infinity, byte, warps };
+            let round = Round { len, tile, key_words, value_words, order, spare_bits, infinity, byte, warps };
             let (count, moves) = if self.is_gpu() && tile == LONG_TILE {
                 (
-                    count_digits::<GPU_LANES, MOST_ITEMS>(from[0], counts, pass),
-                    move_by_ranks::<MOST_ITEMS, LONG_TILE>(from[0], from[1], to[0], to[1], counts, pass),
+                    count_digits::<GPU_LANES, MOST_ITEMS>(from[0], counts, round),
+                    move_by_ranks::<MOST_ITEMS, LONG_TILE>(from[0], from[1], to[0], to[1], counts, round),
                 )
             } else if self.is_gpu() {
                 (
-                    count_digits::<GPU_LANES, FEW_ITEMS>(from[0], counts, pass),
-                    move_by_ranks::<FEW_ITEMS, SHORT_TILE>(from[0], from[1], to[0], to[1], counts, pass),
+                    count_digits::<GPU_LANES, FEW_ITEMS>(from[0], counts, round),
+                    move_by_ranks::<FEW_ITEMS, SHORT_TILE>(from[0], from[1], to[0], to[1], counts, round),
                 )
             } else {
                 (
-                    count_digits::<CPU_LANES, 1>(from[0], counts, pass),
-                    move_in_order(from[0], from[1], to[0], to[1], counts, pass),
+                    count_digits::<CPU_LANES, 1>(from[0], counts, round),
+                    move_in_order(from[0], from[1], to[0], to[1], counts, round),
                 )
             };
             self.launch_overwriting("count digits", tiles, count, &[1]);

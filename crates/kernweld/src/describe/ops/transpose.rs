@@ -14,14 +14,14 @@ const ROWS_AT_ONCE: usize = 8;
 fn by_tiles<T: Scalar>(x: &[T], y: &mut [T], rows: usize, columns: usize) {
     let tile = workgroup::shared::<[[T; SIDE + 1]; SIDE]>();
     let (top, left, lane) = (workgroup::y() * SIDE, workgroup::x() * SIDE, thread::local_x());
-    for pass in 0..SIDE / ROWS_AT_ONCE {
-        let line = pass * ROWS_AT_ONCE + thread::local_y();
+    for iteration in 0..SIDE / ROWS_AT_ONCE {
+        let line = iteration * ROWS_AT_ONCE + thread::local_y();
         let is_inside = top + line < rows && left + lane < columns;
         tile[line][lane] = if is_inside { x[(top + line) * columns + left + lane] } else { T::ZERO };
     }
     workgroup::barrier();
-    for pass in 0..SIDE / ROWS_AT_ONCE {
-        let line = pass * ROWS_AT_ONCE + thread::local_y();
+    for iteration in 0..SIDE / ROWS_AT_ONCE {
+        let line = iteration * ROWS_AT_ONCE + thread::local_y();
         if left + line < columns && top + lane < rows {
             y[(left + line) * rows + top + lane] = tile[lane][line];
         }

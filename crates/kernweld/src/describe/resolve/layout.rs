@@ -34,7 +34,7 @@ impl Graph {
         let warning = match self.inner.items.get(&view.bounds.buffer) {
             _ if view.element != buffer.element => None,
             Some(item) => return check(binding, &buffer.name, item, span),
-            None => misfit(binding, buffer, view.reach(), span)?,
+            None => misfit(binding, buffer, view.footprint(), span)?,
         };
         warning.into_iter().for_each(|warning| self.warn_once(warning));
         Ok(())

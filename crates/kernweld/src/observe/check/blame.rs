@@ -3,7 +3,7 @@
 use kernweld_compiler::Arena;
 use kernweld_compiler::graph::{BufferId, Formula, Launch, Loop, Node, NodeKind, ParamId, iteration_of};
 
-use super::compare::{Distance, Place, distance, distance_of_structs};
+use super::compare::{Distance, Position, distance, distance_of_structs};
 use super::{Contents, DEFAULT_TOLERANCE};
 use crate::{CompileOptions, Difference, Graph, Number, Pass, Result, Role};
 
@@ -30,7 +30,7 @@ pub(super) struct Trial<'a> {
 }
 
 /// A buffer, its first wrong element, and what that should be and is.
-type Mismatch = (BufferId, Place, [Number; 2]);
+type Mismatch = (BufferId, Position, [Number; 2]);
 
 /// How two sets of results compare.
 pub(super) struct Verdict {
@@ -41,10 +41,10 @@ pub(super) struct Verdict {
     mismatch: Option<Mismatch>,
 }
 
-/// The node after which results first differ, and the pass of each loop around it.
+/// The node after which results first differ, and the iteration of each loop around it.
 struct Culprit {
     node: Node,
-    passes: Vec<u32>,
+    iterations: Vec<u32>,
     mismatch: Mismatch,
 }
 
@@ -72,7 +72,7 @@ impl Trial<'_> {
             _ => false,
         };
         let mut suspects = Pass::all().filter(|_| is_steady && !follows_atomics && !self.has_race);
-        let (node, loop_passes) = culprit.map(|culprit| (culprit.node.name, culprit.passes)).unzip();
+        let (node, loop_passes) = culprit.map(|culprit| (culprit.node.name, culprit.iterations)).unzip();
         let difference = Difference {
             node,
             loop_passes: loop_passes.unwrap_or_default(),
@@ -131,7 +131,7 @@ impl Trial<'_> {
     }
 
     fn first_node(&self, shows_temporaries: bool) -> Option<Culprit> {
-        let (mut done, mut nodes, mut passes) = (Vec::new(), self.graph.inner.nodes.clone(), Vec::new());
+        let (mut done, mut nodes, mut iterations) = (Vec::new(), self.graph.inner.nodes.clone(), Vec::new());
         loop {
             let after = |more: &[Node]| self.mismatch_after([&done, more].concat(), shows_temporaries);
             let (count, mismatch) = least(nodes.len() as u32, |count| after(&nodes[..count as usize]))?;
@@ -142,10 +142,10 @@ impl Trial<'_> {
             let (right, suspects) = match &node.kind {
                 NodeKind::Loop(repeat) if let Some(most) = on_host(&repeat.count) => {
                     let cut = |count| with(NodeKind::Loop(Loop { count: Formula::number(count), ..repeat.clone() }));
-                    let pass = least(most.to_f64() as u32, |count| after(&cut(count)))?.0 - 1;
-                    passes.push(pass);
-                    let body = repeat.counter.map(|counter| iteration_of(&repeat.body, counter, pass));
-                    (cut(pass), body.unwrap_or_else(|| Ok(repeat.body.clone())).ok()?)
+                    let iteration = least(most.to_f64() as u32, |count| after(&cut(count)))?.0 - 1;
+                    iterations.push(iteration);
+                    let body = repeat.counter.map(|counter| iteration_of(&repeat.body, counter, iteration));
+                    (cut(iteration), body.unwrap_or_else(|| Ok(repeat.body.clone())).ok()?)
                 }
                 NodeKind::Branch(branch) if let Some(truth) = on_host(&branch.condition) => {
                     (before.to_vec(), if truth.to_f64() != 0.0 { &branch.then } else { &branch.otherwise }.clone())
@@ -165,7 +165,7 @@ impl Trial<'_> {
                     (before.iter().cloned().chain(buffers.map(zero)).collect(), call.body.clone())
                 }
                 NodeKind::Setup(body) => (before.to_vec(), body.clone()),
-                _ => return Some(Culprit { node: node.clone(), passes, mismatch }),
+                _ => return Some(Culprit { node: node.clone(), iterations, mismatch }),
             };
             done.extend(right);
             nodes = suspects;
@@ -202,7 +202,7 @@ mod tests {
     use crate::run::program::Start;
     use crate::{Check, Comparison, Device, Wgsl};
 
-    /// `late` is wrong in element 5 from the pass that `from` gives.
+    /// `late` is wrong in element 5 from the iteration that `from` gives.
     fn graph(from: u32) -> Graph {
         let wgsl = Wgsl::new(
             "k.wgsl",

@@ -18,11 +18,11 @@ pub(super) struct Part {
     /// Among the `errors`.
     number: usize,
     /// The first place that shows it, and what that should be and is.
-    first: (Place, [Number; 2]),
+    first: (Position, [Number; 2]),
 }
 
 impl Distance {
-    fn of_one_type(relative: Option<f64>, error: f64, first: Option<(Place, [Number; 2])>) -> Distance {
+    fn of_one_type(relative: Option<f64>, error: f64, first: Option<(Position, [Number; 2])>) -> Distance {
         Distance {
             relative,
             errors: vec![error],
@@ -30,7 +30,7 @@ impl Distance {
         }
     }
 
-    pub fn first(&self) -> Option<(Place, [Number; 2])> {
+    pub fn first(&self) -> Option<(Position, [Number; 2])> {
         self.parts.first().map(|part| part.first.clone())
     }
 
@@ -45,7 +45,7 @@ impl Distance {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Place {
+pub(super) struct Position {
     pub element: u64,
     /// In a buffer of structs, the way from that struct to the number, as in `.velocity[1]`.
     pub member: Option<String>,
@@ -80,7 +80,7 @@ pub(super) fn distance_of_structs(item: &Layout, expected: &[u8], found: &[u8], 
     firsts.sort_by_key(|&(element, offset, ..)| (element, offset));
     let part = |(element, offset, values, number)| Part {
         number,
-        first: (Place { element, member: Some(item.path(offset)) }, values),
+        first: (Position { element, member: Some(item.path(offset)) }, values),
     };
     Distance { relative, errors, parts: firsts.into_iter().map(part).collect() }
 }
@@ -104,7 +104,7 @@ pub(super) fn distance(element: Element, expected: &[u8], found: &[u8], toleranc
     let size = element.size() as usize;
     let pairs = || {
         (0..)
-            .map(|element| Place { element, member: None })
+            .map(|element| Position { element, member: None })
             .zip(expected.chunks(size).zip(found.chunks(size)).map(|(a, b)| [a, b].map(|bytes| number(element, bytes))))
     };
     if !element.is_float() {

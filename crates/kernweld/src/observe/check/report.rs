@@ -101,7 +101,7 @@ pub struct Comparison {
 pub struct Difference {
     /// The first node after which they do. It is `None` if a shorter graph does not repeat the difference.
     pub node: Option<String>,
-    /// The pass, from 0, of each loop around that node, outermost first.
+    /// The iteration, from 0, of each loop around that node, outermost first.
     pub loop_passes: Vec<u32>,
     /// The buffer.
     pub buffer: String,

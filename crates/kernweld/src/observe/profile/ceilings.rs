@@ -16,7 +16,7 @@ const FLOAT_OPERATIONS: f64 = 2.0 * 12.0 * 8.0;
 /// The arithmetic is made to take this long, so that the launch is nothing beside it.
 const LONG_ENOUGH: Duration = Duration::from_millis(2);
 /// Mesa's software driver ends a loop after 65,535.
-const MAX_PASSES: u32 = 1 << 12;
+const MAX_ITERATIONS: u32 = 1 << 12;
 
 pub(super) fn of(device: &Device, is_stale: bool) -> Result<Ceilings> {
     let key = Key::new(&["ceilings", KERNELS, &device.info().backend.to_string(), &device.info().name]);
@@ -55,7 +55,7 @@ fn measure(device: &Device) -> Result<Ceilings> {
     let least = loop {
         program.set("passes", passes)?;
         let least = times(&mut program, 10)?[0];
-        if least >= milliseconds(LONG_ENOUGH) && passes >= 64 || passes >= MAX_PASSES {
+        if least >= milliseconds(LONG_ENOUGH) && passes >= 64 || passes >= MAX_ITERATIONS {
             break least;
         }
         passes *= 4;

@@ -8,7 +8,7 @@ use kernweld_compiler::plan::{Flag, Loop, Slot, Word};
 use kernweld_compiler::probe::Counts;
 
 use super::{ProfileOptions, counts};
-use crate::run::driver::memory::{Ticket, Turn};
+use crate::run::driver::memory::{Promise, Ticket};
 use crate::run::driver::{Executable, Lap, Order, Stop, Visit, Walk};
 use crate::run::queue::Bindings;
 use crate::units::milliseconds;
@@ -31,7 +31,7 @@ pub(crate) struct Event {
 #[derive(Default)]
 pub(super) struct Laps {
     pub runs: u32,
-    /// For each launch of one pass.
+    /// For each launch of one iteration.
     pub of_launches: Vec<Samples>,
     pub timeline: Vec<Event>,
     /// Whether a GPU's own clock failed.
@@ -51,10 +51,10 @@ pub(super) struct Stopwatch {
     bindings: Arc<Bindings>,
     timeout: Option<Duration>,
     stop: Stop,
-    /// In one pass, for each launch.
+    /// In one iteration, for each launch.
     positions: Vec<usize>,
     /// Keeps other threads from writing its inputs.
-    _turn: Turn,
+    _promise: Promise,
 }
 
 struct Running<'a> {
@@ -62,7 +62,7 @@ struct Running<'a> {
     laps: &'a mut Laps,
     batch: Vec<Visit<'a>>,
     seconds: f64,
-    /// For each launch of one pass, or empty if this run counts nothing.
+    /// For each launch of one iteration, or empty if this run counts nothing.
     recounts: &'a mut [Recount],
 }
 
@@ -76,12 +76,21 @@ impl Stopwatch {
     /// The program has run, and shares no memory that it writes.
     pub fn new(program: &mut Program) -> Result<Stopwatch> {
         let (compiled, (params, bindings, timeout)) = (program.compiled().clone(), program.snapshot()?);
-        let turn = Ticket::issue(None);
-        bindings.enlist(&turn).iter().for_each(|earlier| earlier.wait_until_done());
+        let promise = Ticket::issue(None);
+        bindings.enlist(&promise).iter().for_each(|earlier| earlier.wait_until_done());
         let mut executable = compiled.code().load(&compiled.account())?;
         executable.bind(&bindings.memories)?;
-        let positions = compiled.plan().inner.positions_in_one_pass();
-        Ok(Stopwatch { compiled, executable, params, bindings, timeout, stop: Stop::default(), positions, _turn: turn })
+        let positions = compiled.plan().inner.positions_in_one_iteration();
+        Ok(Stopwatch {
+            compiled,
+            executable,
+            params,
+            bindings,
+            timeout,
+            stop: Stop::default(),
+            positions,
+            _promise: promise,
+        })
     }
 
     /// Whether denormals may slow its launches down. GPUs take them at full speed.
@@ -99,7 +108,7 @@ impl Stopwatch {
         self.repeat(runs)
     }
 
-    /// For each launch of one pass. By the end of a run a counter is past its last pass, and a temporary's storage may
+    /// For each launch of one iteration. By the end of a run a counter is past its last iteration, and a temporary's storage may
     /// hold another. So what follows data is counted in one more run, just before the launch's middle execution.
     pub fn count(&mut self, laps: &Laps) -> Result<Vec<Counts>> {
         let plan = &self.compiled.plan().inner;
@@ -107,7 +116,7 @@ impl Stopwatch {
             let middle = samples.milliseconds.len() / laps.runs as usize / 2;
             Recount { to_wait: (counts.is_estimate || self.minds_denormals()).then_some(middle), counts }
         };
-        let at_the_end = counts::of(&plan.one_pass(), plan, false, self.order())?;
+        let at_the_end = counts::of(&plan.one_iteration(), plan, false, self.order())?;
         let mut recounts: Vec<Recount> = at_the_end.into_iter().zip(&laps.of_launches).map(recount).collect();
         if recounts.iter().any(|recount| recount.to_wait.is_some()) {
             self.run(&mut self.no_laps(), &mut recounts)?;
@@ -116,7 +125,10 @@ impl Stopwatch {
     }
 
     fn no_laps(&self) -> Laps {
-        Laps { of_launches: vec![Samples::default(); self.compiled.plan().inner.one_pass().len()], ..Laps::default() }
+        Laps {
+            of_launches: vec![Samples::default(); self.compiled.plan().inner.one_iteration().len()],
+            ..Laps::default()
+        }
     }
 
     /// It starts again if the device's clock fails on the way.
@@ -214,12 +226,14 @@ impl<'a> Walk<'a> for Running<'a> {
     }
 
     fn end_loop(&mut self, repeat: &Loop) -> Result<()> {
-        let Some(Word { allocation, index }) = repeat.flag.map(|flag| flag.word(Flag::PASSES)) else { return Ok(()) };
+        let Some(Word { allocation, index }) = repeat.flag.map(|flag| flag.word(Flag::ITERATIONS)) else {
+            return Ok(());
+        };
         self.flush()?;
         self.stopwatch.bindings.memories[allocation].block().clear(4 * u64::from(index)..4 * u64::from(index + 1))
     }
 
-    fn begin_pass(&mut self, repeat: &Loop) -> Result<()> {
+    fn begin_iteration(&mut self, repeat: &Loop) -> Result<()> {
         let name = || self.stopwatch.compiled.plan().inner.loops[repeat.id].clone();
         self.stopwatch.stop.check().map_err(|error| error.at_node(name))
     }

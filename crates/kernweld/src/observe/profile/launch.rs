@@ -87,8 +87,12 @@ pub(super) fn profiles(
         std::iter::repeat_n(matches!(step, Step::Loop(repeat) if repeat.control == Control::Setup), step.launch_count())
     });
     let mut is_setup = vec![false; counts.len()];
-    plan.inner.positions_in_one_pass().into_iter().zip(in_setup).for_each(|(position, is)| is_setup[position] = is);
-    plan.inner.one_pass().into_iter().zip(is_setup).zip(&laps.of_launches).zip(counts).map(profile).collect()
+    plan.inner
+        .positions_in_one_iteration()
+        .into_iter()
+        .zip(in_setup)
+        .for_each(|(position, is)| is_setup[position] = is);
+    plan.inner.one_iteration().into_iter().zip(is_setup).zip(&laps.of_launches).zip(counts).map(profile).collect()
 }
 
 /// From the least time to the 99th percentile. The last bar also has the slower ones.

@@ -35,7 +35,7 @@ pub struct Profile {
     pub ceilings: Ceilings,
     /// What could not be measured as usual.
     pub notes: Vec<String>,
-    /// Each launch of the plan, in order, with one pass of each loop.
+    /// Each launch of the plan, in order, with one iteration of each loop.
     pub kernels: Vec<KernelProfile>,
     /// Of the whole runs that were timed.
     pub statistics: GraphStatistics,

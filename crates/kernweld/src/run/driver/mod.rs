@@ -163,7 +163,7 @@ pub(crate) struct Receipt {
     /// By the device's own clock, if it has one.
     pub device_time: Option<Duration>,
     /// How often each loop's body ran. It may be left at zero for a loop that does not follow data.
-    pub passes: Arena<LoopId, u64>,
+    pub iterations: Arena<LoopId, u64>,
     pub command_buffers: u64,
     pub compute_encoders: u64,
     pub blit_encoders: u64,
@@ -202,7 +202,7 @@ pub(crate) fn compile_groups<T: Send>(
     let compile_group = |group: &[_]| {
         crate::stack::with_deep_stack(|| compile(group)).map_err(|error| {
             let is_meant = |launch: &Launch| group.contains(&launch.kernel);
-            let first = plan.one_pass().into_iter().find(|launch| is_meant(launch));
+            let first = plan.one_iteration().into_iter().find(|launch| is_meant(launch));
             let span = first.and_then(|launch| Some(launch.origins.first()?.span));
             error.at_node(|| name_nodes(plan, is_meant)).at_span(span)
         })
@@ -212,6 +212,6 @@ pub(crate) fn compile_groups<T: Send>(
 
 /// One name for the nodes of the launches that `is_meant`.
 pub(crate) fn name_nodes(plan: &Plan, is_meant: impl Fn(&Launch) -> bool) -> String {
-    let launches = plan.one_pass().into_iter().filter(|launch| is_meant(launch));
+    let launches = plan.one_iteration().into_iter().filter(|launch| is_meant(launch));
     Origin::join(&launches.flat_map(|launch| launch.origins.iter().cloned()).collect::<Vec<_>>())
 }

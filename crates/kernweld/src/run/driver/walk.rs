@@ -22,7 +22,7 @@ pub(crate) trait Walk<'a> {
     /// A word of memory, as the launches so far have left it.
     fn read(&mut self, word: Word) -> Result<u32>;
 
-    fn begin_pass(&mut self, repeat: &Loop) -> Result<()>;
+    fn begin_iteration(&mut self, repeat: &Loop) -> Result<()>;
 
     fn end_loop(&mut self, _: &Loop) -> Result<()> {
         Ok(())
@@ -41,7 +41,7 @@ pub(crate) trait Walk<'a> {
                 }
                 Step::Loop(repeat) => {
                     for _ in 0..self.count(repeat.count, params)? {
-                        self.begin_pass(repeat)?;
+                        self.begin_iteration(repeat)?;
                         self.steps(&repeat.body, number, params)?;
                         if repeat.until.map_or(Ok(0), |word| self.read(word))? != 0 {
                             break;

@@ -7,7 +7,7 @@ use kernweld_compiler::diagnostic::{Diagnostic, Span};
 use kernweld_compiler::graph;
 use kernweld_compiler::plan::AllocationId;
 
-use super::{Place, Program};
+use super::{Backing, Program};
 use crate::describe::builder::{Key, Window};
 use crate::describe::lang::HostType;
 use crate::describe::ranges::{byte_range, zeroed};
@@ -81,8 +81,8 @@ impl Program {
         if !memory.memory.pool().is(self.compiled.device().pool()) {
             return Err(self.refusal(visible, "was given a buffer of another device"));
         }
-        if self.places[visible.home].as_ref().is_none_or(|place| !Arc::ptr_eq(&place.memory, &memory.memory)) {
-            self.replace(visible.home, Some(Place { memory: Arc::clone(&memory.memory), is_shared: true }));
+        if self.backings[visible.home].as_ref().is_none_or(|backing| !Arc::ptr_eq(&backing.memory, &memory.memory)) {
+            self.replace(visible.home, Some(Backing { memory: Arc::clone(&memory.memory), is_shared: true }));
         }
         Ok(())
     }
@@ -91,23 +91,23 @@ impl Program {
     /// runs go on using it.
     pub fn buffer<T: Data>(&mut self, buffer: impl BufferKey<T>) -> Result<Buffer<T>> {
         let visible = self.whole(self.find_typed(buffer, BIND)?)?;
-        let Place { memory, is_shared } = self.own_place(visible)?;
+        let Backing { memory, is_shared } = self.own_backing(visible)?;
         if !is_shared {
             self.drain();
-            self.replace(visible.home, Some(Place { memory: Arc::clone(&memory), is_shared: true }));
+            self.replace(visible.home, Some(Backing { memory: Arc::clone(&memory), is_shared: true }));
         }
         Ok(Buffer::new(memory))
     }
 
-    pub(super) fn replace(&mut self, home: AllocationId, place: Option<Place>) -> Option<Place> {
+    pub(super) fn replace(&mut self, home: AllocationId, backing: Option<Backing>) -> Option<Backing> {
         self.bindings = None;
-        std::mem::replace(&mut self.places[home], place)
+        std::mem::replace(&mut self.backings[home], backing)
     }
 
     /// Allocates it, if that has not been done.
-    pub(super) fn place(&mut self, home: AllocationId) -> Result<Place> {
-        if let Some(place) = &self.places[home] {
-            return Ok(place.clone());
+    pub(super) fn backing(&mut self, home: AllocationId) -> Result<Backing> {
+        if let Some(backing) = &self.backings[home] {
+            return Ok(backing.clone());
         }
         let (plan, role) = (&self.plan().inner, self.compiled.role_of(home));
         let (name, bytes) = (&plan.allocations[home].name, plan.allocations[home].bytes);
@@ -125,9 +125,9 @@ impl Program {
             }
             error.at_node(|| name_nodes(plan, |launch| launch.bindings.contains(&home)))
         })?;
-        let place = Place { memory: Memory::new(lease, bytes, first_condition(role, bytes)), is_shared: false };
-        table.map_or(Ok(()), |(_, contents)| place.memory.write(0, contents))?;
-        Ok(self.places[home].insert(place).clone())
+        let backing = Backing { memory: Memory::new(lease, bytes, first_condition(role, bytes)), is_shared: false };
+        table.map_or(Ok(()), |(_, contents)| backing.memory.write(0, contents))?;
+        Ok(self.backings[home].insert(backing).clone())
     }
 
     /// Writes on the caller's behalf.
@@ -138,7 +138,7 @@ impl Program {
     }
 
     pub(super) fn write_at(&mut self, visible: Visible, start: u64, bytes: &[u8]) -> Result<()> {
-        let memory = self.own_place(visible)?.memory;
+        let memory = self.own_backing(visible)?.memory;
         self.drain();
         memory.write(start, bytes).map_err(|error| self.compiled.failed(error))
     }
@@ -192,8 +192,8 @@ impl Program {
         self.error(&Diagnostic::input(declared.span, format!("`{}` {problem}", declared.name)))
     }
 
-    fn own_place(&mut self, visible: Visible) -> Result<Place> {
-        self.place(visible.home).map_err(|error| self.compiled.failed(error))
+    fn own_backing(&mut self, visible: Visible) -> Result<Backing> {
+        self.backing(visible.home).map_err(|error| self.compiled.failed(error))
     }
 
     fn range<T: Data>(
@@ -226,8 +226,8 @@ impl Program {
         self.drain();
         let declared = self.declared(visible);
         let name = format!("`{}`", declared.name);
-        let read = match &self.places[visible.home] {
-            Some(place) => place.memory.read(&name, start, bytes),
+        let read = match &self.backings[visible.home] {
+            Some(backing) => backing.memory.read(&name, start, bytes),
             None => first_condition(visible.role, declared.bytes()).require_good(&name).map(|()| bytes.fill(0)),
         };
         read.map_err(|error| error.in_graph(self.compiled.name()))
@@ -253,7 +253,7 @@ impl Program {
                 (buffer, 0..buffers[buffer].bytes())
             }
             Key::Handle(window) => {
-                let slice = graph.plain_slice(window, Span::NONE).map_err(|error| self.error(&error))?;
+                let slice = graph.fixed_slice(window, Span::NONE).map_err(|error| self.error(&error))?;
                 (slice.buffer, slice.range())
             }
         };

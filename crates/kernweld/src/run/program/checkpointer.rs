@@ -83,7 +83,7 @@ impl Checkpointer {
         self.own_files.extend(manifest.states.iter().map(|state| state.file.clone()));
         self.discard();
         if !self.is_damaged {
-            self.sweep();
+            self.delete_stale();
         }
         let failed = |error| failure(&self.folder, error);
         let newest = self.generations().map_err(failed)?.into_iter().max().unwrap_or(0);
@@ -125,7 +125,7 @@ impl Checkpointer {
         (self.committed, self.is_damaged) = (self.staged.take(), false);
         // The old states must outlast the old manifest.
         sync_folder(&self.folder).map_err(|error| failure(&self.folder, error))?;
-        self.sweep();
+        self.delete_stale();
         Ok(())
     }
 
@@ -165,7 +165,7 @@ impl Checkpointer {
     }
 
     /// Deletes the states of earlier checkpoints, and of those that a crash left unfinished.
-    fn sweep(&self) {
+    fn delete_stale(&self) {
         let kept = self.committed.as_ref().map(|manifest| &manifest.folder);
         let folders = self.generations().unwrap_or_default().into_iter().map(states_folder);
         folders.filter(|folder| Some(folder) != kept).for_each(|folder| self.delete(&folder));

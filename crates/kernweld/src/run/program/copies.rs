@@ -8,7 +8,7 @@ use kernweld_compiler::Arena;
 use kernweld_compiler::graph::{BufferId, ParamId};
 use kernweld_compiler::plan::Slot;
 
-use super::{Place, Program};
+use super::{Backing, Program};
 use crate::run::compiled::Visible;
 use crate::run::queue::Bindings;
 use crate::{CompiledGraph, Number, Result, Role};
@@ -35,16 +35,16 @@ impl Program {
     }
 
     pub(crate) fn duplicate_as(&self, compiled: CompiledGraph) -> Result<Program> {
-        self.copy_as(compiled, |visible, place| {
-            (place.is_shared && visible.role == Role::Input).then_some(Some(place.clone()))
+        self.copy_as(compiled, |visible, backing| {
+            (backing.is_shared && visible.role == Role::Input).then_some(Some(backing.clone()))
         })
     }
 
     /// For any plan with the same buffers on the same device. It reads this program's own inputs, so it must not outlive
     /// the caller's hold on this one.
     pub(super) fn stand_in(&self, compiled: CompiledGraph) -> Result<Program> {
-        let copy = self.copy_as(compiled, |visible, place| match visible.role {
-            Role::Input => Some(Some(place.clone())),
+        let copy = self.copy_as(compiled, |visible, backing| match visible.role {
+            Role::Input => Some(Some(backing.clone())),
             Role::Output => Some(None),
             _ => None,
         })?;
@@ -62,7 +62,7 @@ impl Program {
 
     /// Goes on with another plan of the same graph on the same device.
     pub(crate) fn switch_to(&mut self, compiled: CompiledGraph) -> Result<()> {
-        *self = self.copy_as(compiled, |_, place| Some(Some(place.clone())))?;
+        *self = self.copy_as(compiled, |_, backing| Some(Some(backing.clone())))?;
         Ok(())
     }
 
@@ -70,7 +70,7 @@ impl Program {
     fn copy_as(
         &self,
         compiled: CompiledGraph,
-        instead: impl Fn(Visible, &Place) -> Option<Option<Place>>,
+        instead: impl Fn(Visible, &Backing) -> Option<Option<Backing>>,
     ) -> Result<Program> {
         self.drain();
         let (mut copy, account) = (Program::without_contents(compiled.clone()), compiled.account());
@@ -78,15 +78,15 @@ impl Program {
         copy.given.clone_from(&self.given);
         copy.is_first_run &= !self.has_done_setup();
         for (&own, theirs) in self.compiled.visible().iter().zip(compiled.visible()) {
-            let Some(place) = &self.places[own.home] else { continue };
+            let Some(backing) = &self.backings[own.home] else { continue };
             let duplicate = || {
-                let memory = place.memory.duplicate(|purpose, bytes| account.take(purpose, bytes))?;
+                let memory = backing.memory.duplicate(|purpose, bytes| account.take(purpose, bytes))?;
                 // Runs do this only for memory that is shared, which the original may be.
                 compiled.zero_unwritten(*theirs, &memory)?;
-                Ok(Some(Place { memory, is_shared: false }))
+                Ok(Some(Backing { memory, is_shared: false }))
             };
-            let place = instead(own, place).map_or_else(duplicate, Ok);
-            copy.places[theirs.home] = place.map_err(|error| self.compiled.failed(error))?;
+            let backing = instead(own, backing).map_or_else(duplicate, Ok);
+            copy.backings[theirs.home] = backing.map_err(|error| self.compiled.failed(error))?;
         }
         Ok(copy)
     }

@@ -25,9 +25,9 @@ pub use slices::Slices;
 use crate::describe::builder::{Key, Private};
 use crate::run::compiled::Visible;
 use crate::run::driver::Memories;
-use crate::run::driver::memory::{Memory, Turn};
-use crate::run::queue::{Bindings, Job, Lane, Runner, Setup};
-use crate::run::statistics::Stage;
+use crate::run::driver::memory::{Memory, Promise};
+use crate::run::queue::{Bindings, Job, RunQueue, Runner, Setup};
+use crate::run::statistics::FailedAt;
 use crate::{CompiledGraph, Error, GraphStatistics, Monitor, Number, ParamKey, ParamValue, Plan, Result, Role, Run};
 
 /// A graph on a device, ready to run again and again.
@@ -69,17 +69,17 @@ pub struct Program {
     given: Option<BTreeSet<String>>,
     /// The runs so far, with those before the checkpoint that it resumed from.
     runs: u64,
-    places: Arena<AllocationId, Option<Place>>,
-    /// What follows from `places`, until one changes.
+    backings: Arena<AllocationId, Option<Backing>>,
+    /// What follows from `backings`, until one changes.
     bindings: Option<Arc<Bindings>>,
     timeout: Option<Duration>,
-    lane: Option<Lane>,
+    run_queue: Option<RunQueue>,
     /// Whether its kernels print, and its device shows that.
     prints: bool,
 }
 
 #[derive(Clone)]
-struct Place {
+struct Backing {
     memory: Arc<Memory>,
     /// Whether a [`crate::Buffer`] was made of it. Only then do runs have to take turns with others.
     is_shared: bool,
@@ -104,10 +104,10 @@ impl Program {
             is_set_up: Arc::default(),
             given: Some(BTreeSet::new()),
             runs: 0,
-            places: compiled.plan().inner.allocations.table(None),
+            backings: compiled.plan().inner.allocations.table(None),
             bindings: None,
             timeout: None,
-            lane: None,
+            run_queue: None,
             prints: compiled.prints(),
             compiled,
         }
@@ -142,21 +142,21 @@ impl Program {
 
     /// Gives up on each later run that takes longer than this, from when it starts on the device.
     ///
-    /// The CPU stops anywhere, and a GPU between the passes of a graph's loop. A GPU whose kernel does not end is lost.
+    /// The CPU stops anywhere, and a GPU between the iterations of a graph's loop. A GPU whose kernel does not end is lost.
     pub fn set_timeout(&mut self, timeout: Option<Duration>) {
         self.timeout = timeout;
     }
 
     /// Runs the graph once, after any runs that are queued, and waits for it.
     pub fn run(&mut self) -> Result<()> {
-        let (lane, job) = self.next_job()?;
-        lane.run(job).map(|()| self.count_run())
+        let (run_queue, job) = self.next_job()?;
+        run_queue.run(job).map(|()| self.count_run())
     }
 
     /// Queues a run with the params and buffers as they are now, and returns without waiting, unless 4,096 are queued.
     pub fn submit(&mut self) -> Result<Run> {
-        let (lane, job) = self.next_job()?;
-        let ticket = lane.submit(job).map_err(|error| self.compiled.failed_run(Stage::Before, error))?;
+        let (run_queue, job) = self.next_job()?;
+        let ticket = run_queue.submit(job).map_err(|error| self.compiled.failed_run(FailedAt::Before, error))?;
         self.count_run();
         Ok(Run(ticket))
     }
@@ -187,22 +187,23 @@ impl Program {
     }
 
     fn drain(&self) {
-        self.lane.iter().for_each(Lane::drain);
+        self.run_queue.iter().for_each(RunQueue::drain);
     }
 
     fn error(&self, diagnostic: &Diagnostic) -> Error {
         Error::from_diagnostic(diagnostic, &self.compiled.graph().inner.sources).in_graph(self.compiled.name())
     }
 
-    fn next_job(&mut self) -> Result<(&mut Lane, impl FnOnce(Turn) -> Job + use<>)> {
+    fn next_job(&mut self) -> Result<(&mut RunQueue, impl FnOnce(Promise) -> Job + use<>)> {
         let kept = self.require_setup_to_keep_given();
         let printed = kept.and_then(|()| if self.prints { self.print() } else { Ok(()) });
         let prepared = printed.and_then(|()| Ok((self.slots()?, self.setup()?, self.prepare()?)));
-        let (params, setup, bindings) = prepared.map_err(|error| self.compiled.failed_run(Stage::Before, error))?;
+        let (params, setup, bindings) = prepared.map_err(|error| self.compiled.failed_run(FailedAt::Before, error))?;
         self.given = None;
         let timeout = self.timeout;
-        let job = move |turn: Turn| Job { after: bindings.enlist(&turn), params, setup, bindings, timeout, turn };
-        Ok((self.lane.as_mut().unwrap_or_else(|| unreachable!("preparing makes the lane")), job))
+        let job =
+            move |promise: Promise| Job { after: bindings.enlist(&promise), params, setup, bindings, timeout, promise };
+        Ok((self.run_queue.as_mut().unwrap_or_else(|| unreachable!("preparing makes the queue")), job))
     }
 
     fn count_run(&mut self) {
@@ -241,13 +242,14 @@ impl Program {
             return Ok(Arc::clone(bindings));
         }
         let memories: Memories =
-            self.places.ids().map(|home| Ok(Arc::clone(&self.place(home)?.memory))).collect::<Result<_>>()?;
-        let is_shared = |visible: &&Visible| self.places[visible.home].as_ref().is_some_and(|place| place.is_shared);
+            self.backings.ids().map(|home| Ok(Arc::clone(&self.backing(home)?.memory))).collect::<Result<_>>()?;
+        let is_shared =
+            |visible: &&Visible| self.backings[visible.home].as_ref().is_some_and(|backing| backing.is_shared);
         let shared: Vec<Visible> = self.compiled.visible().iter().filter(is_shared).copied().collect();
         self.refuse_overlap(&shared, &memories)?;
-        if self.lane.is_none() {
+        if self.run_queue.is_none() {
             let executable = self.compiled.code().load(&self.compiled.account())?;
-            self.lane = Some(Lane::new(Runner::new(self.compiled.clone(), executable)));
+            self.run_queue = Some(RunQueue::new(Runner::new(self.compiled.clone(), executable)));
         }
         Ok(Arc::clone(self.bindings.insert(Arc::new(Bindings { memories, shared }))))
     }

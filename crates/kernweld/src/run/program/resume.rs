@@ -43,7 +43,7 @@ impl Program {
         let condition = if loaded.is_ok() { Condition::Good } else { Condition::Spoiled };
         for state in &manifest.states {
             let (visible, _) = self.find(Key::Name(&state.name), WRITE)?;
-            self.places[visible.home].iter().for_each(|place| place.memory.set_condition(condition));
+            self.backings[visible.home].iter().for_each(|backing| backing.memory.set_condition(condition));
         }
         loaded?;
 

@@ -52,7 +52,7 @@ impl Program {
         let mut bindings =
             launches.iter().flat_map(|(_, launch)| launch.arguments.iter().zip(&launch.function.bindings));
         let seen_as = bindings.find_map(|(argument, binding)| match argument {
-            Argument::Buffer(view) if view.bounds.buffer == visible.buffer => Some((view.reach(), &binding.layout)),
+            Argument::Buffer(view) if view.bounds.buffer == visible.buffer => Some((view.footprint(), &binding.layout)),
             _ => None,
         });
         let element = self.declared(visible).element;

@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use super::buffers::{READ, WRITE};
-use super::{Place, Program};
+use super::{Backing, Program};
 use crate::describe::builder::{Key, Window};
 use crate::describe::lang::HostType;
 use crate::run::backend::host;
@@ -61,12 +61,12 @@ impl<'a> Slices<'a> {
 /// Puts a program's own buffers back, however the run ends.
 struct Loan<'a> {
     program: &'a mut Program,
-    replaced: Vec<(Visible, Option<Place>)>,
+    replaced: Vec<(Visible, Option<Backing>)>,
 }
 
 impl Drop for Loan<'_> {
     fn drop(&mut self) {
-        self.replaced.drain(..).for_each(|(visible, place)| _ = self.program.replace(visible.home, place));
+        self.replaced.drain(..).for_each(|(visible, backing)| _ = self.program.replace(visible.home, backing));
     }
 }
 
@@ -91,7 +91,7 @@ impl Program {
             }
             let (memory, is_copy) = program.borrow(visible, lent).map_err(|error| program.compiled.failed(error))?;
             to_copy_back.extend((is_copy && lent.is_mutable).then(|| (Arc::clone(&memory), visible, lent)));
-            loan.replaced.push((visible, program.replace(visible.home, Some(Place { memory, is_shared: false }))));
+            loan.replaced.push((visible, program.replace(visible.home, Some(Backing { memory, is_shared: false }))));
         }
         loan.program.run()?;
         to_copy_back.into_iter().try_for_each(|(memory, visible, lent)| {

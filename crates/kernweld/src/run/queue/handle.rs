@@ -29,7 +29,7 @@ impl Run {
         self.0.wait_until_on_device();
     }
 
-    /// Asks the run to stop, and returns at once. A GPU stops only between the passes of a graph's loop, so a run that
+    /// Asks the run to stop, and returns at once. A GPU stops only between the iterations of a graph's loop, so a run that
     /// is already there may still succeed.
     pub fn cancel(&self) {
         self.0.halt.set();

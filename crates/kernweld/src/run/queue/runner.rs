@@ -10,9 +10,9 @@ use kernweld_compiler::Arena;
 use kernweld_compiler::plan::Slot;
 
 use crate::run::compiled::Visible;
-use crate::run::driver::memory::{Condition, Memory, Ticket, Turn, enlist};
+use crate::run::driver::memory::{Condition, Memory, Promise, Ticket, enlist};
 use crate::run::driver::{Executable, Memories, Order, Stop, name_nodes};
-use crate::run::statistics::Stage;
+use crate::run::statistics::FailedAt;
 use crate::{CompiledGraph, Error, ErrorKind, Result, Role};
 
 /// The memory that runs use, until a buffer is bound anew.
@@ -30,7 +30,7 @@ pub(crate) struct Job {
     pub timeout: Option<Duration>,
     /// What other programs and the host do first to its memory.
     pub after: Vec<Arc<Ticket>>,
-    pub turn: Turn,
+    pub promise: Promise,
 }
 
 /// Each run that is asked for before the set-up is done can do it, since those ahead of it may fail.
@@ -55,9 +55,9 @@ pub(crate) struct Runner {
 }
 
 impl Bindings {
-    /// Queues a turn on the shared memory. Gives the tickets that have to be done first.
-    pub fn enlist(&self, turn: &Turn) -> Vec<Arc<Ticket>> {
-        enlist(turn.ticket(), self.shared.iter().map(|used| (&*self.memories[used.home], used.role != Role::Input)))
+    /// Queues a ticket on the shared memory. Gives the tickets that have to be done first.
+    pub fn enlist(&self, promise: &Promise) -> Vec<Arc<Ticket>> {
+        enlist(promise.ticket(), self.shared.iter().map(|used| (&*self.memories[used.home], used.role != Role::Input)))
     }
 }
 
@@ -72,7 +72,7 @@ impl Job {
             setup.is_done.store(true, Relaxed);
         }
         drop(self.bindings);
-        self.turn.complete(outcome);
+        self.promise.complete(outcome);
     }
 }
 
@@ -106,10 +106,10 @@ impl Runner {
                 job.params = Arc::clone(params_without);
             }
         }
-        let mut stop = Stop { halt: Arc::clone(&job.turn.ticket().halt), deadline: None };
+        let mut stop = Stop { halt: Arc::clone(&job.promise.ticket().halt), deadline: None };
         if let Err(error) = stop.check().and_then(|()| self.admit(&job)) {
             self.finish_all();
-            return self.fail(job, Stage::Before, error);
+            return self.fail(job, FailedAt::Before, error);
         }
         // Nobody looks before the ticket is done, except the runs that follow in this queue.
         self.mark(&job, &[Role::Output], Condition::Good);
@@ -117,9 +117,9 @@ impl Runner {
         stop.start_clock(at, job.timeout);
         if let Err(error) = without_panic(|| self.executable.start(&job.order(&stop))) {
             self.finish_all();
-            return self.fail(job, Stage::Recording, error);
+            return self.fail(job, FailedAt::Recording, error);
         }
-        job.turn.reach_device();
+        job.promise.reach_device();
         let is_alone = job.timeout.is_some();
         self.in_flight.push_back(Started { job, stop, at });
         if is_alone || self.in_flight.len() >= self.executable.depth() {
@@ -138,7 +138,7 @@ impl Runner {
         match without_panic(|| self.executable.finish(&job.order(&stop))) {
             Ok(receipt) => {
                 let begun = at.max(std::mem::replace(&mut self.last_end, Instant::now()));
-                let activity = self.graph.plan().inner.activity(&job.params, &receipt.passes);
+                let activity = self.graph.plan().inner.activity(&job.params, &receipt.iterations);
                 self.graph.monitor().record_run(self.last_end - begun, &receipt, activity);
                 job.complete(Ok(()));
             }
@@ -149,7 +149,7 @@ impl Runner {
                     _ = without_panic(|| self.executable.finish(&job.order(stop)));
                 }
                 let jobs = std::iter::once(job).chain(followers.into_iter().map(|started| started.job));
-                jobs.for_each(|job| self.fail(job, Stage::Running, error.clone()));
+                jobs.for_each(|job| self.fail(job, FailedAt::Running, error.clone()));
             }
         }
     }
@@ -184,9 +184,9 @@ impl Runner {
         self.visible(job, roles).for_each(|(_, memory)| memory.set_condition(condition));
     }
 
-    fn fail(&self, job: Job, stage: Stage, mut error: Error) {
+    fn fail(&self, job: Job, stage: FailedAt, mut error: Error) {
         // A run that never began has left its state whole. Its outputs are still not its own.
-        let spoiled = if stage == Stage::Before { &[Role::Output][..] } else { &[Role::Output, Role::State] };
+        let spoiled = if stage == FailedAt::Before { &[Role::Output][..] } else { &[Role::Output, Role::State] };
         self.mark(&job, spoiled, Condition::Spoiled);
         if !matches!(error.kind(), ErrorKind::Input | ErrorKind::NoResult) {
             error = error.at_node(|| name_nodes(&self.graph.plan().inner, |_| true));

@@ -86,10 +86,10 @@ pub struct GraphStatistics {
     pub efficiency_ratio: Option<f64>,
     /// By wall time.
     pub throughput_executions_per_sec: Option<f64>,
-    /// Launches, each pass of a loop counted, for each second of device time.
+    /// Launches, each iteration of a loop counted, for each second of device time.
     pub average_performance_ops_per_sec: Option<f64>,
 
-    /// The distinct bytes that each launch reads, plus those that it writes, over the passes that ran. They are worked
+    /// The distinct bytes that each launch reads, plus those that it writes, over the iterations that ran. They are worked
     /// out from the kernels' code, and are an upper bound where indices or branches follow data.
     pub total_memory_transferred: u64,
     /// The same, of the mean run.

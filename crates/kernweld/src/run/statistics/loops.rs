@@ -12,11 +12,11 @@ pub struct LoopReport {
     pub name: String,
     /// Where it is written, as `file:line`.
     pub place: Option<String>,
-    /// How many passes it took when it last ran, or 0 if it never has.
+    /// How many iterations it took when it last ran, or 0 if it never has.
     pub passes: u32,
     /// Whether its `until` was met then.
     pub met: bool,
-    /// How often it has used up its passes with its `until` not met. A loop within another may do so many times a run.
+    /// How often it has used up its iterations with its `until` not met. A loop within another may do so many times a run.
     pub times_unmet: u32,
 }
 

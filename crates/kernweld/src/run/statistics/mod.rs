@@ -8,5 +8,5 @@ mod monitor;
 pub use aggregate::{AggregateStatistics, GraphReport, RegistryReport};
 pub use graph::{GraphStatistics, Timer};
 pub use loops::LoopReport;
+pub(crate) use monitor::FailedAt;
 pub use monitor::Monitor;
-pub(crate) use monitor::Stage;

@@ -32,7 +32,7 @@ struct Shared {
 
 /// How far a run got before it failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Stage {
+pub(crate) enum FailedAt {
     Before,
     Recording,
     Running,
@@ -71,7 +71,7 @@ struct Counters {
 
 impl Monitor {
     pub(crate) fn new(name: &str, plan: &Plan) -> Monitor {
-        let (report, launches) = (plan.report(), plan.inner.one_pass());
+        let (report, launches) = (plan.report(), plan.inner.one_iteration());
         let computes = |launch: &&&Launch| launch.origins.iter().any(|origin| origin.kind == OriginKind::Kernel);
         let kernels = launches.iter().filter(computes).count();
         let schedule = Schedule::of(launches.iter().map(|launch| &launch.touches[..]));
@@ -225,7 +225,7 @@ impl Monitor {
     }
 
     /// With a stage, it is a run that failed.
-    pub(crate) fn record_failure(&self, stage: Option<Stage>, error: &Error) {
+    pub(crate) fn record_failure(&self, stage: Option<FailedAt>, error: &Error) {
         let counters = &mut *self.0.counters.lock();
         counters.last_updated = Some(Timestamp::now());
         if stage.is_some() {
@@ -237,8 +237,8 @@ impl Monitor {
             (ErrorKind::Timeout, _) => counters.timeouts += 1,
             (ErrorKind::Cancelled, _) => counters.cancellations += 1,
             (ErrorKind::Input | ErrorKind::Unsupported | ErrorKind::NoResult, _) | (_, None) => {}
-            (_, Some(Stage::Running)) => counters.node_failures += 1,
-            (_, Some(Stage::Before | Stage::Recording)) => counters.recording_failures += 1,
+            (_, Some(FailedAt::Running)) => counters.node_failures += 1,
+            (_, Some(FailedAt::Before | FailedAt::Recording)) => counters.recording_failures += 1,
         }
         let message: String = error.headline().chars().take(MAX_ERROR_CHARACTERS).collect();
         let has_room = counters.errors.len() < MAX_ERROR_KINDS || counters.errors.contains_key(&message);

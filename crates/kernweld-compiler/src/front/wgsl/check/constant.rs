@@ -8,8 +8,8 @@ use super::Checker;
 use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::front::common::code::Code;
 use crate::front::common::item::Item;
-use crate::front::common::lane::Lane;
 use crate::front::common::scalar::Scalar;
+use crate::front::common::scalar_value::ScalarValue;
 use crate::front::wgsl::compute::{Bits, Function, Linear, Math, Operation, Operator, known};
 use crate::front::wgsl::tree::{Constant, Expression, ExpressionKind};
 use crate::front::wgsl::types::{Component, Type};
@@ -43,7 +43,7 @@ fn wholes(item: &Item<'_>) -> Vec<i128> {
 }
 
 fn floats(item: &Item<'_>) -> Vec<f64> {
-    let float = |lane: Lane<'_>| f64::from_raw(lane.convert(Scalar::F64).known_bits().unwrap_or_default());
+    let float = |lane: ScalarValue<'_>| f64::from_raw(lane.convert(Scalar::F64).known_bits().unwrap_or_default());
     item.lanes().into_iter().map(float).collect()
 }
 
@@ -53,7 +53,7 @@ fn is_finite(item: &Item<'_>) -> bool {
 
 fn constant_of(item: &Item<'_>) -> Constant {
     match item {
-        Item::Lane(lane) => Constant::Scalar(lane.known_bits().unwrap_or_default()),
+        Item::ScalarValue(lane) => Constant::Scalar(lane.known_bits().unwrap_or_default()),
         parts => Constant::Parts(parts.parts().iter().map(constant_of).collect()),
     }
 }
@@ -93,7 +93,7 @@ fn exact(operator: Operator, component: Component, a: i128, b: i128) -> Option<i
 
 /// Why the specification gives a built-in function no value for these constant arguments.
 fn outside_domain(function: Function, arguments: &[Item<'_>]) -> Option<&'static str> {
-    let any = |test: &dyn for<'k> Fn(Lane<'k>, Lane<'k>) -> Lane<'k>, first: usize| {
+    let any = |test: &dyn for<'k> Fn(ScalarValue<'k>, ScalarValue<'k>) -> ScalarValue<'k>, first: usize| {
         wholes(&Item::zip(&arguments[first..first + 2], &|x| test(x[0], x[1]))).contains(&1)
     };
     let scalar = arguments[0].lanes()[0].scalar;

@@ -4,8 +4,8 @@ use crate::front::common::bits::{count_ones, leading_zeros, reverse_bits, traili
 use crate::front::common::convert::{bitcast, join};
 use crate::front::common::geometry::dot;
 use crate::front::common::item::Item;
-use crate::front::common::lane::Lane;
 use crate::front::common::scalar::Scalar::{self, F16, F32, I32, U32};
+use crate::front::common::scalar_value::ScalarValue;
 use crate::ir::Unary;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,11 +40,12 @@ pub enum Bits {
 
 impl Bits {
     pub(super) fn apply<'k>(self, arguments: &[Item<'k>]) -> Item<'k> {
-        let each = |f: &dyn Fn(&[Lane<'k>]) -> Lane<'k>| Item::zip(arguments, &f);
+        let each = |f: &dyn Fn(&[ScalarValue<'k>]) -> ScalarValue<'k>| Item::zip(arguments, &f);
         let lanes = arguments[0].lanes();
-        let packed =
-            |field: &dyn Fn(Lane<'k>) -> Lane<'k>| pack(lanes.iter().map(|&lane| field(lane)).collect()).into();
-        let unpacked = |count, scalar, lane: &dyn Fn(Lane<'k>) -> Lane<'k>| {
+        let packed = |field: &dyn Fn(ScalarValue<'k>) -> ScalarValue<'k>| {
+            pack(lanes.iter().map(|&lane| field(lane)).collect()).into()
+        };
+        let unpacked = |count, scalar, lane: &dyn Fn(ScalarValue<'k>) -> ScalarValue<'k>| {
             unpack(lanes[0], count, scalar).into_iter().map(lane).collect()
         };
         let bytes_dot = |scalar| dot(&unpack(lanes[0], 4, scalar), &unpack(arguments[1].lane(), 4, scalar)).into();
@@ -81,42 +82,47 @@ impl Bits {
 }
 
 /// The highest bit that differs from the sign, or -1.
-fn first_leading_bit(x: Lane<'_>) -> Lane<'_> {
+fn first_leading_bit(x: ScalarValue<'_>) -> ScalarValue<'_> {
     let magnitude = if x.scalar.is_signed() { x.lt(0).select(!x, x) } else { x };
     x.like(x.scalar.width() - 1) - leading_zeros(magnitude)
 }
 
 /// Cuts a bit field to the width of `x`, and gives its offset, its count, and the width.
-fn field<'k>(x: Lane<'k>, offset: Lane<'k>, count: Lane<'k>) -> [Lane<'k>; 3] {
+fn field<'k>(x: ScalarValue<'k>, offset: ScalarValue<'k>, count: ScalarValue<'k>) -> [ScalarValue<'k>; 3] {
     let width = offset.like(x.scalar.width());
     let offset = offset.min(width);
     [offset, count.min(width - offset), width]
 }
 
-fn extract<'k>(x: Lane<'k>, offset: Lane<'k>, count: Lane<'k>) -> Lane<'k> {
+fn extract<'k>(x: ScalarValue<'k>, offset: ScalarValue<'k>, count: ScalarValue<'k>) -> ScalarValue<'k> {
     let [offset, count, width] = field(x, offset, count);
     count.eq(0).select(x.like(0), x << (width - offset - count) >> (width - count))
 }
 
-fn insert<'k>(x: Lane<'k>, new: Lane<'k>, offset: Lane<'k>, count: Lane<'k>) -> Lane<'k> {
+fn insert<'k>(
+    x: ScalarValue<'k>,
+    new: ScalarValue<'k>,
+    offset: ScalarValue<'k>,
+    count: ScalarValue<'k>,
+) -> ScalarValue<'k> {
     let [offset, count, width] = field(x, offset, count);
     let ones = x.like(u64::MAX).bitcast(x.scalar.unsigned());
     let mask = (ones >> (width - count) << offset).bitcast(x.scalar);
     count.eq(0).select(x, (x & !mask) | ((new << offset) & mask))
 }
 
-fn quantize(x: Lane<'_>, lowest: f64, scale: f64) -> Lane<'_> {
+fn quantize(x: ScalarValue<'_>, lowest: f64, scale: f64) -> ScalarValue<'_> {
     (x.clamp(lowest, 1.0) * scale + 0.5).unary(Unary::Floor).convert(I32)
 }
 
 /// The low bits of each field, side by side in a `u32`.
-fn pack(fields: Vec<Lane<'_>>) -> Lane<'_> {
+fn pack(fields: Vec<ScalarValue<'_>>) -> ScalarValue<'_> {
     let width = 32 / fields.len() as u64;
     join(&fields.into_iter().map(|field| field.convert(U32) & ((1_u64 << width) - 1)).collect::<Vec<_>>(), width)
 }
 
 /// The fields of a `u32`, extended to `scalar`.
-fn unpack(word: Lane<'_>, count: u64, scalar: Scalar) -> Vec<Lane<'_>> {
+fn unpack(word: ScalarValue<'_>, count: u64, scalar: Scalar) -> Vec<ScalarValue<'_>> {
     let (word, width) = (word.bitcast(scalar), 32 / count);
     (1..=count).map(|n| word << (32 - n * width) >> (32 - width)).collect()
 }

@@ -2,10 +2,10 @@
 
 use crate::front::common::geometry::{cross, distance, dot, length, normalize};
 use crate::front::common::item::Item;
-use crate::front::common::lane::Lane;
+use crate::front::common::scalar_value::ScalarValue;
 use crate::ir::Unary;
 
-type Vector<'k> = Vec<Lane<'k>>;
+type Vector<'k> = Vec<ScalarValue<'k>>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Linear {
@@ -24,7 +24,7 @@ pub enum Linear {
 impl Linear {
     pub(super) fn apply<'k>(self, arguments: &[Item<'k>]) -> Item<'k> {
         let v: Vec<Vector<'k>> = arguments.iter().map(Item::lanes).collect();
-        let each = |f: &dyn Fn(usize) -> Lane<'k>| (0..v[0].len()).map(f).collect::<Vector<'k>>();
+        let each = |f: &dyn Fn(usize) -> ScalarValue<'k>| (0..v[0].len()).map(f).collect::<Vector<'k>>();
         let matrix = || columns(&arguments[0]).unwrap_or_default();
         Item::from_lanes(match self {
             Linear::Dot => vec![dot(&v[0], &v[1])],
@@ -49,9 +49,10 @@ impl Linear {
 
 /// `left * right`, unless that is a product lane by lane.
 pub(super) fn matrix_product<'k>(left: &Item<'k>, right: &Item<'k>) -> Option<Item<'k>> {
-    let dots = |vectors: &[Vector<'k>], other: &[Lane<'k>]| vectors.iter().map(|vector| dot(vector, other)).collect();
+    let dots =
+        |vectors: &[Vector<'k>], other: &[ScalarValue<'k>]| vectors.iter().map(|vector| dot(vector, other)).collect();
     match (columns(left), columns(right)) {
-        _ if matches!(left, Item::Lane(_)) || matches!(right, Item::Lane(_)) => None,
+        _ if matches!(left, Item::ScalarValue(_)) || matches!(right, Item::ScalarValue(_)) => None,
         (None, None) => None,
         (None, Some(matrix)) => Some(dots(&matrix, &left.lanes())),
         (Some(matrix), None) => Some(dots(&rows(&matrix), &right.lanes())),
@@ -71,7 +72,7 @@ fn rows<'k>(columns: &[Vector<'k>]) -> Vec<Vector<'k>> {
     (0..columns[0].len()).map(|row| columns.iter().map(|column| column[row]).collect()).collect()
 }
 
-fn refract<'k>(incident: &[Lane<'k>], normal: &[Lane<'k>], ratio: Lane<'k>) -> Vector<'k> {
+fn refract<'k>(incident: &[ScalarValue<'k>], normal: &[ScalarValue<'k>], ratio: ScalarValue<'k>) -> Vector<'k> {
     let (cosine, one) = (dot(normal, incident), ratio.like(1.0));
     let k = one - ratio * ratio * (one - cosine * cosine);
     let (is_reflected, along_normal) = (k.lt(0.0), ratio * cosine + k.unary(Unary::Sqrt));
@@ -79,7 +80,7 @@ fn refract<'k>(incident: &[Lane<'k>], normal: &[Lane<'k>], ratio: Lane<'k>) -> V
 }
 
 /// By expansion along the first column.
-fn determinant<'k>(columns: &[Vector<'k>]) -> Lane<'k> {
+fn determinant<'k>(columns: &[Vector<'k>]) -> ScalarValue<'k> {
     let (first, others) = (&columns[0], &columns[1..]);
     if others.is_empty() {
         return first[0];

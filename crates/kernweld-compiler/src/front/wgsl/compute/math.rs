@@ -1,8 +1,8 @@
 //! The numeric built-in functions, by the formulas of the WGSL specification.
 
 use crate::front::common::item::Item;
-use crate::front::common::lane::Lane;
 use crate::front::common::scalar::Scalar;
+use crate::front::common::scalar_value::ScalarValue;
 use crate::ir::{Binary, Compare, Unary};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,7 +30,7 @@ pub enum Math {
 
 impl Math {
     pub(super) fn apply<'k>(self, arguments: &[Item<'k>]) -> Item<'k> {
-        let each = |f: &dyn Fn(&[Lane<'k>]) -> Lane<'k>| Item::zip(arguments, &f);
+        let each = |f: &dyn Fn(&[ScalarValue<'k>]) -> ScalarValue<'k>| Item::zip(arguments, &f);
         let lanes = arguments[0].lanes();
         match self {
             Math::Unary(op) => each(&|x| x[0].unary(op)),
@@ -57,22 +57,22 @@ impl Math {
 }
 
 /// A struct of two members, each shaped like the argument.
-fn pair<'k>(argument: &Item<'k>, split: fn(Lane<'k>) -> (Lane<'k>, Lane<'k>)) -> Item<'k> {
+fn pair<'k>(argument: &Item<'k>, split: fn(ScalarValue<'k>) -> (ScalarValue<'k>, ScalarValue<'k>)) -> Item<'k> {
     let (first, second) = argument.lanes().into_iter().map(split).unzip();
     [first, second].into_iter().map(Item::from_lanes).collect()
 }
 
 /// Zero and NaN give themselves.
-fn sign(x: Lane<'_>) -> Lane<'_> {
+fn sign(x: ScalarValue<'_>) -> ScalarValue<'_> {
     x.gt(0).select(x.like(1), x.lt(0).select(-x.like(1), x))
 }
 
-fn smoothstep<'k>(low: Lane<'k>, high: Lane<'k>, x: Lane<'k>) -> Lane<'k> {
+fn smoothstep<'k>(low: ScalarValue<'k>, high: ScalarValue<'k>, x: ScalarValue<'k>) -> ScalarValue<'k> {
     let t = ((x - low) / (high - low)).clamp(0.0, 1.0);
     t * t * (t.like(3.0) - t * 2.0)
 }
 
-fn modf(x: Lane<'_>) -> (Lane<'_>, Lane<'_>) {
+fn modf(x: ScalarValue<'_>) -> (ScalarValue<'_>, ScalarValue<'_>) {
     let whole = x.unary(Unary::Trunc);
     (x - whole, whole)
 }
@@ -83,12 +83,12 @@ fn bias(float: Scalar) -> u64 {
 }
 
 /// 2 to an `i32` exponent in the normal range.
-fn power_of_two(exponent: Lane<'_>, float: Scalar) -> Lane<'_> {
+fn power_of_two(exponent: ScalarValue<'_>, float: Scalar) -> ScalarValue<'_> {
     ((exponent + bias(float)).convert(float.unsigned()) << (float.precision() - 1)).bitcast(float)
 }
 
 /// Three factors span the whole range. A step down stops short by the precision, so that only the last one rounds.
-fn ldexp<'k>(mut x: Lane<'k>, mut exponent: Lane<'k>) -> Lane<'k> {
+fn ldexp<'k>(mut x: ScalarValue<'k>, mut exponent: ScalarValue<'k>) -> ScalarValue<'k> {
     let float = x.scalar;
     let (lowest, highest) = (-exponent.like(bias(float) - 1), exponent.like(bias(float)));
     for _ in 0..2 {
@@ -100,10 +100,10 @@ fn ldexp<'k>(mut x: Lane<'k>, mut exponent: Lane<'k>) -> Lane<'k> {
 }
 
 /// Zero, infinity and NaN give themselves and an exponent of 0. That of an `f64` is an `i64`, as in wgpu.
-fn frexp<'k>(x: Lane<'k>) -> (Lane<'k>, Lane<'k>) {
+fn frexp<'k>(x: ScalarValue<'k>) -> (ScalarValue<'k>, ScalarValue<'k>) {
     let (float, shift) = (x.scalar, x.scalar.precision() - 1);
     let (half, ones) = (bias(float) - 1, 2 * bias(float) + 1);
-    let field = |bits: Lane<'k>| ((bits >> shift) & ones).convert(Scalar::I32);
+    let field = |bits: ScalarValue<'k>| ((bits >> shift) & ones).convert(Scalar::I32);
 
     let is_subnormal = field(x.bitcast(float.unsigned())).eq(0);
     let bits = is_subnormal.select(x * (1_u64 << shift), x).bitcast(float.unsigned());

@@ -12,8 +12,8 @@ use super::types::Type;
 use crate::front::common::code::Code;
 use crate::front::common::convert::bitcast;
 use crate::front::common::item::Item;
-use crate::front::common::lane::Lane;
 use crate::front::common::scalar::Scalar;
+use crate::front::common::scalar_value::ScalarValue;
 use crate::ir::Compare;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -100,7 +100,7 @@ impl Operator {
         MARKS.iter().find(|(_, each)| *each == self).map_or("", |(mark, _)| mark)
     }
 
-    fn apply<'k>(self, a: Lane<'k>, b: Lane<'k>) -> Lane<'k> {
+    fn apply<'k>(self, a: ScalarValue<'k>, b: ScalarValue<'k>) -> ScalarValue<'k> {
         match self {
             Operator::Add => a + b,
             Operator::Subtract => a - b,
@@ -165,7 +165,7 @@ impl Function {
 /// A constant scalar, vector or matrix, as known lanes.
 pub fn known<'k>(code: &'k Code, constant: &Constant, ty: &Type) -> Item<'k> {
     match (ty, ty.items()) {
-        (Type::Scalar(component), _) => Lane::known(code, component.held(), constant.bits()).into(),
+        (Type::Scalar(component), _) => ScalarValue::known(code, component.held(), constant.bits()).into(),
         (_, Some((item, Some(count)))) => (0..count as usize).map(|n| known(code, &constant.part(n), &item)).collect(),
         _ => unreachable!("`{ty}` has no lanes"),
     }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::Importer;
 use crate::diagnostic::Result;
 use crate::front::common::item::Item;
-use crate::front::common::lane::Lane;
 use crate::front::common::place::Place;
 use crate::front::common::scalar::Scalar;
+use crate::front::common::scalar_value::ScalarValue;
 use crate::front::wgsl::compute::known;
 use crate::front::wgsl::tree::{Constant, Definition, Expression, ExpressionKind, Intrinsic};
 use crate::front::wgsl::types::{Space, Type};
@@ -43,16 +43,16 @@ fn is_harmless(expression: &Expression) -> bool {
         ExpressionKind::Apply(_, arguments) => arguments.iter().all(is_harmless),
         ExpressionKind::ShortCircuit { left, right, .. } => is_harmless(right) && is_harmless(left),
         ExpressionKind::Intrinsic(intrinsic, arguments) => {
-            *intrinsic == Intrinsic::ArrayLength && arguments.iter().all(is_plain_pointer)
+            *intrinsic == Intrinsic::ArrayLength && arguments.iter().all(is_static_pointer)
         }
         ExpressionKind::Index(..) | ExpressionKind::Call(..) | ExpressionKind::Print(..) => false,
     }
 }
 
 /// Whether working it out takes no index and no call.
-fn is_plain_pointer(expression: &Expression) -> bool {
+fn is_static_pointer(expression: &Expression) -> bool {
     match &expression.kind {
-        ExpressionKind::Part(base, _) => is_plain_pointer(base),
+        ExpressionKind::Part(base, _) => is_static_pointer(base),
         other => matches!(other, ExpressionKind::Global(_) | ExpressionKind::Local(_)),
     }
 }
@@ -141,7 +141,7 @@ impl<'k> Importer<'k> {
         &mut self,
         whole: &Expression,
         decides: bool,
-        left: Lane<'k>,
+        left: ScalarValue<'k>,
         right: &Expression,
     ) -> Result<Item<'k>> {
         let code = self.code;

@@ -13,9 +13,9 @@ use super::{MAX_DEPTH, Module, Overrides, too_deep};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::front::common::code::Code;
 use crate::front::common::item::Item;
-use crate::front::common::lane::Lane;
 use crate::front::common::place::{Home, Place};
 use crate::front::common::scalar::Scalar;
+use crate::front::common::scalar_value::ScalarValue;
 use crate::front::common::table::Tables;
 use crate::front::common::types::Ty;
 use crate::graph::{BindingKind, Function};
@@ -56,7 +56,7 @@ pub(super) fn import(module: &Module, entry: GlobalId, given: &Overrides) -> Res
     };
     let size = importer.workgroup_size(kernel)?;
     code.builder().kernel().workgroup = Some(size);
-    module.reach(entry).into_iter().try_for_each(|id| importer.declare(id))?;
+    module.dependencies(entry).into_iter().try_for_each(|id| importer.declare(id))?;
 
     code.locate(global.name_span);
     let input = |input: &Option<Input>| input.map(|input| built_in(&code, input, size));
@@ -135,7 +135,7 @@ impl<'k> Importer<'k> {
         };
         let value = match (self.given.get(name), default) {
             (Some(&(number, given_at)), _) => {
-                Lane::from_number(self.code, *scalar, number).map(Item::from).ok_or_else(|| {
+                ScalarValue::from_number(self.code, *scalar, number).map(Item::from).ok_or_else(|| {
                     let message =
                         format!("{number} does not fit the override `{name}`, which is {}", Type::from(*scalar));
                     Diagnostic::input(given_at, message).label(declared_at, "declared here")

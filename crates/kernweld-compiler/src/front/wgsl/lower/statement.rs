@@ -4,8 +4,8 @@ use super::Importer;
 use super::expression::store;
 use crate::diagnostic::Result;
 use crate::front::common::item::Item;
-use crate::front::common::lane::Lane;
 use crate::front::common::place::Place;
+use crate::front::common::scalar_value::ScalarValue;
 use crate::front::wgsl::tree::{Block, Expression, Function, LocalId, Loop, Statement, StatementKind};
 use crate::front::wgsl::types::Type;
 use crate::ir::Label;
@@ -98,7 +98,7 @@ impl<'k> Importer<'k> {
     }
 
     /// `if condition { block; exit }`
-    fn arm(&mut self, condition: Lane<'k>, block: &Block, end: Label) -> Result<()> {
+    fn arm(&mut self, condition: ScalarValue<'k>, block: &Block, end: Label) -> Result<()> {
         self.code.begin_if(condition);
         self.block(block)?;
         self.code.builder().exit(end);
@@ -125,11 +125,11 @@ impl<'k> Importer<'k> {
         Ok(())
     }
 
-    fn switch(&mut self, selector: Lane<'k>, cases: &[(Vec<u64>, Block)], default: &Block) -> Result<()> {
+    fn switch(&mut self, selector: ScalarValue<'k>, cases: &[(Vec<u64>, Block)], default: &Block) -> Result<()> {
         let end = self.code.builder().begin_scope();
         let outer = self.frame.on_break.replace(end);
         for (values, block) in cases {
-            let matches = values.iter().map(|&bits| selector.eq(Lane::known(self.code, selector.scalar, bits)));
+            let matches = values.iter().map(|&bits| selector.eq(ScalarValue::known(self.code, selector.scalar, bits)));
             self.arm(matches.reduce(|any, next| any | next).unwrap_or(self.code.bool(false)), block, end)?;
         }
         self.block(default)?;

@@ -1,4 +1,4 @@
-//! What a loop has to be like for its passes to become threads.
+//! What a loop has to be like for its iterations to become threads.
 
 use crate::analysis::is_index;
 use crate::flow::Sketch;
@@ -12,7 +12,7 @@ pub(super) struct Counted {
 }
 
 impl Counted {
-    /// If a pass hands nothing else to the next.
+    /// If an iteration hands nothing else to the next.
     pub fn of(kind: &StmtKind, kernel: &Kernel) -> Option<Counted> {
         let StmtKind::Loop(Loop { carried, test, condition, .. }) = kind else { return None };
         let (&[counter], [_]) = (&carried[..], &test[..]) else { return None };

@@ -12,7 +12,7 @@ mod trim;
 mod workgroups;
 
 pub use axes::into_rows;
-pub use short_loop::{is_one_loop, thread_for_each_pass};
+pub use short_loop::{is_one_loop, thread_for_each_iteration};
 pub use trim::trim;
 
 use crate::analysis::{Site, Sites};
@@ -68,8 +68,8 @@ pub(super) fn free(sketch: &mut Sketch, threads: Extents, requested: Extents, pa
     } else {
         simplify(sketch, params);
     }
-    if let Some(plain) = without_stride_loop(sketch, params) {
-        *sketch = plain;
+    if let Some(unlooped) = without_stride_loop(sketch, params) {
+        *sketch = unlooped;
     }
     trim(sketch, requested, params);
     if sketch.grid[1..] != [ONE; 2] && !sketch.grid.contains(&Count::Fixed(0)) {

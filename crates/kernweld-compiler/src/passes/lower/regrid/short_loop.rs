@@ -1,4 +1,4 @@
-//! Gives a thread of its own to each pass of a short loop over elements, such as `4 * id + k` or
+//! Gives a thread of its own to each iteration of a short loop over elements, such as `4 * id + k` or
 //! `256 * group + 64 * k + lane`. The kernel is then the one that takes an element for each thread.
 
 use super::counted::{Counted, has_independent_threads, only_computes};
@@ -7,14 +7,14 @@ use crate::flow::{Count, ParamTable, Sketch};
 use crate::ir::{Binary, Builtin, Emit, Op, StmtKind, Value};
 use crate::passes::simplify::simplify;
 
-const MAX_PASSES: u32 = 64;
+const MAX_ITERATIONS: u32 = 64;
 
 /// A loop from one constant to another.
 struct ShortLoop {
     counter: Value,
     first: u32,
     step: u32,
-    passes: u32,
+    iterations: u32,
 }
 
 /// Whether all that a line of threads stores is stored in one loop, which no test is around. A loop inside a test of
@@ -28,29 +28,30 @@ pub fn is_one_loop(sketch: &Sketch) -> bool {
         && can_free(sketch)
 }
 
-/// The free kernel, if the passes are independent and the kernel only ever puts the id and the counter together.
-pub fn thread_for_each_pass(sketch: &Sketch, params: &ParamTable) -> Option<Sketch> {
+/// The free kernel, if the iterations are independent and the kernel only ever puts the id and the counter together.
+pub fn thread_for_each_iteration(sketch: &Sketch, params: &ParamTable) -> Option<Sketch> {
     let short = short_loop(sketch)?;
     let (groups, [lanes, ..]) = (sketch.grid[0].fixed()?, sketch.kernel.workgroup?);
     let threads = groups.checked_mul(lanes)?;
-    let elements = threads.checked_mul(short.passes).filter(|&elements| elements < 1 << 31)?;
-    // How many neighbouring elements belong to the same pass.
+    let elements = threads.checked_mul(short.iterations).filter(|&elements| elements < 1 << 31)?;
+    // How many neighbouring elements belong to the same iteration.
     [1, lanes, threads].into_iter().find_map(|run| {
         let mut split = Sketch { grid: [elements, 1, 1].map(Count::Fixed), ..sketch.clone() };
         split.kernel.workgroup = None;
         split.kernel.rebuild(|cursor, body| {
             let element = cursor.builtin(Builtin::GlobalId(0));
             let [runs, place] = [Binary::Div, Binary::Rem].map(|op| cursor.binary_u32(op, element, run));
-            let [block, pass] = [Binary::Div, Binary::Rem].map(|op| cursor.binary_u32(op, runs, short.passes));
+            let [block, iteration] = [Binary::Div, Binary::Rem].map(|op| cursor.binary_u32(op, runs, short.iterations));
             let [run, step, first] = [run, short.step, short.first].map(|number| cursor.u32(number));
-            let (thread, counter) = (cursor.multiply_add(block, run, place), cursor.multiply_add(pass, step, first));
+            let (thread, counter) =
+                (cursor.multiply_add(block, run, place), cursor.multiply_add(iteration, step, first));
             let [group, lane] = [Binary::Div, Binary::Rem].map(|op| cursor.binary_u32(op, thread, lanes));
             cursor.define(short.counter, counter);
-            let one_pass = body.into_iter().flat_map(|stmt| match stmt.kind {
+            let one_iteration = body.into_iter().flat_map(|stmt| match stmt.kind {
                 StmtKind::Loop(repeat) => [repeat.test, repeat.body].concat(),
                 _ => vec![stmt],
             });
-            cursor.with_builtins(one_pass.collect(), |_, builtin| match builtin {
+            cursor.with_builtins(one_iteration.collect(), |_, builtin| match builtin {
                 Builtin::GlobalId(0) => Some(thread),
                 Builtin::GroupId(0) => Some(group),
                 Builtin::LocalId(0) => Some(lane),
@@ -58,7 +59,7 @@ pub fn thread_for_each_pass(sketch: &Sketch, params: &ParamTable) -> Option<Sket
             });
         });
         simplify(&mut split, params);
-        let seams = [run, run * short.passes, lanes, lanes * short.passes].map(Some);
+        let seams = [run, run * short.iterations, lanes, lanes * short.iterations].map(Some);
         let is_seamless = !split.divisors(Builtin::GlobalId(0)).iter().any(|divisor| seams.contains(divisor));
         (is_seamless && stores_are_owned(&split) && has_independent_threads(&split)).then_some(split)
     })
@@ -76,6 +77,11 @@ fn short_loop(sketch: &Sketch) -> Option<ShortLoop> {
         _ => None,
     };
     let (first, step) = (small(counter.initial)?, small(step).filter(|&step| step > 0)?);
-    let passes = small(end)?.checked_sub(first)?.div_ceil(step);
-    (2..=MAX_PASSES).contains(&passes).then_some(ShortLoop { counter: counter.current, first, step, passes })
+    let iterations = small(end)?.checked_sub(first)?.div_ceil(step);
+    (2..=MAX_ITERATIONS).contains(&iterations).then_some(ShortLoop {
+        counter: counter.current,
+        first,
+        step,
+        iterations,
+    })
 }

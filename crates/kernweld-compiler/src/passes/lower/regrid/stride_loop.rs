@@ -1,4 +1,4 @@
-//! Gives a thread of its own to each pass of a grid-stride loop.
+//! Gives a thread of its own to each iteration of a grid-stride loop.
 
 use super::counted::{Counted, has_independent_threads, only_computes};
 use crate::analysis::Interval;
@@ -6,7 +6,7 @@ use crate::flow::{Count, HostValues, ONE, ParamTable, Sketch};
 use crate::ir::{Binary, Builtin, Compare, Emit, If, Op, Stmt, StmtKind, Type, Value};
 use crate::passes::simplify::simplify;
 
-/// The kernel without its `for (i = id; i < n; i += threads)`, if the passes are independent.
+/// The kernel without its `for (i = id; i < n; i += threads)`, if the iterations are independent.
 pub(super) fn without_stride_loop(sketch: &Sketch, params: &mut ParamTable) -> Option<Sketch> {
     let (guard, effect) = match only_effect(&sketch.kernel.body)? {
         StmtKind::If(If { condition, then, otherwise, merges }) if otherwise.is_empty() && merges.is_empty() => {
@@ -45,8 +45,8 @@ pub(super) fn without_stride_loop(sketch: &Sketch, params: &mut ParamTable) -> O
         }
     };
 
-    let mut plain = Sketch { grid: [count, ONE, ONE], ..sketch.clone() };
-    plain.kernel.rebuild(|cursor, body| {
+    let mut unlooped = Sketch { grid: [count, ONE, ONE], ..sketch.clone() };
+    unlooped.kernel.rebuild(|cursor, body| {
         let (element, stride) = (cursor.builtin(Builtin::GlobalId(0)), params.emit_extent(threads, cursor));
         let (thread, zero) = (cursor.binary(Binary::Rem, element, stride), cursor.u32(0));
         let unguarded = body.into_iter().flat_map(|stmt| match stmt.kind {
@@ -64,8 +64,8 @@ pub(super) fn without_stride_loop(sketch: &Sketch, params: &mut ParamTable) -> O
             }
         }
     });
-    simplify(&mut plain, params);
-    has_independent_threads(&plain).then_some(plain)
+    simplify(&mut unlooped, params);
+    has_independent_threads(&unlooped).then_some(unlooped)
 }
 
 /// The one statement of a block that has an effect.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::schedule::{Chain, Schedule, Stage, THREADS, Timing};
+use super::schedule::{BandStage, Chain, Schedule, THREADS, Timing};
 use crate::analysis::{Footprint, Use};
 use crate::flow::{Body, Count, ParamTable, Sketch, Task, origins_of, slot_of};
 use crate::graph::BufferId;
@@ -18,7 +18,7 @@ const MAX_TOUCHES: usize = 4;
 /// The launch over the bands, and the one over the seams if there are any.
 pub fn build(chain: &Chain<'_>, schedule: &Schedule, params: &ParamTable) -> Vec<Task> {
     let (mut buffers, mut lengths, mut footprints) = (Vec::new(), Vec::new(), Vec::<Footprint>::new());
-    for Stage { task, .. } in chain.stages {
+    for BandStage { task, .. } in chain.stages {
         for ((&buffer, own), &bytes) in task.buffers.iter().zip(&task.body.footprints).zip(&task.body.lengths) {
             if own.uses.is_empty() || schedule.windows.contains_key(&buffer) {
                 continue;
@@ -54,7 +54,7 @@ pub fn build(chain: &Chain<'_>, schedule: &Schedule, params: &ParamTable) -> Vec
 }
 
 /// The stage's kernel, with the indices that its temporaries have in their windows.
-fn through_windows(Stage { task, rows }: &Stage<'_>, schedule: &Schedule, params: &ParamTable) -> Kernel {
+fn through_windows(BandStage { task, rows }: &BandStage<'_>, schedule: &Schedule, params: &ParamTable) -> Kernel {
     let mut sketch = rows.sketch.clone();
     if task.buffers.iter().any(|buffer| schedule.windows.contains_key(buffer)) {
         sketch.kernel.rewrite(|cursor, mut kind| {
@@ -83,7 +83,7 @@ struct Writer<'a> {
     is_seam: bool,
 }
 
-/// As many words as a stage has threads in a row, from a row that the next turn needs.
+/// As many words as a stage has threads in a row, from a row that the next step needs.
 #[derive(Clone, Copy)]
 struct Touch {
     /// Among the schedule's.
@@ -101,22 +101,22 @@ impl Writer<'_> {
             cursor.multiply_add(band, least, longer)
         });
         let (zero, rows) = (cursor.u32(0), cursor.binary(Binary::Sub, end, start));
-        let turns = match (self.is_seam, windows.is_empty()) {
+        let steps = match (self.is_seam, windows.is_empty()) {
             (true, _) => cursor.u32(*warm_up),
             (false, true) => rows,
             (false, false) => cursor.binary_u32(Binary::Add, rows, *warm_up),
         };
-        cursor.count_from(zero, turns, 1, |cursor, turn| {
-            let front = cursor.binary(Binary::Add, start, turn);
+        cursor.count_from(zero, steps, 1, |cursor, step| {
+            let front = cursor.binary(Binary::Add, start, step);
             for (stage, touches) in self.share_out_touches().iter().enumerate() {
-                let Timing { lead, first_turn } = self.schedule.timings[stage];
-                let [first_turn, height] =
-                    [first_turn, self.chain.stages[stage].rows.height].map(|end| cursor.u32(end));
+                let Timing { lead, first_step } = self.schedule.timings[stage];
+                let [first_step, height] =
+                    [first_step, self.chain.stages[stage].rows.height].map(|end| cursor.u32(end));
                 let y = self.row(cursor, front, lead);
-                // A seam is just the turns that each stage sits out in its band.
+                // A seam is just the steps that each stage sits out in its band.
                 let is_due = match self.is_seam {
-                    true => cursor.compare(Compare::Lt, turn, first_turn),
-                    false => cursor.compare(Compare::Le, first_turn, turn),
+                    true => cursor.compare(Compare::Lt, step, first_step),
+                    false => cursor.compare(Compare::Le, first_step, step),
                 };
                 let exists = cursor.compare(Compare::Lt, y, height);
                 let runs = cursor.binary(Binary::And, is_due, exists);
@@ -133,7 +133,7 @@ impl Writer<'_> {
 
     /// One row of one stage.
     fn sweep(&self, cursor: &mut Cursor<'_>, stage: usize, touches: &[Touch], [thread, y, front]: [Value; 3]) {
-        let Stage { task, rows } = &self.chain.stages[stage];
+        let BandStage { task, rows } = &self.chain.stages[stage];
         let mut ahead = Vec::new();
         for &Touch { stream, first_word } in touches {
             let stream = self.schedule.streams[stream];
@@ -157,15 +157,15 @@ impl Writer<'_> {
         });
     }
 
-    /// Memory would be idle while stages work in the cache. So each stage fetches some of the next turn's rows, in
+    /// Memory would be idle while stages work in the cache. So each stage fetches some of the next step's rows, in
     /// proportion to its time, by loads whose results nothing uses. Like stages get as many, and so stay alike.
     fn share_out_touches(&self) -> Vec<Vec<Touch>> {
         let (stages, streams) = (self.chain.stages, &self.schedule.streams);
-        let time = |stage: &Stage<'_>| f64::from(stage.rows.width) * stage.rows.operations;
+        let time = |stage: &BandStage<'_>| f64::from(stage.rows.width) * stage.rows.operations;
         let words = streams.iter().map(|stream| stream.pitch / 4).sum::<u64>() as f64;
         let words_by_time = words / stages.iter().map(time).sum::<f64>();
         let mut next = Touch { stream: 0, first_word: 0 };
-        let of_stage = |Stage { rows, .. }: &Stage<'_>| {
+        let of_stage = |BandStage { rows, .. }: &BandStage<'_>| {
             let take = |_| {
                 let (touch, first_word) = (next, next.first_word + rows.width);
                 next = match u64::from(first_word) < streams[touch.stream].pitch / 4 {

@@ -1,7 +1,7 @@
 //! Fusion by bands, on the CPU: launches that keep to nearby rows take turns row by row, so that each finds in the
 //! cache what the others have left there.
 //!
-//! Each workgroup has a band of the rows. The launches are a chain of stencils, or several passes of a loop. Every
+//! Each workgroup has a band of the rows. The launches are a chain of stencils, or several iterations of a loop. Every
 //! element is computed by the same statements from the same values as before.
 
 mod kernel;
@@ -19,7 +19,7 @@ use crate::passes::cost::{self, Rates};
 use crate::passes::{Context, Pass, Tally};
 use crate::target::Machine;
 use rows::Rows;
-use schedule::{Chain, Schedule, Stage, THREADS};
+use schedule::{BandStage, Chain, Schedule, THREADS};
 
 const MAX_STAGES: usize = 16;
 /// In statements, of all the stages.
@@ -47,7 +47,7 @@ pub fn fuse_by_bands(flow: &mut Flow, context: &mut Context<'_>) {
     }
     context.memo.bands.spent = 0;
     // Loops come first, since a chain would hide their stages.
-    replace_loops(flow, context, |repeat, _, _, flow, context| fuse_passes(repeat, flow, context));
+    replace_loops(flow, context, |repeat, _, _, flow, context| fuse_iterations(repeat, flow, context));
     for_each_block(flow, context, |items, around, flow, context| {
         let (mut live, mut reversed) = (around.live_after.clone(), Vec::new());
         while !items.is_empty() {
@@ -80,7 +80,7 @@ pub fn is_faster_in_bands<'a>(
     }
     let (stages, target) = (last_stages(&tasks, params, context), context.target);
     let Some(chain) = Chain::of(&stages).filter(|_| stages.len() == tasks.len()) else { return false };
-    let schedule = chain.with_windows(|buffer| tasks[0].written().all(|own| own != buffer), target);
+    let schedule = chain.sliding_window(|buffer| tasks[0].written().all(|own| own != buffer), target);
     let Some(schedule) = schedule.filter(|schedule| gain(&chain, schedule, params, context).is_some()) else {
         return false;
     };
@@ -99,7 +99,7 @@ fn applies(context: &Context<'_>) -> bool {
 }
 
 /// As many of the last tasks as have rows, and fit in one kernel.
-fn last_stages<'a>(tasks: &[&'a Task], params: &ParamTable, context: &mut Context<'_>) -> Vec<Stage<'a>> {
+fn last_stages<'a>(tasks: &[&'a Task], params: &ParamTable, context: &mut Context<'_>) -> Vec<BandStage<'a>> {
     let is_large = |task: &&&Task| task.body.work.threads >= MIN_THREADS || !context.runs(Pass::CostModel);
     let tasks: Vec<&Task> = tasks.iter().rev().take(MAX_STAGES).take_while(is_large).copied().collect();
     let memo = &mut context.memo.bands;
@@ -115,9 +115,9 @@ fn last_stages<'a>(tasks: &[&'a Task], params: &ParamTable, context: &mut Contex
         memo.spent += task.body.size;
         let analyze = || (Arc::clone(&task.body), Rows::of(&task.body, height, params).map(Arc::new));
         let (_, rows) = memo.rows.entry((Arc::as_ptr(&task.body).addr(), height)).or_insert_with(analyze);
-        Some(Stage { task, rows: rows.clone()? })
+        Some(BandStage { task, rows: rows.clone()? })
     };
-    let mut stages: Vec<Stage<'a>> = tasks.into_iter().map_while(stage).collect();
+    let mut stages: Vec<BandStage<'a>> = tasks.into_iter().map_while(stage).collect();
     stages.reverse();
     stages
 }
@@ -146,7 +146,7 @@ fn fuse_last(
     let chains: Vec<Chain<'_>> =
         (0..stages.len()).rev().skip(1).map_while(|first| Chain::of(&stages[first..])).collect();
     let rated = chains.iter().flat_map(|chain| {
-        let schedules = [chain.with_seams(context.target), chain.with_windows(&is_live_after, context.target)];
+        let schedules = [chain.split_tiling(context.target), chain.sliding_window(&is_live_after, context.target)];
         let rate = |schedule| Some((gain(chain, &schedule, params, context)?, chain, schedule));
         schedules.into_iter().flatten().filter_map(rate).collect::<Vec<_>>()
     });
@@ -154,36 +154,36 @@ fn fuse_last(
     Some((chain.stages.len(), fuse("", chain, &schedule, params, context)))
 }
 
-fn fuse_passes(repeat: &Loop, flow: &mut Flow, context: &mut Context<'_>) -> Option<Vec<Item>> {
-    /// How much more has to be saved where passes are left over, whose kernels have to be compiled too.
+fn fuse_iterations(repeat: &Loop, flow: &mut Flow, context: &mut Context<'_>) -> Option<Vec<Item>> {
+    /// How much more has to be saved where iterations are left over, whose kernels have to be compiled too.
     const WITH_REMAINDER: f64 = 0.8;
-    repeat.is_plain().then_some(())?;
+    repeat.has_like_iterations().then_some(())?;
     let tasks: Vec<&Task> = repeat.body.iter().map(Item::as_task).collect::<Option<_>>()?;
     let body = last_stages(&tasks, &flow.params, context);
     (body.len() == tasks.len()).then_some(())?;
     let size: usize = tasks.iter().map(|task| task.body.size).sum();
     let most = MAX_STAGES.checked_div(body.len())?.min(MAX_SIZE / size.max(1)) as u32;
-    let count = repeat.count.fixed().unwrap_or(cost::TYPICAL_PASSES);
-    let stages: Vec<Stage<'_>> = (0..most).flat_map(|_| body.iter().cloned()).collect();
+    let count = repeat.count.fixed().unwrap_or(cost::TYPICAL_ITERATIONS);
+    let stages: Vec<BandStage<'_>> = (0..most).flat_map(|_| body.iter().cloned()).collect();
     let rate = |times: u32| {
         let chain = Chain::of(&stages[..times as usize * body.len()])?;
-        let schedule = chain.with_seams(context.target)?;
+        let schedule = chain.split_tiling(context.target)?;
         let saved = gain(&chain, &schedule, &flow.params, context)? * f64::from(count / times);
         Some((if count.is_multiple_of(times) { saved } else { WITH_REMAINDER * saved }, times, chain, schedule))
     };
     // A count that is a param may well be small.
     let most = if repeat.count.fixed().is_some() { most.min(count) } else { most.min(4) };
     let (_, times, chain, schedule) = (1..=most).filter_map(rate).max_by(|a, b| a.0.total_cmp(&b.0))?;
-    let passes = repeat.unrolling * times;
-    (passes > 1).then_some(())?;
-    let body = fuse(&format!("{passes} passes of "), &chain, &schedule, &flow.params, context);
+    let iterations = repeat.unrolling * times;
+    (iterations > 1).then_some(())?;
+    let body = fuse(&format!("{iterations} passes of "), &chain, &schedule, &flow.params, context);
     let [count, left_over] = flow.params.div_rem(repeat.count, times);
     let banded = repeat.unrolled(body.into_iter().map(Item::Task).collect(), times, count);
     Some([vec![Item::Loop(banded)], repeat.remainder(left_over)].concat())
 }
 
 fn fuse(
-    passes: &str,
+    iterations: &str,
     chain: &Chain<'_>,
     schedule: &Schedule,
     params: &ParamTable,
@@ -194,7 +194,7 @@ fn fuse(
     let rows = chain.height.div_ceil(schedule.bands);
     context.decide(
         Tally::None,
-        format!("fused {passes}{name}: each workgroup takes a band of {rows} rows through them{edges}"),
+        format!("fused {iterations}{name}: each workgroup takes a band of {rows} rows through them{edges}"),
     );
     chain.stages[1..].iter().flat_map(|stage| &stage.task.origins).for_each(|node| context.forget_boundary(node));
     kernel::build(chain, schedule, params)

@@ -1,12 +1,12 @@
 //! When each launch does which row, and what that costs.
 //!
-//! The rows are taken to wrap around, which does no harm where they do not. A band's workgroup takes *turns*, and in
-//! each turn each launch does one row: far enough behind the launches before it that their part is done.
+//! The rows are taken to wrap around, which does no harm where they do not. A band's workgroup takes *steps*, and in
+//! each step each launch does one row: far enough behind the launches before it that their part is done.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::rows::{Reach, Rows};
+use super::rows::{RowFootprint, Rows};
 use crate::analysis::{Footprint, Interval};
 use crate::flow::{Task, Work};
 use crate::graph::BufferId;
@@ -22,7 +22,7 @@ const ROW_OPERATIONS: f64 = 2000.0;
 
 /// One of the launches.
 #[derive(Clone)]
-pub struct Stage<'a> {
+pub struct BandStage<'a> {
     pub task: &'a Task,
     pub rows: Arc<Rows>,
 }
@@ -33,7 +33,7 @@ struct Visit<'a> {
     stage: usize,
     footprint: &'a Footprint,
     bytes: u64,
-    reach: Option<Reach>,
+    row_footprint: Option<RowFootprint>,
 }
 
 /// Two stages whose order matters: a row of the later one meets these rows of the earlier one, counted from its own.
@@ -46,7 +46,7 @@ struct Conflict {
 
 /// Stages that keep to nearby rows of each buffer that their order matters for.
 pub struct Chain<'a> {
-    pub stages: &'a [Stage<'a>],
+    pub stages: &'a [BandStage<'a>],
     pub height: u32,
     visits: BTreeMap<BufferId, Vec<Visit<'a>>>,
     /// In the order of their later stages.
@@ -57,10 +57,10 @@ pub struct Schedule {
     pub bands: u32,
     /// For each stage.
     pub timings: Vec<Timing>,
-    /// The turns before every stage has started.
+    /// The steps before every stage has started.
     pub warm_up: u32,
     /// With none, the stages leave seams between the bands. With any, the bands overlap.
-    pub windows: BTreeMap<BufferId, Window>,
+    pub windows: BTreeMap<BufferId, SlidingWindow>,
     pub streams: Vec<Stream>,
     /// Of the launch over the bands, and of the one over the seams.
     pub work: Vec<Work>,
@@ -68,24 +68,24 @@ pub struct Schedule {
 
 #[derive(Clone, Copy)]
 pub struct Timing {
-    /// Its row, less the band's first row and the turn.
+    /// Its row, less the band's first row and the step.
     pub lead: i64,
-    pub first_turn: u32,
+    pub first_step: u32,
 }
 
-/// A buffer that the turns go through row by row.
+/// A buffer that the steps go through row by row.
 #[derive(Clone, Copy)]
 pub struct Stream {
     pub buffer: BufferId,
     pub bytes: u64,
     pub pitch: u64,
-    /// As [`Timing::lead`], of the row that the next turn is the first to touch.
+    /// As [`Timing::lead`], of the row that the next step is the first to touch.
     pub lead: i64,
 }
 
 /// The last few rows of a temporary. Row `y` is row `y % rows` of it.
 #[derive(Clone, Copy)]
-pub struct Window {
+pub struct SlidingWindow {
     pub ty: Type,
     pub rows: u32,
     /// The cells in a row of the temporary, and in one of the window.
@@ -94,16 +94,17 @@ pub struct Window {
 }
 
 impl<'a> Chain<'a> {
-    pub fn of(stages: &'a [Stage<'a>]) -> Option<Chain<'a>> {
+    pub fn of(stages: &'a [BandStage<'a>]) -> Option<Chain<'a>> {
         let height = stages.iter().map(|stage| stage.rows.height).max()?;
         let (mut visits, mut conflicts) = (BTreeMap::<BufferId, Vec<Visit<'a>>>::new(), Vec::new());
-        for (stage, Stage { task, rows }) in stages.iter().enumerate() {
+        for (stage, BandStage { task, rows }) in stages.iter().enumerate() {
             for (slot, footprint) in task.body.footprints.iter().enumerate().filter(|(_, own)| !own.uses.is_empty()) {
                 let (buffer, bytes) = (task.buffers[slot], task.body.lengths[slot]);
-                let reach = rows.reaches[slot].filter(|reach| !reach.wraps || bytes / reach.pitch == height.into());
+                let row_footprint = rows.row_footprints[slot]
+                    .filter(|row_footprint| !row_footprint.wraps || bytes / row_footprint.pitch == height.into());
                 let visits = visits.entry(buffer).or_default();
                 for earlier in visits.iter().filter(|earlier| earlier.footprint.writes() || footprint.writes()) {
-                    let (theirs, own) = earlier.reach.zip(reach).filter(|(a, b)| a.pitch == b.pitch)?;
+                    let (theirs, own) = earlier.row_footprint.zip(row_footprint).filter(|(a, b)| a.pitch == b.pitch)?;
                     conflicts.push(Conflict {
                         buffer,
                         earlier: earlier.stage,
@@ -111,7 +112,7 @@ impl<'a> Chain<'a> {
                         rows: own.rows - theirs.rows,
                     });
                 }
-                visits.push(Visit { stage, footprint, bytes, reach });
+                visits.push(Visit { stage, footprint, bytes, row_footprint });
             }
         }
         Some(Chain { stages, height, visits, conflicts })
@@ -119,19 +120,19 @@ impl<'a> Chain<'a> {
 
     /// Each stage keeps further from the ends of its band than those before it, and a second launch fills the seams.
     /// No row is computed twice, so the stages may do anything to their buffers.
-    pub fn with_seams(&self, target: &Target) -> Option<Schedule> {
+    pub fn split_tiling(&self, target: &Target) -> Option<Schedule> {
         (!self.conflicts.is_empty()).then_some(())?;
         let mut needs = vec![Interval::point(0); self.stages.len()];
         for &Conflict { earlier, later, rows, .. } in &self.conflicts {
             needs[later] = needs[later].hull(needs[earlier] + rows);
         }
-        let timing = |need: &Interval| Timing { lead: -need.hi as i64, first_turn: need.count() as u32 - 1 };
+        let timing = |need: &Interval| Timing { lead: -need.hi as i64, first_step: need.count() as u32 - 1 };
         let seam = needs.iter().copied().reduce(Interval::hull)?.count() as u32 - 1;
         self.schedule(needs.iter().map(timing).collect(), seam, BTreeMap::new(), target)
     }
 
     /// Temporaries become windows, and each band computes the rows of them that it needs from its neighbours.
-    pub fn with_windows(&self, is_live_after: impl Fn(BufferId) -> bool, target: &Target) -> Option<Schedule> {
+    pub fn sliding_window(&self, is_live_after: impl Fn(BufferId) -> bool, target: &Target) -> Option<Schedule> {
         let has_window = |buffer: BufferId| !is_live_after(buffer) && self.fits_window(&self.visits[&buffer]);
         let mut needs = vec![Interval::point(0); self.stages.len()];
         for &Conflict { buffer, earlier, later, rows } in self.conflicts.iter().rev() {
@@ -142,14 +143,15 @@ impl<'a> Chain<'a> {
         let overlap = (0..needs.len()).map(extra).max()?;
         let timing = |stage: usize| Timing {
             lead: needs[stage].hi as i64 - i64::from(overlap),
-            first_turn: overlap - extra(stage),
+            first_step: overlap - extra(stage),
         };
         let mut windows = BTreeMap::new();
         for (&buffer, visits) in &self.visits {
             if has_window(buffer) {
-                let touched = |visit: &Visit<'_>| Some(visit.reach?.rows + Interval::point(needs[visit.stage].hi));
+                let touched =
+                    |visit: &Visit<'_>| Some(visit.row_footprint?.rows + Interval::point(needs[visit.stage].hi));
                 let rows = visits.iter().filter_map(touched).reduce(Interval::hull)?.count() as u32;
-                windows.insert(buffer, Window::new(visits[0].reach?, rows, self.height)?);
+                windows.insert(buffer, SlidingWindow::new(visits[0].row_footprint?, rows, self.height)?);
             } else if visits.iter().any(|visit| visit.footprint.writes()) {
                 visits.iter().all(|visit| extra(visit.stage) == 0).then_some(())?;
             }
@@ -160,16 +162,18 @@ impl<'a> Chain<'a> {
 
     /// Whether the first stage to touch a buffer writes all that the others read, and no other writes.
     fn fits_window(&self, visits: &[Visit<'_>]) -> bool {
-        let [Visit { footprint, bytes, reach: Some(reach), .. }, readers @ ..] = visits else { return false };
+        let [Visit { footprint, bytes, row_footprint: Some(row_footprint), .. }, readers @ ..] = visits else {
+            return false;
+        };
         let is_served = |reader: &Visit<'_>| {
             let uses = &reader.footprint.uses;
             uses.iter().all(|found| !found.writes && footprint.overwritten.covers(found.bytes.clone()))
-                && reader.reach.is_some_and(|own| own.ty == reach.ty)
+                && reader.row_footprint.is_some_and(|own| own.ty == row_footprint.ty)
         };
         footprint.uses.iter().all(|found| !found.reads)
-            && reach.ty.is_some()
-            && reach.rows.count() == 1
-            && *bytes <= reach.pitch * u64::from(self.height)
+            && row_footprint.ty.is_some()
+            && row_footprint.rows.count() == 1
+            && *bytes <= row_footprint.pitch * u64::from(self.height)
             && !readers.is_empty()
             && readers.iter().all(is_served)
     }
@@ -179,22 +183,23 @@ impl<'a> Chain<'a> {
         &self,
         timings: Vec<Timing>,
         edge: u32,
-        windows: BTreeMap<BufferId, Window>,
+        windows: BTreeMap<BufferId, SlidingWindow>,
         target: &Target,
     ) -> Option<Schedule> {
         // More bands than cores let a core that is held up do less, as long as their edges stay a small part.
         let (cores, most) = (cost::cores(target), self.height / edge.max(1));
         let bands = (cores * (most / 16 / cores).clamp(1, 8)).min(most);
-        let window_bytes: u64 = windows.values().map(Window::bytes).sum();
+        let window_bytes: u64 = windows.values().map(SlidingWindow::bytes).sum();
         (bands > 0 && window_bytes <= target.limits.max_workgroup_memory_bytes.into()).then_some(())?;
 
         let (mut streams, mut held, mut from_memory) = (Vec::new(), window_bytes, 0.0);
         for (&buffer, visits) in self.visits.iter().filter(|(buffer, _)| !windows.contains_key(buffer)) {
-            let moved = |writes| visits.iter().map(|visit| visit.footprint.reach(writes)).fold(0.0, f64::max);
+            let moved = |writes| visits.iter().map(|visit| visit.footprint.bytes_touched(writes)).fold(0.0, f64::max);
             from_memory += moved(false) + moved(true);
-            let touched = |visit: &Visit<'_>| Some(visit.reach?.rows + Interval::point(timings[visit.stage].lead));
+            let touched =
+                |visit: &Visit<'_>| Some(visit.row_footprint?.rows + Interval::point(timings[visit.stage].lead));
             let Some(rows) = visits.iter().filter_map(touched).reduce(Interval::hull) else { continue };
-            let pitch = visits.iter().find_map(|visit| visit.reach)?.pitch;
+            let pitch = visits.iter().find_map(|visit| visit.row_footprint)?.pitch;
             streams.push(Stream { buffer, bytes: visits[0].bytes, pitch, lead: rows.hi as i64 + 1 });
             held += pitch * rows.count() as u64;
         }
@@ -202,7 +207,7 @@ impl<'a> Chain<'a> {
         let bytes = from_memory.min(as_written);
         let bytes = bytes + (as_written - bytes) * cost::share_missed(held);
 
-        let of_stage = |Stage { rows, .. }: &Stage<'_>| {
+        let of_stage = |BandStage { rows, .. }: &BandStage<'_>| {
             f64::from(rows.height) * (f64::from(rows.width) * rows.operations + ROW_OPERATIONS)
         };
         let (threads, operations) = (f64::from(bands * THREADS), self.stages.iter().map(of_stage).sum::<f64>());
@@ -218,7 +223,7 @@ impl<'a> Chain<'a> {
         } else {
             vec![part(1.0 + edges / 2.0, 1.0 + edges / 2.0)]
         };
-        let warm_up = timings.iter().map(|timing| timing.first_turn).max()?;
+        let warm_up = timings.iter().map(|timing| timing.first_step).max()?;
         Some(Schedule { bands, timings, warm_up, windows, streams, work })
     }
 
@@ -235,14 +240,14 @@ impl Schedule {
     }
 }
 
-impl Window {
+impl SlidingWindow {
     /// With room for any `rows` in a row, also where the last of `height` comes before the first.
-    fn new(reach: Reach, rows: u32, height: u32) -> Option<Window> {
+    fn new(row_footprint: RowFootprint, rows: u32, height: u32) -> Option<SlidingWindow> {
         let rows = (rows.min(height)..=height).find(|&room| height.is_multiple_of(room) || height % room >= rows)?;
         // Rows that are a multiple of a page apart would compete for the same places in the cache.
-        let (ty, lines) = (reach.ty?, reach.pitch.div_ceil(CACHE_LINE) | 1);
-        let [pitch, padded] = [reach.pitch, lines * CACHE_LINE].map(|bytes| (bytes / ty.size()) as u32);
-        Some(Window { ty, rows, pitch, padded })
+        let (ty, lines) = (row_footprint.ty?, row_footprint.pitch.div_ceil(CACHE_LINE) | 1);
+        let [pitch, padded] = [row_footprint.pitch, lines * CACHE_LINE].map(|bytes| (bytes / ty.size()) as u32);
+        Some(SlidingWindow { ty, rows, pitch, padded })
     }
 
     fn bytes(&self) -> u64 {

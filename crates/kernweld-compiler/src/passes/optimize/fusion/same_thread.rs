@@ -12,10 +12,10 @@ use crate::passes::optimize::blocks::for_each_block;
 use crate::passes::{Context, Pass, Tally};
 use crate::target::Limits;
 
-const MAX_SWEEPS: usize = 7;
+const MAX_ROUNDS: usize = 7;
 /// In the first ones, a task that [floats](Group::floats) joins nothing for a shared input: it may yet sink into a task
 /// that overwrites that input.
-const PICKY_SWEEPS: usize = 2;
+const PICKY_ROUNDS: usize = 2;
 
 /// Which tasks take part.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,10 +47,10 @@ pub fn fuse_same_thread(flow: &mut Flow, joiners: Joiners, context: &mut Context
             used_later.extend(uses.buffers());
         }
         // Going forwards, consumers move up to their producers. Going backwards, producers move down.
-        for round in 0..MAX_SWEEPS {
+        for round in 0..MAX_ROUNDS {
             let before = units.len();
-            units = sweep(units, round, &around.limits, &mut flow.params);
-            if units.len() == before && round >= PICKY_SWEEPS {
+            units = fuse_round(units, round, &around.limits, &mut flow.params);
+            if units.len() == before && round >= PICKY_ROUNDS {
                 break;
             }
         }
@@ -68,7 +68,12 @@ enum Unit {
     Fixed(Item),
 }
 
-fn sweep(mut units: Vec<(Unit, Uses)>, round: usize, limits: &Limits, params: &mut ParamTable) -> Vec<(Unit, Uses)> {
+fn fuse_round(
+    mut units: Vec<(Unit, Uses)>,
+    round: usize,
+    limits: &Limits,
+    params: &mut ParamTable,
+) -> Vec<(Unit, Uses)> {
     let backwards = round % 2 == 1;
     if backwards {
         units.reverse();
@@ -76,7 +81,7 @@ fn sweep(mut units: Vec<(Unit, Uses)>, round: usize, limits: &Limits, params: &m
     let (mut placed, mut users) = (Vec::with_capacity(units.len()), Users::with_capacity(units.len()));
     for (unit, uses) in units {
         let partner = if let Unit::Group(group) = &unit {
-            partner(group, &uses, round < PICKY_SWEEPS, &placed, &users, limits, params)
+            partner(group, &uses, round < PICKY_ROUNDS, &placed, &users, limits, params)
         } else {
             None
         };

@@ -34,7 +34,7 @@ fn join(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Option<Ar
     if guest.body.kernel.workgroup.is_some() {
         let fits = (guest.body.kernel.workgroup, guest.body.grid) == (host.body.kernel.workgroup, host.body.grid)
             && shared.iter().all(|&(own, slot)| stays_inside(&guest.body.footprints[own].uses, slot));
-        return fits.then(|| finish(in_turn(parts, host.body.grid, lengths, params), parts));
+        return fits.then(|| finish(in_sequence(parts, host.body.grid, lengths, params), parts));
     }
     spread::lengths(&guest.body, &host.body, params).into_iter().find_map(|length| {
         let spread = Spread::new(&guest.body, &host.body, length, params)?;
@@ -48,14 +48,14 @@ fn join(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Option<Ar
         shared.iter().all(is_safe).then_some(())?;
         let mut hosted = parts.to_vec();
         hosted[1 - position].body = body;
-        let mut fused = finish(in_turn(&hosted, spread.grid, lengths.clone(), params), parts);
+        let mut fused = finish(in_sequence(&hosted, spread.grid, lengths.clone(), params), parts);
         spread.settle(Arc::get_mut(&mut fused)?);
         Some(fused)
     })
 }
 
 /// Two parts with a barrier between them.
-fn in_turn(parts: &[Part], grid: Extents, lengths: Vec<u64>, params: &ParamTable) -> Sketch {
+fn in_sequence(parts: &[Part], grid: Extents, lengths: Vec<u64>, params: &ParamTable) -> Sketch {
     let mut kernel = Kernel::new(parts[0].body.kernel.workgroup);
     kernel.rebuild(|cursor, _| {
         on_its_workgroups(cursor, &parts[0], grid, params);

@@ -1,5 +1,5 @@
 //! Saves the launch that advances a loop's counter. All threads read the counter, so none may change it. But two
-//! counters can take turns: in each pass one thread of a launch that runs anyway sets the one that the next pass reads.
+//! counters can take turns: in each iteration one thread of a launch that runs anyway sets the one that the next iteration reads.
 
 use crate::flow::{Control, Count, Flow, Item, Loop, Task, Transfer, Uses};
 use crate::graph::{BufferId, Element, Slice};
@@ -14,7 +14,7 @@ use crate::passes::{Context, Pass, Tally};
 /// The most launches that a body may have and still be written out twice. Among more, one hardly counts.
 const MAX_DOUBLED: usize = 16;
 
-pub fn alternate_counters(flow: &mut Flow, context: &mut Context<'_>) {
+pub fn double_buffer_counters(flow: &mut Flow, context: &mut Context<'_>) {
     for_each_block(flow, context, |items, around, flow, context| {
         for item in std::mem::take(items) {
             let new = match &item {
@@ -45,15 +45,15 @@ fn alternate(repeat: &Loop, around: &Around, flow: &mut Flow, context: &mut Cont
     (copies == 1 || can_double).then_some(())?;
     let pair = [counter, flow.add_buffer(format!("the next {}", flow.buffers[counter].name), Element::U32, 1)];
     let (mut body, mut transfers) = (Vec::new(), Transfers::new(around.limits));
-    for (turn, pass) in tasks.repeat(copies).split_inclusive(is_advance).enumerate() {
-        let (start, is_swapped) = (body.len(), turn % 2 == 1);
-        for &task in pass.iter().filter(|task| !is_advance(task)) {
+    for (number, iteration) in tasks.repeat(copies).split_inclusive(is_advance).enumerate() {
+        let (start, is_swapped) = (body.len(), number % 2 == 1);
+        for &task in iteration.iter().filter(|task| !is_advance(task)) {
             let mut task = task.clone();
             task.buffers.iter_mut().filter(|_| is_swapped).for_each(|buffer| *buffer = exchanged(*buffer, pair));
             body.push(task);
         }
-        if pass.last().is_some_and(is_advance) {
-            let [from, to] = [turn, turn + 1].map(|turn| Slice { buffer: pair[turn % 2], start: 0, len: 4 });
+        if iteration.last().is_some_and(is_advance) {
+            let [from, to] = [number, number + 1].map(|number| Slice { buffer: pair[number % 2], start: 0, len: 4 });
             let advance = transfers.task(Transfer::Increment { from, to }, advance.origins[0].clone(), flow)?;
             body[start..].iter_mut().rev().find_map(|host| {
                 *host = join(host, &advance, around, flow, context)?;

@@ -1,4 +1,4 @@
-//! Moves the launches that do the same on every pass out of their loop.
+//! Moves the launches that do the same on every iteration out of their loop.
 
 use crate::flow::{Control, Count, Flow, Item, Loop, Users, Uses};
 use crate::ir::Binary;
@@ -9,7 +9,7 @@ pub fn hoist_invariants(flow: &mut Flow, context: &mut Context<'_>) {
     for_each_block(flow, context, |items, _, flow, context| {
         for mut item in std::mem::take(items) {
             match &mut item {
-                // One pass is no loop, whatever its `until` says.
+                // One iteration is no loop, whatever its `until` says.
                 Item::Loop(repeat @ Loop { count: Count::Fixed(1), .. })
                     if !repeat
                         .body

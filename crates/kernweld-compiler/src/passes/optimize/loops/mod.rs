@@ -1,8 +1,8 @@
 //! Passes that take work out of a loop's body.
 
-pub mod alternate;
 pub mod counters;
+pub mod double_buffering;
 pub mod invariants;
 
 mod copy_kernels;
-mod turns;
+mod until;

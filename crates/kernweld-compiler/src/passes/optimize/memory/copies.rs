@@ -7,7 +7,7 @@ use crate::passes::transfers::Transfers;
 use crate::passes::{Context, Tally};
 
 /// How many items back a renaming may reach. It keeps the pass linear.
-const MAX_REACH: usize = 128;
+const MAX_LOOK_BACK: usize = 128;
 
 pub fn remove_copies(flow: &mut Flow, context: &mut Context<'_>) {
     let mut transfers = Transfers::new(context.target.limits);
@@ -98,7 +98,7 @@ fn forward_into_writers(items: &mut Vec<Item>, around: &Around, flow: &Flow, con
                 earlier.step_back(&items[start]);
                 !earlier.contains(a) && !earlier.contains(b)
             };
-            let start = (position.saturating_sub(MAX_REACH)..=position).rev().find(both_dead);
+            let start = (position.saturating_sub(MAX_LOOK_BACK)..=position).rev().find(both_dead);
             if let Some(start) = start.filter(|&start| !items[start..position].iter().any(Item::holds_barrier)) {
                 context.decide(
                     Tally::Memory(1),

@@ -84,7 +84,7 @@ impl Arguments {
             }
         }
         let loads: BTreeSet<_> = self.formulas().flat_map(|formula| formula.loads().collect::<Vec<_>>()).collect();
-        for slice in loads.into_iter().filter(|&slice| written.iter().any(|view| view.reach().overlaps(slice))) {
+        for slice in loads.into_iter().filter(|&slice| written.iter().any(|view| view.footprint().overlaps(slice))) {
             let from = View::words(slice, &graph.inner.buffers[slice.buffer]);
             let copy = graph.add_buffer(from.room_for_a_copy(span))?;
             let to = graph.inner.whole(copy);

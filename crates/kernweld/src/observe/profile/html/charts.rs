@@ -116,9 +116,9 @@ pub(super) fn roofline(profile: &Profile) -> Markup {
     }
 }
 
-/// The bytes that are in use at each launch of one pass: a temporary from its first use to its last, and others always.
+/// The bytes that are in use at each launch of one iteration: a temporary from its first use to its last, and others always.
 fn live_bytes(plan: &Plan) -> Vec<u64> {
-    let (launches, buffers) = (plan.inner.one_pass(), &plan.graph.inner.buffers);
+    let (launches, buffers) = (plan.inner.one_iteration(), &plan.graph.inner.buffers);
     let mut lifetimes = plan.inner.allocations.table(None::<Range<usize>>);
     for (position, launch) in launches.iter().enumerate() {
         launch.bindings.iter().for_each(|&id| lifetimes[id].get_or_insert(position..position).end = position + 1);

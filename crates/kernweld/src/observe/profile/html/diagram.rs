@@ -46,7 +46,7 @@ pub(super) fn of(plan: &Plan, is_profiled: bool) -> Markup {
     html! {
         div.islands { @for members in islands.values() { (island(&mut nodes, members, is_profiled)) } }
         @if nodes.iter().any(|node| node.is_repeated) { p.faint { "Those with a dashed edge are in a loop." } }
-        @if let left @ 1.. = plan.one_pass().len() - nodes.len() { p.faint { "and " (left) " more" } }
+        @if let left @ 1.. = plan.one_iteration().len() - nodes.len() { p.faint { "and " (left) " more" } }
     }
 }
 
@@ -54,7 +54,7 @@ fn nodes(plan: &Plan) -> Vec<Node> {
     let (mut nodes, mut writers) = (Vec::<Node>::new(), HashMap::new());
     let once = |step: &Step| if let Step::Launch(launch) = step { Some(std::ptr::from_ref(launch)) } else { None };
     let outside_loops: HashSet<_> = plan.steps.iter().filter_map(once).collect();
-    for (position, launch) in plan.one_pass().into_iter().take(MAX_BOXES).enumerate() {
+    for (position, launch) in plan.one_iteration().into_iter().take(MAX_BOXES).enumerate() {
         let ((reads, writes), name, mut inputs) =
             (plan.traffic(launch), launch.name(), BTreeMap::<usize, String>::new());
         for (buffer, &writer) in reads.into_iter().filter_map(|buffer| Some((buffer, writers.get(&buffer)?))) {

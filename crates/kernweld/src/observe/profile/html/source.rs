@@ -15,7 +15,7 @@ const MAX_GAP: usize = 4;
 const MAX_LINES: usize = 400;
 
 pub(super) fn of_launch(plan: &Plan, position: usize, functions: &Functions<'_>) -> Markup {
-    let (origins, mut seen) = (&plan.inner.one_pass()[position].origins, HashSet::new());
+    let (origins, mut seen) = (&plan.inner.one_iteration()[position].origins, HashSet::new());
     let kernels = origins.iter().filter_map(|origin| functions.get(&(origin.span, &origin.name)));
     let sources = &plan.graph.inner.sources;
     html! {

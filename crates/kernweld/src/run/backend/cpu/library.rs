@@ -26,9 +26,9 @@ pub(super) struct Library {
 impl Library {
     /// The inner error is the loader's.
     pub fn load(code: &[u8]) -> Result<std::result::Result<Library, libloading::Error>> {
-        static SWEEP: Once = Once::new();
+        static CLEAN_UP: Once = Once::new();
         if cfg!(windows) {
-            SWEEP.call_once(delete_leftovers);
+            CLEAN_UP.call_once(delete_leftovers);
         }
         let file = PrivateFile::new(PREFIX, std::env::consts::DLL_EXTENSION, code)?;
         // SAFETY: the library is built from kernweld's own source, which has no initializers.

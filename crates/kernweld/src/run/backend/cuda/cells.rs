@@ -44,7 +44,7 @@ impl Cells {
         self.start + 8 * self.params.len() as u64
     }
 
-    /// Of a launch's params; or of a loop's pass number, which its count follows if that is a param.
+    /// Of a launch's params; or of a loop's iteration number, which its count follows if that is a param.
     pub fn offset(&self, step: &Step) -> u64 {
         self.offsets[&std::ptr::from_ref(step).addr()]
     }

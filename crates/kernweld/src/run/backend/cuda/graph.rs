@@ -176,18 +176,28 @@ impl Builder<'_> {
         let created = unsafe { sys::cuGraphConditionalHandleCreate(&raw mut handle, nodes.graph, raw_context, 0, 0) };
         context.check(created)?;
         let [host_tally, halt] = [Cells::tally(repeat.id), cells::HALT].map(|at| self.staging + at);
-        let [passes, tally, last_look] =
+        let [iterations, tally, last_look] =
             [self.cells.offset(step), Cells::tally(repeat.id), cells::HALT].map(|at| self.block + at);
         let (count, stored_count) = match repeat.count {
             Count::Fixed(count) => (count, Argument::Value(0)),
-            Count::Param(_) => (0, Argument::Value(passes + 8)),
+            Count::Param(_) => (0, Argument::Value(iterations + 8)),
             Count::Stored(word) => (0, word.into()),
         };
-        let words = [repeat.until, repeat.flag.map(|flag| flag.word(Flag::PASSES))];
+        let words = [repeat.until, repeat.flag.map(|flag| flag.word(Flag::ITERATIONS))];
         let test = |before: Option<u32>, adds: u32| {
             let (keeps, adds) = (before.is_none().into(), (before.unwrap_or(0) + adds).into());
-            let values =
-                [handle, keeps, adds, rounds.leaves.into(), passes, tally, host_tally, halt, last_look, count.into()];
+            let values = [
+                handle,
+                keeps,
+                adds,
+                rounds.leaves.into(),
+                iterations,
+                tally,
+                host_tally,
+                halt,
+                last_look,
+                count.into(),
+            ];
             let words = words.map(|word| word.map_or(Argument::Value(0), Argument::from));
             let arguments = values.map(Argument::Value).into_iter().chain([stored_count]).chain(words);
             Call::new(control, [1; 3], [1; 3], arguments.collect())

@@ -43,7 +43,7 @@ pub(super) struct Replay {
     staging: Lease,
     /// The params that the block holds.
     uploaded: Option<Vec<u64>>,
-    /// The passes of each loop in all the runs that have finished.
+    /// The iterations of each loop in all the runs that have finished.
     tallies: Arena<LoopId, u64>,
     /// For each run in the stream, around it.
     timers: Vec<[Owned<sys::CUevent>; 2]>,
@@ -235,16 +235,16 @@ impl Executable for Replay {
         let _entered = context.enter()?;
         let waited = self.wait(after, order.stop);
         self.watch = None;
-        let mut passes = self.kernels.plan.loops.table(0);
-        for id in passes.ids().filter(|_| self.kernels.loop_control.is_some()) {
+        let mut iterations = self.kernels.plan.loops.table(0);
+        for id in iterations.ids().filter(|_| self.kernels.loop_control.is_some()) {
             // SAFETY: the tally is inside the staging. The device stores it whole.
             let tally = unsafe { self.staged(0, Cells::tally(id)).read_volatile() };
-            passes[id] = tally.wrapping_sub(std::mem::replace(&mut self.tallies[id], tally));
+            iterations[id] = tally.wrapping_sub(std::mem::replace(&mut self.tallies[id], tally));
         }
         waited?;
         Ok(Receipt {
             device_time: Some(context.elapsed(before, after)?),
-            passes,
+            iterations,
             command_buffers: 1,
             ..Receipt::default()
         })

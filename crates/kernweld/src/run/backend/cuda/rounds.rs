@@ -2,7 +2,7 @@
 
 use kernweld_compiler::plan::{Count, Loop, Step};
 
-/// A loop of up to this many launches is written out, which spares each pass the test.
+/// A loop of up to this many launches is written out, which spares each iteration the test.
 const MAX_UNROLLED_NODES: u64 = 1024;
 /// The same for a loop that may end early, after which the rest of them do nothing.
 const LAUNCHES_AHEAD: u64 = 50;
@@ -18,15 +18,15 @@ pub(super) fn has_while_nodes(steps: &[Step]) -> bool {
 /// One `WHILE` node.
 #[derive(Clone, Copy)]
 pub(super) struct Rounds {
-    /// The passes in its body.
+    /// The iterations in its body.
     pub together: u32,
-    /// The passes that came before it, unless another such node has counted them.
+    /// The iterations that came before it, unless another such node has counted them.
     pub after: Option<u32>,
-    /// If not 0, it stops when a multiple of this many passes is left.
+    /// If not 0, it stops when a multiple of this many iterations is left.
     pub leaves: u32,
 }
 
-/// A loop as some passes that are written out, and then `WHILE` nodes.
+/// A loop as some iterations that are written out, and then `WHILE` nodes.
 pub(super) fn split(repeat: &Loop) -> (u32, Vec<Rounds>) {
     let launches = unrolled_size(&repeat.body).max(1);
     let together = match (repeat.count, repeat.until, repeat.flag) {

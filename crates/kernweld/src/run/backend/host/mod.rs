@@ -53,13 +53,13 @@ struct Running<'a, K> {
     kernels: &'a mut K,
     launch_params: &'a mut Vec<u64>,
     order: &'a Order<'a>,
-    passes: Arena<LoopId, u64>,
+    iterations: Arena<LoopId, u64>,
 }
 
 impl<K> Host<K> {
     fn running<'a>(&'a mut self, order: &'a Order<'a>) -> Running<'a, K> {
         let Host { plan, kernels, launch_params } = self;
-        Running { plan, kernels, launch_params, order, passes: plan.loops.table(0) }
+        Running { plan, kernels, launch_params, order, iterations: plan.loops.table(0) }
     }
 }
 
@@ -67,7 +67,7 @@ impl<K: Kernels> Executable for Host<K> {
     fn finish(&mut self, order: &Order<'_>) -> Result<Receipt> {
         let (mut running, _alarm) = (self.running(order), order.stop.set_alarm()?);
         running.steps(&running.plan.steps, 0, order.params)?;
-        Ok(Receipt { passes: running.passes, command_buffers: 1, ..Receipt::default() })
+        Ok(Receipt { iterations: running.iterations, command_buffers: 1, ..Receipt::default() })
     }
 
     fn time(&mut self, order: &Order<'_>, visits: &[Visit<'_>], _: &Cache) -> Result<Option<Vec<Lap>>> {
@@ -103,8 +103,8 @@ impl<'a, K: Kernels> Walk<'a> for Running<'_, K> {
         Ok(u32::from_le_bytes(bytes.as_chunks().0[word.index as usize]))
     }
 
-    fn begin_pass(&mut self, repeat: &Loop) -> Result<()> {
-        self.passes[repeat.id] += 1;
+    fn begin_iteration(&mut self, repeat: &Loop) -> Result<()> {
+        self.iterations[repeat.id] += 1;
         self.go_on().map_err(|error| error.at_node(|| self.plan.loops[repeat.id].clone()))
     }
 }

@@ -17,7 +17,7 @@ use crate::run::driver::{Receipt, Stop};
 const SECONDS_PER_BATCH: f64 = 0.01;
 /// Command buffers that may be unfinished. It bounds the memory that a long loop takes.
 const IN_FLIGHT: usize = 4;
-/// Passes of an `until` loop that are recorded before the host first looks at its flag, and at most between two looks.
+/// Iterations of an `until` loop that are recorded before the host first looks at its flag, and at most between two looks.
 const FIRST_LOOK: u32 = 32;
 const LONGEST_LOOK: u32 = 512;
 
@@ -50,7 +50,7 @@ pub(super) struct Recorder<'a> {
     launches: usize,
     seconds: f64,
     submitted: VecDeque<wgpu::SubmissionIndex>,
-    /// The pass that each loop around this point has reached, if it has a counter.
+    /// The iteration that each loop around this point has reached, if it has a counter.
     counters: HashMap<Word, u32>,
     /// The flag of the innermost `until` loop around it, and whether that was seen to be set.
     flag: Option<(LoopId, Word, bool)>,
@@ -82,7 +82,7 @@ impl<'a> Recorder<'a> {
             submitted: VecDeque::new(),
             counters: HashMap::new(),
             flag: None,
-            receipt: Receipt { passes: plan.loops.table(0), batched_launches: Some(0), ..Receipt::default() },
+            receipt: Receipt { iterations: plan.loops.table(0), batched_launches: Some(0), ..Receipt::default() },
         };
         let flags: Vec<_> = plan
             .all_loops()
@@ -120,20 +120,20 @@ impl<'a> Recorder<'a> {
     }
 
     fn repeat(&mut self, repeat: &Loop, first: usize) -> Result<()> {
-        let (mut next_look, replay, passes) = (FIRST_LOOK, self.replay, self.passes(repeat)?);
+        let (mut next_look, replay, iterations) = (FIRST_LOOK, self.replay, self.iterations(repeat)?);
         let outer = repeat.flag.map(|flag| self.flag.replace((repeat.id, flag.word(Flag::ENDED), false)));
-        for pass in 0..passes {
-            if repeat.until.is_some() && pass == next_look {
+        for iteration in 0..iterations {
+            if repeat.until.is_some() && iteration == next_look {
                 self.look()?;
-                next_look = pass.saturating_add(pass.min(LONGEST_LOOK));
+                next_look = iteration.saturating_add(iteration.min(LONGEST_LOOK));
             }
             if self.has_ended() {
                 break;
             }
             self.stop.check().map_err(|error| error.at_node(|| replay.pipelines.plan.loops[repeat.id].clone()))?;
-            self.counters.extend(repeat.counter.map(|word| (word, pass)));
+            self.counters.extend(repeat.counter.map(|word| (word, iteration)));
             self.steps(&repeat.body, first)?;
-            self.receipt.passes[repeat.id] += 1;
+            self.receipt.iterations[repeat.id] += 1;
         }
         // Its memory may hold a count next.
         repeat.counter.and_then(|word| self.counters.remove(&word));
@@ -142,7 +142,7 @@ impl<'a> Recorder<'a> {
     }
 
     /// It waits for a count that a launch works out.
-    fn passes(&mut self, repeat: &Loop) -> Result<u32> {
+    fn iterations(&mut self, repeat: &Loop) -> Result<u32> {
         let word = match repeat.count {
             _ if self.has_ended() => return Ok(0),
             Count::Stored(word) if !self.counters.contains_key(&word) => word,
@@ -151,7 +151,7 @@ impl<'a> Recorder<'a> {
         let buffer = &self.replay.buffers[word.allocation];
         self.slip.fetch_count(self.copies(), repeat.id, buffer, word);
         self.look()?;
-        // In a pass that was recorded ahead in vain, nothing has stored it.
+        // In an iteration that was recorded ahead in vain, nothing has stored it.
         if self.has_ended() { Ok(0) } else { self.slip.read_word(repeat.id) }
     }
 

@@ -114,10 +114,10 @@ impl Slip {
         if timer.is_some() && self.resolves_afterwards {
             self.resolve_afterwards(gpu, deadline)?;
         }
-        let mut cells = vec![0_u64; LOOPS + receipt.passes.len()];
+        let mut cells = vec![0_u64; LOOPS + receipt.iterations.len()];
         Buffer::of(&*self.results).read_mapped(0, bytemuck::cast_slice_mut(&mut cells))?;
         self.seal.iter().try_for_each(|seal| seal.check(cells[SEAL] as u32))?;
-        fetched.iter().for_each(|&id| receipt.passes[id] = cells[LOOPS + id.index()] >> 32);
+        fetched.iter().for_each(|&id| receipt.iterations[id] = cells[LOOPS + id.index()] >> 32);
         receipt.device_time = timer.and_then(|(stopwatch, _)| stopwatch.elapsed(cells[0]..cells[1]));
         Ok(())
     }

@@ -17,7 +17,7 @@ pub use buffer::Buffer;
 pub use pool::Pool;
 pub(crate) use pool::{Account, Lease, Usage, padded};
 pub use statistics::{BucketStatistics, PoolStatistics};
-pub(crate) use ticket::{Ticket, Turn, Users, enlist};
+pub(crate) use ticket::{Promise, Ticket, Users, enlist};
 
 use crate::run::driver::{Block, Purpose};
 use crate::{Error, ErrorKind, Result};
@@ -93,7 +93,7 @@ impl Memory {
     }
 
     pub fn write(&self, start: u64, bytes: &[u8]) -> Result<()> {
-        self.in_turn(|| {
+        self.in_order(|| {
             let is_whole = bytes.len() as u64 == self.bytes;
             if !is_whole {
                 self.scrub()?;
@@ -108,7 +108,7 @@ impl Memory {
 
     /// `name` is what messages call it.
     pub fn read(&self, name: &str, start: u64, bytes: &mut [u8]) -> Result<()> {
-        self.in_turn(|| {
+        self.in_order(|| {
             self.condition().require_good(name)?;
             self.scrub()?;
             self.lease.read(start, bytes, self.pool())
@@ -118,7 +118,7 @@ impl Memory {
     /// A copy, in the same condition.
     pub fn duplicate(&self, take: impl FnOnce(Purpose, u64) -> Result<Lease>) -> Result<Arc<Memory>> {
         let mut lease = take(Purpose::Storage, self.bytes)?;
-        self.in_turn(|| {
+        self.in_order(|| {
             self.scrub()?;
             lease.copy_from(self.block(), padded(self.bytes))?;
             lease.is_stale = false;
@@ -128,7 +128,7 @@ impl Memory {
 
     /// Readies it for code that kernweld cannot see, which may read the whole block and may write it.
     pub fn export(&self) -> Result<&dyn Block> {
-        self.in_turn(|| {
+        self.in_order(|| {
             if self.condition() == Condition::Empty {
                 self.set_condition(Condition::Good);
             }
@@ -142,11 +142,11 @@ impl Memory {
     }
 
     /// Waits for all that is queued on it, and keeps later work waiting until `work` is done.
-    fn in_turn<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let turn = Ticket::issue(None);
-        enlist(turn.ticket(), [(self, true)]).iter().for_each(|earlier| earlier.wait_until_done());
+    fn in_order<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let promise = Ticket::issue(None);
+        enlist(promise.ticket(), [(self, true)]).iter().for_each(|earlier| earlier.wait_until_done());
         let outcome = self.pool().driver().check().and_then(|()| work());
-        turn.complete(Ok(()));
+        promise.complete(Ok(()));
         outcome
     }
 }

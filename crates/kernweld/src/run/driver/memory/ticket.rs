@@ -14,8 +14,8 @@ use crate::{Error, ErrorKind, Result};
 
 /// The progress of one run or transfer.
 pub(crate) struct Ticket {
-    /// The tickets of one lane are in order without waiting for each other.
-    lane: Option<u64>,
+    /// The tickets of one queue are in order without waiting for each other.
+    run_queue: Option<u64>,
     pub halt: Arc<Halt>,
     progress: Mutex<Progress>,
     changed: Condvar,
@@ -29,7 +29,7 @@ struct Progress {
 }
 
 /// The duty to complete a ticket. Dropping it, as a panic does, fails the ticket, so that nobody waits forever.
-pub(crate) struct Turn(Arc<Ticket>);
+pub(crate) struct Promise(Arc<Ticket>);
 
 /// The tickets that the next user of an allocation may have to wait for.
 #[derive(Default)]
@@ -42,7 +42,8 @@ pub(crate) struct Users {
 /// Queues a ticket on some memory, each with whether it is written. Gives the tickets that have to be done first.
 pub(crate) fn enlist<'a>(ticket: &Arc<Ticket>, uses: impl IntoIterator<Item = (&'a Memory, bool)>) -> Vec<Arc<Ticket>> {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-    let is_pending = |other: &Arc<Ticket>| (other.lane.is_none() || other.lane != ticket.lane) && !other.is_done();
+    let is_pending =
+        |other: &Arc<Ticket>| (other.run_queue.is_none() || other.run_queue != ticket.run_queue) && !other.is_done();
     let (mut earlier, mut lock) = (Vec::new(), None);
     for (memory, writes) in uses {
         lock.get_or_insert_with(|| ONE_AT_A_TIME.lock());
@@ -60,8 +61,13 @@ pub(crate) fn enlist<'a>(ticket: &Arc<Ticket>, uses: impl IntoIterator<Item = (&
 }
 
 impl Ticket {
-    pub fn issue(lane: Option<u64>) -> Turn {
-        Turn(Arc::new(Ticket { lane, halt: Arc::default(), progress: Mutex::default(), changed: Condvar::new() }))
+    pub fn issue(run_queue: Option<u64>) -> Promise {
+        Promise(Arc::new(Ticket {
+            run_queue,
+            halt: Arc::default(),
+            progress: Mutex::default(),
+            changed: Condvar::new(),
+        }))
     }
 
     pub fn is_done(&self) -> bool {
@@ -105,7 +111,7 @@ impl Ticket {
     }
 }
 
-impl Turn {
+impl Promise {
     pub fn ticket(&self) -> &Arc<Ticket> {
         &self.0
     }
@@ -120,7 +126,7 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for Promise {
     fn drop(&mut self) {
         self.0.settle(|| Err(Error::new(ErrorKind::Bug, "the run crashed; this is a bug in kernweld")));
     }

@@ -303,18 +303,18 @@ impl Generator {
 
     fn repeat(&mut self, depth: u32) {
         let converged = self.random.bool();
-        let (passes, zero) = (if converged { self.shared_value() } else { self.value() }, self.builder.u32(0));
-        let (passes, counter) = (self.builder.binary_u32(Binary::Rem, passes, 5), self.builder.variable(zero));
+        let (iterations, zero) = (if converged { self.shared_value() } else { self.value() }, self.builder.u32(0));
+        let (iterations, counter) = (self.builder.binary_u32(Binary::Rem, iterations, 5), self.builder.variable(zero));
         let label = self.builder.begin_loop();
-        let pass = self.builder.load(counter);
-        let is_done = self.builder.compare(Compare::Le, passes, pass);
+        let iteration = self.builder.load(counter);
+        let is_done = self.builder.compare(Compare::Le, iterations, iteration);
         self.leave_if(is_done, label);
-        let next = self.builder.binary_u32(Binary::Add, pass, 1);
+        let next = self.builder.binary_u32(Binary::Add, iteration, 1);
         self.builder.store(counter, next);
         // Leaving a loop early would take some threads past its barriers.
         let may_leave = !(converged && self.converged);
         self.loops.extend(may_leave.then_some(label));
-        self.block(depth, converged, Some(pass));
+        self.block(depth, converged, Some(iteration));
         self.loops.retain(|&open| open != label);
         self.builder.end();
     }

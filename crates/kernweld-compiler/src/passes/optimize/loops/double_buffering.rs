@@ -1,12 +1,12 @@
 //! Turns a copy back or a swap inside a loop into buffers that take turns: the body is written out until each buffer is
-//! in its own place again. The passes that are left over run first, as they were written.
+//! in its own place again. The iterations that are left over run first, as they were written.
 
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
 use super::copy_kernels::as_copies;
-use super::turns::take_turns;
+use super::until::double_buffer_until;
 use crate::analysis::Use;
 use crate::flow::{Count, Extent, Flow, Item, Live, Loop, Slot, Task, Users, Uses};
 use crate::graph::BufferId;
@@ -18,16 +18,16 @@ use crate::passes::transfers::Transfers;
 use crate::passes::{Context, Pass, Tally, counters};
 use crate::{Arena, Id};
 
-/// The most passes that one body may hold.
-const MAX_TURNS: usize = 4;
+/// The most iterations that one body may hold.
+const MAX_UNROLLING: usize = 4;
 /// The most levels of loops that a body may hold. Each level that is written out multiplies the plan.
 const MAX_DEPTH: usize = 2;
 
-pub fn alternate_buffers(flow: &mut Flow, context: &mut Context<'_>) {
+pub fn double_buffer(flow: &mut Flow, context: &mut Context<'_>) {
     replace_loops(flow, context, |repeat, live, _, flow, context| alternate_most(repeat, live, flow, context));
 }
 
-/// Where a copy's source is read after the loop, the last pass runs as it was written, and so leaves it right.
+/// Where a copy's source is read after the loop, the last iteration runs as it was written, and so leaves it right.
 fn alternate_most(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &mut Context<'_>) -> Option<Vec<Item>> {
     repeat.repeats().then_some(())?;
     let mut transfers = Transfers::new(context.target.limits);
@@ -51,12 +51,12 @@ fn alternate_most(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &m
 /// An item of the body that only has to change which buffer is which.
 struct Exchange {
     pair: [BufferId; 2],
-    /// It is a copy of a buffer that each pass writes only part of, so the two must be equal to start with.
+    /// It is a copy of a buffer that each iteration writes only part of, so the two must be equal to start with.
     needs_equal_buffers: bool,
 }
 
 fn alternate(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &mut Context<'_>) -> Option<Vec<Item>> {
-    // A host that counts passes for an inner loop would count bodies.
+    // A host that counts iterations for an inner loop would count bodies.
     let depth = depth(&repeat.body);
     if depth > MAX_DEPTH
         || depth > 0 && (repeat.counter_cell().is_some() || repeat.until.is_some())
@@ -72,12 +72,12 @@ fn alternate(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &mut Co
         .filter(|(position, _)| exchanges.contains_key(position))
         .filter_map(|(_, item)| item.as_task())
         .collect();
-    let (mut places, mut turns, mut pairs) = (BTreeMap::<BufferId, BufferId>::new(), Vec::new(), Vec::new());
-    while turns.is_empty() || places.iter().any(|(buffer, place)| buffer != place) {
-        (turns.len() < MAX_TURNS && !removed.is_empty()).then_some(())?;
+    let (mut places, mut bodies, mut pairs) = (BTreeMap::<BufferId, BufferId>::new(), Vec::new(), Vec::new());
+    while bodies.is_empty() || places.iter().any(|(buffer, place)| buffer != place) {
+        (bodies.len() < MAX_UNROLLING && !removed.is_empty()).then_some(())?;
         pairs =
             places.iter().filter(|(buffer, place)| buffer < place).map(|(&buffer, &place)| [buffer, place]).collect();
-        let mut turn = Vec::new();
+        let mut body = Vec::new();
         for (position, item) in repeat.body.iter().enumerate() {
             let place = |buffer| places.get(&buffer).copied().unwrap_or(buffer);
             match exchanges.get(&position) {
@@ -87,14 +87,14 @@ fn alternate(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &mut Co
                 None => {
                     let mut item = item.clone();
                     item.rename(&place);
-                    turn.push(item);
+                    body.push(item);
                 }
             }
         }
-        turns.push(turn);
+        bodies.push(body);
     }
     let priming = Count::Fixed(exchanges.values().any(|exchange| exchange.needs_equal_buffers).into());
-    let mut first_passes = flow.params.combine(Binary::Min, repeat.count, priming);
+    let mut first_iterations = flow.params.combine(Binary::Min, repeat.count, priming);
     let rest = match repeat.until {
         Some(until) => {
             let copying: f64 = removed.iter().map(|task| cost::seconds(&task.body, context.target, &flow.params)).sum();
@@ -106,33 +106,34 @@ fn alternate(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &mut Co
                 .all(|item| Uses::of(item).count() + 2 <= context.target.limits.max_bindings as usize);
             // A back end's own routine cannot test a flag.
             let can_be_gated = repeat.body.iter().filter_map(Item::as_task).all(|task| task.body.product.is_none());
-            (pays && has_room && can_be_gated && turns.len() == 2 && !places.contains_key(&until.allocation))
+            (pays && has_room && can_be_gated && bodies.len() == 2 && !places.contains_key(&until.allocation))
                 .then_some(())?;
-            number_turns(&mut turns, repeat, first_passes, flow);
-            take_turns(repeat, turns, &pairs, first_passes, context.target.limits, flow)?
+            substitute_counters(&mut bodies, repeat, first_iterations, flow);
+            double_buffer_until(repeat, bodies, &pairs, first_iterations, context.target.limits, flow)?
         }
         None => {
-            let (rest, passes) = (flow.params.combine(Binary::Sub, repeat.count, first_passes), turns.len() as u32);
-            let [count, left_over] = flow.params.div_rem(rest, passes);
+            let (rest, iterations) =
+                (flow.params.combine(Binary::Sub, repeat.count, first_iterations), bodies.len() as u32);
+            let [count, left_over] = flow.params.div_rem(rest, iterations);
             (count != Count::Fixed(0)).then_some(())?;
-            first_passes = flow.params.combine(Binary::Add, first_passes, left_over);
-            number_turns(&mut turns, repeat, first_passes, flow);
-            let alternating = repeat.unrolled(turns.concat(), passes, count);
+            first_iterations = flow.params.combine(Binary::Add, first_iterations, left_over);
+            substitute_counters(&mut bodies, repeat, first_iterations, flow);
+            let alternating = repeat.unrolled(bodies.concat(), iterations, count);
             (!alternating.body.is_empty()).then_some(Item::Loop(alternating)).into_iter().collect()
         }
     };
     for task in removed {
         context.decide(Tally::Memory(1), format!("removed {} from its loop: the buffers take turns", task.name()));
     }
-    Some([counters::peel(repeat, Count::Fixed(0), first_passes, &flow.params), rest].concat())
+    Some([counters::peel(repeat, Count::Fixed(0), first_iterations, &flow.params), rest].concat())
 }
 
 /// Gives each copy of the body the user's counter, in terms of the unrolled loop's. `first` iterations come before them.
-fn number_turns(turns: &mut [Vec<Item>], repeat: &Loop, first: Extent, flow: &mut Flow) {
-    let copies = turns.len() as u32;
-    for (turn, copy) in turns.iter_mut().zip(0..).filter(|_| repeat.counter_value().is_some()) {
-        let offset = flow.params.combine(Binary::Add, first, Count::Fixed(copy));
-        counters::substitute(turn, repeat, copies, offset, &flow.params);
+fn substitute_counters(bodies: &mut [Vec<Item>], repeat: &Loop, first: Extent, flow: &mut Flow) {
+    let copies = bodies.len() as u32;
+    for (body, number) in bodies.iter_mut().zip(0..).filter(|_| repeat.counter_value().is_some()) {
+        let offset = flow.params.combine(Binary::Add, first, Count::Fixed(number));
+        counters::substitute(body, repeat, copies, offset, &flow.params);
     }
 }
 

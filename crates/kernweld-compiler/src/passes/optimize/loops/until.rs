@@ -9,14 +9,14 @@ use crate::passes::transfers::Transfers;
 use crate::target::Limits;
 
 /// The words of the loop's state.
-const TURNS_TAKEN: u32 = 0;
-const TAKES_NEXT: u32 = 1;
+const ITERATIONS_RUN: u32 = 0;
+const RUNS_NEXT: u32 = 1;
 const IS_ODD: u32 = 2;
 
-/// The items that run what is left of `repeat` after `primed` passes. `pairs` have changed places after one turn.
-pub(super) fn take_turns(
+/// The items that run what is left of `repeat` after `primed` iterations. `pairs` have changed places after one turn.
+pub(super) fn double_buffer_until(
     repeat: &Loop,
-    turns: Vec<Vec<Item>>,
+    bodies: Vec<Vec<Item>>,
     pairs: &[[BufferId; 2]],
     primed: Extent,
     limits: Limits,
@@ -35,7 +35,7 @@ pub(super) fn take_turns(
         buffers: vec![state, until.allocation],
         origins: vec![origin("test")],
     };
-    let body = turns.into_iter().flat_map(|turn| [Item::Task(decide.clone()), only_if(TAKES_NEXT, turn)]).collect();
+    let body = bodies.into_iter().flat_map(|body| [Item::Task(decide.clone()), only_if(RUNS_NEXT, body)]).collect();
     let rest = flow.params.combine(Binary::Sub, repeat.count, primed);
     let count = flow.params.div_ceil(rest, Count::Fixed(2));
 
@@ -56,23 +56,21 @@ fn decision(repeat: &Loop, until: Word<BufferId>, primed: Extent, flow: &Flow) -
     let mut kernel = Kernel::new(None);
     let [state, flags] = [0, 1].map(|slot| kernel.binding_memory(slot));
     kernel.rebuild(|cursor, _| {
-        let [taken, next, odd] = [TURNS_TAKEN, TAKES_NEXT, IS_ODD].map(|index| cursor.cell(state, Type::U32, index));
+        let [taken, next, odd] = [ITERATIONS_RUN, RUNS_NEXT, IS_ODD].map(|index| cursor.cell(state, Type::U32, index));
         let flag = cursor.cell(flags, Type::U32, until.index);
-        let (turns, flag, [zero, one]) =
+        let (done, flag, [zero, one]) =
             (cursor.load(taken), cursor.load(flag), [0, 1].map(|number| cursor.u32(number)));
         let [primed, count] = [primed, repeat.count].map(|extent| flow.params.emit_extent(extent, cursor));
-        let passes = cursor.binary(Binary::Add, turns, primed);
-        // What the flag holds before the first pass means nothing.
-        let [is_first, is_clear] = [passes, flag].map(|value| cursor.compare(Compare::Eq, value, zero));
+        let iterations = cursor.binary(Binary::Add, done, primed);
+        // What the flag holds before the first iteration means nothing.
+        let [is_first, is_clear] = [iterations, flag].map(|value| cursor.compare(Compare::Eq, value, zero));
         let (wanted, allowed) =
-            (cursor.binary(Binary::Or, is_first, is_clear), cursor.compare(Compare::Lt, passes, count));
+            (cursor.binary(Binary::Or, is_first, is_clear), cursor.compare(Compare::Lt, iterations, count));
         let goes_on = cursor.binary(Binary::And, wanted, allowed);
         let goes_on = cursor.select(goes_on, one, zero);
-        let turns = cursor.binary(Binary::Add, turns, goes_on);
-        let is_odd = cursor.binary_u32(Binary::Rem, turns, 2);
-        [(taken, turns), (next, goes_on), (odd, is_odd)]
-            .into_iter()
-            .for_each(|(cell, value)| cursor.store(cell, value));
+        let done = cursor.binary(Binary::Add, done, goes_on);
+        let is_odd = cursor.binary_u32(Binary::Rem, done, 2);
+        [(taken, done), (next, goes_on), (odd, is_odd)].into_iter().for_each(|(cell, value)| cursor.store(cell, value));
     });
     let mut sketch =
         Sketch { kernel, grid: [Count::Fixed(1); 3], lengths: vec![12, flow.buffers[until.allocation].bytes()] };

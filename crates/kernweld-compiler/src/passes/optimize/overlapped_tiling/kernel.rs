@@ -3,20 +3,20 @@
 use std::collections::BTreeMap;
 
 use super::chain::Job;
-use super::sweep::Sweep;
-use super::tile::{Place, Tile};
+use super::streaming::Streaming;
+use super::tile::{BlockOffset, Tile};
 use super::writer::{Plane, Writer};
 use crate::flow::{Count, ParamTable, Sketch};
 use crate::ir::{Access, Binary, Builtin, Compare, Cursor, Emit, If, Kernel, Op, StmtKind};
 use crate::passes::simplify::simplify;
 
 /// A [`Plane`] that outlasts a round of a loop.
-type Variables = BTreeMap<(u32, Place), Access>;
+type Variables = BTreeMap<(u32, BlockOffset), Access>;
 
 pub(super) fn build(job: &Job<'_>, tile: Tile, params: &ParamTable) -> Sketch {
-    let sweep = Sweep::new(job, tile.steps).filter(|_| job.chain.size[2] > 1);
-    let write = |cursor: &mut Cursor<'_>, writer: &mut Writer<'_>| match &sweep {
-        Some(sweep) => along_z(cursor, writer, sweep),
+    let streaming = Streaming::new(job, tile.steps).filter(|_| job.chain.size[2] > 1);
+    let write = |cursor: &mut Cursor<'_>, writer: &mut Writer<'_>| match &streaming {
+        Some(streaming) => along_z(cursor, writer, streaming),
         None => in_one_plane(cursor, writer),
     };
     let mut kernel = Kernel::new(Some([tile.threads[0], tile.threads[1], 1]));
@@ -81,21 +81,21 @@ fn in_one_plane(cursor: &mut Cursor<'_>, writer: &mut Writer<'_>) {
     }
 }
 
-fn along_z(cursor: &mut Cursor<'_>, writer: &mut Writer<'_>, sweep: &Sweep) {
+fn along_z(cursor: &mut Cursor<'_>, writer: &mut Writer<'_>, streaming: &Streaming) {
     let (job, tile) = (writer.job, writer.tile);
     let depth = job.chain.size[2];
     let mut histories: Vec<Vec<Variables>> = Vec::new();
-    for version in &sweep.versions {
+    for version in &streaming.versions {
         let zeros = writer.zeros(cursor, version.slot);
         histories.push((0..version.history).map(|_| hold(cursor, &zeros)).collect());
     }
     let part = cursor.builtin(Builtin::GroupId(2));
     let start = cursor.binary_u32(Binary::Mul, part, tile.planes);
-    let [zero, rounds] = [0, sweep.rounds(tile.planes)].map(|number| cursor.u32(number));
+    let [zero, rounds] = [0, streaming.rounds(tile.planes)].map(|number| cursor.u32(number));
     cursor.count_from(zero, rounds, 1, |cursor, round| {
         let ahead = cursor.binary(Binary::Add, start, round);
         let z = |cursor: &mut Cursor<'_>, lag: u32| {
-            let shifted = cursor.binary_u32(Binary::Add, ahead, depth - (sweep.before + lag) % depth);
+            let shifted = cursor.binary_u32(Binary::Add, ahead, depth - (streaming.before + lag) % depth);
             cursor.binary_u32(Binary::Rem, shifted, depth)
         };
         // For each version so far, this round's plane and then the earlier ones.
@@ -109,22 +109,23 @@ fn along_z(cursor: &mut Cursor<'_>, writer: &mut Writer<'_>, sweep: &Sweep) {
             let plane = writer.load(cursor, slot, need, z);
             add(cursor, &mut planes, plane);
         }
-        for (turn, (stage, _)) in sweep.turns.iter().zip(job.stages().cycle()) {
+        for (instance, (stage, _)) in streaming.instances.iter().zip(job.stages().cycle()) {
             let source = |slot: usize, z: i32| {
-                let version = turn.versions[slot].filter(|&version| sweep.versions[version].lag <= turn.lag)?;
-                planes[version].get(sweep.versions[version].age(turn.lag, z) as usize)
+                let version =
+                    instance.versions[slot].filter(|&version| streaming.versions[version].lag <= instance.lag)?;
+                planes[version].get(streaming.versions[version].age(instance.lag, z) as usize)
             };
-            let z = z(cursor, turn.lag);
+            let z = z(cursor, instance.lag);
             for (_, plane) in writer.stage(cursor, stage, z, &source) {
                 add(cursor, &mut planes, plane);
             }
         }
-        for (&output, &version) in job.outputs.iter().zip(&sweep.outputs) {
-            let lag = sweep.versions[version].lag;
+        for (&output, &version) in job.outputs.iter().zip(&streaming.outputs) {
+            let lag = streaming.versions[version].lag;
             let mut is_own = None;
             for (counted, end) in [(round, tile.planes), (ahead, depth)] {
                 // A plane before the first wraps around to past the end.
-                let (at, end) = (cursor.binary_u32(Binary::Sub, counted, sweep.before + lag), cursor.u32(end));
+                let (at, end) = (cursor.binary_u32(Binary::Sub, counted, streaming.before + lag), cursor.u32(end));
                 let inside = cursor.compare(Compare::Lt, at, end);
                 is_own = Some(cursor.and(is_own, inside));
             }

@@ -1,6 +1,6 @@
-//! Fusion by tile: a chain of stencils, or several passes of a loop of them, in one launch.
+//! Fusion by tile: a chain of stencils, or several iterations of a loop of them, in one launch.
 //!
-//! Each workgroup takes a tile through all of them without going back to memory. The tile's rim goes stale by each
+//! Each workgroup takes a tile through all of them without going back to memory. The tile's halo goes stale by each
 //! stencil's radius, so tiles overlap and each stores only its middle. Every element is computed by the same statements
 //! from the same values as before.
 //!
@@ -8,7 +8,7 @@
 //! | --- | --- |
 //! | `loops`, `runs` | find the launches, and put the fused one in their place |
 //! | `grid`, `stencil`, `chain` | prove that those are stencils on one grid, and say what has to be loaded and stored |
-//! | `tile`, `sweep` | the shapes that a GPU's tile may have, and their costs |
+//! | `tile`, `streaming` | the shapes that a GPU's tile may have, and their costs |
 //! | `kernel`, `writer` | write a GPU's kernel |
 
 mod chain;
@@ -17,7 +17,7 @@ mod kernel;
 mod loops;
 mod runs;
 mod stencil;
-mod sweep;
+mod streaming;
 mod tile;
 mod writer;
 
@@ -29,8 +29,8 @@ use crate::target::Machine;
 use chain::{Job, Need};
 use tile::Tile;
 
-pub use loops::fuse_passes_by_tile;
-pub use runs::fuse_chains_by_tile;
+pub use loops::tile_loops;
+pub use runs::tile_chains;
 
 /// How many offers a tuner gets to try.
 const MAX_TRIED: usize = 12;

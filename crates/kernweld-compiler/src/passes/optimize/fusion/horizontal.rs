@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::demand::{Demand, Excess};
 use super::merge::{Part, finish, merge};
-use crate::flow::{Body, Count, Extent, Flow, Item, ParamTable, Sketch, Task, Tiling, Users, Uses};
+use crate::flow::{Body, Coarsening, Count, Extent, Flow, Item, ParamTable, Sketch, Task, Users, Uses};
 use crate::ir::{Binary, Builtin, Compare, Cursor, Emit, If, Kernel, StmtKind, Value};
 use crate::passes::cost::{self, Rates};
 use crate::passes::optimize::blocks::for_each_block;
@@ -24,7 +24,7 @@ const ATTEMPTS: usize = 4;
 const MAX_UNITS: u32 = 1 << 20;
 const MAX_MEMBERS: usize = 128;
 
-pub fn fuse_side_by_side(flow: &mut Flow, context: &mut Context<'_>) {
+pub fn fuse_horizontally(flow: &mut Flow, context: &mut Context<'_>) {
     for_each_block(flow, context, |items, around, flow, context| {
         let mut users = Users::with_capacity(items.len());
         let mut placed: Vec<(Item, Vec<Task>, Demand)> = Vec::new();
@@ -126,7 +126,7 @@ fn partition(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Arc<
         body.work.threads = parts.iter().map(|part| part.body.work.threads).sum();
         body.work.operations = parts.iter().map(|part| part.body.work.operations * part.body.work.threads).sum::<f64>()
             / body.work.threads;
-        _ = body.tiling.set(Tiling { block: [1, 1], interior: None, operations: body.work.operations });
+        _ = body.coarsening.set(Coarsening { block: [1, 1], interior: None, operations: body.work.operations });
     }
     body
 }

@@ -6,15 +6,15 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::chain::{Job, Need, Output, Stage};
+use super::chain::{Job, Need, Output, StencilStage};
 use super::stencil::{Layout, Offset, Rule};
-use super::tile::{Cell, Place, Tile};
+use super::tile::{BlockOffset, Cell, Tile};
 use crate::ir::{
     Access, Binary, Builtin, Compare, Cursor, Emit, Fence, Memory, MemoryId, Op, StmtKind, Type, Unary, Value,
 };
 
 /// A thread's block of one field, by channel and place.
-pub(super) type Plane = BTreeMap<(u32, Place), Value>;
+pub(super) type Plane = BTreeMap<(u32, BlockOffset), Value>;
 
 /// Gives a slot's plane so far along z, if it matters.
 type Source<'a, 'b> = &'a dyn Fn(usize, i32) -> Option<&'b Plane>;
@@ -39,9 +39,9 @@ impl<'a> Writer<'a> {
     /// From here on it writes for tiles that lie in the interior. Gives the condition that this one does.
     pub fn enter_interior(&mut self, cursor: &mut Cursor<'_>) -> Value {
         let groups = [0, 1].map(|axis| {
-            let (Range { start, end }, rim) = (self.job.interior(axis), self.tile.rim[axis]);
+            let (Range { start, end }, halo) = (self.job.interior(axis), self.tile.halo[axis]);
             let (size, middle) = (self.tile.size()[axis], self.tile.middle()[axis]);
-            (self.group[axis], (start + rim).div_ceil(middle)..(end + rim + middle).saturating_sub(size) / middle)
+            (self.group[axis], (start + halo).div_ceil(middle)..(end + halo + middle).saturating_sub(size) / middle)
         });
         self.wraps = false;
         cursor.all_within(groups)
@@ -51,7 +51,7 @@ impl<'a> Writer<'a> {
         self.job.chain.layouts[slot].unwrap_or_else(|| unreachable!("only fields are held"))
     }
 
-    fn keys(&self, slot: usize) -> impl Iterator<Item = (u32, Place)> + use<> {
+    fn keys(&self, slot: usize) -> impl Iterator<Item = (u32, BlockOffset)> + use<> {
         let channels = self.layout(slot).channels;
         self.tile.places().flat_map(move |place| (0..channels).map(move |channel| (channel, place)))
     }
@@ -88,7 +88,7 @@ impl<'a> Writer<'a> {
     pub fn stage(
         &mut self,
         cursor: &mut Cursor<'_>,
-        stage: &Stage,
+        stage: &StencilStage,
         z: Value,
         source: Source<'_, '_>,
     ) -> Vec<(usize, Plane)> {
@@ -150,7 +150,7 @@ impl<'a> Writer<'a> {
     fn exchange(
         &mut self,
         cursor: &mut Cursor<'_>,
-        stage: &Stage,
+        stage: &StencilStage,
         own: &dyn Fn(Cell) -> Option<Value>,
     ) -> BTreeMap<Cell, Value> {
         let [borrowed, lent] = self.tile.exchanges(stage).map(Vec::from_iter);
@@ -192,23 +192,23 @@ impl<'a> Writer<'a> {
         values
     }
 
-    /// The first place of the thread's block along an axis, plus the rim, in blocks of this many.
+    /// The first place of the thread's block along an axis, plus the halo, in blocks of this many.
     fn corner(&self, cursor: &mut Cursor<'_>, axis: usize, unit: u32) -> Value {
         let [middle, block] = [self.tile.middle()[axis], self.tile.block[axis]].map(|extent| cursor.u32(extent / unit));
         let within = cursor.binary(Binary::Mul, self.local[axis], block);
         cursor.multiply_add(self.group[axis], middle, within)
     }
 
-    /// How many elements along an axis never lie on both sides of an edge or of the rim.
+    /// How many elements along an axis never lie on both sides of an edge or of the halo.
     fn unit(&self, axis: usize) -> u32 {
         if axis == 0 && self.job.chain.size[0].is_multiple_of(self.tile.block[0]) { self.tile.block[0] } else { 1 }
     }
 
     /// Where in the grid a place is.
-    fn position(&self, cursor: &mut Cursor<'_>, place: Place, z: Value) -> [Value; 3] {
+    fn position(&self, cursor: &mut Cursor<'_>, place: BlockOffset, z: Value) -> [Value; 3] {
         let [x, y] = [0, 1].map(|axis| {
             let (unit, extent) = (self.unit(axis) as i32, self.job.chain.size[axis] as i32);
-            let (ahead, corner) = (place[axis] - self.tile.rim[axis] as i32, self.corner(cursor, axis, unit as u32));
+            let (ahead, corner) = (place[axis] - self.tile.halo[axis] as i32, self.corner(cursor, axis, unit as u32));
             let mut whole = ahead.div_euclid(unit);
             whole = if self.wraps { whole.rem_euclid(extent / unit) } else { whole };
             let mut units = cursor.binary_u32(Binary::Add, corner, whole as u32);
@@ -235,11 +235,11 @@ impl<'a> Writer<'a> {
     }
 
     /// Whether a place is in the tile's middle, and in the grid without wrapping.
-    fn is_own(&self, cursor: &mut Cursor<'_>, place: Place) -> Value {
+    fn is_own(&self, cursor: &mut Cursor<'_>, place: BlockOffset) -> Value {
         let mut all = cursor.bool(true);
         for axis in 0..2 {
-            let (unit, Tile { block, rim, .. }) = (self.unit(axis), self.tile);
-            let ahead = (place[axis] - rim[axis] as i32).div_euclid(unit as i32) as u32;
+            let (unit, Tile { block, halo, .. }) = (self.unit(axis), self.tile);
+            let ahead = (place[axis] - halo[axis] as i32).div_euclid(unit as i32) as u32;
             let in_tile = cursor.binary_u32(Binary::Mul, self.local[axis], block[axis] / unit);
             let starts = [in_tile, self.corner(cursor, axis, unit)];
             for (start, end) in starts.into_iter().zip([self.tile.middle()[axis], self.job.chain.size[axis]]) {

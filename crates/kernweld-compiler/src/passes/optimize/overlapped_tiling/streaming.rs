@@ -3,7 +3,7 @@
 
 use super::chain::Job;
 
-/// One result of one stage in one pass, or a field as it is loaded.
+/// One result of one stage in one iteration, or a field as it is loaded.
 #[derive(Clone, Copy)]
 pub(super) struct Version {
     pub slot: usize,
@@ -13,17 +13,17 @@ pub(super) struct Version {
     pub history: u32,
 }
 
-/// One stage in one pass.
-pub(super) struct Turn {
+/// One stage in one iteration.
+pub(super) struct Instance {
     pub lag: u32,
     /// The version that each slot has before it.
     pub versions: Vec<Option<usize>>,
 }
 
-pub(super) struct Sweep {
-    /// In the order that they are made: first the job's inputs, and then what each turn writes.
+pub(super) struct Streaming {
+    /// In the order that they are made: first the job's inputs, and then what each instance writes.
     pub versions: Vec<Version>,
-    pub turns: Vec<Turn>,
+    pub instances: Vec<Instance>,
     /// The version of each of the job's outputs.
     pub outputs: Vec<usize>,
     /// The planes that are loaded before the first that is stored.
@@ -32,9 +32,9 @@ pub(super) struct Sweep {
     pub lag: u32,
 }
 
-impl Sweep {
-    pub fn new(job: &Job<'_>, steps: u32) -> Option<Sweep> {
-        let (mut versions, mut turns) = (Vec::new(), Vec::new());
+impl Streaming {
+    pub fn new(job: &Job<'_>, steps: u32) -> Option<Streaming> {
+        let (mut versions, mut instances) = (Vec::new(), Vec::new());
         let mut current = vec![None; job.successors.len()];
         for (slot, _) in job.inputs() {
             current[slot] = Some(versions.len());
@@ -54,7 +54,7 @@ impl Sweep {
                     let version = &mut versions[version];
                     version.history = version.history.max(version.age(lag, z));
                 }
-                turns.push(Turn { lag, versions: current.clone() });
+                instances.push(Instance { lag, versions: current.clone() });
                 for &(slot, _) in &stage.0.writes {
                     current[slot] = Some(versions.len());
                     versions.push(Version { slot, lag, history: 0 });
@@ -64,7 +64,7 @@ impl Sweep {
         }
         let outputs: Vec<usize> = job.outputs.iter().map(|output| current[output.slot]).collect::<Option<_>>()?;
         let lag = outputs.iter().map(|&version| versions[version].lag).max()?;
-        Some(Sweep { versions, turns, outputs, before: job.reach(steps)[2][0], lag })
+        Some(Streaming { versions, instances, outputs, before: job.halo(steps)[2][0], lag })
     }
 
     /// The cells that are held for each element of a plane.
@@ -80,7 +80,7 @@ impl Sweep {
 }
 
 impl Version {
-    /// How many rounds ago it made the plane that a turn at this lag reads, so far along z from its own.
+    /// How many rounds ago it made the plane that an instance at this lag reads, so far along z from its own.
     pub fn age(&self, lag: u32, z: i32) -> u32 {
         (lag - self.lag).saturating_add_signed(-z)
     }

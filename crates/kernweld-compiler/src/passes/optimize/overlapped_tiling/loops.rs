@@ -1,6 +1,6 @@
-//! Takes tiles through several passes of a loop.
+//! Takes tiles through several iterations of a loop.
 //!
-//! One launch cannot store a field where its other workgroups still have to load it. So each field that a pass hands to
+//! One launch cannot store a field where its other workgroups still have to load it. So each field that an iteration hands to
 //! the next has a second buffer, and launches come in pairs: there, and back.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,21 +15,21 @@ use crate::passes::{Context, Tally, cost};
 use crate::target::Limits;
 
 const MAX_STEPS: u32 = 8;
-/// In one pass.
+/// In one iteration.
 const MAX_STAGES: usize = 8;
 /// How much faster a tile has to be if it leaves a remainder, whose kernel is one more to compile.
 const SECOND_KERNEL: f64 = 1.3;
 
-pub fn fuse_passes_by_tile(flow: &mut Flow, context: &mut Context<'_>) {
+pub fn tile_loops(flow: &mut Flow, context: &mut Context<'_>) {
     replace_loops(flow, context, fuse);
 }
 
-/// A loop's body as one pass that it repeats while its buffers take turns.
+/// A loop's body as one iteration that it repeats while its buffers take turns.
 struct Rotation<'a> {
-    pass: &'a [&'a Task],
+    iteration: &'a [&'a Task],
     /// How often it repeats it.
-    turns: u32,
-    /// The buffer that takes each one's place in the next pass. The loop writes all that change places.
+    period: u32,
+    /// The buffer that takes each one's place in the next iteration. The loop writes all that change places.
     next: BTreeMap<BufferId, BufferId>,
 }
 
@@ -47,20 +47,20 @@ impl<'a> Rotation<'a> {
             // Launches hand a field on by storing to it, which they must not do to what the loop only reads.
             let is_written = |buffer| tasks.iter().any(|task| task.written().any(|written| written == buffer));
             next.iter().all(|(&from, &to)| from == to || is_written(from)).then_some(())?;
-            Some(Rotation { pass: &tasks[..length], turns: (tasks.len() / length) as u32, next })
+            Some(Rotation { iteration: &tasks[..length], period: (tasks.len() / length) as u32, next })
         })
     }
 }
 
 fn fuse(repeat: &Loop, live: &Live, limits: &Limits, flow: &mut Flow, context: &mut Context<'_>) -> Option<Vec<Item>> {
-    (repeat.is_plain() && super::is_wanted(context)).then_some(())?;
+    (repeat.has_like_iterations() && super::is_wanted(context)).then_some(())?;
     let tasks: Vec<&Task> =
         repeat.body.iter().map(|item| item.as_task().filter(|task| Chain::may_take(task))).collect::<Option<_>>()?;
     let rotation = Rotation::of(&tasks)?;
     let varying: BTreeSet<BufferId> = tasks.iter().flat_map(|task| task.written()).collect();
-    let chain = grid::sizes(rotation.pass, flow).into_iter().find_map(|size| {
+    let chain = grid::sizes(rotation.iteration, flow).into_iter().find_map(|size| {
         let mut chain = Chain::new(size);
-        rotation.pass.iter().try_for_each(|task| chain.push(task, &varying, flow, &mut context.effort))?;
+        rotation.iteration.iter().try_for_each(|task| chain.push(task, &varying, flow, &mut context.effort))?;
         with_idle_fields(chain, &rotation, &varying, flow)
     })?;
 
@@ -75,7 +75,7 @@ fn fuse(repeat: &Loop, live: &Live, limits: &Limits, flow: &mut Flow, context: &
         .map(|buffer| if is_read_after(buffer) { Need::Everywhere } else { Need::Nowhere })
         .collect();
     let before_last =
-        (0..rotation.turns).fold(after.clone(), |after, _| pass_needs(&chain, &successors, &after).remove(0));
+        (0..rotation.period).fold(after.clone(), |after, _| iteration_needs(&chain, &successors, &after).remove(0));
     let [carried, fewer] = [after, before_last].map(|after| carried(&chain, &successors, after));
     let keeps_last = fewer != carried;
     let (job, shadowed) = job(&chain, successors, fewer);
@@ -83,25 +83,26 @@ fn fuse(repeat: &Loop, live: &Live, limits: &Limits, flow: &mut Flow, context: &
 
     let last = flow.params.combine(Binary::Min, repeat.count, Count::Fixed(keeps_last.into()));
     let most = flow.params.combine(Binary::Sub, repeat.count, last);
-    let origins = origins_of(rotation.pass.iter().copied());
-    let one_pass: f64 = rotation.pass.iter().map(|task| cost::seconds(&task.body, context.target, &flow.params)).sum();
+    let origins = origins_of(rotation.iteration.iter().copied());
+    let one_iteration: f64 =
+        rotation.iteration.iter().map(|task| cost::seconds(&task.body, context.target, &flow.params)).sum();
     // The fewest pairs of launches that take the buffers all the way round, and how often the loop's body goes into them.
-    let pairs = |steps: u32| (1..).find(|pairs: &u32| (2 * steps * pairs).is_multiple_of(rotation.turns)).unwrap_or(1);
-    let bodies = |steps: u32| 2 * steps * pairs(steps) / rotation.turns;
+    let pairs = |steps: u32| (1..).find(|pairs: &u32| (2 * steps * pairs).is_multiple_of(rotation.period)).unwrap_or(1);
+    let bodies = |steps: u32| 2 * steps * pairs(steps) / rotation.period;
     let steps = (1..=MAX_STEPS).filter(|&steps| {
-        let merges = steps as usize * rotation.pass.len() > 1;
+        let merges = steps as usize * rotation.iteration.len() > 1;
         merges && most.fixed().is_none_or(|most| bodies(steps) <= most)
     });
     let offers = steps.flat_map(|steps| tile::offers(&job, steps, limits, context.target)).collect();
     let price = |offer: &Offer| {
         let slow_share = most.fixed().map_or(0.0, |most| f64::from(most % bodies(offer.tile.steps)) / f64::from(most));
-        let seconds = offer.seconds / f64::from(offer.tile.steps) * (1.0 - slow_share) + one_pass * slow_share;
-        if slow_share > 0.0 { (SECOND_KERNEL * seconds).min(one_pass.max(seconds)) } else { seconds }
+        let seconds = offer.seconds / f64::from(offer.tile.steps) * (1.0 - slow_share) + one_iteration * slow_share;
+        if slow_share > 0.0 { (SECOND_KERNEL * seconds).min(one_iteration.max(seconds)) } else { seconds }
     };
-    let offer = super::choose(offers, price, one_pass, &format!("passes of {}", Origin::join(&origins)), context)?;
-    let passes = if offer.tile.steps > 1 { format!("{} passes of ", offer.tile.steps) } else { String::new() };
+    let offer = super::choose(offers, price, one_iteration, &format!("passes of {}", Origin::join(&origins)), context)?;
+    let iterations = if offer.tile.steps > 1 { format!("{} passes of ", offer.tile.steps) } else { String::new() };
     let decision =
-        format!("fused {passes}{}: each workgroup takes {} through them", Origin::join(&origins), offer.tile);
+        format!("fused {iterations}{}: each workgroup takes {} through them", Origin::join(&origins), offer.tile);
     context.decide(Tally::None, decision);
     origins.iter().for_each(|node| context.forget_boundary(node));
 
@@ -124,14 +125,14 @@ fn fuse(repeat: &Loop, live: &Live, limits: &Limits, flow: &mut Flow, context: &
     Some([vec![Item::Loop(tiled)], rest].concat())
 }
 
-/// Adds the fields that only later passes touch. All that take turns have to be laid out alike.
+/// Adds the fields that only later iterations touch. All that take turns have to be laid out alike.
 fn with_idle_fields(
     mut chain: Chain,
     rotation: &Rotation<'_>,
     varying: &BTreeSet<BufferId>,
     flow: &Flow,
 ) -> Option<Chain> {
-    for _ in 0..rotation.turns {
+    for _ in 0..rotation.period {
         for buffer in varying {
             let [slot, next] = [*buffer, rotation.next[buffer]].map(|buffer| chain.slot(buffer, flow));
             let Some(layout) = chain.layouts[slot] else { continue };
@@ -146,17 +147,17 @@ fn with_idle_fields(
         .then_some(chain)
 }
 
-/// What is needed before each stage of a pass, given what the next pass needs.
-fn pass_needs(chain: &Chain, successors: &[usize], next: &[Need]) -> Vec<Vec<Need>> {
+/// What is needed before each stage of an iteration, given what the next iteration needs.
+fn iteration_needs(chain: &Chain, successors: &[usize], next: &[Need]) -> Vec<Vec<Need>> {
     let mut after = vec![Need::Nowhere; next.len()];
     successors.iter().zip(next).for_each(|(&slot, &need)| after[slot] = need);
     chain.needs(chain.stages.len(), after)
 }
 
-/// What has to be there between any two passes, if this has to after the last.
+/// What has to be there between any two iterations, if this has to after the last.
 fn carried(chain: &Chain, successors: &[usize], mut needs: Vec<Need>) -> Vec<Need> {
     loop {
-        let before = pass_needs(chain, successors, &needs).remove(0);
+        let before = iteration_needs(chain, successors, &needs).remove(0);
         let both: Vec<Need> = needs.iter().zip(before).map(|(&after, before)| after.max(before)).collect();
         if std::mem::replace(&mut needs, both) == needs {
             return needs;
@@ -168,7 +169,7 @@ fn carried(chain: &Chain, successors: &[usize], mut needs: Vec<Need>) -> Vec<Nee
 /// need none since no thread reads another's element.
 fn job(chain: &Chain, successors: Vec<usize>, carried: Vec<Need>) -> (Job<'_>, Vec<usize>) {
     let (mut outputs, mut lengths, mut shadowed) = (Vec::new(), chain.lengths.clone(), Vec::new());
-    let has_neighbours = chain.stages.iter().flat_map(|stage| stage.reach()).any(|(.., offset)| offset != [0; 3]);
+    let has_neighbours = chain.stages.iter().flat_map(|stage| stage.reads()).any(|(.., offset)| offset != [0; 3]);
     for (slot, &need) in carried.iter().enumerate().filter(|&(_, &need)| need != Need::Nowhere) {
         let is_free = carried[successors[slot]] == Need::Nowhere;
         let to = (!has_neighbours).then_some(slot).or(is_free.then_some(successors[slot]));
@@ -176,7 +177,7 @@ fn job(chain: &Chain, successors: Vec<usize>, carried: Vec<Need>) -> (Job<'_>, V
         lengths.extend(to.is_none().then_some(chain.lengths[slot]));
         shadowed.extend(to.is_none().then_some(slot));
     }
-    let mut needs = pass_needs(chain, &successors, &carried);
+    let mut needs = iteration_needs(chain, &successors, &carried);
     needs[0] = carried;
     (Job { chain, needs, successors, outputs, lengths }, shadowed)
 }

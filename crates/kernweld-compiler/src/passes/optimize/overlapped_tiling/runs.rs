@@ -12,7 +12,7 @@ use crate::target::Limits;
 
 const MAX_STAGES: usize = 8;
 
-pub fn fuse_chains_by_tile(flow: &mut Flow, context: &mut Context<'_>) {
+pub fn tile_chains(flow: &mut Flow, context: &mut Context<'_>) {
     for_each_block(flow, context, |items, around, flow, context| {
         if !super::is_wanted(context) || (0..items.len()).all(|start| run_at(&items[start..]).len() < 2) {
             return;

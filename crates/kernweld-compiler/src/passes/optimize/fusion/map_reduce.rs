@@ -14,7 +14,7 @@ use crate::ir::{Binary, Builtin, Compare, Cursor, Emit, Kernel, StmtKind, walk};
 use crate::passes::simplify::simplify;
 use crate::passes::{Context, Pass};
 
-pub fn fuse_into_visitors(flow: &mut Flow, context: &mut Context<'_>) {
+pub fn fuse_map_reduce(flow: &mut Flow, context: &mut Context<'_>) {
     fuse_pairs(flow, context, "the second visits each element exactly once", |producer, visitor, params, context| {
         producer.body.kernel.workgroup.is_none().then_some(())?;
         let max_size = max_grown_size(context.target).max(producer.body.size + visitor.body.size);
@@ -127,8 +127,8 @@ fn visits_all(sites: &mut Sites, visits: &[(&Site, Form)], parts: [&Body; 2], co
         _ => Elements { fixed: count.fixed(), param: None },
     };
     sites
-        .reach_of_single_visits(visits, elements)
-        .is_some_and(|reach| reach >= elements.fixed.unwrap_or(u32::MAX).into())
+        .elements_visited_once(visits, elements)
+        .is_some_and(|visited| visited >= elements.fixed.unwrap_or(u32::MAX).into())
 }
 
 /// The param at which the visitor stops, if nothing else keeps it from the first `most` elements.
@@ -144,7 +144,7 @@ fn param_end(
     let mut host = HostValues::new(&visitor.kernel, params);
     common.into_iter().find_map(|end| {
         let count = host.extent(end, params).filter(|count| count.fixed().is_none())?;
-        let reach = sites.reach_of_single_visits(visits, Elements { fixed: None, param: Some(end) })?;
-        (reach >= most.into()).then_some(count)
+        let visited = sites.elements_visited_once(visits, Elements { fixed: None, param: Some(end) })?;
+        (visited >= most.into()).then_some(count)
     })
 }

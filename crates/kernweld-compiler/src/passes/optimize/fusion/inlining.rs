@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::demand::{Demand, max_grown_size};
-use super::inline::inline;
+use super::inlined_kernel::inline;
 use super::merge::{Merged, pays, try_merge};
 use crate::analysis::{RangeSet, overlap};
 use crate::flow::{Flow, Item, Origin, Task, Users, Uses};
@@ -19,20 +19,20 @@ const MAX_READERS: usize = 8;
 pub enum Producers {
     /// Those with several readers that all have workgroups, such as both passes of a scan. Moving into the first of
     /// them as its visitor would keep the stores for the others.
-    OfSeveralPasses,
+    OfWorkgroupReaders,
     /// Those that are read both before and after a launch with workgroups. Merging with the first reader would keep the
     /// stores for the others.
     AcrossReductions,
     All,
 }
 
-pub fn fuse_into_readers(flow: &mut Flow, producers: Producers, context: &mut Context<'_>) {
+pub fn inline_producers(flow: &mut Flow, producers: Producers, context: &mut Context<'_>) {
     let max_size = max_grown_size(context.target);
     context.memo.not_recomputed.clear();
     for_each_block(flow, context, |items, around, flow, context| {
         let with_workgroups =
             items.iter().filter_map(Item::as_task).filter(|task| task.body.kernel.workgroup.is_some());
-        if producers == Producers::OfSeveralPasses && with_workgroups.count() < 2 {
+        if producers == Producers::OfWorkgroupReaders && with_workgroups.count() < 2 {
             return;
         }
         let mut users = Users::of(items);
@@ -45,13 +45,13 @@ pub fn fuse_into_readers(flow: &mut Flow, producers: Producers, context: &mut Co
             else {
                 continue;
             };
-            let are_passes = old.len() > 1 && old.iter().all(|reader| reader.body.kernel.workgroup.is_some());
+            let all_have_workgroups = old.len() > 1 && old.iter().all(|reader| reader.body.kernel.workgroup.is_some());
             let spans_reduction = || {
                 let between =
                     positions.first().zip(positions.last()).map_or(&[][..], |(&first, &last)| &items[first..last]);
                 between.iter().filter_map(Item::as_task).any(|task| task.body.kernel.workgroup.is_some())
             };
-            if producers == Producers::OfSeveralPasses && !are_passes
+            if producers == Producers::OfWorkgroupReaders && !all_have_workgroups
                 || producers == Producers::AcrossReductions && !spans_reduction()
             {
                 continue;

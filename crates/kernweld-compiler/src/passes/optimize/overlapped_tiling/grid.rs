@@ -67,11 +67,11 @@ fn first_store<'a>(body: &Body, sites: &'a Sites) -> Option<(&'a Site, usize, [u
 fn from_steps(sites: &Sites, elements: u64) -> Option<[u64; 3]> {
     let id = sites.id(Builtin::GlobalId(0))?;
     let step = |site: &Site| Some(site.index.constant.checked_div(site.index.coefficient(id))?.unsigned_abs());
-    let reach = u64::from(MAX_RADIUS);
+    let radius = u64::from(MAX_RADIUS);
     let extent = |unit: u64| {
         let steps = sites.sites.iter().filter_map(step).map(|step| (step + unit / 2) / unit);
-        let nearest = steps.filter(|&step| step > reach).min()?;
-        let near = (0..=reach).flat_map(|aside| [nearest + aside, nearest - aside]);
+        let nearest = steps.filter(|&step| step > radius).min()?;
+        let near = (0..=radius).flat_map(|aside| [nearest + aside, nearest - aside]);
         near.into_iter().find(|&extent| (elements / unit).is_multiple_of(extent))
     };
     let width = extent(1)?;
@@ -106,10 +106,10 @@ pub(super) fn on_grid(body: &Body, size: Size, params: &ParamTable) -> Option<Sk
             let ranges = [0, 1, 2].map(|axis| (place[axis], origin[axis], grid[axis].into()));
             return when_within(cursor, ranges, run);
         }
-        for turn in 0..each as u32 {
-            let (element, [each, turn]) =
-                (cursor.number_in(place, size), [each as u32, turn].map(|count| cursor.u32(count)));
-            let number = cursor.multiply_add(element, each, turn);
+        for part in 0..each as u32 {
+            let (element, [each, part]) =
+                (cursor.number_in(place, size), [each as u32, part].map(|count| cursor.u32(count)));
+            let number = cursor.multiply_add(element, each, part);
             when_within(cursor, [(number, first, threads)], |cursor, [thread]| {
                 let ids = params.emit_coordinates(thread, &body.grid, cursor);
                 run(cursor, ids);

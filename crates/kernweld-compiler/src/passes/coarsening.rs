@@ -4,7 +4,7 @@
 use super::cost::Rates;
 use super::simplify::{remove_dead_code, simplify};
 use crate::analysis::{LANES_PER_CORE, Use};
-use crate::flow::{Body, Count, Extents, ParamTable, Sketch, Tiling, Work};
+use crate::flow::{Body, Coarsening, Count, Extents, ParamTable, Sketch, Work};
 use crate::ir::{Binary, Builtin, Compare, Cursor, Emit, If, Kernel, Op, StmtKind, Value, any_stmt, walk};
 use crate::target::{Machine, Target};
 
@@ -18,15 +18,15 @@ const MAX_BLOCK_SIZE: usize = 8000;
 const WORTHWHILE: f64 = 0.87;
 
 /// The best way to tile a body, by the cost model.
-pub fn choose<'a>(body: &'a Body, target: &Target, params: &ParamTable) -> &'a Tiling {
-    body.tiling.get_or_init(|| {
+pub fn choose<'a>(body: &'a Body, target: &Target, params: &ParamTable) -> &'a Coarsening {
+    body.coarsening.get_or_init(|| {
         let is_host = target.machine == Machine::Host;
         let operations_of = |sketch: &Sketch| {
             let sites = sketch.sites();
-            sites.operations + if is_host { sites.shuffles() } else { sites.cache_turns() }
+            sites.operations + if is_host { sites.shuffles() } else { sites.cache_line_operations() }
         };
         let operations = body.work.operations + if is_host { body.work.shuffles } else { 0.0 };
-        let mut best = Tiling { block: [1, 1], interior: None, operations };
+        let mut best = Coarsening { block: [1, 1], interior: None, operations };
         let rates = Rates::of(target);
         let arithmetic_matters = |operations| {
             let (memory, arithmetic) = rates.times(Work { operations, ..body.work });
@@ -58,10 +58,11 @@ pub fn choose<'a>(body: &'a Body, target: &Target, params: &ParamTable) -> &'a T
                 && arithmetic_matters(best.operations)
                 && can_block(body, &best, block, target)
             {
-                let tiling = Tiling { block, ..best.clone() };
-                let operations = operations_of(&tiled(body, &tiling, false, params)) / f64::from(block[0] * block[1]);
+                let coarsening = Coarsening { block, ..best.clone() };
+                let operations =
+                    operations_of(&coarsened(body, &coarsening, false, params)) / f64::from(block[0] * block[1]);
                 if operations < WORTHWHILE * best.operations {
-                    best = Tiling { operations, ..tiling };
+                    best = Coarsening { operations, ..coarsening };
                 }
             }
         }
@@ -83,8 +84,8 @@ fn at_edges(body: &Body, margins: [u32; 3]) -> f64 {
 }
 
 /// Whether blocks leave enough threads, and a kernel of a sensible size.
-pub fn can_block(body: &Body, tiling: &Tiling, block: [u32; 2], target: &Target) -> bool {
-    let kernel = tiling.interior.as_ref().map_or(&body.kernel, |(kernel, _)| kernel);
+pub fn can_block(body: &Body, coarsening: &Coarsening, block: [u32; 2], target: &Target) -> bool {
+    let kernel = coarsening.interior.as_ref().map_or(&body.kernel, |(kernel, _)| kernel);
     let elements = block[0] * block[1];
     let threads = body
         .grid
@@ -146,8 +147,8 @@ fn in_interior(
 
 /// The kernel with one thread for each block. Without its edges it is good only for counting operations. Where the
 /// grid is a param, the caller still has to divide that.
-pub fn tiled(body: &Body, tiling: &Tiling, with_edges: bool, params: &ParamTable) -> Sketch {
-    let Tiling { block, interior, .. } = tiling;
+pub fn coarsened(body: &Body, coarsening: &Coarsening, with_edges: bool, params: &ParamTable) -> Sketch {
+    let Coarsening { block, interior, .. } = coarsening;
     let (fast, margins) = interior.as_ref().map_or((&body.kernel, [0; 3]), |(kernel, margins)| (kernel, *margins));
     let mut sketch = Sketch { kernel: Kernel::new(None), grid: body.grid, lengths: body.lengths.clone() };
     for (extent, &size) in sketch.grid.iter_mut().zip(block) {

@@ -1,8 +1,8 @@
 //! The gangs of a workgroup take turns.
 //!
 //! A *collective* statement is one that no gang may pass before the others reach it, or an `if` or loop around one.
-//! The statements between two of them are a *turn*, which runs in a loop over the gangs. What a gang needs in a later
-//! turn it keeps in its *frame*; shared values are computed once, outside the turns.
+//! The statements between two of them are a *segment*, which runs in a loop over the gangs. What a gang needs in a later
+//! segment it keeps in its *frame*; shared values are computed once, outside the segments.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -22,10 +22,10 @@ pub(super) fn is_subgroup_operation(kind: &StmtKind) -> bool {
     matches!(kind, StmtKind::Let(_, Op::Subgroup(..)))
 }
 
-/// Cuts a block into turns, each with the collective statement that ends it, if one does.
-fn turns(block: &[Stmt]) -> impl Iterator<Item = (&[Stmt], Option<&Stmt>)> {
+/// Cuts a block into segments, each with the collective statement that ends it, if one does.
+fn segments(block: &[Stmt]) -> impl Iterator<Item = (&[Stmt], Option<&Stmt>)> {
     block.split_inclusive(|stmt| is_collective(&stmt.kind)).map(|piece| match piece.split_last() {
-        Some((last, turn)) if is_collective(&last.kind) => (turn, Some(last)),
+        Some((last, segment)) if is_collective(&last.kind) => (segment, Some(last)),
         _ => (piece, None),
     })
 }
@@ -36,12 +36,12 @@ enum Position {
     /// In a statement that one gang runs by itself, as it does every statement of a free kernel.
     #[default]
     Alone,
-    BetweenTurns,
-    InTurn,
+    BetweenSegments,
+    InSegment,
 }
 
 #[derive(Default)]
-pub(super) struct Turns {
+pub(super) struct Fission {
     position: Position,
     threads: u32,
     gang_threads: u32,
@@ -57,22 +57,22 @@ pub(super) struct Turns {
     conditions: Vec<String>,
 }
 
-impl Turns {
-    /// Stands before the first turn.
-    pub fn new(shapes: &Shapes<'_>, threads: u32, gang_threads: u32) -> Turns {
+impl Fission {
+    /// Stands before the first segment.
+    pub fn new(shapes: &Shapes<'_>, threads: u32, gang_threads: u32) -> Fission {
         let (body, mut framed) = (&shapes.facts.kernel.body, FxHashSet::default());
         find_framed(body, &mut framed);
         framed.retain(|&value| shapes[value] != Shape::Shared);
         let has_frames = body.iter().any(|stmt| is_collective(&stmt.kind));
-        let (position, recomputed) = (Position::BetweenTurns, find_recomputed(shapes));
-        Turns { position, threads, gang_threads, has_frames, framed, recomputed, ..Turns::default() }
+        let (position, recomputed) = (Position::BetweenSegments, find_recomputed(shapes));
+        Fission { position, threads, gang_threads, has_frames, framed, recomputed, ..Fission::default() }
     }
 
     pub fn frames(&self) -> u32 {
         if self.has_frames { self.threads.div_ceil(self.gang_threads) } else { 1 }
     }
 
-    pub fn are_being_taken(&self) -> bool {
+    pub fn is_under_way(&self) -> bool {
         self.position != Position::Alone
     }
 
@@ -85,11 +85,11 @@ impl Turns {
     }
 }
 
-/// Collects the values that a collective statement touches, or that a turn uses and does not define.
+/// Collects the values that a collective statement touches, or that a segment uses and does not define.
 fn find_framed(block: &[Stmt], framed: &mut FxHashSet<Value>) {
-    for (turn, collective) in turns(block) {
+    for (segment, collective) in segments(block) {
         let (mut own, mut used) = (FxHashSet::default(), Vec::new());
-        walk(turn, &mut |stmt| {
+        walk(segment, &mut |stmt| {
             own.extend(definitions(&stmt.kind));
             stmt.kind.for_each_operand(|operand| used.push(operand));
         });
@@ -137,15 +137,15 @@ fn definitions(kind: &StmtKind) -> Vec<Value> {
 
 impl Writer<'_> {
     pub(super) fn collective_block(&mut self, block: &[Stmt]) {
-        for (turn, collective) in turns(block) {
-            let (shared, own): (Vec<&Stmt>, _) = (turn.iter())
+        for (segment, collective) in segments(block) {
+            let (shared, own): (Vec<&Stmt>, _) = (segment.iter())
                 .partition(|stmt| matches!(stmt.kind, StmtKind::Let(value, _) if self.shapes[value] == Shape::Shared));
             shared.into_iter().for_each(|stmt| self.stmt(stmt));
             for stmt in own {
                 self.go_to(Shape::Varying);
-                self.turns.position = Position::Alone;
+                self.fission.position = Position::Alone;
                 self.stmt(stmt);
-                self.turns.position = Position::InTurn;
+                self.fission.position = Position::InSegment;
             }
             collective.into_iter().for_each(|stmt| self.stmt(stmt));
         }
@@ -153,40 +153,40 @@ impl Writer<'_> {
 
     /// Enters or leaves the loop over gangs, so as to stand where a value of this shape is computed.
     pub(super) fn go_to(&mut self, shape: Shape) {
-        match (self.turns.position, shape) {
-            (Position::InTurn, Shape::Shared) => {
+        match (self.fission.position, shape) {
+            (Position::InSegment, Shape::Shared) => {
                 self.code.close();
-                self.turns.position = Position::BetweenTurns;
+                self.fission.position = Position::BetweenSegments;
             }
-            (Position::BetweenTurns, Shape::Uniform | Shape::Linear(_) | Shape::Varying) => {
-                let (threads, gang) = (self.turns.threads, self.turns.gang_threads);
+            (Position::BetweenSegments, Shape::Uniform | Shape::Linear(_) | Shape::Varying) => {
+                let (threads, gang) = (self.fission.threads, self.fission.gang_threads);
                 self.code.open(format_args!("for (u32 thread = 0; thread < {threads}; thread += {gang})"));
-                if self.turns.has_frames {
+                if self.fission.has_frames {
                     self.code.line(format_args!("frame = &scratch->frames[thread / {gang}];"));
                 }
-                if !self.turns.conditions.is_empty() {
-                    self.code.line(format_args!("if (!({})) continue;", self.turns.conditions.join(" && ")));
+                if !self.fission.conditions.is_empty() {
+                    self.code.line(format_args!("if (!({})) continue;", self.fission.conditions.join(" && ")));
                 }
-                self.turns.position = Position::InTurn;
+                self.fission.position = Position::InSegment;
             }
             _ => {}
         }
     }
 
     pub(super) fn skipping_gangs_outside(&mut self, mask: &str, write: impl FnOnce(&mut Self)) {
-        if !self.turns.are_being_taken() {
+        if !self.fission.is_under_way() {
             return write(self);
         }
         self.go_to(Shape::Shared);
-        self.turns.conditions.push(self.any(mask));
+        self.fission.conditions.push(self.any(mask));
         write(self);
         self.go_to(Shape::Shared);
-        self.turns.conditions.pop();
+        self.fission.conditions.pop();
     }
 
     /// Whether the mask holds any of the threads that run this statement: the gang's, or the workgroup's.
     pub(super) fn any_in_scope(&mut self, mask: &str) -> String {
-        if !self.turns.are_being_taken() {
+        if !self.fission.is_under_way() {
             return self.any(mask);
         }
         let flag = self.fresh_name("any");

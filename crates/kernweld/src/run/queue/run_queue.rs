@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::{Job, Runner};
-use crate::run::driver::memory::{Ticket, Turn};
+use crate::run::driver::memory::{Promise, Ticket};
 use crate::{Error, ErrorKind, Result};
 
 /// Past this many waiting runs, submitting blocks, so that a fast caller cannot use up memory.
@@ -16,7 +16,7 @@ const MAX_WAITING: usize = 4096;
 /// How long the thread stays once it has nothing to do.
 const LINGER: Duration = Duration::from_secs(1);
 
-pub(crate) struct Lane {
+pub(crate) struct RunQueue {
     id: u64,
     shared: Arc<Shared>,
     /// The newest run that was submitted.
@@ -37,11 +37,11 @@ struct Queue {
     is_closed: bool,
 }
 
-impl Lane {
-    pub fn new(runner: Runner) -> Lane {
-        static LANES: AtomicU64 = AtomicU64::new(0);
+impl RunQueue {
+    pub fn new(runner: Runner) -> RunQueue {
+        static QUEUES: AtomicU64 = AtomicU64::new(0);
         let shared = Shared { runner: Mutex::new(Some(runner)), queue: Mutex::default(), changed: Condvar::new() };
-        Lane { id: LANES.fetch_add(1, Ordering::Relaxed), shared: Arc::new(shared), last: None }
+        RunQueue { id: QUEUES.fetch_add(1, Ordering::Relaxed), shared: Arc::new(shared), last: None }
     }
 
     /// Waits for every run that was submitted.
@@ -50,19 +50,19 @@ impl Lane {
     }
 
     /// Runs a job on the caller's thread.
-    pub fn run(&mut self, job: impl FnOnce(Turn) -> Job) -> Result<()> {
+    pub fn run(&mut self, job: impl FnOnce(Promise) -> Job) -> Result<()> {
         self.drain();
         self.last = None;
-        let turn = Ticket::issue(Some(self.id));
-        let ticket = Arc::clone(turn.ticket());
+        let promise = Ticket::issue(Some(self.id));
+        let ticket = Arc::clone(promise.ticket());
         if let Some(runner) = &mut *self.shared.runner.lock() {
-            runner.start(job(turn));
+            runner.start(job(promise));
             runner.finish_all();
         }
         ticket.wait()
     }
 
-    pub fn submit(&mut self, job: impl FnOnce(Turn) -> Job) -> Result<Arc<Ticket>> {
+    pub fn submit(&mut self, job: impl FnOnce(Promise) -> Job) -> Result<Arc<Ticket>> {
         let mut queue = self.shared.queue.lock();
         self.shared.changed.wait_while(&mut queue, |queue| queue.jobs.len() >= MAX_WAITING);
         if !queue.is_served {
@@ -72,9 +72,9 @@ impl Lane {
             )?;
             queue.is_served = true;
         }
-        let turn = Ticket::issue(Some(self.id));
-        let ticket = Arc::clone(self.last.insert(Arc::clone(turn.ticket())));
-        queue.jobs.push_back(job(turn));
+        let promise = Ticket::issue(Some(self.id));
+        let ticket = Arc::clone(self.last.insert(Arc::clone(promise.ticket())));
+        queue.jobs.push_back(job(promise));
         drop(queue);
         self.shared.changed.notify_all();
         Ok(ticket)
@@ -108,7 +108,7 @@ impl Shared {
     }
 }
 
-impl Drop for Lane {
+impl Drop for RunQueue {
     /// Runs that are still queued go on, and the thread then frees what is left.
     fn drop(&mut self) {
         self.shared.queue.lock().is_closed = true;

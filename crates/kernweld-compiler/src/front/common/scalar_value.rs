@@ -11,7 +11,7 @@ use crate::ir::eval::{self, Bits};
 use crate::ir::{Binary, Compare, Emit, Op, Type, Unary, Value};
 
 #[derive(Clone, Copy)]
-pub struct Lane<'k> {
+pub struct ScalarValue<'k> {
     pub code: &'k Code,
     pub scalar: Scalar,
     held: Held,
@@ -26,34 +26,34 @@ enum Held {
 
 /// The other operand of an operation: a lane, or a literal that takes the first operand's type.
 pub trait Operand<'k> {
-    fn beside(self, first: Lane<'k>) -> Lane<'k>;
+    fn beside(self, first: ScalarValue<'k>) -> ScalarValue<'k>;
 }
 
-impl<'k> Operand<'k> for Lane<'k> {
-    fn beside(self, _: Lane<'k>) -> Lane<'k> {
+impl<'k> Operand<'k> for ScalarValue<'k> {
+    fn beside(self, _: ScalarValue<'k>) -> ScalarValue<'k> {
         self
     }
 }
 
 impl<'k> Operand<'k> for u64 {
-    fn beside(self, first: Lane<'k>) -> Lane<'k> {
-        Lane::known(first.code, Scalar::U64, self).convert(first.scalar)
+    fn beside(self, first: ScalarValue<'k>) -> ScalarValue<'k> {
+        ScalarValue::known(first.code, Scalar::U64, self).convert(first.scalar)
     }
 }
 
 impl<'k> Operand<'k> for f64 {
-    fn beside(self, first: Lane<'k>) -> Lane<'k> {
-        Lane::known(first.code, Scalar::F64, self.raw()).convert(first.scalar)
+    fn beside(self, first: ScalarValue<'k>) -> ScalarValue<'k> {
+        ScalarValue::known(first.code, Scalar::F64, self.raw()).convert(first.scalar)
     }
 }
 
-impl<'k> Lane<'k> {
+impl<'k> ScalarValue<'k> {
     pub fn known(code: &'k Code, scalar: Scalar, bits: u64) -> Self {
-        Lane { code, scalar, held: Held::Known(bits) }
+        ScalarValue { code, scalar, held: Held::Known(bits) }
     }
 
     pub fn computed(code: &'k Code, scalar: Scalar, value: Value) -> Self {
-        Lane { code, scalar, held: Held::Computed(value) }
+        ScalarValue { code, scalar, held: Held::Computed(value) }
     }
 
     /// `number`, if the type can hold it.
@@ -61,7 +61,7 @@ impl<'k> Lane<'k> {
         let bits = scalar.element().encode(number)?;
         match scalar {
             Scalar::Bool => (bits <= 1).then(|| code.bool(bits == 1)),
-            _ => Some(Lane::known(code, scalar.unsigned(), bits).bitcast(scalar)),
+            _ => Some(ScalarValue::known(code, scalar.unsigned(), bits).bitcast(scalar)),
         }
     }
 
@@ -87,18 +87,18 @@ impl<'k> Lane<'k> {
     /// The same register, read as another type that it holds.
     pub fn retag(self, scalar: Scalar) -> Self {
         debug_assert_eq!(self.scalar.register(), scalar.register());
-        Lane { scalar, ..self }
+        ScalarValue { scalar, ..self }
     }
 
     /// One arithmetic operation of the IR, as it is.
     pub fn apply<const N: usize>(scalar: Scalar, operands: [Self; N], op: impl Fn([Value; N]) -> Op) -> Self {
         let code = operands[0].code;
         if operands.iter().any(|operand| operand.known_bits().is_none()) {
-            return code.op(scalar, op(operands.map(Lane::value)));
+            return code.op(scalar, op(operands.map(ScalarValue::value)));
         }
         let bits = operands.map(|operand| operand.known_bits().unwrap_or_default());
         let operand = |value: Value| (operands[value.index()].scalar.register(), &bits[value.index()]);
-        Lane::known(code, scalar, eval::scalar(op(std::array::from_fn(Value::new)), scalar.register(), operand))
+        ScalarValue::known(code, scalar, eval::scalar(op(std::array::from_fn(Value::new)), scalar.register(), operand))
     }
 
     /// Brings the result of an operation on registers back into a narrower type.
@@ -115,7 +115,7 @@ impl<'k> Lane<'k> {
     }
 
     pub fn unary(self, op: Unary) -> Self {
-        let result = Lane::apply(self.scalar, [self], |[a]| Op::Unary(op, a));
+        let result = ScalarValue::apply(self.scalar, [self], |[a]| Op::Unary(op, a));
         let keeps_magnitude = self.scalar.is_float() && matches!(op, Unary::Neg | Unary::Abs);
         if keeps_magnitude { result } else { result.narrowed() }
     }
@@ -127,7 +127,7 @@ impl<'k> Lane<'k> {
         } else {
             other.beside(self)
         };
-        let result = Lane::apply(self.scalar, [self, other], |[a, b]| Op::Binary(op, a, b));
+        let result = ScalarValue::apply(self.scalar, [self, other], |[a, b]| Op::Binary(op, a, b));
         match op {
             Binary::Min | Binary::Max | Binary::And | Binary::Or | Binary::Xor | Binary::Shr | Binary::Rem => result,
             _ => result.narrowed(),
@@ -135,7 +135,7 @@ impl<'k> Lane<'k> {
     }
 
     pub fn compare(self, op: Compare, other: impl Operand<'k>) -> Self {
-        Lane::apply(Scalar::Bool, [self, other.beside(self)], |[a, b]| Op::Compare(op, a, b))
+        ScalarValue::apply(Scalar::Bool, [self, other.beside(self)], |[a, b]| Op::Compare(op, a, b))
     }
 
     pub fn eq(self, other: impl Operand<'k>) -> Self {
@@ -152,7 +152,9 @@ impl<'k> Lane<'k> {
 
     /// `if self { then } else { otherwise }`
     pub fn select(self, then: Self, otherwise: impl Operand<'k>) -> Self {
-        Lane::apply(then.scalar, [self, then, otherwise.beside(then)], |[condition, a, b]| Op::Select(condition, a, b))
+        ScalarValue::apply(then.scalar, [self, then, otherwise.beside(then)], |[condition, a, b]| {
+            Op::Select(condition, a, b)
+        })
     }
 
     pub fn min(self, other: impl Operand<'k>) -> Self {
@@ -169,7 +171,7 @@ impl<'k> Lane<'k> {
 
     /// `self * factor + addend`, rounded once.
     pub fn fma(self, factor: Self, addend: Self) -> Self {
-        Lane::apply(self.scalar, [self, factor, addend], |[a, b, c]| Op::Fma(a, b, c))
+        ScalarValue::apply(self.scalar, [self, factor, addend], |[a, b, c]| Op::Fma(a, b, c))
     }
 
     /// `%`, which on floats is C's `fmod`.
@@ -186,7 +188,7 @@ impl<'k> Lane<'k> {
         }
     }
 
-    /// Loads a scalar from a cell that [`Lane::to_cell`] filled.
+    /// Loads a scalar from a cell that [`ScalarValue::to_cell`] filled.
     pub fn from_cell(code: &'k Code, scalar: Scalar, cell: Type, load: Op) -> Self {
         match (scalar, cell) {
             (Scalar::Bool, Type::U32) => code.op(Scalar::U32, load).convert(Scalar::Bool),
@@ -198,7 +200,7 @@ impl<'k> Lane<'k> {
 
 macro_rules! operators {
     ($($trait:ident $method:ident $op:ident),*) => {$(
-        impl<'k, Other: Operand<'k>> std::ops::$trait<Other> for Lane<'k> {
+        impl<'k, Other: Operand<'k>> std::ops::$trait<Other> for ScalarValue<'k> {
             type Output = Self;
             fn $method(self, other: Other) -> Self {
                 self.binary(Binary::$op, other)
@@ -210,14 +212,14 @@ macro_rules! operators {
 operators!(Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, Shl shl Shl, Shr shr Shr);
 operators!(BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor);
 
-impl std::ops::Neg for Lane<'_> {
+impl std::ops::Neg for ScalarValue<'_> {
     type Output = Self;
     fn neg(self) -> Self {
         self.unary(Unary::Neg)
     }
 }
 
-impl std::ops::Not for Lane<'_> {
+impl std::ops::Not for ScalarValue<'_> {
     type Output = Self;
     fn not(self) -> Self {
         self.unary(Unary::Not)

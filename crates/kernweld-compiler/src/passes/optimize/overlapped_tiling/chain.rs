@@ -15,10 +15,10 @@ pub(super) struct Chain {
     pub lengths: Vec<u64>,
     /// Of each slot that is a field. The other slots are only read.
     pub layouts: Vec<Option<Layout>>,
-    pub stages: Vec<Stage>,
+    pub stages: Vec<StencilStage>,
 }
 
-pub(super) struct Stage {
+pub(super) struct StencilStage {
     pub stencil: Stencil,
     /// For each of its bindings that it uses.
     pub slots: Vec<usize>,
@@ -40,7 +40,7 @@ pub(super) struct Job<'a> {
     pub chain: &'a Chain,
     /// By slot, before each stage.
     pub needs: Vec<Vec<Need>>,
-    /// After each pass, each slot takes over what this one holds.
+    /// After each iteration, each slot takes over what this one holds.
     pub successors: Vec<usize>,
     pub outputs: Vec<Output>,
     /// The chain's, and then those of the slots that only outputs go to.
@@ -107,15 +107,15 @@ impl Chain {
             let write = (slots[tap.binding], left);
             writes.extend((tap.stores && !writes.contains(&write)).then_some(write));
         }
-        self.stages.push(Stage { stencil, slots, writes });
+        self.stages.push(StencilStage { stencil, slots, writes });
         Some(())
     }
 
     /// What is needed before each of its first `stages`, given what is needed after them.
     pub fn needs(&self, stages: usize, after: Vec<Need>) -> Vec<Vec<Need>> {
-        let step_back = |needed: &mut Vec<Need>, stage: &Stage| {
+        let step_back = |needed: &mut Vec<Need>, stage: &StencilStage| {
             stage.writes.iter().for_each(|&(slot, left)| needed[slot] = needed[slot].min(left));
-            stage.reach().for_each(|(slot, ..)| needed[slot] = Need::Everywhere);
+            stage.reads().for_each(|(slot, ..)| needed[slot] = Need::Everywhere);
             Some(needed.clone())
         };
         let mut needs: Vec<Vec<Need>> = self.stages[..stages].iter().rev().scan(after, step_back).collect();
@@ -128,9 +128,9 @@ impl Chain {
     }
 }
 
-impl Stage {
+impl StencilStage {
     /// Each slot and channel that it loads, with each offset.
-    pub fn reach(&self) -> impl Iterator<Item = (usize, u32, Offset)> {
+    pub fn reads(&self) -> impl Iterator<Item = (usize, u32, Offset)> {
         let loads = self.stencil.taps.iter().flatten().filter(|tap| !tap.stores);
         loads.flat_map(|tap| tap.offsets().into_iter().map(|offset| (self.slots[tap.binding], tap.channel, offset)))
     }
@@ -138,7 +138,7 @@ impl Stage {
 
 impl<'a> Job<'a> {
     /// Each stage, with what is needed before it.
-    pub fn stages(&self) -> impl Iterator<Item = (&'a Stage, &[Need])> + Clone {
+    pub fn stages(&self) -> impl Iterator<Item = (&'a StencilStage, &[Need])> + Clone {
         self.chain.stages.iter().zip(self.needs.iter().map(Vec::as_slice))
     }
 
@@ -148,33 +148,33 @@ impl<'a> Job<'a> {
     }
 
     /// The slots and offsets that a stage's results follow from. Where it stores nothing, a field stays what it was.
-    pub fn sources((stage, needs): (&Stage, &[Need])) -> BTreeSet<(usize, Offset)> {
+    pub fn sources((stage, needs): (&StencilStage, &[Need])) -> BTreeSet<(usize, Offset)> {
         let kept =
             stage.writes.iter().filter(|&&(slot, _)| needs[slot] != Need::Nowhere).map(|&(slot, _)| (slot, [0; 3]));
-        stage.reach().map(|(slot, _, offset)| (slot, offset)).chain(kept).collect()
+        stage.reads().map(|(slot, _, offset)| (slot, offset)).chain(kept).collect()
     }
 
-    /// Ends a pass, for something that each slot has.
+    /// Ends an iteration, for something that each slot has.
     pub fn hand_over<T: Clone>(&self, held: &mut Vec<T>) {
         *held = self.successors.iter().map(|&slot| held[slot].clone()).collect();
     }
 
-    /// How far its outputs reach back along each axis after some passes, and how far ahead.
-    pub fn reach(&self, steps: u32) -> [[u32; 2]; 3] {
-        type Reach = [[i32; 2]; 3];
-        let widest = |a: Reach, b: Reach| [0, 1, 2].map(|axis| [0, 1].map(|side| a[axis][side].max(b[axis][side])));
-        let mut reach = vec![Reach::default(); self.successors.len()];
+    /// How far its outputs reach back along each axis after some iterations, and how far ahead.
+    pub fn halo(&self, steps: u32) -> [[u32; 2]; 3] {
+        type Halo = [[i32; 2]; 3];
+        let widest = |a: Halo, b: Halo| [0, 1, 2].map(|axis| [0, 1].map(|side| a[axis][side].max(b[axis][side])));
+        let mut halo = vec![Halo::default(); self.successors.len()];
         for _ in 0..steps {
             for stage in self.stages() {
                 let moved = |(slot, by): (usize, Offset)| {
-                    [0, 1, 2].map(|axis| [reach[slot][axis][0] - by[axis], reach[slot][axis][1] + by[axis]])
+                    [0, 1, 2].map(|axis| [halo[slot][axis][0] - by[axis], halo[slot][axis][1] + by[axis]])
                 };
-                let own = Job::sources(stage).into_iter().map(moved).fold(Reach::default(), widest);
-                stage.0.writes.iter().for_each(|&(slot, _)| reach[slot] = own);
+                let own = Job::sources(stage).into_iter().map(moved).fold(Halo::default(), widest);
+                stage.0.writes.iter().for_each(|&(slot, _)| halo[slot] = own);
             }
-            self.hand_over(&mut reach);
+            self.hand_over(&mut halo);
         }
-        let all = self.outputs.iter().map(|output| reach[output.slot]).fold(Reach::default(), widest);
+        let all = self.outputs.iter().map(|output| halo[output.slot]).fold(Halo::default(), widest);
         all.map(|sides| sides.map(i32::unsigned_abs))
     }
 
