@@ -1,14 +1,14 @@
-//! Runs a pass over each straight run of items: the top level, and each loop's body.
+//! Runs a pass over each *block* of a flow: the top level, and each loop's body.
 
 use crate::flow::{Control, Flow, Item, Live, Loop};
 use crate::passes::Context;
 use crate::target::{Limits, Machine};
 
-/// What is around a block.
+/// What a pass knows of a block's surroundings.
 pub struct Around {
-    /// At least of the buffers that the block touches.
+    /// What is live after the block. It may leave out the buffers that the block does not touch.
     pub live_after: Live,
-    /// What is left of the device's for its launches.
+    /// The device's limits, less the bindings that the enclosing loops will add to each launch.
     pub limits: Limits,
     pub is_loop: bool,
 }

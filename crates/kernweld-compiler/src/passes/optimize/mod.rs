@@ -1,4 +1,15 @@
-//! Passes from flow to flow. Each keeps the graph's meaning, bit for bit, and can be switched off.
+//! Passes from flow to flow. Each keeps the graph's results, bit for bit, and can be switched off. [`crate::compile`]
+//! has their order.
+//!
+//! | folder | does |
+//! | --- | --- |
+//! | `memory` | dead-store elimination, copy coalescing, and renaming of temporaries |
+//! | `loops` | loop-invariant code motion, and double buffering |
+//! | `fusion` | vertical, workgroup-level, map-reduce and horizontal fusion, and inlining |
+//! | `overlapped_tiling` | stencil fusion and temporal blocking for GPUs |
+//! | `bands` | the same for the CPU, by sliding windows and split tiling |
+//!
+//! `blocks` has the traversal that most of them use.
 
 mod bands;
 mod blocks;

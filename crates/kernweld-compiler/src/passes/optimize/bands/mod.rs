@@ -1,8 +1,35 @@
-//! Fusion by bands, on the CPU: launches that keep to nearby rows take turns row by row, so that each finds in the
-//! cache what the others have left there.
+//! Stencil fusion for the CPU, by sliding windows or by split tiling (the pass `bands`).
 //!
-//! Each workgroup has a band of the rows. The launches are a chain of stencils, or several iterations of a loop. Every
-//! element is computed by the same statements from the same values as before.
+//! Each launch of a chain of stencils takes the whole grid through memory, and pushes out of the cache what the next
+//! one needs. Here each workgroup has a *band* of rows, and takes it through all the launches row by row. The launches
+//! are a chain, or several iterations of a loop. Take this chain:
+//!
+//! ```text
+//! t[r] = f(x[r])                      for each row r
+//! y[r] = g(t[r - 1], t[r + 1])        for each row r
+//! ```
+//!
+//! A **sliding window** with storage folding (as in Halide: Ragan-Kelley et al., PLDI 2013) keeps only the last rows of
+//! a temporary. Neighbouring bands both compute its halo:
+//!
+//! ```text
+//! for r in lo - 1..hi + 1             in each band lo..hi
+//!     window[r % 3] = f(x[r])
+//!     if r > lo: y[r - 1] = g(window[(r - 2) % 3], window[r % 3])
+//! ```
+//!
+//! **Split tiling** (Krishnamoorthy et al., PLDI 2007) computes no row twice, so it also suits updates in place. Later
+//! stages keep away from the ends of their band, and a second launch fills the *seams*:
+//!
+//! ```text
+//! for r in lo..hi                     in each band lo..hi
+//!     t[r] = f(x[r])
+//!     if r > lo + 1: y[r - 1] = g(t[r - 2], t[r])
+//! for r in hi - 1..hi + 1             in each seam
+//!     y[r] = g(t[r - 1], t[r + 1])
+//! ```
+//!
+//! Every element is computed by the same statements from the same values as before.
 
 mod kernel;
 mod rows;

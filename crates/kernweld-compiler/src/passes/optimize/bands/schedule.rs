@@ -68,7 +68,7 @@ pub struct Schedule {
 
 #[derive(Clone, Copy)]
 pub struct Timing {
-    /// Its row, less the band's first row and the step.
+    /// `row = band_start + step + lead`
     pub lead: i64,
     pub first_step: u32,
 }

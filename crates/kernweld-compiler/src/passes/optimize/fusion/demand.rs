@@ -3,9 +3,11 @@
 use crate::flow::Body;
 use crate::target::{Limits, Machine, Target};
 
-/// In statements. Devices' compilers slow down sharply on larger kernels, and a launch is cheap beside this much work.
+/// The most statements in a fused kernel. Devices' compilers slow down sharply on larger ones, and a launch is cheap
+/// beside this much work.
 pub const MAX_FUSED_SIZE: usize = 4000;
-/// The C compiler is slower still, which the cost model does not count, and is given less effort for long code.
+/// The CPU's limit is lower. Its C compiler is slower still, which the cost model does not count, and long code is
+/// compiled with less optimization.
 const MAX_GROWN_ON_HOST: usize = 1500;
 
 /// The most statements that a kernel may reach by taking in several copies of another.
@@ -21,7 +23,7 @@ pub struct Demand {
     private_bytes: u64,
 }
 
-/// A limit that a merged launch would pass.
+/// A limit that a merged launch would exceed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Excess {
     Bindings,

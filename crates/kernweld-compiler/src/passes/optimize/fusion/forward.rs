@@ -1,5 +1,6 @@
-//! Keeps a thread's own cells of a buffer in variables: at most one load before the first access, and one store after
-//! the last. A fused producer then hands its value to its consumer in a register, rounded as the store would have.
+//! Store-to-load forwarding, by scalar replacement. A thread's own cells of a buffer live in variables, with at most
+//! one load before the first access and one store after the last. A fused producer then hands its value to its consumer
+//! in a register, rounded as the store would have rounded it.
 
 use rustc_hash::FxHashMap;
 
@@ -8,7 +9,7 @@ use crate::diagnostic::Span;
 use crate::flow::Sketch;
 use crate::ir::{Access, Compare, Cursor, Emit, MemoryId, Op, StmtKind, Type, Value, walk};
 
-/// In one buffer.
+/// The most cells of one buffer that a thread keeps in variables.
 const MAX_CELLS: usize = 64;
 
 /// One cell that each thread has to itself.
@@ -21,7 +22,7 @@ struct Cell {
     /// The top-level statements that hold its first access and its last store.
     first: usize,
     last_store: usize,
-    /// Of its first store.
+    /// The span of its first store.
     span: Span,
     variables: Option<Variables>,
 }
@@ -34,7 +35,7 @@ struct Variables {
     dirty: Access,
 }
 
-/// Returns whether there were any.
+/// Returns whether it replaced any cell.
 pub(super) fn forward_stores(sketch: &mut Sketch) -> bool {
     let sites = sketch.sites();
     let mut positions = Vec::new();

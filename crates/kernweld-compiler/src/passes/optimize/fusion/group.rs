@@ -1,4 +1,5 @@
-//! Tasks that one set of threads is to run in turn, and the rules for what may join them.
+//! The groups that [vertical fusion](super::same_thread) forms, and the rules for what may join one. Each thread runs a
+//! group's tasks one after another.
 
 use std::collections::VecDeque;
 
@@ -11,13 +12,13 @@ use crate::graph::BufferId;
 use crate::target::Limits;
 
 pub struct Group {
-    /// In the order that each thread runs them.
+    /// The tasks, in the order that each thread runs them.
     pub members: VecDeque<Task>,
     /// The grid of the members that have workgroups. The free ones are spread over it.
     pub host: Option<Host>,
     /// The thread counts of the free members; `None` for one that is too large to number.
     pub counts: SmallVec<[Option<Extent>; 1]>,
-    /// Whether it is one task, and nothing later in its block uses what that writes.
+    /// Whether the group is a single task whose results nothing later in its block uses.
     pub floats: bool,
     demand: Demand,
 }
@@ -45,7 +46,7 @@ impl Host {
         body.kernel.workgroup.map(|workgroup| Host { workgroup, grid: body.grid, width: body.width })
     }
 
-    /// Whether it has a numbered thread for each of `count`.
+    /// Whether this grid has a thread for each thread number in `0..count`.
     fn holds(&self, count: Extent, params: &mut ParamTable) -> bool {
         let threads = |axis: usize| Some(u64::from(self.grid[axis].fixed()?) * u64::from(self.workgroup[axis]));
         let is_line = threads(1) == Some(1) && threads(2) == Some(1);

@@ -1,5 +1,12 @@
-//! Side-by-side fusion: independent launches that are too small to be worth a launch each share one, and each gets
-//! its own run of the threads or workgroups.
+//! Horizontal fusion (the pass `side-by-side`).
+//!
+//! A small launch takes longer to start than to run. Independent ones can share a launch, in which each gets its own
+//! range of the threads or workgroups:
+//!
+//! ```text
+//! a[i] += 1       64 threads     =>    if i < 64: a[i] += 1          192 threads
+//! b[i] *= 2       128 threads          else:      b[i - 64] *= 2
+//! ```
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -20,7 +27,7 @@ use crate::target::Machine;
 const ALIGNMENT: u32 = 64;
 /// How many launches a task is offered to.
 const ATTEMPTS: usize = 4;
-/// The most threads or workgroups that one of the launches has.
+/// The most threads or workgroups that a launch may have, to be fused.
 const MAX_UNITS: u32 = 1 << 20;
 const MAX_MEMBERS: usize = 128;
 
@@ -96,7 +103,8 @@ fn is_small(body: &Body, params: &mut ParamTable, context: &Context<'_>) -> bool
         Some(_) => body.work.threads / f64::from(body.group_threads()),
         None => return false,
     };
-    // The CPU's vectors would lose their rows. Otherwise it gains a launch that is worth waking its cores for.
+    // On the CPU, flattening a large grid costs its vectors their rows. Other launches gain there, since together they
+    // are worth waking the cores for.
     let keeps_rows = is_host && body.kernel.workgroup.is_none() && body.grid[1] != Count::Fixed(1) && units > 4096.0;
     let launches = cost::seconds(body, context.target, params) / Rates::of(context.target).launch;
     !context.runs(Pass::CostModel) || !keeps_rows && launches < if is_host { 100.0 } else { 2.5 }
@@ -138,7 +146,7 @@ struct Run<'a> {
     count: Extent,
 }
 
-/// Finds a unit's run by halving, and runs its part.
+/// Emits a binary search for the run that holds `unit`, a thread or a workgroup, and then that run's part.
 fn dispatch(cursor: &mut Cursor<'_>, runs: &[Run<'_>], unit: Value, params: &ParamTable) {
     let [Run { part, start, count }] = runs else {
         let (low, high) = runs.split_at(runs.len() / 2);

@@ -1,4 +1,4 @@
-//! Writes the kernel of a reader that computes its producer's elements for itself.
+//! Writes the kernel for [inlining](super::inlining): a reader that computes its producer's elements for itself.
 
 use std::sync::Arc;
 
@@ -51,7 +51,8 @@ fn layouts(body: &Body) -> Option<(FxHashMap<usize, Layout>, FxHashMap<Value, i6
     (stores().all(is_own) && agree).then_some((layouts, offsets))
 }
 
-/// The reader, with the producer's work in place of each load of its results. It spends statements of `effort`.
+/// Gives the reader with the producer's statements in place of each load of its results. The statements that this adds
+/// are taken from `effort`.
 pub(super) fn inline(
     parts: &[Part],
     lengths: Vec<u64>,

@@ -1,5 +1,16 @@
-//! Fusion into the reader: where a launch is a pure function of the element's index, each load of its result becomes
-//! that function, and the launch goes.
+//! Producer inlining (the pass `reader`), as Halide's `compute_inline` does it.
+//!
+//! A reader that loads other threads' elements cannot fuse with their producer thread by thread. But if each element is
+//! a pure function of its index, the reader can compute the elements that it needs. The producer's launch and its
+//! buffer then disappear:
+//!
+//! ```text
+//! t[i] = x[i] * x[i]            =>    y[i] = x[i - 1] * x[i - 1] + x[i + 1] * x[i + 1]
+//! y[i] = t[i - 1] + t[i + 1]
+//! ```
+//!
+//! An element is now computed once for each load, so the cost model has to agree. A producer is inlined into all of its
+//! readers or into none.
 
 use std::collections::BTreeSet;
 
@@ -17,11 +28,11 @@ const MAX_READERS: usize = 8;
 /// Which launches are offered to their readers.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Producers {
-    /// Those with several readers that all have workgroups, such as both passes of a scan. Moving into the first of
-    /// them as its visitor would keep the stores for the others.
+    /// The producers with several readers that all have workgroups, such as the two launches of a scan. Map-reduce
+    /// fusion with the first reader would keep the stores for the others.
     OfWorkgroupReaders,
-    /// Those that are read both before and after a launch with workgroups. Merging with the first reader would keep the
-    /// stores for the others.
+    /// The producers that are read both before and after a launch with workgroups. Vertical fusion with the first
+    /// reader would keep the stores for the others.
     AcrossReductions,
     All,
 }
@@ -101,7 +112,7 @@ pub fn inline_producers(flow: &mut Flow, producers: Producers, context: &mut Con
     });
 }
 
-/// Everything that reads what a task writes, if each of those could read its inputs instead.
+/// Gives the positions of all items that read what `producer` writes, if each of them could read its inputs instead.
 fn readers(producer: &Task, position: usize, users: &Users, around: &Around) -> Option<BTreeSet<usize>> {
     let own = &users.uses[position];
     if producer.body.kernel.workgroup.is_some() || own.buffers().any(|buffer| own.reads(buffer) && own.writes(buffer)) {
@@ -110,7 +121,8 @@ fn readers(producer: &Task, position: usize, users: &Users, around: &Around) -> 
     let mut readers = BTreeSet::new();
     for (buffer, footprint) in producer.footprints().filter(|(_, footprint)| footprint.writes()) {
         let written: RangeSet = footprint.uses.iter().map(|found| found.bytes.clone()).collect();
-        // One that overwrites it ends the search. That is rare, since each version of a temporary has its own buffer.
+        // A user that overwrites the result makes the search fail. That is rare, since each version of a temporary has
+        // its own buffer.
         for (count, user) in users.touching(buffer, position + 1).enumerate() {
             for found in users.uses[user].on(buffer).iter().filter(|found| written.overlaps(&found.bytes)) {
                 (!found.writes && footprint.overwritten.covers(found.bytes.clone()) && count < MAX_READERS)
@@ -132,7 +144,8 @@ fn readers(producer: &Task, position: usize, users: &Users, around: &Around) -> 
                 .any(|a| a.writes && own.on(buffer).iter().any(|b| overlap(&a.bytes, &b.bytes)))
         })
     };
-    // A reader for one of its buffers must not touch another of them elsewhere: all its loads of them are replaced.
+    // Inlining replaces all of a reader's loads from the producer's buffers. So the reader must not store to those, or
+    // load a cell that the producer may leave unwritten.
     let strays = |&reader: &usize| {
         producer.footprints().filter(|(_, footprint)| footprint.writes()).any(|(buffer, footprint)| {
             users.uses[reader]

@@ -1,5 +1,16 @@
-//! Fusion into the one visitor: where a launch visits each element exactly once, as the front of a sum does, the
-//! launch that makes those elements moves in, stores and all. The visitor keeps its threads, and so its order.
+//! Map-reduce fusion (the pass `visitor`), like Futhark's fusion of a map into a reduction.
+//!
+//! A reduction's threads each take many elements, so they do not match the threads of the map that produces those. But
+//! if the second launch, the *visitor*, comes to each element exactly once, the map's thread can run at that point:
+//!
+//! ```text
+//! r[i] -= a * q[i]               a thread for each i          for i in this thread's share
+//! for i in this thread's share                          =>        r[i] -= a * q[i]
+//!     sum += r[i] * r[i]                                          sum += r[i] * r[i]
+//! ```
+//!
+//! Unlike inlining, this keeps the map's stores and computes nothing twice, so the map may update in place. The visitor
+//! keeps its threads, and so a sum keeps its order and its bits.
 
 use std::sync::Arc;
 
@@ -23,8 +34,8 @@ pub fn fuse_map_reduce(flow: &mut Flow, context: &mut Context<'_>) {
     });
 }
 
-/// The cell of element 0 in a binding where the two conflict. The producer's thread `t` may touch only cell `t` from
-/// there.
+/// Gives `first` for a binding on which the two launches conflict, if the producer's thread `t` touches only cell
+/// `first + t`.
 fn first_cell(producer: &Part, slot: u32, visit: &Site) -> Option<i64> {
     let own = producer.slots.iter().position(|&own| own == Some(slot))?;
     let size = visit.access.ty.size() as i64;

@@ -1,14 +1,16 @@
-//! The kinds of fusion that need no stencil.
+//! The kinds of fusion that need no proof that a kernel is a stencil.
 //!
-//! | pass | helped by |
-//! | --- | --- |
-//! | `same_thread` | `group` says what may join, `weld` writes the kernel, `forward` keeps results in registers |
-//! | `inlining` | `inlined_kernel` writes the kernel |
-//! | `map_reduce` | `pairs` finds the candidates |
-//! | `same_workgroup`, and after it `scratch` | `pairs`; `spread` gives a free kernel workgroups |
-//! | `horizontal` | |
+//! | file | the field's name | helped by |
+//! | --- | --- | --- |
+//! | `same_thread` | vertical fusion | `group` has the rules, `weld` writes the kernel, `forward` keeps values in registers |
+//! | `inlining` | producer inlining | `inlined_kernel` writes the kernel |
+//! | `map_reduce` | map-reduce fusion | `pairs` finds the candidates |
+//! | `same_workgroup` | workgroup-level fusion | `pairs`; `spread` gives a free kernel workgroups |
+//! | `scratch` | promotion to workgroup memory | |
+//! | `horizontal` | horizontal fusion | |
 //!
-//! All of them use `merge` and `demand`. `boundaries` explains what is left apart.
+//! `merge` builds the fused task, and `demand` checks it against the device's limits. `boundaries` explains what is
+//! left apart.
 
 pub mod boundaries;
 pub mod demand;

@@ -1,5 +1,16 @@
-//! Same-thread fusion: merges launches whose every conflict is between a thread and itself, and launches of the same
-//! threads that share an input.
+//! Vertical fusion (the pass `same-thread`), which is loop fusion over the threads of two launches.
+//!
+//! A launch boundary makes every thread wait for all the others, and sends each value through memory. Neither is needed
+//! where every conflict is between a thread and itself:
+//!
+//! ```text
+//! t[i] = 2 * x[i]      launch 1          v = 2 * x[i]
+//! y[i] = t[i] + 1      launch 2    =>    y[i] = v + 1         one launch
+//!                                        t[i] = v
+//! ```
+//!
+//! Dead-store elimination then removes the store to `t`, unless something else reads it. Independent launches with the
+//! same threads also fuse if they share an input, which is then loaded once (sibling fusion).
 
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
@@ -13,15 +24,15 @@ use crate::passes::{Context, Pass, Tally};
 use crate::target::Limits;
 
 const MAX_ROUNDS: usize = 7;
-/// In the first ones, a task that [floats](Group::floats) joins nothing for a shared input: it may yet sink into a task
-/// that overwrites that input.
+/// In this many first rounds, a task that [floats](Group::floats) does not fuse for the sake of a shared input. It may
+/// still move down into a task that overwrites that input, which saves more.
 const PICKY_ROUNDS: usize = 2;
 
 /// Which tasks take part.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Joiners {
-    /// Kernels have the first pick: a loop's copy back may keep a better partner out, and zeroing may turn out to be
-    /// needless.
+    /// Zeroing and the copies in loops stay out, so that the user's kernels choose first. A loop's copy back could keep
+    /// a better partner out, and zeroing may turn out to be needless.
     Kernels,
     All,
 }
@@ -103,7 +114,8 @@ fn fuse_round(
     units
 }
 
-/// The group to join: the one that it depends on last, or else a later one with the same threads and a buffer in common.
+/// Finds the group that `group` should join: its last dependency, or else a later group with the same threads and a
+/// buffer in common.
 fn partner(
     group: &Group,
     uses: &Uses,

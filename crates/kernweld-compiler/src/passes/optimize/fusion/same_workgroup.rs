@@ -1,5 +1,16 @@
-//! Fusion within a workgroup: where all conflicts stay inside one, a barrier does in place of the launch boundary.
-//! A free kernel takes part by being [spread](super::spread) over the other's workgroups.
+//! Workgroup-level fusion (the pass `same-workgroup`), also called block-level fusion.
+//!
+//! Where each workgroup uses only its own results, it need not wait for the others. A barrier then replaces the launch
+//! boundary:
+//!
+//! ```text
+//! s[g] = sum of row g of x         a workgroup for each row          s[g] = sum of row g of x
+//! y[i] = x[i] / s[i / w]           a thread for each cell      =>    barrier
+//!                                                                    for i in row g, shared by the threads
+//!                                                                        y[i] = x[i] / s[g]
+//! ```
+//!
+//! A free kernel, such as the second one here, is first [spread](super::spread) over the other's workgroups.
 
 use std::sync::Arc;
 
@@ -54,7 +65,7 @@ fn join(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Option<Ar
     })
 }
 
-/// Two parts with a barrier between them.
+/// Writes the kernel that runs two parts, with a barrier between them.
 fn in_sequence(parts: &[Part], grid: Extents, lengths: Vec<u64>, params: &ParamTable) -> Sketch {
     let mut kernel = Kernel::new(parts[0].body.kernel.workgroup);
     kernel.rebuild(|cursor, _| {

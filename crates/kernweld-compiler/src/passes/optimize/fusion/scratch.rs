@@ -1,7 +1,16 @@
-//! Moves a temporary into workgroup memory, where only one launch is left to touch it and each workgroup keeps to a
-//! part of its own.
+//! Promotes a temporary to workgroup memory (part of the pass `same-workgroup`).
 //!
-//! Such a launch reads nothing that it has not stored: else the temporary's zeroing would touch it too.
+//! Fusion can leave a temporary that only one launch touches, with each workgroup keeping to a part of its own. Its
+//! values need never reach the device's memory:
+//!
+//! ```text
+//! t[64 * g + k] = x[64 * g + k]               shared[k] = x[64 * g + k]
+//! barrier                               =>    barrier
+//! y[64 * g + k] = t[64 * g + 63 - k]          y[64 * g + k] = shared[63 - k]
+//! ```
+//!
+//! Such a launch reads only what it has stored. Otherwise the temporary's zeroing would be a second launch that touches
+//! it.
 
 use std::sync::Arc;
 

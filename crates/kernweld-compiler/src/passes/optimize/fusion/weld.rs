@@ -1,4 +1,5 @@
-//! Writes the kernel of a group: its members one after another, each on the threads that have its numbers.
+//! Writes the kernel for [vertical fusion](super::same_thread). The group's members follow one another, and thread `t`
+//! of the fused launch does the work of thread `t` of each.
 
 use std::sync::Arc;
 

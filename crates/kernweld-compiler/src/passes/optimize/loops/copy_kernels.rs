@@ -7,13 +7,13 @@ use crate::graph::Slice;
 use crate::ir::{Access, Op, StmtKind};
 use crate::passes::transfers::Transfers;
 
-/// The copies that do all that a user's kernel does, if there are such.
+/// Gives the copies that a user's kernel amounts to, if it does nothing but copy whole buffers.
 pub(super) fn as_copies(task: &Task, transfers: &mut Transfers, flow: &Flow) -> Option<Vec<Item>> {
     let (body, [origin]) = (&task.body, &task.origins[..]) else { return None };
     (origin.kind == OriginKind::Kernel).then_some(())?;
     let definitions = body.kernel.definitions();
     let binding = |access: Access| body.kernel.binding_of(access.memory).filter(|_| access.guard.is_none());
-    // For each binding that it writes.
+    // This maps each binding that the kernel writes to the one that it copies there.
     let mut sources = BTreeMap::new();
     for stmt in &body.kernel.body {
         match stmt.kind {

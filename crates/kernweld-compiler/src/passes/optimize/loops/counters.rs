@@ -1,5 +1,14 @@
-//! Saves the launch that advances a loop's counter. All threads read the counter, so none may change it. But two
-//! counters can take turns: in each iteration one thread of a launch that runs anyway sets the one that the next iteration reads.
+//! Double buffering of a loop's counter (part of the pass `alternate`).
+//!
+//! Once a [counter is in memory](crate::passes::counters), advancing it takes a launch of its own: all threads of the
+//! other launches read it, so none of them may change it. With two cells, one thread of a launch that runs anyway can
+//! set the cell that the next iteration reads:
+//!
+//! ```text
+//! repeat 10              repeat 5
+//!     y[i] += c    =>        y[i] += c; if i == 0: d = c + 1
+//!     c += 1                 y[i] += d; if i == 0: c = d + 1
+//! ```
 
 use crate::flow::{Control, Count, Flow, Item, Loop, Task, Transfer, Uses};
 use crate::graph::{BufferId, Element, Slice};
@@ -11,7 +20,7 @@ use crate::passes::optimize::memory::copies::exchanged;
 use crate::passes::transfers::Transfers;
 use crate::passes::{Context, Pass, Tally};
 
-/// The most launches that a body may have and still be written out twice. Among more, one hardly counts.
+/// The most launches that a body may have and still be unrolled. Among more launches, saving one gains little.
 const MAX_DOUBLED: usize = 16;
 
 pub fn double_buffer_counters(flow: &mut Flow, context: &mut Context<'_>) {
@@ -71,7 +80,7 @@ fn alternate(repeat: &Loop, around: &Around, flow: &mut Flow, context: &mut Cont
     Some([repeat.remainder(left_over), vec![Item::Loop(doubled)]].concat())
 }
 
-/// The host, with its first thread advancing the counter.
+/// Gives the task `host`, with its first thread also advancing the counter.
 fn join(host: &Task, advance: &Task, around: &Around, flow: &mut Flow, context: &mut Context<'_>) -> Option<Task> {
     // Rows that follow a param would be flattened, and each thread would pay for a division.
     (host.body.grid[1] == Count::Fixed(1) || host.body.fixed_grid().is_some()).then_some(())?;

@@ -1,5 +1,20 @@
-//! Turns a copy back or a swap inside a loop into buffers that take turns: the body is written out until each buffer is
-//! in its own place again. The iterations that are left over run first, as they were written.
+//! Double buffering, or ping-pong buffers (the pass `alternate`).
+//!
+//! A stencil cannot update in place, so a loop computes into a second buffer and copies that back. The copy moves as
+//! much data as the stencil. It goes if the two buffers exchange roles instead. A launch's bindings are fixed, so the
+//! body is unrolled until each buffer has its own role again:
+//!
+//! ```text
+//! repeat 11                b = step(a)
+//!     b = step(a)          copy b to a
+//!     copy b to a    =>    repeat 5
+//!                              b = step(a)
+//!                              a = step(b)
+//! ```
+//!
+//! The iterations that are left over run first, as they were written. Swaps, and rotations of up to four buffers, work
+//! in the same way. A loop with an `until` may end halfway through the unrolled body, which [`super::until`] deals
+//! with.
 
 use std::collections::BTreeMap;
 
@@ -27,7 +42,8 @@ pub fn double_buffer(flow: &mut Flow, context: &mut Context<'_>) {
     replace_loops(flow, context, |repeat, live, _, flow, context| alternate_most(repeat, live, flow, context));
 }
 
-/// Where a copy's source is read after the loop, the last iteration runs as it was written, and so leaves it right.
+/// Double buffers a loop. Where a copy's source is read after the loop, the last iteration is peeled and runs as it was
+/// written, so that both buffers end with the right contents.
 fn alternate_most(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &mut Context<'_>) -> Option<Vec<Item>> {
     repeat.repeats().then_some(())?;
     let mut transfers = Transfers::new(context.target.limits);
@@ -48,15 +64,15 @@ fn alternate_most(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &m
     Some(items)
 }
 
-/// An item of the body that only has to change which buffer is which.
+/// A copy or swap in the body that can be replaced by exchanging the roles of its two buffers.
 struct Exchange {
     pair: [BufferId; 2],
-    /// It is a copy of a buffer that each iteration writes only part of, so the two must be equal to start with.
+    /// Whether the two buffers must start out equal, because each iteration writes only part of the one that is copied.
     needs_equal_buffers: bool,
 }
 
 fn alternate(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &mut Context<'_>) -> Option<Vec<Item>> {
-    // A host that counts iterations for an inner loop would count bodies.
+    // Where the host counts this loop's iterations for an inner loop, it would count unrolled bodies instead.
     let depth = depth(&repeat.body);
     if depth > MAX_DEPTH
         || depth > 0 && (repeat.counter_cell().is_some() || repeat.until.is_some())
@@ -141,7 +157,7 @@ fn depth(items: &[Item]) -> usize {
     items.iter().map(|item| if let Item::Loop(inner) = item { 1 + depth(&inner.body) } else { 0 }).max().unwrap_or(0)
 }
 
-/// By position in the body.
+/// Finds the exchanges of a loop, keyed by their position in its body.
 fn exchanges(repeat: &Loop, live_after: &Live, flow: &Flow) -> FxHashMap<usize, Exchange> {
     let users = Users::of(&repeat.body);
     let mut live = live_after.restricted_to(&repeat.body);
@@ -152,7 +168,8 @@ fn exchanges(repeat: &Loop, live_after: &Live, flow: &Flow) -> FxHashMap<usize, 
             && let Some((pair @ [from, to], is_swap)) = whole_buffers(task, flow)
         {
             let others = |buffer| users.touching(buffer, 0).filter(move |&user| user != position);
-            // A copy that its thread could make anyway is better fused, since then its source vanishes.
+            // A copy is left alone if every access to its buffers is elementwise: vertical fusion then removes its
+            // source altogether.
             let own = users.uses[position].on(to)[0].owner.as_ref();
             let is_elementwise = |found: &Use| found.owner.as_ref().zip(own).is_some_and(|(a, b)| a.agrees_with(b));
             let crosses_threads = pair

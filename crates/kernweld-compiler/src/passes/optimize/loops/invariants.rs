@@ -1,4 +1,16 @@
-//! Moves the launches that do the same on every iteration out of their loop.
+//! Loop-invariant code motion (the pass `invariants`).
+//!
+//! A launch does the same work in every iteration if it does not use the counter, and nothing else in the loop changes
+//! what it reads or writes. It can then run once, before the loop:
+//!
+//! ```text
+//! repeat n                    if n > 0
+//!     k = weights(s)    =>        k = weights(s)
+//!     u = step(u, k)          repeat n
+//!                                 u = step(u, k)
+//! ```
+//!
+//! A loop of one iteration is replaced by its body.
 
 use crate::flow::{Control, Count, Flow, Item, Loop, Users, Uses};
 use crate::ir::Binary;

@@ -1,5 +1,14 @@
-//! Buffers that take turns in a loop with an `until`. It may end after either turn, so each turn runs only if a
-//! one-thread kernel before it says so, and the buffers change places at the end if the number of turns was odd.
+//! [Double buffering](super::double_buffering) in a loop with an `until`.
+//!
+//! Such a loop may end after either half of its unrolled body. So a one-thread kernel before each half decides whether
+//! that runs, and the buffers are swapped at the end if the number of iterations was odd:
+//!
+//! ```text
+//! repeat n until done          repeat ceil(n / 2) until done
+//!     b = step(a)        =>        decide; if runs_next: b = step(a)
+//!     copy b to a                  decide; if runs_next: a = step(b)
+//!                              if is_odd: swap a, b
+//! ```
 
 use crate::flow::{Control, Count, Extent, Flow, Item, Loop, Origin, OriginKind, Sketch, Task, Transfer, Word};
 use crate::graph::{BufferId, Element, Slice};
@@ -13,7 +22,8 @@ const ITERATIONS_RUN: u32 = 0;
 const RUNS_NEXT: u32 = 1;
 const IS_ODD: u32 = 2;
 
-/// The items that run what is left of `repeat` after `primed` iterations. `pairs` have changed places after one turn.
+/// Gives the items that run what is left of `repeat` after `primed` iterations. The buffers of each of `pairs` have
+/// exchanged roles after the first of the two `bodies`.
 pub(super) fn double_buffer_until(
     repeat: &Loop,
     bodies: Vec<Vec<Item>>,
@@ -51,7 +61,7 @@ pub(super) fn double_buffer_until(
     Some(vec![Item::Task(start), Item::Loop(alternating), only_if(IS_ODD, swaps)])
 }
 
-/// Decides whether there is another turn. Binding 0 is the state, and binding 1 holds the `until`.
+/// The kernel that decides whether there is another iteration. Binding 0 is the state, and binding 1 holds the `until`.
 fn decision(repeat: &Loop, until: Word<BufferId>, primed: Extent, flow: &Flow) -> Sketch {
     let mut kernel = Kernel::new(None);
     let [state, flags] = [0, 1].map(|slot| kernel.binding_memory(slot));

@@ -1,4 +1,19 @@
-//! Merges copies and fills of adjacent ranges, and removes a copy or swap by renaming what comes before it.
+//! Copy coalescing (the pass `copies`).
+//!
+//! A copy takes a launch and a trip through memory, and computes nothing. If its source is dead afterwards, the
+//! launches before it can write to the destination instead. A swap is removed in the same way:
+//!
+//! ```text
+//! t = f(x)       =>    y = f(x)
+//! copy t to y
+//! ```
+//!
+//! Neighbouring copies, fills or swaps of adjacent ranges also become one:
+//!
+//! ```text
+//! fill a[0..4] with 0    =>    fill a[0..9] with 0
+//! fill a[4..9] with 0
+//! ```
 
 use crate::flow::{Flow, Item, Live, OriginKind, Task, Transfer};
 use crate::graph::{BufferId, Role, Slice};
@@ -84,7 +99,8 @@ pub fn whole_buffers(task: &Task, flow: &Flow) -> Option<([BufferId; 2], bool)> 
     slices.iter().all(is_whole).then_some((slices.map(|slice| slice.buffer), is_swap))
 }
 
-/// Makes what leads up to an exchange use the two buffers the other way round, back to where both are dead.
+/// Removes an exchange by renaming its two buffers to each other in the items before it, back to a point where both are
+/// dead.
 fn forward_into_writers(items: &mut Vec<Item>, around: &Around, flow: &Flow, context: &mut Context<'_>) {
     let mut live = around.live_after.clone();
     let mut position = items.len();

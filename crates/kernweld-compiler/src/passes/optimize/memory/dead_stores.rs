@@ -1,4 +1,12 @@
-//! Removes what nothing observes: zeroing that is overwritten, stores that are never read, and launches left idle.
+//! Dead-store elimination (the passes `dead-stores` and `zeroing`).
+//!
+//! Lowering zeroes every output and temporary, and fusion leaves stores that nothing reads any more. A backward
+//! liveness analysis over byte ranges finds both. A launch with no store left is removed whole:
+//!
+//! ```text
+//! y[i] = 0                                        =>    y[i] = v + 1
+//! t[i] = v; y[i] = v + 1       nothing reads t
+//! ```
 
 use smallvec::SmallVec;
 

@@ -1,4 +1,4 @@
-//! Passes that move less data, or untie launches that only share a buffer.
+//! Passes that move less data, or remove the false dependencies that come from reusing a buffer.
 
 pub mod copies;
 pub mod dead_stores;

@@ -1,5 +1,16 @@
-//! Gives each version of a temporary a buffer of its own. A user who reuses a scratch buffer then ties no launches
-//! together by it, and the memory plan shares the storage again.
+//! Renaming, or live-range splitting (the pass `versions`).
+//!
+//! Reusing a scratch buffer makes false dependencies between launches, and those block fusion. So each *version* of a
+//! temporary, from where it becomes live to its last use, gets a buffer of its own:
+//!
+//! ```text
+//! t = f(x)          t = f(x)
+//! y = g(t)    =>    y = g(t)
+//! t = h(x)          t#2 = h(x)
+//! z = g(t)          z = g(t#2)
+//! ```
+//!
+//! This costs little memory, since versions that are not live together share an allocation again in the plan.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;

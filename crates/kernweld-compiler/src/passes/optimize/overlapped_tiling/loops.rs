@@ -1,7 +1,13 @@
-//! Takes tiles through several iterations of a loop.
+//! Temporal blocking: takes each tile through several iterations of a loop in one launch.
 //!
-//! One launch cannot store a field where its other workgroups still have to load it. So each field that an iteration hands to
-//! the next has a second buffer, and launches come in pairs: there, and back.
+//! A launch cannot store a field that its other workgroups still have to load. So each field that an iteration hands to
+//! the next is double buffered, and launches come in pairs:
+//!
+//! ```text
+//! repeat 8                 repeat 2
+//!     b = step(a)    =>        b = step(step(step(step(a))))     one launch
+//!     a = step(b)              a = step(step(step(step(b))))     one launch
+//! ```
 
 use std::collections::{BTreeMap, BTreeSet};
 

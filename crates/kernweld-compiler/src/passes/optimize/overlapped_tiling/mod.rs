@@ -1,15 +1,25 @@
-//! Fusion by tile: a chain of stencils, or several iterations of a loop of them, in one launch.
+//! Overlapped tiling, on GPUs (the pass `tile`; Krishnamoorthy et al., PLDI 2007). Over the iterations of a loop it is
+//! also called temporal blocking.
 //!
-//! Each workgroup takes a tile through all of them without going back to memory. The tile's halo goes stale by each
-//! stencil's radius, so tiles overlap and each stores only its middle. Every element is computed by the same statements
-//! from the same values as before.
+//! A stencil reads what other threads wrote, so each stencil of a chain needs its own launch, and takes the whole grid
+//! through memory. Here each workgroup takes one tile through all the stencils, in registers. Each stencil makes the
+//! tile's border stale by its radius. So tiles overlap by a *halo*, and each stores only its middle:
+//!
+//! ```text
+//! t[i] = x[i - 1] + x[i + 1]          each workgroup, for its tile lo..hi:
+//! y[i] = t[i - 1] + t[i + 1]    =>        load x[lo - 2..hi + 2]
+//!                                         compute t[lo - 1..hi + 1]
+//!                                         compute and store y[lo..hi]
+//! ```
+//!
+//! Every element is computed by the same statements from the same values as before.
 //!
 //! | files | do |
 //! | --- | --- |
 //! | `loops`, `runs` | find the launches, and put the fused one in their place |
 //! | `grid`, `stencil`, `chain` | prove that those are stencils on one grid, and say what has to be loaded and stored |
-//! | `tile`, `streaming` | the shapes that a GPU's tile may have, and their costs |
-//! | `kernel`, `writer` | write a GPU's kernel |
+//! | `tile`, `streaming` | list the shapes that a tile may have, with their costs |
+//! | `kernel`, `writer` | write the kernel |
 
 mod chain;
 mod grid;

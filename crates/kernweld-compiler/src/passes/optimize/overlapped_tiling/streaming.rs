@@ -1,5 +1,6 @@
-//! In three dimensions a tile is flat, and sweeps along z. Each stage follows the one before it some planes behind, so
-//! only a few planes of each result are held at a time.
+//! Streaming along z, or 3.5-D blocking (Nguyen et al., SC 2010). In three dimensions a tile is flat, and moves through
+//! the planes. Each stage follows the one before it some planes behind, so only a few planes of each result are held at
+//! a time.
 
 use super::chain::Job;
 
