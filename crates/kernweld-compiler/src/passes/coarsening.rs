@@ -1,5 +1,18 @@
-//! Gives each thread of a free kernel a block of neighbouring elements, and a version of the kernel without edge tests
-//! for the blocks in the interior. The elements of a block then share their loads and whatever follows from them.
+//! Thread coarsening, with index-set splitting at the edges (part of the pass `coarsen`).
+//!
+//! With one thread for each element, neighbouring threads of a stencil load the same cells and repeat the same edge
+//! tests. Here each thread of a free kernel takes a block of elements, which share their loads and whatever follows
+//! from them. Blocks in the interior run a version of the kernel that has no edge tests:
+//!
+//! ```text
+//! y[i] = x[max(i, 1) - 1] + x[i]          if the block 4 * i..4 * i + 4 is in the interior
+//!                                             v = x[4 * i - 1..4 * i + 4]              5 loads, not 8
+//!                                   =>        y[4 * i + j] = v[j] + v[j + 1]           for each j in 0..4
+//!                                         else
+//!                                             run the old kernel for each of its elements
+//! ```
+//!
+//! The cost model asks this module what a launch will cost, and `legalize` applies the choice.
 
 use super::cost::Rates;
 use super::simplify::{remove_dead_code, simplify};
@@ -12,12 +25,12 @@ use crate::target::{Machine, Target};
 pub const WIDTH: u32 = 4;
 /// The widest edge that is given up to have an interior.
 const MAX_MARGIN: u32 = 8;
-/// In statements, before the elements share any. A larger block would run short of registers.
+/// The most statements in a block, counted before its elements share any. A larger block would run short of registers.
 const MAX_BLOCK_SIZE: usize = 8000;
 /// A version has to be this much cheaper than the last to be worth its code.
 const WORTHWHILE: f64 = 0.87;
 
-/// The best way to tile a body, by the cost model.
+/// The best way to coarsen a body, by the cost model.
 pub fn choose<'a>(body: &'a Body, target: &Target, params: &ParamTable) -> &'a Coarsening {
     body.coarsening.get_or_init(|| {
         let is_host = target.machine == Machine::Host;
@@ -73,7 +86,8 @@ pub fn choose<'a>(body: &'a Body, target: &Target, params: &ParamTable) -> &'a C
     })
 }
 
-/// What a CPU's vectors that touch a margin add to each thread's operations, since they run the kernel as written.
+/// The operations that the edges add to an average thread on the CPU. A vector that touches a margin runs the kernel as
+/// it was written.
 fn at_edges(body: &Body, margins: [u32; 3]) -> f64 {
     let share = |axis: usize| {
         let step = if axis == 0 { LANES_PER_CORE } else { 1.0 };
@@ -110,7 +124,7 @@ fn interior(body: &Body, params: &ParamTable) -> Option<(Sketch, [u32; 3])> {
             cursor.when(inside, |cursor| cursor.append(rest));
         });
         simplify(&mut sketch, params);
-        // What is left is right only inside the margins, and the tiled kernel runs it only there.
+        // What is left is right only inside the margins, and the coarsened kernel runs it only there.
         if margins != [0; 3]
             && let Some(StmtKind::If(branch)) = sketch.kernel.body.last().map(|stmt| stmt.kind.clone())
         {
@@ -208,7 +222,8 @@ pub fn coarsened(body: &Body, coarsening: &Coarsening, with_edges: bool, params:
     sketch
 }
 
-/// Where the length is a param, bounds checks remain. Below this id, those on the id itself all pass.
+/// The least `len` among the kernel's bounds checks `id < len`. Where the grid is a param such checks remain, and
+/// threads below this id need none.
 fn least_bounds_check(kernel: &Kernel) -> u32 {
     let definitions = kernel.definitions();
     let mut least = u32::MAX;

@@ -12,8 +12,8 @@ use crate::passes::optimize::Memo;
 use crate::plan::FloatMode;
 use crate::target::Target;
 
-/// The statements that fusion into readers may write for the cost model to look at, and that fusion by tile may for its
-/// proofs. It bounds the time that a graph of thousands of different stencils takes.
+/// The most statements that inlining may write for the cost model to look at, and that overlapped tiling may write for
+/// its proofs. It bounds the time that a graph of thousands of different stencils takes.
 pub const EFFORT: usize = 300_000;
 
 #[derive(Clone, Debug, Default)]
@@ -33,11 +33,12 @@ pub(crate) struct Context<'a> {
     pub target: &'a Target,
     pub options: &'a Options,
     pub log: Log,
-    /// A loop's body may be written out more than once, and a refusal met more than once.
+    /// The decisions that are in the log already. An unrolled body, or a refusal that is met again, would repeat them.
     pub said: FxHashSet<String>,
     /// The pass to blame for a fault now.
     pub running: Option<Pass>,
-    /// By address. At worst a new body at an old address goes unchecked until it is legalized.
+    /// The addresses of the bodies that have been verified. At worst, a new body at an old address goes unchecked until
+    /// it is legalized.
     pub verified: FxHashSet<usize>,
     pub printer: Printer,
     pub memo: Memo,
@@ -100,7 +101,8 @@ impl Context<'_> {
         }
     }
 
-    /// The first of some ways, or the one that the options ask for.
+    /// Chooses among alternatives that all give the same results. It takes the first, which is the cost model's choice,
+    /// unless a tuner has asked for another through [`Options::picks`].
     pub fn pick<T>(&mut self, subject: &str, mut ways: Vec<T>, label: impl Fn(&T) -> String) -> T {
         let picked = self.options.picks.get(self.log.choices.len()).copied().filter(|&way| way < ways.len());
         self.log.choices.push(Choice { subject: subject.to_owned(), ways: ways.iter().map(label).collect() });
@@ -114,7 +116,7 @@ impl Context<'_> {
         self.decide(tally, boundary.decision);
     }
 
-    /// Takes back what was said of the boundary before a node, once that is gone.
+    /// Removes from the log the reason for the launch boundary before a node, once a later pass has fused across it.
     pub fn forget_boundary(&mut self, node: &Origin) {
         for boundary in self.log.boundaries.extract_if(.., |boundary| boundary.node == *node) {
             self.log.decisions.retain(|decision| *decision != boundary.decision);
@@ -127,7 +129,7 @@ impl Context<'_> {
         }
     }
 
-    /// `file:line`
+    /// Gives a span as `file:line`.
     pub fn place(&self, span: Span) -> Option<String> {
         self.graph.sources.place(span)
     }

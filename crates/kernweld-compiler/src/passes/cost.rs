@@ -5,13 +5,13 @@ use crate::analysis::LANES_PER_CORE;
 use crate::flow::{Body, Count, Item, ParamTable, Work};
 use crate::target::{Machine, Target};
 
-/// What a loop is taken to run when its count is not fixed.
+/// How many iterations a loop is assumed to have when its count is not fixed.
 pub const TYPICAL_ITERATIONS: u32 = 16;
 
 /// The seconds that it takes to share a launch out among the CPU's cores and wait for them.
 const WAKING_CORES: f64 = 5e-6;
 
-/// The bytes that one core finds in a cache of its own, and in its share of the one that all have.
+/// The size of one core's own cache. The next constant is its share of the cache that all cores have.
 pub const CORE_CACHE_BYTES: u64 = 1 << 20;
 const SHARED_CACHE_BYTES: u64 = 6 << 20;
 
@@ -20,7 +20,7 @@ pub struct Rates {
     pub launch: f64,
     bytes: f64,
     operations: f64,
-    /// By one thread alone.
+    /// The operations that a single thread does in a second.
     serial_operations: f64,
     /// How many threads it takes to reach the first two rates.
     saturating_threads: f64,
@@ -56,10 +56,10 @@ impl Rates {
         }
     }
 
-    /// Of one launch.
+    /// The seconds that one launch of this work takes.
     pub fn seconds(&self, work: Work) -> f64 {
         let (memory, arithmetic) = self.times(work);
-        // The shorter one is never quite hidden.
+        // The shorter of the two times is never quite hidden behind the longer.
         self.launch + memory.max(arithmetic) + 0.1 * memory.min(arithmetic)
     }
 
@@ -87,13 +87,14 @@ pub fn seconds(body: &Body, target: &Target, params: &ParamTable) -> f64 {
     }
 }
 
-/// What one launch is, once it is fitted to its device.
+/// The work of one launch, as it will be after coarsening and on this kind of device.
 pub fn work(body: &Body, target: &Target, params: &ParamTable) -> Work {
     let work = Work { operations: coarsening::choose(body, target, params).operations, ..body.work };
     if target.machine == Machine::Host { on_cores(work, body.group_threads()) } else { work }
 }
 
-/// A workgroup has a core to itself, so one that fills a vector counts as a large one with the same work.
+/// Rescales work for the CPU. A workgroup has a core to itself, so one that fills a vector keeps the core as busy as a
+/// large workgroup would.
 pub fn on_cores(work: Work, group_threads: u32) -> Work {
     let group = f64::from(group_threads);
     let scale = if group >= LANES_PER_CORE { (f64::from(Target::THREADS_PER_CORE) / group).max(1.0) } else { 1.0 };
@@ -109,7 +110,8 @@ pub fn cores(target: &Target) -> u32 {
     (target.resident_threads / Target::THREADS_PER_CORE).max(1)
 }
 
-/// What bytes cost, beside those from memory, if a core uses them again after it has touched `held` others.
+/// The cost of loading a byte again after a core has touched `held` others, as a fraction of the cost of loading it
+/// from memory.
 pub fn share_missed(held: u64) -> f64 {
     match held {
         ..=CORE_CACHE_BYTES => 0.1,

@@ -1,13 +1,16 @@
-//! Loop counters. While the graph is optimized, a counter is a value of its loop, as an induction variable is in any
-//! compiler. A pass that peels or unrolls the loop substitutes an expression for it.
+//! Loop counters, and their demotion to memory.
 //!
-//! A device replays the same launches with the same arguments, so in the end the counter has to live in memory:
+//! While the graph is optimized, a counter is a value of its loop, as an induction variable is in any compiler. A pass
+//! that peels or unrolls the loop substitutes an expression for it.
+//!
+//! A device replays the same launches with the same arguments, so in the end the counter has to live in memory. That
+//! happens after the fusions that a stored counter would block:
 //!
 //! ```text
-//! repeat 10, with t                  cell = 0
-//!     y[i] += t              =>      repeat 10
-//!                                        y[i] += cell
-//!                                        cell += 1
+//! repeat 10, with t          cell = 0
+//!     y[i] += t        =>    repeat 10
+//!                                y[i] += cell
+//!                                cell += 1
 //! ```
 
 use std::sync::Arc;
@@ -73,7 +76,7 @@ pub fn store(repeat: &mut Loop, cell: BufferId, flow: &mut Flow, transfers: &mut
     task("reset", Transfer::Fill { to, bits: 0, stride: 0 })
 }
 
-/// The iterations `first..first + count` of a loop, as they are.
+/// Peels the iterations `first..first + count` off a loop: gives items that run only those.
 pub fn peel(repeat: &Loop, first: Extent, count: Extent, params: &ParamTable) -> Vec<Item> {
     // A stored counter goes on from where it is, so it counts only the iterations of the first part.
     let counter = repeat.counter.filter(|_| first == Count::Fixed(0) || repeat.counter_value().is_some());
@@ -105,7 +108,8 @@ pub fn uses(task: &Task, counter: Slot) -> bool {
     )
 }
 
-/// Has each task that uses a counter take what `value` emits. Those tasks also bind `cell`, and `value` is told where.
+/// Replaces a counter, in each task that uses it, by the value that `value` emits. Those tasks also bind `cell`, and
+/// `value` is given the number of that binding.
 fn replace(
     items: &mut [Item],
     counter: Counter,
@@ -114,7 +118,7 @@ fn replace(
     value: impl Fn(&mut Cursor<'_>, u32) -> Value,
 ) {
     let Counter::Value(counter) = counter else { return };
-    // The old body is kept, so that its address stays taken.
+    // The map is keyed by address. It keeps each old body alive, so that no new body can get that address.
     let mut done = FxHashMap::<*const Body, (Arc<Body>, Arc<Body>)>::default();
     let mut pending: Vec<&mut Item> = items.iter_mut().collect();
     while let Some(item) = pending.pop() {

@@ -8,7 +8,7 @@ use crate::plan::Schedule;
 #[derive(Clone, Debug)]
 pub struct Choice {
     pub subject: String,
-    /// The cost model's comes first.
+    /// The alternatives, with the cost model's choice first.
     pub ways: Vec<String>,
 }
 
@@ -22,13 +22,13 @@ pub struct Log {
     pub decisions: Vec<String>,
     /// Those among them that keep a launch apart from one that it depends on.
     pub boundaries: Vec<Boundary>,
-    /// In the order that they were met. One that is taken another way may change those after it.
+    /// The choices, in the order that they were met. Taking one another way may change those after it.
     pub choices: Vec<Choice>,
     /// Copies and fills merged or removed, and temporaries that have no storage of their own.
     pub memory_optimizations: usize,
-    /// Fusions that a limit of the device's cut short.
+    /// How many fusions one of the device's limits cut short.
     pub splits: usize,
-    /// Of the nodes as written.
+    /// The depth and width of the dependencies among the nodes as they were written.
     pub schedule: Schedule,
     /// The other orders of fusion that might do better.
     pub(crate) openings: Vec<Opening>,
@@ -47,7 +47,8 @@ pub struct Boundary {
     pub cure: Option<&'static str>,
 }
 
-/// The fusion that goes first. Each one is greedy, and may spoil a better one.
+/// Which kind of fusion goes first. Each kind is greedy and may spoil a better one, so a small graph is planned in more
+/// than one order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Opening {
     Usual,

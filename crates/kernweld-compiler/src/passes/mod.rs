@@ -1,4 +1,15 @@
-//! The passes. A graph goes through `desugar`, `lower`, `optimize` and `legalize`, which share the rest. [`crate::compile`] calls them.
+//! The passes. [`crate::compile`] has their order, and `Context::run` runs one.
+//!
+//! | folder | from | to |
+//! | --- | --- | --- |
+//! | `desugar` | graph | graph |
+//! | `lower` | graph | flow |
+//! | `optimize`, `counters` | flow | flow |
+//! | `legalize` | flow | plan |
+//!
+//! They share `simplify` for kernels, `transfers` for copies, `coarsening`, and the `cost` model. Each pass's header
+//! shows a small program before and after. In those, `i` is the thread's id, `g` its workgroup's, and `k` its place in
+//! the workgroup.
 
 pub mod cost;
 pub mod counters;

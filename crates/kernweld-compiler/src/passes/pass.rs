@@ -18,36 +18,38 @@ macro_rules! passes {
 }
 
 passes! {
-    /// Gives a kernel that does not use its workgroups the plainest grid.
+    /// Grid canonicalization: gives a kernel that does not use its workgroups the simplest grid.
     Regrid,
     /// Drops the zeroing of memory that is overwritten before it is read.
     Zeroing,
-    /// Gives each thread several elements, drops edge tests away from the edges, makes accesses 128 bits wide, and ends
-    /// a tree reduction with shuffles.
+    /// Thread coarsening: gives each thread several elements, drops edge tests away from the edges, makes accesses 128
+    /// bits wide, and ends a tree reduction with shuffles.
     Coarsen,
-    /// Removes the launches, stores and temporaries that nothing observes.
+    /// Dead-store elimination: removes the launches, stores and temporaries that nothing observes.
     DeadStores,
-    /// Moves work that a loop does not change out of it.
+    /// Loop-invariant code motion: moves work that a loop does not change out of it.
     Invariants,
-    /// Merges copies and fills of adjacent ranges, and forwards copies and swaps into their writers.
+    /// Copy coalescing: merges copies and fills of adjacent ranges, and forwards copies and swaps into their writers.
     Copies,
-    /// Turns a copy back or a swap inside a loop into buffers that take turns.
+    /// Double buffering: replaces a copy back or a swap in a loop by buffers that exchange roles.
     Alternate,
-    /// Gives each version of a temporary a buffer of its own.
+    /// Renaming: gives each version of a temporary a buffer of its own.
     Versions,
-    /// Merges launches in which each thread uses only its own results.
+    /// Vertical fusion: merges launches in which each thread uses only its own results.
     SameThread,
-    /// Moves a launch into one that visits each of its elements exactly once.
+    /// Map-reduce fusion: moves a launch into one that visits each of its elements exactly once.
     Visitor,
-    /// Computes a launch's elements where they are loaded.
+    /// Inlining: computes a launch's elements where they are loaded.
     Reader,
-    /// Merges launches in which each workgroup uses only its own results, and keeps those in workgroup memory.
+    /// Workgroup-level fusion: merges launches in which each workgroup uses only its own results, and keeps those in
+    /// workgroup memory.
     SameWorkgroup,
-    /// Takes tiles through a chain of stencils, or through several iterations of a loop of them, in one launch.
+    /// Overlapped tiling: takes tiles through a chain of stencils, or several iterations of a loop, in one launch.
     Tile,
-    /// Takes bands of rows through a chain of stencils, or through several iterations of a loop, in the CPU's cache.
+    /// Sliding windows and split tiling: takes bands of rows through a chain of stencils, or several iterations of a
+    /// loop, in the CPU's cache.
     Bands,
-    /// Lets small independent launches share one.
+    /// Horizontal fusion: lets small independent launches share one.
     SideBySide,
     /// Lets temporaries that are never live together share storage.
     ShareStorage,
@@ -56,7 +58,8 @@ passes! {
 }
 
 impl Pass {
-    /// Whether it merges, moves or removes nodes. The others only compile each kernel well.
+    /// Whether the pass merges, moves or removes nodes. The others only compile each kernel well, and run even when
+    /// optimizing is off.
     pub(super) fn changes_graph(self) -> bool {
         !matches!(self, Pass::Regrid | Pass::Zeroing | Pass::Coarsen)
     }

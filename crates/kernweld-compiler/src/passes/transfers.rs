@@ -1,4 +1,9 @@
-//! Copies, fills and swaps as kernels, so that they fuse like any other and a back end has only launches to run.
+//! Writes copies, fills and swaps as kernels. They then fuse like any other kernel, and a back end has only launches to
+//! run.
+//!
+//! ```text
+//! copy a[4..8] to b    =>    b[i] = a[4 + i]      4 threads
+//! ```
 
 use std::sync::Arc;
 
@@ -17,7 +22,7 @@ const MAX_FILL_CELLS: u64 = 16;
 /// Makes the tasks, with one body for each shape.
 pub struct Transfers {
     limits: Limits,
-    /// Their slices name bindings in place of buffers.
+    /// The bodies so far. In the keys, a slice's buffer is the number of a binding.
     bodies: FxHashMap<(Transfer, Element, Vec<u64>), Arc<Body>>,
 }
 
@@ -26,7 +31,7 @@ impl Transfers {
         Transfers { limits, bodies: FxHashMap::default() }
     }
 
-    /// `None` if it is empty.
+    /// Gives the task for a transfer, or `None` if the transfer moves no bytes.
     pub fn task(&mut self, mut transfer: Transfer, origin: Origin, flow: &Flow) -> Option<Task> {
         let mut buffers = Vec::new();
         for slice in transfer.slices_mut() {

@@ -1,4 +1,19 @@
 //! Describing a graph: the kernel language, the builder, graph files and the library's operations.
+//!
+//! | module | holds |
+//! | --- | --- |
+//! | `graph` | [`Graph`](crate::Graph), and what can be asked of one |
+//! | `builder` | the methods of `Graph` that add to it, and the handles that they give |
+//! | `graph_file` | the loading of graph files, and calls of them |
+//! | `resolve` | what those two share: names, values, WGSL kernels and the binding of their arguments |
+//! | `ops` | the library's operations: their methods of `Graph`, and their expansion into launches |
+//! | `lang` | the types, traits and functions that Rust kernels use |
+//! | `expansion` | what the macros expand to |
+//! | `fields` | the members of the structs in a buffer |
+//! | `ranges` | ranges of items, as ranges of bytes |
+//! | `image_range` | which of a buffer's values are black and white |
+//!
+//! The `impl Graph` blocks are spread over `graph`, `builder`, `graph_file`, `resolve` and `ops`, each beside its topic.
 
 pub(crate) mod builder;
 pub mod expansion;

@@ -20,7 +20,8 @@ type Uses = (usize, FxHashMap<Span, usize>);
 fn rename(nodes: &mut [Node], sources: &Sources, seen: &mut FxHashMap<String, Uses>) {
     for node in nodes {
         let (count, places) = seen.entry(node.name.clone()).or_default();
-        // The copies that unrolling a file's loop made are one node. A line of Rust adds a new one each time that it runs.
+        // The copies that unrolling a graph file's loop made share one number. A line of Rust adds a new node each time
+        // that it runs, so each gets its own.
         let number = match places.get(&node.span) {
             Some(&number) if sources.has_text(node.span) => number,
             _ => {

@@ -75,7 +75,8 @@ fn needs_number(body: &[Node], counter: CounterId) -> bool {
     })
 }
 
-/// A bare counter is a count that drivers know, and any other load or long loop would keep a count on the device anyway.
+/// Whether unrolling would give an inner loop a fixed count. A count that is just the counter gains nothing, since
+/// drivers know it. Nor does one with a load or a long loop's counter, which would stay on the device.
 fn counts_inner_loop(body: &[Node], counter: CounterId) -> bool {
     let short = walk(body).filter_map(as_unrollable).filter(|&(_, _, count)| count <= SHORT);
     let short: Vec<CounterId> = short.map(|(_, inner, _)| inner).chain([counter]).collect();

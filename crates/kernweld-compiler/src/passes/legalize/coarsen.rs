@@ -1,6 +1,14 @@
-//! Decides how much of a launch's work each thread does.
+//! Decides how much of a launch's work each thread does (the pass `coarsen`), and offers the alternatives to a tuner.
+//!
+//! The transformations have their own files: [`coarsening`] for free kernels, and [`narrow`], [`early_loads`] and
+//! [`shuffles`] for those with workgroups. On a GPU, even a kernel whose elements share nothing is coarsened if that
+//! lets [`widen`] join its accesses:
+//!
+//! ```text
+//! y[i] = 2 * x[i]      n threads    =>    y[4 * i..4 * i + 4] = 2 * x[4 * i..4 * i + 4]      n / 4 threads
+//! ```
 
-use super::{narrow, overlap, shuffles, widen};
+use super::{early_loads, narrow, shuffles, widen};
 use crate::flow::{Body, Coarsening, Count, ParamTable, Sketch, Task};
 use crate::passes::coarsening::{self, WIDTH};
 use crate::passes::cost::{self, Rates};
@@ -8,11 +16,12 @@ use crate::passes::simplify::simplify;
 use crate::passes::{Context, Pass};
 use crate::target::{Machine, Target};
 
-/// In statements. A larger kernel is bound by arithmetic, and wide accesses would not make it faster.
+/// The most statements in a kernel that is coarsened only for wide accesses. A larger one is bound by arithmetic, so
+/// those would not make it faster.
 const MAX_WIDENED_SIZE: usize = 600;
-/// Of workgroup memory. With more, too few threads would be resident.
+/// The most workgroup memory for each thread. With more, too few threads would be resident.
 const MAX_BYTES_FOR_A_THREAD: u64 = 128;
-/// What a tuner gets to try.
+/// The blocks that a tuner gets to try.
 const BLOCKS_ON_GPU: [[u32; 2]; 8] = [[1, 1], [WIDTH, 1], [WIDTH, 2], [WIDTH, 4], [WIDTH, 8], [1, 2], [1, 4], [1, 8]];
 const BLOCKS_ON_HOST: [[u32; 2]; 3] = [[1, 1], [1, 2], [1, 4]];
 
@@ -66,9 +75,9 @@ fn is_worth_tuning(body: &Body, target: &Target, params: &ParamTable) -> bool {
     cost::seconds(body, target, params) > 4.0 * Rates::of(target).launch
 }
 
-/// For a GPU's kernel that has its workgroups by now.
+/// Coarsens a GPU's kernel once it has workgroups: its own, or those that `grid` has formed.
 pub(super) fn in_workgroups(sketch: &mut Sketch, task: &Task, params: &ParamTable, context: &mut Context<'_>) {
-    let (is_written_out, target) = (overlap::count_stride_loops(sketch), context.target);
+    let (is_written_out, target) = (early_loads::count_stride_loops(sketch), context.target);
     if is_written_out {
         simplify(sketch, params);
     }
@@ -85,7 +94,7 @@ pub(super) fn in_workgroups(sketch: &mut Sketch, task: &Task, params: &ParamTabl
         }
     }
     if is_written_out {
-        overlap::load_early(sketch);
+        early_loads::load_early(sketch);
     }
     if target.machine == Machine::Cuda && shuffles::shuffle_last_steps(sketch) {
         simplify(sketch, params);

@@ -1,7 +1,17 @@
-//! `until` for iterations that are queued ahead: each loop gets a flag, and its launches do nothing once that is set.
+//! Predicated launches, for `until` loops and for branches that the device decides.
 //!
-//! A launch of its own may copy `until` to the flag at the end of each iteration. Where it can, the next iteration's first launch
-//! does that, and its second launch counts the iteration.
+//! Waiting for the device after each iteration would leave it idle. So iterations are queued ahead, and each such loop
+//! gets a flag. Once that is set, its launches do nothing:
+//!
+//! ```text
+//! repeat n until done          repeat n until ended
+//!     A                  =>        if !ended: A
+//!     B                            if !ended: B
+//!                                  if !ended: ended = done      the latch
+//! ```
+//!
+//! Where it can, the latch goes too: the next iteration's first launch sets the flag, and its second launch counts the
+//! iteration. The launches of a branch test its condition in the same way.
 
 use crate::analysis::Use;
 use crate::diagnostic::Span;
@@ -12,7 +22,7 @@ use crate::passes::transfers::Transfers;
 use crate::plan::Flag;
 use crate::target::{Machine, Target};
 
-/// On CUDA, a longer iteration does not notice the test of its own `WHILE` node.
+/// The most launches that are gated on CUDA. Beside more, the cost of a conditional node hardly shows.
 const MAX_LAUNCHES_ON_CUDA: usize = 24;
 
 pub(super) fn add_flags(flow: &mut Flow, target: &Target) {
@@ -63,7 +73,8 @@ fn with_flags(
     flagged
 }
 
-/// Whether the first two launches of an iteration can keep the flag: both have a thread to, and room for its bindings.
+/// Whether the first two launches of an iteration can do the latch's work. Each needs at least one thread, and room for
+/// the flag's bindings.
 fn needs_no_latch(repeat: &Loop, target: &Target) -> bool {
     let (Some(until), [Item::Task(first), Item::Task(second), ..]) = (repeat.until, &repeat.body[..]) else {
         return false;
@@ -85,7 +96,7 @@ fn needs_no_latch(repeat: &Loop, target: &Target) -> bool {
     gains && can_keep(first) && can_keep(second) && first.written().all(|buffer| buffer != until.allocation)
 }
 
-/// As a state it shares no storage, so its counts outlast the run.
+/// Adds a flag's buffer. It is a state, so it shares no storage and its counts outlast the run.
 fn add_flag(flow: &mut Flow, name: &str) -> BufferId {
     let flag = flow.add_buffer(format!("the flag of {name}"), Element::U32, 3);
     flow.buffers[flag].role = Role::State;
@@ -181,7 +192,7 @@ impl Gate<BufferId> {
     }
 }
 
-/// The gate's places are bindings.
+/// Puts a kernel's body under a gate, whose words are given by the numbers of their bindings.
 pub(super) fn test(kernel: &mut Kernel, gate: Gate<u32>) {
     let word = |cursor: &mut Cursor<'_>, slot: u32, index: u32| -> Access {
         let memory = cursor.kernel().binding_memory(slot);

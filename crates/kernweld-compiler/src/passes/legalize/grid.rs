@@ -1,4 +1,13 @@
 //! Gives a GPU's launches workgroups, and grids that it accepts.
+//!
+//! A free kernel's threads are grouped, under a guard for the last workgroup. A CUDA graph cannot change a grid on the
+//! device, and wgpu zeroes an indirect count above its cap. So a grid that is too large, or not known when the launch
+//! is recorded, is *virtualized*, as in Futhark: a fixed number of workgroups loop over it.
+//!
+//! ```text
+//! body(g)      count[0] workgroups    =>    for v in g..count[0], step G      G workgroups
+//!                                               body(v)
+//! ```
 
 use crate::flow::{Count, Extent, ParamTable, Sketch};
 use crate::ir::{Binary, Builtin, Carry, Compare, Cursor, Emit, Fence, Loop, StmtKind, Type, Value};

@@ -1,10 +1,33 @@
-//! Turns a flow into a plan that its target can run as it stands.
+//! Legalization turns a flow into a plan that its target can run as it stands.
+//!
+//! A flow's buffers have no storage, its free kernels have no workgroups, and its grids may be of any size. A driver
+//! should have to decide none of that:
+//!
+//! ```text
+//! t[i] = f(x[i])      1000 threads          allocation 1 holds t
+//!                                     =>    launch kernel 0 on 16 workgroups of 64:
+//!                                               if i < 1000: t[i] = f(x[i])
+//! ```
+//!
+//! The steps, in order:
+//!
+//! | step | on | does |
+//! | --- | --- | --- |
+//! | `gate` | GPUs | gives `until` loops their flags |
+//! | `storage` | all | assigns buffers to allocations |
+//! | `coarsen` | all | gives each thread of a free kernel a block of elements |
+//! | `grid` | GPUs | forms workgroups |
+//! | `early_loads`, `narrow`, `shuffles` | GPUs | speed up kernels that have workgroups |
+//! | `grid`, `gate` | GPUs | fit the grid to the device, and have each launch test its flags |
+//! | `widen` | GPUs | makes accesses 128 bits wide |
+//! | `spill` | wgpu | moves large private arrays to a buffer |
+//! | `share` | all | merges kernels that differ only in constants |
 
 mod coarsen;
+mod early_loads;
 mod gate;
 mod grid;
 mod narrow;
-mod overlap;
 mod share;
 mod shuffles;
 mod spill;
@@ -70,10 +93,10 @@ pub fn legalize(mut flow: Flow, context: &mut Context<'_>) -> Result<Plan> {
 /// The bindings that a GPU's kernel needs beyond its own.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 struct Extras {
-    /// Those that hold the grid's stored counts.
+    /// The bindings that hold the grid's stored counts.
     counts: [Option<u32>; 3],
     gates: [Option<Gate<u32>>; 2],
-    /// The one for large private arrays.
+    /// The binding for large private arrays.
     scratch: Option<u32>,
 }
 
@@ -88,7 +111,7 @@ struct Legalizer<'a, 'b> {
     scratch: Option<BufferId>,
     library: Library,
     loops: Arena<LoopId, String>,
-    /// By the body's address: the flow keeps it alive.
+    /// The kernels that have been fitted so far, by the address of their body. The flow keeps each body alive.
     done: FxHashMap<(*const Body, Extras), Fitted>,
 }
 
@@ -116,7 +139,7 @@ impl Legalizer<'_, '_> {
         }
     }
 
-    /// `of` is the loop whose body they are.
+    /// Legalizes a block of items. `of` is the loop whose body they are.
     fn steps(&mut self, items: &[Item], of: Option<&flow::Loop>, [outer, branch]: Gates) -> Result<Vec<Step>> {
         let mut steps = Vec::new();
         for (position, item) in items.iter().enumerate() {
@@ -208,7 +231,7 @@ impl Legalizer<'_, '_> {
         })
     }
 
-    /// Gives the bytes of scratch memory that it needs.
+    /// Fits a kernel to a GPU, and gives the bytes of scratch memory that it needs.
     fn for_gpu(&mut self, sketch: &mut Sketch, task: &Task, extras: Extras) -> Option<u64> {
         let (target, params) = (self.context.target, &mut self.params);
         if sketch.kernel.workgroup.is_none() {

@@ -1,17 +1,25 @@
-//! Coarsens a kernel that has workgroups: each thread does the work of several neighbours, so that their accesses can
-//! be wide. Each of those keeps its own values and its own order, so a sum keeps its bits.
+//! Thread coarsening for a kernel that has workgroups. Each thread does the work of four neighbours, so that their
+//! accesses can be wide:
+//!
+//! ```text
+//! workgroups of 256          workgroups of 64
+//! s[k] = x[i]          =>    s[4 * k + j] = x[4 * i + j]      for each j in 0..4
+//! barrier                    barrier
+//! ```
+//!
+//! Each of the four keeps its own values and its own order, so a sum keeps its bits.
 
 use crate::flow::Sketch;
 use crate::ir::{Binary, Builtin, Cursor, Emit, Kernel, Memory, MemoryId, Op, StmtKind, any_stmt};
 use crate::passes::coarsening::WIDTH;
 use crate::{Arena, Id};
 
-/// In statements, before the neighbours share any.
+/// The most statements in the new kernel, counted before the neighbours share any.
 const MAX_SIZE: usize = 4000;
-/// Two warps. Fewer would leave a multiprocessor short of threads.
+/// A workgroup keeps at least two warps. Fewer would leave a multiprocessor short of threads.
 const MIN_THREADS: u32 = 64;
 
-/// With a quarter of the threads along x, unless it has loops or sees its subgroups.
+/// Gives the kernel with a quarter of the threads along x, unless it has loops or uses its subgroups.
 pub(super) fn narrowed(sketch: &Sketch) -> Option<Sketch> {
     let (old, [width, height, depth]) = (&sketch.kernel, sketch.kernel.workgroup?);
     let is_barrier = |kind: &StmtKind| matches!(kind, StmtKind::Barrier(_));

@@ -1,5 +1,12 @@
-//! Lets launches that differ only in buffers and constants share one kernel, since compiling each takes a device's
-//! compiler tens of milliseconds.
+//! Function merging. A device's compiler takes tens of milliseconds for each kernel, and specialization makes a kernel
+//! for each shape. So kernels that differ only in buffers and constants become one, with params for the constants that
+//! differ:
+//!
+//! ```text
+//! kernel 0: a[i] = 2 * a[i]           kernel 0: x[i] = param0 * x[i]
+//! kernel 1: b[i] = 3 * b[i]     =>
+//! ... and two or more others
+//! ```
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -16,7 +23,7 @@ const MAX_STRIDE: u64 = 64;
 /// A kernel with its own constants. Its id is provisional until [`Library::finish`].
 pub(super) struct Variant {
     pub id: KernelId,
-    /// For each of its bindings, the one that it was in the kernel that was added.
+    /// For each of its bindings, the number that the binding had before [`Library::add`] renumbered them.
     pub bindings: Vec<u32>,
 }
 

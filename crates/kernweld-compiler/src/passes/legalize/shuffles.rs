@@ -1,5 +1,18 @@
-//! Ends a tree reduction in registers. Once only the first warp is left, and each of its threads stores only to its own
-//! cell, a load of another's cell is a shuffle and no barrier is needed. It is for CUDA, where that warp is known.
+//! Ends a tree reduction with warp shuffles (part of the pass `coarsen`).
+//!
+//! Each step of a tree goes through workgroup memory and a barrier. Once only the first warp is left, and each thread
+//! stores only to its own cell, the cells can live in registers. A load of another thread's cell is then a shuffle:
+//!
+//! ```text
+//! if k < 2: s[k] += s[k + 2]          if k < 32
+//! barrier                                 v = s[k]
+//! if k < 1: s[k] += s[k + 1]    =>        v = select(k < 2, v + shuffle(v, k + 2), v)
+//! barrier                                 v = select(k < 1, v + shuffle(v, k + 1), v)
+//!                                         s[k] = v
+//!                                     barrier
+//! ```
+//!
+//! It is only for CUDA, where the first warp is known to be the first 32 threads.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +25,7 @@ use crate::ir::{
 
 const WARP: u32 = 32;
 
-/// Returns whether there was one.
+/// Returns whether it found such steps.
 pub(super) fn shuffle_last_steps(sketch: &mut Sketch) -> bool {
     if !matches!(sketch.kernel.workgroup, Some([width, 1, 1]) if width >= WARP) || sketch.kernel.workgroup_bytes() == 0
     {
@@ -48,7 +61,8 @@ pub(super) fn shuffle_last_steps(sketch: &mut Sketch) -> bool {
     found
 }
 
-/// How many of the first statements are steps, each with its barrier, or pure ones between those; and how many steps.
+/// Measures the run of steps at the start of a block: its statements, and its steps. Each step is a branch and a
+/// barrier, and pure statements may stand between steps.
 fn run_of_steps(block: &[Stmt], kernel: &Kernel, thread: Value, facts: &mut Facts) -> (usize, usize) {
     let (mut length, mut steps, mut next) = (0, 0, 0);
     loop {

@@ -16,7 +16,7 @@ use crate::ir::{Binary, Builtin, Emit, Kernel, Memory, MemoryId};
 use crate::passes::simplify::remove_dead_code;
 use crate::target::{Machine, Target};
 
-/// What may stay in one thread.
+/// The most bytes of arrays that stay private.
 const MAX_PRIVATE_BYTES: u64 = 2048;
 const MAX_SCRATCH_BYTES: u64 = 256 << 20;
 

@@ -1,6 +1,14 @@
-//! The memory plan: temporaries that are never live together share an allocation.
+//! Memory planning (the pass `share-storage`), by linear scan over the lifetimes of buffers, as in register allocation.
+//! Temporaries that are never live together share an allocation:
 //!
-//! A back end that runs branches at once takes its dependencies from allocations, so sharing is safe there too.
+//! ```text
+//! a = f(x)          a, c: allocation 1
+//! b = g(a)    =>    b:    allocation 2
+//! c = h(b)
+//! ```
+//!
+//! A back end that runs independent launches at once takes its dependencies from allocations, so sharing is safe there
+//! too.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -47,7 +55,8 @@ pub(super) fn assign(flow: &Flow, context: &mut Context<'_>) -> Result<(Arena<Al
             busy.pop_first();
             idle.insert((allocations[allocation].bytes, allocation));
         }
-        // The smallest that holds it, or else the largest, which then grows. A far larger one is kept for its like.
+        // The buffer takes the smallest idle allocation that holds it, or else the largest, which then grows. An
+        // allocation that is far too large is saved for a larger buffer.
         let (name, bytes) = (&flow.buffers[id].name, flow.buffers[id].bytes());
         let holding = idle.iter().next().and_then(|&(_, any)| {
             idle.range((bytes, Id::new(0))..).next().or(idle.range(..(bytes, any)).next_back()).copied()
@@ -92,8 +101,8 @@ fn measure(items: &[Item], now: &mut usize, lifetimes: &mut FxHashMap<BufferId, 
             Item::Loop(repeat) => {
                 let mut inside = FxHashMap::default();
                 measure(&repeat.body, now, &mut inside);
-                // What one iteration leaves for the next lasts the whole loop. So does whatever is also used outside it,
-                // which shows when that use is added.
+                // A buffer that one iteration leaves for the next is live for the whole loop. So is one that was used
+                // before the loop. A use after the loop extends the lifetime when it is met.
                 let mut carried = Live::default();
                 carried.enter(repeat);
                 for (buffer, span) in inside {

@@ -1,4 +1,10 @@
-//! Joins loads, and stores, of neighbouring cells into accesses of 128 bits.
+//! Load and store vectorization (part of the pass `coarsen`). A GPU moves memory fastest 128 bits at a time, so
+//! accesses that fill an aligned 16 bytes become one:
+//!
+//! ```text
+//! a = x[4 * i];     b = x[4 * i + 1]    =>    a, b, c, d = x[4 * i..4 * i + 4]
+//! c = x[4 * i + 2]; d = x[4 * i + 3]
+//! ```
 
 use rustc_hash::FxHashMap;
 
@@ -7,7 +13,7 @@ use crate::flow::Sketch;
 use crate::ir::{Access, Binary, Block, Cursor, Emit, Memory, MemoryId, Op, Stmt, StmtKind, Type, Value, walk};
 use crate::passes::simplify::remove_dead_code;
 
-/// What became wide, of the accesses to buffers.
+/// How many of the accesses to buffers became wide.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Widened {
     pub cells: usize,

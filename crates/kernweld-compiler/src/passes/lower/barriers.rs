@@ -1,7 +1,18 @@
-//! Moves barriers out of control flow that the threads of a workgroup may disagree on.
+//! Barrier convergence, by predication.
 //!
-//! A GPU may hang at such a barrier, and the CPU back end splits kernels at barriers. Afterwards every thread reaches
-//! each one, and those that had left do nothing on the way.
+//! A GPU may hang at a barrier that only some threads of a workgroup reach, and the CPU back end splits kernels at
+//! barriers. So each barrier moves out of divergent control flow. Every thread then reaches it, and the threads that
+//! had left do nothing on the way:
+//!
+//! ```text
+//! if i < n                 if i < n: s[k] = x[i]
+//!     s[k] = x[i]    =>    barrier
+//!     barrier              if i < n: y[i] = s[0]
+//!     y[i] = s[0]
+//! ```
+//!
+//! A divergent loop with a barrier runs until the workgroup's last thread is done, which the threads find out by a
+//! vote.
 
 use crate::Arena;
 use crate::analysis::{is_group_barrier, varying_values};

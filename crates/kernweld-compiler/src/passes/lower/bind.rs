@@ -16,19 +16,19 @@ use crate::{Arena, Id};
 /// An argument, with a binding's number in place of each buffer.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Bound {
-    /// A view that moves has a `place` within these bytes.
-    Bytes { slot: u32, start: u64, len: u64, place: Option<BoundMotion> },
+    /// A range of a binding. For a view that moves, these bytes are its bounds, and `motion` says where it is in them.
+    Bytes { slot: u32, start: u64, len: u64, motion: Option<BoundMotion> },
     /// The offset, type and value of each scalar.
     Values(Vec<(u32, Element, Source)>),
 }
 
-/// As [`crate::graph::Motion`].
+/// A [`crate::graph::Motion`] whose formulas have been lowered.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct BoundMotion {
     pub unit: u64,
     pub start: Source,
     pub len: Source,
-    /// If it is either this long or empty.
+    /// The view's full length, if it is always either that long or empty.
     pub whole_len: Option<u32>,
 }
 
@@ -50,10 +50,10 @@ pub(super) fn bind(function: &Function, arguments: &[Bound], lengths: &[u64], pa
     }
     kernel.pieces.clear();
     let definitions = kernel.definitions();
-    let mut binder = Binder { function, arguments, lengths, params, first_memory, definitions, windows: Vec::new() };
+    let mut binder = Binder { function, arguments, lengths, params, first_memory, definitions, motions: Vec::new() };
     let mut outcome = Ok(());
     kernel.rebuild(|cursor, body| {
-        binder.windows = arguments.iter().map(|argument| binder.window(cursor, argument)).collect();
+        binder.motions = arguments.iter().map(|argument| binder.motion(cursor, argument)).collect();
         cursor.rewrite(body, &mut |cursor, kind| {
             if let Err(error) = binder.statement(cursor, kind) {
                 outcome = Err(error);
@@ -70,8 +70,8 @@ struct Binder<'a> {
     params: &'a ParamTable,
     first_memory: usize,
     definitions: Arena<Value, Option<Op>>,
-    /// For each argument.
-    windows: Vec<Option<MotionValues>>,
+    /// For each argument that moves, where it is.
+    motions: Vec<Option<MotionValues>>,
 }
 
 impl Binder<'_> {
@@ -79,7 +79,7 @@ impl Binder<'_> {
         MemoryId::new(self.first_memory + slot as usize)
     }
 
-    /// As a load of its cell would give it.
+    /// Emits a number, in the type that a load of such an element gives.
     fn value(&self, cursor: &mut Cursor<'_>, element: Element, source: &Source) -> Value {
         let ty = element.cell().register();
         match source {
@@ -92,14 +92,14 @@ impl Binder<'_> {
         }
     }
 
-    fn window(&self, cursor: &mut Cursor<'_>, argument: &Bound) -> Option<MotionValues> {
-        let &Bound::Bytes { len: bytes, place: Some(BoundMotion { unit, ref start, ref len, whole_len }), .. } =
+    fn motion(&self, cursor: &mut Cursor<'_>, argument: &Bound) -> Option<MotionValues> {
+        let &Bound::Bytes { len: bytes, motion: Some(BoundMotion { unit, ref start, ref len, whole_len }), .. } =
             argument
         else {
             return None;
         };
         let [mut start, mut len] = [start, len].map(|source| self.value(cursor, Element::U32, source));
-        // Neither `min` changes anything, but they tell the analysis how far the view can reach.
+        // Neither `min` changes a value, but they tell the analysis that the view stays within its bounds.
         if let Some(whole) = whole_len {
             start = cursor.binary_u32(Binary::Min, start, ((bytes / unit) as u32).saturating_sub(whole));
             len = cursor.binary_u32(Binary::Min, len, whole);
@@ -126,7 +126,7 @@ impl Binder<'_> {
 
     /// How many items of `stride` bytes an argument has after its first `offset` bytes.
     fn length(&self, cursor: &mut Cursor<'_>, position: Option<usize>, offset: u32, stride: u32) -> Value {
-        if let Some(MotionValues { unit, len, .. }) = position.and_then(|position| self.windows[position]) {
+        if let Some(MotionValues { unit, len, .. }) = position.and_then(|position| self.motions[position]) {
             // Counted in bytes, a length could overflow.
             let grain = 1 << (unit | u64::from(offset | stride)).trailing_zeros();
             let grains = cursor.binary_u32(Binary::Mul, len, (unit / u64::from(grain)) as u32);
@@ -152,7 +152,7 @@ impl Binder<'_> {
             (Bound::Values(_), _) => Err(Diagnostic::bug(cursor.span, "a store to values passed validation")),
             (&Bound::Bytes { slot, start, len, .. }, _) => {
                 let access =
-                    self.windows[position].map_or(Ok(access), |window| window.shift(cursor, access, binding))?;
+                    self.motions[position].map_or(Ok(access), |motion| motion.shift(cursor, access, binding))?;
                 self.in_buffer(cursor, kind, access, binding, slot, [start, len])
             }
         }
@@ -211,7 +211,7 @@ impl Binder<'_> {
 }
 
 impl MotionValues {
-    /// Makes an access to the view into one to its bounds.
+    /// Turns an index into the view into an index into its bounds: `index + start`.
     fn shift(self, cursor: &mut Cursor<'_>, access: Access, Binding { name, layout, .. }: &Binding) -> Result<Access> {
         let size = access.ty.size();
         if !self.unit.is_multiple_of(size) {
@@ -220,7 +220,8 @@ impl MotionValues {
         }
         let first = cursor.binary_u32(Binary::Mul, self.start, (self.unit / size) as u32);
         let (index, mut guard) = (cursor.binary(Binary::Add, access.index, first), access.guard);
-        // A kernel takes the fixed part of its layout to be there.
+        // A kernel has no bounds checks for the fixed part of its layout, so a view that turns out too short needs a
+        // guard.
         if layout.min_size() > 0 {
             let least = cursor.u32(layout.min_size().div_ceil(self.unit) as u32);
             let is_whole = cursor.compare(Compare::Le, least, self.len);
@@ -230,7 +231,7 @@ impl MotionValues {
     }
 }
 
-/// A load or store that its range leaves unaligned. The index already counts pieces.
+/// Emits an unaligned load or store as several of `piece` bytes. The index already counts pieces.
 fn in_pieces(cursor: &mut Cursor<'_>, kind: &StmtKind, access: Access, piece: u64) {
     let word = if access.ty.size() == 8 { Type::U64 } else { Type::U32 };
     let ty = [Type::U8, Type::U16, Type::U32][piece.ilog2() as usize];

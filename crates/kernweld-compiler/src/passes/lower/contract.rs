@@ -1,4 +1,8 @@
-//! Joins a multiply and the add that uses it into one operation.
+//! Floating-point contraction: a multiply, and the add that is its only use, become a fused multiply-add.
+//!
+//! ```text
+//! y[i] = a * x[i] + b    =>    y[i] = fma(a, x[i], b)
+//! ```
 //!
 //! This changes rounding, so it happens once, inside each source kernel. The devices' compilers are told not to do it:
 //! after fusion they would find pairs that the unfused graph does not have.

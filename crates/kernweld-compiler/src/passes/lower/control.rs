@@ -1,4 +1,13 @@
-//! Lowers loops, branches, calls and set-up.
+//! Lowers loops, branches, calls and set-up. A flow has one control item, a body with a count, and a call is inlined:
+//!
+//! ```text
+//! if c { A } else { B }          run A (c != 0) times; run B (c == 0) times
+//! call f                   =>    zero f's outputs and temporaries; f's body
+//! setup { S }                    run S is_first_run times
+//! ```
+//!
+//! Each such item keeps its kind, a [`Control`]. A count that only the device can compute is stored by a one-thread
+//! launch before it.
 
 use std::collections::BTreeSet;
 
@@ -13,12 +22,13 @@ pub(super) struct OpenCounter {
     pub value: Slot,
     /// Its greatest value.
     pub last: u32,
-    /// Once it counts threads or iterations itself, the buffer from which drivers read it.
+    /// The buffer from which drivers read the counter. It has one only if it is itself a count of threads or
+    /// iterations.
     cell: Option<BufferId>,
 }
 
 impl Lowering<'_, '_> {
-    /// A count, if no launch has to work it out.
+    /// Lowers a count, unless a launch would have to compute it.
     pub(super) fn known_count(&mut self, count: &Formula, origin: &Origin) -> Option<Extent> {
         match count.leaf() {
             Some(Leaf::Number(number)) => Some(Count::Fixed(number.to_f64() as u32)),

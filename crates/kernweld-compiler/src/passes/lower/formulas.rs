@@ -24,7 +24,7 @@ pub(super) enum Source {
     Device(Arc<DeviceFormula>),
 }
 
-/// Its loads name bindings in place of buffers.
+/// The part of a formula that a kernel computes. Its loads name bindings in place of buffers.
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct DeviceFormula(Vec<Term<Input>>);
 
@@ -35,7 +35,7 @@ enum Input {
         bits: u32,
     },
     Host(Slot, Type),
-    /// With its greatest value.
+    /// A loop's counter, with its greatest value.
     Counter(Slot, u32),
 }
 

@@ -1,4 +1,10 @@
-//! Hands the float arithmetic that depends on params alone to the host, which does it once for all threads.
+//! Hoists uniform float arithmetic to the host, as a preshader does. What depends on params alone is then computed once
+//! for all threads:
+//!
+//! ```text
+//! y[i] = x[i] * exp(-rate * dt)    =>    slot0 = exp(-rate * dt)      on the host, before each run
+//!                                        y[i] = x[i] * slot0
+//! ```
 
 use crate::Id;
 use crate::flow::{HostValues, ParamTable};

@@ -17,7 +17,7 @@ const MAX_INLINE_SCALARS: usize = 16;
 /// All that a launch's body depends on.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Signature {
-    /// By address: the graph or the lowering keeps it alive.
+    /// The kernel, by address. The graph or the lowering keeps it alive.
     function: *const Function,
     pub grid: Extents,
     /// Whether the grid counts threads, and not workgroups. A stored count is always one of workgroups.
@@ -64,19 +64,19 @@ impl Lowering<'_, '_> {
     fn view(&mut self, view: &View, origin: &Origin, buffers: &mut Vec<BufferId>) -> Bound {
         let Slice { buffer, start, len } = view.footprint();
         let slot = slot_of(buffers, buffer);
-        let place = view.motion.as_ref().filter(|_| view.fixed().is_none()).map(|motion| {
+        let motion = view.motion.as_ref().filter(|_| view.fixed().is_none()).map(|motion| {
             let [start, len] =
                 [&motion.start, &motion.len].map(|it| self.source(it, Element::U32, origin.span, buffers));
             let whole_len = motion.is_all_or_none.then(|| (view.most_bytes() / motion.unit) as u32);
             BoundMotion { unit: motion.unit, start, len, whole_len }
         });
-        Bound::Bytes { slot, start, len, place }
+        Bound::Bytes { slot, start, len, motion }
     }
 
     fn values(&mut self, fields: &[Field], binding: &Binding, buffers: &mut Vec<BufferId>) -> Bound {
         if let Some(bytes) = table_of(fields, binding) {
             let (len, table) = (bytes.len() as u64, self.table(bytes, format!("the values of {}", binding.name)));
-            return Bound::Bytes { slot: slot_of(buffers, table), start: 0, len, place: None };
+            return Bound::Bytes { slot: slot_of(buffers, table), start: 0, len, motion: None };
         }
         let bound = |field: &Field| {
             (field.offset, field.element, self.source(&field.value, field.element, field.span, buffers))
@@ -130,10 +130,10 @@ fn table_of(fields: &[Field], binding: &Binding) -> Option<Vec<u8>> {
     Some(bytes)
 }
 
-/// Nothing is sure of a view that moves, since it may be empty.
+/// Adds to a body what the library has vouched for. That does not hold of a view that moves, since it may be empty.
 fn vouch(mut body: Body, vouched: &Vouched, arguments: &[Bound]) -> Body {
     let bytes = |argument: usize| match arguments[argument] {
-        Bound::Bytes { slot, start, len, place: None } => Some((slot as usize, start..start + len)),
+        Bound::Bytes { slot, start, len, motion: None } => Some((slot as usize, start..start + len)),
         _ => None,
     };
     for (slot, range) in vouched.overwrites.iter().filter_map(|&argument| bytes(argument)) {

@@ -1,12 +1,18 @@
 //! Lowering turns a graph into a flow. Each node becomes tasks, and each kernel is specialized for its arguments.
 //!
 //! ```text
-//! launch scale(x = a[4..8], y = t, gain = 2 * p)      =>      t[i] = 0                    4 threads
-//!                                                             t[i] = slot0 * a[4 + i]     4 threads
+//! launch scale(x = a[4..8], y = t, gain = 2 * p)    =>    t[i] = 0                    4 threads
+//!                                                         t[i] = slot0 * a[4 + i]     4 threads
 //! ```
 //!
 //! A kernel is made as good as it can be alone, and the same whether or not the graph is optimized afterwards. So every
 //! choice that affects a float's bits is made here.
+//!
+//! | files | lower |
+//! | --- | --- |
+//! | `launch`, `moves`, `control`, `formulas` | each kind of node, and the numbers that it takes |
+//! | `zeroing`, `outcome` | what a graph only implies: buffers start as zero, and loops report how they ended |
+//! | `specialize` | one kernel, by way of all the other files |
 
 mod barriers;
 mod bind;
@@ -59,9 +65,9 @@ struct Lowering<'a, 'b> {
     /// Each body, and the buffer of its constant arrays if it has one.
     launches: FxHashMap<launch::Signature, (Arc<Body>, Option<BufferId>)>,
     moves: FxHashMap<moves::Move, Arc<Function>>,
-    /// Those of the loops around this point.
+    /// The counters of the loops around this point.
     counters: FxHashMap<CounterId, control::OpenCounter>,
-    /// That of the innermost branch around this point which the host decides.
+    /// The condition of the innermost enclosing branch that the host decides.
     condition: Option<Slot>,
 }
 
@@ -90,7 +96,7 @@ impl Lowering<'_, '_> {
         items.extend(self.transfers.task(transfer, origin, &self.flow).map(Item::Task));
     }
 
-    /// An input that holds these bytes.
+    /// Gives an input buffer that holds these bytes. Equal tables share one.
     fn table(&mut self, bytes: Vec<u8>, name: String) -> BufferId {
         if let Some((known, _)) = self.flow.tables.iter().find(|(_, known)| **known == *bytes) {
             return *known;

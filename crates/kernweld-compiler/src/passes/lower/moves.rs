@@ -13,7 +13,8 @@ use crate::graph::{
 };
 use crate::ir::{Access, Binary, Builtin, Compare, Cursor, Emit, Kernel, Memory, MemoryId, Op, Type};
 
-/// A kernel of two arguments. Each but the last has a thread for an element, and stops where the shorter argument ends.
+/// The kernels that this module writes, each of two arguments. All but `Words` have a thread for each element, and stop
+/// where the shorter argument ends.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Move {
     Copy(Element),
@@ -89,7 +90,7 @@ impl Lowering<'_, '_> {
         to
     }
 
-    /// The same for a view.
+    /// Copies a view to a new temporary.
     fn aside(&mut self, view: &View, origin: &Origin, items: &mut Vec<Item>) -> Result<View> {
         let elements = view.most_bytes() / view.element.size();
         let buffer = self.flow.add_buffer(format!("a copy of {}", view.name), view.element, elements);
@@ -97,12 +98,12 @@ impl Lowering<'_, '_> {
         self.copy(view, &copy, origin.clone(), items).map(|()| copy)
     }
 
-    /// Its bytes, if they are fixed and it has its buffer's type.
+    /// A view's bytes, if it does not move and has its buffer's type.
     pub(super) fn fixed_slice(&self, view: &View) -> Option<Slice> {
         view.fixed().filter(|slice| view.element == self.flow.buffers[slice.buffer].element)
     }
 
-    /// The same for two, cut to the shorter.
+    /// The [fixed slices](Self::fixed_slice) of two views, cut to the shorter.
     fn fixed_pair(&self, a: &View, b: &View) -> Option<[Slice; 2]> {
         let (a, b) = self.fixed_slice(a).zip(self.fixed_slice(b))?;
         Some([a, b].map(|slice| Slice { len: a.len.min(b.len), ..slice }))

@@ -1,4 +1,17 @@
-//! Specializes a kernel for one launch: binds it, settles its floats, and frees it from its workgroups if it can.
+//! Specialization, or partial evaluation, of one kernel for one launch. With its lengths and fixed arguments as
+//! constants, most bounds checks fold away and the analysis sees the indices.
+//!
+//! ```text
+//! if i < len(y): y[i] = gain * x[i]         =>    y[i] = 2 * x[i]
+//! with 64 threads, len(y) = 64, gain = 2
+//! ```
+//!
+//! The steps, in order:
+//!
+//! - [`bind`](super::bind) substitutes the arguments;
+//! - [`hoist`] and [`contract`] settle how floats are rounded;
+//! - [`regrid`] frees the kernel from its workgroups, or else [`barriers`] and [`workgroup_memory`] make those safe;
+//! - [`tables`] moves constant arrays out, and [`support`] refuses what the device lacks.
 
 use super::bind::bind;
 use super::launch::Signature;
@@ -14,7 +27,7 @@ use crate::passes::simplify::{simplify, simplify_keeping_loops};
 const CONTROL_BINDINGS: usize = 3;
 
 impl Lowering<'_, '_> {
-    /// With the bytes of its last binding, if that is for [constant arrays](tables).
+    /// Gives the launch's body. If its last binding is for [constant arrays](tables), it also gives their bytes.
     pub(super) fn specialize(
         &mut self,
         function: &Function,

@@ -60,7 +60,7 @@ fn in_table(cursor: &mut Cursor<'_>, access: Access, slot: u32, first: u32) -> A
 struct Run {
     /// The bits of each cell.
     cells: BTreeMap<u64, u64>,
-    /// Of the stores, in their block.
+    /// The positions of the stores in their block.
     positions: Vec<usize>,
 }
 

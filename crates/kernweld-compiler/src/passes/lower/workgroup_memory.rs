@@ -1,9 +1,17 @@
-//! Spells out the zeroing of workgroup memory, where a kernel might read it before it has set it.
+//! Zero-initializes workgroup memory. The languages promise that it starts as zero, and devices do not. So a kernel
+//! that may read a cell before it sets it gets a prologue:
+//!
+//! ```text
+//! atomic_add(bins[x[i]], 1)          for j in k..len(bins), step the workgroup's size
+//!                              =>        bins[j] = 0
+//!                                    barrier
+//!                                    atomic_add(bins[x[i]], 1)
+//! ```
 
 use crate::flow::Sketch;
 use crate::ir::{Access, Emit, Fence, Memory, StmtKind};
 
-/// Returns whether it added any. Unless `only_if_needed`, all of it is zeroed.
+/// Returns whether it added a prologue. With `only_if_needed`, it skips the arrays that are set before they are read.
 pub(super) fn zero(sketch: &mut Sketch, only_if_needed: bool) -> bool {
     let mut arrays = Vec::new();
     for id in sketch.kernel.memories.ids() {

@@ -1,4 +1,12 @@
-//! Spells out the zeroing that the roles of buffers imply, at the start of a run and of each call.
+//! Makes zero-initialization explicit. Outputs and temporaries start each run, and each call, as zero. So each gets a
+//! fill just before its first use:
+//!
+//! ```text
+//! atomic_add(y[x[i]], 1)    =>    y[i] = 0
+//!                                 atomic_add(y[x[i]], 1)
+//! ```
+//!
+//! Later passes need not know the rule. Dead-store elimination removes the fills that are overwritten, and others fuse.
 
 use std::ops::Range;
 
@@ -15,8 +23,8 @@ pub(super) fn origin(buffer: &str, span: Span) -> Origin {
 }
 
 impl Lowering<'_, '_> {
-    /// For the whole graph's items. What nothing writes of an output is zero already, but a temporary may not have its
-    /// storage to itself.
+    /// Adds the zeroing to the whole graph's items. Of an output, only the range that the graph writes is zeroed, since
+    /// the rest stays zero from run to run. A temporary may share its storage, so all of it is.
     pub(super) fn with_zeroing(&mut self, items: Vec<Item>) -> Vec<Item> {
         let calls = walk(&self.graph.nodes)
             .filter_map(|node| if let NodeKind::Call(call) = &node.kind { Some(call) } else { None });
@@ -48,15 +56,15 @@ impl Lowering<'_, '_> {
         self.zeroed(slices, items, true).0
     }
 
-    /// For a call's items. An output that they do not use is zeroed after them.
+    /// Adds the zeroing to a call's items. An output that they do not use is zeroed after them.
     pub(super) fn zero_before_use(&mut self, slices: Vec<Slice>, items: Vec<Item>) -> Vec<Item> {
         let (mut items, unused) = self.zeroed(slices, items, false);
         unused.into_iter().for_each(|slice| self.zero(slice, 0, &mut items));
         items
     }
 
-    /// Zeroes each slice just before the first use of its buffer, and also gives those that have none. If it `may_widen`,
-    /// all the rest of such a buffer is zero as well.
+    /// Zeroes each slice just before the first use of its buffer, and also gives the slices whose buffers are never
+    /// used. With `may_widen`, the rest of each buffer should be zero too, so a fill may go past its slice.
     fn zeroed(&mut self, slices: Vec<Slice>, items: Vec<Item>, may_widen: bool) -> (Vec<Item>, Vec<Slice>) {
         let mut pending = FxHashMap::<BufferId, Vec<Slice>>::default();
         slices
@@ -67,7 +75,8 @@ impl Lowering<'_, '_> {
         for item in items {
             item.for_each_use(&mut |id, found| {
                 for slice in pending.remove(&id).unwrap_or_default() {
-                    // Shared out as its first user shares it out, the fill can fuse with that user.
+                    // If each thread of the fill takes the same cells as that thread of the first user, the two can
+                    // fuse.
                     let shares = found.owner.as_ref().and_then(|owner| {
                         Some((owner.offsets.start.max(0) as u64, u64::try_from(owner.stride?).ok()?))
                     });

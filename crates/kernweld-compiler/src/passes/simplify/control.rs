@@ -1,4 +1,9 @@
-//! Simplifies branches and loops.
+//! Simplifies branches and loops. It drops a side that cannot run, turns a cheap branch into a `select`
+//! (if-conversion), and hoists invariant arithmetic out of loops.
+//!
+//! ```text
+//! if c { v = a + 1 } else { v = b }    =>    v = select(c, a + 1, b)
+//! ```
 
 use rustc_hash::FxHashSet;
 

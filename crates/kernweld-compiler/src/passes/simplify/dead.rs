@@ -1,4 +1,9 @@
-//! Removes the statements, variables and local memories that no effect depends on.
+//! Dead-code elimination, by mark and sweep. It removes the statements, variables and local memories that no effect
+//! depends on.
+//!
+//! ```text
+//! a = x[i]; b = 2 * a; y[i] = a    =>    a = x[i]; y[i] = a
+//! ```
 
 use crate::Arena;
 use crate::ir::{Block, Kernel, Memory, MemoryId, Stmt, StmtKind, Value, walk_mut};
@@ -24,7 +29,7 @@ struct Liveness {
     values: Arena<Value, bool>,
     /// The memories whose contents matter.
     observed: Arena<MemoryId, bool>,
-    /// Something was found that an earlier part of the backward walk should have known.
+    /// Whether the walk has to be repeated, because it marked something that it had already gone past.
     changed: bool,
 }
 
@@ -37,7 +42,7 @@ impl Liveness {
                 StmtKind::Let(value, _) => self.values[*value],
                 StmtKind::LoadWide(values, _) => values.iter().any(|&value| self.values[value]),
                 StmtKind::If(branch) => branch.merges.iter().any(|merge| self.values[merge.result]),
-                // A run that would never end still does not.
+                // A loop that may never end has to stay, so that the run still does not end.
                 StmtKind::Loop(repeat) => {
                     !repeat.finite || repeat.carried.iter().any(|carry| self.values[carry.result])
                 }

@@ -1,4 +1,10 @@
-//! The algebra of indices: the many spellings of one index become one.
+//! Index canonicalization: the many spellings of one index become one. The rules use ranges, here that `x < 16`:
+//!
+//! ```text
+//! (16 * y + x) / 16      =>      y
+//! (16 * y + x) % 16      =>      x
+//! y << 4 | x             =>      16 * y + x
+//! ```
 
 use super::{Known, Simplifier};
 use crate::analysis::{Form, Interval, Monomial, is_index};

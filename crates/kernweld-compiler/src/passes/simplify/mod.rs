@@ -1,5 +1,18 @@
-//! Makes a kernel smaller without changing a bit of what it computes: folds what is exact, shares what is computed
-//! twice, unrolls short loops, and drops the conditions and bounds checks that the analysis can decide.
+//! The simplifier: constant folding, value numbering, range analysis, unrolling and dead-code elimination, repeated
+//! until the kernel stops changing.
+//!
+//! Front ends guard every access, and fusion pastes kernels together, so most kernels start with much that is
+//! redundant. Every pass that writes a kernel ends by simplifying it. With 64 threads and an `x` of 64 cells:
+//!
+//! ```text
+//! j = i / 8 * 8 + i % 8          a = x[i]
+//! a = x[j] if j < 64       =>    y[i] = a * a
+//! b = x[i] if i < 64
+//! y[i] = a * b
+//! ```
+//!
+//! No bit of a result changes. It also gives the many spellings of an index one form, so that no other pass has to
+//! match on spelling.
 
 mod control;
 mod dead;
@@ -53,7 +66,7 @@ fn simplify_with(sketch: &mut Sketch, params: &ParamTable, keeps_loops: bool) {
 enum Known {
     Op(Type, Op),
     Form(Type, Form),
-    /// With the version of its memory.
+    /// The contents of a cell, with the [version](Simplifier::versions) of its memory.
     Cell(Access, u32),
 }
 
@@ -71,7 +84,7 @@ struct Simplifier {
     known: FxHashMap<Known, Value>,
     /// The keys of `known` that go out of scope, oldest first.
     scoped: Vec<Known>,
-    /// Changes whenever a memory may have.
+    /// For each memory, a number that changes whenever its contents may have.
     versions: Arena<MemoryId, u32>,
     written: Arena<MemoryId, bool>,
     /// An estimate of the new kernel's statements.

@@ -1,4 +1,10 @@
-//! Simplifies one arithmetic operation. No rule changes a float's bits: `x * 0.0` and `x + 0.0` stay.
+//! Constant folding and algebraic rules, for one operation at a time. No rule changes a float's bits, so `x * 0.0` and
+//! `x + 0.0` stay.
+//!
+//! ```text
+//! 2 * 3          =>      6
+//! i <= 4         =>      i < 5
+//! ```
 
 use super::{Known, Simplifier};
 use crate::analysis::{Interval, is_index};

@@ -1,4 +1,9 @@
-//! Unrolls short loops, so that their counters become constants.
+//! Full unrolling of short loops, so that their counters become constants and the analysis sees each access.
+//!
+//! ```text
+//! for d in 0..2          =>    sum += x[i]
+//!     sum += x[i + d]          sum += x[i + 1]
+//! ```
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -10,9 +15,9 @@ use crate::ir::{
 };
 
 const MAX_ITERATIONS: usize = 32;
-/// Of a loop that may be left early.
+/// The most iterations of a loop that may be left early, each of which is nested in the one before it.
 const MAX_NESTED_ITERATIONS: usize = 16;
-/// In statements.
+/// The most statements that one loop may unroll to.
 const MAX_UNROLLED_LOOP: usize = 1200;
 const MAX_UNROLLED_KERNEL: usize = 6000;
 

@@ -2,6 +2,22 @@
 //! `graph::validate`.
 //!
 //! Everything that is added goes through [`Graph::step`], which keeps the first mistake for `compile` to return.
+//!
+//! | file | methods of `Graph` |
+//! | --- | --- |
+//! | `buffers` | `input`, `output`, `state`, `temp`, `size`, and their like |
+//! | `params` | `param`, `find_param` |
+//! | `views` | `view`, `range`, `reinterpret` |
+//! | `formulas` | `min`, `max`, `pow`, `derive`, and the other arithmetic on params and counters |
+//! | `nodes` | `launch`, `copy`, `swap`, `barrier` |
+//! | `shapes` | `launch_over`, `shape` |
+//! | `elementwise` | `fill`, `map`, `zip` |
+//! | `control` | `repeat`, `repeat_until`, `when`, `when_else` |
+//! | `setup` | `setup`, `run_number` |
+//! | `scopes` | `scope` |
+//!
+//! The other files have the types of their arguments: `handles` for buffers, params and counters, `counts` for shapes
+//! and grids, and `launch`, `rust` and `wgsl` for a kernel with its arguments.
 
 mod buffers;
 mod control;
@@ -93,7 +109,8 @@ impl Graph {
         Arc::make_mut(&mut self.scope)
     }
 
-    /// Does one call of the user's, which `work` is given the place of. Its error is kept, if it is the first.
+    /// Runs `work` for one call of a builder method, with the span of the user's line. Its error is kept, if it is the
+    /// first.
     #[track_caller]
     pub(crate) fn step<T>(&mut self, work: impl FnOnce(&mut Graph, Span) -> Result<T>) -> Option<T> {
         let span = self.span_of(Location::caller());

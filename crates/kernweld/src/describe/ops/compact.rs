@@ -1,4 +1,10 @@
-//! Keeping some items, in order. A running count of those that are kept says where each goes.
+//! Stream compaction: keeps some items, in order. A prefix sum of the marks says where each goes:
+//!
+//! ```text
+//! compact x by keep into y          marks[i] = keep[i] != 0
+//!                             =>    counts = inclusive scan of marks
+//!                                   if counts[i] != counts[i - 1]: y[counts[i - 1]] = x[i]
+//! ```
 
 use kernweld_compiler::graph::Array;
 
@@ -10,7 +16,8 @@ fn mark(keep: &[u32], marks: &mut [u32]) {
     marks[thread::x()] = (keep[thread::x()] != 0) as u32;
 }
 
-/// It takes the marks back from the counts, so that `keep` has one reader and can fuse into it.
+/// Moves the kept items. It recovers the marks from the counts, so that `keep` has only one reader, with which its
+/// producer can fuse.
 #[kernel]
 fn gather_up<T: Scalar>(x: &[T], counts: &[u32], y: &mut [T], count: &mut u32, width: usize) {
     let i = thread::x();

@@ -1,8 +1,16 @@
-//! Counting bin numbers. A workgroup counts in its own memory if the bins fit there, and then adds to the output.
+//! Histograms, by privatization. Atomics on a few cells of a buffer contend, so a workgroup counts in its own memory if
+//! the bins fit there:
+//!
+//! ```text
+//! histogram x into y          y = 0
+//!                       =>    for j in this workgroup's run: atomic_add(own[x[j]], 1)
+//!                             barrier
+//!                             for each bin: atomic_add(y[bin], own[bin])
+//! ```
 
 use kernweld_compiler::graph::Array;
 
-use super::{CPU_LANES, Expander, GPU_LANES};
+use super::{CPU_THREADS, Expander, GPU_THREADS};
 use crate::prelude::*;
 
 /// A thread's loads that are in flight together.
@@ -11,13 +19,13 @@ const FEW_BINS: usize = 4096;
 /// The most that a CPU's workgroup keeps for itself.
 const MANY_BINS: usize = 1 << 17;
 
-#[kernel(workgroup_size(LANES))]
-fn count<const LANES: usize, const BINS: usize>(x: &[u32], y: &mut [u32], run: usize) {
-    let (own, lane, fits) = (workgroup::shared::<[u32; BINS]>(), thread::local_x(), y.len() <= BINS);
-    for start in (lane..run).step_by(LOADS * LANES) {
+#[kernel(workgroup_size(THREADS))]
+fn count<const THREADS: usize, const BINS: usize>(x: &[u32], y: &mut [u32], run: usize) {
+    let (own, local_id, fits) = (workgroup::shared::<[u32; BINS]>(), thread::local_x(), y.len() <= BINS);
+    for start in (local_id..run).step_by(LOADS * THREADS) {
         let mut bins = [usize::MAX; LOADS];
         for load in 0..LOADS {
-            let index = workgroup::x() * run + start + load * LANES;
+            let index = workgroup::x() * run + start + load * THREADS;
             if index < x.len() {
                 bins[load] = x[index] as usize;
             }
@@ -32,7 +40,7 @@ fn count<const LANES: usize, const BINS: usize>(x: &[u32], y: &mut [u32], run: u
     }
     if fits {
         workgroup::barrier();
-        for bin in (lane..y.len()).step_by(LANES) {
+        for bin in (local_id..y.len()).step_by(THREADS) {
             if own[bin] > 0 {
                 atomic::add(&mut y[bin], own[bin]);
             }
@@ -47,17 +55,18 @@ impl Expander<'_> {
         if x.is_empty() {
             return;
         }
-        // A run is long beside the bins that it has to add to the output.
-        let (lanes, run) = if self.is_gpu() {
-            (GPU_LANES, (x.len() / 1024).clamp(y.len().min(FEW_BINS), 16 * FEW_BINS))
+        // A run has many more elements than there are bins, where it can, since each workgroup ends by adding its bins
+        // to the output.
+        let (threads, run) = if self.is_gpu() {
+            (GPU_THREADS, (x.len() / 1024).clamp(y.len().min(FEW_BINS), 16 * FEW_BINS))
         } else {
-            (CPU_LANES, 32 * y.len().clamp(256, MANY_BINS))
+            (CPU_THREADS, 32 * y.len().clamp(256, MANY_BINS))
         };
-        let run = run.min(x.len()).next_multiple_of(LOADS * lanes);
+        let run = run.min(x.len()).next_multiple_of(LOADS * threads);
         let kernel = match y.len() {
-            _ if self.is_gpu() => count::<GPU_LANES, FEW_BINS>(x, y, run),
-            ..=FEW_BINS => count::<CPU_LANES, FEW_BINS>(x, y, run),
-            _ => count::<CPU_LANES, MANY_BINS>(x, y, run),
+            _ if self.is_gpu() => count::<GPU_THREADS, FEW_BINS>(x, y, run),
+            ..=FEW_BINS => count::<CPU_THREADS, FEW_BINS>(x, y, run),
+            _ => count::<CPU_THREADS, MANY_BINS>(x, y, run),
         };
         self.launch("count", Grid::groups(x.len().div_ceil(run)), kernel);
     }

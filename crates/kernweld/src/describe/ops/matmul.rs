@@ -1,4 +1,13 @@
-//! The product of two matrices. The CPU's and CUDA's drivers run a library's routine in place of this kernel.
+//! The product of two matrices, tiled in workgroup memory and blocked in registers:
+//!
+//! ```text
+//! c = a * b          each workgroup takes 64 x 64 of c, and each thread 4 x 4
+//!              =>    for each slab of 16 along k
+//!                        load the slabs of a and b to workgroup memory
+//!                        add their product to the thread's block
+//! ```
+//!
+//! For floats, the CPU's and CUDA's drivers run a library's routine in place of this kernel.
 
 use kernweld_compiler::graph::{Array, Product, Vouched};
 use kernweld_compiler::target::Machine;
@@ -7,27 +16,28 @@ use super::{Expander, Wide, with_types};
 use crate::Element;
 use crate::prelude::*;
 
-/// Along each side of a workgroup, and the depth of the slabs that it loads.
-const LANES: usize = 16;
-/// Along each side of one thread's block of the result.
+/// The threads along each side of a workgroup, and the depth of the slabs that it loads.
+const THREADS: usize = 16;
+/// The elements along each side of one thread's block of the result.
 const BLOCK: usize = 4;
-const SIDE: usize = LANES * BLOCK;
+const SIDE: usize = THREADS * BLOCK;
 
-#[kernel(workgroup_size(LANES, LANES))]
+#[kernel(workgroup_size(THREADS, THREADS))]
 fn by_tiles<T: Scalar, W: Wide>(a: &[T], b: &[T], c: &mut [T], m: usize, n: usize, k: usize) {
     // The slab of `a` lies transposed. Its padding spreads it over the banks, and keeps each block aligned.
-    let (of_a, of_b) = (workgroup::shared::<[[W; SIDE + BLOCK]; LANES]>(), workgroup::shared::<[[W; SIDE]; LANES]>());
+    let (of_a, of_b) =
+        (workgroup::shared::<[[W; SIDE + BLOCK]; THREADS]>(), workgroup::shared::<[[W; SIDE]; THREADS]>());
     let (x, y, top, left) = (thread::local_x(), thread::local_y(), workgroup::y() * SIDE, workgroup::x() * SIDE);
     let mut sums = [[W::ZERO; BLOCK]; BLOCK];
-    for depth in (0..k).step_by(LANES) {
+    for depth in (0..k).step_by(THREADS) {
         for part in 0..BLOCK {
-            let (row, column) = (part * LANES + y, part * LANES + x);
+            let (row, column) = (part * THREADS + y, part * THREADS + x);
             let (has_a, has_b) = (top + row < m && depth + x < k, depth + y < k && left + column < n);
             of_a[x][row] = if has_a { a[(top + row) * k + depth + x].cast::<W>() } else { W::ZERO };
             of_b[y][column] = if has_b { b[(depth + y) * n + left + column].cast::<W>() } else { W::ZERO };
         }
         workgroup::barrier();
-        for step in 0..LANES {
+        for step in 0..THREADS {
             for row in 0..BLOCK {
                 for column in 0..BLOCK {
                     sums[row][column] += of_a[step][y * BLOCK + row] * of_b[step][x * BLOCK + column];

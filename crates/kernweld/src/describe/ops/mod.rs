@@ -1,7 +1,18 @@
-//! The library's operations, written in the kernel language so that they fuse with the user's kernels.
+//! The library's operations, and their expansion into launches (also called decomposition).
 //!
-//! A graph holds each as one node. Planning replaces that with the temporaries and launches that suit the device. Their
-//! shapes follow only from the lengths and the kind of device, so results are the same from run to run.
+//! A graph is built before its device is known, so it holds each operation as one node. Planning replaces that node
+//! with the temporaries and launches that suit the device, before the graph is lowered:
+//!
+//! ```text
+//! sum x into y    =>    partial[g] = sum of run g of x      a workgroup for each run
+//!                       y[0] = sum of partial               one workgroup
+//! ```
+//!
+//! The kernels are written in the kernel language, so they fuse with the user's. Their shapes follow only from the
+//! lengths and the kind of device, so results are the same from run to run.
+//!
+//! `methods` has the builder's methods, `staging` the copies that an operand may need, and each other file one
+//! operation.
 
 mod compact;
 mod histogram;
@@ -22,9 +33,9 @@ use crate::Launch;
 use crate::prelude::*;
 
 /// The threads in a workgroup on a GPU.
-const GPU_LANES: usize = 256;
-/// On the CPU a workgroup is one vector, or a few short ones, so that it passes through memory in order.
-const CPU_LANES: usize = 16;
+const GPU_THREADS: usize = 256;
+/// On the CPU a workgroup is one vector, or a few short ones, so that it goes through memory in order.
+const CPU_THREADS: usize = 16;
 
 /// Evaluates `$body` with `$T` as the type of an element, and `$Wide` as the type in which those are added up.
 macro_rules! with_types {
@@ -66,7 +77,7 @@ use with_bits;
 /// A type that operations compute in.
 trait Wide: Scalar {
     const IS_FLOAT: bool;
-    /// Infinite, if the type has that.
+    /// The least value, which for a float is minus infinity.
     const LEAST: Self;
     const GREATEST: Self;
 }
@@ -127,11 +138,11 @@ impl Graph {
     }
 }
 
-/// Adds what one operation becomes. The graph keeps any mistake.
+/// Adds the nodes that one operation becomes. A mistake is kept in the graph, as the builder keeps any.
 struct Expander<'a> {
     graph: &'a mut Graph,
     target: &'a Target,
-    /// The operation's own.
+    /// The name of the operation's node.
     name: &'a str,
     span: Span,
     /// The position of its first node.
@@ -239,12 +250,12 @@ impl Expander<'_> {
         });
     }
 
-    /// `x` as `W`s. A conversion fuses into what reads it.
+    /// Gives `x` as elements of type `W`. A conversion fuses into whatever reads it.
     fn widened<T: Scalar, W: Scalar>(&mut self, x: BufferRef<T>) -> BufferRef<W> {
         self.widened_or(x, W::ZERO)
     }
 
-    /// The same, with `padding` in place of a view that turns out to be empty.
+    /// As [`Expander::widened`], with `padding` for each element of a view that turns out to be empty.
     fn widened_or<T: Scalar, W: Scalar>(&mut self, x: BufferRef<T>, padding: W) -> BufferRef<W> {
         if T::ELEMENT == W::ELEMENT {
             return x.cast();
@@ -254,7 +265,7 @@ impl Expander<'_> {
         wide
     }
 
-    /// Has `compute` fill `y`, by way of `W`s.
+    /// Has `compute` produce elements of type `W`, and converts them into `y`.
     fn narrowed<T: Scalar, W: Scalar>(&mut self, y: BufferRef<T>, compute: impl FnOnce(&mut Self, BufferRef<W>)) {
         if T::ELEMENT == W::ELEMENT {
             return compute(self, y.cast());
@@ -265,7 +276,7 @@ impl Expander<'_> {
     }
 }
 
-/// For an argument that a kernel's other arguments keep it from using.
+/// An empty buffer, for an argument that a kernel will not use.
 fn unused<T: Data, U: Data>(any: BufferRef<T>) -> BufferRef<U> {
     any.slice(..0).cast()
 }

@@ -1,4 +1,9 @@
-//! Random numbers. Each is a function of the seed and its own index, so the kernel fuses into whatever reads it.
+//! Random numbers, from a counter-based generator. Each is a function of the seed and its own index, so the kernel can
+//! be inlined into whatever reads it:
+//!
+//! ```text
+//! random y, with seed    =>    y[i] = generator(seed, i)
+//! ```
 
 use kernweld_compiler::graph::{self, Argument, Array, Node, NodeKind};
 

@@ -1,15 +1,25 @@
-//! Sums and extremes. Each level turns every run of its input into one element, until one is left for each line.
+//! Sums and extremes, as a tree reduction. Each *level* is a launch that turns every run of its input into one element,
+//! until one is left for each line:
+//!
+//! ```text
+//! sum x into y    =>    partial[p] = sum of x[p * run..(p + 1) * run]
+//!                       y[0] = sum of partial
+//! ```
+//!
+//! A short run takes one thread. A long one takes a workgroup, whose threads stride over it and then combine their
+//! results in workgroup memory.
 
 use kernweld_compiler::graph::{Array, Reduction};
 
-use super::{CPU_LANES, Expander, GPU_LANES, Wide, unused, with_types};
+use super::{CPU_THREADS, Expander, GPU_THREADS, Wide, unused, with_types};
 use crate::prelude::*;
 
 /// A thread's loads in one iteration of its loop. They are in flight together, and add up before they join its total.
 const LOADS: usize = 4;
 /// The longest run that a thread takes alone.
 const THREAD_RUN: usize = 32;
-/// The run of a workgroup on the CPU, which stays in the first cache while its vectors take turns.
+/// The run of a workgroup on the CPU. It fits the first-level cache, since each of the workgroup's vectors goes over
+/// all of it.
 const CPU_RUN: usize = 8192;
 /// A GPU's workgroup takes a line of this length whole, which saves a launch.
 const GPU_LINE: usize = 4096;
@@ -50,7 +60,8 @@ fn is_nan<T: Wide>(value: T) -> bool {
     T::IS_FLOAT && value.cast::<f32>().is_nan()
 }
 
-/// What a thread has before it comes to the element at `position`. It loses to that, or is no different from it.
+/// The identity that a thread starts with, before the element at `position`. Combined with that element, it gives the
+/// element.
 #[helper]
 fn nothing<T: Wide>(position: usize, level: Level) -> (T, u32) {
     let position = if level.positions == Positions::Own { position as u32 } else { u32::MAX };
@@ -104,16 +115,17 @@ fn by_threads<T: Wide>(x: &[T], from: &[u32], y: &mut [T], to: &mut [u32], level
 }
 
 /// A workgroup for each run of adjacent elements.
-#[kernel(workgroup_size(LANES))]
-fn by_workgroups<T: Wide, const LANES: usize>(x: &[T], from: &[u32], y: &mut [T], to: &mut [u32], level: Level) {
-    let lane = thread::local_x();
+#[kernel(workgroup_size(THREADS))]
+fn by_workgroups<T: Wide, const THREADS: usize>(x: &[T], from: &[u32], y: &mut [T], to: &mut [u32], level: Level) {
+    let local_id = thread::local_x();
     let (line, first) = (workgroup::x() / level.parts, workgroup::x() % level.parts * level.run);
-    let (mut found, is_given) = (nothing::<T>(first + lane, level), level.positions == Positions::Given);
-    // Starting from the lane keeps this a loop, so a long kernel that fuses into it is not written out for each iteration.
-    for start in (lane..level.run).step_by(level.loads * LANES) {
+    let (mut found, is_given) = (nothing::<T>(first + local_id, level), level.positions == Positions::Given);
+    // A start that differs between threads keeps the loop from being unrolled, and with it any long kernel that fuses
+    // into it.
+    for start in (local_id..level.run).step_by(level.loads * THREADS) {
         let mut batch = found;
         for load in 0..level.loads {
-            let position = first + start + load * LANES;
+            let position = first + start + load * THREADS;
             let mut next = nothing::<T>(position, level);
             if position < level.len {
                 next = element(x, from, line * level.len + position, position, level);
@@ -123,20 +135,20 @@ fn by_workgroups<T: Wide, const LANES: usize>(x: &[T], from: &[u32], y: &mut [T]
         found = combine(found, batch, is_given, level);
     }
 
-    let (values, positions) = (workgroup::shared::<[T; LANES]>(), workgroup::shared::<[u32; LANES]>());
-    put(values, positions, lane, found, level);
-    let mut reach = LANES / 2;
-    while reach > 0 {
+    let (values, positions) = (workgroup::shared::<[T; THREADS]>(), workgroup::shared::<[u32; THREADS]>());
+    put(values, positions, local_id, found, level);
+    let mut distance = THREADS / 2;
+    while distance > 0 {
         workgroup::barrier();
-        if lane < reach {
+        if local_id < distance {
             let is_wanted = level.positions != Positions::Unwanted;
-            let other = (values[lane + reach], if is_wanted { positions[lane + reach] } else { 0 });
+            let other = (values[local_id + distance], if is_wanted { positions[local_id + distance] } else { 0 });
             found = combine(found, other, is_wanted, level);
-            put(values, positions, lane, found, level);
+            put(values, positions, local_id, found, level);
         }
-        reach /= 2;
+        distance /= 2;
     }
-    if lane == 0 {
+    if local_id == 0 {
         put(y, to, workgroup::x(), found, level);
     }
 }
@@ -159,14 +171,14 @@ impl Expander<'_> {
             let x = self.widened_or::<T, W>(self.handle(input), padding);
             if reduction.gives_positions() {
                 let extremes = self.temp("extremes", lines * inner);
-                self.stages(x, unused(x), extremes, self.handle(output), level);
+                self.levels(x, unused(x), extremes, self.handle(output), level);
             } else {
-                self.narrowed::<T, W>(self.handle(output), |this, y| this.stages(x, unused(x), y, unused(x), level));
+                self.narrowed::<T, W>(self.handle(output), |this, y| this.levels(x, unused(x), y, unused(x), level));
             }
         });
     }
 
-    fn stages<T: Wide>(
+    fn levels<T: Wide>(
         &mut self,
         x: BufferRef<T>,
         from: BufferRef<u32>,
@@ -174,50 +186,50 @@ impl Expander<'_> {
         to: BufferRef<u32>,
         level: Level,
     ) {
-        let (lanes, run) = match level.len {
+        let (threads, run) = match level.len {
             len if level.inner > 1 || len <= THREAD_RUN => (1, THREAD_RUN),
-            _ if !self.is_gpu() => (CPU_LANES, CPU_RUN),
-            len if len <= 2 * GPU_LANES && y.len() >= GPU_GROUPS => (CPU_LANES, CPU_RUN),
-            len if len <= GPU_LINE => (GPU_LANES, GPU_LINE),
-            _ => (GPU_LANES, x.len().div_ceil(GPU_GROUPS).next_power_of_two().clamp(LOADS * GPU_LANES, GPU_RUN)),
+            _ if !self.is_gpu() => (CPU_THREADS, CPU_RUN),
+            len if len <= 2 * GPU_THREADS && y.len() >= GPU_GROUPS => (CPU_THREADS, CPU_RUN),
+            len if len <= GPU_LINE => (GPU_THREADS, GPU_LINE),
+            _ => (GPU_THREADS, x.len().div_ceil(GPU_GROUPS).next_power_of_two().clamp(LOADS * GPU_THREADS, GPU_RUN)),
         };
-        let run = run.min(level.len.next_multiple_of(level.loads * lanes));
+        let run = run.min(level.len.next_multiple_of(level.loads * threads));
         let level = Level { run, parts: level.len.div_ceil(run), ..level };
         if level.parts == 1 {
-            return self.level("result", lanes, [x, y], [from, to], level);
+            return self.level("result", threads, [x, y], [from, to], level);
         }
         let wants_positions = level.positions != Positions::Unwanted;
         let partials = self.temp("partial results", y.len() * level.parts);
         let places = if wants_positions { self.temp("positions", partials.len()) } else { to };
-        self.level("parts", lanes, [x, partials], [from, places], level);
+        self.level("parts", threads, [x, partials], [from, places], level);
         let positions = if wants_positions { Positions::Given } else { Positions::Unwanted };
-        self.stages(partials, places, y, to, Level { positions, len: level.parts, ..level });
+        self.levels(partials, places, y, to, Level { positions, len: level.parts, ..level });
     }
 
     fn level<T: Wide>(
         &mut self,
         step: &str,
-        lanes: usize,
+        threads: usize,
         [x, y]: [BufferRef<T>; 2],
         [from, to]: [BufferRef<u32>; 2],
         level: Level,
     ) {
-        let kernel = match lanes {
+        let kernel = match threads {
             1 => return self.launch(step, y.len(), by_threads(x, from, y, to, level)),
-            CPU_LANES => by_workgroups::<T, CPU_LANES>(x, from, y, to, level),
-            _ => by_workgroups::<T, GPU_LANES>(x, from, y, to, level),
+            CPU_THREADS => by_workgroups::<T, CPU_THREADS>(x, from, y, to, level),
+            _ => by_workgroups::<T, GPU_THREADS>(x, from, y, to, level),
         };
         self.launch(step, Grid::groups(y.len()), kernel);
     }
 
-    /// The sum of each `tile` elements, which is a multiple of the device's lanes.
+    /// The sum of each `tile` elements. `tile` is a multiple of the workgroup's size.
     pub(super) fn tile_sums<T: Wide>(&mut self, x: BufferRef<T>, tile: usize) -> BufferRef<T> {
-        let (lanes, parts) = (if self.is_gpu() { GPU_LANES } else { CPU_LANES }, x.len().div_ceil(tile));
-        let loads = (1..=LOADS + 1).rfind(|&loads| (tile / lanes).is_multiple_of(loads)).unwrap_or(1);
+        let (threads, parts) = (if self.is_gpu() { GPU_THREADS } else { CPU_THREADS }, x.len().div_ceil(tile));
+        let loads = (1..=LOADS + 1).rfind(|&loads| (tile / threads).is_multiple_of(loads)).unwrap_or(1);
         let level =
             Level { goal: Goal::Sum, positions: Positions::Unwanted, len: x.len(), inner: 1, run: tile, parts, loads };
         let sums = self.temp("sums of the tiles", parts);
-        self.level("sum tiles", lanes, [x, sums], [unused(x); 2], level);
+        self.level("sum tiles", threads, [x, sums], [unused(x); 2], level);
         sums
     }
 }

@@ -1,23 +1,30 @@
-//! A radix sort, from the lowest byte up. A round counts each tile's digits, scans the counts, and moves the tiles.
+//! A least-significant-digit radix sort, with one *round* for each byte of the keys:
+//!
+//! ```text
+//! sort keys          for each byte, from the lowest
+//!              =>        counts[digit][g] = how many keys of tile g have that digit
+//!                        counts = exclusive scan of counts
+//!                        move each key of tile g to counts[digit][g] + its rank among those
+//! ```
 //!
 //! Keys and values are moved as 32-bit words, so one kernel serves every type on every device.
 
 use kernweld_compiler::graph::Array;
 
 use super::scan::{RUN, sum_before};
-use super::{CPU_LANES, Expander, GPU_LANES, convert, unused};
+use super::{CPU_THREADS, Expander, GPU_THREADS, convert, unused};
 use crate::Element;
 use crate::prelude::*;
 
-/// A GPU has a thread for each.
-const DIGITS: usize = GPU_LANES;
-/// The keys that a thread has at a time. More would pass Apple's 32 KB of workgroup memory.
+/// The values of a digit. A GPU's workgroup has a thread for each.
+const DIGITS: usize = GPU_THREADS;
+/// The keys that a thread has at a time. More would exceed Apple's 32 KB of workgroup memory.
 const MOST_ITEMS: usize = 12;
-const LONG_TILE: usize = MOST_ITEMS * GPU_LANES;
-/// These fit WebGPU's 16 KiB.
+const LONG_TILE: usize = MOST_ITEMS * GPU_THREADS;
+/// With this many keys for each thread, a tile fits WebGPU's 16 KiB.
 const FEW_ITEMS: usize = 4;
-const SHORT_TILE: usize = FEW_ITEMS * GPU_LANES;
-const CPU_TILE: usize = 256 * MOST_ITEMS * CPU_LANES;
+const SHORT_TILE: usize = FEW_ITEMS * GPU_THREADS;
+const CPU_TILE: usize = 256 * MOST_ITEMS * CPU_THREADS;
 
 #[derive(Clone, Copy, PartialEq, Value)]
 enum Order {
@@ -33,9 +40,9 @@ struct Round {
     key_words: usize,
     value_words: usize,
     order: Order,
-    /// What brings a short key's sign to the top of its word.
+    /// The shift that brings a short key's sign to the top of its word.
     spare_bits: u32,
-    /// Its top word.
+    /// The top word of infinity, for keys that are floats.
     infinity: u32,
     /// Which byte is the digit, counting the top word's from 4.
     byte: u32,
@@ -62,13 +69,13 @@ fn digit(keys: &[u32], index: usize, round: Round) -> usize {
 
 /// `counts` is `[digits, tiles]`, so its running sums are where each tile's keys of each digit go. A thread loads
 /// `BATCH` keys before it counts them.
-#[kernel(workgroup_size(LANES))]
-fn count_digits<const LANES: usize, const BATCH: usize>(keys: &[u32], counts: &mut [u32], round: Round) {
-    let (own, lane) = (workgroup::shared::<[u32; DIGITS]>(), thread::local_x());
-    for batch in 0..round.tile / (BATCH * LANES) {
-        let (first, mut digits) = (workgroup::x() * round.tile + batch * BATCH * LANES + lane, [DIGITS; BATCH]);
+#[kernel(workgroup_size(THREADS))]
+fn count_digits<const THREADS: usize, const BATCH: usize>(keys: &[u32], counts: &mut [u32], round: Round) {
+    let (own, local_id) = (workgroup::shared::<[u32; DIGITS]>(), thread::local_x());
+    for batch in 0..round.tile / (BATCH * THREADS) {
+        let (first, mut digits) = (workgroup::x() * round.tile + batch * BATCH * THREADS + local_id, [DIGITS; BATCH]);
         for item in 0..BATCH {
-            digits[item] = digit_or(keys, first + item * LANES, DIGITS, round);
+            digits[item] = digit_or(keys, first + item * THREADS, DIGITS, round);
         }
         for found in digits {
             if found < DIGITS {
@@ -77,12 +84,13 @@ fn count_digits<const LANES: usize, const BATCH: usize>(keys: &[u32], counts: &m
         }
     }
     workgroup::barrier();
-    for found in (lane..DIGITS).step_by(LANES) {
+    for found in (local_id..DIGITS).step_by(THREADS) {
         counts[found * workgroup::count_x() + workgroup::x()] = own[found];
     }
 }
 
-/// It has no branch, so that a thread's loads are in flight together.
+/// A key's digit, or `past_the_end` if there is no such key. The load is under no branch, so that a thread's loads are
+/// in flight together.
 #[helper]
 fn digit_or(keys: &[u32], index: usize, past_the_end: usize, round: Round) -> usize {
     let found = digit(keys, index.min(round.len - 1), round);
@@ -129,9 +137,9 @@ fn meet(warps: bool) {
 /// How many keys of this digit the thread's run has had before this one. `counts` keeps that for each run.
 /// `by_halves` saves memory: it has a mask for each value of a digit's two halves, and not for each digit.
 #[helper]
-fn rank_in_run(counts: &mut [[u32; DIGITS]; GPU_LANES / RUN], found: usize, warps: bool, by_halves: bool) -> u32 {
-    let masks = workgroup::shared::<[[u32; DIGITS]; GPU_LANES / RUN]>();
-    let half_masks = workgroup::shared::<[[u32; RUN]; GPU_LANES / RUN]>();
+fn rank_in_run(counts: &mut [[u32; DIGITS]; GPU_THREADS / RUN], found: usize, warps: bool, by_halves: bool) -> u32 {
+    let masks = workgroup::shared::<[[u32; DIGITS]; GPU_THREADS / RUN]>();
+    let half_masks = workgroup::shared::<[[u32; RUN]; GPU_THREADS / RUN]>();
     let (run, own) = (thread::local_x() / RUN, 1_u32 << (thread::local_x() % RUN));
     // A bit for each thread of the run that has this digit.
     let mut peers = u32::MAX;
@@ -169,36 +177,36 @@ fn rank_in_run(counts: &mut [[u32; DIGITS]; GPU_LANES / RUN], found: usize, warp
 /// Each run of threads has a stretch of the tile.
 #[helper]
 fn index_of(item: usize, items: usize) -> usize {
-    (workgroup::x() * GPU_LANES + thread::local_x() / RUN * RUN) * items + item * RUN + thread::local_x() % RUN
+    (workgroup::x() * GPU_THREADS + thread::local_x() / RUN * RUN) * items + item * RUN + thread::local_x() % RUN
 }
 
-/// Moves a tile by way of `stage`, where it lies in order, so that neighbouring threads store to neighbouring cells.
+/// Moves a tile by way of `staging`, where it lies in order, so that neighbouring threads store to neighbouring cells.
 #[helper]
 fn move_words<const ITEMS: usize>(
     from: &[u32],
     to: &mut [u32],
     words: usize,
-    stage: &mut [u32],
+    staging: &mut [u32],
     (ranks, places): ([u32; ITEMS], [u32; ITEMS]),
     len: usize,
 ) {
     for word in 0..words {
         workgroup::barrier();
         for item in 0..ITEMS {
-            stage[ranks[item] as usize] = from[index_of(item, ITEMS).min(len - 1) * words + word];
+            staging[ranks[item] as usize] = from[index_of(item, ITEMS).min(len - 1) * words + word];
         }
         workgroup::barrier();
         for item in 0..ITEMS {
-            let rank = item * GPU_LANES + thread::local_x();
-            if workgroup::x() * ITEMS * GPU_LANES + rank < len {
-                to[places[item] as usize * words + word] = stage[rank];
+            let rank = item * GPU_THREADS + thread::local_x();
+            if workgroup::x() * ITEMS * GPU_THREADS + rank < len {
+                to[places[item] as usize * words + word] = staging[rank];
             }
         }
     }
 }
 
 /// For GPUs. What lies past the end has the last digit, so it stays at the end of its tile.
-#[kernel(workgroup_size(GPU_LANES))]
+#[kernel(workgroup_size(GPU_THREADS))]
 fn move_by_ranks<const ITEMS: usize, const TILE: usize>(
     keys: &[u32],
     values: &[u32],
@@ -207,10 +215,10 @@ fn move_by_ranks<const ITEMS: usize, const TILE: usize>(
     starts: &[u32],
     round: Round,
 ) {
-    let counts = workgroup::shared::<[[u32; DIGITS]; GPU_LANES / RUN]>();
-    let (shifts, stage) = (workgroup::shared::<[u32; DIGITS]>(), workgroup::shared::<[u32; TILE]>());
-    let (lane, mut digits, mut ranks, mut places) = (thread::local_x(), [0; ITEMS], [0; ITEMS], [0; ITEMS]);
-    let start = starts[lane * workgroup::count_x() + workgroup::x()];
+    let counts = workgroup::shared::<[[u32; DIGITS]; GPU_THREADS / RUN]>();
+    let (shifts, staging) = (workgroup::shared::<[u32; DIGITS]>(), workgroup::shared::<[u32; TILE]>());
+    let (local_id, mut digits, mut ranks, mut places) = (thread::local_x(), [0; ITEMS], [0; ITEMS], [0; ITEMS]);
+    let start = starts[local_id * workgroup::count_x() + workgroup::x()];
     for item in 0..ITEMS {
         digits[item] = digit_or(keys, index_of(item, ITEMS), DIGITS - 1, round);
     }
@@ -221,26 +229,26 @@ fn move_by_ranks<const ITEMS: usize, const TILE: usize>(
 
     // Each thread takes one digit, and turns the runs' counts of it into their first ranks in the tile.
     let mut total = 0;
-    for run in 0..GPU_LANES / RUN {
-        total += counts[run][lane];
+    for run in 0..GPU_THREADS / RUN {
+        total += counts[run][local_id];
     }
     let (mut first, _) = sum_before(total, round.warps);
-    shifts[lane] = start - first;
-    for run in 0..GPU_LANES / RUN {
-        (counts[run][lane], first) = (first, first + counts[run][lane]);
+    shifts[local_id] = start - first;
+    for run in 0..GPU_THREADS / RUN {
+        (counts[run][local_id], first) = (first, first + counts[run][local_id]);
     }
     workgroup::barrier();
 
     for item in 0..ITEMS {
-        ranks[item] += counts[lane / RUN][digits[item]];
-        stage[ranks[item] as usize] = ranks[item] + shifts[digits[item]];
+        ranks[item] += counts[local_id / RUN][digits[item]];
+        staging[ranks[item] as usize] = ranks[item] + shifts[digits[item]];
     }
     workgroup::barrier();
     for item in 0..ITEMS {
-        places[item] = stage[item * GPU_LANES + lane];
+        places[item] = staging[item * GPU_THREADS + local_id];
     }
-    move_words::<ITEMS>(keys, to_keys, round.key_words, stage, (ranks, places), round.len);
-    move_words::<ITEMS>(values, to_values, round.value_words, stage, (ranks, places), round.len);
+    move_words::<ITEMS>(keys, to_keys, round.key_words, staging, (ranks, places), round.len);
+    move_words::<ITEMS>(values, to_values, round.value_words, staging, (ranks, places), round.len);
 }
 
 impl Expander<'_> {
@@ -263,7 +271,7 @@ impl Expander<'_> {
             _ => (Order::Unsigned, 0),
         };
         let tile = match self.is_gpu() {
-            false => CPU_TILE.min(len.next_multiple_of(MOST_ITEMS * CPU_LANES)),
+            false => CPU_TILE.min(len.next_multiple_of(MOST_ITEMS * CPU_THREADS)),
             true if self.has_workgroup_bytes(32 << 10) => LONG_TILE,
             true => SHORT_TILE,
         };
@@ -275,17 +283,17 @@ impl Expander<'_> {
             let round = Round { len, tile, key_words, value_words, order, spare_bits, infinity, byte, warps };
             let (count, moves) = if self.is_gpu() && tile == LONG_TILE {
                 (
-                    count_digits::<GPU_LANES, MOST_ITEMS>(from[0], counts, round),
+                    count_digits::<GPU_THREADS, MOST_ITEMS>(from[0], counts, round),
                     move_by_ranks::<MOST_ITEMS, LONG_TILE>(from[0], from[1], to[0], to[1], counts, round),
                 )
             } else if self.is_gpu() {
                 (
-                    count_digits::<GPU_LANES, FEW_ITEMS>(from[0], counts, round),
+                    count_digits::<GPU_THREADS, FEW_ITEMS>(from[0], counts, round),
                     move_by_ranks::<FEW_ITEMS, SHORT_TILE>(from[0], from[1], to[0], to[1], counts, round),
                 )
             } else {
                 (
-                    count_digits::<CPU_LANES, 1>(from[0], counts, round),
+                    count_digits::<CPU_THREADS, 1>(from[0], counts, round),
                     move_in_order(from[0], from[1], to[0], to[1], counts, round),
                 )
             };

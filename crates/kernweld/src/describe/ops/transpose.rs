@@ -1,4 +1,11 @@
-//! Transposing a matrix.
+//! Transposing a matrix. Done cell by cell, either the loads or the stores would be strided. So each tile goes through
+//! workgroup memory, and both are coalesced:
+//!
+//! ```text
+//! y = transpose x          tile[r][c] = x[top + r][left + c]
+//!                    =>    barrier
+//!                          y[left + r][top + c] = tile[c][r]
+//! ```
 
 use kernweld_compiler::graph::Array;
 
@@ -8,22 +15,21 @@ use crate::prelude::*;
 const SIDE: usize = 32;
 const ROWS_AT_ONCE: usize = 8;
 
-/// A tile turns in workgroup memory, so that loads and stores both run along rows. Its extra column spreads the cells
-/// of a column over the banks.
+/// The tile has an extra column, which spreads the cells of a column over the banks of workgroup memory.
 #[kernel(workgroup_size(SIDE, ROWS_AT_ONCE))]
 fn by_tiles<T: Scalar>(x: &[T], y: &mut [T], rows: usize, columns: usize) {
     let tile = workgroup::shared::<[[T; SIDE + 1]; SIDE]>();
-    let (top, left, lane) = (workgroup::y() * SIDE, workgroup::x() * SIDE, thread::local_x());
+    let (top, left, local_id) = (workgroup::y() * SIDE, workgroup::x() * SIDE, thread::local_x());
     for iteration in 0..SIDE / ROWS_AT_ONCE {
         let line = iteration * ROWS_AT_ONCE + thread::local_y();
-        let is_inside = top + line < rows && left + lane < columns;
-        tile[line][lane] = if is_inside { x[(top + line) * columns + left + lane] } else { T::ZERO };
+        let is_inside = top + line < rows && left + local_id < columns;
+        tile[line][local_id] = if is_inside { x[(top + line) * columns + left + local_id] } else { T::ZERO };
     }
     workgroup::barrier();
     for iteration in 0..SIDE / ROWS_AT_ONCE {
         let line = iteration * ROWS_AT_ONCE + thread::local_y();
-        if left + line < columns && top + lane < rows {
-            y[(left + line) * rows + top + lane] = tile[lane][line];
+        if left + line < columns && top + local_id < rows {
+            y[(left + line) * rows + top + local_id] = tile[local_id][line];
         }
     }
 }

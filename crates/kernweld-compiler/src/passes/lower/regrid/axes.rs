@@ -1,4 +1,10 @@
-//! Gives a free kernel as many axes as it needs, in the order of memory.
+//! Loop interchange and coalescing, on a grid. A free kernel gets as many axes as it needs, in the order of memory:
+//!
+//! ```text
+//! grid 4 x 32:     b[32 * x + y] = a[y]              =>      grid 32 x 4:     b[32 * y + x] = a[x]
+//! grid 32 x 4:     b[32 * y + x] = 0                 =>      grid 128:        b[i] = 0
+//! grid 128:        b[i] = a[i % 32]                  =>      grid 32 x 4:     b[32 * y + x] = a[x]
+//! ```
 
 use super::{stores, trim};
 use crate::analysis::Site;

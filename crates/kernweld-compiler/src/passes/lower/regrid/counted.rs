@@ -12,7 +12,7 @@ pub(super) struct Counted {
 }
 
 impl Counted {
-    /// If an iteration hands nothing else to the next.
+    /// Recognizes such a loop, if the counter is all that one iteration hands to the next.
     pub fn of(kind: &StmtKind, kernel: &Kernel) -> Option<Counted> {
         let StmtKind::Loop(Loop { carried, test, condition, .. }) = kind else { return None };
         let (&[counter], [_]) = (&carried[..], &test[..]) else { return None };

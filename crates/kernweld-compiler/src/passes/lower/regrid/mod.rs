@@ -1,8 +1,21 @@
-//! Frees a kernel from its workgroups, and gives it the plainest grid that does the same work.
+//! Grid canonicalization (the pass `regrid`).
 //!
-//! Two kernels that visit the same elements then have the same grid and the same indices, however they were spelled:
-//! the grid is cut to the threads that have an effect, which folds the guard away; its axes are ordered as memory is;
-//! and it is one-dimensional unless the kernel needs coordinates.
+//! Users spell "one thread for each element" in many ways, and fusion has to see that two kernels visit the same
+//! elements. So a kernel that does not use its workgroups is *freed* from them, and gets the simplest grid that does
+//! the same work:
+//!
+//! ```text
+//! 13 x 2 workgroups of 8 x 8                   1000 threads
+//! if x < 100 && y < 10                   =>    b[i] = a[i]
+//!     b[100 * y + x] = a[100 * y + x]
+//! ```
+//!
+//! | file | does |
+//! | --- | --- |
+//! | `workgroups` | recognizes an id that the kernel builds from its workgroup's id and its local id |
+//! | `stride_loop`, `short_loop`, `counted` | turn a loop over elements into threads |
+//! | `trim` | cuts the grid to the threads that have an effect, which folds the guard away |
+//! | `axes` | orders the axes as memory is, and keeps only one unless the kernel needs coordinates |
 
 mod axes;
 mod counted;
@@ -39,7 +52,8 @@ pub(super) fn can_free(sketch: &Sketch) -> bool {
     !sketch.has_stored_grid() && sketch.kernel.workgroup_bytes() == 0 && !any_stmt(&sketch.kernel.body, &needs_group)
 }
 
-/// `threads` are those that run, and `requested` those that were asked for before rounding.
+/// Frees a kernel from its workgroups. `threads` are those that run, and `requested` those that were asked for before
+/// rounding up to whole workgroups.
 pub(super) fn free(sketch: &mut Sketch, threads: Extents, requested: Extents, params: &mut ParamTable, span: Span) {
     if let Some(freed) = numbered_by_workgroup(sketch, params, span).or_else(|| in_tiles(sketch, params, span)) {
         *sketch = freed;

@@ -1,5 +1,12 @@
-//! Gives a thread of its own to each iteration of a short loop over elements, such as `4 * id + k` or
-//! `256 * group + 64 * k + lane`. The kernel is then the one that takes an element for each thread.
+//! Undoes thread coarsening that the user wrote by hand. Each iteration of a short loop over elements gets a thread of
+//! its own, so that the kernel fuses with those that take one element for each thread:
+//!
+//! ```text
+//! for j in 0..4                   64 threads    =>    y[i] = x[i]      256 threads
+//!     y[4 * i + j] = x[4 * i + j]
+//! ```
+//!
+//! The index may also be like `256 * g + 64 * j + k`.
 
 use super::counted::{Counted, has_independent_threads, only_computes};
 use super::{can_free, stores_are_owned};
@@ -17,8 +24,8 @@ struct ShortLoop {
     iterations: u32,
 }
 
-/// Whether all that a line of threads stores is stored in one loop, which no test is around. A loop inside a test of
-/// the id is over the parts of one element, and those are better left together.
+/// Whether the grid is one-dimensional, and all of the kernel's stores are in one top-level loop. A loop inside a test
+/// of the id runs over the parts of one element, and those are better left together.
 pub fn is_one_loop(sketch: &Sketch) -> bool {
     let Sketch { kernel, grid, .. } = sketch;
     let mut writers = kernel.body.iter().filter(|stmt| kernel.writes_binding(std::slice::from_ref(stmt)));
@@ -31,11 +38,11 @@ pub fn is_one_loop(sketch: &Sketch) -> bool {
 /// The free kernel, if the iterations are independent and the kernel only ever puts the id and the counter together.
 pub fn thread_for_each_iteration(sketch: &Sketch, params: &ParamTable) -> Option<Sketch> {
     let short = short_loop(sketch)?;
-    let (groups, [lanes, ..]) = (sketch.grid[0].fixed()?, sketch.kernel.workgroup?);
-    let threads = groups.checked_mul(lanes)?;
+    let (groups, [group_size, ..]) = (sketch.grid[0].fixed()?, sketch.kernel.workgroup?);
+    let threads = groups.checked_mul(group_size)?;
     let elements = threads.checked_mul(short.iterations).filter(|&elements| elements < 1 << 31)?;
-    // How many neighbouring elements belong to the same iteration.
-    [1, lanes, threads].into_iter().find_map(|run| {
+    // `run` is how many neighbouring elements belong to the same iteration. Each of the three usual layouts is tried.
+    [1, group_size, threads].into_iter().find_map(|run| {
         let mut split = Sketch { grid: [elements, 1, 1].map(Count::Fixed), ..sketch.clone() };
         split.kernel.workgroup = None;
         split.kernel.rebuild(|cursor, body| {
@@ -45,7 +52,7 @@ pub fn thread_for_each_iteration(sketch: &Sketch, params: &ParamTable) -> Option
             let [run, step, first] = [run, short.step, short.first].map(|number| cursor.u32(number));
             let (thread, counter) =
                 (cursor.multiply_add(block, run, place), cursor.multiply_add(iteration, step, first));
-            let [group, lane] = [Binary::Div, Binary::Rem].map(|op| cursor.binary_u32(op, thread, lanes));
+            let [group, local_id] = [Binary::Div, Binary::Rem].map(|op| cursor.binary_u32(op, thread, group_size));
             cursor.define(short.counter, counter);
             let one_iteration = body.into_iter().flat_map(|stmt| match stmt.kind {
                 StmtKind::Loop(repeat) => [repeat.test, repeat.body].concat(),
@@ -54,12 +61,12 @@ pub fn thread_for_each_iteration(sketch: &Sketch, params: &ParamTable) -> Option
             cursor.with_builtins(one_iteration.collect(), |_, builtin| match builtin {
                 Builtin::GlobalId(0) => Some(thread),
                 Builtin::GroupId(0) => Some(group),
-                Builtin::LocalId(0) => Some(lane),
+                Builtin::LocalId(0) => Some(local_id),
                 _ => None,
             });
         });
         simplify(&mut split, params);
-        let seams = [run, run * short.iterations, lanes, lanes * short.iterations].map(Some);
+        let seams = [run, run * short.iterations, group_size, group_size * short.iterations].map(Some);
         let is_seamless = !split.divisors(Builtin::GlobalId(0)).iter().any(|divisor| seams.contains(divisor));
         (is_seamless && stores_are_owned(&split) && has_independent_threads(&split)).then_some(split)
     })

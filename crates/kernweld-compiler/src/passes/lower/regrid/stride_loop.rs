@@ -1,4 +1,9 @@
-//! Gives a thread of its own to each iteration of a grid-stride loop.
+//! Removes a grid-stride loop, by giving each iteration a thread of its own:
+//!
+//! ```text
+//! for j in i..n, step 256      256 threads    =>    y[i] = x[i]      n threads
+//!     y[j] = x[j]
+//! ```
 
 use super::counted::{Counted, has_independent_threads, only_computes};
 use crate::analysis::Interval;
@@ -22,7 +27,7 @@ pub(super) fn without_stride_loop(sketch: &Sketch, params: &mut ParamTable) -> O
     let mut host = HostValues::new(&sketch.kernel, params);
     let mut extent = |value: Value| host.extent(value, params);
     let count = extent(end)?;
-    // A test around the loop may only repeat its first.
+    // A test around the loop is allowed only if it is the same as the loop's own first test.
     guard
         .is_none_or(|guard| definitions[guard] == Some(Op::Compare(Compare::Lt, counter.initial, end)))
         .then_some(())?;

@@ -1,4 +1,8 @@
-//! Cuts a free kernel's grid to the threads that have an effect, which folds its guard away.
+//! Bounds tightening: cuts a free kernel's grid to the threads that have an effect, which folds its guard away.
+//!
+//! ```text
+//! if i < 100: y[i] = x[i]      128 threads    =>    y[i] = x[i]      100 threads
+//! ```
 
 use super::stores;
 use crate::analysis::Site;

@@ -2,7 +2,7 @@
 //!
 //! | file | the field's name | helped by |
 //! | --- | --- | --- |
-//! | `same_thread` | vertical fusion | `group` has the rules, `weld` writes the kernel, `forward` keeps values in registers |
+//! | `same_thread` | vertical fusion | `group` has the rules; `weld` and `forward` write the kernel |
 //! | `inlining` | producer inlining | `inlined_kernel` writes the kernel |
 //! | `map_reduce` | map-reduce fusion | `pairs` finds the candidates |
 //! | `same_workgroup` | workgroup-level fusion | `pairs`; `spread` gives a free kernel workgroups |

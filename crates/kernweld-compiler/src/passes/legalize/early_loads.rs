@@ -1,5 +1,13 @@
-//! Lets the iterations of a GPU thread's stride loop wait for memory together, and not one after another. The loop is
-//! written out and its loads move to the front, which a device's compiler may not do past the stores between them.
+//! Unrolling and load hoisting, for memory-level parallelism (part of the pass `coarsen`).
+//!
+//! A GPU thread's stride loop waits for memory once in each iteration. The device's compiler may not move a load up
+//! past the stores before it, but the analysis knows when they are apart. So a short loop is unrolled and its loads go
+//! first, where they wait together:
+//!
+//! ```text
+//! for j in k..512, step 256    =>    a = x[k]; b = x[k + 256]
+//!     y[j] = f(x[j])                 y[k] = f(a); y[k + 256] = f(b)
+//! ```
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -10,12 +18,12 @@ use crate::ir::{
     any_stmt,
 };
 
-/// More would take too many registers.
+/// Unrolling more iterations would take too many registers.
 const MAX_ITERATIONS: i128 = 16;
 const MAX_EARLY_LOADS: usize = 40;
 
-/// Gives a counter of its own to each loop that makes few iterations in every thread, which the simplifier then writes out.
-/// Returns whether there was one.
+/// Gives a counter from 0 to each loop that has few iterations in every thread, so that the simplifier can unroll it.
+/// Returns whether there was such a loop.
 pub(super) fn count_stride_loops(sketch: &mut Sketch) -> bool {
     let is_candidate = |stmt: &Stmt| matches!(&stmt.kind, StmtKind::Loop(repeat) if any_stmt(&repeat.body, &|kind| kind.access().is_some()));
     if !sketch.kernel.body.iter().any(is_candidate) {
@@ -38,7 +46,7 @@ pub(super) fn count_stride_loops(sketch: &mut Sketch) -> bool {
     found
 }
 
-/// The most that a thread makes, and whether some threads make one less.
+/// The most iterations that any thread has, and whether some threads have one less.
 fn iterations(repeat: &Loop, facts: &mut Facts) -> Option<(u32, bool)> {
     let Op::Compare(Compare::Lt, counter, end) = facts.op(repeat.condition)? else { return None };
     let carry = repeat.carried.iter().find(|carry| carry.current == counter && facts.ty(counter) == Type::U32)?;
@@ -115,7 +123,7 @@ struct Batch {
     early: Block,
     late: Block,
     loads: usize,
-    /// What has to wait for a load or follow a store.
+    /// The values that depend on a load, or have to follow a store.
     late_values: FxHashSet<Value>,
     stores: FxHashMap<MemoryId, Vec<(Type, Form)>>,
 }
