@@ -1,4 +1,8 @@
 //! The whole pipeline, from graph to plan.
+//!
+//! `pipeline` has the order of the passes. Fusion is greedy, so [`compile`] may run it more than once, each time with
+//! another kind of fusion first, and keeps the plan that the cost model likes best. `with_fallback` runs it again
+//! without any pass that fails.
 
 use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -16,10 +20,10 @@ use crate::passes::{Context, EFFORT, Opening, cost, counters, legalize::legalize
 use crate::plan::{AllocationId, OriginKind, Plan, Schedule, Touch};
 use crate::target::{Machine, Target};
 
-/// One kind of fusion can open the way for another, so they take turns, at most this many times.
+/// One kind of fusion can open the way for another, so all of them are repeated, at most this many times.
 const MAX_ROUNDS: usize = 4;
 
-/// How much faster than the usual order of fusion another has to be.
+/// Another order of fusion has to be this many times faster than the usual one.
 const UNUSUAL: f64 = 1.05;
 /// A larger graph is fused only in the usual order.
 const MAX_TASKS_TO_RETRY: usize = 200;
@@ -74,7 +78,7 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
         optimize::remove_dead_stores(flow, Removable::KeepingSwaps, context)
     })?;
     context.run(Pass::Versions, flow, optimize::split_versions)?;
-    // These start from a loop or a transfer, and walking a large graph for nothing is not cheap.
+    // These passes do nothing without a loop or a transfer, and walking a large graph for nothing is not cheap.
     if flow.items.iter().any(|item| item.as_task().is_none_or(|task| task.is_only(OriginKind::Transfer))) {
         context.run(Pass::Invariants, flow, optimize::hoist_invariants)?;
         context.run(Pass::Copies, flow, optimize::remove_copies)?;

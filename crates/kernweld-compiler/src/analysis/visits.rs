@@ -92,7 +92,7 @@ impl Sites {
             digits.push(if fewest == most && most > 0 {
                 Digit { stride: i128::from(scale) * step, count: Some(most) }
             } else {
-                // The lanes of a workgroup take turns along one run, whose length need not be a multiple of theirs.
+                // The threads of a workgroup stride along one run, whose length need not be a multiple of theirs.
                 let lane = self.id(Builtin::LocalId(0)).filter(|_| !lanes_are_counted)?;
                 let length = distance.plus(1, &Form::term(lane, 1)).as_constant().filter(|&length| length > 0)?;
                 (step == self.domain.range(Builtin::LocalId(0)).count()).then_some(())?;

@@ -13,18 +13,21 @@ pub struct Body {
     pub sketch: Sketch,
     /// One for each binding.
     pub footprints: Vec<Footprint>,
-    /// For a kernel with workgroups and rows of threads, the [`Numbering::width`] that its footprints use.
+    /// For a kernel with workgroups and rows of threads, the [row width](crate::analysis::Numbering::width) that its
+    /// footprints use.
     pub width: Option<u32>,
-    /// In statements.
+    /// The kernel's number of statements.
     pub size: usize,
     pub work: Work,
-    /// What it is, if only that. Its slices name bindings in place of buffers.
+    /// The copy, fill or swap that the kernel does, if that is all that it does. The slices name bindings in place of
+    /// buffers.
     pub transfer: Option<Transfer>,
-    /// What a back end's own routine may compute in its place, by bindings. It then fuses with nothing.
+    /// The matrix product that the kernel computes, if a back end's own routine may take its place. The matrices are
+    /// named by their bindings. Such a kernel fuses with nothing.
     pub product: Option<Product<usize>>,
-    /// As [`crate::plan::Launch::is_sequel`].
+    /// Whether it only finishes what the launch before it began, as the launch over the seams of split tiling does.
     pub is_sequel: bool,
-    /// Chosen when it is first needed.
+    /// How its threads are best coarsened. That is chosen when it is first needed.
     pub coarsening: OnceLock<Coarsening>,
 }
 
@@ -32,22 +35,22 @@ pub struct Body {
 #[derive(Clone, Copy, Debug)]
 pub struct Work {
     pub threads: f64,
-    /// Of one thread.
+    /// The operations of one thread.
     pub operations: f64,
-    /// What [`Sites::shuffles`] adds to those on a CPU.
+    /// The operations that a CPU adds to those for strided accesses, by [`Sites::shuffles`].
     pub shuffles: f64,
     /// The distinct bytes that it reads, plus those that it writes.
     pub bytes: f64,
 }
 
-/// How the threads of a free kernel are best shared out.
+/// How the threads of a free kernel are best coarsened.
 #[derive(Clone, Debug)]
 pub struct Coarsening {
     /// The threads along x and y that become one.
     pub block: [u32; 2],
     /// A faster kernel, and how far from each end of each axis a thread must be to run it.
     pub interior: Option<(Kernel, [u32; 3])>,
-    /// For each of the original threads.
+    /// The operations for each of the original threads.
     pub operations: f64,
 }
 

@@ -13,7 +13,7 @@ pub struct Loop {
     pub span: Span,
     pub count: Extent,
     pub until: Option<Word>,
-    /// As [`crate::plan::Loop::flag`].
+    /// The buffer of its [flag](crate::plan::Loop::flag), once legalization has given it one.
     pub flag: Option<BufferId>,
     pub counter: Option<Counter>,
     /// How many iterations of the user's loop the body holds.
@@ -49,7 +49,7 @@ impl Loop {
         Loop { control, name, span, count, until: None, flag: None, counter: None, unrolling: 1, body }
     }
 
-    /// With another body, and the rest as it is.
+    /// The same loop with another body.
     pub fn with_body(&self, body: Vec<Item>) -> Loop {
         Loop { body, name: self.name.clone(), ..*self }
     }
@@ -59,7 +59,8 @@ impl Loop {
         matches!(self.control, Control::Repeat | Control::Remainder)
     }
 
-    /// Whether only its count says how often it runs, and its iterations are all alike and may be many.
+    /// Whether it is a loop whose iterations all do the same: it has no `until` and no counter, and the host knows its
+    /// count.
     pub fn has_like_iterations(&self) -> bool {
         self.repeats() && self.until.is_none() && self.counter.is_none() && !self.count.is_stored()
     }

@@ -17,7 +17,7 @@ pub enum Count<Storage = BufferId> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Word<Storage = BufferId> {
     pub allocation: Storage,
-    /// In `u32`s.
+    /// Its position in the allocation, counted in `u32`s.
     pub index: u32,
 }
 

@@ -31,7 +31,7 @@ enum Entry {
 /// Equal expressions get the same slot, so slots can be compared in place of values.
 #[derive(Clone, Debug, Default)]
 pub struct ParamTable {
-    /// With the place that first asked for each.
+    /// Each slot's type and definition, and the span that first asked for it.
     entries: Arena<Slot, (Type, Entry, Span)>,
     slots: FxHashMap<(Type, Entry), Slot>,
     /// Each with the condition of the branch that it is in. While that is 0, so is the formula, even if it has no value.

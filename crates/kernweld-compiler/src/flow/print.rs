@@ -11,7 +11,8 @@ use crate::Id;
 /// Prints one flow again and again. Each kernel is shown once, and after that only named.
 #[derive(Default)]
 pub struct Printer {
-    /// By address. Each body is kept, so that its address stays taken.
+    /// The number of each kernel that has been printed, by its body's address. Each body is kept alive, so that no
+    /// other can get that address.
     kernels: FxHashMap<*const Body, (usize, Arc<Body>)>,
     /// The items as they were last printed.
     last: String,

@@ -39,7 +39,7 @@ impl Sketch {
         Domain { workgroup: self.kernel.workgroup, grid: self.grid.map(|extent| extent.fixed()) }
     }
 
-    /// In a workgroup, or 1 for a free kernel.
+    /// The threads in a workgroup, or 1 for a free kernel.
     pub fn group_threads(&self) -> u32 {
         self.kernel.workgroup.map_or(1, |size| size.iter().product())
     }

@@ -4,19 +4,19 @@ use crate::graph::Slice;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Transfer {
-    /// With the bits of one element. Each thread takes `stride` bytes, if that suits.
+    /// Sets each element to `bits`. Each thread takes `stride` bytes, if the slice divides into those.
     Fill {
         to: Slice,
         bits: u64,
         stride: u64,
     },
-    /// The two do not overlap.
+    /// A copy between slices that do not overlap.
     Copy {
         from: Slice,
         to: Slice,
     },
     Swap(Slice, Slice),
-    /// Of one `u32`.
+    /// `to = from + 1`, for one `u32`.
     Increment {
         from: Slice,
         to: Slice,

@@ -121,7 +121,7 @@ impl Index {
 /// The positions in a block that touch each buffer.
 #[derive(Default)]
 pub struct Users {
-    /// By position.
+    /// The uses of each item, by its position.
     pub uses: Vec<Uses>,
     all: Index,
     writers: Index,

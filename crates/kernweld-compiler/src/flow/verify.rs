@@ -49,7 +49,7 @@ fn fault(span: Span, what: String) -> Diagnostic {
 
 struct Verifier<'a> {
     flow: &'a Flow,
-    /// By the node's name.
+    /// How many tasks each node has become, by the node's name.
     launch_counts: FxHashMap<&'a str, usize>,
     /// The bytes that may have been written so far in a run. A loop's body is taken once, as its first iteration.
     written: Arena<BufferId, RangeSet>,

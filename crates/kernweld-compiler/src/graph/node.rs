@@ -25,7 +25,7 @@ pub enum NodeKind {
         to: View,
         value: Formula,
     },
-    /// It goes as far as the shorter side. Where sides that move overlap, the first is written last.
+    /// A swap goes as far as the shorter side. Where sides that move overlap, the first is written last.
     Swap(View, View),
     /// Nothing is fused or moved across it.
     Barrier,
@@ -66,7 +66,7 @@ pub enum Argument {
 /// One scalar of a binding that takes values.
 #[derive(Clone, Debug)]
 pub struct Field {
-    /// In bytes, by the binding's layout.
+    /// Its offset in bytes, by the binding's layout.
     pub offset: u32,
     pub element: Element,
     pub value: Formula,

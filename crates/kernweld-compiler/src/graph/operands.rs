@@ -10,7 +10,7 @@ use crate::diagnostic::{Diagnostic, Result, Span};
 #[derive(Clone, Debug)]
 pub struct Array {
     pub view: View,
-    /// Its view's, unless that holds raw bytes.
+    /// The type of its elements, which is its view's unless that holds raw bytes.
     pub element: Element,
     pub shape: Vec<u64>,
     pub usage: Usage,
@@ -19,7 +19,7 @@ pub struct Array {
 /// What an operation does with an array.
 #[derive(Clone, Copy, Debug)]
 pub enum Usage {
-    /// With this padding after the view's end.
+    /// Reads it, with this number as padding after the view's end.
     Reads(Number),
     /// Reads it likewise, and stores to it.
     Updates(Number),

@@ -7,7 +7,7 @@ pub const MAX_OPERAND_ELEMENTS: u64 = 1 << 31;
 
 #[derive(Clone, Debug, Hash)]
 pub enum Operation<O = Operand> {
-    /// With no `axis`, of all the elements. A negative one counts from the last.
+    /// Reduces along `axis`, or all the elements if there is none. A negative axis counts from the last.
     Reduce {
         reduction: Reduction,
         input: O,
@@ -61,7 +61,7 @@ pub enum Reduction {
 #[derive(Clone, Debug, Hash)]
 pub struct Operand {
     pub view: View,
-    /// Its view's, unless that holds raw bytes.
+    /// The type of its elements, which is its view's unless that holds raw bytes.
     pub element: Element,
     /// The scalars in each item, if it is to be taken as a list of vectors or structs whatever its shape.
     pub width: Option<u64>,

@@ -10,12 +10,12 @@ use crate::diagnostic::Span;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct View {
-    /// As it was written.
+    /// Its name, as the user wrote it.
     pub name: Arc<str>,
-    /// It always lies within these bytes. Unless it moves, it is all of them.
+    /// The view always lies within these bytes. Unless it moves, it is all of them.
     pub bounds: Slice,
     pub element: Element,
-    /// The shape of the most that it can be. A range that moves has that of the array which it is cut from.
+    /// The largest shape that the view can have. A range that moves has that of the array which it is cut from.
     frame: Vec<u64>,
     pub motion: Option<Arc<Motion>>,
     /// Whether its last dimension runs through one struct, and so takes no index.
@@ -27,9 +27,9 @@ pub struct View {
 /// Where a view lies within its bounds. The formulas count units.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Motion {
-    /// In bytes.
+    /// The bytes in one unit.
     pub unit: u64,
-    /// These two never leave the bounds.
+    /// `start..start + len` never leaves the bounds.
     pub start: Formula,
     pub len: Formula,
     /// Its ends as they were written, before it is cut to fit.
@@ -39,12 +39,12 @@ pub struct Motion {
 }
 
 impl Motion {
-    /// Its bytes before it is cut.
+    /// Its length in bytes, before it is cut to fit its bounds.
     pub fn uncut_bytes(&self) -> Option<Polynomial> {
         Polynomial::difference(&self.ends[1], &self.ends[0], self.unit)
     }
 
-    /// The same, unless it grows and shrinks.
+    /// Its length in bytes before it is cut, if that is a constant.
     fn steady_bytes(&self) -> Option<i128> {
         self.uncut_bytes()?.constant()
     }
@@ -54,7 +54,7 @@ impl Motion {
         if self.is_all_or_none { &self.ends[0] } else { &self.start }.clone()
     }
 
-    /// In a unit that divides its own.
+    /// The same motion, counted in a unit that divides its own.
     fn in_units_of(&self, unit: u64) -> Motion {
         let scaled = |formula: &Formula| formula.clone().with(Operator::Mul, self.unit / unit);
         let (start, len, ends) = (scaled(&self.start), scaled(&self.len), self.ends.each_ref().map(scaled));
@@ -169,7 +169,7 @@ impl View {
         self.element.size() * self.frame.last().filter(|_| self.holds_structs).unwrap_or(&1)
     }
 
-    /// With another shape of as many elements.
+    /// The same view, with another shape of as many elements.
     #[must_use]
     pub fn reshaped(&self, shape: Vec<u64>) -> View {
         View { frame: shape, ..self.clone() }
@@ -233,7 +233,7 @@ impl View {
         View { frame, motion: Some(Arc::new(motion)), ..self.clone() }
     }
 
-    /// Its place, in a unit that divides `step`. One that does not move is all of its bounds.
+    /// The view's motion, in a unit that divides `step`. A view that does not move takes all of its bounds.
     fn motion_in(&self, step: u64) -> Motion {
         match &self.motion {
             Some(motion) => motion.in_units_of(gcd(motion.unit.into(), step.into()) as u64),
@@ -315,7 +315,7 @@ impl View {
         Slice { start: self.bounds.start + start, len, ..self.bounds }
     }
 
-    /// Those that the run needs.
+    /// The formulas that a run has to compute to place it.
     pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
         self.motion.iter().flat_map(|motion| [&motion.start, &motion.len])
     }

@@ -193,7 +193,7 @@ impl Kernel {
         if let Memory::Binding(slot) = self.memories[memory] { Some(slot as usize) } else { None }
     }
 
-    /// In one thread.
+    /// The bytes of private memory that one thread has.
     pub fn private_bytes(&self) -> u64 {
         let bytes = |memory: &Memory| match *memory {
             Memory::Private { ty, len } => u64::from(len) * ty.size(),

@@ -59,7 +59,7 @@ pub struct FloatMode {
 pub struct Allocation {
     /// The first buffer that it holds.
     pub name: String,
-    /// Without padding. It may be 0, but then no launch binds it.
+    /// Its size without padding. That may be 0, but then no launch binds it.
     pub bytes: u64,
 }
 
@@ -143,7 +143,7 @@ impl Flag {
 }
 
 impl Step {
-    /// With each loop's body taken once.
+    /// The number of launches, with each loop's body counted once.
     pub fn launch_count(&self) -> usize {
         match self {
             Step::Launch(_) => 1,

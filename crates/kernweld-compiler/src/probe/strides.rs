@@ -12,7 +12,7 @@ use crate::graph::BufferId;
 use crate::ir::{Memory, walk};
 
 const PAIRS: u64 = 32;
-/// In bytes. Neighbours that are further apart share no cache line, whatever else they do with it.
+/// The bytes in a cache line. Neighbours that are further apart share none.
 const LINE: u64 = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -48,7 +48,7 @@ pub(super) struct Follower<'a> {
     tally: Tally,
     /// The cell that the last thread first reached in each access to a binding, by the statement's address.
     pub first_cells: FxHashMap<usize, u64>,
-    /// In all threads so far.
+    /// The statements that all threads have run so far.
     pub statements: u64,
     last_statement: u64,
     pub has_guessed: bool,

@@ -1,8 +1,18 @@
-//! The gangs of a workgroup take turns.
+//! Loop fission at barriers, as in MCUDA (Stratton et al., 2008).
 //!
-//! A *collective* statement is one that no gang may pass before the others reach it, or an `if` or loop around one.
-//! The statements between two of them are a *segment*, which runs in a loop over the gangs. What a gang needs in a later
-//! segment it keeps in its *frame*; shared values are computed once, outside the segments.
+//! One core runs a whole workgroup, as a loop over its gangs. But no gang may go on from a barrier before the others
+//! reach it. So the loop is split there:
+//!
+//! ```text
+//! a = x[i]                 for each gang: frame.a = x[i]; s[k] = frame.a
+//! s[k] = a           =>    for each gang: y[i] = frame.a + s[0]
+//! barrier
+//! y[i] = a + s[0]
+//! ```
+//!
+//! A *collective* statement is a barrier or a subgroup operation, or an `if` or loop around one. The statements between
+//! two of them are a *segment*, which runs in a loop over the gangs. What a gang needs in a later segment it keeps in
+//! its *frame*. Values that all gangs share are computed once, outside the segments.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -53,7 +63,7 @@ pub(super) struct Fission {
     recomputed: FxHashMap<Value, u32>,
     /// The frame's declarations.
     pub fields: Vec<String>,
-    /// A gang takes its turn if all of these hold.
+    /// A gang runs a segment only if all of these hold.
     conditions: Vec<String>,
 }
 

@@ -16,7 +16,7 @@ pub(super) struct Function {
     pub frames: u32,
     /// The fields that the workgroup shares.
     pub shared: Vec<String>,
-    /// Those that it loads. Each needs a function that the prelude has a macro for.
+    /// The fields of records that it loads. Each needs a function that the prelude has a macro for.
     pub fields: BTreeSet<Field>,
 }
 

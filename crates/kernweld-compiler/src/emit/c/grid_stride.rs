@@ -10,9 +10,9 @@ use crate::ir::{
     Value, any_stmt,
 };
 
-/// In cells: a page of floats.
+/// The least step of such a loop, in cells. It is a page of floats.
 const MIN_STEP: u64 = 1024;
-/// A loop that ends below this many cells finds them in the cache, and taking turns would only slow it.
+/// A loop that ends below this many cells finds them in the cache, and splitting it would only slow it.
 const MIN_END: u64 = 1 << 18;
 
 /// With fewer, and with no edges, an iteration over cached cells takes less than the call for its sweep.

@@ -2,7 +2,7 @@
 //!
 //! A *gang* is the threads that run a statement together: one in each lane of a vector or two. A value that the gang
 //! shares, or that grows evenly along it, is a scalar ([`shape`]). Where its threads part ways the gang takes both
-//! ways under masks ([`control`]). A workgroup's gangs take turns between barriers ([`fission`]), and a free kernel
+//! ways under masks ([`control`]). A workgroup's gangs run in loops between barriers ([`fission`]), and a free kernel
 //! has a second, faster body for the stretches of a row where no edge is near ([`runs`]). A loop that a workgroup
 //! shares out becomes such a kernel ([`sweeps`]).
 

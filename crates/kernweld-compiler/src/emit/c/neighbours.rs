@@ -14,12 +14,13 @@ use super::shape::{Level, Shape, Shapes};
 use crate::analysis::{Domain, Form, Sites};
 use crate::ir::{Access, Op, Stmt, StmtKind, Value};
 
-/// In cells. Neighbours then wrap apart only at the very end of the largest buffer.
+/// The most cells between two neighbours. Their indices then wrap differently only at the very end of the largest
+/// buffer.
 const MAX_DISTANCE: i64 = 1 << 24;
 
 const MAX_STRIDE: u32 = 1 << 20;
 
-/// That of each index, within a run.
+/// The form that each index has within a run.
 pub(super) type Forms = FxHashMap<Value, Form>;
 
 /// Loads that run together, with the same stride.
@@ -41,7 +42,7 @@ pub(super) struct Field {
 #[derive(Clone, Copy)]
 pub(super) struct FieldAddress {
     pub anchor: Value,
-    /// From the anchor to the record.
+    /// The cells from the anchor to the record.
     pub offset: i64,
     pub field: Field,
 }

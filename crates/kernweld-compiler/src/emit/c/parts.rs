@@ -27,7 +27,7 @@ pub(super) struct Call {
 
 #[derive(PartialEq)]
 enum Argument {
-    /// From around the block.
+    /// A value that is defined outside the block.
     Value(Value),
     Param(u32),
 }

@@ -39,7 +39,7 @@ pub(super) enum Level {
 pub(super) enum Gang {
     /// Neighbours along x, of a free kernel.
     Anywhere,
-    /// The same, within a run.
+    /// Neighbours along x, of a free kernel, that lie within one run.
     InRun,
     /// This many neighbours by local index.
     InWorkgroup { size: [u32; 3], threads: u32 },
@@ -182,7 +182,7 @@ impl<'a> Shapes<'a> {
             Op::Builtin(builtin) => self.builtin(builtin),
             Op::Load(access) if self.facts.is_private(access.memory) || !operands.is_uniform() => Shape::Varying,
             Op::Load(access) if self.facts.is_read_only(access.memory) => operands,
-            // Gangs take turns, so two of them may see different contents.
+            // Gangs run one after another, so two of them may see different contents.
             Op::Load(_) | Op::Subgroup(Subgroup::Ballot { .. } | Subgroup::Reduce(_) | Subgroup::First, _) => {
                 Shape::Uniform
             }

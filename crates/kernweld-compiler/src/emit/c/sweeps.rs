@@ -1,4 +1,4 @@
-//! Loops that a workgroup shares out, as those of fusion by bands are.
+//! Loops that a workgroup shares out, as those of the pass `bands` are.
 //!
 //! A *sweep* is `for (x = local id; x < end; x += workgroup size)`. One processor runs the whole workgroup, so it may
 //! as well take a sweep's iterations in order, as the threads of a [part](super::parts).

@@ -1,4 +1,5 @@
-//! Kernels with workgroups. One processor runs a whole workgroup, and its gangs take [turns](super::fission).
+//! Kernels with workgroups. One core runs a whole workgroup, in loops over its gangs that are [split at
+//! barriers](super::fission).
 
 use super::Isa;
 use super::facts::Facts;

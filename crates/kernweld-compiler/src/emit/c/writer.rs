@@ -26,7 +26,7 @@ pub(super) struct Writer<'a> {
     pub shapes: &'a Shapes<'a>,
     pub code: &'a mut Lines,
     pub lanes: u32,
-    /// In a gang.
+    /// The number of vectors in a gang.
     pub vectors: u32,
     /// The lanes that run, unless all do. At least one of the gang's does.
     pub mask: Option<String>,
@@ -36,7 +36,7 @@ pub(super) struct Writer<'a> {
     pub stepping: bool,
     /// The step of the [grid-stride loop](super::grid_stride) that it is in.
     pub next_iteration: Option<String>,
-    /// By the result of the load.
+    /// The record and field that each load takes, by the load's result.
     pub places: FxHashMap<Value, FieldAddress>,
     pub records: Records,
     pub fission: Fission,

@@ -14,7 +14,8 @@ use kernel::Cuda;
 /// A launch of no more has a multiprocessor for each workgroup, and gains nothing if NVRTC saves registers.
 const FEW_THREADS: u32 = 1 << 14;
 
-/// By the cost model. A longer launch does not notice the microsecond that it takes to start.
+/// The longest launch, by the cost model, that starts early. A longer one does not notice the microsecond that it takes
+/// to start.
 const MAX_SECONDS_TO_START_EARLY: f64 = 12e-6;
 
 /// The kernels that, from compute capability 9 on, may start before the launch that they follow has ended.

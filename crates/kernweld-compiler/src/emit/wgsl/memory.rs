@@ -25,7 +25,7 @@ pub(super) struct Array {
 enum Form {
     Scalar,
     Atomic,
-    /// Of 16-byte vectors. A store to one lane might rewrite its neighbours, so every store must be wide.
+    /// An array of 16-byte vectors. A store to one lane might rewrite its neighbours, so every store must be wide.
     Vector,
 }
 

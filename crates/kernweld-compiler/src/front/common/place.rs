@@ -67,7 +67,7 @@ pub struct Place<'k> {
     code: &'k Code,
     home: Home,
     pub ty: Ty,
-    /// It lies at the sum of these products.
+    /// Its offset is the sum of `stride * index` over these pairs.
     steps: Vec<(Extent, ScalarValue<'k>)>,
     /// Whether every index on the way was in bounds.
     guard: Option<ScalarValue<'k>>,

@@ -7,7 +7,7 @@ use super::scalar::Scalar;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::graph::{self, Layout};
 
-/// In bytes.
+/// The most bytes that a type may take.
 pub const MAX_SIZE: u64 = i32::MAX as u64;
 
 pub type Ty = Rc<Shape>;

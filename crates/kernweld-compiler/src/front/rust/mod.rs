@@ -36,7 +36,7 @@ use value::Value;
 pub struct Kernel {
     pub instance: Instance,
     pub parameters: Vec<Parameter>,
-    /// With none, each thread is on its own.
+    /// The size of a workgroup. Without one, each thread is on its own.
     pub workgroup: Option<[u64; 3]>,
     /// The function maps elements: it takes one of each slice but the last parameter, to which its result goes.
     pub is_elementwise: bool,

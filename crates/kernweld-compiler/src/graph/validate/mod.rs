@@ -13,7 +13,7 @@ use super::{
 use crate::Arena;
 use crate::diagnostic::{Diagnostic, Result, Span};
 
-/// Of a graph that has been [desugared](crate::compile::desugar).
+/// Checks a graph that has been [desugared](crate::compile::desugar), and gives its first mistake.
 pub fn validate(graph: &Graph) -> Result<()> {
     graph.buffers.items().iter().try_for_each(Buffer::check_size)?;
     let mut validator = Validator {
@@ -42,7 +42,7 @@ impl Buffer {
 struct Validator<'a> {
     graph: &'a Graph,
     defaults: Arena<ParamId, Number>,
-    /// Of the node that is being checked.
+    /// The span of the node that is being checked.
     span: Span,
     nodes: usize,
     /// An entry for each loop and branch around it, with its counter if it has one.

@@ -146,7 +146,7 @@ impl Lowering<'_, '_> {
     }
 }
 
-/// At least as many as a view has of them.
+/// A count that is at least the view's number of such elements.
 fn elements(view: &View, element: Element) -> Formula {
     match view.stretching() {
         Some(motion) => motion.len.clone().with(Operator::Mul, motion.unit / element.size()),

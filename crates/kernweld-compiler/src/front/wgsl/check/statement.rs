@@ -15,7 +15,7 @@ use crate::front::wgsl::types::{Component, Type};
 /// How a statement can end, if not by a `return`.
 #[derive(Clone, Copy, Default)]
 pub struct Behavior {
-    /// With the next statement.
+    /// Whether control can go on to the next statement.
     pub goes_on: bool,
     breaks: bool,
     continues: bool,

@@ -15,7 +15,7 @@ use crate::passes::simplify::simplify;
 
 /// Shorter rows would leave the lanes of a vector or a warp idle.
 const MIN_ROW: u32 = 16;
-/// In cells. A store that starts further in is more likely to go to a range of its buffer.
+/// The widest border, in cells. A store that starts further in is more likely to go to a range of its buffer.
 const MAX_BORDER: u32 = 8;
 
 /// Makes x the axis along which the stores are closest together, and widens each axis to the pitch of the next. A grid

@@ -10,7 +10,7 @@
 //!                                                                        y[i] = x[i] / s[g]
 //! ```
 //!
-//! A free kernel, such as the second one here, is first [spread](super::spread) over the other's workgroups.
+//! A free kernel, such as the second one here, is first [spread] over the other's workgroups.
 
 use std::sync::Arc;
 
