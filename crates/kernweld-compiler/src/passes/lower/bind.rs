@@ -1,10 +1,15 @@
-//! Gives a kernel its arguments. Values become constants and params, and views become offsets into whole buffers.
+//! Gives a kernel its arguments. Values become constants, params or loads, and views become offsets into whole buffers.
 //!
 //! ```text
-//! y[i] = gain * x[i]      with x = a[0..4], y = a[t], gain = 2      =>      a[4 * t + i] = 2 * a[i]
+//! y[i] = gain * x[i]      with x = a[4..8], y = a[0..4], gain = 2      =>      a[i] = 2 * a[4 + i]
 //! ```
 //!
-//! Two arguments in one buffer become one memory, so that nothing after this has to think about aliasing.
+//! Each access keeps its bounds check, which now tests against the view's length, so no access leaves its view. Two
+//! arguments in one buffer become one memory, so that nothing after this has to think about aliasing. An access that
+//! its view leaves unaligned is split into smaller ones.
+//!
+//! Binding refuses an atomic that is not aligned, a view that moves in steps that are not whole cells, and a buffer with
+//! more cells than a `u32` can count.
 
 use super::formulas::Source;
 use crate::diagnostic::{Diagnostic, Result};
@@ -13,7 +18,7 @@ use crate::graph::{Binding, Element, Function};
 use crate::ir::{Access, Binary, Compare, Cursor, Emit, Fence, Kernel, Memory, MemoryId, Op, StmtKind, Type, Value};
 use crate::{Arena, Id};
 
-/// An argument, with a binding's number in place of each buffer.
+/// An argument. In place of each buffer it has a `slot`, which is the number of a binding of the bound kernel.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Bound {
     /// A range of a binding. For a view that moves, these bytes are its bounds, and `motion` says where it is in them.
@@ -42,9 +47,10 @@ struct MotionValues {
 
 pub(super) fn bind(function: &Function, arguments: &[Bound], lengths: &[u64], params: &ParamTable) -> Result<Kernel> {
     let mut kernel = function.kernel.clone();
-    // The old memories stay, unused, and the new ones follow them.
+    // Each buffer gets a new memory. The arguments' memories stay, unused, so that no other memory is renumbered.
     let first_memory = kernel.memories.len();
     (0..lengths.len() as u32).for_each(|slot| _ = kernel.memories.push(Memory::Binding(slot)));
+    // Prints and the like exist only for `inspect`. Their accesses are dropped below, and their memories become inert.
     for shown in function.kernel.memories.ids().filter(|&memory| function.kernel.memories[memory].is_for_show()) {
         kernel.memories[shown] = Memory::Private { ty: Type::U32, len: 1 };
     }
@@ -84,8 +90,8 @@ impl Binder<'_> {
         let ty = element.cell().register();
         match source {
             &Source::Bits(bits) => cursor.constant(ty, bits),
-            &Source::Host(slot) => {
-                let bits = self.params.expand(slot, cursor);
+            &Source::Host(param) => {
+                let bits = self.params.expand(param, cursor);
                 cursor.op(ty, Op::Bitcast(bits))
             }
             Source::Device(formula) => formula.emit(cursor, element, &|slot| self.memory_of(slot)),

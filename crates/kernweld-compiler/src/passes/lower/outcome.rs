@@ -1,8 +1,20 @@
-//! Records how each loop with an `until` ended, in a few words that the host reads when it is asked.
+//! Records how each loop with an `until` ended, so that reports can give its iterations and warn if it ran out.
 //!
-//! Drivers cannot tell: the optimizer may peel such a loop or put two iterations in its body, and its flag may share
-//! storage. So a one-thread launch ends each iteration and keeps the record, which is right on every back end. It reads
-//! the flag, and so usually fuses with the kernel that sets that.
+//! A driver cannot tell: the optimizer may peel such a loop or put two iterations in its body, and its flag may share
+//! storage. So the flow itself keeps the record, in a state of three words, and every pass preserves that as it does any
+//! other result:
+//!
+//! ```text
+//! repeat n until done          iterations = 0; met = 0
+//!     step               =>    repeat n until done
+//!                                  step
+//!                                  met = min(done, 1)                       one thread
+//!                                  times_unmet += (iterations == 0) - met
+//!                                  iterations += 1
+//! ```
+//!
+//! The added launch reads the flag, so it usually fuses with the kernel that sets that. The host reads the record only
+//! when it is asked for it.
 
 use super::Lowering;
 use crate::flow::{Count, Item, Origin, Outcome, Sketch, Task, Transfer, Word};

@@ -10,7 +10,13 @@
 //!                                                                        y[i] = x[i] / s[g]
 //! ```
 //!
-//! A free kernel, such as the second one here, is first [spread] over the other's workgroups.
+//! The *leader* is the first kernel of the two that has workgroups, and the *guest* is the other. A free guest, such as
+//! the second kernel here, is first [spread] over the leader's workgroups.
+//!
+//! The fusion is right if each byte that one kernel writes and the other touches belongs to the same workgroup in both,
+//! since the barrier orders everything within a workgroup. It is refused if that cannot be proved, if both kernels are
+//! free, if both have workgroups and those differ in size or number, or if the leader's grid is read from a buffer.
+//! [`fuse_pairs`] also refuses what passes the device's limits or loses by the cost model.
 
 use std::sync::Arc;
 
@@ -32,23 +38,23 @@ pub fn fuse_same_workgroup(flow: &mut Flow, context: &mut Context<'_>) {
 
 fn join(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Option<Arc<Body>> {
     let position = parts.iter().position(|part| part.body.kernel.workgroup.is_some())?;
-    let (host, guest) = (&parts[position], &parts[1 - position]);
-    // A stored count might be one of the results.
-    (!host.body.has_stored_grid()).then_some(())?;
+    let (leader, guest) = (&parts[position], &parts[1 - position]);
+    // The guest might write the buffer that holds the grid, and a launch reads its grid before it starts.
+    (!leader.body.has_stored_grid()).then_some(())?;
     let shared: Vec<(usize, usize)> = (guest.slots.iter().enumerate())
         .filter(|(_, slot)| slot.is_some())
-        .filter_map(|(own, slot)| Some((own, host.slots.iter().position(|other| other == slot)?)))
+        .filter_map(|(own, slot)| Some((own, leader.slots.iter().position(|other| other == slot)?)))
         .collect();
     let stays_inside = |uses: &[Use], slot: usize| {
-        uses.iter().all(|a| host.body.footprints[slot].uses.iter().all(|b| a.stays_in_workgroup(b)))
+        uses.iter().all(|a| leader.body.footprints[slot].uses.iter().all(|b| a.stays_in_workgroup(b)))
     };
     if guest.body.kernel.workgroup.is_some() {
-        let fits = (guest.body.kernel.workgroup, guest.body.grid) == (host.body.kernel.workgroup, host.body.grid)
+        let fits = (guest.body.kernel.workgroup, guest.body.grid) == (leader.body.kernel.workgroup, leader.body.grid)
             && shared.iter().all(|&(own, slot)| stays_inside(&guest.body.footprints[own].uses, slot));
-        return fits.then(|| finish(in_sequence(parts, host.body.grid, lengths, params), parts));
+        return fits.then(|| finish(in_sequence(parts, leader.body.grid, lengths, params), parts));
     }
-    spread::lengths(&guest.body, &host.body, params).into_iter().find_map(|length| {
-        let spread = Spread::new(&guest.body, &host.body, length, params)?;
+    spread::lengths(&guest.body, &leader.body, params).into_iter().find_map(|length| {
+        let spread = Spread::new(&guest.body, &leader.body, length, params)?;
         let body = spread.body(params);
         let is_safe = |&(own, slot): &(usize, usize)| {
             let by_thread = guest.body.footprints[own].uses.iter();
@@ -57,9 +63,9 @@ fn join(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Option<Ar
                 || spread.keeps_to_rows(own, slot, params)
         };
         shared.iter().all(is_safe).then_some(())?;
-        let mut hosted = parts.to_vec();
-        hosted[1 - position].body = body;
-        let mut fused = finish(in_sequence(&hosted, spread.grid, lengths.clone(), params), parts);
+        let mut both = parts.to_vec();
+        both[1 - position].body = body;
+        let mut fused = finish(in_sequence(&both, spread.grid, lengths.clone(), params), parts);
         spread.settle(Arc::get_mut(&mut fused)?);
         Some(fused)
     })

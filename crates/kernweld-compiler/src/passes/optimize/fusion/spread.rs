@@ -1,4 +1,4 @@
-//! Runs a free kernel on another's workgroups, each of which takes a run of its threads, such as a row.
+//! Runs a free kernel on the workgroups of another, the *leader*, each of which takes a run of its threads, such as a row.
 
 use std::sync::Arc;
 
@@ -16,9 +16,9 @@ const MAX_RUN: u32 = (1 << 31) - 1;
 /// Workgroup `g` takes the threads from `g * length` on.
 pub(super) struct Spread<'a> {
     free: &'a Body,
-    host: &'a Body,
+    leader: &'a Body,
     length: Extent,
-    /// The host's, with more workgroups if the free kernel may need them.
+    /// The leader's, with more workgroups if the free kernel may need them.
     pub grid: Extents,
     runs: Extent,
     /// All the threads, if the last run may be short.
@@ -26,9 +26,9 @@ pub(super) struct Spread<'a> {
 }
 
 /// The lengths of run that the grids and indices of the two suggest.
-pub(super) fn lengths(free: &Body, host: &Body, params: &mut ParamTable) -> Vec<Extent> {
+pub(super) fn lengths(free: &Body, leader: &Body, params: &mut ParamTable) -> Vec<Extent> {
     let mut found = Vec::new();
-    match [free, host].map(|body| body.units(params)) {
+    match [free, leader].map(|body| body.units(params)) {
         [Some(threads), Some(ONE)] => return vec![threads],
         [Some(Count::Fixed(threads)), Some(Count::Fixed(groups @ 1..))] if threads.is_multiple_of(groups) => {
             found.push(Count::Fixed(threads / groups));
@@ -37,8 +37,10 @@ pub(super) fn lengths(free: &Body, host: &Body, params: &mut ParamTable) -> Vec<
     }
     found.extend((free.grid[1] != ONE).then_some(free.grid[0]));
     found.extend(divisions(free, params).into_iter().map(|(_, divisor)| divisor));
-    let sites = host.sites();
-    found.extend(sites.sites.iter().filter(|site| host.binding(site).is_some()).filter_map(|site| pitch(site, &sites)));
+    let sites = leader.sites();
+    found.extend(
+        sites.sites.iter().filter(|site| leader.binding(site).is_some()).filter_map(|site| pitch(site, &sites)),
+    );
     let mut lengths = Vec::new();
     for length in found {
         lengths.extend((lengths.len() < MAX_LENGTHS && !lengths.contains(&length)).then_some(length));
@@ -72,12 +74,12 @@ fn pitch(site: &Site, sites: &Sites) -> Option<Extent> {
 }
 
 impl<'a> Spread<'a> {
-    pub fn new(free: &'a Body, host: &'a Body, length: Extent, params: &mut ParamTable) -> Option<Spread<'a>> {
-        // The host has to know the length.
+    pub fn new(free: &'a Body, leader: &'a Body, length: Extent, params: &mut ParamTable) -> Option<Spread<'a>> {
+        // The length has to be known before the run.
         (!matches!(length, Count::Param(slot) if params.counter_name(slot).is_some())).then_some(())?;
         let fits = |longest: u32| (1..=MAX_RUN).contains(&longest);
         length.fixed().or_else(|| free.storing_units()).is_some_and(fits).then_some(())?;
-        let (threads, groups) = (free.units(params)?, host.units(params)?);
+        let (threads, groups) = (free.units(params)?, leader.units(params)?);
         let (runs, uneven) = if free.grid[0] == length {
             (params.product(&free.grid[1..])?, None)
         } else if threads.fixed().is_none() && Some(threads) == params.product(&[length, groups]) {
@@ -87,18 +89,18 @@ impl<'a> Spread<'a> {
             let length = params.combine(Binary::Max, length, ONE);
             (params.div_ceil(threads, length), Some(threads))
         };
-        let mut grid = host.grid;
+        let mut grid = leader.grid;
         if runs != groups && runs.fixed().zip(groups.fixed()).is_none_or(|(runs, groups)| runs > groups) {
             (grid[1..] == [ONE; 2]).then_some(())?;
             grid[0] = params.combine(Binary::Max, runs, groups);
         }
-        Some(Spread { free, host, length, grid, runs, uneven })
+        Some(Spread { free, leader, length, grid, runs, uneven })
     }
 
     /// The free kernel on the workgroups of [`Spread::grid`].
     pub fn body(&self, params: &mut ParamTable) -> Arc<Body> {
-        let size = self.host.kernel.workgroup.unwrap_or([1; 3]);
-        let (in_runs, group_threads) = (self.in_runs(params), self.host.group_threads());
+        let size = self.leader.kernel.workgroup.unwrap_or([1; 3]);
+        let (in_runs, group_threads) = (self.in_runs(params), self.leader.group_threads());
         let has_spare_groups = params.product(&self.grid) != Some(self.runs);
         let mut sketch =
             Sketch { kernel: Kernel::new(Some(size)), grid: self.grid, lengths: self.free.lengths.clone() };
@@ -172,10 +174,10 @@ impl<'a> Spread<'a> {
         Use { group_owner: found.owner.as_ref().and_then(share), ..found.clone() }
     }
 
-    /// Whether in one buffer each free thread keeps to the cell of its number, and each of the host's workgroups to
+    /// Whether in one buffer each free thread keeps to the cell of its number, and each of the leader's workgroups to
     /// the cells of its run. An [`Owner`] cannot say that of rows whose length or number is a param.
-    pub fn keeps_to_rows(&self, free_slot: usize, host_slot: usize, params: &mut ParamTable) -> bool {
-        let sites = self.host.sites();
+    pub fn keeps_to_rows(&self, free_slot: usize, leader_slot: usize, params: &mut ParamTable) -> bool {
+        let sites = self.leader.sites();
         let in_row = |site: &Site| {
             let size = site.access.ty.size() as i64;
             let own_cell = Some(Owner { stride: Some(size), offsets: 0..size });
@@ -190,20 +192,20 @@ impl<'a> Spread<'a> {
             let below = Some(Op::Compare(Compare::Lt, column, length));
             Some(site.conditions.iter().any(|&condition| sites.facts.op(condition) == below))
         };
-        let mut accesses = sites.sites.iter().filter(|site| self.host.binding(site) == Some(host_slot));
-        self.host.grid[1..] == [ONE; 2]
+        let mut accesses = sites.sites.iter().filter(|site| self.leader.binding(site) == Some(leader_slot));
+        self.leader.grid[1..] == [ONE; 2]
             && accesses.all(|site| in_row(site) == Some(true))
             // So no index wraps.
-            && params.product(&[self.length, self.host.grid[0]]).is_some()
+            && params.product(&[self.length, self.leader.grid[0]]).is_some()
     }
 
     /// Corrects the estimate of a fused body's work: a loop to a param is taken to be short, whereas a free kernel is
     /// taken to fill its buffers.
     pub fn settle(&self, fused: &mut Body) {
         if self.length.fixed().is_none() || self.runs.fixed().is_none() {
-            let (work, parts) = (&mut fused.work, [self.free.work, self.host.work]);
+            let (work, parts) = (&mut fused.work, [self.free.work, self.leader.work]);
             let runs = self.length.fixed().map_or(1.0, |length| self.free.work.threads / f64::from(length));
-            work.threads = work.threads.max(runs * f64::from(self.host.group_threads()));
+            work.threads = work.threads.max(runs * f64::from(self.leader.group_threads()));
             let operations: f64 = parts.iter().map(|part| part.operations * part.threads).sum();
             work.operations = work.operations.max(operations / work.threads);
             work.bytes = parts.iter().map(|part| part.bytes).fold(work.bytes, f64::max);
