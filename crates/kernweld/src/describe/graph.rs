@@ -64,6 +64,8 @@ pub(crate) struct Scope {
     pub hoisted: Vec<Node>,
     /// How many bodies are being added to.
     pub nesting: usize,
+    /// The nesting of the innermost set-up that is being added to, or else 0.
+    pub setup_nesting: usize,
     pub bound_by_name: Vec<BoundByName>,
 }
 

@@ -12,7 +12,10 @@ cases![
     temporaries_and_outputs_start_each_call_as_zero on ALL,
     an_input_is_read_as_the_call_found_it on ALL,
     a_state_that_is_left_out_belongs_to_its_call on ALL,
+    a_call_in_setup_follows_the_nodes_before_it on ALL,
+    structs_are_passed_as_numbers_are on &["reference"],
     recursion_ends_by_sizes on ALL,
+    mistakes_are_refused_in_few_words on &["reference"],
     a_checkpoint_keeps_the_states_of_calls on &["reference"],
     the_builder_calls_files on &["reference"],
     what_is_left_out_by_mistake_gets_a_warning on &["reference"],
@@ -167,6 +170,76 @@ fn a_state_that_is_left_out_belongs_to_its_call(device: &Device) -> Outcome {
     let mut program = device.compile(&load(&folder(&totals())))?;
     program.run()?;
     assert_eq!([program.read::<i32>("total.sum")?, program.read("total#2.sum")?], [[1001, 1002], [1009, 1012]]);
+    Ok(())
+}
+
+/// `g.toml` has this text in place of its own, and `lib/own.toml` has the other.
+fn folder_of(text: &str, own: &str) -> TempDir {
+    let folder = folder("");
+    std::fs::write(folder.path().join("g.toml"), text).unwrap();
+    std::fs::write(folder.path().join("lib/own.toml"), own).unwrap();
+    folder
+}
+
+fn a_call_in_setup_follows_the_nodes_before_it(device: &Device) -> Outcome {
+    let own = format!(
+        "{X_AND_Y}\nbuffers.sum = {{ type = 'i32', shape = ['n'], role = 'state' }}
+        setup = [{{ kernel = '../k:add', threads = ['n'], args.y = 'sum' }}]\nnodes = [{{ copy = 'sum', to = 'y' }}]"
+    );
+    let once = call("own", "x = 's[0]', y = 's[1]'");
+    for nodes in [looped("3", &once), once] {
+        let text = format!(
+            "buffers.s = {{ type = 'i32', shape = [2], role = 'state' }}\nsetup = [{{ fill = 's[0]', value = 4 }}, {nodes}]"
+        );
+        for mut program in both(device, &load(&folder_of(&text, &own))) {
+            program.run()?;
+            assert_eq!(program.read::<i32>("s")?, [4, 4], "{nodes}");
+        }
+    }
+    Ok(())
+}
+
+fn structs_are_passed_as_numbers_are(device: &Device) -> Outcome {
+    let own = "sizes.n = 0
+        buffers.items = { type = '../pair:Pair', shape = ['n'], role = 'input' }
+        buffers.count = { type = 'i32', shape = [], role = 'output' }
+        nodes = [{ fill = 'count', value = 'n' }]";
+    for (view, count) in [("pairs[1]", 3), ("pairs[1, 2]", 1), ("pairs[0..6]", 6), ("pairs[1..3]", 2)] {
+        let text = format!(
+            "buffers.pairs = {{ type = 'pair:Pair', shape = [2, 3] }}
+            buffers.y = {{ type = 'i32', shape = [1], role = 'output' }}\nnodes = [{}]",
+            call("own", &format!("items = '{view}', count = 'y'"))
+        );
+        let folder = folder_of(&text, own);
+        std::fs::write(folder.path().join("pair"), "struct Pair { a: f32, b: u32 }")?;
+        let mut program = device.compile(&load(&folder))?;
+        program.run()?;
+        assert_eq!(program.read::<i32>("y")?, [count], "{view}");
+    }
+    Ok(())
+}
+
+fn mistakes_are_refused_in_few_words(_: &Device) -> Outcome {
+    let caller = "params.p = 1\nbuffers.t1 = { type = 'u32', shape = [2, 1] }\nbuffers.s = { type = 'u32', shape = [2, 1], role = 'state' }";
+    let states = "params.q = 1\nbuffers.a = { type = 'u32', shape = [1], role = 'state' }
+        buffers.b = { type = 'u32', shape = [1], role = 'state' }";
+    let setup = "setup = [{ fill = 'a', value = 'q' }]";
+    let chase = (0..40).fold("q".to_owned(), |index, _| format!("a[{index}]"));
+    let cases = [
+        ("a = 's[t]'", setup, "set-up depends on the caller's counter `t`"),
+        ("q = 't1[0, 0]'", setup, "set-up depends on the caller's `t1`"),
+        ("a = 's[t]', b = 's[t]'", "nodes = []", "`a` and `b`, which overlap"),
+        ("", "sizes.n = 'a.shape[0]'", "not known until `a` is declared"),
+        ("", "nodes = [{ graph = '../lib/own.toml' }]", "never ends"),
+        ("q = 'p'", "nodes = [{ graph = 'own.toml', args.q = 'q * q' }]", "more than 100000 terms"),
+        ("a = 's[t]', q = 'p'", &format!("nodes = [{{ fill = 'b', value = '{chase}' }}]"), "more than 100000 terms"),
+    ];
+    for (args, nodes, message) in cases {
+        let text = format!("{caller}\nnodes = [{}]", looped("2", &call("own", args)));
+        let folder = folder_of(&text, &format!("{states}\n{nodes}"));
+        let error = Graph::load(folder.path().join("g.toml")).unwrap_err().to_string();
+        assert!(error.contains(message) && error.len() < 2000, "{error}");
+    }
     Ok(())
 }
 

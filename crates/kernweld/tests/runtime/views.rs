@@ -16,6 +16,7 @@ cases![
     branches_hold_loops_and_products on ALL,
     the_device_counts_for_what_follows on ALL,
     a_count_is_read_when_its_node_starts on ALL,
+    an_element_is_an_index_or_a_number_of_any_type on ALL,
     a_uniform_takes_a_shape on &["reference"],
     the_builder_has_views_branches_and_counts on ALL,
     the_builder_refuses_what_files_do on &["reference"],
@@ -194,6 +195,21 @@ fn a_count_is_read_when_its_node_starts(device: &Device) -> Outcome {
     let own = "buffers.own = { type = 'u32', shape = [8], role = 'state', data = [5, 0, 0, 0, 0, 0, 0, 0] }
         nodes = [{ fill = 'own[0..own[0]]', value = 'own[0] - 4' }, { copy = 'own as i32', to = 'y' }]";
     expect(device, own, [1, 1, 1, 1, 1, 0, 0, 0])
+}
+
+fn an_element_is_an_index_or_a_number_of_any_type(device: &Device) -> Outcome {
+    check_loop(
+        device,
+        "{ kernel = 'k:put', groups = [1], args = { at = 't', value = 'u[t + 5]' } }",
+        "",
+        [3, 2, 1, 0, 0, 0, 0, 0],
+    )?;
+    let chase = (0..40).fold("t - 1".to_owned(), |index, _| format!("next[{index}]"));
+    let text = format!(
+        "buffers.next = {{ type = 'u32', shape = [3], role = 'input', data = [1, 2, 0] }}
+        nodes = [{{ repeat = 8, counter = 't', body = [{{ fill = 'y[t]', value = '{chase}' }}] }}]"
+    );
+    expect(device, &text, [0, 1, 2, 0, 0, 0, 0, 0])
 }
 
 fn a_uniform_takes_a_shape(device: &Device) -> Outcome {

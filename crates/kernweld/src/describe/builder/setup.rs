@@ -54,13 +54,24 @@ impl Graph {
     }
 
     pub(crate) fn add_setup(&mut self, span: Span, add: impl FnOnce(&mut Graph) -> Result<()>) -> Result<()> {
-        let (body, added) = self.nested(add);
-        added?;
+        let body = self.setup_body(add)?;
         if self.scope.nesting > 0 {
             return Err(Diagnostic::input(span, "set-up cannot be inside a loop, a branch or other set-up"));
         }
         self.hoist_setup(body, span);
         Ok(())
+    }
+
+    /// Collects the nodes of a set-up. The set-up of a graph that they call goes among them, so that it follows the
+    /// earlier ones.
+    pub(crate) fn setup_body(&mut self, add: impl FnOnce(&mut Graph) -> Result<()>) -> Result<Vec<Node>> {
+        let scope = self.scope_mut();
+        let outer =
+            (std::mem::take(&mut scope.hoisted), std::mem::replace(&mut scope.setup_nesting, scope.nesting + 1));
+        let (body, added) = self.nested(add);
+        let scope = self.scope_mut();
+        (scope.hoisted, scope.setup_nesting) = outer;
+        added.map(|()| body)
     }
 
     /// Puts nodes after the set-up that there is, and before all others.
@@ -72,8 +83,14 @@ impl Graph {
     }
 
     pub(super) fn place_hoisted(&mut self) {
-        if self.scope.nesting == 0 && !self.scope.hoisted.is_empty() {
-            let (hoisted, nodes) = (std::mem::take(&mut self.scope_mut().hoisted), &mut self.edit().nodes);
+        if self.scope.nesting != self.scope.setup_nesting || self.scope.hoisted.is_empty() {
+            return;
+        }
+        let is_in_setup = self.scope.nesting > 0;
+        let (mut hoisted, nodes) = (std::mem::take(&mut self.scope_mut().hoisted), &mut self.edit().nodes);
+        if is_in_setup {
+            nodes.extend(hoisted.iter_mut().flat_map(|setup| setup.kind.blocks_mut()).flat_map(std::mem::take));
+        } else {
             let end = nodes.iter().take_while(|node| matches!(node.kind, NodeKind::Setup(_))).count();
             nodes.splice(end..end, hoisted);
         }

@@ -86,7 +86,7 @@ impl Loader {
             _ => {
                 return self.call(
                     graph,
-                    &self.folder().join(value.text("`graph`")?),
+                    &self.callee_path(value.text("`graph`")?),
                     table.table("args")?,
                     name,
                     table.span,

@@ -31,7 +31,7 @@ impl Loader {
                 || args.peek().is_some() && overrides().is_ok_and(|it| args.any(|key| it.overrides.contains(key)));
         }
         if let Some(Ok(path)) = node.get("graph").map(|path| path.text("")) {
-            let callee = super::call::open(graph, &self.folder().join(path), node.span);
+            let callee = super::call::open(graph, &self.callee_path(path), node.span);
             return callee.is_ok_and(|callee| args.any(|key| callee.section("sizes").get(key).is_some()));
         }
         let blocks = || ["body", "otherwise"].into_iter().filter_map(|key| node.get(key));

@@ -2,7 +2,7 @@
 
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
 use kernweld_compiler::front::wgsl::Overrides;
-use kernweld_compiler::graph::{Argument, Binding, BindingKind, Field, Layout, Number};
+use kernweld_compiler::graph::{Argument, Binding, BindingKind, Element, Field, Layout, Number};
 
 use super::EntryPoint;
 use super::document::{Kind, Table, Value};
@@ -90,15 +90,25 @@ impl Binder<'_> {
             None if is_storage && names.get(name).is_none() && !self.has_members_by_name(layout) => {
                 Err(self.missing(name, &[NameKind::Buffer]))
             }
-            Some(value) if names.is_view(value) || is_storage && is_unknown(value) => {
-                self.graph.view_of(value, &format!("the argument `{name}`")).map(Argument::Buffer)
-            }
+            Some(value) if names.is_view(value) || is_storage && is_unknown(value) => self.view(binding, value),
             value => {
                 let mut fields = Vec::new();
                 self.fields(name, layout, 0, value, &mut fields).map(|()| Argument::Values(fields))
             }
         };
         argument.map_err(|error| error.label(binding.span, "declared here"))
+    }
+
+    /// One element of a `u32` buffer is also an expression, so a scalar of any other type takes its value.
+    fn view(&mut self, Binding { name, layout, .. }: &Binding, value: &Value) -> Result<Argument> {
+        let view = self.graph.view_of(value, &format!("the argument `{name}`"))?;
+        let is_number = view.element == Element::U32 && view.shape().is_empty() && view.name.ends_with(']');
+        match *layout {
+            Layout::Scalar(element) if is_number && element != Element::U32 => {
+                Ok(Argument::Values(vec![Field { offset: 0, element, value: view.word(0), span: value.span }]))
+            }
+            _ => Ok(Argument::Buffer(view)),
+        }
     }
 
     fn has_members_by_name(&self, layout: &Layout) -> bool {

@@ -8,6 +8,10 @@ use super::views::indexed;
 use super::{Constant, Meaning, Names, expression};
 use crate::{Graph, NameKind};
 
+/// The most terms that the names in one expression may bring in. A call that hands `p * p` on to itself doubles them each
+/// time, and so does an index within an index.
+const MAX_EXPANSION: usize = 100_000;
+
 impl Names<'_> {
     fn leaf(&mut self, name: &str, indices: Vec<Formula>, span: Span) -> Result<Formula> {
         let error = |message| Diagnostic::input(span, message);
@@ -41,6 +45,13 @@ impl Names<'_> {
                 let fault = || error(format!("`{name}` is {shape:?}: give the number of one axis, as in `{name}[0]`"));
                 axis.and_then(|axis| extent(&shape, axis)).map(Formula::from).ok_or_else(fault)
             }
+            (None, _)
+                if let Some(buffer) = name.strip_suffix(".shape")
+                    && let Some(Meaning::Later(NameKind::Buffer)) = self.get(buffer) =>
+            {
+                Err(error(format!("`{name}` is not known until `{buffer}` is declared"))
+                    .note("sizes and params come before buffers: use the sizes that make up the shape"))
+            }
             (None, _) => {
                 let known = self.of(&[NameKind::Size, NameKind::Param, NameKind::Buffer, NameKind::Counter]);
                 Err(error(format!("`{name}` is not a size, param or buffer")).suggest(name, known))
@@ -68,10 +79,16 @@ impl Names<'_> {
 
     /// Also says whether it uses anything but sizes, as a formula with the counter of an unrolled loop does not show.
     pub fn parse(&mut self, text: &str, span: Span) -> Result<(Formula, bool)> {
-        let mut varies = false;
+        let (mut varies, mut expansion) = (false, 0);
         let mut leaf = |name: &str, indices| {
             varies |= !matches!(self.get(name), Some(Meaning::Size(_)) | None);
-            self.leaf(name, indices, span)
+            let formula = self.leaf(name, indices, span)?;
+            expansion += formula.terms().len() - 1;
+            if expansion > MAX_EXPANSION {
+                let excess = format!("`{name}` written out, this expression has more than {MAX_EXPANSION} terms");
+                return Err(Diagnostic::unsupported(span, format!("with {excess}, which is the limit")));
+            }
+            Ok(formula)
         };
         expression::parse(text, span, &mut leaf).map(|formula| (formula, varies))
     }
@@ -179,6 +196,12 @@ fn element(view: &View, indices: Vec<Formula>, span: Span) -> Result<Formula> {
             span,
             format!("`{name}` has shape {shape:?}, so one element takes {rank} indices, not {given}"),
         ));
+    }
+    // A load checks its own bounds. Going by a view would repeat the index several times.
+    if let (Some(slice), [index]) = (view.fixed().filter(|slice| slice.len > 0), &indices[..])
+        && index.fixed().is_none()
+    {
+        return Ok(index.clone().load_from(slice));
     }
     // A buffer with no axis has an element 0 too.
     let mut array = if shape.is_empty() { view.reshaped(vec![1]) } else { view.clone() };

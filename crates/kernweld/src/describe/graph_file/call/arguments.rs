@@ -53,8 +53,10 @@ impl Arguments {
         }
         let written: Vec<&Given> = arguments.written().collect();
         for (position, given) in written.iter().enumerate() {
-            let clashes =
-                |other: &&&Given| other.view.fixed().zip(given.view.fixed()).is_some_and(|(a, b)| a.overlaps(b));
+            let clashes = |other: &&&Given| match other.view.fixed().zip(given.view.fixed()) {
+                Some((a, b)) => a.overlaps(b),
+                None => (other.view.bounds, &other.view.motion) == (given.view.bounds, &given.view.motion),
+            };
             if let Some(other) = written[..position].iter().find(clashes) {
                 let (first, second) = (&other.name, &given.name);
                 return Err(Diagnostic::input(
@@ -137,8 +139,11 @@ impl Given {
         }
         // A range is flat, and one element may be taken for an array of one.
         let is_range = view.is_elastic() || view.name.contains("..");
-        if !holds_structs && (rank == 1 && is_range || rank <= 1 && view.frame_bytes() == view.element.size()) {
-            view = view.reshaped([view.frame_bytes() / view.element.size()][..rank].into());
+        let item = if holds_structs { view.item_bytes() } else { view.element.size() };
+        if (view.holds_structs || !holds_structs) && (rank == 1 && is_range || rank <= 1 && view.frame_bytes() == item)
+        {
+            let within_item = holds_structs.then(|| item / view.element.size());
+            view = view.reshaped([view.frame_bytes() / item].into_iter().take(rank).chain(within_item).collect());
         }
         let mut shape = view.shape();
         shape.truncate(shape.len().saturating_sub(holds_structs.into()));

@@ -7,12 +7,12 @@ mod arguments;
 mod builder;
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use kernweld_compiler::Id;
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
-use kernweld_compiler::graph::{BufferId, Call, Node, NodeKind, Role, View, walk};
+use kernweld_compiler::graph::{BufferId, Call, Formula, Node, NodeKind, Role, walk};
 
 pub use builder::GraphCall;
 
@@ -45,6 +45,19 @@ pub(super) fn open(graph: &mut Graph, path: &Path, span: Span) -> Result<GraphFi
 }
 
 impl Loader {
+    /// The file that a `graph` key names. One that is being read keeps the path that it has, since recursion through `..`
+    /// would make that longer with each call.
+    pub(super) fn callee_path(&self, written: &str) -> PathBuf {
+        let path = self.folder().join(written);
+        if !Path::new(written).components().any(|part| part == Component::ParentDir) {
+            return path;
+        }
+        let real_folder = |file: &Path| Path::new(".").join(file.parent()?).canonicalize().ok();
+        let folder = real_folder(&path);
+        let is_same = |file: &&PathBuf| file.file_name() == path.file_name() && real_folder(file) == folder;
+        self.files.iter().rfind(is_same).filter(|_| folder.is_some()).cloned().unwrap_or(path)
+    }
+
     pub(super) fn call(
         &mut self,
         graph: &mut Graph,
@@ -123,10 +136,9 @@ impl Loader {
             }
         }
         if let Some(setup) = callee.table().get("setup").filter(|_| is_new) {
-            let body = self.block(graph, Some(setup), "setup")?;
-            walk(&body).try_for_each(|node| {
-                node.kind.views().into_iter().try_for_each(|view| lasts(view, first_own, node, graph))
-            })?;
+            let first_counter = graph.inner.counters.len();
+            let body = graph.setup_body(|graph| self.nodes(graph, setup, "setup"))?;
+            walk(&body).try_for_each(|node| require_hoistable(node, first_own, first_counter, graph))?;
             let first = Call { temporaries: call.temporaries.clone(), outputs: Vec::new(), body };
             graph.hoist_setup(
                 vec![Node { name: graph.scope.scopes.qualify("set-up"), span, kind: NodeKind::Call(first) }],
@@ -178,15 +190,20 @@ impl GraphFile {
     }
 }
 
-/// A callee's set-up runs before all the caller's nodes, when the caller's temporaries and outputs hold nothing.
-fn lasts(view: &View, first_own: usize, node: &Node, graph: &Graph) -> Result<()> {
-    let buffer = &graph.inner.buffers[view.bounds.buffer];
-    if view.bounds.buffer.index() >= first_own || matches!(buffer.role, Role::Input | Role::State) {
+/// A callee's set-up runs before all the caller's nodes: outside its loops, and when its temporaries and outputs hold
+/// nothing. The buffers and the counters from the given ones on are the callee's.
+fn require_hoistable(node: &Node, first_buffer: usize, first_counter: usize, graph: &Graph) -> Result<()> {
+    let (buffers, formulas) = (&graph.inner.buffers, || node.kind.formulas());
+    let is_lost = |id: &BufferId| id.index() < first_buffer && matches!(buffers[*id].role, Role::Temp | Role::Output);
+    let message = if let Some(view) = node.kind.views().into_iter().find(|view| is_lost(&view.bounds.buffer)) {
+        let (name, bound) = (&view.name, &buffers[view.bounds.buffer].name);
+        format!("set-up uses `{name}`, but the call binds that to `{bound}`, which is zero when each run starts")
+    } else if let Some(id) = formulas().flat_map(Formula::loads).map(|slice| slice.buffer).find(is_lost) {
+        format!("set-up depends on the caller's `{}`, which is zero when each run starts", buffers[id].name)
+    } else if let Some(id) = formulas().flat_map(Formula::counters).find(|id| id.index() < first_counter) {
+        format!("set-up depends on the caller's counter `{}`", graph.inner.counters[id])
+    } else {
         return Ok(());
-    }
-    let message = format!(
-        "set-up uses `{}`, but the call binds that to `{}`, which is zero when each run starts",
-        view.name, buffer.name
-    );
+    };
     Err(Diagnostic::input(node.span, message).note("set-up runs once, before all the caller's nodes"))
 }
