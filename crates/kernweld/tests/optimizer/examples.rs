@@ -15,6 +15,7 @@ fn a_large_cg_keeps_no_product_and_updates_x_with_p() {
     let plan = Plan::new(&file.build().unwrap(), &Backend::Cuda.typical(), &CompileOptions::default()).unwrap();
     crate::assert_says(plan.report(), &["computed apply_operator inside"]);
     crate::assert_says(plan.report(), &["fused update_x + update_p"]);
+    crate::assert_says(plan.report(), &["reset the passes of loop side by side"]);
 }
 
 #[test]

@@ -31,6 +31,16 @@ fn kernels_with_workgroups_share_one_too() {
 }
 
 #[test]
+fn a_few_free_threads_join_a_launch_of_workgroups() {
+    let body = "shared_[ids.local.x] = src[id.x]; workgroupBarrier(); if (id.x < n) { dst[id.x] = shared_[63u - ids.local.x]; }";
+    tensors(1, 100, Spelling("64", "threads = ['n']", body))
+        .declare("var<workgroup> shared_: array<f32, 64>;")
+        .buffer("few", "f32", "3", "state")
+        .launch(Spelling("1", "threads = [3]", "dst[id.x] += 1.0;"), "dst = 'few'")
+        .takes(1);
+}
+
+#[test]
 fn the_device_s_bindings_set_how_many_share() {
     let report = tensors(60, 3, ELEMENTWISE[0]).within(Limits::APPLE).takes(3);
     assert_eq!(report.apple_silicon_optimizations_applied, 2);

@@ -30,6 +30,8 @@ const ATTEMPTS: usize = 4;
 /// The most threads or workgroups that a launch may have, to be fused.
 const MAX_UNITS: u32 = 1 << 20;
 const MAX_MEMBERS: usize = 128;
+/// The most threads of a free kernel that joins a launch of workgroups.
+const FEW_THREADS: u32 = 4;
 
 pub fn fuse_horizontally(flow: &mut Flow, context: &mut Context<'_>) {
     for_each_block(flow, context, |items, around, flow, context| {
@@ -37,18 +39,32 @@ pub fn fuse_horizontally(flow: &mut Flow, context: &mut Context<'_>) {
         let mut placed: Vec<(Item, Vec<Task>, Demand)> = Vec::new();
         // The positions that have room, for each size of workgroup.
         let mut open: FxHashMap<Option<[u32; 3]>, BTreeSet<usize>> = FxHashMap::default();
-        for item in std::mem::take(items) {
+        for mut item in std::mem::take(items) {
             let (uses, mut demand) = (Uses::of(&item), Demand::default());
-            if let Item::Task(task) = &item
+            if let Item::Task(task) = &mut item
                 && task.body.product.is_none()
                 && is_small(&task.body, &mut flow.params, context)
             {
                 demand = Demand::of(&task.body);
-                let open = open.entry(task.body.kernel.workgroup).or_default();
                 let from = users.last_dependency(&uses).map_or(0, |position| position + 1);
                 let fits = |position: usize| {
                     placed[position].2.plus(demand).check(users.uses[position].count_with(&uses), &around.limits)
                 };
+                let has_room = |size: &Option<[u32; 3]>| {
+                    open.get(size).is_some_and(|open| open.range(from..).take(ATTEMPTS).any(|&at| fits(at).is_ok()))
+                };
+                // Bookkeeping, such as resetting a loop's record, is not worth a launch even if only workgroups are near.
+                if task.body.kernel.workgroup.is_none()
+                    && let [Count::Fixed(threads @ ..=FEW_THREADS), Count::Fixed(1), Count::Fixed(1)] = task.body.grid
+                    && !has_room(&None)
+                    && let Some(&Some(size)) = open
+                        .keys()
+                        .filter(|size| matches!(size, Some([x, 1, 1]) if *x >= threads) && has_room(size))
+                        .min()
+                {
+                    task.body = as_one_workgroup(&task.body, threads, size);
+                }
+                let open = open.entry(task.body.kernel.workgroup).or_default();
                 let attempts: Vec<_> =
                     open.range(from..).take(ATTEMPTS).map(|&position| (position, fits(position))).collect();
                 attempts.iter().filter(|(_, fits)| fits.is_err()).for_each(|(position, _)| _ = open.remove(position));
@@ -108,6 +124,18 @@ fn is_small(body: &Body, params: &mut ParamTable, context: &Context<'_>) -> bool
     let keeps_rows = is_host && body.kernel.workgroup.is_none() && body.grid[1] != Count::Fixed(1) && units > 4096.0;
     let launches = cost::seconds(body, context.target, params) / Rates::of(context.target).launch;
     !context.runs(Pass::CostModel) || !keeps_rows && launches < if is_host { 100.0 } else { 2.5 }
+}
+
+/// A free kernel's one row of threads, as the first threads of a workgroup.
+fn as_one_workgroup(body: &Body, threads: u32, size: [u32; 3]) -> Arc<Body> {
+    let mut sketch = Sketch { grid: [Count::Fixed(1); 3], ..Sketch::clone(body) };
+    sketch.kernel.workgroup = Some(size);
+    sketch.kernel.rebuild(|cursor, block| {
+        let (thread, threads) = (cursor.builtin(Builtin::GlobalId(0)), cursor.u32(threads));
+        let inside = cursor.compare(Compare::Lt, thread, threads);
+        cursor.when(inside, |cursor| cursor.append(block));
+    });
+    Arc::new(sketch.analyze().doing_the_work_of(body))
 }
 
 fn partition(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Arc<Body> {
