@@ -221,12 +221,14 @@ fn structs_are_passed_as_numbers_are(device: &Device) -> Outcome {
 
 fn mistakes_are_refused_in_few_words(_: &Device) -> Outcome {
     let caller = "params.p = 1\nbuffers.t1 = { type = 'u32', shape = [2, 1] }\nbuffers.s = { type = 'u32', shape = [2, 1], role = 'state' }";
-    let states = "params.q = 1\nbuffers.a = { type = 'u32', shape = [1], role = 'state' }
+    let states = "sizes.size = 1\nparams.q = 1\nbuffers.a = { type = 'u32', shape = [1], role = 'state' }
         buffers.b = { type = 'u32', shape = [1], role = 'state' }";
     let setup = "setup = [{ fill = 'a', value = 'q' }]";
     let chase = (0..40).fold("q".to_owned(), |index, _| format!("a[{index}]"));
     let cases = [
         ("a = 's[t]'", setup, "set-up depends on the caller's counter `t`"),
+        ("a = 's[t]', size = 't / 2'", setup, "set-up depends on the caller's counter"),
+        ("q = 't', size = 't / 2'", setup, "set-up depends on the caller's counter"),
         ("q = 't1[0, 0]'", setup, "set-up depends on the caller's `t1`"),
         ("a = 's[t]', b = 's[t]'", "nodes = []", "`a` and `b`, which overlap"),
         ("", "sizes.n = 'a.shape[0]'", "not known until `a` is declared"),

@@ -290,6 +290,10 @@ fn the_builder_refuses_what_files_do(_: &Device) -> Outcome {
         assert_fails(graph.validate(), ErrorKind::Input, message);
         assert_fails(graph.validate(), ErrorKind::Input, "views.rs:");
     }
+    let mut graph = Graph::new("doubling");
+    let first = graph.param("p", 1_u32);
+    (0..60).fold(first, |p, _| graph.derive(p * p));
+    assert_fails(graph.validate(), ErrorKind::Unsupported, "more than 100000 terms");
     Ok(())
 }
 

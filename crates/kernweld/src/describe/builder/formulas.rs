@@ -5,7 +5,7 @@ use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
 use kernweld_compiler::graph::{self, Element, Leaf, Operator, ParamId, Term};
 
 use super::handles::{Stamp, Window};
-use crate::describe::resolve::reinterpreted;
+use crate::describe::resolve::{Expansion, reinterpreted};
 use crate::{BufferRef, Cast, Counter, Graph, Number, Param};
 
 /// A leaf of a [`Formula`].
@@ -114,8 +114,8 @@ impl Formula {
     }
 
     pub(crate) fn resolve(self, graph: &Graph, span: Span) -> Result<graph::Formula> {
-        let leaf = |(): &mut (), amount: Amount| amount.resolve(graph, span);
-        Term::fold(&self.0, &mut (), leaf, |(), operator, a, b| {
+        let leaf = |expansion: &mut Expansion, amount: Amount| expansion.admit(amount.resolve(graph, span)?, span);
+        Term::fold(&self.0, &mut Expansion::default(), leaf, |_, operator, a, b| {
             a.apply(operator, b).map_err(|fault| Diagnostic::input(span, format!("this formula {fault}")))
         })
     }

@@ -23,7 +23,7 @@ use document::Table;
 pub(crate) use fractions::Trace;
 pub(crate) use kernels::{EntryPoint, Identity, Kernels, WgslSource, WgslText};
 pub(crate) use names::{Constant, Meaning, Names, Size, require_name};
-pub(crate) use numbers::{natural, require_count};
+pub(crate) use numbers::{Expansion, natural, require_count};
 pub(crate) use views::{indexed, reinterpreted};
 
 impl Graph {

@@ -8,9 +8,24 @@ use super::views::indexed;
 use super::{Constant, Meaning, Names, expression};
 use crate::{Graph, NameKind};
 
-/// The most terms that the names in one expression may bring in. A call that hands `p * p` on to itself doubles them each
+/// How many terms the names in one expression have brought in. A call that hands `p * p` on to itself doubles them each
 /// time, and so does an index within an index.
-const MAX_EXPANSION: usize = 100_000;
+#[derive(Default)]
+pub(crate) struct Expansion(usize);
+
+impl Expansion {
+    const MAX: usize = 100_000;
+
+    /// Counts the formula that a name stands for.
+    pub fn admit(&mut self, formula: Formula, span: Span) -> Result<Formula> {
+        self.0 += formula.terms().len() - 1;
+        if self.0 <= Self::MAX {
+            return Ok(formula);
+        }
+        let excess = format!("with its names written out, this expression has more than {} terms", Self::MAX);
+        Err(Diagnostic::unsupported(span, format!("{excess}, which is the limit")))
+    }
+}
 
 impl Names<'_> {
     fn leaf(&mut self, name: &str, indices: Vec<Formula>, span: Span) -> Result<Formula> {
@@ -79,16 +94,10 @@ impl Names<'_> {
 
     /// Also says whether it uses anything but sizes, as a formula with the counter of an unrolled loop does not show.
     pub fn parse(&mut self, text: &str, span: Span) -> Result<(Formula, bool)> {
-        let (mut varies, mut expansion) = (false, 0);
+        let (mut varies, mut expansion) = (false, Expansion::default());
         let mut leaf = |name: &str, indices| {
             varies |= !matches!(self.get(name), Some(Meaning::Size(_)) | None);
-            let formula = self.leaf(name, indices, span)?;
-            expansion += formula.terms().len() - 1;
-            if expansion > MAX_EXPANSION {
-                let excess = format!("`{name}` written out, this expression has more than {MAX_EXPANSION} terms");
-                return Err(Diagnostic::unsupported(span, format!("with {excess}, which is the limit")));
-            }
-            Ok(formula)
+            expansion.admit(self.leaf(name, indices, span)?, span)
         };
         expression::parse(text, span, &mut leaf).map(|formula| (formula, varies))
     }

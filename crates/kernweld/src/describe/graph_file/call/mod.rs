@@ -6,13 +6,13 @@
 mod arguments;
 mod builder;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use kernweld_compiler::Id;
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
-use kernweld_compiler::graph::{BufferId, Call, Formula, Node, NodeKind, Role, walk};
+use kernweld_compiler::graph::{BufferId, Call, Formula, Node, NodeKind, Role, Slice, View, walk};
 
 pub use builder::GraphCall;
 
@@ -21,7 +21,7 @@ use super::declarations::{Declaration, Declared};
 use super::nodes::Loader;
 use super::params::Params;
 use crate::Graph;
-use crate::describe::resolve::document::{self, Table};
+use crate::describe::resolve::document::{self, Table, Value};
 use arguments::Arguments;
 
 /// The longest chain of calls.
@@ -30,7 +30,18 @@ const MAX_DEPTH: usize = 256;
 /// The full name of each call so far, by its scope, its place and its sizes. A loop that is unrolled makes the same call
 /// several times, and those share their states as they would in any other loop.
 #[derive(Default)]
-pub(super) struct Calls(HashMap<(String, Span, String), String>);
+pub(super) struct Calls {
+    names: HashMap<(String, Span, String), String>,
+    /// What the set-up of each call works with, by its full name.
+    setups: HashMap<String, HashSet<(Span, SetupOperand)>>,
+}
+
+/// What a caller may decide of a node in a callee's set-up.
+#[derive(PartialEq, Eq, Hash)]
+enum SetupOperand {
+    Bytes(Slice),
+    Number(Formula),
+}
 
 /// Each file is parsed once. `span` is the place that names it.
 pub(super) fn open(graph: &mut Graph, path: &Path, span: Span) -> Result<GraphFile> {
@@ -94,13 +105,12 @@ impl Loader {
         let sizes: Vec<_> =
             callee.settings.iter().map(|(size, setting)| format!("{size}={}", setting.values[0])).collect();
         let key = (graph.scope.scopes.qualify(""), span, sizes.join(" "));
-        let is_new = !self.calls.0.contains_key(&key);
-        let full_name = self.calls.0.entry(key).or_insert_with(|| graph.scope_mut().scopes.new_name(name)).clone();
+        let full_name = self.calls.names.entry(key).or_insert_with(|| graph.scope_mut().scopes.new_name(name)).clone();
         arguments.set_aside(graph, &full_name, span)?;
 
         graph.scope_mut().scopes.enter(name, &full_name);
         let callers = std::mem::take(&mut graph.scope_mut().names);
-        let call = self.load_callee(graph, &callee, &arguments, is_new, span);
+        let call = self.load_callee(graph, &callee, &arguments, span);
         let warnings = arguments.left_out(&callee, &graph.scope.names, &callers, span);
         graph.scope_mut().names = callers;
         graph.scope_mut().scopes.leave();
@@ -114,7 +124,6 @@ impl Loader {
         graph: &mut Graph,
         callee: &GraphFile,
         arguments: &Arguments,
-        is_new: bool,
         span: Span,
     ) -> Result<Call> {
         callee.load_names(graph)?;
@@ -135,17 +144,35 @@ impl Loader {
                 None => call.temporaries.extend(callee.add_own(&declaration, declared, graph, span)?),
             }
         }
-        if let Some(setup) = callee.table().get("setup").filter(|_| is_new) {
-            let first_counter = graph.inner.counters.len();
-            let body = graph.setup_body(|graph| self.nodes(graph, setup, "setup"))?;
-            walk(&body).try_for_each(|node| require_hoistable(node, first_own, first_counter, graph))?;
-            let first = Call { temporaries: call.temporaries.clone(), outputs: Vec::new(), body };
-            graph.hoist_setup(
-                vec![Node { name: graph.scope.scopes.qualify("set-up"), span, kind: NodeKind::Call(first) }],
-                setup.span,
-            );
+        if let Some(setup) = callee.table().get("setup") {
+            self.load_setup(graph, setup, first_own, &call, span)?;
         }
         Ok(Call { body: self.block(graph, callee.table().get("nodes"), "nodes")?, ..call })
+    }
+
+    /// The buffers from `first_own` on are the callee's.
+    fn load_setup(
+        &mut self,
+        graph: &mut Graph,
+        setup: &Value,
+        first_own: usize,
+        call: &Call,
+        span: Span,
+    ) -> Result<()> {
+        let (name, first_counter) = (graph.scope.scopes.qualify("set-up"), graph.inner.counters.len());
+        let body = graph.setup_body(|graph| self.nodes(graph, setup, "setup"))?;
+        walk(&body).try_for_each(|node| require_hoistable(node, first_own, first_counter, graph))?;
+        let operands = setup_operands(&body, graph);
+        // A later iteration of an unrolled loop shares the set-up of the first, so the counter must not change it.
+        if let Some(first) = self.calls.setups.get(&name) {
+            let changed = operands.difference(first).map(|&(span, _)| span).min_by_key(|span| span.range().start);
+            return changed
+                .map_or(Ok(()), |span| Err(unhoistable(span, "set-up depends on the caller's counter".into())));
+        }
+        self.calls.setups.insert(name.clone(), operands);
+        let kind = NodeKind::Call(Call { temporaries: call.temporaries.clone(), outputs: Vec::new(), body });
+        graph.hoist_setup(vec![Node { name, span, kind }], setup.span);
+        Ok(())
     }
 }
 
@@ -205,5 +232,22 @@ fn require_hoistable(node: &Node, first_buffer: usize, first_counter: usize, gra
     } else {
         return Ok(());
     };
-    Err(Diagnostic::input(node.span, message).note("set-up runs once, before all the caller's nodes"))
+    Err(unhoistable(node.span, message))
+}
+
+fn unhoistable(span: Span, message: String) -> Diagnostic {
+    Diagnostic::input(span, message).note("set-up runs once, before all the caller's nodes")
+}
+
+/// Temporaries and counters are left out, since each reading of the callee has new ones.
+fn setup_operands(body: &[Node], graph: &Graph) -> HashSet<(Span, SetupOperand)> {
+    let mut operands = HashSet::new();
+    for Node { span, kind, .. } in walk(body) {
+        let slices = kind.views().into_iter().map(View::footprint).chain(kind.formulas().flat_map(Formula::loads));
+        let bytes =
+            slices.filter(|slice| graph.inner.buffers[slice.buffer].role != Role::Temp).map(SetupOperand::Bytes);
+        let numbers = kind.formulas().filter(|formula| !formula.needs_device()).cloned().map(SetupOperand::Number);
+        operands.extend(bytes.chain(numbers).map(|operand| (*span, operand)));
+    }
+    operands
 }
