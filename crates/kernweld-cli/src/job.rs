@@ -15,7 +15,6 @@ use crate::terminal::report;
 
 pub struct Job {
     pub graph: Graph,
-    file: GraphFile,
     /// The files for the first run, until they are read.
     pub inputs: BTreeMap<String, Input>,
     /// The buffers that have a file for each run.
@@ -42,20 +41,28 @@ pub fn load(paths: &[PathBuf], setup: &Setup, resumed: Option<&Checkpoint>) -> R
         for (name, range) in setup.ranges.iter().filter(|(name, _)| applies(original, name)) {
             file.set_range(name, *range)?;
         }
+        // The buffers of calls, such as `filter.history`, exist only once the graph is built.
         let given = setup.inputs.iter().filter(|(buffer, _)| applies(original, buffer)).cloned();
+        let (of_calls, given): (Vec<_>, Vec<_>) =
+            given.partition(|(buffer, _)| original.kind_of(buffer).is_none() && buffer.contains('.'));
+        let first_run = resumed.map_or(0, Checkpoint::next_run);
         let is_needed = |buffer, path: &PathBuf| is_series(path) || resumed.is_none_or(|it| !it.has_state(buffer));
         let own = original.data_files().filter(|(buffer, path)| is_needed(buffer, path));
         let (mut inputs, mut series) = (BTreeMap::new(), BTreeMap::new());
-        for (buffer, path) in given.chain(own.map(|(buffer, path)| (buffer.to_owned(), path))) {
+        for (buffer, path) in given.into_iter().chain(own.map(|(buffer, path)| (buffer.to_owned(), path))) {
             if let Entry::Vacant(slot) = inputs.entry(buffer) {
-                let input =
-                    Input::open(&for_run(&path, resumed.map_or(0, Checkpoint::next_run)), slot.key(), &mut file)?;
+                let input = Input::open(&for_run(&path, first_run), slot.key(), &mut file)?;
                 series.extend(is_series(&path).then(|| (slot.key().clone(), path)));
                 slot.insert(input);
             }
         }
         resumed.into_iter().for_each(|checkpoint| file.set_from(checkpoint));
-        Ok(Job { graph: file.build()?, file, inputs, series, random: Vec::new() })
+        let graph = file.build()?;
+        for (buffer, path) in of_calls {
+            inputs.insert(buffer.clone(), Input::open_for(&for_run(&path, first_run), graph.buffer(&buffer)?)?);
+            series.extend(is_series(&path).then_some((buffer, path)));
+        }
+        Ok(Job { graph, inputs, series, random: Vec::new() })
     };
     files.iter().map(load).collect()
 }
@@ -78,8 +85,7 @@ impl Job {
     pub fn later_inputs(&self, run: u64) -> Result<Vec<(BufferInfo<'_>, Input)>> {
         let open = |(name, path): (&String, &PathBuf)| {
             let (path, buffer) = (for_run(path, run), self.graph.buffer(name)?);
-            let input = Input::open(&path, name, &mut self.file.clone())?;
-            input.require_shape(buffer).map(|()| (buffer, input))
+            Ok((buffer, Input::open_for(&path, buffer)?))
         };
         self.series.iter().map(open).collect()
     }

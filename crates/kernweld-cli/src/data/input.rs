@@ -22,11 +22,24 @@ enum Source {
 }
 
 impl Input {
+    /// For a buffer that a graph file declares. The data's shape may set some of its sizes.
     pub fn open(path: &Path, buffer: &str, graph: &mut GraphFile) -> Result<Input> {
-        let wanted = graph.data_shape(buffer)?;
+        let input = Input::open_as(path, buffer, &graph.data_shape(buffer)?)?;
+        graph.expect_data(buffer, &input.shape, &path.display().to_string())?;
+        Ok(input)
+    }
+
+    /// For a buffer of a graph that is already built.
+    pub fn open_for(path: &Path, buffer: BufferInfo<'_>) -> Result<Input> {
+        let wanted: Vec<_> = written_shape(buffer).iter().copied().map(Some).collect();
+        let input = Input::open_as(path, buffer.name, &wanted)?;
+        input.require_shape(buffer).map(|()| input)
+    }
+
+    fn open_as(path: &Path, buffer: &str, wanted: &[Option<u64>]) -> Result<Input> {
         let source = Format::of(path).and_then(|format| match format {
             Format::Npy => npy::Array::open(path).map(Source::Npy),
-            Format::Picture(format) => picture::Picture::open(path, format, buffer, &wanted).map(Source::Picture),
+            Format::Picture(format) => picture::Picture::open(path, format, buffer, wanted).map(Source::Picture),
         });
         let source = source.map_err(|cause| Failure::reading(path, cause))?;
         let (Source::Npy(npy::Array { shape, .. }) | Source::Picture(picture::Picture { shape, .. })) = &source;
@@ -34,11 +47,10 @@ impl Input {
         let is_one = shape.iter().all(|&extent| extent == 1) && wanted.iter().flatten().all(|&extent| extent == 1);
         let shape =
             if is_one && (shape.is_empty() || wanted.is_empty()) { vec![1; wanted.len()] } else { shape.clone() };
-        graph.expect_data(buffer, &shape, &path.display().to_string())?;
         Ok(Input { path: path.to_owned(), shape, source })
     }
 
-    pub fn require_shape(&self, buffer: BufferInfo<'_>) -> Result<()> {
+    fn require_shape(&self, buffer: BufferInfo<'_>) -> Result<()> {
         let (given, wanted) = (&self.shape, written_shape(buffer));
         let cause = || format!("it has shape {given:?}, but the buffer `{}` has shape {wanted:?}", buffer.name);
         if given == wanted { Ok(()) } else { Err(Failure::reading(&self.path, cause().into())) }

@@ -86,9 +86,9 @@ fn bad_nodes() {
         { copy = "src[2..1]", to = "dst" } => ends before it starts
         { copy = "src[2, 0]", to = "dst" } => 2 is too many indices
         { copy = "src[gain]", to = "dst[0]" } => an index must be an integer
-        { copy = "src[2", to = "dst" } => `]`
+        { copy = "src[2", to = "dst" } => is not a view
         { when = "1 < live < 3", body = [] } => compar
-        { when = "dst", body = [] } => only a u32 buffer
+        { when = "dst", body = [] } => a flag in a u32 buffer
         { when = "live" } => needs the key `body`
         { repeat = "src[0]", body = [] } => only a u32 buffer
         { graph = "none.toml" } => cannot read the graph file `none.toml`

@@ -57,7 +57,6 @@ fn it_tells_two_uses_apart() {
 #[test]
 fn it_shows_the_flow_after_each_pass() {
     let text = twice().succeeds("explain g.toml --emit flow");
-    println!("{text}");
     let headings: Vec<_> = text.lines().filter(|line| line.contains("after ")).collect();
     assert!(headings.len() > 2 && headings[0].contains("lower"), "{text}");
 }
