@@ -7,6 +7,7 @@ use fastrand::Rng;
 use super::interval::WRAP;
 use super::{Form, Interval, RangeSet};
 use crate::flow::{Count, ParamTable, Sketch};
+use crate::ir::eval::Bits;
 use crate::ir::{Access, Binary, Builder, Builtin, Compare, Emit, Memory, Op, Type, Unary, Value, verify};
 use crate::passes::simplify::simplify;
 use crate::{Id, interpret};
@@ -23,10 +24,11 @@ struct Generator {
     values: Vec<Value>,
     /// The first of this thread's results.
     results: Access,
+    has_floats: bool,
 }
 
 impl Generator {
-    fn kernel(seed: u64) -> Sketch {
+    fn kernel(seed: u64, has_floats: bool) -> Sketch {
         let mut random = Rng::with_seed(seed);
         let (grid, mut builder) = ([random.u32(1..24), random.u32(1..6)], Builder::new(None));
         let memory = builder.kernel().memories.push(Memory::Binding(0));
@@ -35,7 +37,7 @@ impl Generator {
         let results =
             Access { memory, ty: Type::U32, index: builder.binary_u32(Binary::Mul, number, SLOTS), guard: None };
         let values = vec![builder.op(Type::U32, Op::Param(0)), x, y, number];
-        let mut generator = Generator { random, builder, grid, values, results };
+        let mut generator = Generator { random, builder, grid, values, results, has_floats };
         generator.block(2);
         let lengths = vec![u64::from(4 * SLOTS * grid[0] * grid[1])];
         Sketch { kernel: generator.builder.finish().unwrap(), grid: [grid[0], grid[1], 1].map(Count::Fixed), lengths }
@@ -80,8 +82,53 @@ impl Generator {
         pair
     }
 
+    /// Arithmetic on coordinates, much of it exact, and some of it just past where it rounds or saturates.
+    fn float(&mut self, ty: Type, depth: u32) -> Value {
+        use {Binary::*, Unary::*};
+        let operand = |this: &mut Self| this.float(ty, depth - 1);
+        match self.random.u8(..if depth > 0 { 12 } else { 3 }) {
+            0 => {
+                let small = [0.0, 1.0, 2.0, 3.0, 0.5, 0.25, 1.5, 7.0, 2048.0];
+                let hard = [0.1, 1e-40, 1e30, 4097.0, 16777215.0, 16777216.0, 2147483648.0, f64::INFINITY, f64::NAN];
+                let number = if self.random.u8(..4) == 0 { hard } else { small }[self.random.usize(..small.len())];
+                let number: f64 = if self.random.u8(..4) == 0 { -number } else { number };
+                self.builder.constant(ty, if ty == Type::F32 { (number as f32).raw() } else { number.raw() })
+            }
+            1 | 2 => {
+                let [integer, _] = self.operands();
+                self.builder.op(ty, Op::Convert(integer))
+            }
+            3 | 4 => {
+                let a = operand(self);
+                self.builder.unary([Neg, Abs, Floor, Ceil, Trunc, Round][self.random.usize(..6)], a)
+            }
+            5 => {
+                let [a, b, c] = [(); 3].map(|()| operand(self));
+                self.builder.op(ty, Op::Fma(a, b, c))
+            }
+            6 => {
+                let [a, b, c] = [(); 3].map(|()| operand(self));
+                let condition = self.builder.compare(Compare::Lt, a, c);
+                self.builder.select(condition, a, b)
+            }
+            7 => {
+                let other = self.float(if ty == Type::F32 { Type::F64 } else { Type::F32 }, depth - 1);
+                self.builder.op(ty, Op::Convert(other))
+            }
+            _ => {
+                let [a, b] = [(); 2].map(|()| operand(self));
+                self.builder.binary([Add, Add, Sub, Mul, Mul, Div, Rem, Min, Max][self.random.usize(..9)], a, b)
+            }
+        }
+    }
+
     fn condition(&mut self) -> Value {
-        let ([a, b], ops) = (self.operands(), [Compare::Lt, Compare::Lt, Compare::Le, Compare::Eq, Compare::Ne]);
+        let [a, b] = if self.has_floats && self.random.bool() {
+            [2, 1].map(|depth| self.float(Type::F32, depth))
+        } else {
+            self.operands()
+        };
+        let ops = [Compare::Lt, Compare::Lt, Compare::Le, Compare::Eq, Compare::Ne];
         let first = self.builder.compare(ops[self.random.usize(..ops.len())], a, b);
         match self.random.u8(..6) {
             0 => self.builder.unary(Unary::Not, first),
@@ -95,6 +142,12 @@ impl Generator {
 
     fn arithmetic(&mut self) -> Value {
         use Binary::*;
+        if self.has_floats && self.random.bool() {
+            let float = self.float(Type::F32, 3);
+            let ty = [Type::U32, Type::I32, Type::U64, Type::I64][self.random.usize(..4)];
+            let integer = self.builder.op(ty, Op::Convert(float));
+            return self.builder.op(Type::U32, Op::Convert(integer));
+        }
         let ([a, b], ops) =
             (self.operands(), [Add, Add, Add, Sub, Sub, Mul, Mul, Div, Div, Rem, Rem, Min, Max, And, Or, Xor]);
         let result = match self.random.u8(..12) {
@@ -181,8 +234,8 @@ fn run(sketch: &Sketch, param: u32, fill: u8) -> Vec<u8> {
 #[test]
 fn simplifying_keeps_every_result() {
     let mut removed = 0;
-    for seed in 0..3000 {
-        let original = Generator::kernel(seed);
+    for (seed, has_floats) in (0..3000).flat_map(|seed| [(seed, false), (seed, true)]) {
+        let original = Generator::kernel(seed, has_floats);
         let mut simplified = original.clone();
         simplify(&mut simplified, &ParamTable::default());
         verify(&simplified.kernel).unwrap();
@@ -196,7 +249,7 @@ fn simplifying_keeps_every_result() {
         }
         removed += usize::from(simplified.kernel.size() < original.kernel.size());
     }
-    assert!(removed > 2000);
+    assert!(removed > 4000);
 }
 
 /// A kernel that marks the cell at a random index, under random conditions.
@@ -206,12 +259,23 @@ fn marker(seed: u64) -> Sketch {
     let memory = builder.kernel().memories.push(Memory::Binding(0));
     let [x, y] = [0, 1].map(|axis| builder.builtin(Builtin::GlobalId(axis)));
     let results = Access { memory, ty: Type::U32, index: x, guard: None };
-    let mut generator = Generator { random, builder, grid, values: vec![y, x], results };
+    let mut generator = Generator { random, builder, grid, values: vec![y, x], results, has_floats: false };
     let condition = if generator.random.bool() { generator.condition() } else { generator.builder.bool(true) };
     generator.builder.begin_if(condition);
     for _ in 0..generator.random.u8(1..3) {
         let pitch = generator.operand();
         let mut index = generator.builder.multiply_add(y, pitch, x);
+        if generator.random.u8(..4) == 0 {
+            // The digits of `x` go to other places, as in a transpose.
+            let radix = generator.random.u32(2..5);
+            let [high, low] = [Binary::Div, Binary::Rem].map(|op| {
+                let by = radix + u32::from(generator.random.u8(..8) == 0);
+                generator.builder.binary_u32(op, x, by)
+            });
+            let (step, rest) =
+                (generator.builder.u32(generator.random.u32(1..5)), [high, index][generator.random.usize(..2)]);
+            index = generator.builder.multiply_add(low, step, rest);
+        }
         for _ in 0..generator.random.u8(..3) {
             generator.values.push(index);
             index = generator.arithmetic();

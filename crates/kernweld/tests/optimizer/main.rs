@@ -5,6 +5,7 @@
 mod bands;
 mod boundaries;
 mod counters;
+mod exact_floats;
 mod examples;
 mod memory;
 mod param_lengths;

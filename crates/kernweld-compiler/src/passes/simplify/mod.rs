@@ -16,6 +16,7 @@
 
 mod control;
 mod dead;
+mod exact_floats;
 mod indices;
 mod rules;
 mod unroll;

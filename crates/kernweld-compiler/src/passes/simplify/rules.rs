@@ -30,7 +30,11 @@ impl Simplifier {
     fn simplest(&mut self, ty: Type, op: Op, rewrites: bool) -> Value {
         let op = self.canonical(ty, op);
         if rewrites
-            && let Some(value) = self.fold(ty, op).or_else(|| self.identity(ty, op)).or_else(|| self.index_rule(ty, op))
+            && let Some(value) = self
+                .fold(ty, op)
+                .or_else(|| self.identity(ty, op))
+                .or_else(|| self.index_rule(ty, op))
+                .or_else(|| self.without_floats(ty, op))
         {
             return value;
         }

@@ -30,8 +30,21 @@ pub fn index(dice: &Dice) -> String {
             "u32(max(i32(#) - i32(?), 0))",
             "u32(-i32(#))",
         ];
+        // Every device computes these exactly, for any `#`.
+        let in_floats = [
+            "u32(f32(# % 4096u) * 3.0 - f32(? % 4096u))",
+            "u32(floor((f32(# % 4096u) - 2.5) * 0.5) + 2.0)",
+            "u32(i32(f32(# % 4096u) * 0.25 - 1.5))",
+            "u32(min(abs(f32(# % 4096u) - 3.0) + 0.5, f32(? % 4096u)))",
+            "u32(select(-f32(? % 4096u), ceil(f32(# % 4096u) * 0.5), f32(x) + 0.5 < f32(w)))",
+        ];
         let operand = if dice.percent(20) { variable() } else { bound(dice) };
-        dice.pick(if dice.percent(20) { &signed[..] } else { &unsigned }).replace('?', operand).replace('#', &inner)
+        let forms = match dice.roll(..10) {
+            0 | 1 => &signed[..],
+            2 => &in_floats,
+            _ => &unsigned,
+        };
+        dice.pick(forms).replace('?', operand).replace('#', &inner)
     })
 }
 
