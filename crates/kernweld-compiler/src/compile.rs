@@ -67,6 +67,7 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
     let flow = &mut lower(context.graph, context)?;
     context.dump("after lowering", flow);
     flow.verify()?;
+    context.run(Pass::Zeroing, flow, |flow, _| optimize::store_padding(flow))?;
     context
         .run(Pass::Zeroing, flow, |flow, context| optimize::remove_dead_stores(flow, Removable::Zeroing, context))?;
     context.log.schedule = schedule_as_written(flow);

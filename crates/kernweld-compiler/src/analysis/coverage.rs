@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{Interval, RangeSet, Site, Sites, bytes_of};
-use crate::ir::{Builtin, MemoryId, Type};
+use crate::ir::{Binary, Builtin, MemoryId, Op, Type, Value};
 
 impl Sites {
     /// The bytes of a binding that every launch stores to.
@@ -59,14 +59,13 @@ impl Sites {
         }
         let mut covered = RangeSet::default();
         for ((ty, steps), starts) in patterns {
-            for run in starts.ranges() {
-                let length = (steps.iter()).try_fold(i128::from(run.end - run.start), |length, &(stride, count)| {
-                    (stride <= length).then(|| length + stride * (count - 1))
-                });
-                if let Some(length) = length {
-                    covered.insert(bytes_of(Interval::new(run.start, i128::from(run.start) + length - 1), ty));
-                }
-            }
+            // Each step stretches the runs that are as long as its stride, and those may then meet. Starts of 0 and 32
+            // under a step of (1, 32) become one run of 64, which a step of (64, n) stretches in turn.
+            let runs = steps.iter().fold(starts, |runs, &(stride, count)| {
+                let dense = runs.ranges().filter(|run| stride <= (run.end - run.start).into());
+                dense.map(|run| run.start..run.end + (stride * (count - 1)) as u64).collect()
+            });
+            runs.ranges().for_each(|run| covered.insert(bytes_of(Interval::new(run.start, run.end - 1), ty)));
         }
         covered
     }
@@ -74,7 +73,7 @@ impl Sites {
     /// The stride and the number of values of each id and counter in an index, finest first.
     fn steps(&self, site: &Site, per_group: bool) -> Option<Vec<(i128, i128)>> {
         let matters = |builtin| {
-            self.id(builtin).is_some_and(|id| site.index.coefficient(id) != 0)
+            self.id(builtin).is_some_and(|id| site.index.atoms().any(|atom| self.source(atom).0 == id))
                 || self.id_range(site, builtin) != self.domain.range(builtin)
         };
         for axis in 0..3 {
@@ -90,13 +89,43 @@ impl Sites {
         }
         let mut steps = Vec::new();
         for &(monomial, coefficient) in site.index.terms() {
-            let atom = monomial
-                .as_atom()
-                .filter(|atom| site.counters.contains(atom) || self.ids.iter().any(|(_, id)| id == atom))?;
+            let atom = monomial.as_atom().filter(|&atom| self.varies_freely(site, atom))?;
             steps.push((i128::from(coefficient).abs(), site.range(atom).count()));
         }
         steps.retain(|&(_, count)| count > 1);
         steps.sort_unstable();
         Some(steps)
+    }
+
+    /// `(whole, Some(radix))` for a quotient or a remainder by a constant, and otherwise the atom itself.
+    fn source(&self, atom: Value) -> (Value, Option<i128>) {
+        match self.facts.op(atom) {
+            Some(Op::Binary(Binary::Div | Binary::Rem, whole, by))
+                if let (Type::U32, Some(radix @ 1..)) = (self.facts.ty(atom), self.facts.constant(by)) =>
+            {
+                (whole, Some(radix.into()))
+            }
+            _ => (atom, None),
+        }
+    }
+
+    /// Whether an atom of an index takes each value in its range, whatever the other atoms are. An id or a counter does.
+    /// So do the digits of one that runs through whole multiples of the radix: for `k` in `0..64`, `k / 32` and `k % 32`
+    /// take all 2 x 32 pairs.
+    fn varies_freely(&self, site: &Site, atom: Value) -> bool {
+        let (whole, radix) = self.source(atom);
+        if !site.counters.contains(&whole) && !self.ids.iter().any(|&(_, id)| id == whole) {
+            return false;
+        }
+        let Some(radix) = radix else { return true };
+        let Interval { lo, hi } = site.range(whole);
+        let is_quotient = |digit| matches!(self.facts.op(digit), Some(Op::Binary(Binary::Div, ..)));
+        let digits =
+            if is_quotient(atom) { Interval::new(lo / radix, hi / radix) } else { Interval::new(0, radix - 1) };
+        let is_independent = |other: Value| {
+            let (source, other_radix) = self.source(other);
+            other == atom || source != whole || other_radix == Some(radix) && is_quotient(other) != is_quotient(atom)
+        };
+        lo % radix == 0 && (hi + 1) % radix == 0 && site.range(atom) == digits && site.index.atoms().all(is_independent)
     }
 }

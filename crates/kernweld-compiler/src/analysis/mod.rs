@@ -21,7 +21,7 @@ pub use columns::Columns;
 pub use estimates::{ACCESS_OPERATIONS, LANES_PER_CORE, operations};
 pub use facts::{Facts, is_index};
 pub use footprint::{Footprint, Numbering, Owner, Use, UseList};
-pub use form::{Form, Monomial};
+pub use form::{Form, Monomial, gcd};
 pub use induction::{Induction, LoopShape};
 pub use interval::Interval;
 pub use range_set::{RangeSet, overlap};

@@ -14,7 +14,7 @@ pub use memory::Bytes;
 use memory::Memories;
 pub(crate) use memory::{BoundBytes, Columns};
 
-/// The width of a subgroup on the `cpu` and `reference` devices.
+/// The width of a subgroup on the `cuda`, `cpu` and `reference` devices.
 pub const SUBGROUP_SIZE: u32 = 32;
 
 /// How many threads of a free kernel run together.

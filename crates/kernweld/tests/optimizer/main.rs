@@ -19,6 +19,7 @@ mod spellings;
 mod tiles;
 mod transfers;
 mod views;
+mod zeroing;
 
 use kernweld::{Backend, CompileOptions, Device, Element, Graph, Limits, OptimizationReport, Plan, Role};
 use kernweld_compiler::compile::Pass;

@@ -25,6 +25,7 @@ mod moves;
 mod outcome;
 pub mod regrid;
 mod specialize;
+mod subgroups;
 mod support;
 mod tables;
 mod workgroup_memory;

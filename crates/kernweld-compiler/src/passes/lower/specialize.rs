@@ -11,11 +11,12 @@
 //! - [`bind`](super::bind) substitutes the arguments;
 //! - [`hoist`] and [`contract`] settle how floats are rounded;
 //! - [`regrid`] frees the kernel from its workgroups, or else [`barriers`] and [`workgroup_memory`] make those safe;
-//! - [`tables`] moves constant arrays out, and [`support`] refuses what the device lacks.
+//! - [`tables`] moves constant arrays out, and [`support`] refuses what the device lacks;
+//! - [`subgroups`] adds to the analysis what the device's subgroups show.
 
 use super::bind::bind;
 use super::launch::Signature;
-use super::{Lowering, barriers, contract, hoist, regrid, support, tables, workgroup_memory};
+use super::{Lowering, barriers, contract, hoist, regrid, subgroups, support, tables, workgroup_memory};
 use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::flow::{Body, Count, ParamTable, Sketch};
 use crate::graph::Function;
@@ -106,6 +107,6 @@ impl Lowering<'_, '_> {
         }
         support::check_kernel(&sketch.kernel, function, target)?;
         debug_assert_eq!(verify(&sketch.kernel), Ok(()));
-        Ok((sketch.analyze(), table))
+        Ok((subgroups::prove_overwritten(sketch.analyze(), target.machine, params), table))
     }
 }

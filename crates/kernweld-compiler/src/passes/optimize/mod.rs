@@ -4,7 +4,7 @@
 //! | folder | does |
 //! | --- | --- |
 //! | `memory` | dead-store elimination, copy coalescing, and renaming of temporaries |
-//! | `loops` | loop-invariant code motion, and double buffering |
+//! | `loops` | loop-invariant code motion, peeling, and double buffering |
 //! | `fusion` | vertical, workgroup-level, map-reduce and horizontal fusion, and inlining |
 //! | `overlapped_tiling` | stencil fusion and temporal blocking for GPUs |
 //! | `bands` | the same for the CPU, by sliding windows and split tiling |
@@ -32,5 +32,6 @@ pub use loops::double_buffering::double_buffer;
 pub use loops::invariants::hoist_invariants;
 pub use memory::copies::remove_copies;
 pub use memory::dead_stores::{Removable, remove_dead_stores};
+pub use memory::padding::store_padding;
 pub use memory::versions::split_versions;
 pub use overlapped_tiling::{tile_chains, tile_loops};

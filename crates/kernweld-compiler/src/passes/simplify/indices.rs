@@ -7,7 +7,7 @@
 //! ```
 
 use super::{Known, Simplifier};
-use crate::analysis::{Form, Interval, Monomial, is_index};
+use crate::analysis::{Form, Interval, Monomial, gcd, is_index};
 use crate::ir::{Binary, Builtin, Compare, Emit, Op, Type, Unary, Value};
 
 impl Simplifier {
@@ -182,8 +182,4 @@ impl Simplifier {
             _ => None,
         }
     }
-}
-
-fn gcd(a: i64, b: i64) -> i64 {
-    if b == 0 { a } else { gcd(b, a % b) }
 }

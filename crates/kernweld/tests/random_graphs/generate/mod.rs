@@ -203,6 +203,7 @@ impl Generator<'_> {
             73..75 => vec![self.through_storage()],
             75..83 => self.lure(),
             83..87 if may_loop => vec![self.repeat(Self::partial_step)],
+            87..89 => vec![self.padded()],
             _ => {
                 let target = self.target();
                 vec![self.elementwise(target)]

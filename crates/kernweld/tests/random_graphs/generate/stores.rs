@@ -13,8 +13,14 @@ impl Generator<'_> {
         let (target, dice) = (self.target(), self.dice);
         let (cells, count) =
             dice.pick(&[(2, "len / 2"), (2, "(len + 1) / 2"), (3, "len / 3"), (4, "len / 4"), (12, "len / 12 + 1")]);
-        let cell =
-            dice.pick(&["i * %%u + #", "i * %%u + #", "# * n + i", "i * %%u + %%u - 1u - #", "i * %%u + # + 1u"]);
+        let cell = dice.pick(&[
+            "i * %%u + #",
+            "i * %%u + #",
+            "# * n + i",
+            "i * %%u + %%u - 1u - #",
+            "i * %%u + # + 1u",
+            "i * (%%u + 1u) + #",
+        ]);
         let cell = cell.replace("%%", &cells.to_string());
         let mut kernel = Kernel::new(self);
         let output = kernel.claim(target, Layout::Scalar, Some("own"));
@@ -29,6 +35,16 @@ impl Generator<'_> {
             _ => (0..dice.roll(1..4)).map(|_| statement(&format!("{}u", dice.roll(..cells)))).collect(),
         };
         let finished = kernel.finish("16", "threads = ['#']", count, fill_in("let i = id.x; if (i < n) { @ }", &work));
+        self.launch(finished)
+    }
+
+    /// Stores to each `vec3` of a new buffer, which leaves only padding to its zeroing.
+    pub(super) fn padded(&mut self) -> Node {
+        let target = self.declare("f32", "4 * len", self.role());
+        let mut kernel = Kernel::new(self);
+        let output = kernel.claim(target, Layout::Vec3, None);
+        let work = format!("{}[i] = vec3f(wrap({}), 1.0, 2.0);", output.name, kernel.value(0));
+        let finished = kernel.finish("16", "threads = ['#']", "n", fill_in("let i = id.x; if (i < n) { @ }", &work));
         self.launch(finished)
     }
 

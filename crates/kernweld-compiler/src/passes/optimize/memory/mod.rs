@@ -2,4 +2,5 @@
 
 pub mod copies;
 pub mod dead_stores;
+pub mod padding;
 pub mod versions;
