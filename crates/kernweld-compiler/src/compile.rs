@@ -82,6 +82,7 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
     // These passes do nothing without a loop or a transfer, and walking a large graph for nothing is not cheap.
     if flow.items.iter().any(|item| item.as_task().is_none_or(|task| task.is_only(OriginKind::Transfer))) {
         context.run(Pass::Invariants, flow, optimize::hoist_invariants)?;
+        context.run(Pass::DeadStores, flow, optimize::peel_last_iterations)?;
         context.run(Pass::Copies, flow, optimize::remove_copies)?;
         context.run(Pass::Alternate, flow, optimize::double_buffer)?;
         context.run(Pass::DeadStores, flow, clean_up)?;

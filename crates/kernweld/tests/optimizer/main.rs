@@ -7,6 +7,7 @@ mod boundaries;
 mod counters;
 mod exact_floats;
 mod examples;
+mod last_iteration;
 mod memory;
 mod param_lengths;
 mod reader;

@@ -71,7 +71,8 @@ fn an_update_moves_in_from_every_spelling() {
 fn it_moves_in_with_a_param_length_and_inside_a_loop() {
     let step = |case| sum(update(case, ELEMENTWISE[0]), VISITS[0], "field", "partials");
     step(case().with_param_length().only(Pass::Visitor)).takes(1);
-    case().repeat("repeat = 3", step).takes(1);
+    // Without the barrier, only the last iteration would sum.
+    case().repeat("repeat = 3", |case| step(case).node("{ barrier = true }")).takes(1);
 }
 
 /// The CPU takes the passes of a long grid-stride loop in another order than a short one's.

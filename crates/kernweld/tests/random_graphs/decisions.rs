@@ -8,7 +8,7 @@ use kernweld::Backend;
 const BANDS: &str = "takes a band";
 
 /// Words that the steps of each kind contain.
-const KINDS: [&str; 15] = [
+const KINDS: [&str; 16] = [
     "each thread uses only its own results",
     "visits each element exactly once",
     "each element depends only on its index",
@@ -17,6 +17,7 @@ const KINDS: [&str; 15] = [
     "side by side",
     "nothing reads what it writes",
     "out of its loop",
+    "peeled the last pass",
     "their ranges are adjacent",
     "writes to the right buffer at once",
     "the buffers take turns",

@@ -30,6 +30,7 @@ pub use fusion::scratch::keep_temporaries_in_workgroups;
 pub use loops::counters::double_buffer_counters;
 pub use loops::double_buffering::double_buffer;
 pub use loops::invariants::hoist_invariants;
+pub use loops::last_iteration::peel_last_iterations;
 pub use memory::copies::remove_copies;
 pub use memory::dead_stores::{Removable, remove_dead_stores};
 pub use memory::padding::store_padding;

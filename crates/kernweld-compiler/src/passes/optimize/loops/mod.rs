@@ -1,8 +1,10 @@
-//! Passes that take work out of a loop's body: invariant launches, copies back, and the launch that advances a counter.
+//! Passes that take work out of a loop's body: invariant launches, stores that the next iteration overwrites, copies
+//! back, and the launch that advances a counter.
 
 pub mod counters;
 pub mod double_buffering;
 pub mod invariants;
+pub mod last_iteration;
 
 mod copy_kernels;
 mod until;

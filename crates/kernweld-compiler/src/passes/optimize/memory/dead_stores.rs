@@ -32,8 +32,19 @@ pub enum Removable {
 pub fn remove_dead_stores(flow: &mut Flow, removable: Removable, context: &mut Context<'_>) {
     let mut live = Live::at_end(flow);
     let observed = observed_buffers(flow, &live);
-    let mut pass = DeadStores { removable, observed, params: &mut flow.params, context };
+    let mut pass = DeadStores { removable, observed, params: &mut flow.params, removed: Vec::new() };
     pass.items(&mut flow.items, &mut live);
+    for task in pass.removed {
+        let tally = if task.is_only(OriginKind::Transfer) { Tally::Memory(task.origins.len()) } else { Tally::None };
+        context.decide(tally, format!("removed {}: nothing reads what it writes", task.name()));
+    }
+}
+
+/// Removes the dead stores of items that are not in the flow yet, given what will be live after them.
+pub fn remove_from(items: &mut Vec<Item>, live_after: &Live, flow: &mut Flow) {
+    let (observed, mut live) = (flow.buffers.table(true), live_after.restricted_to(items));
+    DeadStores { removable: Removable::KeepingSwaps, observed, params: &mut flow.params, removed: Vec::new() }
+        .items(items, &mut live);
 }
 
 /// The buffers that a visible one depends on. Liveness alone would keep a loop that only feeds itself.
@@ -64,14 +75,15 @@ fn observed_buffers(Flow { items, buffers, .. }: &Flow, visible: &Live) -> Arena
     observed
 }
 
-struct DeadStores<'a, 'b> {
+struct DeadStores<'a> {
     removable: Removable,
     observed: Arena<BufferId, bool>,
     params: &'a mut ParamTable,
-    context: &'a mut Context<'b>,
+    /// The tasks that were removed whole, but for zeroing.
+    removed: Vec<Task>,
 }
 
-impl DeadStores<'_, '_> {
+impl DeadStores<'_> {
     /// `live` holds after the items on entry, and before them on return.
     fn items(&mut self, items: &mut Vec<Item>, live: &mut Live) {
         items.reverse();
@@ -95,14 +107,7 @@ impl DeadStores<'_, '_> {
         let is_zeroing = task.is_only(OriginKind::Zeroing);
         if self.removable != Removable::Zeroing || is_zeroing {
             if !task.footprints().any(|(buffer, footprint)| matters(buffer, footprint)) {
-                if !is_zeroing {
-                    let tally = if task.is_only(OriginKind::Transfer) {
-                        Tally::Memory(task.origins.len())
-                    } else {
-                        Tally::None
-                    };
-                    self.context.decide(tally, format!("removed {}: nothing reads what it writes", task.name()));
-                }
+                self.removed.extend((!is_zeroing).then(|| task.clone()));
                 return false;
             }
             let dead: SmallVec<[bool; 16]> = (task.buffers.iter().zip(&task.body.footprints))
