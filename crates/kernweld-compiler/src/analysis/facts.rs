@@ -91,6 +91,11 @@ impl Facts {
         self.entries[value.index()].ty
     }
 
+    /// The range of a value at its definition, narrowed by what has been assumed of the value itself.
+    pub fn bounds(&self, value: Value) -> Interval {
+        self.entries[value.index()].bounds
+    }
+
     pub fn constant(&self, value: Value) -> Option<u64> {
         if let Some(Op::Const(bits)) = self.op(value) { Some(bits) } else { None }
     }
@@ -319,7 +324,8 @@ impl Facts {
         }
     }
 
-    fn narrow(&mut self, value: Value, to: Interval) {
+    /// Assumes that a value is in a range.
+    pub fn narrow(&mut self, value: Value, to: Interval) {
         let entry = &mut self.entries[value.index()];
         if !entry.bounds.is_within(to) && !matches!(entry.op, Some(Op::Const(_))) {
             self.undo.push((value, entry.bounds));

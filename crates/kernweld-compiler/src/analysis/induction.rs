@@ -15,6 +15,8 @@ pub struct Induction {
     pub ends_loop: bool,
     /// The constant that every iteration adds to it.
     pub step: Option<i128>,
+    /// The most that it is in the loop's body. From below 256 in steps of 1024, `i < 4096` means `i <= 3327`.
+    pub most_inside: i128,
 }
 
 /// The definitions inside one loop.
@@ -56,7 +58,12 @@ impl<'a> LoopShape<'a> {
             && start.lo >= 0
             && range_of(by).lo >= 2
         {
-            return Some(Induction { range: Interval::new(0, start.hi), ends_loop: inside.lo > 0, step: None });
+            return Some(Induction {
+                range: Interval::new(0, start.hi),
+                ends_loop: inside.lo > 0,
+                step: None,
+                most_inside: inside.hi,
+            });
         }
         if let Some(&Op::Binary(Binary::Mul, doubled, by)) = self.ops.get(&carry.next)
             && doubled == carry.current
@@ -68,6 +75,7 @@ impl<'a> LoopShape<'a> {
                 range: start.hull(Interval::point(most.max(start.lo))),
                 ends_loop: true,
                 step: None,
+                most_inside: inside.hi,
             });
         }
         let step = self.step(carry.next, carry.current, &mut range_of, DEPTH)?;
@@ -79,7 +87,9 @@ impl<'a> LoopShape<'a> {
         } else {
             return None;
         };
-        Some(Induction { range, ends_loop: step.lo > 0 || step.hi < 0, step: step.as_point() })
+        let last = |step: i128| start.hi + (inside.hi - start.lo).max(0) / step * step;
+        let most_inside = step.as_point().filter(|&step| step > 0).map_or(inside.hi, |step| inside.hi.min(last(step)));
+        Some(Induction { range, ends_loop: step.lo > 0 || step.hi < 0, step: step.as_point(), most_inside })
     }
 
     /// The constant that each iteration adds, if the loop's whole test is that this variable is below something.

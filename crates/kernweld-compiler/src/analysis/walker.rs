@@ -255,7 +255,7 @@ impl Walker<'_> {
             if counts && tested && !synchronizes && self.found.facts.constant(carry.initial).is_some() {
                 self.counters.push(carry.current);
             }
-            if let Some(Induction { range, step: Some(step), ends_loop: true }) = &induction {
+            if let Some(Induction { range, step: Some(step), ends_loop: true, .. }) = &induction {
                 iterations =
                     iterations.or(Some((range.count() / step.abs()) as f64).filter(|_| range.count() < 1 << 31));
             }

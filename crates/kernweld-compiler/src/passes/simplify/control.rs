@@ -170,7 +170,7 @@ impl Simplifier {
         }
         let shape = LoopShape::new(&repeat);
         let mut finite = repeat.finite;
-        let mut carried = Vec::new();
+        let (mut carried, mut limits) = (Vec::new(), Vec::new());
         for carry in &repeat.carried {
             let initial = self.get(carry.initial);
             if carry.next == carry.current {
@@ -181,6 +181,7 @@ impl Simplifier {
             let induction = shape
                 .induction(carry, &mut self.facts, |value| self.values[value].filter(|_| !inside.contains(&value)));
             finite |= induction.as_ref().is_some_and(|induction| induction.ends_loop);
+            let most_inside = induction.as_ref().map(|induction| induction.most_inside);
             let range = induction.map_or(Interval::of(self.old_types[carry.current]), |induction| induction.range);
             let [current, result] = [carry.current, carry.result].map(|old| {
                 let new = self.opaque(old, range);
@@ -188,6 +189,7 @@ impl Simplifier {
                 new
             });
             carried.push(Carry { current, initial, next: carry.next, result });
+            limits.extend(most_inside.map(|most| (current, Interval::new(range.lo, most.max(range.lo)))));
         }
         let changes_memory =
             any_stmt(&repeat.body, &|kind| kind.writes() || kind.is_atomic() || matches!(kind, StmtKind::Barrier(_)));
@@ -199,6 +201,7 @@ impl Simplifier {
             let condition = this.get(repeat.condition);
             let (body, ()) = this.scope(|this| {
                 this.facts.assume(condition, true);
+                limits.iter().for_each(|&(counter, range)| this.facts.narrow(counter, range));
                 this.block(&repeat.body);
                 carried.iter_mut().for_each(|carry| carry.next = this.get(carry.next));
             });

@@ -2,7 +2,7 @@
 //!
 //! | file | the field's name | helped by |
 //! | --- | --- | --- |
-//! | `same_thread` | vertical fusion | `group` has the rules; `weld` and `forward` write the kernel |
+//! | `same_thread` | vertical fusion | `group` has the rules; `weld`, `forward` and `jam` write the kernel |
 //! | `inlining` | producer inlining | `inlined_kernel` writes the kernel |
 //! | `map_reduce` | map-reduce fusion | `pairs` finds the candidates |
 //! | `same_workgroup` | workgroup-level fusion | `pairs`; `spread` gives a free kernel workgroups |
@@ -19,6 +19,7 @@ pub mod group;
 pub mod horizontal;
 mod inlined_kernel;
 pub mod inlining;
+mod jam;
 pub mod map_reduce;
 pub mod merge;
 mod pairs;

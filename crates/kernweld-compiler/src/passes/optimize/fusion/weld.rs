@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::forward::forward_stores;
 use super::group::Host;
+use super::jam::jam_loops;
 use super::merge::{Part, finish};
 use crate::flow::{Body, Count, Extent, Extents, ONE, ParamTable, Sketch};
 use crate::ir::{Binary, Builtin, Compare, Cursor, Emit, Kernel, Value};
@@ -38,7 +39,7 @@ pub fn weld(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Arc<B
     });
     let mut sketch = Sketch { kernel, grid, lengths };
     simplify(&mut sketch, params);
-    if forward_stores(&mut sketch) {
+    if forward_stores(&mut sketch) | jam_loops(&mut sketch.kernel) {
         simplify(&mut sketch, params);
     }
     finish(sketch, parts)
