@@ -19,11 +19,13 @@
 //! | `grid` | GPUs | forms workgroups |
 //! | `early_loads`, `narrow`, `shuffles` | GPUs | speed up kernels that have workgroups |
 //! | `grid`, `gate` | GPUs | fit the grid to the device, and have each launch test its flags |
+//! | `division` | CUDA | divides by odd constants without a branch |
 //! | `widen` | GPUs | makes accesses 128 bits wide |
 //! | `spill` | wgpu | moves large private arrays to a buffer |
 //! | `share` | all | merges kernels that differ only in constants |
 
 mod coarsen;
+mod division;
 mod early_loads;
 mod gate;
 mod grid;
@@ -243,6 +245,9 @@ impl Legalizer<'_, '_> {
         let most = extras.scratch.and_then(|_| Spill::of(sketch, target)).map(|spill| spill.workgroups);
         grid::fit(sketch, extras.counts, most, target, params);
         extras.gates.into_iter().flatten().for_each(|gate| gate::test(&mut sketch.kernel, gate));
+        if target.machine == Machine::Cuda && !self.context.options.floats.flushes_denormals {
+            division::divide_without_branches(&mut sketch.kernel);
+        }
         simplify(sketch, params);
         if self.context.runs(Pass::Coarsen) {
             widen::widen(sketch);
