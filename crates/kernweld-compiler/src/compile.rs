@@ -63,6 +63,25 @@ pub fn compile(graph: &Graph, target: &Target, options: &Options) -> Result<Comp
 
 type Transform<'a> = &'a dyn Fn(&mut Flow, &mut Context<'_>);
 
+fn clean_up(flow: &mut Flow, context: &mut Context<'_>) {
+    optimize::remove_dead_stores(flow, Removable::Anything, context);
+}
+
+/// Overlapped tiling, and the passes that remove the copies from its second buffers.
+fn tile(flow: &mut Flow, context: &mut Context<'_>) -> Result<()> {
+    context.effort = EFFORT;
+    context.run(Pass::Tile, flow, optimize::tile_loops)?;
+    let buffers = flow.buffers.len();
+    if context.run(Pass::Tile, flow, optimize::tile_chains)? || flow.buffers.len() > buffers {
+        context.run(Pass::DeadStores, flow, clean_up)?;
+    }
+    if flow.buffers.len() > buffers {
+        context.run(Pass::Copies, flow, optimize::remove_copies)?;
+        context.run(Pass::Alternate, flow, optimize::double_buffer)?;
+    }
+    Ok(())
+}
+
 fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
     let flow = &mut lower(context.graph, context)?;
     context.dump("after lowering", flow);
@@ -73,8 +92,6 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
     context.log.schedule = schedule_as_written(flow);
     context.log.seconds[0] = seconds_as_written(flow, context);
 
-    let clean_up =
-        |flow: &mut Flow, context: &mut Context<'_>| optimize::remove_dead_stores(flow, Removable::Anything, context);
     context.run(Pass::DeadStores, flow, |flow, context| {
         optimize::remove_dead_stores(flow, Removable::KeepingSwaps, context)
     })?;
@@ -89,19 +106,30 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
         context.run(Pass::Versions, flow, optimize::split_versions)?;
     }
     let is_small = task_count(flow) <= MAX_TASKS_TO_RETRY;
-    let first: &[(Pass, Transform<'_>)] = match opening {
-        Opening::Usual => &[],
-        Opening::Recomputing => {
-            &[(Pass::Reader, &|flow, context| optimize::inline_producers(flow, Producers::AcrossReductions, context))]
+    let may_open_with_tiles = is_small && context.target.machine != Machine::Host;
+    match opening {
+        Opening::Usual if may_open_with_tiles && optimize::has_short_loops(&flow.items) => {
+            context.log.openings.push(Opening::TilesAlone);
         }
-        Opening::Tiles => &[
-            (Pass::SameThread, &|flow, context| optimize::fuse_same_thread(flow, Joiners::Kernels, context)),
-            (Pass::Tile, &optimize::tile_chains),
-        ],
-    };
-    for &(pass, fuse) in first {
-        if context.run(pass, flow, fuse)? {
-            context.run(Pass::DeadStores, flow, clean_up)?;
+        Opening::Usual => {}
+        Opening::Recomputing => {
+            let producers = Producers::AcrossReductions;
+            if context.run(Pass::Reader, flow, |flow, context| optimize::inline_producers(flow, producers, context))? {
+                context.run(Pass::DeadStores, flow, clean_up)?;
+            }
+        }
+        Opening::TilesAlone => {
+            context.run(Pass::Tile, flow, optimize::unroll_short_loops)?;
+            tile(flow, context)?;
+        }
+        Opening::Tiles => {
+            let joiners = Joiners::BetweenReductions;
+            if context
+                .run(Pass::SameThread, flow, |flow, context| optimize::fuse_same_thread(flow, joiners, context))?
+            {
+                context.run(Pass::DeadStores, flow, clean_up)?;
+            }
+            tile(flow, context)?;
         }
     }
     for round in 0..MAX_ROUNDS {
@@ -117,13 +145,15 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
         for (pass, fuse) in fusions.into_iter().filter(|(pass, _)| round > 0 || *pass != Pass::SameWorkgroup) {
             if context.run(pass, flow, fuse)? {
                 context.run(Pass::DeadStores, flow, clean_up)?;
-                let other = match pass {
-                    Pass::Visitor => Some(Opening::Recomputing),
-                    Pass::Reader if context.target.machine != Machine::Host => Some(Opening::Tiles),
-                    _ => None,
-                };
-                let openings = &mut context.log.openings;
-                openings.extend(other.filter(|other| is_small && !openings.contains(other)));
+                let others = [
+                    (Opening::Recomputing, is_small && pass == Pass::Visitor),
+                    (Opening::TilesAlone, may_open_with_tiles && pass == Pass::Reader),
+                    (Opening::Tiles, may_open_with_tiles && matches!(pass, Pass::Visitor | Pass::Reader)),
+                ];
+                for (other, is_worth_trying) in others {
+                    let openings = &mut context.log.openings;
+                    openings.extend((is_worth_trying && !openings.contains(&other)).then_some(other));
+                }
             }
         }
         if task_count(flow) == before && round > 0 {
@@ -131,6 +161,7 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
         }
     }
     context.run(Pass::SameWorkgroup, flow, optimize::keep_temporaries_in_workgroups)?;
+    tile(flow, context)?;
     if counters::has_counter_values(&flow.items) {
         counters::store_counters(flow, context);
         context.dump("after storing counters", flow);
@@ -140,9 +171,6 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
     if context.options.optimize {
         optimize::explain_boundaries(flow, context);
     }
-    context.effort = EFFORT;
-    context.run(Pass::Tile, flow, optimize::tile_loops)?;
-    context.run(Pass::Tile, flow, optimize::tile_chains)?;
     context.run(Pass::Bands, flow, optimize::fuse_by_bands)?;
     context.run(Pass::SideBySide, flow, optimize::fuse_horizontally)?;
 

@@ -125,13 +125,19 @@ impl Form {
         Some(product)
     }
 
-    /// The same value modulo 2^32, with the smallest coefficients; `None` if it has grown too long to be worth keeping.
-    pub fn reduced(mut self) -> Option<Form> {
+    /// The same value modulo 2^32, with the smallest coefficients.
+    #[must_use]
+    pub fn wrapped(mut self) -> Form {
         let reduce = |number: i64| i64::from(number as i32);
         self.terms.iter_mut().for_each(|term| term.1 = reduce(term.1));
         self.terms.retain(|term| term.1 != 0);
         self.constant = reduce(self.constant);
-        (self.terms.len() <= MAX_TERMS).then_some(self)
+        self
+    }
+
+    /// As [`Form::wrapped`], or `None` if it has grown too long to be worth keeping.
+    pub fn reduced(self) -> Option<Form> {
+        Some(self.wrapped()).filter(|form| form.terms.len() <= MAX_TERMS)
     }
 
     /// `(q, r)` such that it is `q * divisor + r`, where `q` takes the terms that divide evenly and `r` the constant.

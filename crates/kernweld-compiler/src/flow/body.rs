@@ -27,6 +27,8 @@ pub struct Body {
     pub product: Option<Product<usize>>,
     /// Whether it only finishes what the launch before it began, as the launch over the seams of split tiling does.
     pub is_sequel: bool,
+    /// Whether overlapped tiling wrote it. Its `work` is then better known than its statements show.
+    pub is_tiled: bool,
     /// How its threads are best coarsened. That is chosen when it is first needed.
     pub coarsening: OnceLock<Coarsening>,
 }
@@ -73,6 +75,7 @@ impl Body {
             transfer: None,
             product: None,
             is_sequel: false,
+            is_tiled: false,
             coarsening: OnceLock::new(),
         }
     }
@@ -83,7 +86,8 @@ impl Body {
         for (own, known) in self.footprints.iter_mut().zip(&old.footprints) {
             own.overwritten.extend(&known.overwritten);
         }
-        Body { is_sequel: old.is_sequel, ..self }
+        let work = if old.is_tiled { old.work } else { self.work };
+        Body { is_sequel: old.is_sequel, is_tiled: old.is_tiled, work, ..self }
     }
 
     /// How many of its [units](Sketch::units), from the first on, can have a cell to store to, however many run.

@@ -87,6 +87,16 @@ pub fn seconds(body: &Body, target: &Target, params: &ParamTable) -> f64 {
     }
 }
 
+/// The seconds that a copy of so many bytes takes.
+pub fn copy_seconds(bytes: u64, target: &Target) -> f64 {
+    Rates::of(target).seconds(Work {
+        threads: bytes as f64 / 4.0,
+        operations: 4.0,
+        shuffles: 0.0,
+        bytes: 2.0 * bytes as f64,
+    })
+}
+
 /// The work of one launch, as it will be after coarsening and on this kind of device.
 pub fn work(body: &Body, target: &Target, params: &ParamTable) -> Work {
     let work = Work { operations: coarsening::choose(body, target, params).operations, ..body.work };

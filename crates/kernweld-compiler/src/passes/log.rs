@@ -54,6 +54,8 @@ pub(crate) enum Opening {
     Usual,
     Recomputing,
     Tiles,
+    /// As `Tiles`, but not even same-thread fusion goes before it.
+    TilesAlone,
 }
 
 impl Opening {
@@ -61,6 +63,7 @@ impl Opening {
         match self {
             Opening::Usual => "the usual one",
             Opening::Recomputing => "first recompute what a reduction would keep in memory",
+            Opening::TilesAlone => "tiles before any other fusion",
             Opening::Tiles => "tiles before recomputing",
         }
     }

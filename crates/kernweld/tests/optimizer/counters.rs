@@ -1,10 +1,13 @@
 //! The launch that advances a loop's counter.
 
+use kernweld_compiler::compile::Pass;
+
 use crate::{Case, Spelling, assert_says};
 
 fn counted(case: Case, keys: &str, grid: &str) -> Case {
     let step = Spelling("64", grid, "if (id.x < n) { dst[id.x] = 0.5 * dst[id.x] + f32(pass_); }");
-    case.declare("@group(0) @binding(7) var<uniform> pass_: u32;")
+    case.without(&[Pass::Tile])
+        .declare("@group(0) @binding(7) var<uniform> pass_: u32;")
         .buffer("field", "f32", "len", "state")
         .repeat(&format!("{keys}, counter = 'pass_'"), |case| case.launch(step, "dst = 'field'"))
 }

@@ -5,6 +5,7 @@
 mod bands;
 mod boundaries;
 mod counters;
+mod division;
 mod exact_floats;
 mod examples;
 mod last_iteration;
@@ -16,6 +17,7 @@ mod regrid;
 mod respelled;
 mod same_thread;
 mod side_by_side;
+mod solvers;
 mod spellings;
 mod tiles;
 mod transfers;

@@ -89,7 +89,7 @@ fn it_works_with_a_param_length_and_in_a_loop() {
             .map("dst[i] + src[i + 1u] - src[i - 1u]", "src = 't', dst = 'output'")
     };
     pair(Case::new().temps("t").with_param_length()).takes_no_temporary(1);
-    Case::new().temps("t").without(&[Pass::Invariants]).repeat("repeat = 3", pair).takes_no_temporary(2);
+    Case::new().temps("t").without(&[Pass::Invariants, Pass::Tile]).repeat("repeat = 3", pair).takes_no_temporary(2);
 }
 
 #[test]

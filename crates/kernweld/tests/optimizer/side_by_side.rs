@@ -1,5 +1,7 @@
 use kernweld::{Backend, Limits};
 
+use kernweld_compiler::compile::Pass;
+
 use crate::{Case, ELEMENTWISE, Spelling, assert_says};
 
 /// Updates of tensors of different lengths.
@@ -60,7 +62,7 @@ fn two_chains_go_level_by_level_also_in_a_loop_and_with_a_param() {
         .iter()
         .fold(Case::new(), |case, (name, len)| case.buffer(name, "f32", len, "state"));
     chains(case.clone()).takes(2);
-    case.with_param_length().repeat("repeat = 3", chains).takes(2);
+    case.with_param_length().without(&[Pass::Tile]).repeat("repeat = 3", chains).takes(2);
 }
 
 #[test]

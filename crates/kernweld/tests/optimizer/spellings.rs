@@ -44,7 +44,7 @@ fn vectors_fuse_under_a_param_length_with_no_guard() {
 fn an_output_needs_no_zeroing_where_the_last_thread_has_fewer_cells() {
     let write = |cells: u32| {
         let body = format!("for (var k = 0u; k < {cells}u; k++) {{ let i = id.x * 4u + k; if (i < n) {{ @ }} }}");
-        let case = Case::sized(71, 37).without(&[Pass::SameThread, Pass::Visitor, Pass::SideBySide]);
+        let case = Case::sized(71, 37).only(Pass::Reader);
         case.spelled(
             Spelling("64", "threads = ['(n + 3) / 4']", &body),
             "dst[i] = src[i];",
@@ -136,7 +136,7 @@ fn a_kernel_that_only_copies_back_becomes_buffers_that_take_turns() {
 #[test]
 fn buffers_take_turns_until_the_last_pass_if_both_are_visible() {
     let step = |case| cross(case, "field", "next").copy("next", "field");
-    assert_says(&field("state").repeat("repeat = 7", step).takes(3), &["take turns"]);
+    assert_says(&field("state").without(&[Pass::Tile]).repeat("repeat = 7", step).takes(3), &["take turns"]);
     for steps in 0..5 {
         let mut case = field("state").repeat("repeat = 'steps'", step);
         case.params = format!("steps = {steps}");

@@ -142,10 +142,10 @@ fn a_chain_of_stencils_keeps_its_bits_and_no_temporary() {
 }
 
 #[test]
-fn a_chain_that_stores_what_its_other_tiles_load_stays_apart() {
+fn a_chain_that_stores_what_its_other_tiles_load_gets_a_second_buffer() {
     let case = in_box([40, 30, 1], FOLDS[1], "a").temps("b");
     let case = on_box(case, "dst[i] = at(p + vec3(1, 1, 0));", "src = 'a', dst = 'b'");
-    assert!(!is_tiled(&on_box(case, "dst[i] += at(p - vec3(2, 0, 0));", "src = 'b', dst = 'a'")));
+    assert!(is_tiled(&on_box(case, "dst[i] += at(p - vec3(2, 0, 0));", "src = 'b', dst = 'a'")));
 }
 
 /// Tiles with an interior, and sweeps in several parts.
@@ -242,7 +242,7 @@ fn what_is_no_stencil_goes_pass_by_pass() {
     for work in [
         "dst[i] = at(x + 9, y) + at(x, y);",
         "dst[i] = at(W - 1 - x, y);",
-        "dst[i] = at(x + i32(other[i] > 0), y);",
+        "dst[i] = at(x + i32(8 * other[i]), y);",
         "dst[i] = at(x + 1, y) + src[0];",
         "if x == 20 && y == 10 { dst[i] = at(3, 3); } else { dst[i] = at(x + 1, y); }",
         "if x == 1 && y == 10 { dst[i] = at(30, 3); } else { dst[i] = at(x + 1, y); }",

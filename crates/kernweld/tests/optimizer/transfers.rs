@@ -3,7 +3,8 @@ use kernweld_compiler::compile::Pass;
 use crate::reader::{cross, with_edges};
 use crate::{Case, ELEMENTWISE, Spelling, assert_says};
 
-const FUSIONS: [Pass; 5] = [Pass::SameThread, Pass::Visitor, Pass::Reader, Pass::SameWorkgroup, Pass::SideBySide];
+const FUSIONS: [Pass; 6] =
+    [Pass::SameThread, Pass::Visitor, Pass::Reader, Pass::SameWorkgroup, Pass::Tile, Pass::SideBySide];
 
 #[test]
 fn adjacent_ranges_merge() {

@@ -24,8 +24,8 @@ pub struct Buffer {
     /// A size expression.
     pub len: &'static str,
     pub role: &'static str,
-    /// The extent of a leading axis, if it has one.
-    pub rows: Option<usize>,
+    /// Its dimensions, as the graph file lists them.
+    pub shape: String,
 }
 
 #[derive(Clone, Debug)]
@@ -164,11 +164,10 @@ impl Case {
             text += &format!("{name} = {value}\n");
         }
         text += "[buffers]\n";
-        for Buffer { name, element, len, role, rows } in &self.buffers {
+        for Buffer { name, element, role, shape, .. } in &self.buffers {
             let is_passed = call.is_some_and(|call| !call.own.contains(name));
             let role = if is_passed && *role != "input" { "state" } else { role };
-            let rows = rows.map_or(String::new(), |rows| format!("{rows}, "));
-            text += &format!("{name} = {{ type = '{element}', shape = [{rows}'{len}'], role = '{role}' }}\n");
+            text += &format!("{name} = {{ type = '{element}', shape = [{shape}], role = '{role}' }}\n");
         }
         text
     }

@@ -8,12 +8,14 @@ use kernweld::Backend;
 const BANDS: &str = "takes a band";
 
 /// Words that the steps of each kind contain.
-const KINDS: [&str; 16] = [
+const KINDS: [&str; 18] = [
     "each thread uses only its own results",
     "visits each element exactly once",
     "each element depends only on its index",
     "each workgroup uses only its own results",
     BANDS,
+    "takes a tile",
+    "passes of",
     "side by side",
     "nothing reads what it writes",
     "out of its loop",

@@ -11,6 +11,8 @@ pub struct Around {
     /// The device's limits, less the bindings that the enclosing loops will add to each launch.
     pub limits: Limits,
     pub is_loop: bool,
+    /// How often it runs each time that the block around it does, if that is known.
+    pub iterations: Option<u32>,
 }
 
 /// Inner blocks come first. The pass must not make a block read anything that was dead before it.
@@ -20,7 +22,7 @@ pub fn for_each_block(
     mut pass: impl FnMut(&mut Vec<Item>, &Around, &mut Flow, &mut Context<'_>),
 ) {
     let (mut items, limits) = (std::mem::take(&mut flow.items), context.target.limits);
-    let around = Around { live_after: Live::at_end(flow), limits, is_loop: false };
+    let around = Around { live_after: Live::at_end(flow), limits, is_loop: false, iterations: Some(1) };
     if let Some(first) = first_loop(&items) {
         visit_loops(&mut items[first..], &mut around.live_after.clone(), limits, flow, context, &mut pass);
     }
@@ -28,25 +30,33 @@ pub fn for_each_block(
     flow.items = items;
 }
 
-/// Replaces each loop for which `replace` has other items. It gets what is live after the loop.
+/// Replaces each loop for which `replace` has other items. It gets what is live after the loop, and the items
+/// that follow it in its block.
 pub fn replace_loops(
     flow: &mut Flow,
     context: &mut Context<'_>,
-    replace: impl Fn(&Loop, &Live, &Limits, &mut Flow, &mut Context<'_>) -> Option<Vec<Item>>,
+    replace: impl Fn(&Loop, (&Live, &[Item]), &Limits, &mut Flow, &mut Context<'_>) -> Option<Vec<Item>>,
 ) {
     for_each_block(flow, context, |items, around, flow, context| {
         let Some(first) = first_loop(items) else { return };
-        let (mut live, mut reversed) = (around.live_after.clone(), Vec::new());
-        for item in items.split_off(first).into_iter().rev() {
-            let new = if let Item::Loop(repeat) = &item {
-                replace(repeat, &live, &around.limits, flow, context)
-            } else {
-                None
+        let (mut live, mut replaced) = (around.live_after.clone(), Vec::new());
+        for (position, item) in items.iter().enumerate().skip(first).rev() {
+            let Item::Loop(repeat) = item else {
+                live.step_back(item);
+                continue;
             };
-            live.step_back(&item);
-            reversed.extend(new.unwrap_or_else(|| vec![item]).into_iter().rev());
+            replaced.extend(
+                replace(repeat, (&live, &items[position + 1..]), &around.limits, flow, context)
+                    .map(|new| (position, new)),
+            );
+            live.step_back(item);
         }
-        items.extend(reversed.into_iter().rev());
+        for (position, item) in std::mem::take(items).into_iter().enumerate() {
+            match replaced.pop_if(|(at, _)| *at == position) {
+                Some((_, new)) => items.extend(new),
+                None => items.push(item),
+            }
+        }
     });
 }
 
@@ -74,8 +84,9 @@ fn visit_loops(
             || repeat.control == Control::Branch && repeat.count.is_stored() && machine != Machine::Host;
         let reserved = u32::from(is_gated) + u32::from(repeat.counter_value().is_some());
         let limits = Limits { max_bindings: limits.max_bindings.saturating_sub(reserved), ..limits };
+        let iterations = if repeat.repeats() { repeat.count.fixed() } else { Some(1) };
         live.step_through(repeat, |body, live| {
-            let around = Around { live_after: live.restricted_to(body), limits, is_loop: true };
+            let around = Around { live_after: live.restricted_to(body), limits, is_loop: true, iterations };
             visit_loops(body, live, limits, flow, context, pass);
             pass(body, &around, flow, context);
         });

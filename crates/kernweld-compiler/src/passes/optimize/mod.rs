@@ -9,7 +9,7 @@
 //! | `overlapped_tiling` | stencil fusion and temporal blocking for GPUs |
 //! | `bands` | the same for the CPU, by sliding windows and split tiling |
 //!
-//! `blocks` has the traversal that most of them use.
+//! `blocks` has the traversal that most of them use, and `stencils` the analysis that tiles rest on.
 
 mod bands;
 mod blocks;
@@ -17,6 +17,7 @@ mod fusion;
 mod loops;
 mod memory;
 mod overlapped_tiling;
+mod stencils;
 
 pub use bands::fuse_by_bands;
 pub use fusion::boundaries::explain_boundaries;
@@ -35,4 +36,4 @@ pub use memory::copies::remove_copies;
 pub use memory::dead_stores::{Removable, remove_dead_stores};
 pub use memory::padding::store_padding;
 pub use memory::versions::split_versions;
-pub use overlapped_tiling::{tile_chains, tile_loops};
+pub use overlapped_tiling::{has_short_loops, tile_chains, tile_loops, unroll_short_loops};

@@ -7,6 +7,7 @@ mod indices;
 mod kernel;
 mod loops;
 mod lures;
+mod solvers;
 mod spellings;
 mod stores;
 mod transfers;
@@ -54,6 +55,9 @@ pub fn generate(seed: u64, device: &DeviceInfo) -> Case {
         Backend::Reference | Backend::Cpu | Backend::Cuda => Arithmetic::Rounded,
         _ => Arithmetic::Whole,
     };
+    if dice.percent(25) {
+        return solvers::generate(seed, dice, device);
+    }
     let (w, h) = sizes(dice, device);
     // Tiles are for plain stencils.
     let is_large = w * h > 2000;
@@ -134,7 +138,7 @@ impl Generator<'_> {
     }
 
     fn declare(&mut self, element: &'static str, len: &'static str, role: &'static str) -> usize {
-        let mut buffer = Buffer { name: self.name(role), element, len, role, rows: None };
+        let mut buffer = Buffer { name: self.name(role), element, len, role, shape: format!("'{len}'") };
         if len == "len" && self.dice.percent(self.views) {
             buffer.name = self.new_row(&buffer);
         }

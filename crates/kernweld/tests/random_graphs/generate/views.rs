@@ -27,7 +27,7 @@ impl Generator<'_> {
             members.len() < ROWS && (declared.element, declared.role) == (like.element, like.role)
         };
         let at = self.stacks.iter().position(has_room).unwrap_or_else(|| {
-            let declared = Buffer { rows: Some(ROWS), ..like.clone() };
+            let declared = Buffer { shape: format!("{ROWS}, {}", like.shape), ..like.clone() };
             let index = self.dice.pick(&["#", "#", "(steps + #) % 3"]).into();
             self.stacks.push(Stack { declared, members: Vec::new(), index });
             self.stacks.len() - 1

@@ -72,6 +72,8 @@ impl Pair<'_> {
     fn explain(&self, limits: &Limits, flow: &mut Flow, context: &mut Context<'_>) {
         let reason = match self.items {
             [_, Item::Barrier] => return,
+            // These are the two halves of a loop that tiles have taken.
+            [Item::Task(first), Item::Task(second)] if first.origins == second.origins && first.body.is_tiled => return,
             [Item::Task(first), Item::Task(second)] if first.body.product.or(second.body.product).is_none() => {
                 return self.explain_tasks([first, second], limits, flow, context);
             }
@@ -119,7 +121,9 @@ impl Pair<'_> {
         let is_split = matches!(refusal, Some(Refusal::Limit(Excess::Bindings | Excess::WorkgroupMemory)));
         let tally = if is_split { Tally::Split } else { Tally::None };
         let cure = refusal.map(|refusal| cure(&refusal, flow, context));
-        keep_apart(self.items, &format!("{conflict}, {obstacle}"), cure, tally, context);
+        let not_tiled = tasks[1].origins.last().and_then(|node| context.memo.not_tiled.get(&node.name));
+        let not_tiled = not_tiled.map_or(String::new(), |reason| format!("; no tile takes both, since {reason}"));
+        keep_apart(self.items, &format!("{conflict}, {obstacle}{not_tiled}"), cure, tally, context);
     }
 }
 

@@ -8,7 +8,7 @@ use super::demand::Excess;
 use crate::flow::{Body, ParamTable, Sketch, Task, origins_of};
 use crate::graph::BufferId;
 use crate::ir::{Block, Cursor};
-use crate::passes::optimize::bands;
+use crate::passes::optimize::{bands, stencils};
 use crate::passes::{Context, Pass, Tally, cost};
 
 /// A body that goes into a merged one.
@@ -49,7 +49,10 @@ pub struct Memo {
     merges: FxHashMap<(Pass, Vec<Part>), Merged<Arc<Body>>>,
     /// Why buffers that could be computed in their readers are not: a limit, or else the cost model.
     pub not_recomputed: FxHashMap<BufferId, Option<Excess>>,
+    /// Why no tile takes a node together with the launch before it, by the node's name.
+    pub not_tiled: FxHashMap<String, String>,
     pub bands: bands::Memo,
+    pub stencils: stencils::Memo,
 }
 
 /// The task that does the work of these. `build` gets their parts and the lengths of the merged bindings, and its

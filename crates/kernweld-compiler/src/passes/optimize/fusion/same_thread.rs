@@ -34,6 +34,9 @@ pub enum Joiners {
     /// Zeroing and the copies in loops stay out, so that the user's kernels choose first. A loop's copy back could keep
     /// a better partner out, and zeroing may turn out to be needless.
     Kernels,
+    /// As `Kernels`, but nothing joins or passes a launch with workgroups. A stencil that moved up past a sum, to share
+    /// its input, would leave the chain that tiles could take.
+    BetweenReductions,
     All,
 }
 
@@ -43,6 +46,11 @@ pub fn fuse_same_thread(flow: &mut Flow, joiners: Joiners, context: &mut Context
         let unit = |item: Item| {
             let uses = Uses::of(&item);
             match item {
+                Item::Task(ref task)
+                    if joiners == Joiners::BetweenReductions && task.body.kernel.workgroup.is_some() =>
+                {
+                    (Unit::Wall(item), uses)
+                }
                 Item::Task(task) if task.body.product.is_none() && (joiners == Joiners::All || !waits(&task)) => {
                     (Unit::Group(Group::new(task, &mut flow.params)), uses)
                 }
@@ -67,7 +75,7 @@ pub fn fuse_same_thread(flow: &mut Flow, joiners: Joiners, context: &mut Context
         }
         for (unit, _) in units {
             items.push(match unit {
-                Unit::Fixed(item) => item,
+                Unit::Fixed(item) | Unit::Wall(item) => item,
                 Unit::Group(group) => Item::Task(finish(group, &mut flow.params, context)),
             });
         }
@@ -77,6 +85,8 @@ pub fn fuse_same_thread(flow: &mut Flow, joiners: Joiners, context: &mut Context
 enum Unit {
     Group(Group),
     Fixed(Item),
+    /// Nothing moves past it.
+    Wall(Item),
 }
 
 fn fuse_round(
@@ -102,7 +112,10 @@ fn fuse_round(
                 users.extend(position, uses);
             }
             (_, unit) => {
-                users.push(uses, matches!(&unit, Unit::Fixed(item) if item.holds_barrier()));
+                users.push(
+                    uses,
+                    matches!(&unit, Unit::Wall(_)) || matches!(&unit, Unit::Fixed(item) if item.holds_barrier()),
+                );
                 placed.push(unit);
             }
         }

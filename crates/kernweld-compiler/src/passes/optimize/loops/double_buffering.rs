@@ -39,7 +39,7 @@ const MAX_UNROLLING: usize = 4;
 const MAX_DEPTH: usize = 2;
 
 pub fn double_buffer(flow: &mut Flow, context: &mut Context<'_>) {
-    replace_loops(flow, context, |repeat, live, _, flow, context| alternate_most(repeat, live, flow, context));
+    replace_loops(flow, context, |repeat, (live, _), _, flow, context| alternate_most(repeat, live, flow, context));
 }
 
 /// Double buffers a loop. Where a copy's source is read after the loop, the last iteration is peeled and runs as it was

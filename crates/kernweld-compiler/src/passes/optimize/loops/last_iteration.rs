@@ -30,7 +30,7 @@ const TILED_ITERATIONS: u32 = 8;
 const LEAST_GAIN: f64 = 0.05;
 
 pub fn peel_last_iterations(flow: &mut Flow, context: &mut Context<'_>) {
-    replace_loops(flow, context, |repeat, live_after, _, flow, context| peel(repeat, live_after, flow, context));
+    replace_loops(flow, context, |repeat, (live_after, _), _, flow, context| peel(repeat, live_after, flow, context));
 }
 
 fn peel(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &mut Context<'_>) -> Option<Vec<Item>> {

@@ -11,23 +11,61 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::chain::{Chain, Job, Need, Output};
-use super::{Offer, grid, tile};
+use super::job::{Job, carried, iteration_needs};
+use super::{MAX_STAGES, Offer, fit, refuse, second_buffer, tile};
+use crate::analysis::Region;
 use crate::flow::{Count, Flow, Item, Live, Loop, Origin, Task, origins_of};
 use crate::graph::BufferId;
 use crate::ir::Binary;
 use crate::passes::optimize::blocks::replace_loops;
-use crate::passes::{Context, Tally, cost};
+use crate::passes::optimize::stencils::{Chain, Liveness, may_be_stencil};
+use crate::passes::{Context, Tally, cost, counters};
 use crate::target::Limits;
 
 const MAX_STEPS: u32 = 8;
-/// In one iteration.
-const MAX_STAGES: usize = 8;
+/// The most launches that a loop may amount to, if it is to join a chain with those around it.
+const MAX_UNROLLED: usize = 6;
 /// How much faster a tile has to be if it leaves a remainder, whose kernel is one more to compile.
 const SECOND_KERNEL: f64 = 1.3;
 
 pub fn tile_loops(flow: &mut Flow, context: &mut Context<'_>) {
-    replace_loops(flow, context, fuse);
+    if super::is_wanted(context) {
+        let liveness = Liveness::of(flow);
+        replace_loops(flow, context, |repeat, later, limits, flow, context| {
+            fuse(repeat, (later, &liveness), limits, flow, context)
+        });
+    }
+}
+
+/// Writes out loops of a few launches, such as two steps of a smoother, so that a chain can go through them.
+pub fn unroll_short_loops(flow: &mut Flow, context: &mut Context<'_>) {
+    replace_loops(flow, context, |repeat, _, _, flow, _| {
+        let count = count_if_short(repeat)?;
+        Some(
+            (0..count)
+                .flat_map(|first| counters::peel(repeat, Count::Fixed(first), Count::Fixed(1), &flow.params))
+                .collect(),
+        )
+    });
+}
+
+pub fn has_short_loops(items: &[Item]) -> bool {
+    items.iter().any(|item| matches!(item, Item::Loop(it) if count_if_short(it).is_some() || has_short_loops(&it.body)))
+}
+
+fn count_if_short(repeat: &Loop) -> Option<u32> {
+    repeat
+        .count
+        .fixed()
+        .filter(|&count| count as usize * repeat.body.len() <= MAX_UNROLLED && stencils_of(repeat).is_some())
+}
+
+/// The body of a loop that only its count ends, if it may be all stencils.
+fn stencils_of(repeat: &Loop) -> Option<Vec<&Task>> {
+    let is_counted =
+        repeat.repeats() && repeat.until.is_none() && !repeat.count.is_stored() && repeat.counter_cell().is_none();
+    let tasks = repeat.body.iter().map(|item| item.as_task().filter(|task| may_be_stencil(task)));
+    tasks.collect::<Option<Vec<_>>>().filter(|tasks| is_counted && !tasks.is_empty())
 }
 
 /// A loop's body as one iteration that it repeats while its buffers take turns.
@@ -40,52 +78,55 @@ struct Rotation<'a> {
 }
 
 impl<'a> Rotation<'a> {
-    fn of(tasks: &'a [&'a Task]) -> Option<Rotation<'a>> {
-        (1..=tasks.len().min(MAX_STAGES)).filter(|&length| tasks.len().is_multiple_of(length)).find_map(|length| {
-            let mut next = BTreeMap::new();
-            for (task, later) in tasks.iter().zip(tasks.iter().cycle().skip(length)) {
-                let [a, b] = [task, later].map(|task| (&task.body.kernel, task.body.grid, &task.body.lengths));
-                (a == b).then_some(())?;
-                for ((from, _), (to, _)) in task.footprints().zip(later.footprints()) {
-                    (*next.entry(from).or_insert(to) == to).then_some(())?;
+    /// An iteration has at least `shortest` tasks.
+    fn of(tasks: &'a [&'a Task], shortest: usize) -> Option<Rotation<'a>> {
+        (shortest..=tasks.len().min(MAX_STAGES)).filter(|&length| tasks.len().is_multiple_of(length)).find_map(
+            |length| {
+                let mut next = BTreeMap::new();
+                for (task, later) in tasks.iter().zip(tasks.iter().cycle().skip(length)) {
+                    let [a, b] = [task, later].map(|task| (&task.body.kernel, task.body.grid, &task.body.lengths));
+                    (a == b).then_some(())?;
+                    for ((from, _), (to, _)) in task.footprints().zip(later.footprints()) {
+                        (*next.entry(from).or_insert(to) == to).then_some(())?;
+                    }
                 }
-            }
-            // Launches hand a field on by storing to it, which they must not do to what the loop only reads.
-            let is_written = |buffer| tasks.iter().any(|task| task.written().any(|written| written == buffer));
-            next.iter().all(|(&from, &to)| from == to || is_written(from)).then_some(())?;
-            Some(Rotation { iteration: &tasks[..length], period: (tasks.len() / length) as u32, next })
-        })
+                // Launches hand a field on by storing to it, which they must not do to what the loop only reads.
+                let is_written = |buffer| tasks.iter().any(|task| task.written().any(|written| written == buffer));
+                next.iter().all(|(&from, &to)| from == to || is_written(from)).then_some(())?;
+                Some(Rotation { iteration: &tasks[..length], period: (tasks.len() / length) as u32, next })
+            },
+        )
     }
 }
 
-fn fuse(repeat: &Loop, live: &Live, limits: &Limits, flow: &mut Flow, context: &mut Context<'_>) -> Option<Vec<Item>> {
-    (repeat.has_like_iterations() && super::is_wanted(context)).then_some(())?;
-    let tasks: Vec<&Task> =
-        repeat.body.iter().map(|item| item.as_task().filter(|task| Chain::may_take(task))).collect::<Option<_>>()?;
-    let rotation = Rotation::of(&tasks)?;
-    let varying: BTreeSet<BufferId> = tasks.iter().flat_map(|task| task.written()).collect();
-    let chain = grid::sizes(rotation.iteration, flow).into_iter().find_map(|size| {
-        let mut chain = Chain::new(size);
-        rotation.iteration.iter().try_for_each(|task| chain.push(task, &varying, flow, &mut context.effort))?;
-        with_idle_fields(chain, &rotation, &varying, flow)
-    })?;
+fn fuse(
+    repeat: &Loop,
+    ((live, later), liveness): ((&Live, &[Item]), &Liveness),
+    limits: &Limits,
+    flow: &mut Flow,
+    context: &mut Context<'_>,
+) -> Option<Vec<Item>> {
+    let tasks = stencils_of(repeat)?;
+    let counter = repeat.counter_value().filter(|&counter| counters::is_used(counter, &repeat.body));
+    let rotation = Rotation::of(&tasks, if counter.is_some() { tasks.len() } else { 1 })?;
+    let chain = chain_of(&tasks, &rotation, flow, context)?;
 
     // What is only needed after the loop need not be handed on, if the body runs once more as it was written.
-    let slot_of = |buffer: &BufferId| chain.buffers.iter().position(|known| known == buffer);
-    let successors: Vec<usize> =
-        chain.buffers.iter().map(|buffer| slot_of(&rotation.next[buffer])).collect::<Option<_>>()?;
-    let is_read_after = |buffer: &BufferId| varying.contains(buffer) && live.contains(*buffer);
-    let after: Vec<Need> = chain
-        .buffers
-        .iter()
-        .map(|buffer| if is_read_after(buffer) { Need::Everywhere } else { Need::Nowhere })
+    let successor = |&(slot, channel): &(usize, u32)| {
+        let next = chain.buffers.iter().position(|known| *known == rotation.next[&chain.buffers[slot]])?;
+        (chain.layouts[next] == chain.layouts[slot]).then(|| chain.components_of(next).start + channel as usize)
+    };
+    let successors: Vec<usize> = chain.components.iter().map(successor).collect::<Option<_>>()?;
+    let fields = chain.buffers.iter().zip(&chain.layouts).filter_map(|(&buffer, layout)| Some((buffer, (*layout)?)));
+    let after: Vec<Region> = fields
+        .flat_map(|(buffer, layout)| liveness.at(buffer, &layout, live, later, &mut context.memo.stencils))
         .collect();
     let before_last =
         (0..rotation.period).fold(after.clone(), |after, _| iteration_needs(&chain, &successors, &after).remove(0));
-    let [carried, fewer] = [after, before_last].map(|after| carried(&chain, &successors, after));
-    let keeps_last = fewer != carried;
-    let (job, shadowed) = job(&chain, successors, fewer);
-    (!job.outputs.is_empty() && job.lengths.len() <= limits.max_bindings as usize).then_some(())?;
+    let [all, fewer] = [after, before_last].map(|after| carried(&chain, &successors, after));
+    // An edge costs less to hand on than an iteration does to run by itself.
+    let keeps_last = all.iter().zip(&fewer).any(|(all, fewer)| all.without(fewer).meets(chain.interior));
+    let job = Job { counter, ..Job::repeating(&chain, successors, if keeps_last { &fewer } else { &all }) };
 
     let last = flow.params.combine(Binary::Min, repeat.count, Count::Fixed(keeps_last.into()));
     let most = flow.params.combine(Binary::Sub, repeat.count, last);
@@ -95,14 +136,16 @@ fn fuse(repeat: &Loop, live: &Live, limits: &Limits, flow: &mut Flow, context: &
     // The fewest pairs of launches that take the buffers all the way round, and how often the loop's body goes into them.
     let pairs = |steps: u32| (1..).find(|pairs: &u32| (2 * steps * pairs).is_multiple_of(rotation.period)).unwrap_or(1);
     let bodies = |steps: u32| 2 * steps * pairs(steps) / rotation.period;
-    let steps = (1..=MAX_STEPS).filter(|&steps| {
-        let merges = steps as usize * rotation.iteration.len() > 1;
-        merges && most.fixed().is_none_or(|most| bodies(steps) <= most)
+    let mut offers = tile::offers(&job, 1..=MAX_STEPS, limits, context.target);
+    // The iterations that are left over can still be tiled, one at a time.
+    let single = offers.iter().filter(|offer| offer.tile.steps == 1 && rotation.iteration.len() > 1);
+    let left_over = single.map(|offer| offer.seconds).fold(one_iteration, f64::min);
+    offers.retain(|&Offer { tile: tile::Tile { steps, .. }, .. }| {
+        steps as usize * rotation.iteration.len() > 1 && most.fixed().is_none_or(|most| bodies(steps) <= most)
     });
-    let offers = steps.flat_map(|steps| tile::offers(&job, steps, limits, context.target)).collect();
     let price = |offer: &Offer| {
         let slow_share = most.fixed().map_or(0.0, |most| f64::from(most % bodies(offer.tile.steps)) / f64::from(most));
-        let seconds = offer.seconds / f64::from(offer.tile.steps) * (1.0 - slow_share) + one_iteration * slow_share;
+        let seconds = offer.seconds / f64::from(offer.tile.steps) * (1.0 - slow_share) + left_over * slow_share;
         if slow_share > 0.0 { (SECOND_KERNEL * seconds).min(one_iteration.max(seconds)) } else { seconds }
     };
     let offer = super::choose(offers, price, one_iteration, &format!("passes of {}", Origin::join(&origins)), context)?;
@@ -110,80 +153,36 @@ fn fuse(repeat: &Loop, live: &Live, limits: &Limits, flow: &mut Flow, context: &
     let decision =
         format!("fused {iterations}{}: each workgroup takes {} through them", Origin::join(&origins), offer.tile);
     context.decide(Tally::None, decision);
-    origins.iter().for_each(|node| context.forget_boundary(node));
 
     let mut there = Task { body: offer.body(&job, &flow.params), buffers: chain.buffers.clone(), origins };
-    for slot in shadowed {
-        let field = flow.buffers[chain.buffers[slot]].clone();
-        there.buffers.push(flow.add_buffer(
-            format!("the other {}", field.name),
-            field.element,
-            field.shape.iter().product(),
-        ));
-    }
+    there.buffers.extend(job.doubled.iter().map(|&slot| second_buffer(chain.buffers[slot], flow)));
     let mut back = there.clone();
-    job.outputs.iter().for_each(|output| back.buffers.swap(output.slot, output.to));
-    let each = bodies(offer.tile.steps);
+    let moves: BTreeSet<_> =
+        job.outputs.iter().map(|output| (chain.components[output.component].0, output.to)).collect();
+    moves.into_iter().for_each(|(slot, to)| back.buffers.swap(slot, to));
+    let (each, launches) = (bodies(offer.tile.steps), 2 * pairs(offer.tile.steps));
+    let mut body: Vec<Item> = [there, back].into_iter().cycle().take(launches as usize).map(Item::Task).collect();
+    // The kernel takes the counter to count launches.
+    for (launch, number) in body.chunks_mut(1).zip(0..) {
+        counters::substitute(launch, repeat, launches, Count::Fixed(number), &flow.params);
+    }
     let [count, left_over] = flow.params.div_rem(most, each);
-    let body = vec![[there, back]; pairs(offer.tile.steps) as usize].into_iter().flatten().map(Item::Task).collect();
-    let tiled = repeat.unrolled(body, each, count);
-    let rest = repeat.remainder(flow.params.combine(Binary::Add, left_over, last));
-    Some([vec![Item::Loop(tiled)], rest].concat())
+    let [done, rest] = [(Binary::Sub, most, left_over), (Binary::Add, left_over, last)]
+        .map(|(op, a, b)| flow.params.combine(op, a, b));
+    Some(
+        [vec![Item::Loop(repeat.unrolled(body, each, count))], counters::peel(repeat, done, rest, &flow.params)]
+            .concat(),
+    )
 }
 
-/// Adds the fields that only later iterations touch. All that take turns have to be laid out alike.
-fn with_idle_fields(
-    mut chain: Chain,
-    rotation: &Rotation<'_>,
-    varying: &BTreeSet<BufferId>,
-    flow: &Flow,
-) -> Option<Chain> {
-    for _ in 0..rotation.period {
-        for buffer in varying {
-            let [slot, next] = [*buffer, rotation.next[buffer]].map(|buffer| chain.slot(buffer, flow));
-            let Some(layout) = chain.layouts[slot] else { continue };
-            (chain.layouts[next].replace(layout).is_none_or(|known| known.channels == layout.channels)).then_some(())?;
+/// The chain of one iteration. Its fields are all that the loop writes.
+fn chain_of(tasks: &[&Task], rotation: &Rotation<'_>, flow: &Flow, context: &mut Context<'_>) -> Option<Chain> {
+    let fields: BTreeSet<BufferId> = tasks.iter().flat_map(|task| task.written()).collect();
+    match fit(tasks, &fields, flow, context) {
+        Ok((grid, stages, None)) => Some(Chain::new(&grid, &stages[..rotation.iteration.len()], &fields, flow)),
+        Ok((.., Some(misfit))) | Err(misfit) => {
+            refuse(tasks, misfit, flow, context);
+            None
         }
     }
-    chain
-        .buffers
-        .iter()
-        .zip(&chain.layouts)
-        .all(|(buffer, layout)| layout.is_some() == varying.contains(buffer))
-        .then_some(chain)
-}
-
-/// What is needed before each stage of an iteration, given what the next iteration needs.
-fn iteration_needs(chain: &Chain, successors: &[usize], next: &[Need]) -> Vec<Vec<Need>> {
-    let mut after = vec![Need::Nowhere; next.len()];
-    successors.iter().zip(next).for_each(|(&slot, &need)| after[slot] = need);
-    chain.needs(chain.stages.len(), after)
-}
-
-/// What has to be there between any two iterations, if this has to after the last.
-fn carried(chain: &Chain, successors: &[usize], mut needs: Vec<Need>) -> Vec<Need> {
-    loop {
-        let before = iteration_needs(chain, successors, &needs).remove(0);
-        let both: Vec<Need> = needs.iter().zip(before).map(|(&after, before)| after.max(before)).collect();
-        if std::mem::replace(&mut needs, both) == needs {
-            return needs;
-        }
-    }
-}
-
-/// With the slots whose second buffers are yet to be made. The others use the buffer that they took turns with, or
-/// need none since no thread reads another's element.
-fn job(chain: &Chain, successors: Vec<usize>, carried: Vec<Need>) -> (Job<'_>, Vec<usize>) {
-    let (mut outputs, mut lengths, mut shadowed) = (Vec::new(), chain.lengths.clone(), Vec::new());
-    let has_neighbours = chain.stages.iter().flat_map(|stage| stage.reads()).any(|(.., offset)| offset != [0; 3]);
-    for (slot, &need) in carried.iter().enumerate().filter(|&(_, &need)| need != Need::Nowhere) {
-        let is_free = carried[successors[slot]] == Need::Nowhere;
-        let to = (!has_neighbours).then_some(slot).or(is_free.then_some(successors[slot]));
-        outputs.push(Output { slot, to: to.unwrap_or(lengths.len()), need });
-        lengths.extend(to.is_none().then_some(chain.lengths[slot]));
-        shadowed.extend(to.is_none().then_some(slot));
-    }
-    let mut needs = iteration_needs(chain, &successors, &carried);
-    needs[0] = carried;
-    (Job { chain, needs, successors, outputs, lengths }, shadowed)
 }

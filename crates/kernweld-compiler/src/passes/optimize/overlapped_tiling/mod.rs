@@ -16,32 +16,40 @@
 //!
 //! | files | do |
 //! | --- | --- |
-//! | `loops`, `runs` | find the launches, and put the fused one in their place |
-//! | `grid`, `stencil`, `chain` | prove that those are stencils on one grid, and say what has to be loaded and stored |
+//! | `loops`, `chains` | find the launches, and put the fused one in their place |
+//! | `job`, `halo` | say what has to be loaded and stored, and how far tiles overlap |
 //! | `tile`, `streaming` | list the shapes that a tile may have, with their costs |
-//! | `kernel`, `writer` | write the kernel |
+//! | `kernel`, `writer`, `positions` | write the kernel |
+//!
+//! [`super::stencils`] puts the launches on one grid first.
 
-mod chain;
-mod grid;
+mod chains;
+mod halo;
+mod job;
 mod kernel;
 mod loops;
-mod runs;
-mod stencil;
+mod positions;
 mod streaming;
 mod tile;
 mod writer;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::flow::{Body, ParamTable, Work};
+use super::stencils::{Grid, Refusal, Stencil};
+use crate::analysis::Region;
+use crate::flow::{Body, Flow, ParamTable, Task, Work};
+use crate::graph::{Buffer, BufferId, Role};
 use crate::passes::{Context, Pass, Tally};
 use crate::target::Machine;
-use chain::{Job, Need};
+use job::Job;
 use tile::Tile;
 
-pub use loops::tile_loops;
-pub use runs::tile_chains;
+pub use chains::tile_chains;
+pub use loops::{has_short_loops, tile_loops, unroll_short_loops};
 
+/// In a chain, or in one iteration of a loop.
+const MAX_STAGES: usize = 16;
 /// How many offers a tuner gets to try.
 const MAX_TRIED: usize = 12;
 
@@ -54,10 +62,14 @@ struct Offer {
 
 impl Offer {
     fn body(&self, job: &Job<'_>, params: &ParamTable) -> Arc<Body> {
-        let mut body = kernel::build(job, self.tile, params).analyze();
-        body.work = self.work;
-        for output in job.outputs.iter().filter(|output| output.need == Need::Everywhere) {
-            body.footprints[output.to].overwritten.insert(0..job.lengths[output.to]);
+        let mut body = Body { work: self.work, is_tiled: true, ..kernel::build(job, self.tile, params).analyze() };
+        for field in job.outputs.chunk_by(|a, b| a.to == b.to) {
+            let layout = job.chain.layout_of(field[0].component);
+            let all = Region::from(layout.bounds());
+            if field.len() == layout.channels() as usize && field.iter().all(|output| output.region.covers(&all)) {
+                let length = body.lengths[field[0].to];
+                body.footprints[field[0].to].overwritten.insert(0..length);
+            }
         }
         Arc::new(body)
     }
@@ -66,6 +78,70 @@ impl Offer {
 /// The CPU's vectors lie along a row, and gain nothing from blocks in registers.
 fn is_wanted(context: &Context<'_>) -> bool {
     context.target.machine != Machine::Host || !context.runs(Pass::CostModel)
+}
+
+/// Each task with its stencil.
+type Stages<'a> = Vec<(&'a Task, Arc<Stencil>)>;
+
+/// Why only some of the first tasks of a run fit in a tile.
+#[derive(Clone, Copy)]
+struct Misfit {
+    /// How many do.
+    before: usize,
+    /// The task that the refusal is about.
+    culprit: usize,
+    refusal: Refusal,
+}
+
+/// The grid on which the most of the first tasks are stencils that read their fields only nearby. The fields are what
+/// those tasks write, and the buffers in `fields`.
+fn fit<'a>(
+    tasks: &[&'a Task],
+    fields: &BTreeSet<BufferId>,
+    flow: &Flow,
+    context: &mut Context<'_>,
+) -> Result<(Grid, Stages<'a>, Option<Misfit>), Misfit> {
+    let mut best: Option<(Grid, Stages<'a>, Option<Misfit>)> = None;
+    for grid in Grid::guesses(tasks, flow, &mut context.memo.stencils) {
+        let (mut stages, mut fields) = (Stages::new(), fields.clone());
+        let misfit = tasks.iter().enumerate().find_map(|(before, &task)| {
+            let stencil = match context.memo.stencils.stencil(task, &grid, &flow.params, &mut context.effort) {
+                Ok(stencil) if !stencil.pieces.iter().any(|piece| piece.has_loop()) => stencil,
+                other => {
+                    return Some(Misfit { before, culprit: before, refusal: other.err().unwrap_or(Refusal::Loop) });
+                }
+            };
+            fields.extend(task.written());
+            stages.push((task, stencil));
+            let far = |(culprit, (task, stencil)): (usize, &(&Task, Arc<Stencil>))| {
+                let mut taps = stencil.pieces.iter().flat_map(|piece| piece.taps.iter().flatten());
+                let tap = taps.find(|tap| tap.sources.is_none() && fields.contains(&task.buffers[tap.map.binding]))?;
+                Some(Misfit { before, culprit, refusal: Refusal::Far(tap.map.binding, tap.span) })
+            };
+            stages.iter().enumerate().find_map(far).inspect(|_| drop(stages.pop()))
+        });
+        if best.as_ref().is_none_or(|(_, known, _)| stages.len() > known.len()) {
+            best = Some((grid, stages, misfit));
+        }
+        if misfit.is_none() {
+            break;
+        }
+    }
+    best.ok_or(Misfit { before: 0, culprit: 0, refusal: Refusal::NoGrid })
+}
+
+/// Keeps the reason for the launch boundary that a misfit leaves, for when that is explained.
+fn refuse(tasks: &[&Task], misfit: Misfit, flow: &Flow, context: &mut Context<'_>) {
+    let reason = misfit.refusal.describe(tasks[misfit.culprit], flow, context);
+    if let Some(node) = tasks.get(misfit.before.max(1)).and_then(|task| task.origins.last()) {
+        context.memo.not_tiled.insert(node.name.clone(), reason);
+    }
+}
+
+/// A temporary like a field. It starts undefined.
+fn second_buffer(field: BufferId, flow: &mut Flow) -> BufferId {
+    let field = flow.buffers[field].clone();
+    flow.buffers.push(Buffer { name: format!("the other {}", field.name), role: Role::Temp, ..field })
 }
 
 /// The offer at the lowest price, unless the launches cost less `apart`, or a tuner asks for another.

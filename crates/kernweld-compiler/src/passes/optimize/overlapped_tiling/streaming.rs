@@ -2,12 +2,13 @@
 //! the planes. Each stage follows the one before it some planes behind, so only a few planes of each result are held at
 //! a time.
 
-use super::chain::Job;
+use super::halo::Reads;
+use super::job::Job;
 
-/// One result of one stage in one iteration, or a field as it is loaded.
+/// One result of one stage in one iteration, or a component as it is loaded.
 #[derive(Clone, Copy)]
 pub(super) struct Version {
-    pub slot: usize,
+    pub component: usize,
     /// How many planes it is behind the loads.
     pub lag: u32,
     /// How many of its earlier planes are still read.
@@ -16,8 +17,9 @@ pub(super) struct Version {
 
 /// One stage in one iteration.
 pub(super) struct Instance {
+    pub step: u32,
     pub lag: u32,
-    /// The version that each slot has before it.
+    /// The version that each component has before it.
     pub versions: Vec<Option<usize>>,
 }
 
@@ -37,14 +39,15 @@ impl Streaming {
     pub fn new(job: &Job<'_>, steps: u32) -> Option<Streaming> {
         let (mut versions, mut instances) = (Vec::new(), Vec::new());
         let mut current = vec![None; job.successors.len()];
-        for (slot, _) in job.inputs() {
-            current[slot] = Some(versions.len());
-            versions.push(Version { slot, lag: 0, history: 0 });
+        for (component, _) in job.inputs() {
+            current[component] = Some(versions.len());
+            versions.push(Version { component, lag: 0, history: 0 });
         }
         let loaded = versions.len();
-        for _ in 0..steps {
+        for step in 0..steps {
             for stage in job.stages() {
-                let sources = Job::sources(stage).into_iter().map(|(slot, offset)| Some((current[slot]?, offset[2])));
+                let sources =
+                    job.sources(stage).into_iter().map(|(component, offset)| Some((current[component]?, offset[2])));
                 let sources: Vec<(usize, i32)> = sources.collect::<Option<_>>()?;
                 // A plane is loaded a round before it is first read, so that no thread waits for it.
                 let ready = |&(version, z): &(usize, i32)| {
@@ -55,23 +58,24 @@ impl Streaming {
                     let version = &mut versions[version];
                     version.history = version.history.max(version.age(lag, z));
                 }
-                instances.push(Instance { lag, versions: current.clone() });
-                for &(slot, _) in &stage.0.writes {
-                    current[slot] = Some(versions.len());
-                    versions.push(Version { slot, lag, history: 0 });
+                instances.push(Instance { step, lag, versions: current.clone() });
+                for &component in &stage.0.writes {
+                    current[component] = Some(versions.len());
+                    versions.push(Version { component, lag, history: 0 });
                 }
             }
             job.hand_over(&mut current);
         }
-        let outputs: Vec<usize> = job.outputs.iter().map(|output| current[output.slot]).collect::<Option<_>>()?;
+        let outputs: Vec<usize> = job.outputs.iter().map(|output| current[output.component]).collect::<Option<_>>()?;
         let lag = outputs.iter().map(|&version| versions[version].lag).max()?;
-        Some(Streaming { versions, instances, outputs, before: job.halo(steps)[2][0], lag })
+        let [before, after] = Reads::new(job, 2).widest(steps);
+        (before.max(after) <= job.chain.size[2]).then_some(())?;
+        Some(Streaming { versions, instances, outputs, before, lag })
     }
 
     /// The cells that are held for each element of a plane.
-    pub fn channels(&self, job: &Job<'_>) -> u32 {
-        self.versions.iter().map(|version| version.history * job.chain.channels(version.slot)).sum::<u32>()
-            + job.channels()
+    pub fn held(&self, job: &Job<'_>) -> u32 {
+        self.versions.iter().map(|version| version.history).sum::<u32>() + job.held()
     }
 
     /// The rounds that it takes to store so many planes.

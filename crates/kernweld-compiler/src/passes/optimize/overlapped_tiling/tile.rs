@@ -1,18 +1,22 @@
-//! The shapes that a GPU's tile may have, and what each costs. Each thread holds a block of each field in registers.
+//! The shapes that a tile may have, and what each costs. Each thread holds a block of each component in registers.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Range, RangeInclusive};
 
 use super::Offer;
-use super::chain::{Job, StencilStage};
+use super::halo::Reads;
+use super::job::Job;
 use super::streaming::Streaming;
+use crate::analysis::{ACCESS_OPERATIONS, Bounds, Interval};
 use crate::flow::Work;
 use crate::ir::Type;
 use crate::passes::cost::Rates;
+use crate::passes::optimize::stencils::{Chain, Piece, Stage};
 use crate::target::{Limits, Machine, Target};
 
 /// The most values that one thread holds of a plane. It needs about three registers for each.
-const MAX_HELD: u32 = 32;
-/// The same for all the planes of a sweep, which need one each.
+const MAX_HELD: u32 = 40;
+/// The same for all the planes of a tile that streams, which need one each.
 const MAX_HELD_STREAMING: u32 = 96;
 /// In statements, of what one thread does in the body of its loop.
 const MAX_BLOCK_SIZE: usize = 3000;
@@ -21,7 +25,7 @@ const MAX_BLOCK_SIZE: usize = 3000;
 type Shape = ([u32; 2], [u32; 2]);
 
 const LINES: [Shape; 2] = [([256, 1], [4, 1]), ([256, 1], [1, 1])];
-const PLANES: [Shape; 8] = [
+const PLANES: [Shape; 10] = [
     ([16, 16], [4, 4]),
     ([16, 16], [4, 2]),
     ([16, 16], [2, 2]),
@@ -30,6 +34,8 @@ const PLANES: [Shape; 8] = [
     ([32, 8], [1, 8]),
     ([32, 8], [1, 4]),
     ([32, 16], [2, 2]),
+    ([32, 8], [2, 2]),
+    ([64, 4], [1, 8]),
 ];
 
 #[derive(Clone, Copy)]
@@ -51,44 +57,55 @@ pub(super) type BlockOffset = [i32; 2];
 /// One value of a field, as a stage sees it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Cell {
-    pub slot: usize,
-    pub channel: u32,
+    pub component: usize,
     pub z: i32,
     pub place: BlockOffset,
 }
 
-/// Those that fit the device.
-pub(super) fn offers(job: &Job<'_>, steps: u32, limits: &Limits, target: &Target) -> Vec<Offer> {
-    let (size, halo) = (job.chain.size, job.halo(steps));
-    let Some(streaming) = Streaming::new(job, steps).filter(|_| halo[2].iter().all(|&halo| halo <= size[2])) else {
+/// Those that fit the device, for each of some numbers of iterations.
+pub(super) fn offers(job: &Job<'_>, steps: RangeInclusive<u32>, limits: &Limits, target: &Target) -> Vec<Offer> {
+    let (chain, streams, reads) = (job.chain, job.streams(), [0, 1].map(|axis| Reads::new(job, axis)));
+    if job.outputs.is_empty() || job.lengths().len() > limits.max_bindings as usize {
         return Vec::new();
-    };
-    let statements: usize = job.stages().map(|(stage, _)| stage.stencil.sketch.kernel.size()).sum();
-    let (most_held, statements) = match size[2] {
-        1 => (MAX_HELD / job.channels(), statements),
-        _ => (MAX_HELD_STREAMING / streaming.channels(job), statements * steps as usize),
-    };
-    // A chain waits for memory, so it needs many workgroups resident. Graphics drivers give those less memory than CUDA.
-    let batch = if target.machine == Machine::Wgpu && steps == 1 { 8 } else { usize::MAX };
-    let offer = |&(threads, block): &Shape| {
-        let [x, y] = [0, 1].map(|axis| halo[axis][0].max(halo[axis][1]));
-        // Whole blocks along x keep the accesses wide.
-        let mut tile = Tile { threads, block, steps, halo: [x.next_multiple_of(block[0]), y], planes: 1, batch };
-        let held = block[0] * block[1];
-        let fits = (0..2).all(|axis| {
-            4 * tile.halo[axis] <= tile.size()[axis]
-                && tile.halo[axis] <= size[axis]
-                && threads[axis] <= limits.max_workgroup_size[axis]
-        });
-        (fits && held <= most_held && held as usize * statements <= MAX_BLOCK_SIZE).then_some(())?;
-        (threads[0] * threads[1] <= limits.max_workgroup_threads
-            && tile.workgroup_bytes(job) <= limits.max_workgroup_memory_bytes.into())
-        .then_some(())?;
-        tile.planes = tile.best_planes(job, &streaming, target);
-        let work = tile.work(job, &streaming);
-        Some(Offer { tile, work, seconds: Rates::of(target).seconds(work) })
-    };
-    if size[1] == 1 { &LINES[..] } else { &PLANES }.iter().filter_map(offer).collect()
+    }
+    // Only tiles at the edges run thin pieces, so their statements count for less.
+    let statements =
+        |piece: &Piece| piece.sketch.kernel.size() / if piece.region.meets(chain.interior) { 1 } else { 2 };
+    let statements: usize = chain.pieces().map(|(_, piece)| statements(piece)).sum();
+    let mut offers = Vec::new();
+    for steps in steps {
+        let streaming = streams.then(|| Streaming::new(job, steps));
+        let (most_held, statements) = match &streaming {
+            None => (MAX_HELD / job.held(), statements),
+            Some(Some(streaming)) => (MAX_HELD_STREAMING / streaming.held(job), statements * steps as usize),
+            Some(None) => break,
+        };
+        // A chain waits for memory, so it needs many workgroups resident. Graphics drivers give those less memory than CUDA.
+        let batch = if target.machine == Machine::Wgpu && steps == 1 { 8 } else { usize::MAX };
+        let offer = |&(threads, block): &Shape| {
+            let held = block[0] * block[1];
+            let fits = (0..2).all(|axis| threads[axis] <= limits.max_workgroup_size[axis])
+                && threads[0] * threads[1] <= limits.max_workgroup_threads;
+            (fits && held <= most_held && held as usize * statements <= MAX_BLOCK_SIZE).then_some(())?;
+            // Whole blocks along x keep the accesses wide.
+            let halo = [
+                reads[0].halo(threads[0] * block[0], block[0], steps)?,
+                reads[1].halo(threads[1] * block[1], 1, steps)?,
+            ];
+            let mut tile = Tile { threads, block, steps, halo, planes: 1, batch };
+            (tile.workgroup_bytes(chain) <= limits.max_workgroup_memory_bytes.into()).then_some(())?;
+            let streaming = streaming.as_ref().and_then(Option::as_ref);
+            tile.planes = streaming.map_or(1, |streaming| tile.best_planes(job, streaming, target));
+            let work = tile.work(job, streaming);
+            Some(Offer { tile, work, seconds: Rates::of(target).seconds(work) })
+        };
+        let before = offers.len();
+        offers.extend(if chain.size[1] == 1 { &LINES[..] } else { &PLANES }.iter().filter_map(offer));
+        if offers.len() == before {
+            break;
+        }
+    }
+    offers
 }
 
 impl std::fmt::Display for Tile {
@@ -124,17 +141,44 @@ impl Tile {
         (parts(i32::div_euclid), Cell { place: parts(i32::rem_euclid), ..cell })
     }
 
-    /// The cells that a thread reads of its neighbours', and those that they read of its own.
-    pub fn exchanges(self, stage: &StencilStage) -> [BTreeSet<Cell>; 2] {
-        let read = stage.reads().flat_map(|(slot, channel, [x, y, z])| {
-            self.places().map(move |place| Cell { slot, channel, z, place: [place[0] + x, place[1] + y] })
+    /// The positions that a tile in the interior may hold. It goes through all the planes.
+    pub fn interior(chain: &Chain) -> Bounds {
+        Bounds([chain.interior.0[0], chain.interior.0[1], Bounds::of_size(chain.size).0[2]])
+    }
+
+    /// The tiles along an axis that lie in the interior.
+    pub fn interior_groups(self, chain: &Chain, axis: usize) -> Range<u32> {
+        let (Interval { lo, hi }, halo) = (chain.interior.0[axis], self.halo[axis]);
+        let (size, middle) = (self.size()[axis], self.middle()[axis]);
+        (lo as u32 + halo).div_ceil(middle)..(hi as u32 + 1 + halo + middle).saturating_sub(size) / middle
+    }
+
+    /// About what share of the tiles hold some of a piece's region.
+    fn share_touching(self, piece: &Piece, chain: &Chain) -> f64 {
+        let size = [self.size()[0], self.size()[1], 1];
+        let along = |bounds: &Bounds, axis: usize| {
+            ((bounds.0[axis].count() as f64 + f64::from(size[axis] - 1)) / f64::from(chain.size[axis])).min(1.0)
+        };
+        let shares = piece.region.boxes().iter().map(|bounds| (0..3).map(|axis| along(bounds, axis)).product::<f64>());
+        if Tile::is_thin(piece, chain) { shares.sum::<f64>().min(1.0) } else { 1.0 }
+    }
+
+    pub fn is_thin(piece: &Piece, chain: &Chain) -> bool {
+        4 * piece.region.volume() < Bounds::of_size(chain.size).volume()
+    }
+
+    /// For a piece's threads in a box, the cells that a thread reads of its neighbours', and those that they read of its own.
+    pub fn exchanges(self, stage: &Stage, piece: &Piece, threads: Bounds) -> [BTreeSet<Cell>; 2] {
+        let offsets: BTreeSet<_> = stage.reads(piece, threads).filter(|(_, [x, y, _])| [*x, *y] != [0, 0]).collect();
+        let read = offsets.into_iter().flat_map(|(component, [x, y, z])| {
+            self.places().map(move |place| Cell { component, z, place: [place[0] + x, place[1] + y] })
         });
         let borrowed: BTreeSet<Cell> = read.filter(|&cell| self.owner(cell).0 != [0, 0]).collect();
         let lent = borrowed.iter().map(|&cell| self.owner(cell).1).collect();
         [borrowed, lent]
     }
 
-    /// A sweep is cut along z to fill the device. Each part has to run up first, and a last wave of workgroups that is
+    /// A tile that streams is cut along z to fill the device. Each part has to run up first, and a last wave of workgroups that is
     /// nearly empty takes as long as a full one.
     fn best_planes(self, job: &Job<'_>, streaming: &Streaming, target: &Target) -> u32 {
         const MAX_PARTS: u32 = 32;
@@ -148,11 +192,11 @@ impl Tile {
     }
 
     /// Stages take turns with the same arrays.
-    fn workgroup_bytes(self, job: &Job<'_>) -> u64 {
+    fn workgroup_bytes(self, chain: &Chain) -> u64 {
         let mut arrays = BTreeMap::<Type, usize>::new();
-        for (stage, _) in job.stages() {
-            let [_, lent] = self.exchanges(stage);
-            let types: Vec<Type> = lent.iter().filter_map(|cell| Some(job.chain.layouts[cell.slot]?.ty)).collect();
+        for (stage, piece) in chain.pieces() {
+            let [_, lent] = self.exchanges(stage, piece, Bounds::of_size(chain.size));
+            let types: Vec<Type> = lent.iter().map(|cell| chain.layout_of(cell.component).cell).collect();
             for ty in &types {
                 let most = arrays.entry(*ty).or_default();
                 *most = types.iter().filter(|&other| other == ty).count().min(self.batch).max(*most);
@@ -161,25 +205,40 @@ impl Tile {
         arrays.iter().map(|(ty, &count)| count as u64 * ty.size() * u64::from(self.threads[0] * self.threads[1])).sum()
     }
 
-    fn work(self, job: &Job<'_>, streaming: &Streaming) -> Work {
+    fn work(self, job: &Job<'_>, streaming: Option<&Streaming>) -> Work {
         // A multiprocessor has a quarter as many lanes for workgroup memory as for arithmetic, and the two overlap.
         const EXCHANGE: f64 = 3.0;
         const BARRIERS: f64 = 16.0;
         const ACCESS: f64 = 3.0;
+        // What each further element of a block adds to the traffic, if its accesses cannot be wide.
+        const NARROW: f64 = 0.15;
+        // The registers of a multiprocessor hold only one of the largest workgroups, and it idles at each barrier.
+        const ALONE: f64 = 1.25;
+        let (chain, interior) = (job.chain, Tile::interior(job.chain));
         let threads = self.groups(job).into_iter().chain(self.threads).map(f64::from).product();
         let held = f64::from(self.block[0] * self.block[1]);
-        let stage = |(stage, _): (&StencilStage, _)| {
-            let exchanges = self.exchanges(stage).iter().map(BTreeSet::len).sum::<usize>() as f64;
-            held * stage.stencil.operations + EXCHANGE * exchanges + BARRIERS * exchanges.min(1.0)
+        let piece = |(stage, piece): (&Stage, &Piece)| {
+            let threads = if piece.region.meets(interior) { interior } else { Bounds::of_size(chain.size) };
+            let exchanges = self.exchanges(stage, piece, threads).iter().map(BTreeSet::len).sum::<usize>() as f64;
+            let from_memory = (piece.taps.len() - stage.taps(piece).count()) as f64;
+            let each = piece.operations + ACCESS_OPERATIONS * from_memory;
+            (held * each + EXCHANGE * exchanges + BARRIERS * exchanges.min(1.0)) * self.share_touching(piece, chain)
         };
-        let moved = job.inputs().map(|(slot, _)| slot).chain(job.outputs.iter().map(|output| output.slot));
-        let accesses = held * f64::from(moved.map(|slot| job.chain.channels(slot)).sum::<u32>());
-        let mut operations = f64::from(self.steps) * job.stages().map(stage).sum::<f64>() + ACCESS * accesses;
-        if job.chain.size[2] > 1 {
+        let accesses = held * job.moved().map(|(_, share)| share).sum::<f64>();
+        let mut operations = f64::from(self.steps) * chain.pieces().map(piece).sum::<f64>() + ACCESS * accesses;
+        if let Some(streaming) = streaming {
             // Each round moves what it holds up by a plane.
             operations =
-                (operations + held * f64::from(streaming.channels(job))) * f64::from(streaming.rounds(self.planes));
+                (operations + held * f64::from(streaming.held(job))) * f64::from(streaming.rounds(self.planes));
         }
-        Work { threads, operations, shuffles: 0.0, bytes: job.bytes() }
+        let is_alone = streaming.is_none() && self.threads[0] * self.threads[1] > 256;
+        operations *= if is_alone { ALONE } else { 1.0 };
+        let bytes = |(component, share): (usize, f64)| {
+            let layout = chain.layout_of(component);
+            let is_aligned = [layout.extents[0], layout.origin[0]].iter().all(|it| it.is_multiple_of(self.block[0]));
+            let narrow = if is_aligned { 0.0 } else { NARROW * f64::from(self.block[0] - 1) };
+            (1.0 + narrow) * share * Bounds::of_size(chain.size).volume() as f64 * layout.cell.size() as f64
+        };
+        Work { threads, operations, shuffles: 0.0, bytes: job.other_bytes() + job.moved().map(bytes).sum::<f64>() }
     }
 }

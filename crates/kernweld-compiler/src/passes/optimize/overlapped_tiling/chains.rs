@@ -1,0 +1,199 @@
+//! Takes tiles through a run of launches, in which later ones read what earlier ones wrote.
+//!
+//! The groups are chosen by cost, among all ways to cut the run. A group that updates a field in place stores it to a
+//! second buffer, and is followed by a copy back, which copy coalescing or double buffering then removes:
+//!
+//! ```text
+//! t[i] = u[i + 1] - u[i]                other[i] = u[i] + (u[i + 1] - u[i]) - (u[i] - u[i - 1])
+//! u[i] += t[i] - t[i - 1]       =>      copy other to u
+//! ```
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::job::Job;
+use super::{MAX_STAGES, Offer, fit, refuse, second_buffer, tile};
+use crate::analysis::Region;
+use crate::flow::{Flow, Item, Live, Origin, OriginKind, Task, Transfer, origins_of};
+use crate::graph::{BufferId, Role, Slice};
+use crate::passes::optimize::blocks::{Around, for_each_block};
+use crate::passes::optimize::stencils::{Chain, Grid, Liveness, Stencil, may_be_stencil};
+use crate::passes::transfers::Transfers;
+use crate::passes::{Context, Pass, Tally, cost};
+
+/// What pricing one group costs, in statements, for each of its stages.
+const PRICING_EFFORT: usize = 100;
+/// The share of a copy back that is counted, where later passes are likely to remove it.
+const LIKELY_REMOVED: f64 = 0.1;
+
+pub fn tile_chains(flow: &mut Flow, context: &mut Context<'_>) {
+    if !super::is_wanted(context) {
+        return;
+    }
+    let (liveness, mut seconds) = (Liveness::of(flow), BTreeMap::new());
+    for_each_block(flow, context, |items, around, flow, context| {
+        if (0..items.len()).all(|start| run_at(&items[start..]).is_empty()) {
+            return;
+        }
+        // For each item, which buffers that it or one shortly before it writes are read after it.
+        let (mut live, mut read_after) = (around.live_after.clone(), vec![Live::default(); items.len()]);
+        for (position, item) in items.iter().enumerate().rev() {
+            if item.as_task().is_some_and(may_be_stencil) {
+                read_after[position] = live.restricted_to(&items[(position + 1).saturating_sub(MAX_STAGES)..=position]);
+            }
+            live.step_back(item);
+        }
+        let old = std::mem::take(items);
+        let block = Block { items: &old, read_after, around, liveness: &liveness };
+
+        // Dynamic programming: for each start, the most that can be saved from there on, and the group to begin with.
+        let mut saved = vec![0.0; old.len() + 1];
+        let mut firsts: Vec<Option<Group>> = old.iter().map(|_| None).collect();
+        for start in (0..old.len()).rev() {
+            let total = |group: &Group| group.saved + saved[start + group.chain.stages.len()];
+            let best = block.groups(start, flow, context).into_iter().max_by(|a, b| total(a).total_cmp(&total(b)));
+            // One that loses is kept too if it is in no other's way, for a tuner to try.
+            let is_harmless = |group: &Group| saved[start + group.chain.stages.len()] >= saved[start + 1];
+            firsts[start] = best.filter(|group| total(group) > saved[start + 1] || is_harmless(group));
+            saved[start] = firsts[start].as_ref().map_or(0.0, total).max(saved[start + 1]);
+        }
+        let (mut start, mut offered_until) = (0, 0);
+        while start < old.len() {
+            let group = firsts[start].take().filter(|group| group.saved > 0.0 || start >= offered_until);
+            let count = group.as_ref().map_or(1, |group| group.chain.stages.len());
+            offered_until = offered_until.max(start + count);
+            match group.and_then(|group| block.fuse(start, group, &mut seconds, flow, context)) {
+                Some(fused) => {
+                    items.extend(fused.into_iter().map(Item::Task));
+                    start += count;
+                }
+                None => {
+                    items.push(old[start].clone());
+                    start += 1;
+                }
+            }
+        }
+    });
+}
+
+/// The first tasks, up to the last that reads an earlier one's result.
+fn run_at(items: &[Item]) -> Vec<&Task> {
+    let mut run: Vec<&Task> =
+        items.iter().take(MAX_STAGES).map_while(Item::as_task).take_while(|task| may_be_stencil(task)).collect();
+    let first_is_used = (1..run.len()).any(|later| reads_result(&run[..1], run[later]));
+    run.truncate(
+        (1..run.len()).rfind(|&last| first_is_used && reads_result(&run[..last], run[last])).map_or(0, |last| last + 1),
+    );
+    run
+}
+
+fn reads_result(earlier: &[&Task], task: &Task) -> bool {
+    earlier.iter().flat_map(|earlier| earlier.written()).any(|result| task.footprints().any(|(own, _)| own == result))
+}
+
+struct Block<'a> {
+    items: &'a [Item],
+    read_after: Vec<Live>,
+    around: &'a Around,
+    liveness: &'a Liveness,
+}
+
+/// Some launches that one could replace.
+struct Group {
+    chain: Chain,
+    live: Vec<Region>,
+    offers: Vec<Offer>,
+    /// The seconds of the launches as they are, less those of the copies back.
+    apart: f64,
+    /// What the best offer saves. Without the cost model, that is the number of launches.
+    saved: f64,
+}
+
+impl Block<'_> {
+    /// Those that begin at one item.
+    fn groups(&self, start: usize, flow: &Flow, context: &mut Context<'_>) -> Vec<Group> {
+        let run = run_at(&self.items[start..]);
+        if run.is_empty() || context.effort == 0 {
+            return Vec::new();
+        }
+        let (grid, stages) = match fit(&run, &BTreeSet::new(), flow, context) {
+            Ok((grid, stages, refusal)) => {
+                let stopped = refusal.filter(|refusal| reads_result(&run[..refusal.before], run[refusal.before]));
+                stopped.into_iter().for_each(|refusal| refuse(&run, refusal, flow, context));
+                (grid, stages)
+            }
+            Err(refusal) => {
+                refuse(&run, refusal, flow, context);
+                return Vec::new();
+            }
+        };
+        let ends = (2..=stages.len()).filter(|&count| reads_result(&run[..count - 1], run[count - 1]));
+        ends.filter_map(|count| self.group(start, &grid, &stages[..count], flow, context)).collect()
+    }
+
+    fn group(
+        &self,
+        start: usize,
+        grid: &Grid,
+        stages: &[(&Task, Arc<Stencil>)],
+        flow: &Flow,
+        context: &mut Context<'_>,
+    ) -> Option<Group> {
+        context.effort = context.effort.checked_sub(PRICING_EFFORT * stages.len())?;
+        let chain = Chain::new(grid, stages, &stages.iter().flat_map(|(task, _)| task.written()).collect(), flow);
+        let (end, memo) = (start + stages.len(), &mut context.memo.stencils);
+        let fields =
+            chain.buffers.iter().zip(&chain.layouts).filter_map(|(&buffer, layout)| Some((buffer, (*layout)?)));
+        let live_in =
+            |(buffer, layout)| self.liveness.at(buffer, &layout, &self.read_after[end - 1], &self.items[end..], memo);
+        let live: Vec<_> = fields.flat_map(live_in).collect();
+        let job = Job::once(&chain, &live);
+        let offers = tile::offers(&job, 1..=1, &self.around.limits, context.target);
+
+        let copy_back = |&slot: &usize| {
+            let is_state = flow.buffers[chain.buffers[slot]].role == Role::State;
+            let share_left = match self.around.iterations {
+                Some(count @ 2..) if context.runs(Pass::Alternate) => {
+                    (f64::from(count % 2) / f64::from(count)).max(LIKELY_REMOVED)
+                }
+                None if context.runs(Pass::Alternate) => LIKELY_REMOVED,
+                _ if !is_state && context.runs(Pass::Copies) => LIKELY_REMOVED,
+                _ => 1.0,
+            };
+            share_left * cost::copy_seconds(chain.lengths[slot], context.target)
+        };
+        let apart = stages.iter().map(|(task, _)| cost::seconds(&task.body, context.target, &flow.params)).sum::<f64>()
+            - job.doubled.iter().map(copy_back).sum::<f64>();
+        let least = offers.iter().map(|offer| offer.seconds).reduce(f64::min).filter(|_| apart > 0.0)?;
+        let saved = if context.runs(Pass::CostModel) { apart - least } else { (stages.len() - 1) as f64 };
+        Some(Group { chain, live, offers, apart, saved })
+    }
+
+    /// The launch of a group and its copies back. `seconds` has the second buffers so far.
+    fn fuse(
+        &self,
+        start: usize,
+        Group { chain, live, offers, apart, .. }: Group,
+        seconds: &mut BTreeMap<BufferId, BufferId>,
+        flow: &mut Flow,
+        context: &mut Context<'_>,
+    ) -> Option<Vec<Task>> {
+        let origins = origins_of(self.items[start..start + chain.stages.len()].iter().filter_map(Item::as_task));
+        let (name, job) = (Origin::join(&origins), Job::once(&chain, &live));
+        let offer = super::choose(offers, |offer| offer.seconds, apart, &name, context)?;
+        context.decide(Tally::None, format!("fused {name}: each workgroup takes {} through them", offer.tile));
+
+        let mut fused = Task { body: offer.body(&job, &flow.params), buffers: chain.buffers.clone(), origins };
+        let (mut copies, mut transfers) = (Vec::new(), Transfers::new(context.target.limits));
+        for &slot in &job.doubled {
+            let field = chain.buffers[slot];
+            let second = *seconds.entry(field).or_insert_with(|| second_buffer(field, flow));
+            fused.buffers.push(second);
+            let [from, to] = [second, field].map(|buffer| Slice { buffer, start: 0, len: chain.lengths[slot] });
+            let name = format!("copy {} back", flow.buffers[field].name);
+            let origin = Origin { name, span: fused.span(), kind: OriginKind::Transfer };
+            copies.extend(transfers.task(Transfer::Copy { from, to }, origin, flow));
+        }
+        Some([vec![fused], copies].concat())
+    }
+}

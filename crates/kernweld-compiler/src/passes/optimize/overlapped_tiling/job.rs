@@ -1,0 +1,216 @@
+//! What one launch of a chain loads and stores, and which of its fields need a second buffer.
+
+use std::collections::BTreeSet;
+
+use crate::analysis::{Bounds, Region};
+use crate::flow::Slot;
+use crate::passes::optimize::stencils::{Chain, Offset, Stage};
+
+/// One launch: it loads some components, takes them through the chain some number of times, and stores some.
+pub(super) struct Job<'a> {
+    pub chain: &'a Chain,
+    /// By component, before each stage.
+    pub needs: Vec<Vec<Region>>,
+    /// After each iteration, each component takes over what this one holds.
+    pub successors: Vec<usize>,
+    /// The components that an iteration hands to the next, or to the stores.
+    pub carried: Vec<usize>,
+    pub outputs: Vec<Output>,
+    /// By component, whether what is loaded at one position may matter at another. If not, no halo of it is loaded.
+    pub spreads: Vec<bool>,
+    /// The slots that are stored to new buffers. Those have the slots after the chain's, in this order.
+    pub doubled: Vec<usize>,
+    /// The counter of the loop whose iterations it runs.
+    pub counter: Option<Slot>,
+}
+
+pub(super) struct Output {
+    pub component: usize,
+    /// The slot that it is stored to.
+    pub to: usize,
+    pub region: Region,
+}
+
+/// At which positions the value of a component at one position matters.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Influence {
+    Nowhere,
+    Own,
+    Others,
+}
+
+impl<'a> Job<'a> {
+    /// One that takes the chain once. `live` has the region of each component that is needed after it.
+    pub fn once(chain: &'a Chain, live: &[Region]) -> Job<'a> {
+        Job::new(chain, (0..chain.components.len()).collect(), live, false)
+    }
+
+    /// One that repeats it. `live` has what is [needed between any two iterations](carried).
+    pub fn repeating(chain: &'a Chain, successors: Vec<usize>, live: &[Region]) -> Job<'a> {
+        Job::new(chain, successors, live, true)
+    }
+
+    fn new(chain: &'a Chain, successors: Vec<usize>, live: &[Region], repeats: bool) -> Job<'a> {
+        let (written, components) = (chain.written(), 0..live.len());
+        let slot_of = |component: usize| chain.components[component].0;
+        // A launch cannot store what its other workgroups still have to load. Such a field goes to a second buffer,
+        // which then also needs the cells that nothing changes, and those have to be loaded in turn.
+        let mut clashing = BTreeSet::new();
+        loop {
+            let stored = |component: usize| match clashing.contains(&slot_of(component)) {
+                true if !repeats => chain.layout_of(component).bounds().into(),
+                false if successors[component] == component => live[component].intersect(&written[component]).rounded(),
+                _ => live[component].clone(),
+            };
+            let stored: Vec<Region> = components.clone().map(stored).collect();
+            let after = if repeats { carried(chain, &successors, stored.clone()) } else { stored.clone() };
+            let needs = iteration_needs(chain, &successors, &after);
+            let spreads = spreads(chain, &successors, &needs, &stored, repeats);
+            let before = clashing.len();
+            let clashes = |&component: &usize| {
+                spreads[component] && !stored[component].intersect(&needs[0][component]).is_empty()
+            };
+            clashing.extend(components.clone().filter(clashes).map(slot_of));
+            if clashing.len() > before {
+                continue;
+            }
+
+            // The buffer that a field takes turns with will do as its second one, if nothing of that is live.
+            let spare = |slot: usize| {
+                let next = slot_of(successors[chain.components_of(slot).start]);
+                chain
+                    .components_of(next)
+                    .all(|it| live[it].is_empty() && after[it].is_empty())
+                    .then_some(next)
+                    .filter(|_| next != slot)
+            };
+            let doubled: Vec<usize> = clashing.iter().copied().filter(|&slot| spare(slot).is_none()).collect();
+            let output = |(component, region): (usize, Region)| {
+                let slot = slot_of(component);
+                let new = doubled.iter().position(|&own| own == slot).map(|at| chain.buffers.len() + at);
+                Output {
+                    component,
+                    to: new.or(spare(slot).filter(|_| clashing.contains(&slot))).unwrap_or(slot),
+                    region,
+                }
+            };
+            let outputs = stored.into_iter().enumerate().filter(|(_, region)| !region.is_empty()).map(output).collect();
+            let carried = components.filter(|&component| !after[component].is_empty()).collect();
+            return Job { chain, needs, successors, carried, outputs, spreads, doubled, counter: None };
+        }
+    }
+
+    /// The bytes in each of its bindings.
+    pub fn lengths(&self) -> Vec<u64> {
+        self.chain.lengths.iter().copied().chain(self.doubled.iter().map(|&slot| self.chain.lengths[slot])).collect()
+    }
+
+    /// Each stage, with what is needed before it.
+    pub fn stages(&self) -> impl Iterator<Item = (&'a Stage, &[Region])> + Clone {
+        self.chain.stages.iter().zip(self.needs.iter().map(Vec::as_slice))
+    }
+
+    /// The components that it loads.
+    pub fn inputs(&self) -> impl Iterator<Item = (usize, &Region)> + Clone {
+        self.needs[0].iter().enumerate().filter(|(_, region)| !region.is_empty())
+    }
+
+    /// The components and offsets that a stage's results follow from. Where it stores nothing, a field stays what it was.
+    pub fn sources(&self, (stage, needs): (&Stage, &[Region])) -> BTreeSet<(usize, Offset)> {
+        let kept = stage.writes.iter().filter(|&&own| !needs[own].is_empty()).map(|&own| (own, [0; 3]));
+        let grid = Bounds::of_size(self.chain.size);
+        stage.stencil.pieces.iter().flat_map(|piece| stage.reads(piece, grid)).chain(kept).collect()
+    }
+
+    /// Ends an iteration, for something that each component has.
+    pub fn hand_over<T: Clone>(&self, held: &mut Vec<T>) {
+        *held = self.successors.iter().map(|&component| held[component].clone()).collect();
+    }
+
+    /// Whether a stage reads other planes than its own, so that tiles have to move through them.
+    pub fn streams(&self) -> bool {
+        self.stages().flat_map(|stage| self.sources(stage)).any(|(_, offset)| offset[2] != 0)
+    }
+
+    /// The most components that are needed at once, other than at the edges.
+    pub fn held(&self) -> u32 {
+        let count = |needs: &Vec<Region>| needs.iter().filter(|region| region.meets(self.chain.interior)).count();
+        let outputs = self.outputs.iter().filter(|output| output.region.meets(self.chain.interior)).count();
+        self.needs.iter().map(count).fold(outputs.max(1), usize::max) as u32
+    }
+
+    /// The components that it loads and those that it stores, each with the share of the grid that it moves.
+    pub fn moved(&self) -> impl Iterator<Item = (usize, f64)> {
+        let regions = self.inputs().chain(self.outputs.iter().map(|output| (output.component, &output.region)));
+        regions.map(|(component, region)| {
+            let layout = self.chain.layout_of(component);
+            let density = Bounds::of_size(layout.extents).volume() as f64 / layout.bounds().volume() as f64;
+            (component, density * region.volume() as f64 / Bounds::of_size(self.chain.size).volume() as f64)
+        })
+    }
+
+    /// What it loads of the buffers that are no fields.
+    pub fn other_bytes(&self) -> f64 {
+        let mut bytes = vec![0.0; self.chain.buffers.len()];
+        for (stage, piece) in self.chain.pieces() {
+            let each = stage.slots.iter().zip(&piece.loaded).filter(|&(&slot, _)| self.chain.layouts[slot].is_none());
+            each.for_each(|(&slot, loaded)| bytes[slot] += loaded * piece.region.volume() as f64);
+        }
+        bytes.iter().zip(&self.chain.lengths).map(|(bytes, &length)| bytes.min(length as f64)).sum()
+    }
+
+    /// Whether tiles in the interior have less to do than those at the edges.
+    pub fn has_edges(&self) -> bool {
+        let chain = self.chain;
+        let varies = |(stage, piece)| {
+            let mut taps = Stage::taps(stage, piece).filter_map(|(_, tap)| tap.sources.as_ref());
+            taps.any(|sources| sources.iter().any(|source| !source.is_same_cell(&sources[0])))
+        };
+        chain.pieces().any(|both| both.1.tests_position || varies(both))
+    }
+}
+
+/// What is needed before each stage of an iteration, given what the next iteration needs.
+pub(super) fn iteration_needs(chain: &Chain, successors: &[usize], next: &[Region]) -> Vec<Vec<Region>> {
+    chain.needs(handed_back(successors, next))
+}
+
+/// What has to be there between any two iterations, if this has to after the last.
+pub(super) fn carried(chain: &Chain, successors: &[usize], mut needs: Vec<Region>) -> Vec<Region> {
+    loop {
+        let before = iteration_needs(chain, successors, &needs).remove(0);
+        if needs.iter().zip(&before).all(|(after, before)| after.covers(before)) {
+            return needs;
+        }
+        needs = needs.iter().zip(&before).map(|(after, before)| after.with(before).rounded()).collect();
+    }
+}
+
+/// Goes from the start of an iteration to the end of the one before, for something that each component has.
+pub(super) fn handed_back<T: Clone>(successors: &[usize], next: &[T]) -> Vec<T> {
+    let mut after = next.to_vec();
+    successors.iter().zip(next).for_each(|(&component, held)| after[component] = held.clone());
+    after
+}
+
+fn spreads(chain: &Chain, successors: &[usize], needs: &[Vec<Region>], stored: &[Region], repeats: bool) -> Vec<bool> {
+    let grid = Bounds::of_size(chain.size);
+    let mut next: Vec<Influence> =
+        stored.iter().map(|it| if it.is_empty() { Influence::Nowhere } else { Influence::Own }).collect();
+    loop {
+        let mut before = handed_back(successors, &next);
+        for (stage, needs) in chain.stages.iter().zip(needs).rev() {
+            let of_results = stage.writes.iter().map(|&own| before[own]).max().unwrap_or(Influence::Nowhere);
+            stage.writes.iter().filter(|&&own| needs[own].is_empty()).for_each(|&own| before[own] = Influence::Nowhere);
+            for (component, offset) in stage.stencil.pieces.iter().flat_map(|piece| stage.reads(piece, grid)) {
+                before[component] =
+                    before[component].max(if offset == [0; 3] { of_results } else { Influence::Others });
+            }
+        }
+        let both: Vec<Influence> = next.iter().zip(&before).map(|(&next, &before)| next.max(before)).collect();
+        if !repeats || both == next {
+            return before.into_iter().map(|influence| influence == Influence::Others).collect();
+        }
+        next = both;
+    }
+}

@@ -1,0 +1,99 @@
+//! Puts launches on one grid, so that one box of it can be taken through them all. Nothing here changes a flow.
+//!
+//! The buffers that the launches write are *fields*: arrays whose elements have positions on the grid, whatever their
+//! own halos, planes and pitches. Each launch becomes a *stencil*, which has one thread for each position, and in which
+//! that thread stores only to the elements at its position. A boundary kernel is a stencil with a thin region:
+//!
+//! ```text
+//! each y:                               each (x, y):
+//!     p[y, 0] = p[y, 1]         =>          if x == 0:     p[y, x] = p[y, x + 1]
+//!     p[y, 99] = p[y, 98]                   if x == 99:    p[y, x] = p[y, x - 1]
+//! ```
+//!
+//! The grid is taken to wrap around, so a periodic edge is a short offset too.
+//!
+//! | file | does |
+//! | --- | --- |
+//! | `grid` | guesses the grid, and each field's layout |
+//! | `inverse` | finds the thread that stores to a position |
+//! | `stencil`, `taps` | rewrite a launch, and list what each of its accesses touches |
+//! | `chain` | joins stencils, and walks back from the region that is needed after them |
+//! | `liveness` | finds that region |
+//! | `refusal` | says why a launch does not fit |
+
+mod chain;
+mod grid;
+mod inverse;
+mod liveness;
+mod refusal;
+mod stencil;
+mod taps;
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+pub use chain::{Chain, Stage};
+pub use grid::{Grid, Size};
+pub use liveness::Liveness;
+pub use refusal::Refusal;
+pub use stencil::{Piece, Stencil};
+pub use taps::{Offset, Source, Tap};
+
+use crate::analysis::Layout;
+use crate::flow::{Body, ParamTable, Task};
+
+/// What rewriting one piece of a launch costs, in statements, besides its own.
+const FIXED_EFFORT: usize = 200;
+
+/// Results by the address of a body. Each entry keeps its body, so that the address stays taken.
+type ByBody<Key, Found> = FxHashMap<(usize, Key), (Arc<Body>, Found)>;
+
+/// The size of a grid, and the layout of each binding on it.
+type Placement = (Size, Vec<Option<Layout>>);
+
+/// A graph that repeats itself asks the same questions again.
+#[derive(Default)]
+pub struct Memo {
+    stores: ByBody<(), Arc<[grid::Store]>>,
+    stencils: ByBody<Placement, Result<Arc<Stencil>, Refusal>>,
+    effects: ByBody<(usize, Layout), Arc<stencil::Effect>>,
+}
+
+fn recall<Key: std::hash::Hash + Eq, Found: Clone>(
+    table: &mut ByBody<Key, Found>,
+    body: &Arc<Body>,
+    key: Key,
+    find: impl FnOnce() -> Found,
+) -> Found {
+    table.entry((Arc::as_ptr(body).addr(), key)).or_insert_with(|| (Arc::clone(body), find())).1.clone()
+}
+
+/// Whether a task has what any stencil has: free threads, on a fixed grid.
+pub fn may_be_stencil(task: &Task) -> bool {
+    let body = &task.body;
+    body.kernel.workgroup.is_none() && body.product.is_none() && body.grid.iter().all(|extent| extent.fixed() > Some(0))
+}
+
+impl Memo {
+    /// A task as a stencil on a grid. It spends statements of `effort`.
+    pub fn stencil(
+        &mut self,
+        task: &Task,
+        grid: &Grid,
+        params: &ParamTable,
+        effort: &mut usize,
+    ) -> Result<Arc<Stencil>, Refusal> {
+        (*effort > 0).then_some(()).ok_or(Refusal::Effort)?;
+        let bindings = task.buffers.iter().zip(&task.body.footprints);
+        let layouts: Vec<Option<Layout>> = bindings
+            .map(|(buffer, used)| grid.layouts.get(buffer).copied().filter(|_| !used.uses.is_empty()))
+            .collect();
+        recall(&mut self.stencils, &task.body, (grid.size, layouts.clone()), || {
+            let stencil = Stencil::of(&task.body, grid.size, &layouts, params);
+            let pieces = stencil.as_ref().map_or(1, |stencil| stencil.pieces.len());
+            *effort = effort.saturating_sub(pieces * (task.body.size + FIXED_EFFORT));
+            stencil.map(Arc::new)
+        })
+    }
+}

@@ -1,0 +1,47 @@
+//! Why a launch is no stencil on the grid of those around it.
+
+use crate::diagnostic::Span;
+use crate::flow::{Flow, Task};
+use crate::passes::Context;
+
+/// Buffers are given as bindings of the launch.
+#[derive(Clone, Copy, Debug)]
+pub enum Refusal {
+    /// The launches have no grid of a useful size.
+    NoGrid,
+    OffGrid(usize),
+    Atomics(Span),
+    Scatter(usize, Span),
+    ReadsOwnStores(usize, Span),
+    TooManyPieces,
+    Far(usize, Span),
+    Loop,
+    Effort,
+}
+
+impl Refusal {
+    /// A clause that says why.
+    pub fn describe(self, task: &Task, flow: &Flow, context: &Context<'_>) -> String {
+        let (name, buffer) = (task.name(), |binding: usize| &flow.buffers[task.buffers[binding]].name);
+        let at = |span: Span| context.place(span.or(task.span())).map_or(String::new(), |place| format!(" at {place}"));
+        match self {
+            Refusal::NoGrid => "they have no grid with at least 8 elements along each axis".into(),
+            Refusal::OffGrid(binding) => {
+                format!("{name} writes `{}`, whose shape is not that of the grid", buffer(binding))
+            }
+            Refusal::Atomics(span) => format!("{name} uses an atomic{}", at(span)),
+            Refusal::Scatter(binding, span) => {
+                format!("the index into `{}`{} does not tell which thread stores to a cell", buffer(binding), at(span))
+            }
+            Refusal::ReadsOwnStores(binding, span) => {
+                format!("a thread stores to several elements, and reads one of `{}` back{}", buffer(binding), at(span))
+            }
+            Refusal::TooManyPieces => format!("each thread of {name} stores to too many elements"),
+            Refusal::Far(binding, span) => {
+                format!("what {name} reads of `{}`{} may be far from what it writes", buffer(binding), at(span))
+            }
+            Refusal::Loop => format!("{name} has a loop that is not unrolled"),
+            Refusal::Effort => "the graph has too many different stencils to look at them all".into(),
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! What real solvers have between their stencils, and how many launches a GPU needs for each.
+
+use kernweld::{Backend, OptimizationReport};
+use kernweld_compiler::compile::Pass;
+
+use crate::{Case, Spelling, assert_says};
+
+const DECLARATIONS: &str = "@group(0) @binding(7) var<uniform> t: u32;
+    fn inside(id: vec3u) -> bool { return id.x > 0 && id.y > 0 && id.x < w - 1 && id.y < h - 1; }
+    fn around(i: u32) -> f32 { return 0.25 * (src[i - 1] + src[i + 1] + src[i - w] + src[i + w]); }";
+const JACOBI: &str = "if inside(id) { let i = id.y * w + id.x; dst[i] = around(i) + other[i]; }";
+
+impl Case {
+    /// Declares floats of some shapes, each as `name role rows columns`.
+    fn arrays(self, arrays: &[&str]) -> Case {
+        arrays.iter().fold(self.declare(DECLARATIONS), |case, array| {
+            let words: Vec<&str> = array.split(' ').collect();
+            case.buffer(words[0], "f32", &words[2..].join("', '"), words[1])
+        })
+    }
+
+    fn over(self, threads: &str, body: &str, args: &str) -> Case {
+        let workgroup = if threads.contains(',') { "8, 8" } else { "64" };
+        self.launch(Spelling(workgroup, &format!("threads = [{threads}]"), body), args)
+    }
+
+    fn jacobi(self, from: &str, to: &str) -> Case {
+        self.over("'w', 'h'", JACOBI, &format!("src = '{from}', dst = '{to}', other = 'input'"))
+    }
+}
+
+/// Checks that tiles keep the bits, on a grid that has tiles in its interior too. Gives a GPU's plan for a large grid.
+#[track_caller]
+fn tiled(program: impl Fn(Case) -> Case) -> OptimizationReport {
+    for [w, h] in [[23, 17], [140, 75]] {
+        assert_says(
+            &program(Case::sized(w, h)).without(&[Pass::CostModel, Pass::Reader, Pass::SameWorkgroup]).agrees(),
+            &["takes a tile"],
+        );
+    }
+    program(Case::sized(4096, 2048)).report(Backend::Cuda)
+}
+
+#[test]
+fn boundary_kernels_run_inside_tiles() {
+    let walls = [
+        "dst[row] = dst[row + 1]; dst[row + w - 1] = dst[row + w - 2];",
+        "dst[row] = dst[row + w - 2]; dst[row + w - 1] = dst[row + 1];",
+    ];
+    for wall in walls {
+        let report = tiled(|case| {
+            case.arrays(&["p state h w", "old temp h w"]).repeat("repeat = 16", |case| {
+                case.copy("p", "old")
+                    .jacobi("old", "p")
+                    .over("'h'", &format!("let row = id.x * w; if id.x < h {{ {wall} }}"), "dst = 'p'")
+                    .over("'w'", "if id.x < w { dst[id.x] = dst[w + id.x]; dst[(h - 1) * w + id.x] = 1; }", "dst = 'p'")
+            })
+        });
+        assert_says(&report, &["passes of copy p to old", "takes a tile"]);
+        assert_eq!(report.final_node_count, 1, "{report:#}");
+    }
+}
+
+#[test]
+fn a_point_source_may_follow_the_counter() {
+    for count in ["16", "19", "steps"] {
+        let report = tiled(|mut case| {
+            case.params = "steps = 21".into();
+            case.arrays(&["u state h w", "next state h w"]).repeat(
+                &format!("repeat = '{count}', counter = 't'"),
+                |case| {
+                    case.jacobi("u", "next")
+                        .over("1", "if id.x == 0 { dst[h / 2 * w + w / 3] += f32(t); }", "dst = 'next'")
+                        .node("{ swap = ['u', 'next'] }")
+                },
+            )
+        });
+        assert_says(&report, &["passes of k0 + k1", "takes a tile"]);
+    }
+}
+
+#[test]
+fn arrays_may_have_unequal_halos_and_be_updated_in_place() {
+    let report = tiled(|case| {
+        case.arrays(&["u state h+2 w+2", "fx temp h w+1", "fy temp h+1 w"]).repeat("repeat = 8", |case| {
+            let at = "let i = (id.y + 1) * (w + 2) + id.x + 1;";
+            let along_x = format!(
+                "{at} if id.x <= w && id.y < h {{ dst[id.y * (w + 1) + id.x] = max(src[i] - src[i - 1], -0.2); }}"
+            );
+            let along_y =
+                format!("{at} if id.x < w && id.y <= h {{ dst[id.y * w + id.x] = src[i] - src[i - w - 2]; }}");
+            let update = format!(
+                "{at} let x = id.y * (w + 1) + id.x; let y = id.y * w + id.x;
+                if id.x < w && id.y < h {{ dst[i] += 0.1 * (src[x + 1] - src[x] + other[y + w] - other[y]); }}"
+            );
+            case.over("'w + 1', 'h'", &along_x, "src = 'u', dst = 'fx'")
+                .over("'w', 'h + 1'", &along_y, "src = 'u', dst = 'fy'")
+                .over("'w', 'h'", &update, "src = 'fx', other = 'fy', dst = 'u'")
+        })
+    });
+    assert_eq!(report.final_node_count, 1, "{report:#}");
+    assert_says(&report, &["allocated nothing for fx, fy"]);
+}
+
+#[test]
+fn planes_of_one_buffer_are_fields_of_their_own() {
+    let report = tiled(|case| {
+        let step = |to: &str, from: &str| {
+            format!(
+                "if inside(id) {{ let i = id.y * w + id.x; src[{to} + i] += 0.3 * around({from} + i) - src[2 * n + i]; }}"
+            )
+        };
+        case.arrays(&["f state 3 h w"]).repeat("repeat = 8", |case| {
+            case.over("'w', 'h'", &step("0", "n"), "src = 'f'").over("'w', 'h'", &step("n", "0"), "src = 'f'")
+        })
+    });
+    assert_eq!(report.final_node_count, 1, "{report:#}");
+}
+
+#[test]
+fn a_smoother_joins_its_residual_and_the_restriction_of_that() {
+    let report = tiled(|case| {
+        let restrict = "let i = 2 * (id.y * w + id.x);
+            if id.x > 0 && id.y > 0 && id.x < w / 2 - 1 && id.y < h / 2 - 1 { dst[id.y * (w / 2) + id.x] = src[i] + around(i); }";
+        case.arrays(&["u state h w", "next temp h w", "r temp h w", "coarse state h/2 w/2"]).repeat(
+            "repeat = 4",
+            |case| {
+                case.repeat("repeat = 2", |case| case.jacobi("u", "next").node("{ swap = ['u', 'next'] }"))
+                    .jacobi("u", "r")
+                    .over("'w / 2', 'h / 2'", restrict, "src = 'r', dst = 'coarse'")
+                    .node("{ barrier = true }")
+            },
+        )
+    });
+    assert_says(&report, &["fused k0 + k1 + k2:", "takes a tile"]);
+    assert_says(&report, &["removed copy u back"]);
+}
+
+#[test]
+fn a_sum_in_the_loop_leaves_one_launch_for_the_stencils() {
+    let report = tiled(|case| {
+        let update = "if id.x < w && id.y < h { let i = id.y * w + id.x; dst[i] += (src[i] - src[i - min(id.x, 1)]) / other[0]; }";
+        case.arrays(&["u state h w", "slope temp h w", "most temp 1"]).repeat("repeat = 6", |case| {
+            case.node("{ op = 'max', args = { input = 'u', output = 'most' } }")
+                .over("'w', 'h'", "if id.x < w && id.y < h { let i = id.y * w + id.x; dst[i] = src[i + min(w - 1 - id.x, 1)] - src[i]; }", "src = 'u', dst = 'slope'")
+                .over("'w', 'h'", update, "src = 'slope', other = 'most', dst = 'u'")
+        })
+    });
+    assert_says(&report, &["allocated nothing for slope"]);
+    assert_eq!(report.final_node_count, 3, "{report:#}");
+}
+
+#[test]
+fn two_sums_of_one_array_share_their_loop() {
+    let case = Case::sized(6144, 4096).temps("squares").buffer("sums", "f32", "2", "output");
+    let sums = |case: Case| {
+        case.node("{ op = 'sum', args = { input = 'input', output = 'sums[0]' } }")
+            .map("src[i] * src[i]", "src = 'input', dst = 'squares'")
+            .node("{ op = 'sum', args = { input = 'squares', output = 'sums[1]' } }")
+    };
+    let plan = kernweld::Plan::new(&sums(case).graph(), &Backend::Cuda.typical(), &Default::default()).unwrap();
+    let code = plan.emit(kernweld::Language::Cuda).unwrap();
+    let first = code.split("__global__").nth(1).unwrap();
+    assert_eq!(first.matches("for (;;)").count(), 1, "{first}");
+    sums(Case::sized(700, 300).temps("squares").buffer("sums", "f32", "2", "output")).agrees();
+}
+
+#[test]
+fn each_refusal_has_its_reason() {
+    for (second, reason) in [
+        ("dst[i] = src[(h - 1 - id.y) * w + id.x] + src[i];", "reads of `a` at"),
+        ("dst[u32(src[i + 1]) % n] = 1;", "does not tell which thread stores to a cell"),
+        (
+            "var sum = 0.0; for (var k = 0u; k < u32(other[i]); k++) { sum += src[i + k % 2]; } dst[i] = sum;",
+            "a loop that is not unrolled",
+        ),
+        ("dst[i] = src[i + 1]; other[id.x % 2] = 1;", "whose shape is not that of the grid"),
+    ] {
+        let other = if second.contains("other[id") { "few" } else { "input" };
+        let case = Case::sized(2048, 2048).arrays(&["a state h w", "b state h w", "few state 2"]).jacobi("b", "a");
+        let body = format!("let i = id.y * w + id.x; if inside(id) {{ {second} }}");
+        let report =
+            case.over("'w', 'h'", &body, &format!("src = 'a', dst = 'b', other = '{other}'")).report(Backend::Cuda);
+        assert_says(&report, &["kept k1 apart from k0", "no tile takes both", reason]);
+    }
+}
