@@ -40,8 +40,7 @@ pub(super) fn jam_loops(kernel: &mut Kernel) -> bool {
     for _ in 1..loops(kernel).len() {
         let (positions, definitions) = (loops(kernel), kernel.definitions());
         let mut pairs = positions.iter().flat_map(|&second| positions.iter().map(move |&first| (first, second)));
-        if !pairs.any(|(first, second)| first < second && jam(&mut kernel.body, first, second, &definitions).is_some())
-        {
+        if !pairs.any(|(first, second)| first < second && jam(kernel, first, second, &definitions).is_some()) {
             break;
         }
         has_fused = true;
@@ -49,21 +48,22 @@ pub(super) fn jam_loops(kernel: &mut Kernel) -> bool {
     has_fused
 }
 
-/// With its counter.
+/// How a loop counts, and its counter.
 fn count(repeat: &Loop, definitions: &Arena<Value, Option<Op>>) -> Option<(Count, Value)> {
     let [Stmt { kind: StmtKind::Let(_, Op::Compare(Compare::Lt, counter, end)), .. }] = repeat.test[..] else {
         return None;
     };
     let carry = repeat.carried.iter().find(|carry| carry.current == counter)?;
     let constant = |value: Value| if let Some(Op::Const(bits)) = definitions[value] { Some(bits) } else { None };
-    let joins_threads = |kind: &StmtKind| {
-        kind.is_atomic() || matches!(kind, StmtKind::Barrier(_) | StmtKind::Let(_, Op::Subgroup(..) | Op::Uniform(_)))
-    };
     let is_fixed = repeat.carried.iter().all(|carry| carry.current != end);
     let step = LoopShape::new(repeat)
         .stride(carry, constant)
         .filter(|_| is_fixed && !any_stmt(&repeat.body, &joins_threads))?;
     Some((Count { initial: carry.initial, end, step }, counter))
+}
+
+fn joins_threads(kind: &StmtKind) -> bool {
+    kind.is_atomic() || matches!(kind, StmtKind::Barrier(_) | StmtKind::Let(_, Op::Subgroup(..) | Op::Uniform(_)))
 }
 
 /// The memories that some statements read, and those that they write.
@@ -77,13 +77,17 @@ fn memories(block: &[Stmt]) -> [BTreeSet<MemoryId>; 2] {
 }
 
 /// Moves the loop at `second` into that at `first`, if they read the same memory and nothing is in its way.
-fn jam(body: &mut Vec<Stmt>, first: usize, second: usize, definitions: &Arena<Value, Option<Op>>) -> Option<()> {
+fn jam(kernel: &mut Kernel, first: usize, second: usize, definitions: &Arena<Value, Option<Op>>) -> Option<()> {
+    let (is_written, body) = (kernel.written_memories(), &mut kernel.body);
     let (StmtKind::Loop(a), StmtKind::Loop(b)) = (&body[first].kind, &body[second].kind) else { return None };
     let [(count_a, counter_a), (count_b, counter_b)] = [count(a, definitions)?, count(b, definitions)?];
     let ([read, written], [read_before, written_before]) =
         (memories(&body[second..=second]), memories(&body[first..second]));
     let shares = !read.is_disjoint(&memories(&body[first..=first])[0]);
     let is_free = read.is_disjoint(&written_before) && written.is_disjoint(&(&read_before | &written_before));
+    // A barrier between the loops also orders the second after what other threads did before the first.
+    let needs_no_barrier = written.is_empty() && read.iter().all(|&memory| !is_written[memory]);
+    let is_free = is_free && (needs_no_barrier || !any_stmt(&body[first..second], &joins_threads));
     (count_a == count_b && shares && is_free).then_some(())?;
 
     // Arithmetic between the loops goes before both, unless it follows from the first loop or from memory.
