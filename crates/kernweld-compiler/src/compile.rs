@@ -67,17 +67,24 @@ fn clean_up(flow: &mut Flow, context: &mut Context<'_>) {
     optimize::remove_dead_stores(flow, Removable::Anything, context);
 }
 
-/// Overlapped tiling, and the passes that remove the copies from its second buffers.
-fn tile(flow: &mut Flow, context: &mut Context<'_>) -> Result<()> {
-    context.effort = EFFORT;
-    context.run(Pass::Tile, flow, optimize::tile_loops)?;
+/// Runs a fusion that may add second buffers, and then the passes that remove the copies from those.
+fn with_second_buffers(pass: Pass, fuse: Transform<'_>, flow: &mut Flow, context: &mut Context<'_>) -> Result<()> {
     let buffers = flow.buffers.len();
-    if context.run(Pass::Tile, flow, optimize::tile_chains)? || flow.buffers.len() > buffers {
-        context.run(Pass::DeadStores, flow, clean_up)?;
-    }
+    context.run(pass, flow, fuse)?;
     if flow.buffers.len() > buffers {
         context.run(Pass::Copies, flow, optimize::remove_copies)?;
         context.run(Pass::Alternate, flow, optimize::double_buffer)?;
+    }
+    Ok(())
+}
+
+fn tile(flow: &mut Flow, context: &mut Context<'_>) -> Result<()> {
+    context.effort = EFFORT;
+    let before = task_count(flow);
+    context.run(Pass::Tile, flow, optimize::tile_loops)?;
+    with_second_buffers(Pass::Tile, &optimize::tile_chains, flow, context)?;
+    if task_count(flow) != before {
+        context.run(Pass::DeadStores, flow, clean_up)?;
     }
     Ok(())
 }
@@ -106,9 +113,9 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
         context.run(Pass::Versions, flow, optimize::split_versions)?;
     }
     let is_small = task_count(flow) <= MAX_TASKS_TO_RETRY;
-    let may_open_with_tiles = is_small && context.target.machine != Machine::Host;
+    let is_gpu = context.target.machine != Machine::Host;
     match opening {
-        Opening::Usual if may_open_with_tiles && optimize::has_short_loops(&flow.items) => {
+        Opening::Usual if is_small && optimize::has_short_loops(&flow.items) => {
             context.log.openings.push(Opening::TilesAlone);
         }
         Opening::Usual => {}
@@ -147,8 +154,8 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
                 context.run(Pass::DeadStores, flow, clean_up)?;
                 let others = [
                     (Opening::Recomputing, is_small && pass == Pass::Visitor),
-                    (Opening::TilesAlone, may_open_with_tiles && pass == Pass::Reader),
-                    (Opening::Tiles, may_open_with_tiles && matches!(pass, Pass::Visitor | Pass::Reader)),
+                    (Opening::TilesAlone, is_small && is_gpu && pass == Pass::Reader),
+                    (Opening::Tiles, is_small && (pass == Pass::Visitor || is_gpu && pass == Pass::Reader)),
                 ];
                 for (other, is_worth_trying) in others {
                     let openings = &mut context.log.openings;
@@ -171,7 +178,7 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
     if context.options.optimize {
         optimize::explain_boundaries(flow, context);
     }
-    context.run(Pass::Bands, flow, optimize::fuse_by_bands)?;
+    with_second_buffers(Pass::Bands, &optimize::fuse_by_bands, flow, context)?;
     context.run(Pass::SideBySide, flow, optimize::fuse_horizontally)?;
 
     context.log.seconds[1] = cost::total_seconds(&flow.items, context.target, &flow.params);

@@ -63,10 +63,19 @@ impl Sites {
 
     /// How much an index grows from one thread to the next along x, away from the edges of so many clamps and wraps.
     pub fn stride(&self, index: &Form, edge_rules: u32) -> i64 {
+        self.stride_along(0, index, edge_rules)
+    }
+
+    /// The same along y.
+    pub fn row_stride(&self, index: &Form, follows_edge_rules: bool) -> i64 {
+        self.stride_along(1, index, if follows_edge_rules { EDGE_RULES } else { 0 })
+    }
+
+    fn stride_along(&self, axis: u8, index: &Form, edge_rules: u32) -> i64 {
         let of_atom = |atom: Value| {
-            let inside = |value: Value| self.stride(&self.facts.form(value), edge_rules - 1);
+            let inside = |value: Value| self.stride_along(axis, &self.facts.form(value), edge_rules - 1);
             match self.facts.op(atom) {
-                Some(Op::Builtin(Builtin::GlobalId(0) | Builtin::LocalId(0))) => 1,
+                Some(Op::Builtin(Builtin::GlobalId(own) | Builtin::LocalId(own))) if own == axis => 1,
                 _ if edge_rules == 0 => 0,
                 Some(Op::Binary(Binary::Min | Binary::Max, a, b) | Op::Select(_, a, b)) => inside(a).max(inside(b)),
                 Some(Op::Binary(Binary::Rem, a, _)) => inside(a),

@@ -31,7 +31,7 @@ impl Case {
     }
 
     #[track_caller]
-    fn agrees_on_cpu(&self) {
+    pub fn agrees_on_cpu(&self) {
         let graph = self.graph();
         assert!(results_on("cpu", &graph, &self.options) == results(&graph, &literal()), "{}", self.wgsl);
     }

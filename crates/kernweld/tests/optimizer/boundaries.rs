@@ -23,7 +23,7 @@ fn barriers_loops_and_passes_that_are_off_are_reasons() {
         &second(first().node("{ barrier = true }")).report(Backend::Cpu),
         &["k1 apart from", "across a barrier"],
     );
-    assert_says(&first().repeat("repeat = 3", second).report(Backend::Cpu), &["kept the loop of k1 apart from", "k0"]);
+    assert_says(&first().repeat("repeat = 30", second).report(Backend::Cpu), &["kept the loop of k1 apart from", "k0"]);
     let unfused = second(first()).only(Pass::Tile);
     assert_says(&unfused.report(Backend::Cpu), &["kept k1 apart from k0", "the pass `same-thread` is off"]);
 }

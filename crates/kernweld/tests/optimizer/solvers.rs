@@ -169,7 +169,7 @@ fn two_sums_of_one_array_share_their_loop() {
 fn each_refusal_has_its_reason() {
     for (second, reason) in [
         ("dst[i] = src[(h - 1 - id.y) * w + id.x] + src[i];", "reads of `a` at"),
-        ("dst[u32(src[i + 1]) % n] = 1;", "does not tell which thread stores to a cell"),
+        ("dst[u32(src[i + 1]) % n] = 1;", "is not affine in the thread's ids"),
         (
             "var sum = 0.0; for (var k = 0u; k < u32(other[i]); k++) { sum += src[i + k % 2]; } dst[i] = sum;",
             "a loop that is not unrolled",
@@ -183,4 +183,93 @@ fn each_refusal_has_its_reason() {
             case.over("'w', 'h'", &body, &format!("src = 'a', dst = 'b', other = '{other}'")).report(Backend::Cuda);
         assert_says(&report, &["kept k1 apart from k0", "no tile takes both", reason]);
     }
+}
+
+#[test]
+fn a_loop_is_not_fused_across_a_barrier_that_it_needs() {
+    let sums = "row[ids.local.x] = src[id.x]; var a = 0.0; var b = 0.0;
+        for (var j = 0u; j < 2000; j++) { a += src[j]; }
+        workgroupBarrier();
+        for (var j = 0u; j < 2000; j++) { b += src[j] * row[(j + ids.local.x) % 64]; }
+        dst[id.x] = a + b;";
+    let case = Case::sized(64, 32).temps("t").declare("var<workgroup> row: array<f32, 64>;");
+    let case = case.over("'n'", sums, "src = 'input', dst = 't'").map("2 * src[i]", "src = 't', dst = 'output'");
+    case.takes(1);
+    // The interpreter runs a workgroup's threads in step, which would hide the race.
+    case.agrees_on_cpu();
+}
+
+#[test]
+fn a_tiled_loop_leaves_a_binding_for_its_counter() {
+    for bindings in 3..7 {
+        let mut limits = kernweld::Limits::APPLE;
+        limits.max_bindings = bindings;
+        let case = Case::sized(1024, 1024).arrays(&["u state h w", "v state h w"]).within(limits);
+        let step = JACOBI.replace("other[i]", "f32(t)");
+        let case = case.repeat("repeat = 16, counter = 't'", |case| {
+            case.over("'w', 'h'", &step, "src = 'u', dst = 'v'")
+                .over("'w', 'h'", &step, "src = 'v', dst = 'u'")
+                .jacobi("u", "v")
+        });
+        let plan = kernweld::Plan::new(&case.graph(), &Backend::Vulkan.typical(), &case.options).unwrap();
+        plan.emit(kernweld::Language::Wgsl).unwrap();
+    }
+}
+
+/// Checks the bits of bands at any cost, and gives the CPU's plan for a large grid.
+#[track_caller]
+fn banded(program: impl Fn(Case) -> Case) -> OptimizationReport {
+    let small = program(Case::sized(37, 61)).without(&[Pass::CostModel, Pass::Reader, Pass::Tile, Pass::SameWorkgroup]);
+    assert_says(&small.agrees(), &["takes a band"]);
+    small.agrees_on_cpu();
+    program(Case::sized(4096, 4096)).report(Backend::Cpu)
+}
+
+#[test]
+fn bands_take_boundary_kernels_and_planes() {
+    let report = banded(|case| {
+        let walls = "let row = id.x * w; if id.x < h { dst[row] = dst[row + 1]; dst[row + w - 1] = dst[row + w - 2]; }";
+        case.arrays(&["p state h w", "old temp h w"]).repeat("repeat = 16", |case| {
+            case.copy("p", "old")
+                .jacobi("old", "p")
+                .over("'h'", walls, "dst = 'p'")
+                .over("'w'", "if id.x < w { dst[id.x] = dst[w + id.x]; dst[(h - 1) * w + id.x] = 1; }", "dst = 'p'")
+                .over("1", "if id.x == 0 { dst[h / 2 * w + w / 3] += 1; }", "dst = 'p'")
+        })
+    });
+    assert_says(&report, &["passes of copy p to old", "takes a band"]);
+    let report = banded(|case| {
+        let step =
+            "if inside(id) { let i = id.y * w + id.x; dst[i] = around(n + i); dst[n + i] = around(i) - src[i]; }";
+        case.arrays(&["f state 2 h w", "old state 2 h w"])
+            .repeat("repeat = 8", |case| case.copy("f", "old").over("'w', 'h'", step, "src = 'old', dst = 'f'"))
+    });
+    assert_says(&report, &["passes of copy f to old", "takes a band"]);
+}
+
+#[test]
+fn bands_take_each_layer_by_itself_where_no_stencil_crosses_layers() {
+    let report = banded(|case| {
+        let step = "if inside(id) && id.z < 3 { let i = id.z * n + id.y * w + id.x; dst[i] -= around(i); }";
+        case.arrays(&["a state 3 h w", "b state 3 h w"]).repeat("repeat = 8", |case| {
+            case.over("'w', 'h', 3", step, "src = 'a', dst = 'b'").over("'w', 'h', 3", step, "src = 'b', dst = 'a'")
+        })
+    });
+    assert_says(&report, &["passes of k0 + k1", "takes a band"]);
+}
+
+#[test]
+fn a_window_may_feed_an_update_in_place() {
+    let report = banded(|case| {
+        let place = "let i = id.y * w + id.x; let below = min(id.y + 1, h - 1) * w + id.x; if id.x < w && id.y < h";
+        let (first, update) =
+            ("dst[i] = sqrt(1 + abs(src[below])) * src[i];", "dst[i] += 1e-3 * (src[below] - src[i]) / other[0];");
+        case.arrays(&["u state h w", "t temp h w", "most temp 1"]).repeat("repeat = 4", |case| {
+            case.node("{ op = 'max', args = { input = 'u', output = 'most' } }")
+                .over("'w', 'h'", &format!("{place} {{ {first} }}"), "src = 'u', dst = 't'")
+                .over("'w', 'h'", &format!("{place} {{ {update} }}"), "src = 't', other = 'most', dst = 'u'")
+        })
+    });
+    assert_says(&report, &["keeps only the last rows"]);
+    assert_says(&report, &["removed copy u back"]);
 }

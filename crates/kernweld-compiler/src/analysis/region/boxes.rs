@@ -4,6 +4,8 @@ use crate::analysis::Interval;
 
 /// With more boxes than this, a region is [rounded](Region::rounded) up to one.
 const MAX_BOXES: usize = 12;
+/// Adding a box takes time in proportion to those that are there.
+const MAX_SCATTERED: usize = 48;
 
 /// A box, by its range along x, y and z.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,6 +99,21 @@ impl Region {
             new = new.hull(self.0.swap_remove(at));
         }
         self.0.push(new);
+    }
+
+    /// Adds a box to a region that may have too much. Past a few dozen boxes it becomes the one around them all.
+    pub fn add_at_least(&mut self, new: Bounds) {
+        self.add(new);
+        if self.0.len() > MAX_SCATTERED {
+            self.0 = self.hull().into_iter().collect();
+        }
+    }
+
+    /// Adds a box to a region that may have too little. Past a few dozen boxes it takes no more.
+    pub fn add_at_most(&mut self, new: Bounds) {
+        if self.0.len() <= MAX_SCATTERED {
+            self.add(new);
+        }
     }
 
     #[must_use]

@@ -52,7 +52,7 @@ struct Walker<'a> {
 /// An index that is being split, from its innermost dimension outwards.
 struct Split {
     case: Case,
-    /// So far. One that is not affine has no form.
+    /// The coordinates that have been taken off, each with its range, and with its form if it is affine.
     coordinates: Vec<(Option<Form>, Interval)>,
     /// The index in the remaining dimensions is `rest` plus some number in `carry`.
     rest: Form,

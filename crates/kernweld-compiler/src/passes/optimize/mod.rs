@@ -9,7 +9,7 @@
 //! | `overlapped_tiling` | stencil fusion and temporal blocking for GPUs |
 //! | `bands` | the same for the CPU, by sliding windows and split tiling |
 //!
-//! `blocks` has the traversal that most of them use, and `stencils` the analysis that tiles rest on.
+//! `blocks` has the traversal that most of them use, and `stencils` what puts launches on one grid for tiles.
 
 mod bands;
 mod blocks;

@@ -111,7 +111,7 @@ pub(super) fn unflatten(sketch: &mut Sketch, params: &ParamTable) {
 }
 
 /// Gives a free kernel's threads, in their order, a grid of so many columns and rows.
-pub fn into_rows(sketch: &mut Sketch, [width, height]: [u32; 2], params: &ParamTable) {
+fn into_rows(sketch: &mut Sketch, [width, height]: [u32; 2], params: &ParamTable) {
     let rows = [width, height, 1].map(Count::Fixed);
     let old = std::mem::replace(&mut sketch.grid, rows);
     if old != rows {

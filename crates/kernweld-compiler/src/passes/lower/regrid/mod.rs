@@ -24,7 +24,6 @@ mod stride_loop;
 mod trim;
 mod workgroups;
 
-pub use axes::into_rows;
 pub use short_loop::{is_one_loop, thread_for_each_iteration};
 pub use trim::trim;
 

@@ -35,17 +35,19 @@ mod kernel;
 mod rows;
 mod schedule;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::blocks::{for_each_block, replace_loops};
-use crate::flow::{Body, Flow, Item, Loop, Origin, ParamTable, Task, origins_of};
+use super::blocks::{Around, for_each_block, replace_loops};
+use super::memory::second_buffers::SecondBuffers;
+use crate::flow::{Body, Flow, Item, Live, Loop, Origin, ParamTable, Task, origins_of, slot_of};
 use crate::graph::BufferId;
 use crate::passes::cost::{self, Rates};
 use crate::passes::{Context, Pass, Tally};
 use crate::target::Machine;
-use rows::Rows;
+use rows::{Frame, RowLayout, Rows};
 use schedule::{BandStage, Chain, Schedule, THREADS};
 
 const MAX_STAGES: usize = 16;
@@ -53,6 +55,8 @@ const MAX_STAGES: usize = 16;
 const MAX_SIZE: usize = 4000;
 /// A smaller launch is over too soon to gain anything.
 const MIN_THREADS: f64 = 65536.0;
+/// A launch with so many times fewer threads than another is thin, as a boundary kernel is.
+const THIN: f64 = 6.0;
 /// Bands have to be this much cheaper to be worth their code.
 const WORTHWHILE: f64 = 0.9;
 /// The statements of all the stages that are looked at. It bounds the time that a graph of thousands takes.
@@ -63,8 +67,8 @@ type Analyzed = (Arc<Body>, Option<Arc<Rows>>);
 
 #[derive(Default)]
 pub struct Memo {
-    /// By the address of the body, and the height that it was offered.
-    rows: FxHashMap<(usize, u32), Analyzed>,
+    /// By the address of the body, and what it was offered.
+    rows: FxHashMap<(usize, Frame, Vec<Option<RowLayout>>), Analyzed>,
     spent: usize,
 }
 
@@ -75,12 +79,13 @@ pub fn fuse_by_bands(flow: &mut Flow, context: &mut Context<'_>) {
     context.memo.bands.spent = 0;
     // Loops come first, since a chain would hide their stages.
     replace_loops(flow, context, |repeat, _, _, flow, context| fuse_iterations(repeat, flow, context));
+    let mut seconds = SecondBuffers::default();
     for_each_block(flow, context, |items, around, flow, context| {
         let (mut live, mut reversed) = (around.live_after.clone(), Vec::new());
         while !items.is_empty() {
             let mut tasks: Vec<&Task> = items.iter().rev().take(MAX_STAGES).map_while(Item::as_task).collect();
             tasks.reverse();
-            let (count, fused) = match fuse_last(&tasks, |buffer| live.contains(buffer), &flow.params, context) {
+            let (count, fused) = match fuse_last(&tasks, &live, (around, &mut seconds), flow, context) {
                 Some((count, fused)) => (count, fused.into_iter().map(Item::Task).collect()),
                 None => (1, Vec::new()),
             };
@@ -108,7 +113,8 @@ pub fn is_faster_in_bands<'a>(
     let (stages, target) = (last_stages(&tasks, params, context), context.target);
     let Some(chain) = Chain::of(&stages).filter(|_| stages.len() == tasks.len()) else { return false };
     let schedule = chain.sliding_window(|buffer| tasks[0].written().all(|own| own != buffer), target);
-    let Some(schedule) = schedule.filter(|schedule| gain(&chain, schedule, params, context).is_some()) else {
+    let Some(schedule) = schedule.filter(|it| it.doubled.is_empty() && gain(&chain, it, params, context).is_some())
+    else {
         return false;
     };
     // Arithmetic that memory would hide here still counts, since the chain may go on.
@@ -125,26 +131,68 @@ fn applies(context: &Context<'_>) -> bool {
         && limits.max_workgroup_threads.min(limits.max_workgroup_size[0]) >= THREADS
 }
 
-/// As many of the last tasks as have rows, and fit in one kernel.
+/// As many of the last tasks as have rows, and fit in one kernel. Layers come first, since their rows are shorter.
 fn last_stages<'a>(tasks: &[&'a Task], params: &ParamTable, context: &mut Context<'_>) -> Vec<BandStage<'a>> {
-    let is_large = |task: &&&Task| task.body.work.threads >= MIN_THREADS || !context.runs(Pass::CostModel);
-    let tasks: Vec<&Task> = tasks.iter().rev().take(MAX_STAGES).take_while(is_large).copied().collect();
-    let memo = &mut context.memo.bands;
+    let tasks = &tasks[tasks.len().saturating_sub(MAX_STAGES)..];
+    let least = if context.runs(Pass::CostModel) { MIN_THREADS } else { 0.0 };
+    let least = tasks.iter().map(|task| task.body.work.threads / THIN).fold(least, f64::max);
+    let large: Vec<&Task> = tasks.iter().rev().copied().filter(|task| task.body.work.threads >= least).collect();
     let heights = [rows::height_of_grid, rows::height_of_kernel, rows::any_height];
-    let height = |find: fn(&Body) -> Option<u32>| tasks.iter().find_map(|task| find(&task.body));
-    let Some(height) = (memo.spent < EFFORT).then(|| heights.into_iter().find_map(height)).flatten() else {
+    let along = |find: fn(&Body) -> Option<u32>| large.iter().find_map(|task| find(&task.body));
+    let Some(height) = heights.into_iter().find_map(along).filter(|_| context.memo.bands.spent < EFFORT) else {
         return Vec::new();
     };
-    let (mut size, mut bindings) = (0, 0);
-    let stage = |task: &'a Task| {
-        (size, bindings) = (size + task.body.size, bindings + task.buffers.len());
-        (size <= MAX_SIZE && bindings <= context.target.limits.max_bindings as usize).then_some(())?;
+    let layered = large
+        .iter()
+        .find_map(|task| Some(Frame { layers: rows::depth_of_grid(&task.body)?, height: task.body.grid[1].fixed()? }));
+    let whole = stages_in(Frame { height, layers: 1 }, tasks, &large, params, context);
+    let layered = layered.map(|frame| stages_in(frame, tasks, &large, params, context));
+    layered.filter(|stages| stages.len() >= whole.len() && Chain::of(stages).is_some()).unwrap_or(whole)
+}
+
+/// `large` has the tasks that are not thin, the last first. The others take their layouts from them.
+fn stages_in<'a>(
+    frame: Frame,
+    tasks: &[&'a Task],
+    large: &[&Task],
+    params: &ParamTable,
+    context: &mut Context<'_>,
+) -> Vec<BandStage<'a>> {
+    let (memo, max_bindings) = (&mut context.memo.bands, context.target.limits.max_bindings as usize);
+    let mut rows_of = |task: &Task, layouts: &BTreeMap<BufferId, RowLayout>| {
+        let bindings = task.buffers.iter().zip(&task.body.footprints);
+        let known: Vec<_> =
+            bindings.map(|(buffer, used)| layouts.get(buffer).copied().filter(|_| !used.uses.is_empty())).collect();
         memo.spent += task.body.size;
-        let analyze = || (Arc::clone(&task.body), Rows::of(&task.body, height, params).map(Arc::new));
-        let (_, rows) = memo.rows.entry((Arc::as_ptr(&task.body).addr(), height)).or_insert_with(analyze);
-        Some(BandStage { task, rows: rows.clone()? })
+        let analyze = || (Arc::clone(&task.body), Rows::of(&task.body, frame, &known, params).map(Arc::new));
+        memo.rows.entry((Arc::as_ptr(&task.body).addr(), frame, known.clone())).or_insert_with(analyze).1.clone()
     };
-    let mut stages: Vec<BandStage<'a>> = tasks.into_iter().map_while(stage).collect();
+    let mut layouts = BTreeMap::new();
+    let has_rows = |task: &&&Task| rows::height_of_grid(&task.body).is_some() && task.body.size <= MAX_SIZE;
+    for task in large.iter().filter(has_rows) {
+        let found = rows_of(task, &BTreeMap::new()).map_or(Vec::new(), |rows| rows.row_footprints.clone());
+        for (&buffer, footprint) in task.buffers.iter().zip(found) {
+            footprint.inspect(|footprint| _ = layouts.entry(buffer).or_insert(footprint.layout));
+        }
+    }
+    let (mut size, mut buffers) = (0, Vec::new());
+    let stage = |&task: &&'a Task| {
+        size += task.body.size;
+        task.buffers.iter().for_each(|&buffer| _ = slot_of(&mut buffers, buffer));
+        (size <= MAX_SIZE && buffers.len() < max_bindings).then_some(())?;
+        let (is_large, is_related) =
+            (large.iter().any(|&own| std::ptr::eq(own, task)), task.written().any(|it| layouts.contains_key(&it)));
+        let own = is_large.then(|| rows_of(task, &BTreeMap::new())).flatten();
+        let agrees = |rows: &Arc<Rows>| {
+            let mut found = task.buffers.iter().zip(&rows.row_footprints).zip(&task.body.footprints);
+            found.all(|((buffer, own), used)| {
+                !used.writes() || layouts.get(buffer).is_none_or(|known| own.is_some_and(|own| own.layout == *known))
+            })
+        };
+        let rows = own.filter(agrees).or_else(|| is_related.then(|| rows_of(task, &layouts)).flatten())?;
+        Some(BandStage { task, rows })
+    };
+    let mut stages: Vec<BandStage<'a>> = tasks.iter().rev().map_while(stage).collect();
     stages.reverse();
     stages
 }
@@ -156,29 +204,39 @@ fn gain(chain: &Chain<'_>, schedule: &Schedule, params: &ParamTable, context: &C
     }
     let before: f64 = chain.stages.iter().map(|stage| cost::seconds(&stage.task.body, context.target, params)).sum();
     let after = schedule.seconds(context.target);
-    let is_needless = schedule.windows.is_empty() && chain.is_cached(context.target);
+    let is_needless = (schedule.windows.is_empty() || !schedule.doubled.is_empty()) && chain.is_cached(context.target);
     (after < WORTHWHILE * before && !is_needless).then_some(before - after)
 }
 
 /// How many of the last tasks it fuses, and what takes their place.
 fn fuse_last(
     tasks: &[&Task],
-    is_live_after: impl Fn(BufferId) -> bool,
-    params: &ParamTable,
+    live: &Live,
+    (around, seconds): (&Around, &mut SecondBuffers),
+    flow: &mut Flow,
     context: &mut Context<'_>,
 ) -> Option<(usize, Vec<Task>)> {
+    let params = &flow.params;
     let (last, earlier) = tasks.split_last()?;
     earlier.iter().flat_map(|task| task.written()).any(|buffer| last.buffers.contains(&buffer)).then_some(())?;
     let stages = last_stages(tasks, params, context);
     let chains: Vec<Chain<'_>> =
         (0..stages.len()).rev().skip(1).map_while(|first| Chain::of(&stages[first..])).collect();
     let rated = chains.iter().flat_map(|chain| {
-        let schedules = [chain.split_tiling(context.target), chain.sliding_window(&is_live_after, context.target)];
-        let rate = |schedule| Some((gain(chain, &schedule, params, context)?, chain, schedule));
+        let schedules =
+            [chain.split_tiling(context.target), chain.sliding_window(|buffer| live.contains(buffer), context.target)];
+        let rate = |schedule: Schedule| {
+            let copies: f64 = schedule.doubled.iter().map(|&it| SecondBuffers::price(it, around, flow, context)).sum();
+            let saved = gain(chain, &schedule, params, context)? - copies;
+            (saved > 0.0).then_some((saved, chain, schedule))
+        };
         schedules.into_iter().flatten().filter_map(rate).collect::<Vec<_>>()
     });
     let (_, chain, schedule) = rated.max_by(|a, b| a.0.total_cmp(&b.0))?;
-    Some((chain.stages.len(), fuse("", chain, &schedule, params, context)))
+    let doubled = schedule.doubled.iter().map(|&buffer| (buffer, seconds.of(buffer, flow))).collect();
+    let mut fused = fuse("", chain, (&schedule, &doubled), &flow.params, context);
+    fused.extend(schedule.doubled.iter().filter_map(|&buffer| seconds.copy_back(buffer, last.span(), flow, context)));
+    Some((chain.stages.len(), fused))
 }
 
 fn fuse_iterations(repeat: &Loop, flow: &mut Flow, context: &mut Context<'_>) -> Option<Vec<Item>> {
@@ -203,7 +261,7 @@ fn fuse_iterations(repeat: &Loop, flow: &mut Flow, context: &mut Context<'_>) ->
     let (_, times, chain, schedule) = (1..=most).filter_map(rate).max_by(|a, b| a.0.total_cmp(&b.0))?;
     let iterations = repeat.unrolling * times;
     (iterations > 1).then_some(())?;
-    let body = fuse(&format!("{iterations} passes of "), &chain, &schedule, &flow.params, context);
+    let body = fuse(&format!("{iterations} passes of "), &chain, (&schedule, &BTreeMap::new()), &flow.params, context);
     let [count, left_over] = flow.params.div_rem(repeat.count, times);
     let banded = repeat.unrolled(body.into_iter().map(Item::Task).collect(), times, count);
     Some([vec![Item::Loop(banded)], repeat.remainder(left_over)].concat())
@@ -212,7 +270,7 @@ fn fuse_iterations(repeat: &Loop, flow: &mut Flow, context: &mut Context<'_>) ->
 fn fuse(
     iterations: &str,
     chain: &Chain<'_>,
-    schedule: &Schedule,
+    (schedule, seconds): (&Schedule, &BTreeMap<BufferId, BufferId>),
     params: &ParamTable,
     context: &mut Context<'_>,
 ) -> Vec<Task> {
@@ -224,5 +282,5 @@ fn fuse(
         format!("fused {iterations}{name}: each workgroup takes a band of {rows} rows through them{edges}"),
     );
     chain.stages[1..].iter().flat_map(|stage| &stage.task.origins).for_each(|node| context.forget_boundary(node));
-    kernel::build(chain, schedule, params)
+    kernel::build(chain, schedule, seconds, params)
 }

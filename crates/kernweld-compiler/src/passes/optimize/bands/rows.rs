@@ -1,36 +1,56 @@
-//! Takes a launch's threads as rows, and finds which rows of each buffer one of them reaches.
+//! Takes a launch's threads as rows, and asks the region analysis which rows of each buffer one of them touches.
 //!
-//! Away from the first and last rows the simplifier removes each edge rule, and leaves an index that is a multiple of
-//! the row plus something bounded. Each row near an end is tried by itself.
+//! A boundary kernel has rows too. One that sets the side walls has a single thread in each row. One that sets the floor
+//! and the lid is a single row, which touches the last row as the one before the first.
 
-use crate::analysis::{ACCESS_OPERATIONS, Form, Interval, Site, operations};
-use crate::flow::{Body, ParamTable, Sketch};
-use crate::ir::{Builtin, Emit, StmtKind, Type, any_stmt, steering_values, walk};
-use crate::passes::lower::regrid::into_rows;
+use std::ops::Range;
+
+use crate::analysis::{ACCESS_OPERATIONS, Interval, Layout, Sites, access_maps, operations};
+use crate::flow::{Body, Count, ParamTable, Sketch};
+use crate::ir::{Binary, Builtin, Emit, Kernel, StmtKind, Type, any_stmt, steering_values, walk};
+use crate::passes::optimize::stencils::without_planes;
 use crate::passes::simplify::simplify;
 
 /// In rows.
-const MAX_HALO: u32 = 16;
+const MAX_HALO: i64 = 16;
 /// In threads, where nothing says how long a row is.
 const USUAL_WIDTH: u32 = 4096;
 const MIN_HEIGHT: u32 = 4;
 
-/// A free kernel with one row of threads for each `y`. Of a grid with three axes, a row is a whole plane.
+/// How the launches of a chain are cut into rows.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Frame {
+    /// The rows of a launch whose grid is a single line.
+    pub height: u32,
+    /// With more than one, each `z` of a grid is a problem of its own. Otherwise a row of a grid with three axes is a
+    /// whole plane.
+    pub layers: u32,
+}
+
+/// A free kernel with a row of threads for each `y`, in each layer `z`.
 pub struct Rows {
     pub sketch: Sketch,
     pub width: u32,
-    pub height: u32,
+    /// Its `y`. A kernel of a single row does not use that.
+    pub rows: Range<u32>,
     /// Of one thread, but for its indices and branches, which the CPU works out once for a whole run.
     pub operations: f64,
     /// For each binding, unless the launch does not keep to nearby rows of it.
     pub row_footprints: Vec<Option<RowFootprint>>,
 }
 
+/// A buffer as `[planes][layers][height]` rows of `pitch` bytes.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct RowLayout {
+    pub pitch: u64,
+    pub height: u32,
+    pub planes: u32,
+}
+
 /// What row `y` of a launch does to a binding.
 #[derive(Clone, Copy)]
 pub struct RowFootprint {
-    /// The bytes in a row of the binding.
-    pub pitch: u64,
+    pub layout: RowLayout,
     /// The rows that it may touch, less `y`.
     pub rows: Interval,
     /// Whether that takes the binding's last row to come before its first.
@@ -43,6 +63,11 @@ fn free_grid(body: &Body) -> Option<[u32; 3]> {
     let grid = body.fixed_grid()?;
     let is_free = body.kernel.workgroup.is_none() && body.product.is_none() && body.kernel.private_bytes() == 0;
     grid.into_iter().try_fold(1, u32::checked_mul).filter(|&threads| is_free && threads < 1 << 31).map(|_| grid)
+}
+
+/// The planes of a grid with three axes.
+pub fn depth_of_grid(body: &Body) -> Option<u32> {
+    Some(free_grid(body)?[2]).filter(|&depth| depth > 1)
 }
 
 /// The rows that a launch's grid has.
@@ -64,109 +89,113 @@ pub fn any_height(body: &Body) -> Option<u32> {
 }
 
 impl Rows {
-    /// `height` is for a single line of threads.
-    pub fn of(body: &Body, height: u32, params: &ParamTable) -> Option<Rows> {
-        let grid = free_grid(body)?;
-        let (threads, height) = (grid.iter().product::<u32>(), height_of_grid(body).unwrap_or(height));
-        let has_atomics = any_stmt(&body.kernel.body, &StmtKind::is_atomic);
-        (height >= MIN_HEIGHT && threads.is_multiple_of(height) && !has_atomics).then_some(())?;
-        let (width, mut sketch) = (threads / height, Sketch::clone(body));
-        into_rows(&mut sketch, [width, height], params);
-        let operations = arithmetic(&sketch);
-        let mut rows = Rows { sketch, width, height, operations, row_footprints: Vec::new() };
-        rows.row_footprints = rows.find_row_footprints(params);
-        Some(rows)
-    }
-
-    fn find_row_footprints(&self, params: &ParamTable) -> Vec<Option<RowFootprint>> {
-        let known = |row_footprints: &[Option<RowFootprint>]| row_footprints.iter().flatten().count();
-        let widest = MAX_HALO.min((self.height - 2) / 2);
-        let most = self.in_interior(widest, params);
-        let mut narrower = ([0, 1, 2, 4, 8].into_iter().filter(|&margin| margin < widest))
-            .map(|margin| (margin, self.in_interior(margin, params)));
-        let (margin, mut row_footprints) =
-            narrower.find(|(_, found)| known(found) >= known(&most)).unwrap_or((widest, most));
-        for y in (0..margin).chain(self.height - margin..self.height) {
-            self.widen_for_row(y, &mut row_footprints, params);
+    /// `known` has the layouts that other launches have shown, by binding. Of the ways to cut its threads into rows, it
+    /// takes the first that suits them all.
+    pub fn of(body: &Body, frame: Frame, known: &[Option<RowLayout>], params: &ParamTable) -> Option<Rows> {
+        let grid = free_grid(body).filter(|_| !any_stmt(&body.kernel.body, &StmtKind::is_atomic))?;
+        let threads = grid.iter().product::<u32>();
+        let threads = threads.is_multiple_of(frame.layers).then(|| threads / frame.layers)?;
+        let own_height = match grid {
+            [_, 1, 1] => frame.height,
+            [_, height, depth] if depth == frame.layers => height,
+            [_, _, depth] if frame.layers == 1 => depth,
+            _ => threads,
+        };
+        // Each way is a height, and a number of planes that one thread goes through.
+        let mut ways = vec![(own_height, 1)];
+        if let Some(layout) = known.iter().flatten().next() {
+            ways.extend([(layout.height, layout.planes), (threads, 1), (1, 1)]);
         }
-        row_footprints
+        ways.dedup();
+        let is_whole = |&(height, planes): &(u32, u32)| {
+            height.checked_mul(planes).is_some_and(|rows| threads.is_multiple_of(rows))
+                && (height >= MIN_HEIGHT || height == 1 && known.iter().any(Option::is_some))
+        };
+        let mut all = ways.into_iter().filter(is_whole).map(|(height, planes)| {
+            Rows::new(in_rows(body, [threads / height / planes, height, frame.layers], planes, params), known)
+        });
+        let suits = |rows: &Rows| {
+            known.iter().zip(&rows.row_footprints).all(|(known, found)| known.is_none() || found.is_some())
+        };
+        let first = all.next()?;
+        if suits(&first) { Some(first) } else { all.find(suits).or(Some(first)) }
     }
 
-    fn in_interior(&self, margin: u32, params: &ParamTable) -> Vec<Option<RowFootprint>> {
-        let mut sketch = self.sketch.clone();
-        if margin > 0 {
-            sketch.kernel.rebuild(|cursor, body| {
-                let y = cursor.builtin(Builtin::GlobalId(1));
-                let inside = cursor.all_within([(y, margin..self.height - margin)]);
-                cursor.when(inside, |cursor| cursor.append(body));
-            });
-            simplify(&mut sketch, params);
-        }
-        let sites = sketch.sites();
-        let of_site = |site: &Site| {
-            let y = sites.id(Builtin::GlobalId(1))?;
-            let cells = site.index.coefficient(y);
-            let pitch = u64::try_from(cells).ok().filter(|&cells| cells > 0)? * site.access.ty.size();
-            let rows = rows_of(site.evaluate(&site.index.plus(-cells, &Form::term(y, 1))), cells);
-            // An index is its form only as long as neither can wrap.
-            let cannot_wrap = i128::from(cells) * i128::from(self.height + MAX_HALO + 1) < 1 << 31;
-            (is_near(rows) && cannot_wrap).then_some(RowFootprint {
-                pitch,
-                rows,
-                wraps: false,
-                ty: Some(site.access.ty),
-            })
+    fn new(sketch: Sketch, known: &[Option<RowLayout>]) -> Rows {
+        let ([width, height, layers], sites) = (sketch.fixed_grid().unwrap_or([1; 3]), sketch.sites());
+        let of_binding = |binding: usize| {
+            let sketch = &sketch;
+            sites.sites.iter().filter(move |site| sketch.binding(site) == Some(binding))
         };
-        let both = |a: Option<RowFootprint>, b: Option<RowFootprint>| {
-            let (a, b) = a.zip(b).filter(|(a, b)| a.pitch == b.pitch)?;
-            Some(RowFootprint { rows: a.rows.hull(b.rows), ty: a.ty.filter(|_| a.ty == b.ty), ..a })
+        let layout = |(binding, known): (usize, &Option<RowLayout>)| {
+            let (cell, bytes) = (of_binding(binding).next()?.access.ty, sketch.lengths[binding]);
+            let layout = known.or_else(|| guess(&sketch, &sites, binding, cell))?;
+            let extents = [(layout.pitch / cell.size()) as u32, layout.height, layers];
+            let cells = Layout { cell, interleaved: 1, extents, planes: layout.planes, origin: [0; 3], scale: 1 };
+            (layout.pitch.is_multiple_of(cell.size()) && bytes < 1 << 31).then_some((layout, cells))
         };
-        let of_binding = |(slot, &bytes): (usize, &u64)| {
-            let own = sites.sites.iter().filter(|site| sketch.binding(site) == Some(slot));
-            own.map(of_site).reduce(both)?.filter(|_| bytes < 1 << 31)
-        };
-        sketch.lengths.iter().enumerate().map(of_binding).collect()
-    }
+        let layouts: Vec<_> = known.iter().enumerate().map(layout).collect();
+        let maps = access_maps(&sketch.kernel, &sites, &Vec::from_iter(layouts.iter().map(|both| Some((*both)?.1))));
+        // A single row stands where its first store is.
+        let first_stored = maps.iter().flatten().filter(|map| map.stores).find_map(|map| map.reaches.first());
+        let first = first_stored.filter(|_| height == 1).map_or(0, |reach| reach.cells.0[1].lo.max(0) as u32);
 
-    fn widen_for_row(&self, y: u32, row_footprints: &mut [Option<RowFootprint>], params: &ParamTable) {
-        let mut sketch = self.sketch.clone();
-        sketch.kernel.rebuild(|cursor, body| {
-            let id = [cursor.builtin(Builtin::GlobalId(0)), cursor.u32(y), cursor.u32(0)];
-            cursor.with_global_id(body, id);
+        let footprint = |binding: usize| {
+            let (layout, Layout { cell, .. }) = layouts[binding]?;
+            let (all, mut rows, mut wraps) = (i128::from(layout.height), None, false);
+            for reach in maps.iter().flatten().filter(|map| map.binding == binding).flat_map(|map| &map.reaches) {
+                let far = reach.offsets.0[1] - Interval::point(first);
+                let around = [0, all, -all].into_iter().min_by_key(|around| (far.lo + far.hi + 2 * around).abs())?;
+                let near = far + Interval::point(around);
+                (near.is_within(Interval::new(-MAX_HALO, MAX_HALO)) && reach.offsets.0[2] == Interval::point(0))
+                    .then_some(())?;
+                (rows, wraps) = (Some(rows.map_or(near, |rows: Interval| rows.hull(near))), wraps || around != 0);
+            }
+            let ty = of_binding(binding).all(|site| site.access.ty == cell).then_some(cell);
+            Some(RowFootprint { layout, rows: rows?, wraps, ty })
+        };
+        let row_footprints = (0..known.len()).map(footprint).collect();
+        Rows { operations: arithmetic(&sketch), sketch, width, rows: first..first + height, row_footprints }
+    }
+}
+
+/// A binding's layout, from how far its indices move from one row of threads to the next.
+fn guess(sketch: &Sketch, sites: &Sites, binding: usize, cell: Type) -> Option<RowLayout> {
+    let ([_, height, layers], bytes) = (sketch.fixed_grid()?.map(u64::from), sketch.lengths[binding]);
+    let own = sites.sites.iter().filter(|site| sketch.binding(site) == Some(binding));
+    let strides = |follows_edge_rules| own.clone().map(move |site| sites.row_stride(&site.index, follows_edge_rules));
+    let pitch = match strides(false).chain(strides(true)).find(|&cells| cells > 0) {
+        Some(cells) => (cells as u64).checked_mul(cell.size())?,
+        None => Some(bytes / height / layers).filter(|pitch| height > 1 && pitch * height * layers == bytes)?,
+    };
+    let all = bytes
+        .checked_div(pitch)
+        .map(|_| bytes.div_ceil(pitch).div_ceil(layers))
+        .filter(|&all| all > 0 && pitch <= bytes)?;
+    let rows = without_planes(all, height);
+    Some(RowLayout { pitch, height: u32::try_from(rows).ok()?, planes: (all / rows) as u32 })
+}
+
+/// Gives a kernel's threads, in their order, this grid. Each thread then stands for one in each of some planes.
+fn in_rows(body: &Body, grid: [u32; 3], planes: u32, params: &ParamTable) -> Sketch {
+    let mut sketch = Sketch { grid: grid.map(Count::Fixed), ..Sketch::clone(body) };
+    if sketch.grid != body.grid {
+        sketch.kernel = Kernel::new(None);
+        sketch.kernel.rebuild(|cursor, _| {
+            let position = cursor.ids(Builtin::GlobalId);
+            for plane in 0..planes {
+                let number = cursor.number_in(position, grid);
+                let number = cursor.binary_u32(Binary::Add, number, plane * grid.iter().product::<u32>());
+                let (ids, own) = (
+                    params.emit_coordinates(number, &body.grid, cursor),
+                    cursor.import(&body.kernel, Kernel::binding_memory),
+                );
+                cursor.with_global_id(own, ids);
+            }
         });
         simplify(&mut sketch, params);
-        for site in &sketch.sites().sites {
-            let Some(slot) = sketch.binding(site) else { continue };
-            row_footprints[slot] = row_footprints[slot].and_then(|row_footprint| {
-                let (ty, by_form) = (site.access.ty, site.evaluate(&site.index));
-                let cells =
-                    if by_form.is_within(Interval::of(Type::I32)) { by_form.intersect(site.cells) } else { site.cells };
-                if cells.is_empty() {
-                    return Some(row_footprint);
-                }
-                row_footprint.pitch.is_multiple_of(ty.size()).then_some(())?;
-                let rows = rows_of(cells, (row_footprint.pitch / ty.size()) as i64) - Interval::point(y);
-                let all = i128::from(sketch.lengths[slot] / row_footprint.pitch);
-                let around = [0, all, -all].into_iter().min_by_key(|around| (rows.lo + rows.hi + 2 * around).abs())?;
-                let (rows, wraps) =
-                    (row_footprint.rows.hull(rows + Interval::point(around)), row_footprint.wraps || around != 0);
-                is_near(rows).then_some(RowFootprint {
-                    rows,
-                    wraps,
-                    ty: row_footprint.ty.filter(|&own| own == ty),
-                    ..row_footprint
-                })
-            });
-        }
     }
-}
-
-fn rows_of(cells: Interval, pitch: i64) -> Interval {
-    Interval::new(cells.lo.div_euclid(pitch.into()), cells.hi.div_euclid(pitch.into()))
-}
-
-fn is_near(rows: Interval) -> bool {
-    !rows.is_empty() && rows.is_within(Interval::new(-i64::from(MAX_HALO), MAX_HALO))
+    sketch
 }
 
 fn arithmetic(sketch: &Sketch) -> f64 {

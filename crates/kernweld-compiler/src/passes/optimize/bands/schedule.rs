@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::rows::{RowFootprint, Rows};
+use super::rows::{RowFootprint, RowLayout, Rows};
 use crate::analysis::{Footprint, Interval};
 use crate::flow::{Task, Work};
 use crate::graph::BufferId;
@@ -48,6 +48,7 @@ struct Conflict {
 pub struct Chain<'a> {
     pub stages: &'a [BandStage<'a>],
     pub height: u32,
+    pub layers: u32,
     visits: BTreeMap<BufferId, Vec<Visit<'a>>>,
     /// In the order of their later stages.
     conflicts: Vec<Conflict>,
@@ -61,6 +62,8 @@ pub struct Schedule {
     pub warm_up: u32,
     /// With none, the stages leave seams between the bands. With any, the bands overlap.
     pub windows: BTreeMap<BufferId, SlidingWindow>,
+    /// The buffers that the last stage stores to a second buffer, since other bands still have to read them.
+    pub doubled: Vec<BufferId>,
     pub streams: Vec<Stream>,
     /// Of the launch over the bands, and of the one over the seams.
     pub work: Vec<Work>,
@@ -73,12 +76,13 @@ pub struct Timing {
     pub first_step: u32,
 }
 
-/// A buffer that the steps go through row by row.
+/// A plane of a buffer that the steps go through row by row.
 #[derive(Clone, Copy)]
 pub struct Stream {
     pub buffer: BufferId,
     pub bytes: u64,
-    pub pitch: u64,
+    pub layout: RowLayout,
+    pub plane: u32,
     /// As [`Timing::lead`], of the row that the next step is the first to touch.
     pub lead: i64,
 }
@@ -95,16 +99,17 @@ pub struct SlidingWindow {
 
 impl<'a> Chain<'a> {
     pub fn of(stages: &'a [BandStage<'a>]) -> Option<Chain<'a>> {
-        let height = stages.iter().map(|stage| stage.rows.height).max()?;
+        let height = stages.iter().map(|stage| stage.rows.rows.end).max()?;
+        let layers = stages[0].rows.sketch.grid[2].fixed()?;
         let (mut visits, mut conflicts) = (BTreeMap::<BufferId, Vec<Visit<'a>>>::new(), Vec::new());
         for (stage, BandStage { task, rows }) in stages.iter().enumerate() {
             for (slot, footprint) in task.body.footprints.iter().enumerate().filter(|(_, own)| !own.uses.is_empty()) {
                 let (buffer, bytes) = (task.buffers[slot], task.body.lengths[slot]);
-                let row_footprint = rows.row_footprints[slot]
-                    .filter(|row_footprint| !row_footprint.wraps || bytes / row_footprint.pitch == height.into());
+                let row_footprint = rows.row_footprints[slot].filter(|own| !own.wraps || own.layout.height == height);
                 let visits = visits.entry(buffer).or_default();
                 for earlier in visits.iter().filter(|earlier| earlier.footprint.writes() || footprint.writes()) {
-                    let (theirs, own) = earlier.row_footprint.zip(row_footprint).filter(|(a, b)| a.pitch == b.pitch)?;
+                    let (theirs, own) =
+                        earlier.row_footprint.zip(row_footprint).filter(|(a, b)| a.layout == b.layout)?;
                     conflicts.push(Conflict {
                         buffer,
                         earlier: earlier.stage,
@@ -115,7 +120,7 @@ impl<'a> Chain<'a> {
                 visits.push(Visit { stage, footprint, bytes, row_footprint });
             }
         }
-        Some(Chain { stages, height, visits, conflicts })
+        Some(Chain { stages, height, layers, visits, conflicts })
     }
 
     /// Each stage keeps further from the ends of its band than those before it, and a second launch fills the seams.
@@ -128,14 +133,21 @@ impl<'a> Chain<'a> {
         }
         let timing = |need: &Interval| Timing { lead: -need.hi as i64, first_step: need.count() as u32 - 1 };
         let seam = needs.iter().copied().reduce(Interval::hull)?.count() as u32 - 1;
-        self.schedule(needs.iter().map(timing).collect(), seam, BTreeMap::new(), target)
+        self.schedule(needs.iter().map(timing).collect(), seam, (BTreeMap::new(), Vec::new()), target)
     }
 
     /// Temporaries become windows, and each band computes the rows of them that it needs from its neighbours.
     pub fn sliding_window(&self, is_live_after: impl Fn(BufferId) -> bool, target: &Target) -> Option<Schedule> {
         let has_window = |buffer: BufferId| !is_live_after(buffer) && self.fits_window(&self.visits[&buffer]);
+        let crosses_rows =
+            |buffer| self.conflicts.iter().any(|it| it.buffer == buffer && it.rows != Interval::point(0));
+        let is_doubled =
+            |&buffer: &BufferId| !has_window(buffer) && crosses_rows(buffer) && self.may_double(&self.visits[&buffer]);
+        let doubled: Vec<BufferId> = self.visits.keys().copied().filter(is_doubled).collect();
         let mut needs = vec![Interval::point(0); self.stages.len()];
-        for &Conflict { buffer, earlier, later, rows } in self.conflicts.iter().rev() {
+        for &Conflict { buffer, earlier, later, rows } in
+            self.conflicts.iter().rev().filter(|it| !doubled.contains(&it.buffer))
+        {
             (has_window(buffer) || rows == Interval::point(0)).then_some(())?;
             needs[earlier] = needs[earlier].hull(needs[later] + rows);
         }
@@ -152,17 +164,26 @@ impl<'a> Chain<'a> {
                     |visit: &Visit<'_>| Some(visit.row_footprint?.rows + Interval::point(needs[visit.stage].hi));
                 let rows = visits.iter().filter_map(touched).reduce(Interval::hull)?.count() as u32;
                 windows.insert(buffer, SlidingWindow::new(visits[0].row_footprint?, rows, self.height)?);
-            } else if visits.iter().any(|visit| visit.footprint.writes()) {
+            } else if visits.iter().any(|visit| visit.footprint.writes()) && !doubled.contains(&buffer) {
                 visits.iter().all(|visit| extra(visit.stage) == 0).then_some(())?;
             }
         }
         (!windows.is_empty()).then_some(())?;
-        self.schedule((0..needs.len()).map(timing).collect(), overlap, windows, target)
+        self.schedule((0..needs.len()).map(timing).collect(), overlap, (windows, doubled), target)
+    }
+
+    /// Whether only the last stage writes a buffer, and all of it, without reading its own stores.
+    fn may_double(&self, visits: &[Visit<'_>]) -> bool {
+        let [earlier @ .., Visit { stage, footprint, bytes, .. }] = visits else { return false };
+        stage + 1 == self.stages.len()
+            && footprint.overwritten.covers(0..*bytes)
+            && !footprint.reads_back
+            && earlier.iter().all(|visit| !visit.footprint.writes())
     }
 
     /// Whether the first stage to touch a buffer writes all that the others read, and no other writes.
     fn fits_window(&self, visits: &[Visit<'_>]) -> bool {
-        let [Visit { footprint, bytes, row_footprint: Some(row_footprint), .. }, readers @ ..] = visits else {
+        let [Visit { footprint, row_footprint: Some(row_footprint), .. }, readers @ ..] = visits else {
             return false;
         };
         let is_served = |reader: &Visit<'_>| {
@@ -173,7 +194,8 @@ impl<'a> Chain<'a> {
         footprint.uses.iter().all(|found| !found.reads)
             && row_footprint.ty.is_some()
             && row_footprint.rows.count() == 1
-            && *bytes <= row_footprint.pitch * u64::from(self.height)
+            && row_footprint.layout.planes == 1
+            && row_footprint.layout.height <= self.height
             && !readers.is_empty()
             && readers.iter().all(is_served)
     }
@@ -183,34 +205,38 @@ impl<'a> Chain<'a> {
         &self,
         timings: Vec<Timing>,
         edge: u32,
-        windows: BTreeMap<BufferId, SlidingWindow>,
+        (windows, doubled): (BTreeMap<BufferId, SlidingWindow>, Vec<BufferId>),
         target: &Target,
     ) -> Option<Schedule> {
         // More bands than cores let a core that is held up do less, as long as their edges stay a small part.
         let (cores, most) = (cost::cores(target), self.height / edge.max(1));
-        let bands = (cores * (most / 16 / cores).clamp(1, 8)).min(most);
+        let bands =
+            (cores * ((most / 16).saturating_mul(self.layers) / cores).clamp(1, 8)).div_ceil(self.layers).min(most);
         let window_bytes: u64 = windows.values().map(SlidingWindow::bytes).sum();
         (bands > 0 && window_bytes <= target.limits.max_workgroup_memory_bytes.into()).then_some(())?;
 
         let (mut streams, mut held, mut from_memory) = (Vec::new(), window_bytes, 0.0);
         for (&buffer, visits) in self.visits.iter().filter(|(buffer, _)| !windows.contains_key(buffer)) {
             let moved = |writes| visits.iter().map(|visit| visit.footprint.bytes_touched(writes)).fold(0.0, f64::max);
-            from_memory += moved(false) + moved(true);
+            // A store to a line that is not in the cache has to fetch it first.
+            from_memory += moved(false) + moved(true) * if doubled.contains(&buffer) { 2.0 } else { 1.0 };
             let touched =
                 |visit: &Visit<'_>| Some(visit.row_footprint?.rows + Interval::point(timings[visit.stage].lead));
             let Some(rows) = visits.iter().filter_map(touched).reduce(Interval::hull) else { continue };
-            let pitch = visits.iter().find_map(|visit| visit.row_footprint)?.pitch;
-            streams.push(Stream { buffer, bytes: visits[0].bytes, pitch, lead: rows.hi as i64 + 1 });
-            held += pitch * rows.count() as u64;
+            let layout = visits.iter().find_map(|visit| visit.row_footprint)?.layout;
+            let stream = |plane| Stream { buffer, bytes: visits[0].bytes, layout, plane, lead: rows.hi as i64 + 1 };
+            streams.extend((0..layout.planes).map(stream));
+            held += layout.pitch * u64::from(layout.planes) * rows.count() as u64;
         }
         let as_written: f64 = self.stages.iter().map(|stage| stage.task.body.work.bytes).sum();
         let bytes = from_memory.min(as_written);
         let bytes = bytes + (as_written - bytes) * cost::share_missed(held);
 
         let of_stage = |BandStage { rows, .. }: &BandStage<'_>| {
-            f64::from(rows.height) * (f64::from(rows.width) * rows.operations + ROW_OPERATIONS)
+            rows.rows.len() as f64 * f64::from(self.layers) * (f64::from(rows.width) * rows.operations + ROW_OPERATIONS)
         };
-        let (threads, operations) = (f64::from(bands * THREADS), self.stages.iter().map(of_stage).sum::<f64>());
+        let (threads, operations) =
+            (f64::from(bands * THREADS) * f64::from(self.layers), self.stages.iter().map(of_stage).sum::<f64>());
         let part = |of_operations: f64, of_bytes: f64| Work {
             threads,
             operations: of_operations * operations / threads,
@@ -224,7 +250,7 @@ impl<'a> Chain<'a> {
             vec![part(1.0 + edges / 2.0, 1.0 + edges / 2.0)]
         };
         let warm_up = timings.iter().map(|timing| timing.first_step).max()?;
-        Some(Schedule { bands, timings, warm_up, windows, streams, work })
+        Some(Schedule { bands, timings, warm_up, windows, doubled, streams, work })
     }
 
     /// Whether all of its buffers stay in the cores' caches anyway.
@@ -245,8 +271,8 @@ impl SlidingWindow {
     fn new(row_footprint: RowFootprint, rows: u32, height: u32) -> Option<SlidingWindow> {
         let rows = (rows.min(height)..=height).find(|&room| height.is_multiple_of(room) || height % room >= rows)?;
         // Rows that are a multiple of a page apart would compete for the same places in the cache.
-        let (ty, lines) = (row_footprint.ty?, row_footprint.pitch.div_ceil(CACHE_LINE) | 1);
-        let [pitch, padded] = [row_footprint.pitch, lines * CACHE_LINE].map(|bytes| (bytes / ty.size()) as u32);
+        let (ty, lines) = (row_footprint.ty?, row_footprint.layout.pitch.div_ceil(CACHE_LINE) | 1);
+        let [pitch, padded] = [row_footprint.layout.pitch, lines * CACHE_LINE].map(|bytes| (bytes / ty.size()) as u32);
         Some(SlidingWindow { ty, rows, pitch, padded })
     }
 

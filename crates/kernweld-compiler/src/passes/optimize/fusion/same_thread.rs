@@ -18,7 +18,7 @@ use smallvec::SmallVec;
 use super::group::Group;
 use super::merge::merge;
 use super::weld::weld;
-use crate::flow::{Flow, Item, OriginKind, ParamTable, Task, Users, Uses};
+use crate::flow::{Extent, Flow, Item, ONE, OriginKind, ParamTable, Task, Users, Uses};
 use crate::passes::optimize::blocks::for_each_block;
 use crate::passes::{Context, Pass, Tally};
 use crate::target::Limits;
@@ -148,9 +148,17 @@ fn partner(
         let Unit::Group(other) = &placed[position] else { return false };
         let same_threads = other.host == group.host && (other.host.is_some() || other.counts == group.counts);
         let waits = is_picky && (group.floats || other.floats);
-        (Some(position) == dependency || same_threads && !waits)
+        // Where rows differ in length, the threads of one number are at different places, and share no loads.
+        let same_rows = row_length(other).zip(row_length(group)).is_none_or(|(theirs, own)| theirs == own);
+        (Some(position) == dependency || same_threads && same_rows && !waits)
             && other.admits(group, [&users.uses[position], uses], limits, params).is_ok()
     })
+}
+
+/// That of the first free kernel in a group that has rows.
+fn row_length(group: &Group) -> Option<Extent> {
+    let bodies = group.members.iter().map(|task| &task.body);
+    bodies.filter(|body| body.kernel.workgroup.is_none()).find(|body| body.grid[1] != ONE).map(|body| body.grid[0])
 }
 
 fn finish(mut group: Group, params: &mut ParamTable, context: &mut Context<'_>) -> Task {

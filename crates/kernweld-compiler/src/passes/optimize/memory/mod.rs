@@ -3,4 +3,5 @@
 pub mod copies;
 pub mod dead_stores;
 pub mod padding;
+pub mod second_buffers;
 pub mod versions;

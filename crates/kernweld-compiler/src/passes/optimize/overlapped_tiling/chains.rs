@@ -1,36 +1,28 @@
 //! Takes tiles through a run of launches, in which later ones read what earlier ones wrote.
 //!
 //! The groups are chosen by cost, among all ways to cut the run. A group that updates a field in place stores it to a
-//! second buffer, and is followed by a copy back, which copy coalescing or double buffering then removes:
-//!
-//! ```text
-//! t[i] = u[i + 1] - u[i]                other[i] = u[i] + (u[i + 1] - u[i]) - (u[i] - u[i - 1])
-//! u[i] += t[i] - t[i - 1]       =>      copy other to u
-//! ```
+//! [second buffer](SecondBuffers).
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::job::Job;
-use super::{MAX_STAGES, Offer, fit, refuse, second_buffer, tile};
+use super::{MAX_STAGES, Offer, fit, refuse, tile};
 use crate::analysis::Region;
-use crate::flow::{Flow, Item, Live, Origin, OriginKind, Task, Transfer, origins_of};
-use crate::graph::{BufferId, Role, Slice};
+use crate::flow::{Flow, Item, Live, Origin, Task, origins_of};
 use crate::passes::optimize::blocks::{Around, for_each_block};
+use crate::passes::optimize::memory::second_buffers::SecondBuffers;
 use crate::passes::optimize::stencils::{Chain, Grid, Liveness, Stencil, may_be_stencil};
-use crate::passes::transfers::Transfers;
 use crate::passes::{Context, Pass, Tally, cost};
 
 /// What pricing one group costs, in statements, for each of its stages.
 const PRICING_EFFORT: usize = 100;
-/// The share of a copy back that is counted, where later passes are likely to remove it.
-const LIKELY_REMOVED: f64 = 0.1;
 
 pub fn tile_chains(flow: &mut Flow, context: &mut Context<'_>) {
     if !super::is_wanted(context) {
         return;
     }
-    let (liveness, mut seconds) = (Liveness::of(flow), BTreeMap::new());
+    let (liveness, mut seconds) = (Liveness::of(flow), SecondBuffers::default());
     for_each_block(flow, context, |items, around, flow, context| {
         if (0..items.len()).all(|start| run_at(&items[start..]).is_empty()) {
             return;
@@ -150,18 +142,7 @@ impl Block<'_> {
         let job = Job::once(&chain, &live);
         let offers = tile::offers(&job, 1..=1, &self.around.limits, context.target);
 
-        let copy_back = |&slot: &usize| {
-            let is_state = flow.buffers[chain.buffers[slot]].role == Role::State;
-            let share_left = match self.around.iterations {
-                Some(count @ 2..) if context.runs(Pass::Alternate) => {
-                    (f64::from(count % 2) / f64::from(count)).max(LIKELY_REMOVED)
-                }
-                None if context.runs(Pass::Alternate) => LIKELY_REMOVED,
-                _ if !is_state && context.runs(Pass::Copies) => LIKELY_REMOVED,
-                _ => 1.0,
-            };
-            share_left * cost::copy_seconds(chain.lengths[slot], context.target)
-        };
+        let copy_back = |&slot: &usize| SecondBuffers::price(chain.buffers[slot], self.around, flow, context);
         let apart = stages.iter().map(|(task, _)| cost::seconds(&task.body, context.target, &flow.params)).sum::<f64>()
             - job.doubled.iter().map(copy_back).sum::<f64>();
         let least = offers.iter().map(|offer| offer.seconds).reduce(f64::min).filter(|_| apart > 0.0)?;
@@ -169,12 +150,12 @@ impl Block<'_> {
         Some(Group { chain, live, offers, apart, saved })
     }
 
-    /// The launch of a group and its copies back. `seconds` has the second buffers so far.
+    /// The launch of a group and its copies back.
     fn fuse(
         &self,
         start: usize,
         Group { chain, live, offers, apart, .. }: Group,
-        seconds: &mut BTreeMap<BufferId, BufferId>,
+        seconds: &mut SecondBuffers,
         flow: &mut Flow,
         context: &mut Context<'_>,
     ) -> Option<Vec<Task>> {
@@ -184,16 +165,9 @@ impl Block<'_> {
         context.decide(Tally::None, format!("fused {name}: each workgroup takes {} through them", offer.tile));
 
         let mut fused = Task { body: offer.body(&job, &flow.params), buffers: chain.buffers.clone(), origins };
-        let (mut copies, mut transfers) = (Vec::new(), Transfers::new(context.target.limits));
-        for &slot in &job.doubled {
-            let field = chain.buffers[slot];
-            let second = *seconds.entry(field).or_insert_with(|| second_buffer(field, flow));
-            fused.buffers.push(second);
-            let [from, to] = [second, field].map(|buffer| Slice { buffer, start: 0, len: chain.lengths[slot] });
-            let name = format!("copy {} back", flow.buffers[field].name);
-            let origin = Origin { name, span: fused.span(), kind: OriginKind::Transfer };
-            copies.extend(transfers.task(Transfer::Copy { from, to }, origin, flow));
-        }
-        Some([vec![fused], copies].concat())
+        fused.buffers.extend(job.doubled.iter().map(|&slot| seconds.of(chain.buffers[slot], flow)));
+        let span = fused.span();
+        let copies = job.doubled.iter().filter_map(|&slot| seconds.copy_back(chain.buffers[slot], span, flow, context));
+        Some(std::iter::once(fused).chain(copies).collect())
     }
 }

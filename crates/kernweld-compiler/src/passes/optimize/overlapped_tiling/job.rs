@@ -122,7 +122,7 @@ impl<'a> Job<'a> {
         stage.stencil.pieces.iter().flat_map(|piece| stage.reads(piece, grid)).chain(kept).collect()
     }
 
-    /// Ends an iteration, for something that each component has.
+    /// Ends an iteration: each component's entry becomes that of its successor.
     pub fn hand_over<T: Clone>(&self, held: &mut Vec<T>) {
         *held = self.successors.iter().map(|&component| held[component].clone()).collect();
     }
@@ -186,7 +186,7 @@ pub(super) fn carried(chain: &Chain, successors: &[usize], mut needs: Vec<Region
     }
 }
 
-/// Goes from the start of an iteration to the end of the one before, for something that each component has.
+/// Undoes [`Job::hand_over`], to go from the start of an iteration to the end of the one before.
 pub(super) fn handed_back<T: Clone>(successors: &[usize], next: &[T]) -> Vec<T> {
     let mut after = next.to_vec();
     successors.iter().zip(next).for_each(|(&component, held)| after[component] = held.clone());

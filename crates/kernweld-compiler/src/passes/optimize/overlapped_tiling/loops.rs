@@ -12,12 +12,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::job::{Job, carried, iteration_needs};
-use super::{MAX_STAGES, Offer, fit, refuse, second_buffer, tile};
+use super::{MAX_STAGES, Offer, fit, refuse, tile};
 use crate::analysis::Region;
 use crate::flow::{Count, Flow, Item, Live, Loop, Origin, Task, origins_of};
 use crate::graph::BufferId;
 use crate::ir::Binary;
 use crate::passes::optimize::blocks::replace_loops;
+use crate::passes::optimize::memory::second_buffers::SecondBuffers;
 use crate::passes::optimize::stencils::{Chain, Liveness, may_be_stencil};
 use crate::passes::{Context, Tally, cost, counters};
 use crate::target::Limits;
@@ -155,14 +156,14 @@ fn fuse(
     context.decide(Tally::None, decision);
 
     let mut there = Task { body: offer.body(&job, &flow.params), buffers: chain.buffers.clone(), origins };
-    there.buffers.extend(job.doubled.iter().map(|&slot| second_buffer(chain.buffers[slot], flow)));
+    there.buffers.extend(job.doubled.iter().map(|&slot| SecondBuffers::default().of(chain.buffers[slot], flow)));
     let mut back = there.clone();
     let moves: BTreeSet<_> =
         job.outputs.iter().map(|output| (chain.components[output.component].0, output.to)).collect();
     moves.into_iter().for_each(|(slot, to)| back.buffers.swap(slot, to));
     let (each, launches) = (bodies(offer.tile.steps), 2 * pairs(offer.tile.steps));
     let mut body: Vec<Item> = [there, back].into_iter().cycle().take(launches as usize).map(Item::Task).collect();
-    // The kernel takes the counter to count launches.
+    // The kernel computes `iteration = counter * steps + step`, so it has to be given the number of its launch.
     for (launch, number) in body.chunks_mut(1).zip(0..) {
         counters::substitute(launch, repeat, launches, Count::Fixed(number), &flow.params);
     }

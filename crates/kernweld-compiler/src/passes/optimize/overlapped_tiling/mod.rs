@@ -39,7 +39,7 @@ use std::sync::Arc;
 use super::stencils::{Grid, Refusal, Stencil};
 use crate::analysis::Region;
 use crate::flow::{Body, Flow, ParamTable, Task, Work};
-use crate::graph::{Buffer, BufferId, Role};
+use crate::graph::BufferId;
 use crate::passes::{Context, Pass, Tally};
 use crate::target::Machine;
 use job::Job;
@@ -116,7 +116,10 @@ fn fit<'a>(
             let far = |(culprit, (task, stencil)): (usize, &(&Task, Arc<Stencil>))| {
                 let mut taps = stencil.pieces.iter().flat_map(|piece| piece.taps.iter().flatten());
                 let tap = taps.find(|tap| tap.sources.is_none() && fields.contains(&task.buffers[tap.map.binding]))?;
-                Some(Misfit { before, culprit, refusal: Refusal::Far(tap.map.binding, tap.span) })
+                let (binding, layout) = (tap.map.binding, grid.layouts[&task.buffers[tap.map.binding]]);
+                let refusal =
+                    if layout.scale > 1 { Refusal::ReadsCoarse(binding) } else { Refusal::Far(binding, tap.span) };
+                Some(Misfit { before, culprit, refusal })
             };
             stages.iter().enumerate().find_map(far).inspect(|_| drop(stages.pop()))
         });
@@ -136,12 +139,6 @@ fn refuse(tasks: &[&Task], misfit: Misfit, flow: &Flow, context: &mut Context<'_
     if let Some(node) = tasks.get(misfit.before.max(1)).and_then(|task| task.origins.last()) {
         context.memo.not_tiled.insert(node.name.clone(), reason);
     }
-}
-
-/// A temporary like a field. It starts undefined.
-fn second_buffer(field: BufferId, flow: &mut Flow) -> BufferId {
-    let field = flow.buffers[field].clone();
-    flow.buffers.push(Buffer { name: format!("the other {}", field.name), role: Role::Temp, ..field })
 }
 
 /// The offer at the lowest price, unless the launches cost less `apart`, or a tuner asks for another.

@@ -62,10 +62,11 @@ pub(super) struct Cell {
     pub place: BlockOffset,
 }
 
-/// Those that fit the device, for each of some numbers of iterations.
+/// The tiles that fit the device, for each of some numbers of iterations.
 pub(super) fn offers(job: &Job<'_>, steps: RangeInclusive<u32>, limits: &Limits, target: &Target) -> Vec<Offer> {
     let (chain, streams, reads) = (job.chain, job.streams(), [0, 1].map(|axis| Reads::new(job, axis)));
-    if job.outputs.is_empty() || job.lengths().len() > limits.max_bindings as usize {
+    if job.outputs.is_empty() || job.lengths().len() + usize::from(job.counter.is_some()) > limits.max_bindings as usize
+    {
         return Vec::new();
     }
     // Only tiles at the edges run thin pieces, so their statements count for less.
@@ -214,6 +215,8 @@ impl Tile {
         const NARROW: f64 = 0.15;
         // The registers of a multiprocessor hold only one of the largest workgroups, and it idles at each barrier.
         const ALONE: f64 = 1.25;
+        // What starting a thread costs. It counts where all the stages are thin, and most tiles have nothing to do.
+        const LEAST: f64 = 100.0;
         let (chain, interior) = (job.chain, Tile::interior(job.chain));
         let threads = self.groups(job).into_iter().chain(self.threads).map(f64::from).product();
         let held = f64::from(self.block[0] * self.block[1]);
@@ -233,6 +236,8 @@ impl Tile {
         }
         let is_alone = streaming.is_none() && self.threads[0] * self.threads[1] > 256;
         operations *= if is_alone { ALONE } else { 1.0 };
+        let is_idle = chain.pieces().all(|(_, piece)| Tile::is_thin(piece, chain));
+        operations = if is_idle { operations.max(LEAST) } else { operations };
         let bytes = |(component, share): (usize, f64)| {
             let layout = chain.layout_of(component);
             let is_aligned = [layout.extents[0], layout.origin[0]].iter().all(|it| it.is_multiple_of(self.block[0]));

@@ -16,7 +16,7 @@ use crate::passes::optimize::stencils::{Piece, Source, Stage};
 /// A thread's block of one component.
 pub(super) type Plane = BTreeMap<BlockOffset, Value>;
 
-/// Gives a component's plane so far along z, if it matters.
+/// Gives a component's plane at an offset along z, unless nothing of it is needed.
 type Planes<'a, 'b> = &'a dyn Fn(usize, i32) -> Option<&'b Plane>;
 
 /// Which plane the threads work on, and in which of the launch's iterations.

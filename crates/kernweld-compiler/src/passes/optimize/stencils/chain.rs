@@ -12,8 +12,8 @@ use crate::graph::BufferId;
 /// The widest edge that the interior leaves out.
 const MAX_MARGIN: i128 = 20;
 
-/// Its buffers are numbered, and those numbers are its *slots*. So are the channels of its fields, which are its
-/// *components*.
+/// Some stencils in their order, with the buffers that they touch. A buffer's number is its *slot*. The channels of all
+/// the fields are numbered too, and those numbers are the *components*.
 pub struct Chain {
     pub size: Size,
     pub buffers: Vec<BufferId>,
@@ -29,7 +29,7 @@ pub struct Chain {
 
 pub struct Stage {
     pub stencil: Arc<Stencil>,
-    /// For each of its bindings that it uses.
+    /// The slot of each of the launch's bindings.
     pub slots: Vec<usize>,
     /// The first component of each of its bindings that is a field.
     firsts: Vec<Option<usize>>,

@@ -13,7 +13,7 @@ use crate::ir::{Builtin, Type};
 
 pub type Size = [u32; 3];
 
-/// Of an axis that has more than one element.
+/// The fewest elements along an axis of a grid.
 const MIN_EXTENT: u64 = 8;
 const MAX_CHANNELS: u64 = 32;
 /// How many of the first tasks suggest grids, and how many of those are tried.
@@ -125,7 +125,7 @@ fn is_near(a: u64, b: u64) -> bool {
 }
 
 /// `count` divided by a number of planes, if that leaves about `expected`. Otherwise all of it.
-fn without_planes(count: u64, expected: u64) -> u64 {
+pub fn without_planes(count: u64, expected: u64) -> u64 {
     let planes = (count + expected / 2).checked_div(expected).filter(|planes| (2..=MAX_CHANNELS).contains(planes));
     planes.filter(|&planes| count.is_multiple_of(planes)).map_or(count, |planes| count / planes)
 }

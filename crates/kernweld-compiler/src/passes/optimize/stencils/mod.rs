@@ -10,7 +10,7 @@
 //!     p[y, 99] = p[y, 98]                   if x == 99:    p[y, x] = p[y, x - 1]
 //! ```
 //!
-//! The grid is taken to wrap around, so a periodic edge is a short offset too.
+//! The grid is taken to wrap around, so a load across a periodic edge has a short offset too.
 //!
 //! | file | does |
 //! | --- | --- |
@@ -34,7 +34,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 pub use chain::{Chain, Stage};
-pub use grid::{Grid, Size};
+pub use grid::{Grid, Size, without_planes};
 pub use liveness::Liveness;
 pub use refusal::Refusal;
 pub use stencil::{Piece, Stencil};

@@ -15,6 +15,7 @@ pub enum Refusal {
     ReadsOwnStores(usize, Span),
     TooManyPieces,
     Far(usize, Span),
+    ReadsCoarse(usize),
     Loop,
     Effort,
 }
@@ -31,7 +32,11 @@ impl Refusal {
             }
             Refusal::Atomics(span) => format!("{name} uses an atomic{}", at(span)),
             Refusal::Scatter(binding, span) => {
-                format!("the index into `{}`{} does not tell which thread stores to a cell", buffer(binding), at(span))
+                format!(
+                    "the index into `{}`{} is not affine in the thread's ids, with each id in axes of its own",
+                    buffer(binding),
+                    at(span)
+                )
             }
             Refusal::ReadsOwnStores(binding, span) => {
                 format!("a thread stores to several elements, and reads one of `{}` back{}", buffer(binding), at(span))
@@ -39,6 +44,9 @@ impl Refusal {
             Refusal::TooManyPieces => format!("each thread of {name} stores to too many elements"),
             Refusal::Far(binding, span) => {
                 format!("what {name} reads of `{}`{} may be far from what it writes", buffer(binding), at(span))
+            }
+            Refusal::ReadsCoarse(binding) => {
+                format!("`{}` would be both written and read at half the resolution", buffer(binding))
             }
             Refusal::Loop => format!("{name} has a loop that is not unrolled"),
             Refusal::Effort => "the graph has too many different stencils to look at them all".into(),

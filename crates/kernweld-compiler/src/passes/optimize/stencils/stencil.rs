@@ -5,7 +5,7 @@
 //! launch. That is what the launch did, since it has no races, unless one of its threads read its own store back.
 
 use super::inverse::Inverse;
-use super::{Refusal, Size, Tap};
+use super::{Refusal, Size, Source, Tap};
 use crate::analysis::{AccessMap, Layout, Region, Site, Sites, access_maps, operations};
 use crate::flow::{Body, Count, ParamTable, Sketch};
 use crate::ir::{Emit, Kernel, Op, Stmt, StmtKind, Type, any_stmt, walk};
@@ -58,12 +58,15 @@ impl Effect {
         for map in maps.filter(|map| map.binding == binding) {
             for (reach, &channel) in map.reaches.iter().flat_map(|reach| std::iter::repeat(reach).zip(&reach.channels))
             {
-                let Effect { required, written, provided } = &mut effect;
-                let regions = [(required, map.loads), (written, map.stores), (provided, !map.loads && reach.is_dense)];
-                regions
-                    .into_iter()
-                    .filter(|(_, applies)| *applies)
-                    .for_each(|(by, _)| by[channel as usize].add(reach.cells));
+                if map.loads {
+                    effect.required[channel as usize].add_at_least(reach.cells);
+                }
+                if map.stores {
+                    effect.written[channel as usize].add_at_least(reach.cells);
+                }
+                if !map.loads && reach.is_dense {
+                    effect.provided[channel as usize].add_at_most(reach.cells);
+                }
             }
         }
         if body.footprints[binding].overwritten.covers(0..layout.cells() as u64 * layout.cell.size()) {
@@ -198,10 +201,10 @@ impl Piece {
         let mut region = Region::default();
         for Tap { map, span, sources } in taps.iter().flatten().filter(|tap| tap.map.stores) {
             let stays = |sources: &&Vec<_>| {
-                sources.iter().all(|it: &super::Source| it.offset == [0; 3] && it.channel == sources[0].channel)
+                sources.iter().all(|it: &Source| it.offset == [0; 3] && it.channel == sources[0].channel)
             };
             let sources = sources.as_ref().filter(stays).ok_or(Refusal::Scatter(map.binding, *span))?;
-            sources.iter().for_each(|source| region.add(source.threads));
+            sources.iter().for_each(|source| region.add_at_least(source.threads));
         }
         let mut loaded = vec![0.0; sketch.lengths.len()];
         for (site, binding) in
