@@ -19,11 +19,12 @@
 //! | `loops`, `chains` | find the launches, and put the fused one in their place |
 //! | `job`, `halo` | say what has to be loaded and stored, and how far tiles overlap |
 //! | `tile`, `streaming` | list the shapes that a tile may have, with their costs |
-//! | `kernel`, `writer`, `positions` | write the kernel |
+//! | `kernel`, `writer`, `positions`, `edge_rule` | write the kernel |
 //!
 //! [`super::stencils`] puts the launches on one grid first.
 
 mod chains;
+mod edge_rule;
 mod halo;
 mod job;
 mod kernel;

@@ -5,12 +5,13 @@
 
 use std::collections::BTreeMap;
 
+use super::edge_rule::EdgeRule;
 use super::job::Job;
 use super::positions::Positions;
 use super::tile::{BlockOffset, Cell, Tile};
 use crate::Id;
 use crate::analysis::Region;
-use crate::ir::{Access, Binary, Compare, Cursor, Emit, Fence, Memory, MemoryId, Op, StmtKind, Type, Value};
+use crate::ir::{Access, Binary, Cursor, Emit, Fence, Memory, MemoryId, Op, StmtKind, Type, Value};
 use crate::passes::optimize::stencils::{Piece, Source, Stage};
 
 /// A thread's block of one component.
@@ -205,8 +206,10 @@ impl<'a> Writer<'a> {
                     };
                     let (own, _) = Positions::element(cursor, &self.job.chain.layout_of(first), position);
                     let distance = cursor.binary(Binary::Sub, access.index, own);
-                    let value = choose(cursor, &sources, position, distance, &load)
-                        .unwrap_or_else(|| cursor.constant(access.ty, 0));
+                    let value = match EdgeRule::of(&sources) {
+                        Some(rule) => rule.emit(cursor, position, distance, &load),
+                        None => cursor.constant(access.ty, 0),
+                    };
                     let value = cursor.zero_unless(access.guard, value);
                     cursor.define(result, value);
                 }
@@ -251,25 +254,4 @@ impl<'a> Writer<'a> {
         cursor.push(StmtKind::Barrier(Fence::Workgroup));
         values
     }
-}
-
-/// What `load` gives for the one of some sources that applies at a position. The most usual one needs no test.
-fn choose(
-    cursor: &mut Cursor<'_>,
-    sources: &[&Source],
-    position: [Value; 3],
-    distance: Value,
-    load: &dyn Fn(&mut Cursor<'_>, &Source) -> Value,
-) -> Option<Value> {
-    let usual = sources.iter().max_by_key(|source| source.threads.volume())?;
-    let others = sources.iter().filter(|source| !source.is_same_cell(usual));
-    Some(others.fold(load(cursor, usual), |otherwise, source| {
-        let is_at_distance = source.distance.map(|cells| {
-            let cells = cursor.u32(cells);
-            cursor.compare(Compare::Eq, distance, cells)
-        });
-        let (is_there, value) = (Positions::is_in(cursor, position, &[source.threads]), load(cursor, source));
-        let applies = cursor.and(is_at_distance, is_there);
-        cursor.select(applies, value, otherwise)
-    }))
 }

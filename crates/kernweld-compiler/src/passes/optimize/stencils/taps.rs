@@ -26,9 +26,9 @@ pub struct Source {
     pub offset: Offset,
     /// The threads that may touch it.
     pub threads: Bounds,
-    /// Its index, less that of the first cell at the thread's position, if some of those threads may touch another
-    /// cell. Only the index then tells them apart.
-    pub distance: Option<u32>,
+    /// Its index, less that of the first cell at the thread's position. Where a thread may touch one of several cells,
+    /// this tells them apart.
+    pub distance: u32,
 }
 
 impl Source {
@@ -62,16 +62,10 @@ fn sources(map: &AccessMap, layout: &Layout, size: Size) -> Option<Vec<Source>> 
             }
             offset.iter().all(|along| along.unsigned_abs() <= MAX_RADIUS).then_some(())?;
             let cells: i64 = (0..3).map(|axis| far[axis] as i64 * layout.pitches()[axis + 1]).sum();
-            let source = |&channel| Source {
-                channel,
-                offset,
-                threads,
-                distance: Some((cells + layout.first_cell(channel)) as u32),
-            };
+            let source =
+                |&channel| Source { channel, offset, threads, distance: (cells + layout.first_cell(channel)) as u32 };
             sources.extend(reach.channels.iter().map(source));
         }
     }
-    let is_alone =
-        |own: &Source| sources.iter().all(|other| other.is_same_cell(own) || !other.threads.meets(own.threads));
-    Some(sources.iter().map(|own| Source { distance: own.distance.filter(|_| !is_alone(own)), ..*own }).collect())
+    Some(sources)
 }
