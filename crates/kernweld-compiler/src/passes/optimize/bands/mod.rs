@@ -228,7 +228,12 @@ fn fuse_last(
         let rate = |schedule: Schedule| {
             let copies: f64 = schedule.doubled.iter().map(|&it| SecondBuffers::price(it, around, flow, context)).sum();
             let saved = gain(chain, &schedule, params, context)? - copies;
-            (saved > 0.0).then_some((saved, chain, schedule))
+            // A copy back takes the whole buffer, so the last launch has to be bound to all of it.
+            let is_whole = |(buffer, &length): (&BufferId, &u64)| {
+                !schedule.doubled.contains(buffer) || length == flow.buffers[*buffer].bytes()
+            };
+            (saved > 0.0 && last.buffers.iter().zip(&last.body.lengths).all(is_whole))
+                .then_some((saved, chain, schedule))
         };
         schedules.into_iter().flatten().filter_map(rate).collect::<Vec<_>>()
     });
