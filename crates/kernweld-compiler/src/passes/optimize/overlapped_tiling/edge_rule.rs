@@ -7,36 +7,40 @@
 //! row(dy) = x == 0 ? cell(0, dy) : cell(-1, dy)
 //! value   = y == 0 ? row(0) : row(-1)
 //! ```
+//!
+//! Where data takes part in the choice, as in an upwind scheme, the index is compared with that of each cell instead.
 
 use std::collections::BTreeSet;
 
+use super::positions::Positions;
 use crate::analysis::Interval;
 use crate::ir::{Compare, Cursor, Emit, Value};
 use crate::passes::optimize::stencils::Source;
 
 pub(super) enum EdgeRule<'a> {
-    /// One of these, by the index. Most often there is only one.
-    Among(Vec<&'a Source>),
-    Mostly {
-        usual: Box<EdgeRule<'a>>,
-        axis: usize,
-        exceptions: Vec<(Interval, EdgeRule<'a>)>,
-    },
+    Always(&'a Source),
+    ByIndex(Vec<&'a Source>),
+    Mostly { usual: Box<EdgeRule<'a>>, axis: usize, exceptions: Vec<(Interval, EdgeRule<'a>)> },
 }
 
 impl<'a> EdgeRule<'a> {
     /// `None` if there are no sources.
     pub fn of(sources: &[&'a Source]) -> Option<EdgeRule<'a>> {
-        EdgeRule::within(sources, 3)
+        let competes = |a: &&Source| sources.iter().any(|b| !a.is_same_cell(b) && a.threads.meets(b.threads));
+        if sources.iter().any(competes) {
+            Some(EdgeRule::ByIndex(sources.to_vec()))
+        } else {
+            EdgeRule::within(sources, 3)
+        }
     }
 
     /// For sources that differ in their threads along only the first `axes`.
     fn within(sources: &[&'a Source], axes: usize) -> Option<EdgeRule<'a>> {
         let first = sources.first()?;
-        if sources.iter().all(|source| source.is_same_cell(first)) {
-            return Some(EdgeRule::Among(vec![first]));
-        }
-        let Some(axis) = axes.checked_sub(1) else { return Some(EdgeRule::Among(sources.to_vec())) };
+        let Some(axis) = axes.checked_sub(1).filter(|_| sources.iter().any(|source| !source.is_same_cell(first)))
+        else {
+            return Some(EdgeRule::Always(first));
+        };
         let cuts: BTreeSet<i128> =
             sources.iter().flat_map(|it| [it.threads.0[axis].lo, it.threads.0[axis].hi + 1]).collect();
         let segment = |(&start, &end): (&i128, &i128)| {
@@ -54,7 +58,7 @@ impl<'a> EdgeRule<'a> {
 
     fn is_same(&self, other: &EdgeRule<'_>) -> bool {
         match (self, other) {
-            (EdgeRule::Among(a), EdgeRule::Among(b)) => matches!((&a[..], &b[..]), ([a], [b]) if a.is_same_cell(b)),
+            (EdgeRule::Always(a), EdgeRule::Always(b)) => a.is_same_cell(b),
             (
                 EdgeRule::Mostly { usual, axis, exceptions },
                 EdgeRule::Mostly { usual: theirs, axis: along, exceptions: others },
@@ -76,9 +80,15 @@ impl<'a> EdgeRule<'a> {
         load: &dyn Fn(&mut Cursor<'_>, &Source) -> Value,
     ) -> Value {
         match self {
-            EdgeRule::Among(sources) => sources[1..].iter().fold(load(cursor, sources[0]), |otherwise, source| {
+            EdgeRule::Always(source) => load(cursor, source),
+            EdgeRule::ByIndex(sources) => sources[1..].iter().fold(load(cursor, sources[0]), |otherwise, source| {
                 let (cells, value) = (cursor.u32(source.distance), load(cursor, source));
-                let applies = cursor.compare(Compare::Eq, distance, cells);
+                // The cell before `(x, y)` in memory is `(x - 1, y)`, but at `x = 0` it is the last of the row before.
+                let is_ambiguous =
+                    sources.iter().any(|other| other.distance == source.distance && !other.is_same_cell(source));
+                let is_there = is_ambiguous.then(|| Positions::is_in(cursor, position, &[source.threads]));
+                let is_at_distance = cursor.compare(Compare::Eq, distance, cells);
+                let applies = cursor.and(is_there, is_at_distance);
                 cursor.select(applies, value, otherwise)
             }),
             EdgeRule::Mostly { usual, axis, exceptions } => {
