@@ -117,6 +117,7 @@ impl<D: Dialect> Printer<'_, D> {
                 self.dialect.store(self.out, *access, &[*value]);
                 Vec::new()
             }
+            StmtKind::Prefetch(_) => Vec::new(),
             StmtKind::StoreWide(access, values) => {
                 self.dialect.store(self.out, *access, values);
                 Vec::new()

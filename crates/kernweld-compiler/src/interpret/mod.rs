@@ -207,6 +207,7 @@ impl Machine<'_, '_, '_> {
                         self.columns[value] = column;
                     }
                 }
+                StmtKind::Prefetch(_) => {}
                 StmtKind::StoreWide(access, values) => {
                     memory::check_wide(*access, &self.columns, running).map_err(fault)?;
                     for (offset, &value) in values.iter().enumerate() {

@@ -117,6 +117,7 @@ impl Kernel {
                 }
                 StmtKind::Store(access, value) => writeln!(f, "{access} = {value}")?,
                 StmtKind::LoadWide(values, access) => writeln!(f, "{} = wide {access}", list(values.iter().copied()))?,
+                StmtKind::Prefetch(access) => writeln!(f, "prefetch {access}")?,
                 StmtKind::StoreWide(access, values) => writeln!(f, "wide {access} = {}", list(values.iter().copied()))?,
                 StmtKind::Barrier(fence) => writeln!(f, "barrier {fence}")?,
                 StmtKind::If(branch) => {

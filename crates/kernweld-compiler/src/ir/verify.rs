@@ -88,6 +88,7 @@ impl Verifier<'_> {
                     self.used_as(value, access.ty.register())
                 })
             }
+            StmtKind::Prefetch(_) => Ok(()),
             StmtKind::Barrier(_) => {
                 self.require(self.kernel.workgroup.is_some(), || "a free kernel has a barrier".into())
             }

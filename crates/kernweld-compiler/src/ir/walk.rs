@@ -44,9 +44,10 @@ impl StmtKind {
     pub fn access(&self) -> Option<Access> {
         match self {
             StmtKind::Let(_, op) => op.access(),
-            StmtKind::Store(access, _) | StmtKind::LoadWide(_, access) | StmtKind::StoreWide(access, _) => {
-                Some(*access)
-            }
+            StmtKind::Store(access, _)
+            | StmtKind::LoadWide(_, access)
+            | StmtKind::StoreWide(access, _)
+            | StmtKind::Prefetch(access) => Some(*access),
             _ => None,
         }
     }
@@ -54,7 +55,10 @@ impl StmtKind {
     pub fn access_mut(&mut self) -> Option<&mut Access> {
         match self {
             StmtKind::Let(_, op) => op.access_mut(),
-            StmtKind::Store(access, _) | StmtKind::LoadWide(_, access) | StmtKind::StoreWide(access, _) => Some(access),
+            StmtKind::Store(access, _)
+            | StmtKind::LoadWide(_, access)
+            | StmtKind::StoreWide(access, _)
+            | StmtKind::Prefetch(access) => Some(access),
             _ => None,
         }
     }
@@ -101,7 +105,7 @@ impl StmtKind {
                 access.for_each_operand_mut(&mut visit);
                 visit(value);
             }
-            StmtKind::LoadWide(_, access) => access.for_each_operand_mut(&mut visit),
+            StmtKind::LoadWide(_, access) | StmtKind::Prefetch(access) => access.for_each_operand_mut(&mut visit),
             StmtKind::StoreWide(access, values) => {
                 access.for_each_operand_mut(&mut visit);
                 values.iter_mut().for_each(visit);
@@ -127,7 +131,7 @@ impl StmtKind {
             StmtKind::Loop(repeat) => {
                 repeat.carried.iter_mut().flat_map(|carry| [&mut carry.current, &mut carry.result]).for_each(visit);
             }
-            StmtKind::Store(..) | StmtKind::StoreWide(..) | StmtKind::Barrier(_) => {}
+            StmtKind::Store(..) | StmtKind::StoreWide(..) | StmtKind::Prefetch(_) | StmtKind::Barrier(_) => {}
         }
     }
 }

@@ -79,7 +79,6 @@ impl Writer<'_> {
             && !self.facts.is_cached[access.memory]
     }
 
-    /// What becomes of a load whose result is not used.
     pub(super) fn prefetch(&mut self, access: Access) {
         if self.shapes[access.index] == Shape::Linear(1) && self.facts.is_buffer(access.memory) {
             let first = self.in_first_lane(self.scalar(access.index), 1);

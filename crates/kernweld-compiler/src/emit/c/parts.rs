@@ -77,8 +77,7 @@ fn as_free_kernel(mut body: Block, facts: &Facts<'_>) -> (Kernel, Vec<MemoryId>)
     walk_mut(&mut body, &mut |stmt| {
         stmt.span = Span::NONE;
         // Which buffer a prefetch is for should not tell two parts apart.
-        let prefetch = if let StmtKind::Let(value, _) = stmt.kind { Some(value) } else { None };
-        let prefetch = prefetch.filter(|&value| !facts.is_used[value]);
+        let prefetch = matches!(stmt.kind, StmtKind::Prefetch(_)).then_some(bindings.len());
         if let Some(access) = stmt.kind.access_mut() {
             access.memory = part.binding_memory(slot(&mut bindings, (access.memory, prefetch)));
         }

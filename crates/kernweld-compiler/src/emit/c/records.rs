@@ -63,7 +63,7 @@ impl Records {
                 kind.blocks().for_each(|inner| self.search(inner, shapes, forms, lanes));
             }
             stretch += usize::from(kind.blocks().next().is_some());
-            let Some(access) = kind.access() else { continue };
+            let Some(access) = kind.access().filter(|_| kind.reads() || kind.writes()) else { continue };
             let form = &forms[&access.index];
             let stride = stream_stride(shapes, access).filter(|_| access.ty.size() == 4 && !kind.is_atomic());
             let like = (stride, access.guard, form.terms(), region(form));

@@ -213,6 +213,7 @@ impl<'a> Writer<'a> {
             StmtKind::Let(value, op) if self.shapes.levels[*value] == Level::InPlace => self.operation(*value, *op),
             StmtKind::Let(..) => {}
             StmtKind::Store(access, value) => self.store(*access, *value),
+            StmtKind::Prefetch(access) => self.prefetch(*access),
             StmtKind::If(branch) => self.branch(branch),
             StmtKind::Loop(repeat) if let Some((call, end)) = self.calls.remove(&repeat.condition) => {
                 self.sweep(&call, end)
@@ -230,7 +231,6 @@ impl<'a> Writer<'a> {
             Op::AtomicLoad(access) | Op::Atomic(_, access, _) | Op::CompareExchange { access, .. } => {
                 self.atomic(value, op, access);
             }
-            Op::Load(access) if !self.facts.is_used[value] => self.prefetch(access),
             Op::Subgroup(op, operand) => self.subgroup(value, op, operand),
             _ => {
                 op.access().into_iter().for_each(|access| self.fetch_for_next_iteration(access));

@@ -33,6 +33,11 @@ impl Simplifier {
                         self.store_cell(access, value);
                     }
                 }
+                StmtKind::Prefetch(_) => {
+                    let mut hint = stmt.kind.clone();
+                    hint.for_each_operand_mut(|operand| *operand = self.get(*operand));
+                    self.push(hint);
+                }
                 StmtKind::Barrier(fence) => {
                     self.forget_memory();
                     match self.block.last_mut() {

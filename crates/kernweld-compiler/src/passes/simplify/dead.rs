@@ -46,7 +46,7 @@ impl Liveness {
                 StmtKind::Loop(repeat) => {
                     !repeat.finite || repeat.carried.iter().any(|carry| self.values[carry.result])
                 }
-                StmtKind::Barrier(_) => true,
+                StmtKind::Barrier(_) | StmtKind::Prefetch(_) => true,
                 StmtKind::Store(..) | StmtKind::StoreWide(..) => false,
             }
     }

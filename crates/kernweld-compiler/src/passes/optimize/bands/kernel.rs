@@ -32,7 +32,8 @@ pub fn build(
             for found in &own.uses {
                 let buffer = seconds.get(&buffer).copied().filter(|_| found.writes).unwrap_or(buffer);
                 let slot = slot_of(&mut buffers, buffer) as usize;
-                lengths.resize(buffers.len(), bytes);
+                lengths.resize(buffers.len(), 0);
+                lengths[slot] = bytes.max(lengths[slot]);
                 footprints.resize(buffers.len(), Footprint::default());
                 let footprint = &mut footprints[slot];
                 footprint.reads_back |= own.reads_back || footprint.writes();
@@ -162,7 +163,7 @@ impl Writer<'_> {
         cursor.count_from(thread, width, THREADS, |cursor, x| {
             for (memory, first) in ahead {
                 let index = cursor.binary(Binary::Add, first, x);
-                cursor.load(Access { memory, ty: Type::U32, index, guard: None });
+                cursor.push(StmtKind::Prefetch(Access { memory, ty: Type::U32, index, guard: None }));
             }
             let mut body = cursor.import(&self.kernels[stage], |_, slot| self.memories[&task.buffers[slot as usize]]);
             for (buffer, second) in self.seconds {
@@ -177,8 +178,8 @@ impl Writer<'_> {
         });
     }
 
-    /// Memory would be idle while stages work in the cache. So each stage fetches some of the next step's rows, in
-    /// proportion to its time, by loads whose results nothing uses. Like stages get as many, and so stay alike.
+    /// Memory would be idle while stages work in the cache. So each stage prefetches some of the next step's rows, in
+    /// proportion to its time. Like stages get as many, and so stay alike.
     fn share_out_touches(&self) -> Vec<Vec<Touch>> {
         let (stages, streams) = (self.chain.stages, &self.schedule.streams);
         let time = |stage: &BandStage<'_>| f64::from(stage.rows.width) * stage.rows.operations;
