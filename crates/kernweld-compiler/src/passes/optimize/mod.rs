@@ -10,6 +10,7 @@
 //! | `bands` | the same for the CPU, by sliding windows and split tiling |
 //!
 //! `blocks` has the traversal that most of them use, and `stencils` what puts launches on one grid for tiles.
+//! Tiles and bands share `second_buffers`.
 
 mod bands;
 mod blocks;
@@ -17,6 +18,7 @@ mod fusion;
 mod loops;
 mod memory;
 mod overlapped_tiling;
+mod second_buffers;
 mod stencils;
 
 pub use bands::fuse_by_bands;

@@ -41,7 +41,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::blocks::{Around, for_each_block, replace_loops};
-use super::memory::second_buffers::SecondBuffers;
+use super::second_buffers::SecondBuffers;
 use crate::flow::{Body, Flow, Item, Live, Loop, Origin, ParamTable, Task, origins_of, slot_of};
 use crate::graph::BufferId;
 use crate::passes::cost::{self, Rates};

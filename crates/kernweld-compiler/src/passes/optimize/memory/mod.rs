@@ -3,5 +3,4 @@
 pub mod copies;
 pub mod dead_stores;
 pub mod padding;
-pub mod second_buffers;
 pub mod versions;

@@ -11,7 +11,7 @@ use super::{MAX_STAGES, Offer, fit, refuse, tile};
 use crate::analysis::Region;
 use crate::flow::{Flow, Item, Live, Origin, Task, origins_of};
 use crate::passes::optimize::blocks::{Around, for_each_block};
-use crate::passes::optimize::memory::second_buffers::SecondBuffers;
+use crate::passes::optimize::second_buffers::SecondBuffers;
 use crate::passes::optimize::stencils::{Chain, Grid, Liveness, Stencil, may_be_stencil};
 use crate::passes::{Context, Pass, Tally, cost};
 

@@ -18,7 +18,7 @@ use crate::flow::{Count, Flow, Item, Live, Loop, Origin, Task, origins_of};
 use crate::graph::BufferId;
 use crate::ir::Binary;
 use crate::passes::optimize::blocks::replace_loops;
-use crate::passes::optimize::memory::second_buffers::SecondBuffers;
+use crate::passes::optimize::second_buffers::SecondBuffers;
 use crate::passes::optimize::stencils::{Chain, Liveness, may_be_stencil};
 use crate::passes::{Context, Tally, cost, counters};
 use crate::target::Limits;
