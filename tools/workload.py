@@ -1,6 +1,7 @@
 """A folder with graph.toml and reference.py, at one of its sizes: its data files, and what its results should be."""
 
 import importlib.util
+import itertools
 import math
 import re
 import sys
@@ -16,11 +17,12 @@ Arrays = dict[str, NDArray[Any]]
 
 SIZE_NAMES = ["small", "cpu", "large"]
 SEED = 0
+COPY_NUMBERS = itertools.count()
 
 
 def load_reference(folder: Path) -> ModuleType:
-    """A fresh copy. It is in `sys.modules`, where torch.compile looks it up."""
-    name = "workload_" + re.sub(r"\W", "_", folder.name)
+    """A fresh copy. It has a name of its own in `sys.modules`, where torch.compile looks it up."""
+    name = f"workload_{next(COPY_NUMBERS)}_" + re.sub(r"\W", "_", folder.name)
     spec = importlib.util.spec_from_file_location(name, folder / "reference.py")
     assert spec and spec.loader
     sys.modules[name] = module = importlib.util.module_from_spec(spec)

@@ -1,5 +1,6 @@
 """How a Python library is timed."""
 
+import gc
 import statistics
 import time
 from abc import ABC, abstractmethod
@@ -13,8 +14,8 @@ from benchmark.record import Timing
 from workload import Arrays, Workload
 
 Call = Callable[[], dict[str, Any]]
-# The first call, which returns the one to time; and what puts the states back as they were.
-Prepared = tuple[Callable[[], Call], Callable[[], None]]
+# The call to time, and what puts the states back as they were.
+Prepared = tuple[Call, Callable[[], None]]
 
 # The elements in one temporary, for a workload that goes block by block. By the device, and whether it is compiled.
 SCRATCH = {("cuda", False): 2**27, ("cuda", True): 2**30, ("cpu", False): 2**18, ("cpu", True): 2**20}
@@ -24,7 +25,11 @@ class Library(ABC):
     description: str
 
     @abstractmethod
-    def prepare(self, peer: str, workload: Workload, inputs: Arrays) -> Prepared:
+    def compile(self, peer: str, workload: Workload, inputs: Arrays) -> Any:
+        """The result holds no data, since it is kept while other programs run."""
+
+    @abstractmethod
+    def prepare(self, peer: str, compiled: Any, workload: Workload, inputs: Arrays) -> Prepared:
         """Puts the inputs on the device."""
 
     @abstractmethod
@@ -33,9 +38,9 @@ class Library(ABC):
     @abstractmethod
     def fetch(self, array: Any) -> NDArray[Any]: ...
 
-    @abstractmethod
     def release(self) -> None:
         """Leaves the device's memory to the next contestant."""
+        gc.collect()
 
     def time_runs(self, call: Call, seconds: float, at_least: int) -> list[float]:
         times: list[float] = []
@@ -47,13 +52,10 @@ class Library(ABC):
             del results
         return times
 
-    def measure(self, peer: str, workload: Workload, inputs: Arrays, seconds: float) -> Outcome:
-        begin, reset = self.prepare(peer, workload, inputs)
-        began = time.perf_counter()
-        call = begin()
-        first = 1e3 * (time.perf_counter() - began)
+    def measure(self, peer: str, compiled: Any, workload: Workload, inputs: Arrays, seconds: float) -> Outcome:
+        call, reset = self.prepare(peer, compiled, workload, inputs)
         self.time_runs(call, seconds / 4, 1)
         times = self.time_runs(call, seconds, 3)
         reset()  # what is checked is the very function that was timed
         results = {name: self.fetch(array) for name, array in self.wait(call()).items()}
-        return Outcome(Timing(statistics.median(times), min(times), len(times), first), sample(results))
+        return Outcome(Timing(statistics.median(times), min(times), len(times)), sample(results))

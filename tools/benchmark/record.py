@@ -16,7 +16,7 @@ class Timing:
     median_ms: float
     min_ms: float
     runs: int
-    # With a cold cache. A library's is its whole first call.
+    # With a cold cache. A library's is only a guide, since it compiles beside others.
     compile_ms: float | None = None
     launches: int | None = None
 
@@ -33,7 +33,6 @@ class Row:
 class Entry:
     """One workload at one size."""
 
-    suite: str
     name: str
     size: str
     floor_bytes: int
@@ -46,6 +45,12 @@ class Entry:
     def bandwidth(self, timing: Timing) -> float:
         """In GB/s."""
         return self.floor_bytes / timing.median_ms / 1e6
+
+    def speed_against(self, peers: list[str]) -> float | None:
+        """The best time of those peers over kernweld's."""
+        times = {name: timing.median_ms for name, timing in self.timings().items()}
+        best = min((times[peer] for peer in peers if peer in times), default=None)
+        return best / times["kernweld"] if best and "kernweld" in times else None
 
     def speeds(self) -> dict[str, float]:
         """The best library's time over each contestant's. It is empty if no library ran."""
@@ -62,7 +67,10 @@ class Report:
     entries: list[Entry] = field(default_factory=list)
 
     def save(self, path: Path) -> None:
-        path.write_text(json.dumps(asdict(self), indent=1) + "\n")
+        """The file is whole even if the process is killed meanwhile."""
+        partial = path.with_name(f"{path.name}.partial")
+        partial.write_text(json.dumps(asdict(self), indent=1) + "\n")
+        partial.replace(path)
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -4,7 +4,7 @@ import re
 import statistics
 import textwrap
 
-from benchmark.record import PEERS, Entry, Report, latest
+from benchmark.record import LIBRARY_PEERS, PEERS, Entry, Report, latest
 
 HEADINGS = {
     "kernweld": "kernweld",
@@ -20,6 +20,8 @@ HEADINGS = {
     "rayon": "`rayon`",
 }
 assert HEADINGS.keys() == {"kernweld", *PEERS}
+# An optimized run counts as slower above this multiple of the time of `--no-optimize`.
+SLOWER = 1.03
 
 
 def figure(value: float) -> str:
@@ -52,6 +54,52 @@ def table(entries: list[Entry]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def mean_and_worst(entries: list[Entry], peers: list[str]) -> str | None:
+    """Of kernweld's speeds against the best of those peers. A program that has none is named, and not passed over."""
+    speeds = {entry.name: speed for entry in entries if (speed := entry.speed_against(peers))}
+    if len(speeds) < 2:
+        return None
+    worst = min(speeds, key=speeds.__getitem__)
+    text = f"**{statistics.geometric_mean(speeds.values()):.2f}** as the geometric mean of {len(speeds)} programs"
+    text += f", and {speeds[worst]:.2f} on the worst, `{worst}`"
+    tried = [entry for entry in entries if any(row.contestant in peers for row in entry.rows)]
+    missing = [f"`{entry.name}`" for entry in tried if entry.name not in speeds]
+    return f"{text} (with no figure for {', '.join(missing)})" if missing else text
+
+
+def by_size(reports: list[Report]) -> dict[str, list[Entry]]:
+    """The size with the most programs is first."""
+    sizes: dict[str, list[Entry]] = {}
+    for entry in latest(reports):
+        sizes.setdefault(entry.size, []).append(entry)
+    return dict(sorted(sizes.items(), key=lambda pair: -len(pair[1])))
+
+
+def headline(by_device: dict[str, list[Report]]) -> str:
+    lines = ["kernweld's speed, where the best of PyTorch, torch.compile and JAX is 1:", ""]
+    for device, reports in by_device.items():
+        if text := mean_and_worst(next(iter(by_size(reports).values()), []), LIBRARY_PEERS):
+            lines.append(f"- `{device}`, {reports[-1].setting['device']}: {text}.")
+    return "\n".join(textwrap.fill(line, 120, subsequent_indent="  ", break_on_hyphens=False) for line in lines)
+
+
+def optimizer_costs(report: Report) -> str:
+    """What optimizing slows down, and the longest compile times."""
+    compared, slower, compiles = 0, [], {}
+    for entry in latest([report]):
+        timings, name = entry.timings(), f"`{entry.name}` at `{entry.size}`"
+        if ours := timings.get("kernweld"):
+            compiles[name] = (ours.compile_ms or 0) / 1e3
+            if plain := timings.get("no-optimize"):
+                compared += 1
+                median, least = ours.median_ms / plain.median_ms, ours.min_ms / plain.min_ms
+                if median > SLOWER:
+                    slower.append(f"- {name}: {median:.2f}x by the median times, and {least:.2f}x by the least")
+    lines = [f"Over {SLOWER - 1:.0%} slower than `--no-optimize`: {len(slower)} of {compared}."] if compared else []
+    longest = [f"- {name}: {compiles[name]:.2f} s" for name in sorted(compiles, key=lambda name: -compiles[name])[:5]]
+    return "\n".join([*lines, *slower, "The longest to compile:", *longest] if longest else [])
+
+
 def section(reports: list[Report]) -> str:
     """Of one device: what it is, the table, and the means."""
     entries = latest(reports)
@@ -60,24 +108,14 @@ def section(reports: list[Report]) -> str:
     copies = [entry for report in reports for entry in report.entries if entry.name == "copy" and entry.size != "small"]
     if rates := [copy.bandwidth(timing) for copy in copies for timing in copy.timings().values()]:
         sentences.append(f"A copy moves {figure(max(rates))} GB/s.")
-    groups: dict[tuple[str, str], list[float]] = {}
-    for entry in entries:
-        if speed := entry.speeds().get("kernweld"):
-            groups.setdefault((entry.suite, entry.size), []).append(speed)
-    means = [
-        f"{statistics.geometric_mean(speeds):.2f} over the {len(speeds)} {suite} at `{size}`"
-        for (suite, size), speeds in groups.items()
-        if len(speeds) > 1
-    ]
-    if means:
-        sentences.append(f"The geometric mean of the speeds is {', and '.join(means)}.")
-    return f"{textwrap.fill(' '.join(sentences), 120)}\n\n{table(entries)}"
+    for size, group in by_size(reports).items():
+        if text := mean_and_worst(group, LIBRARY_PEERS):
+            sentences.append(f"At `{size}` the speed is {text}.")
+    return f"{textwrap.fill(' '.join(sentences), 120, break_on_hyphens=False)}\n\n{table(entries)}"
 
 
-def rewrite(page: str, by_device: dict[str, list[Report]], chart: str) -> str:
-    """With each device's section between `<!-- bench DEVICE -->` and `<!-- end -->`, and likewise the `chart`."""
-    parts = {device: section(reports) for device, reports in by_device.items()}
-    parts["chart"] = f"![The speeds of kernweld, PyTorch and JAX in the tables below]({chart})"
+def rewrite(page: str, parts: dict[str, str]) -> str:
+    """With each part between `<!-- bench NAME -->` and `<!-- end -->`."""
     for name, part in parts.items():
         mark = f"<!-- bench {name} -->"
         if not (found := re.search(f"{re.escape(mark)}(.*?)<!-- end -->", page, re.DOTALL)):

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmark.library import SCRATCH, Call, Library, Prepared
+from benchmark.library import SCRATCH, Library, Prepared
 from benchmark.outcome import Failure
 from workload import Arrays, Workload
 
@@ -19,11 +19,10 @@ class Jax(Library):
         jax.block_until_ready(jnp.ones(64) + 1)
         self.device, self.description = device, f"JAX {jax.__version__}"
 
-    def prepare(self, peer: str, workload: Workload, inputs: Arrays) -> Prepared:
+    def compile(self, peer: str, workload: Workload, inputs: Arrays) -> Any:
         reference, sizes = workload.reference, workload.sizes | {"scratch": SCRATCH[self.device, True]}
-        state_names = workload.buffers("state")
-        fixed = {name: jax.device_put(array) for name, array in inputs.items() if name not in state_names}
-        state: dict[str, Any] = {}
+        fixed = {name: jax.ShapeDtypeStruct(array.shape, array.dtype) for name, array in inputs.items()}
+        state = {name: fixed.pop(name) for name in workload.buffers("state")}
 
         def whole_run(state: dict[str, Any], fixed: dict[str, Any]) -> Any:
             arrays = state | fixed
@@ -38,16 +37,17 @@ class Jax(Library):
             )
             return reference.finish(last)
 
-        compiled = jax.jit(whole_run, donate_argnums=0)
+        return jax.jit(whole_run, donate_argnums=0).lower(state, fixed).compile()
+
+    def prepare(self, peer: str, compiled: Any, workload: Workload, inputs: Arrays) -> Prepared:
+        state_names = workload.buffers("state")
+        fixed = {name: jax.device_put(array) for name, array in inputs.items() if name not in state_names}
+        state: dict[str, Any] = {}
 
         def call() -> dict[str, Any]:
             results: dict[str, Any] = compiled(state, fixed)
             state.update({name: results[name] for name in state_names})
             return results
-
-        def begin() -> Call:
-            self.wait(call())
-            return call
 
         def reset() -> None:
             # On the CPU an array may share NumPy's memory, and these are given away.
@@ -57,7 +57,7 @@ class Jax(Library):
 
         reset()
         self.wait(fixed)
-        return begin, reset
+        return call, reset
 
     def wait(self, results: dict[str, Any]) -> dict[str, Any]:
         jax.block_until_ready(results)
@@ -65,6 +65,3 @@ class Jax(Library):
 
     def fetch(self, array: Any) -> NDArray[Any]:
         return np.asarray(array)
-
-    def release(self) -> None:
-        jax.clear_caches()

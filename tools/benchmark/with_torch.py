@@ -3,6 +3,8 @@
 import functools
 import os
 import warnings
+from contextlib import nullcontext
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from benchmark.library import SCRATCH, Call, Library, Prepared
-from workload import Arrays, Workload
+from workload import Arrays, Workload, load_reference
 
 MODES = {"torch-compile": None, "torch-tuned": "max-autotune-no-cudagraphs"}
 
@@ -22,9 +24,11 @@ class Torch(Library):
         if hasattr(os, "sched_getaffinity"):
             torch.set_num_threads(min(torch.get_num_threads(), len(os.sched_getaffinity(0))))
         self.device, self.is_cuda = device, device == "cuda"
+        # Compiling, tuning and the libraries' set-up must come before a capture, and on its stream.
+        self.stream = torch.cuda.Stream() if self.is_cuda else None
         ones = torch.ones(64, device=device)
         if MODES.keys() & set(peers):
-            # This loads the compiler, so that no workload's first call counts that.
+            # This loads the compiler, while the inputs are being made.
             torch.compile(lambda x: (x + 1).sum())(ones)
         self.wait({})
         self.description = f"PyTorch {torch.__version__}"
@@ -33,30 +37,35 @@ class Torch(Library):
         """Always a copy. Torch has few operations on uint32, and the workloads' integers fit in int32."""
         return torch.from_numpy(array.view(np.int32) if array.dtype == np.uint32 else array).to(self.device, copy=True)
 
-    def prepare(self, peer: str, workload: Workload, inputs: Arrays) -> Prepared:
-        reference, sizes = workload.reference, workload.sizes | {"scratch": SCRATCH[self.device, peer in MODES]}
-        arrays = {name: self.upload(array) for name, array in inputs.items()}
-        if peer in MODES:
-            torch.compiler.reset()
-            for name in getattr(reference, "TORCH_COMPILE", ["step" if hasattr(reference, "step") else "compute"]):
-                compiled = torch.compile(getattr(reference, name), fullgraph=True, dynamic=False, mode=MODES[peer])
-                setattr(reference, name, compiled)
+    def bind(self, peer: str, reference: ModuleType, workload: Workload, arrays: dict[str, Any]) -> Call:
+        """It has been called once."""
+        sizes = workload.sizes | {"scratch": SCRATCH[self.device, peer in MODES]}
         call: Call = functools.partial(reference.compute, torch, arrays, sizes)
         if peer == "torch-fused":
             call = reference.torch_fused(torch, arrays, sizes)
         self.wait({})
+        with torch.cuda.stream(self.stream) if self.is_cuda else nullcontext():
+            self.wait(call())
+        return call
 
-        def begin() -> Call:
-            if self.is_cuda:
-                return captured(call)
-            call()
-            return call
+    def compile(self, peer: str, workload: Workload, inputs: Arrays) -> ModuleType:
+        reference = load_reference(workload.folder)
+        if peer in MODES:
+            for name in getattr(reference, "TORCH_COMPILE", ["step" if hasattr(reference, "step") else "compute"]):
+                compiled = torch.compile(getattr(reference, name), fullgraph=True, dynamic=False, mode=MODES[peer])
+                setattr(reference, name, compiled)
+            self.bind(peer, reference, workload, {name: self.upload(array) for name, array in inputs.items()})
+        return reference
+
+    def prepare(self, peer: str, compiled: ModuleType, workload: Workload, inputs: Arrays) -> Prepared:
+        arrays = {name: self.upload(array) for name, array in inputs.items()}
+        call = self.bind(peer, compiled, workload, arrays)
 
         def reset() -> None:
             for name in workload.buffers("state"):
                 arrays[name].copy_(self.upload(inputs[name]))
 
-        return begin, reset
+        return captured(call, self.stream) if self.is_cuda else call, reset
 
     def wait(self, results: dict[str, Any]) -> dict[str, Any]:
         if self.is_cuda:
@@ -67,16 +76,13 @@ class Torch(Library):
         return np.asarray(array.cpu().numpy())
 
     def release(self) -> None:
+        super().release()
         if self.is_cuda:
             torch.cuda.empty_cache()
 
 
-def captured(call: Call) -> Call:
-    # Compiling, tuning and the libraries' set-up must come before the capture, and on its stream.
-    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-    with torch.cuda.stream(stream):
-        call()
-    torch.cuda.synchronize()
+def captured(call: Call, stream: Any) -> Call:
+    graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph, stream=stream):
         results = call()
 
@@ -84,6 +90,4 @@ def captured(call: Call) -> Call:
         graph.replay()
         return results
 
-    replay()
-    torch.cuda.synchronize()
     return replay

@@ -1,22 +1,35 @@
-"""A process for each library, so that a crash or a hang costs one row."""
+"""A process that holds a library, so that a crash or a hang costs one row."""
 
+import functools
 import gc
 import multiprocessing
 import os
+import time
 import traceback
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
 from benchmark.library import Library
-from benchmark.outcome import Failure, Outcome, summary
-from workload import Workload
+from benchmark.outcome import Failure, summary
+from workload import Arrays, Workload
+
+
+@dataclass(frozen=True)
+class Job:
+    peer: str
+    folder: Path
+    size: str
+    data: Path
 
 
 def load(name: str, device: str, peers: list[str], cache: Path) -> Library:
     """The libraries read their settings as they are imported."""
     os.environ.update(TORCHINDUCTOR_CACHE_DIR=str(cache), XLA_PYTHON_CLIENT_PREALLOCATE="false")
+    # Several workers compile at once, and each would otherwise start a process for every core.
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", str(min(4, os.cpu_count() or 1)))
     if device == "cpu":
         os.environ.update(CUDA_VISIBLE_DEVICES="", JAX_PLATFORMS="cpu")
     if name == "torch":
@@ -28,17 +41,31 @@ def load(name: str, device: str, peers: list[str], cache: Path) -> Library:
     return Jax(device)
 
 
+@functools.lru_cache(maxsize=1)
+def read(folder: Path, size: str, data: Path) -> tuple[Workload, Arrays]:
+    workload = Workload(folder, size)
+    return workload, workload.inputs(data)
+
+
 def serve(pipe: Connection, name: str, device: str, peers: list[str], cache: Path) -> None:
     """Answers jobs until the first failure, which may have left the device unusable."""
     try:
         library = load(name, device, peers, cache)
         pipe.send(library.description)
+        compiled: dict[Job, tuple[Any, float]] = {}
         while True:
-            peer, folder, size, data, seconds = pipe.recv()
-            workload = Workload(folder, size)
-            outcome = library.measure(peer, workload, workload.inputs(data), seconds)
-            gc.collect()
+            job, seconds = pipe.recv()
+            workload, inputs = read(job.folder, job.size, job.data)
+            if job not in compiled:
+                began = time.perf_counter()
+                compiled[job] = library.compile(job.peer, workload, inputs), 1e3 * (time.perf_counter() - began)
+            outcome = None
+            if seconds is not None:
+                outcome = library.measure(job.peer, compiled[job][0], workload, inputs, seconds)
+                outcome.timing.compile_ms = compiled[job][1]
             library.release()
+            # A compiler leaves millions of objects, which every later collection would otherwise walk.
+            gc.freeze()
             pipe.send(outcome)
     except (EOFError, KeyboardInterrupt):
         pass
@@ -81,12 +108,10 @@ class Worker:
             raise answer
         return answer
 
-    def revive(self, limit: float) -> None:
+    def ask(self, job: Job, seconds: float | None, limit: float) -> Any:
+        """Times a job for so many seconds, and gives its `Outcome`. With `None`, it only compiles the job."""
         if not self.process.is_alive():
             self.start()
             self.receive(limit)
-
-    def measure(self, peer: str, workload: Workload, data: Path, seconds: float, limit: float) -> Outcome:
-        self.pipe.send((peer, workload.folder, workload.size, data, seconds))
-        outcome: Outcome = self.receive(limit)
-        return outcome
+        self.pipe.send((job, seconds))
+        return self.receive(limit)
