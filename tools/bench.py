@@ -3,11 +3,11 @@
 
 import argparse
 import math
-import os
 import sys
 from pathlib import Path
 
 from benchmark import contest, tables
+from benchmark.library import CORES
 from benchmark.record import DEFAULT_PEERS, PEERS, Report
 from workload import SIZE_NAMES, Workload, load_reference
 
@@ -91,8 +91,7 @@ def main() -> int:
     add("--peers", type=peers, default="default", metavar="A,B", help=f"of default, {', '.join(PEERS)}")
     add("--json", type=Path, metavar="FILE", help="written again after each row")
     add("--data", type=Path, metavar="FOLDER", help="for the data files, such as /dev/shm (default: the temporary one)")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    add("--jobs", type=jobs, default=cores, metavar="N", help="cores for making inputs and compiling (default: all)")
+    add("--jobs", type=jobs, default=CORES, metavar="N", help="cores for making inputs and compiling (default: all)")
     add("--seconds", type=float, default=0.5, help="of timed runs for each row (default 0.5)")
     add("--limit", type=float, default=120, metavar="SECONDS", help="for one row, after which it fails (default 120)")
     add("--budget", type=float, default=math.inf, metavar="SECONDS", help="for all, after which rows are skipped")

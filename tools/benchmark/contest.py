@@ -19,11 +19,12 @@ from benchmark.worker import Job, Worker
 from workload import SIZE_NAMES, Arrays, Workload, worst_error
 
 COPY = Path(__file__).with_name("copy")
+HALIDE_WORKLOADS = {file.stem.replace("_", "-") for file in Path(__file__).with_name("pipelines").glob("[a-z]*.py")}
 # With less of the budget left than this many seconds, no row begins.
 LEAST_TIME = 2
 # The cores for each of a library's workers, in the order in which the libraries compile. XLA chooses among kernels by
 # timing them briefly, so it goes first: PyTorch is then still loading, and its first runs cannot disturb that choice.
-CORES_PER_WORKER = {"jax": 3, "torch": 2}
+CORES_PER_WORKER = {"jax": 3, "torch": 2, "halide": 1}
 
 
 def library_of(peer: str) -> str:
@@ -59,12 +60,15 @@ class Contest:
         if peer in ("wgpu", "rayon") and not self.options.plain:
             return False
         device: str = self.options.device
-        return {"vulkan": device == "cuda", "wgpu": device != "cpu", "rayon": device == "cpu"}.get(peer, True)
+        if peer in ("halide", "rayon"):
+            return device == "cpu"
+        return {"vulkan": device == "cuda", "wgpu": device != "cpu"}.get(peer, True)
 
     def contestants(self, workload: Workload) -> list[str]:
         takes_part = {
             "torch-fused": hasattr(workload.reference, "torch_fused"),
             "jax-unroll": hasattr(workload.reference, "step"),
+            "halide": workload.name in HALIDE_WORKLOADS,
             "wgpu": workload.name in executables.PLAIN_WORKLOADS,
             "rayon": workload.name in executables.PLAIN_WORKLOADS,
         }

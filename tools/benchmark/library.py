@@ -1,6 +1,7 @@
 """How a Python library is timed."""
 
 import gc
+import os
 import statistics
 import time
 from abc import ABC, abstractmethod
@@ -17,6 +18,8 @@ Call = Callable[[], dict[str, Any]]
 # The call to time, and what puts the states back as they were.
 Prepared = tuple[Call, Callable[[], None]]
 
+# Those that this process may use.
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 # The elements in one temporary, for a workload that goes block by block. By the device, and whether it is compiled.
 SCRATCH = {("cuda", False): 2**27, ("cuda", True): 2**30, ("cpu", False): 2**18, ("cpu", True): 2**20}
 

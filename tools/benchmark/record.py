@@ -7,7 +7,7 @@ from typing import Self
 
 # In the order in which they run. The first that finishes gives the results for the others to match.
 LIBRARY_PEERS = ["torch-compile", "torch-fused", "jax", "torch", "torch-tuned", "jax-unroll"]
-PEERS = [*LIBRARY_PEERS, "no-optimize", "vulkan", "wgpu", "rayon"]
+PEERS = [*LIBRARY_PEERS, "halide", "no-optimize", "vulkan", "wgpu", "rayon"]
 DEFAULT_PEERS = [peer for peer in PEERS if peer not in ("torch-tuned", "jax-unroll")]
 
 

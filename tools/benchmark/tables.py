@@ -16,6 +16,7 @@ HEADINGS = {
     "torch-fused": "PyTorch's kernel",
     "jax": "JAX",
     "jax-unroll": "unrolled",
+    "halide": "Halide",
     "wgpu": "plain `wgpu`",
     "rayon": "`rayon`",
 }
@@ -40,8 +41,8 @@ def cells(entry: Entry) -> dict[str, str]:
         row |= {"GB/s": figure(entry.bandwidth(ours)), "compile, s": f"{(ours.compile_ms or 0) / 1e3:.2f}"}
         if speeds:
             row["speed"] = f"**{speeds['kernweld']:.2f}**"
-        if vulkan := timings.get("vulkan"):
-            row[HEADINGS["vulkan"]] += f" ({vulkan.median_ms / ours.median_ms:.2f}x)"
+        for peer in timings.keys() & {"vulkan", "halide"}:
+            row[HEADINGS[peer]] += f" ({timings[peer].median_ms / ours.median_ms:.2f}x)"
     return row
 
 
@@ -78,8 +79,11 @@ def by_size(reports: list[Report]) -> dict[str, list[Entry]]:
 def headline(by_device: dict[str, list[Report]]) -> str:
     lines = ["kernweld's speed, where the best of PyTorch, torch.compile and JAX is 1:", ""]
     for device, reports in by_device.items():
-        if text := mean_and_worst(next(iter(by_size(reports).values()), []), LIBRARY_PEERS):
+        entries = next(iter(by_size(reports).values()), [])
+        if text := mean_and_worst(entries, LIBRARY_PEERS):
             lines.append(f"- `{device}`, {reports[-1].setting['device']}: {text}.")
+            if text := mean_and_worst(entries, ["halide"]):
+                lines[-1] += f" Against Halide it is {text}."
     return "\n".join(textwrap.fill(line, 120, subsequent_indent="  ", break_on_hyphens=False) for line in lines)
 
 
@@ -111,6 +115,8 @@ def section(reports: list[Report]) -> str:
     for size, group in by_size(reports).items():
         if text := mean_and_worst(group, LIBRARY_PEERS):
             sentences.append(f"At `{size}` the speed is {text}.")
+        if text := mean_and_worst(group, ["halide"]):
+            sentences.append(f"Against Halide, at `{size}`, it is {text}.")
     return f"{textwrap.fill(' '.join(sentences), 120, break_on_hyphens=False)}\n\n{table(entries)}"
 
 

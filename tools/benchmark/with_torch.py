@@ -1,7 +1,6 @@
 """PyTorch as a contestant. On CUDA, each whole run is captured in a CUDA graph."""
 
 import functools
-import os
 import warnings
 from contextlib import nullcontext
 from types import ModuleType
@@ -11,7 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from benchmark.library import SCRATCH, Call, Library, Prepared
+from benchmark.library import CORES, SCRATCH, Call, Library, Prepared
 from workload import Arrays, Workload, load_reference
 
 MODES = {"torch-compile": None, "torch-tuned": "max-autotune-no-cudagraphs"}
@@ -21,8 +20,7 @@ class Torch(Library):
     def __init__(self, device: str, peers: list[str]) -> None:
         warnings.filterwarnings("ignore", category=UserWarning, module="workload_")
         torch.set_grad_enabled(False)
-        if hasattr(os, "sched_getaffinity"):
-            torch.set_num_threads(min(torch.get_num_threads(), len(os.sched_getaffinity(0))))
+        torch.set_num_threads(min(torch.get_num_threads(), CORES))
         self.device, self.is_cuda = device, device == "cuda"
         # Compiling, tuning and the libraries' set-up must come before a capture, and on its stream.
         self.stream = torch.cuda.Stream() if self.is_cuda else None

@@ -12,7 +12,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
-from benchmark.library import Library
+from benchmark.library import CORES, Library
 from benchmark.outcome import Failure, summary
 from workload import Arrays, Workload
 
@@ -29,9 +29,14 @@ def load(name: str, device: str, peers: list[str], cache: Path) -> Library:
     """The libraries read their settings as they are imported."""
     os.environ.update(TORCHINDUCTOR_CACHE_DIR=str(cache), XLA_PYTHON_CLIENT_PREALLOCATE="false")
     # Several workers compile at once, and each would otherwise start a process for every core.
-    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", str(min(4, os.cpu_count() or 1)))
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", str(min(4, CORES)))
     if device == "cpu":
         os.environ.update(CUDA_VISIBLE_DEVICES="", JAX_PLATFORMS="cpu")
+    if name == "halide":
+        os.environ["HL_NUM_THREADS"] = str(CORES)
+        from benchmark.with_halide import Halide
+
+        return Halide()
     if name == "torch":
         from benchmark.with_torch import Torch
 
