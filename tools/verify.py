@@ -40,7 +40,8 @@ def main() -> int:
     for example in options.examples:
         passed, details = verify(command, Workload(example, options.size))
         failures += not passed
-        print(f"{'ok' if passed else 'FAILED':<7}{example.resolve().name:<15}{options.device:<11}{details}", flush=True)
+        verdict = "ok" if passed else "FAILED"
+        print(f"{verdict:<7}{example.resolve().name:<14} {options.device:<11}{details}", flush=True)
     return 1 if failures else 0
 
 

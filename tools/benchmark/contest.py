@@ -158,7 +158,7 @@ def prepare(workload: Workload, data: Path) -> Arrays:
 
 
 def show(entry: Entry, row: Row) -> None:
-    text = f"{entry.name:<16}{entry.size:<6}{row.contestant:<14}"
+    text = f"{entry.name:<15} {entry.size:<6}{row.contestant:<14}"
     if timing := row.timing:
         text += f"{timing.median_ms:>10.4f} ms{timing.runs:>7} runs{entry.bandwidth(timing):>8.0f} GB/s"
         text += f"{timing.compile_ms / 1e3:>7.2f} s to compile" if timing.compile_ms else " " * 20
