@@ -1,6 +1,7 @@
 //! Tuning: tries the other ways that the optimizer could have taken, and keeps those that are measured to be faster.
 
 use std::fmt;
+use std::panic::resume_unwind;
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
@@ -97,7 +98,7 @@ impl Program {
     fn search(
         &mut self,
         mut best: CompiledGraph,
-        compile: &dyn Fn(&[usize]) -> Result<CompiledGraph>,
+        compile: &(dyn Fn(&[usize]) -> Result<CompiledGraph> + Sync),
     ) -> Result<(Vec<usize>, Tuning)> {
         let began = Instant::now();
         let mut time = |compiled: &CompiledGraph, runs: u32| {
@@ -110,10 +111,11 @@ impl Program {
         let mut picks = Vec::new();
         while let Some(choice) = best.plan().choices.get(picks.len()).cloned() {
             let (mut picked, first_trial) = (0, tuning.trials.len());
-            for (number, way) in choice.ways.into_iter().enumerate().skip(1).take_while(|_| began.elapsed() < PATIENCE)
-            {
-                let timed =
-                    compile(&[&picks[..], &[number]].concat()).and_then(|other| Ok((time(&other, runs)?, other)));
+            let ways: Vec<usize> = (1..choice.ways.len()).collect();
+            let batches = ways.chunks(rayon::current_num_threads()).take_while(|_| began.elapsed() < PATIENCE);
+            let compile_way = |way: usize| compile(&[&picks[..], &[way]].concat());
+            for (number, other) in batches.flat_map(|batch| each_on_a_thread(batch, &compile_way)) {
+                let timed = other.and_then(|other| Ok((time(&other, runs)?, other)));
                 let time_ms = timed.as_ref().ok().map(|(time_ms, _)| *time_ms);
                 match timed {
                     Ok((time_ms, other)) if time_ms < WORTHWHILE * tuning.time_ms => {
@@ -124,7 +126,8 @@ impl Program {
                     }
                     _ => {}
                 }
-                tuning.trials.push(TuningTrial { subject: choice.subject.clone(), way, time_ms, kept: false });
+                let (subject, way) = (choice.subject.clone(), choice.ways[number].clone());
+                tuning.trials.push(TuningTrial { subject, way, time_ms, kept: false });
             }
             if picked > 0 {
                 tuning.trials[first_trial + picked - 1].kept = true;
@@ -134,4 +137,12 @@ impl Program {
         picks.truncate(picks.iter().rposition(|&way| way != 0).map_or(0, |last| last + 1));
         Ok((picks, tuning))
     }
+}
+
+/// The device's compiler takes most of a trial's time. Compiling waits for rayon's pool, so it must not run in that.
+fn each_on_a_thread<T: Send>(ways: &[usize], compile: &(dyn Fn(usize) -> T + Sync)) -> Vec<(usize, T)> {
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = ways.iter().map(|&way| scope.spawn(move || (way, compile(way)))).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic))).collect()
+    })
 }
