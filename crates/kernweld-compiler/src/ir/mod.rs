@@ -9,6 +9,7 @@ mod cursor;
 mod emit;
 pub mod eval;
 mod op;
+mod pressure;
 mod print;
 mod printer;
 mod promote;

@@ -27,6 +27,8 @@ pub const WIDTH: u32 = 4;
 const MAX_MARGIN: u32 = 8;
 /// The most statements in a block, counted before its elements share any. A larger block would run short of registers.
 const MAX_BLOCK_SIZE: usize = 8000;
+/// A block that holds more values than this at once leaves few threads resident.
+const MAX_PRESSURE: usize = 96;
 /// A version has to be this much cheaper than the last to be worth its code.
 const WORTHWHILE: f64 = 0.87;
 
@@ -162,6 +164,24 @@ fn in_interior(
 /// The kernel with one thread for each block. Without its edges it is good only for counting operations. Where the
 /// grid is a param, the caller still has to divide that.
 pub fn coarsened(body: &Body, coarsening: &Coarsening, with_edges: bool, params: &ParamTable) -> Sketch {
+    let row_by_row = with_rows_together(1, body, coarsening, with_edges, params);
+    let (rows, pressure) = (coarsening.block[1], row_by_row.kernel.pressure());
+    if rows == 1 || pressure <= MAX_PRESSURE {
+        return row_by_row;
+    }
+    // All that a tall stencil loads for one row is held for the next, unless the rows advance together.
+    let together = with_rows_together(rows, body, coarsening, with_edges, params);
+    if together.kernel.pressure() < pressure { together } else { row_by_row }
+}
+
+/// The statements of the elements in so many rows of a block are interleaved.
+fn with_rows_together(
+    rows: u32,
+    body: &Body,
+    coarsening: &Coarsening,
+    with_edges: bool,
+    params: &ParamTable,
+) -> Sketch {
     let Coarsening { block, interior, .. } = coarsening;
     let (fast, margins) = interior.as_ref().map_or((&body.kernel, [0; 3]), |(kernel, margins)| (kernel, *margins));
     let mut sketch = Sketch { kernel: Kernel::new(None), grid: body.grid, lengths: body.lengths.clone() };
@@ -176,8 +196,8 @@ pub fn coarsened(body: &Body, coarsening: &Coarsening, with_edges: bool, params:
             cursor.nested(|cursor| cursor.with_global_id(body, [x, y, z])).0
         };
         let (then, ()) = cursor.nested(|cursor| {
+            let mut copies = Vec::new();
             for row in 0..block[1] {
-                let mut copies = Vec::new();
                 for column in 0..block[0] {
                     let id = [
                         cursor.binary_u32(Binary::Add, corner[0], column),
@@ -185,7 +205,9 @@ pub fn coarsened(body: &Body, coarsening: &Coarsening, with_edges: bool, params:
                     ];
                     copies.push(element(cursor, fast, id));
                 }
-                cursor.interleave(copies);
+                if (row + 1).is_multiple_of(rows) {
+                    cursor.interleave(std::mem::take(&mut copies));
+                }
             }
         });
         let (otherwise, ()) = cursor.nested(|cursor| {
