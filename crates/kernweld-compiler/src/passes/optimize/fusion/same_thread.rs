@@ -68,7 +68,7 @@ pub fn fuse_same_thread(flow: &mut Flow, joiners: Joiners, context: &mut Context
         // Going forwards, consumers move up to their producers. Going backwards, producers move down.
         for round in 0..MAX_ROUNDS {
             let before = units.len();
-            units = fuse_round(units, round, &around.limits, &mut flow.params);
+            units = fuse_round(units, round, joiners, &around.limits, &mut flow.params);
             if units.len() == before && round >= PICKY_ROUNDS {
                 break;
             }
@@ -92,6 +92,7 @@ enum Unit {
 fn fuse_round(
     mut units: Vec<(Unit, Uses)>,
     round: usize,
+    joiners: Joiners,
     limits: &Limits,
     params: &mut ParamTable,
 ) -> Vec<(Unit, Uses)> {
@@ -102,7 +103,11 @@ fn fuse_round(
     let (mut placed, mut users) = (Vec::with_capacity(units.len()), Users::with_capacity(units.len()));
     for (unit, uses) in units {
         let partner = if let Unit::Group(group) = &unit {
-            partner(group, &uses, round < PICKY_ROUNDS, &placed, &users, limits, params)
+            let may_be_siblings = |other: &Group| {
+                let waits = round < PICKY_ROUNDS && (group.floats || other.floats);
+                are_alike(group, other) && !waits && (joiners == Joiners::All || !spoils_inlining(group, other))
+            };
+            partner(group, &uses, may_be_siblings, &placed, &users, limits, params)
         } else {
             None
         };
@@ -132,7 +137,7 @@ fn fuse_round(
 fn partner(
     group: &Group,
     uses: &Uses,
-    is_picky: bool,
+    may_be_siblings: impl Fn(&Group) -> bool,
     placed: &[Unit],
     users: &Users,
     limits: &Limits,
@@ -146,13 +151,24 @@ fn partner(
     sharers.dedup();
     dependency.into_iter().chain(sharers.into_iter().rev()).find(|&position| {
         let Unit::Group(other) = &placed[position] else { return false };
-        let same_threads = other.host == group.host && (other.host.is_some() || other.counts == group.counts);
-        let waits = is_picky && (group.floats || other.floats);
-        // Where rows differ in length, the threads of one number are at different places, and share no loads.
-        let same_rows = row_length(other).zip(row_length(group)).is_none_or(|(theirs, own)| theirs == own);
-        (Some(position) == dependency || same_threads && same_rows && !waits)
+        (Some(position) == dependency || may_be_siblings(other))
             && other.admits(group, [&users.uses[position], uses], limits, params).is_ok()
     })
+}
+
+/// Where rows differ in length, the threads of one number are at different places, and share no loads.
+fn are_alike(a: &Group, b: &Group) -> bool {
+    let same_threads = a.host == b.host && (a.host.is_some() || a.counts == b.counts);
+    same_threads && row_length(a).zip(row_length(b)).is_none_or(|(a, b)| a == b)
+}
+
+/// Whether one is an elementwise producer, which its readers could compute cheaply, and the other is a stencil.
+fn spoils_inlining(a: &Group, b: &Group) -> bool {
+    let is_elementwise = |group: &Group| {
+        let footprints = group.members.iter().flat_map(|task| &task.body.footprints);
+        footprints.flat_map(|footprint| &footprint.uses).all(|found| found.owner.is_some())
+    };
+    a.host.is_none() && is_elementwise(a) != is_elementwise(b)
 }
 
 /// That of the first free kernel in a group that has rows.
