@@ -99,7 +99,8 @@ pub(super) fn flatten(sketch: &mut Sketch, params: &mut ParamTable, span: Span) 
     }
 }
 
-/// Gives rows to a kernel that takes its id apart with `/` and `%`.
+/// Gives rows to a kernel that takes its id apart with `/` and `%`. It gets planes too if its stores need those to be
+/// affine, as they do in the interior of a larger array.
 pub(super) fn unflatten(sketch: &mut Sketch, params: &ParamTable) {
     let [Count::Fixed(count), ONE, ONE] = sketch.grid else { return };
     let widths = sketch.divisors(Builtin::GlobalId(0)).into_iter().flatten();
@@ -107,16 +108,29 @@ pub(super) fn unflatten(sketch: &mut Sketch, params: &ParamTable) {
     else {
         return;
     };
-    into_rows(sketch, [width, count / width], params);
+    let rows = count / width;
+    reshape(sketch, [width, rows, 1], params);
+    let heights = sketch.divisors(Builtin::GlobalId(1)).into_iter().flatten();
+    let height = heights.filter(|&height| (2..rows).contains(&height) && rows.is_multiple_of(height)).min();
+    let sites = sketch.sites();
+    let [x, y] = [0, 1].map(|axis| sites.id(Builtin::GlobalId(axis)));
+    let steps_over_border = |site: &Site| {
+        let [along, down] = [x, y].map(|id| id.map_or(0, |id| site.index.coefficient(id)));
+        along > 0 && down != along * i64::from(width)
+    };
+    if stores(sketch, &sites).any(steps_over_border) {
+        height.into_iter().for_each(|height| reshape(sketch, [width, height, rows / height], params));
+        order_axes(sketch, params);
+    }
 }
 
-/// Gives a free kernel's threads, in their order, a grid of so many columns and rows.
-fn into_rows(sketch: &mut Sketch, [width, height]: [u32; 2], params: &ParamTable) {
-    let rows = [width, height, 1].map(Count::Fixed);
-    let old = std::mem::replace(&mut sketch.grid, rows);
-    if old != rows {
+/// Gives a free kernel's threads, in their order, a grid of this size.
+fn reshape(sketch: &mut Sketch, size: [u32; 3], params: &ParamTable) {
+    let new = size.map(Count::Fixed);
+    let old = std::mem::replace(&mut sketch.grid, new);
+    if old != new {
         sketch.kernel.rebuild(|cursor, body| {
-            let number = params.emit_number(Builtin::GlobalId, &rows, cursor);
+            let number = params.emit_number(Builtin::GlobalId, &new, cursor);
             let ids = params.emit_coordinates(number, &old, cursor);
             cursor.with_global_id(body, ids);
         });
