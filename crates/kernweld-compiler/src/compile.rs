@@ -112,12 +112,11 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
         context.run(Pass::DeadStores, flow, clean_up)?;
         context.run(Pass::Versions, flow, optimize::split_versions)?;
     }
-    let is_small = task_count(flow) <= MAX_TASKS_TO_RETRY;
+    let unfused = task_count(flow);
+    let is_small = unfused <= MAX_TASKS_TO_RETRY;
     let is_gpu = context.target.machine != Machine::Host;
     match opening {
-        Opening::Usual if is_small && optimize::has_short_loops(&flow.items) => {
-            context.log.openings.push(Opening::TilesAlone);
-        }
+        Opening::Usual if is_small && optimize::has_short_loops(&flow.items) => context.log.offer(Opening::TilesAlone),
         Opening::Usual => {}
         Opening::Recomputing => {
             let producers = Producers::AcrossReductions;
@@ -157,9 +156,8 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
                     (Opening::TilesAlone, is_small && is_gpu && pass == Pass::Reader),
                     (Opening::Tiles, is_small && (pass == Pass::Visitor || is_gpu && pass == Pass::Reader)),
                 ];
-                for (other, is_worth_trying) in others {
-                    let openings = &mut context.log.openings;
-                    openings.extend((is_worth_trying && !openings.contains(&other)).then_some(other));
+                for (other, _) in others.into_iter().filter(|&(_, is_worth_trying)| is_worth_trying) {
+                    context.log.offer(other);
                 }
             }
         }
@@ -169,6 +167,10 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
     }
     context.run(Pass::SameWorkgroup, flow, optimize::keep_temporaries_in_workgroups)?;
     tile(flow, context)?;
+    // Vertical fusion may have made a launch that no tile takes out of some that one would.
+    if is_small && is_gpu && !context.memo.not_tiled.is_empty() && task_count(flow) < unfused {
+        context.log.offer(Opening::TilesAlone);
+    }
     if counters::has_counter_values(&flow.items) {
         counters::store_counters(flow, context);
         context.dump("after storing counters", flow);

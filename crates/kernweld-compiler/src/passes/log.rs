@@ -68,3 +68,12 @@ impl Opening {
         }
     }
 }
+
+impl Log {
+    /// Notes that the graph is worth planning with another opening.
+    pub(crate) fn offer(&mut self, opening: Opening) {
+        if !self.openings.contains(&opening) {
+            self.openings.push(opening);
+        }
+    }
+}

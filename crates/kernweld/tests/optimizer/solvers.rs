@@ -79,6 +79,48 @@ fn a_point_source_may_follow_the_counter() {
     }
 }
 
+/// A wave, after each step of which `extra` runs with these threads. It has the wave in `src` and a record in `dst`.
+fn recorded(case: Case, threads: &str, extra: &str) -> Case {
+    case.arrays(&["u state h w", "next state h w", "trace state 16 3*w"]).repeat("repeat = 16, counter = 't'", |case| {
+        let args = if extra.contains("other") { ", other = 'input'" } else { "" };
+        case.jacobi("u", "next")
+            .over(threads, extra, &format!("src = 'next', dst = 'trace'{args}"))
+            .node("{ swap = ['u', 'next'] }")
+    })
+}
+
+#[test]
+fn receivers_are_stored_by_the_tile_that_owns_their_cell() {
+    for (threads, receiver) in [
+        ("1", "if id.x == 0 { dst[2 * t] = src[5 * w + 3]; dst[2 * t + 1] = src[h / 2 * w + w / 2]; }"),
+        ("'w'", "if id.x < w { dst[t * w + id.x] = src[7 * w + id.x]; }"),
+        ("'w'", "if id.x < w { dst[id.x * 16 + t] = src[7 * w + id.x]; }"),
+        ("3", "if id.x < 3 { dst[3 * t + id.x] = src[u32(abs(other[id.x]) * 300) + t]; }"),
+        ("1", "if id.x == 0 { dst[t] = src[t * w * h / 8] + 1; }"),
+    ] {
+        let report = tiled(|case| recorded(case, threads, receiver));
+        assert_says(&report, &["passes of k0 + k1", "takes a tile"]);
+    }
+}
+
+#[test]
+fn a_record_whose_order_matters_keeps_iterations_apart() {
+    let program = |case| recorded(case, "'w'", "if id.x < w { dst[t + id.x] = src[7 * w + id.x]; }");
+    program(Case::sized(140, 75)).without(&[Pass::CostModel]).agrees();
+    assert_says(&program(Case::sized(4096, 2048)).report(Backend::Cuda), &["the order of the writes to `trace`"]);
+}
+
+#[test]
+fn a_source_may_be_wherever_the_data_says() {
+    let report = tiled(|case| {
+        case.arrays(&["u state h w", "next state h w"]).repeat("repeat = 16, counter = 't'", |case| {
+            let source = "if id.x == 0 { dst[u32(abs(other[0]) * 300) + 5 * t] += 1; }";
+            case.jacobi("u", "next").over("1", source, "dst = 'next', other = 'input'").node("{ swap = ['u', 'next'] }")
+        })
+    });
+    assert_says(&report, &["passes of k0 + k1", "takes a tile"]);
+}
+
 #[test]
 fn arrays_may_have_unequal_halos_and_be_updated_in_place() {
     let report = tiled(|case| {
@@ -174,7 +216,7 @@ fn each_refusal_has_its_reason() {
             "var sum = 0.0; for (var k = 0u; k < u32(other[i]); k++) { sum += src[i + k % 2]; } dst[i] = sum;",
             "a loop that is not unrolled",
         ),
-        ("dst[i] = src[i + 1]; other[id.x % 2] = 1;", "whose shape is not that of the grid"),
+        ("dst[i] = src[i + 1]; other[id.x % 2] += 1;", "is not of the grid's shape"),
     ] {
         let other = if second.contains("other[id") { "few" } else { "input" };
         let case = Case::sized(2048, 2048).arrays(&["a state h w", "b state h w", "few state 2"]).jacobi("b", "a");

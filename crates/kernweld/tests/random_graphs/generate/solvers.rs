@@ -1,5 +1,5 @@
 //! Whole programs of the kind that tiles and bands are for: stencils on arrays with unequal halos, planes or half the
-//! resolution, with boundary kernels, point sources, copies and counters between them.
+//! resolution, with boundary kernels, point sources, receivers, copies and counters between them.
 
 use kernweld::{Backend, DeviceInfo};
 use kernweld_compiler::compile::Pass;
@@ -56,6 +56,9 @@ pub fn generate(seed: u64, dice: &Dice, device: &DeviceInfo) -> Case {
         let shape = array.form.shape(rank, dice.percent(25));
         buffers.push(Buffer { name: array.name.clone(), element: "f32", len: "", role, shape });
         solver.arrays.push(array);
+    }
+    for (name, element, shape) in [("trace", "f32", "'24 * (w + 2)'"), ("tally", "u32", "16")] {
+        buffers.push(Buffer { name: name.into(), element, len: "", role: "state", shape: shape.into() });
     }
     let mut nodes = if dice.percent(70) { vec![solver.repeat()] } else { solver.steps() };
     if dice.percent(30) {
@@ -138,6 +141,8 @@ impl Solver<'_> {
         let bound = self.arrays.iter().filter(|array| body.contains(&format!("{}[", array.name)));
         let mut declarations: Vec<_> =
             bound.map(|array| format!("var<storage, read_write> {}: array<f32>;", array.name)).collect();
+        let sinks = [("trace", "f32"), ("tally", "atomic<u32>")].into_iter().filter(|(name, _)| body.contains(name));
+        declarations.extend(sinks.map(|(name, ty)| format!("var<storage, read_write> {name}: array<{ty}>;")));
         let mut args = Vec::new();
         if let Some(counter) = self.counters.last().filter(|_| body.contains("time")) {
             declarations.push("var<uniform> time: u32;".into());
@@ -209,11 +214,23 @@ impl Solver<'_> {
             let store = format!("{} = wrap({});", target.at("p", channel), terms.join(dice.pick(&[" + ", " - "])));
             work += &if dice.percent(10) { format!("if {} > 0 {{ {store} }}", terms[1]) } else { store };
         }
+        if dice.percent(8) {
+            work += &self.tally(&target.at("p", channels - 1));
+        }
         let (size, margin) = (target.form.size(), dice.pick(&[0, 0, 1, 1, 2]));
         let margins = self.vector(|_| margin);
         let work = format!("if all(p >= {margins}) && all(p < {size} - {margins}) {{ {work} }}");
         let extents = &target.form.extents[..self.rank];
-        match dice.roll(..4) {
+        match dice.roll(..5) {
+            4 => {
+                let inner = format!("max({size} - 2 * {margins}, vec3(1))");
+                let counts = extents.iter().map(|extent| format!("max({extent} - {}, 1)", 2 * margin));
+                let place = format!(
+                    "let n = {inner}; let i = i32(id.x);
+                    let p = vec3(i % n.x, i / n.x % n.y, i / (n.x * n.y)) + {margins};"
+                );
+                self.launch(&[counts.collect::<Vec<_>>().join(" * ")], &format!("{place} {work}"))
+            }
             0 => {
                 let place = format!(
                     "let i = i32(id.x); let p = vec3(i % {size}.x, i / {size}.x % {size}.y, i / ({size}.x * {size}.y));"
@@ -252,10 +269,49 @@ impl Solver<'_> {
         )
     }
 
+    fn time(&self) -> &'static str {
+        if self.counters.is_empty() || self.dice.percent(15) { "0" } else { "i32(time)" }
+    }
+
+    /// The coordinates of one of up to three threads, which differ along x. They may follow from data or from time,
+    /// and may lie outside the array.
+    fn point(&self, array: &Array) -> String {
+        let shift = match self.dice.roll(..4) {
+            0 => format!("i32({}[0])", self.arrays[0].name),
+            1 => format!("3 * {}", self.time()),
+            _ => "0".into(),
+        };
+        let last = self.vector(|axis| (axis + 1 == self.rank).into());
+        format!("{} / {} + vec3(i32(id.x), 0, 0) + {shift} * {last}", array.form.size(), self.dice.roll(2..5))
+    }
+
     fn point_source(&mut self) -> Node {
-        let target = self.target(70);
-        let cell = target.at(&format!("{} / {}", target.form.size(), self.dice.roll(2..5)), 0);
-        self.launch(&["1".into()], &format!("if id.x == 0 {{ {cell} = wrap({cell} + {} + 1); }}", self.constant()))
+        let (target, count) = (self.target(70), self.dice.pick(&[1, 1, 3]));
+        let cell = target.at(&self.point(&target), 0);
+        let body = format!("if id.x < {count} {{ {cell} = wrap({cell} + {} + 1); }}", self.constant());
+        self.launch(&[count.to_string()], &body)
+    }
+
+    /// Records some points, or a row, of an array. In one layout of the record, iterations overwrite each other's cells.
+    fn receiver(&mut self) -> Node {
+        let (dice, source) = (self.dice, self.arrays[self.newest].clone());
+        let (count, place) = match dice.percent(40) {
+            true => ("w".into(), format!("vec3(i32(id.x), {}.yz / 3)", source.form.size())),
+            false => (dice.pick(&[1, 1, 3]).to_string(), self.point(&source)),
+        };
+        let (value, time) = (source.at(&place, dice.roll(..source.form.channels)), self.time());
+        let work = match dice.roll(..8) {
+            0..3 => format!("trace[({time} + {}) * i32(w) + i32(id.x)] = {value};", dice.pick(&[0, 1, 12])),
+            3 | 4 => format!("trace[i32(id.x) * 24 + {time} + {}] = {value};", dice.pick(&[0, 12])),
+            5 => format!("trace[i32(id.x) + {time}] = {value};"),
+            _ => self.tally(&value),
+        };
+        self.launch(std::slice::from_ref(&count), &format!("if id.x < u32({count}) {{ {work} }}"))
+    }
+
+    /// A reduction by atomics.
+    fn tally(&self, value: &str) -> String {
+        format!("atomic{}(&tally[{}], u32(abs({value})));", self.dice.pick(&["Add", "Max"]), self.time())
     }
 
     /// A copy or a swap with an array of the same form, or else a fill.
@@ -273,10 +329,11 @@ impl Solver<'_> {
     fn steps(&mut self) -> Vec<Node> {
         let mut nodes = vec![self.stencil()];
         for _ in 0..self.dice.roll(1..5) {
-            nodes.push(match self.dice.roll(..20) {
+            nodes.push(match self.dice.roll(..24) {
                 0..8 => self.stencil(),
                 8..13 => self.boundary(),
-                13 | 14 => self.point_source(),
+                13 | 14 | 20 => self.point_source(),
+                21.. => self.receiver(),
                 15 if self.counters.len() < 2 => self.repeat(),
                 _ => self.transfer(),
             });

@@ -12,7 +12,7 @@ use crate::analysis::Region;
 use crate::flow::{Flow, Item, Live, Origin, Task, origins_of};
 use crate::passes::optimize::blocks::{Around, for_each_block};
 use crate::passes::optimize::second_buffers::SecondBuffers;
-use crate::passes::optimize::stencils::{Chain, Grid, Liveness, Stencil, may_be_stencil};
+use crate::passes::optimize::stencils::{Chain, Grid, Liveness, Stencil, Window, may_be_stencil};
 use crate::passes::{Context, Pass, Tally, cost};
 
 /// What pricing one group costs, in statements, for each of its stages.
@@ -108,7 +108,7 @@ impl Block<'_> {
         if run.is_empty() || context.effort == 0 {
             return Vec::new();
         }
-        let (grid, stages) = match fit(&run, &BTreeSet::new(), flow, context) {
+        let (grid, stages) = match fit(&run, &BTreeSet::new(), Window::ONCE, flow, context) {
             Ok((grid, stages, refusal)) => {
                 let stopped = refusal.filter(|refusal| reads_result(&run[..refusal.before], run[refusal.before]));
                 stopped.into_iter().for_each(|refusal| refuse(&run, refusal, flow, context));

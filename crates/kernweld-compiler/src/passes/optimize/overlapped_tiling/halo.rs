@@ -85,7 +85,9 @@ impl<'a> Reads<'a> {
         for _ in 0..steps {
             needed = handed_back(&self.job.successors, &needed);
             for ((stage, needs), reads) in self.job.chain.stages.iter().zip(&self.job.needs).zip(&self.stages).rev() {
-                let Some(wanted) = stage.writes.iter().filter_map(|&own| needed[own]).reduce(Interval::hull) else {
+                let results = stage.writes.iter().filter_map(|&own| needed[own]);
+                let Some(wanted) = results.chain(stage.stencil.has_sinks().then_some(middle)).reduce(Interval::hull)
+                else {
                     continue;
                 };
                 stage.writes.iter().filter(|&&own| needs[own].is_empty()).for_each(|&own| needed[own] = None);

@@ -200,7 +200,8 @@ fn spreads(chain: &Chain, successors: &[usize], needs: &[Vec<Region>], stored: &
     loop {
         let mut before = handed_back(successors, &next);
         for (stage, needs) in chain.stages.iter().zip(needs).rev() {
-            let of_results = stage.writes.iter().map(|&own| before[own]).max().unwrap_or(Influence::Nowhere);
+            let of_sinks = if stage.stencil.has_sinks() { Influence::Own } else { Influence::Nowhere };
+            let of_results = stage.writes.iter().map(|&own| before[own]).fold(of_sinks, Influence::max);
             stage.writes.iter().filter(|&&own| needs[own].is_empty()).for_each(|&own| before[own] = Influence::Nowhere);
             for (component, offset) in stage.stencil.pieces.iter().flat_map(|piece| stage.reads(piece, grid)) {
                 before[component] =

@@ -64,7 +64,9 @@ fn in_one_plane(cursor: &mut Cursor<'_>, writer: &mut Writer<'_>) {
     cursor.count_from(zero, steps, 1, |cursor, step| {
         let mut planes: Vec<Plane> = held.iter().map(|variables| read(cursor, variables)).collect();
         for (stage, _) in job.stages() {
-            for (component, plane) in writer.stage(cursor, stage, Moment { z, step }, &|own, _| Some(&planes[own])) {
+            for (component, plane) in
+                writer.stage(cursor, stage, Moment { z, is_own_plane: None, step }, &|own, _| Some(&planes[own]))
+            {
                 planes[component] = plane;
             }
         }
@@ -116,7 +118,8 @@ fn along_z(cursor: &mut Cursor<'_>, writer: &mut Writer<'_>, streaming: &Streami
                     instance.versions[component].filter(|&version| streaming.versions[version].lag <= instance.lag)?;
                 planes[version].get(streaming.versions[version].age(instance.lag, z) as usize)
             };
-            let at = Moment { z: z(cursor, instance.lag), step: cursor.u32(instance.step) };
+            let is_own_plane = stage.stencil.has_sinks().then(|| is_own(cursor, instance.lag)).flatten();
+            let at = Moment { z: z(cursor, instance.lag), is_own_plane, step: cursor.u32(instance.step) };
             for (_, plane) in writer.stage(cursor, stage, at, &source) {
                 add(cursor, &mut planes, plane);
             }

@@ -19,7 +19,7 @@ use crate::graph::BufferId;
 use crate::ir::Binary;
 use crate::passes::optimize::blocks::replace_loops;
 use crate::passes::optimize::second_buffers::SecondBuffers;
-use crate::passes::optimize::stencils::{Chain, Liveness, may_be_stencil};
+use crate::passes::optimize::stencils::{Chain, Liveness, Window, may_be_stencil};
 use crate::passes::{Context, Tally, cost, counters};
 use crate::target::Limits;
 
@@ -110,7 +110,11 @@ fn fuse(
     let tasks = stencils_of(repeat)?;
     let counter = repeat.counter_value().filter(|&counter| counters::is_used(counter, &repeat.body));
     let rotation = Rotation::of(&tasks, if counter.is_some() { tasks.len() } else { 1 })?;
-    let chain = chain_of(&tasks, &rotation, flow, context)?;
+    let chain = chain_of(&tasks, &rotation, Window { iterations: MAX_STEPS, counter }, flow, context)?;
+
+    // Only fields are handed from one buffer to another.
+    let stays = |(buffer, layout): (&BufferId, &Option<_>)| layout.is_some() || rotation.next[buffer] == *buffer;
+    chain.buffers.iter().zip(&chain.layouts).all(stays).then_some(())?;
 
     // What is only needed after the loop need not be handed on, if the body runs once more as it was written.
     let successor = |&(slot, channel): &(usize, u32)| {
@@ -177,9 +181,15 @@ fn fuse(
 }
 
 /// The chain of one iteration. Its fields are all that the loop writes.
-fn chain_of(tasks: &[&Task], rotation: &Rotation<'_>, flow: &Flow, context: &mut Context<'_>) -> Option<Chain> {
+fn chain_of(
+    tasks: &[&Task],
+    rotation: &Rotation<'_>,
+    window: Window,
+    flow: &Flow,
+    context: &mut Context<'_>,
+) -> Option<Chain> {
     let fields: BTreeSet<BufferId> = tasks.iter().flat_map(|task| task.written()).collect();
-    match fit(tasks, &fields, flow, context) {
+    match fit(tasks, &fields, window, flow, context) {
         Ok((grid, stages, None)) => Some(Chain::new(&grid, &stages[..rotation.iteration.len()], &fields, flow)),
         Ok((.., Some(misfit))) | Err(misfit) => {
             refuse(tasks, misfit, flow, context);

@@ -37,7 +37,7 @@ mod writer;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::stencils::{Grid, Refusal, Stencil};
+use super::stencils::{Grid, Refusal, Stencil, Window, check_sinks};
 use crate::analysis::Region;
 use crate::flow::{Body, Flow, ParamTable, Task, Work};
 use crate::graph::BufferId;
@@ -99,6 +99,7 @@ struct Misfit {
 fn fit<'a>(
     tasks: &[&'a Task],
     fields: &BTreeSet<BufferId>,
+    window: Window,
     flow: &Flow,
     context: &mut Context<'_>,
 ) -> Result<(Grid, Stages<'a>, Option<Misfit>), Misfit> {
@@ -122,7 +123,11 @@ fn fit<'a>(
                     if layout.scale > 1 { Refusal::ReadsCoarse(binding) } else { Refusal::Far(binding, tap.span) };
                 Some(Misfit { before, culprit, refusal })
             };
-            stages.iter().enumerate().find_map(far).inspect(|_| drop(stages.pop()))
+            let misfit = stages.iter().enumerate().find_map(far).or_else(|| {
+                let pieces: Vec<_> = stages.iter().map(|(task, stencil)| (*task, &stencil.pieces[..])).collect();
+                check_sinks(&pieces, window).err().map(|(culprit, refusal)| Misfit { before, culprit, refusal })
+            });
+            misfit.inspect(|_| drop(stages.pop()))
         });
         if best.as_ref().is_none_or(|(_, known, _)| stages.len() > known.len()) {
             best = Some((grid, stages, misfit));

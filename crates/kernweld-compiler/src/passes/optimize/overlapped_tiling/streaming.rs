@@ -31,7 +31,7 @@ pub(super) struct Streaming {
     pub outputs: Vec<usize>,
     /// The planes that are loaded before the first that is stored.
     pub before: u32,
-    /// The most that an output is behind.
+    /// The most that an output, or a write to a sink, is behind.
     pub lag: u32,
 }
 
@@ -43,7 +43,7 @@ impl Streaming {
             current[component] = Some(versions.len());
             versions.push(Version { component, lag: 0, history: 0 });
         }
-        let loaded = versions.len();
+        let (loaded, mut sinks_lag) = (versions.len(), 0);
         for step in 0..steps {
             for stage in job.stages() {
                 let sources =
@@ -53,7 +53,12 @@ impl Streaming {
                 let ready = |&(version, z): &(usize, i32)| {
                     versions[version].lag + u32::from(version < loaded) + z.max(0) as u32
                 };
-                let lag = sources.iter().map(ready).max().unwrap_or(0);
+                let mut lag = sources.iter().map(ready).max().unwrap_or(0);
+                // The writes to sinks at one position keep their order.
+                if stage.0.stencil.has_sinks() {
+                    lag = lag.max(sinks_lag);
+                    sinks_lag = lag;
+                }
                 for (version, z) in sources {
                     let version = &mut versions[version];
                     version.history = version.history.max(version.age(lag, z));
@@ -67,7 +72,7 @@ impl Streaming {
             job.hand_over(&mut current);
         }
         let outputs: Vec<usize> = job.outputs.iter().map(|output| current[output.component]).collect::<Option<_>>()?;
-        let lag = outputs.iter().map(|&version| versions[version].lag).max()?;
+        let lag = outputs.iter().map(|&version| versions[version].lag).max()?.max(sinks_lag);
         let [before, after] = Reads::new(job, 2).widest(steps);
         (before.max(after) <= job.chain.size[2]).then_some(())?;
         Some(Streaming { versions, instances, outputs, before, lag })

@@ -24,6 +24,8 @@ type Planes<'a, 'b> = &'a dyn Fn(usize, i32) -> Option<&'b Plane>;
 #[derive(Clone, Copy)]
 pub(super) struct Moment {
     pub z: Value,
+    /// Whether this workgroup stores that plane.
+    pub is_own_plane: Option<Value>,
     pub step: Value,
 }
 
@@ -174,7 +176,7 @@ impl<'a> Writer<'a> {
             kernel.binding_memory(stage.slots[binding as usize] as u32)
         });
         let (mut taps, position) = (piece.taps.iter(), self.positions.of(cursor, place, at.z));
-        let mut replace = |cursor: &mut Cursor<'_>, kind: StmtKind| {
+        let mut replace = |cursor: &mut Cursor<'_>, mut kind: StmtKind| {
             if let StmtKind::Let(result, op @ Op::Param(slot)) = kind
                 && self.job.counter.is_some_and(|counter| counter.index() == slot as usize)
             {
@@ -184,6 +186,12 @@ impl<'a> Writer<'a> {
             }
             let tap = kind.access().and_then(|_| taps.next()?.as_ref());
             let Some((tap, first)) = tap.and_then(|tap| Some((tap, stage.field_of(tap)?))) else {
+                let writes = kind.writes();
+                if let Some(sink) =
+                    kind.access_mut().filter(|it| writes && cursor.kernel().binding_of(it.memory).is_some())
+                {
+                    sink.guard = Some(self.if_own(cursor, sink.guard, place, at.is_own_plane));
+                }
                 return cursor.push(kind);
             };
             let sources: Vec<&Source> =

@@ -18,7 +18,7 @@ pub struct Chain {
     pub size: Size,
     pub buffers: Vec<BufferId>,
     pub lengths: Vec<u64>,
-    /// Of each slot that is a field. The other slots are only read.
+    /// Of each slot that is a field. The other slots are only read, or are sinks.
     pub layouts: Vec<Option<Layout>>,
     /// The slot and the channel of each, in that order.
     pub components: Vec<(usize, u32)>,
@@ -38,12 +38,12 @@ pub struct Stage {
 }
 
 impl Chain {
-    /// `fields` has all that the tasks write, and each has a layout on the grid.
-    pub fn new(grid: &Grid, stages: &[(&Task, Arc<Stencil>)], fields: &BTreeSet<BufferId>, flow: &Flow) -> Chain {
+    /// `written` has all that the tasks write. Those that have a layout on the grid are the fields.
+    pub fn new(grid: &Grid, stages: &[(&Task, Arc<Stencil>)], written: &BTreeSet<BufferId>, flow: &Flow) -> Chain {
         let mut buffers = Vec::new();
         let used = stages.iter().flat_map(|(task, _)| task.footprints()).map(|(buffer, _)| buffer);
-        used.chain(fields.iter().copied()).for_each(|buffer| _ = slot_of(&mut buffers, buffer));
-        let layout = |buffer: &BufferId| grid.layouts.get(buffer).copied().filter(|_| fields.contains(buffer));
+        used.chain(written.iter().copied()).for_each(|buffer| _ = slot_of(&mut buffers, buffer));
+        let layout = |buffer: &BufferId| grid.layouts.get(buffer).copied().filter(|_| written.contains(buffer));
         let layouts: Vec<Option<Layout>> = buffers.iter().map(layout).collect();
         let channels =
             |slot: usize| (0..layouts[slot].map_or(0, |it| it.channels())).map(move |channel| (slot, channel));

@@ -9,7 +9,7 @@ use super::{Memo, recall};
 use crate::analysis::{Layout, Site, Sites};
 use crate::flow::{Body, Flow, Task};
 use crate::graph::{Buffer, BufferId};
-use crate::ir::{Builtin, Type};
+use crate::ir::{Builtin, Op, Type};
 
 pub type Size = [u32; 3];
 
@@ -34,6 +34,8 @@ pub(super) struct Store {
     strides: [u64; 3],
     /// The rows and planes that a single line of threads seems to step over.
     stepped: Option<[u64; 3]>,
+    /// Whether a param or a counter shifts it.
+    moves: bool,
 }
 
 impl Grid {
@@ -43,7 +45,10 @@ impl Grid {
         let mut suggesting = 0;
         for (position, &task) in tasks.iter().enumerate() {
             let own = recall(&mut memo.stores, &task.body, (), || first_stores(&task.body));
-            stores.extend(own.iter().map(|&store| (task, store)));
+            // A record that fills up row by row is a sink, even if it happens to have the grid's shape.
+            let is_record =
+                |store: &Store| store.moves && !tasks.iter().any(|it| reads(it, task.buffers[store.binding]));
+            stores.extend(own.iter().filter(|store| !is_record(store)).map(|&store| (task, store)));
             suggesting = if position < MAX_GUESSES { stores.len() } else { suggesting };
         }
         sizes(&stores[..suggesting], flow)
@@ -71,6 +76,10 @@ impl Grid {
     }
 }
 
+fn reads(task: &Task, buffer: BufferId) -> bool {
+    task.footprints().any(|(own, footprint)| own == buffer && footprint.uses.iter().any(|found| found.reads))
+}
+
 fn first_stores(body: &Body) -> Arc<[Store]> {
     let sites = body.sites();
     let first = |binding: usize| {
@@ -79,14 +88,21 @@ fn first_stores(body: &Body) -> Arc<[Store]> {
         let (cell, strides) = (store.access.ty, [0, 1, 2].map(stride));
         let elements = (body.lengths[binding] / cell.size()).checked_div(strides[0]);
         let elements = elements.map(|all| without_planes(all, body.work.threads as u64));
-        Some(Store { binding, cell, strides, stepped: elements.and_then(|elements| from_steps(&sites, elements)) })
+        let moves = store.index.atoms().any(|atom| matches!(sites.facts.op(atom), Some(Op::Param(_))));
+        Some(Store {
+            binding,
+            cell,
+            strides,
+            moves,
+            stepped: elements.and_then(|elements| from_steps(&sites, elements)),
+        })
     };
     (0..body.lengths.len()).filter_map(first).collect()
 }
 
 fn sizes(stores: &[(&Task, Store)], flow: &Flow) -> Vec<[u64; 3]> {
     let (mut from_ids, mut others) = (Vec::new(), Vec::new());
-    for &(task, Store { binding, cell, strides: [x, y, z], stepped }) in
+    for &(task, Store { binding, cell, strides: [x, y, z], stepped, .. }) in
         stores.iter().filter(|(_, store)| store.strides[0] > 0)
     {
         let (cells, threads) = (task.body.lengths[binding] / cell.size(), task.body.fixed_grid().unwrap_or_default());

@@ -15,7 +15,8 @@
 //! | file | does |
 //! | --- | --- |
 //! | `grid` | guesses the grid, and each field's layout |
-//! | `inverse` | finds the thread that stores to a position |
+//! | `pieces`, `inverse`, `point` | find the thread that stores to a position |
+//! | `sinks` | checks the writes to buffers that are not on the grid |
 //! | `stencil`, `taps` | rewrite a launch, and list what each of its accesses touches |
 //! | `chain` | joins stencils, and walks back from the region that is needed after them |
 //! | `liveness` | finds that region |
@@ -25,7 +26,10 @@ mod chain;
 mod grid;
 mod inverse;
 mod liveness;
+mod pieces;
+mod point;
 mod refusal;
+mod sinks;
 mod stencil;
 mod taps;
 
@@ -37,6 +41,7 @@ pub use chain::{Chain, Stage};
 pub use grid::{Grid, Size, without_planes};
 pub use liveness::Liveness;
 pub use refusal::Refusal;
+pub use sinks::{Window, check_sinks};
 pub use stencil::{Piece, Stencil};
 pub use taps::{Offset, Source, Tap};
 

@@ -10,6 +10,7 @@ pub enum Refusal {
     /// The launches have no grid of a useful size.
     NoGrid,
     OffGrid(usize),
+    Ordered(usize, Span),
     Atomics(Span),
     Scatter(usize, Span),
     ReadsOwnStores(usize, Span),
@@ -28,9 +29,15 @@ impl Refusal {
         match self {
             Refusal::NoGrid => "they have no grid with at least 8 elements along each axis".into(),
             Refusal::OffGrid(binding) => {
-                format!("{name} writes `{}`, whose shape is not that of the grid", buffer(binding))
+                format!(
+                    "{name} writes `{}`, which is not of the grid's shape, nor only a record of it",
+                    buffer(binding)
+                )
             }
-            Refusal::Atomics(span) => format!("{name} uses an atomic{}", at(span)),
+            Refusal::Ordered(binding, span) => {
+                format!("the order of the writes to `{}`{} may matter", buffer(binding), at(span))
+            }
+            Refusal::Atomics(span) => format!("{name} uses an atomic{}, on the grid or for its result", at(span)),
             Refusal::Scatter(binding, span) => {
                 format!(
                     "the index into `{}`{} is not affine in the thread's ids, with each id in axes of its own",

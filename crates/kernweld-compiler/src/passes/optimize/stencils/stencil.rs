@@ -1,17 +1,18 @@
 //! Rewrites a launch so that the thread at each position of a grid stores only to the elements at that position.
 //!
-//! Stores that have the same [inverse](super::inverse) make up a *piece*. At each position, a piece runs the thread of
+//! Stores that find their thread in the same way make up a [piece](super::pieces). At each position, a piece runs the thread of
 //! the launch that stores there, and keeps only its own stores. All pieces read the fields as they were before the
 //! launch. That is what the launch did, since it has no races, unless one of its threads read its own store back.
 
-use super::inverse::Inverse;
+use super::pieces::Launch;
+use super::sinks::SinkWrite;
 use super::{Refusal, Size, Source, Tap};
-use crate::analysis::{AccessMap, Layout, Region, Site, Sites, access_maps, operations};
-use crate::flow::{Body, Count, ParamTable, Sketch};
-use crate::ir::{Emit, Kernel, Op, Stmt, StmtKind, Type, any_stmt, walk};
-use crate::passes::simplify::simplify;
+use crate::analysis::{AccessMap, Layout, Region, Site, access_maps, operations};
+use crate::flow::{Body, ParamTable, Sketch};
+use crate::ir::{AtomicOp, Kernel, Op, Stmt, StmtKind, Type, any_stmt, walk};
 
-const MAX_PIECES: usize = 40;
+/// The share of its cost that counts for a statement that all the elements of a thread's block have in common.
+const SHARED: f64 = 0.2;
 
 pub struct Stencil {
     pub pieces: Vec<Piece>,
@@ -26,6 +27,8 @@ pub struct Piece {
     pub region: Region,
     /// For each of the kernel's accesses in order, if it goes to a binding with a layout.
     pub taps: Vec<Option<Tap>>,
+    /// Its writes to the bindings that have no layout.
+    pub sinks: Vec<SinkWrite>,
     /// The bytes that one thread loads of each binding.
     pub loaded: Vec<f64>,
     /// What one position costs, without its indices and accesses.
@@ -79,17 +82,17 @@ impl Effect {
 impl Stencil {
     pub fn of(body: &Body, size: Size, layouts: &[Option<Layout>], params: &ParamTable) -> Result<Stencil, Refusal> {
         let sites = body.sites();
-        if let Some(atomic) = sites.sites.iter().find(|site| site.atomic) {
-            return Err(Refusal::Atomics(atomic.span));
+        let is_used = body.kernel.used_values();
+        for (statement, site) in accesses(&body.kernel).into_iter().zip(&sites.sites).filter(|(_, site)| site.atomic) {
+            let is_update =
+                matches!(*statement, StmtKind::Let(old, Op::Atomic(AtomicOp::Apply(_), ..)) if !is_used[old]);
+            let is_off_grid = body.binding(site).is_some_and(|binding| layouts[binding].is_none());
+            (is_update && is_off_grid).then_some(()).ok_or(Refusal::Atomics(site.span))?;
         }
         let maps = access_maps(&body.kernel, &sites, layouts);
-        let groups = group_stores(body, &sites, &maps, size, layouts)?;
-        if groups.len() > 1 {
-            require_no_read_back(&sites, &maps)?;
-        }
         let mut pieces = Vec::new();
-        for (inverse, stores) in &groups {
-            let piece = Piece::new(on_grid(body, inverse, stores, size, params), size, layouts)?;
+        for (sketch, is_point) in (Launch { body, sites: &sites, maps: &maps, layouts, size }).pieces(params)? {
+            let piece = Piece::new(sketch, is_point, size, layouts)?;
             pieces.extend((!piece.region.is_empty()).then_some(piece));
         }
         let effect = |(binding, layout): (usize, &Option<Layout>)| {
@@ -109,88 +112,21 @@ impl Stencil {
     pub fn sees_own_stores(&self) -> bool {
         self.pieces.len() == 1
     }
-}
 
-/// Whether one thread may touch one cell through both.
-fn may_meet(a: &AccessMap, b: &AccessMap) -> bool {
-    let mut pairs = a.reaches.iter().flat_map(|a| b.reaches.iter().map(move |b| (a, b)));
-    a.binding == b.binding
-        && pairs.any(|(a, b)| {
-            a.cells.meets(b.cells)
-                && a.threads.meets(b.threads)
-                && a.channels.iter().any(|own| b.channels.contains(own))
-        })
-}
-
-/// The inverse of each piece, with the numbers of its stores among the sites.
-fn group_stores(
-    body: &Body,
-    sites: &Sites,
-    maps: &[Option<AccessMap>],
-    size: Size,
-    layouts: &[Option<Layout>],
-) -> Result<Vec<(Inverse, Vec<usize>)>, Refusal> {
-    let mut groups: Vec<(Inverse, Vec<usize>)> = Vec::new();
-    for (number, site) in sites.sites.iter().enumerate().filter(|(_, site)| site.writes) {
-        let Some(binding) = body.binding(site) else { continue };
-        let (map, layout) = maps[number].as_ref().zip(layouts[binding]).ok_or(Refusal::OffGrid(binding))?;
-        let alike = sites.sites.iter().filter(|other| other.writes && other.access.memory == site.access.memory);
-        let like = alike.max_by_key(|other| other.index.terms().len()).unwrap_or(site);
-        for inverse in Inverse::of(site, like, sites, &layout, size).ok_or(Refusal::Scatter(binding, site.span))? {
-            // A store must not move ahead of one that it overwrites.
-            let is_overwritten =
-                |&other: &usize| other != number && maps[other].as_ref().is_some_and(|it| may_meet(it, map));
-            let from = groups.iter().rposition(|(_, stores)| stores.iter().any(is_overwritten)).unwrap_or(0);
-            match groups[from..].iter_mut().find(|(known, _)| *known == inverse) {
-                Some((_, stores)) => stores.push(number),
-                None => groups.push((inverse, vec![number])),
-            }
-        }
-        (groups.len() <= MAX_PIECES).then_some(()).ok_or(Refusal::TooManyPieces)?;
+    pub fn has_sinks(&self) -> bool {
+        self.pieces.iter().any(|piece| !piece.sinks.is_empty())
     }
-    Ok(groups)
 }
 
-fn require_no_read_back(sites: &Sites, maps: &[Option<AccessMap>]) -> Result<(), Refusal> {
-    for (number, (site, map)) in sites.sites.iter().zip(maps).enumerate() {
-        let Some(load) = map.as_ref().filter(|map| map.loads) else { continue };
-        let earlier = if site.loops.is_empty() { &maps[..number] } else { maps };
-        if earlier.iter().flatten().any(|store| store.stores && may_meet(store, load)) {
-            return Err(Refusal::ReadsOwnStores(load.binding, site.span));
-        }
-    }
-    Ok(())
-}
-
-/// A kernel on the grid, which runs the body's thread that an inverse gives, with only some of its stores to buffers.
-fn on_grid(body: &Body, inverse: &Inverse, stores: &[usize], size: Size, params: &ParamTable) -> Sketch {
-    let mut sketch = Sketch { kernel: Kernel::new(None), grid: size.map(Count::Fixed), lengths: body.lengths.clone() };
-    sketch.kernel.rebuild(|cursor, _| {
-        inverse.emit(cursor, body.fixed_grid().unwrap_or([1; 3]), |cursor, ids| {
-            let (own, mut numbers) = (cursor.import(&body.kernel, Kernel::binding_memory), 0..);
-            let (own, ()) = cursor.nested(|cursor| {
-                cursor.rewrite(own, &mut |cursor, kind| {
-                    let is_dropped = kind.access().zip(kind.access().and_then(|_| numbers.next())).is_some_and(
-                        |(access, number)| {
-                            kind.writes()
-                                && cursor.kernel().binding_of(access.memory).is_some()
-                                && !stores.contains(&number)
-                        },
-                    );
-                    if !is_dropped {
-                        cursor.push(kind);
-                    }
-                });
-            });
-            cursor.with_global_id(own, ids);
-        });
-    });
-    simplify(&mut sketch, params);
-    sketch
+/// The statement of each site.
+fn accesses(kernel: &Kernel) -> Vec<&StmtKind> {
+    let mut found = Vec::new();
+    walk(&kernel.body, &mut |stmt| found.extend(stmt.kind.access().map(|_| &stmt.kind)));
+    found
 }
 
 impl Piece {
-    fn new(sketch: Sketch, size: Size, layouts: &[Option<Layout>]) -> Result<Piece, Refusal> {
+    fn new(sketch: Sketch, is_point: bool, size: Size, layouts: &[Option<Layout>]) -> Result<Piece, Refusal> {
         let sites = sketch.sites();
         let tap = |(map, site): (Option<AccessMap>, &Site)| {
             let layout = layouts[map.as_ref()?.binding]?;
@@ -206,14 +142,18 @@ impl Piece {
             let sources = sources.as_ref().filter(stays).ok_or(Refusal::Scatter(map.binding, *span))?;
             sources.iter().for_each(|source| region.add_at_least(source.threads));
         }
-        let mut loaded = vec![0.0; sketch.lengths.len()];
-        for (site, binding) in
-            sites.sites.iter().filter(|site| site.reads).filter_map(|site| Some((site, sketch.binding(site)?)))
-        {
-            loaded[binding] += site.frequency * site.access.ty.size() as f64;
+        let (mut loaded, mut sinks) = (vec![0.0; sketch.lengths.len()], Vec::new());
+        for (statement, site) in accesses(&sketch.kernel).into_iter().zip(&sites.sites) {
+            let Some(binding) = sketch.binding(site) else { continue };
+            if !site.writes {
+                loaded[binding] += site.frequency * site.access.ty.size() as f64;
+            } else if layouts[binding].is_none() {
+                sinks.push(SinkWrite::new(binding, statement, site, &sites, is_point));
+            }
         }
+        sinks.iter().for_each(|write| region.add_at_least(write.positions));
         let (operations, tests_position) = arithmetic(&sketch.kernel);
-        Ok(Piece { sketch, region: region.rounded(), taps, loaded, operations, tests_position })
+        Ok(Piece { sketch, region: region.rounded(), taps, sinks, loaded, operations, tests_position })
     }
 
     pub fn has_loop(&self) -> bool {
@@ -224,9 +164,15 @@ impl Piece {
 /// The cost of the statements that do not follow from the position alone, and whether any of them tests it.
 fn arithmetic(kernel: &Kernel) -> (f64, bool) {
     let (mut is_positional, mut cost, mut tests_position) = (kernel.types.table(false), 0.0, false);
+    let mut is_uniform = kernel.types.table(false);
     walk(&kernel.body, &mut |Stmt { kind, .. }| {
-        let mut follows = true;
+        let (mut follows, mut is_shared) = (true, false);
         kind.for_each_operand(|operand| follows &= is_positional[operand]);
+        if let StmtKind::Let(value, op) = *kind {
+            is_shared = !matches!(op, Op::Builtin(_)) && !kind.writes();
+            kind.for_each_operand(|operand| is_shared &= is_uniform[operand]);
+            is_uniform[value] = is_shared;
+        }
         match *kind {
             StmtKind::Let(value, op)
                 if follows && op.is_pure() && !matches!(op, Op::Param(_)) && !kernel.types[value].is_float() =>
@@ -235,11 +181,10 @@ fn arithmetic(kernel: &Kernel) -> (f64, bool) {
             }
             _ => {
                 kind.for_each_operand(|used| tests_position |= is_positional[used] && kernel.types[used] == Type::Bool);
-                cost += if kind.access().is_some() || matches!(kind, StmtKind::If(_)) {
-                    0.0
-                } else {
-                    operations(kind, kernel)
-                };
+                let is_free = kind.access().is_some() && !kind.is_atomic() || matches!(kind, StmtKind::If(_));
+                if !is_free {
+                    cost += operations(kind, kernel) * if is_shared { SHARED } else { 1.0 };
+                }
             }
         }
     });
