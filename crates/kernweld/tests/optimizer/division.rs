@@ -5,7 +5,7 @@ use kernweld::{Backend, Language, Plan};
 use crate::Case;
 
 #[test]
-fn an_odd_constant_needs_no_division_unless_denormals_are_flushed() {
+fn a_whole_constant_needs_no_division_unless_denormals_are_flushed() {
     let divides = |divisor: &str, flush_denormals: bool| {
         let mut case = Case::new().map(&format!("src[i] / {divisor}"), "src = 'input', dst = 'output'");
         case.options.flush_denormals = flush_denormals;
@@ -14,5 +14,6 @@ fn an_odd_constant_needs_no_division_unless_denormals_are_flushed() {
     };
     assert!(!divides("17.0", false));
     assert!(divides("17.0", true));
-    assert!(divides("6.0", false));
+    assert!(!divides("6.0", false));
+    assert!(divides("1.5", false));
 }

@@ -19,7 +19,7 @@
 //! | `grid` | GPUs | forms workgroups |
 //! | `early_loads`, `narrow`, `shuffles` | GPUs | speed up kernels that have workgroups |
 //! | `grid`, `gate` | GPUs | fit the grid to the device, and have each launch test its flags |
-//! | `division` | CUDA | divides by odd constants without a branch |
+//! | `division` | CUDA | divides by whole constants without a branch |
 //! | `widen` | GPUs | makes accesses 128 bits wide |
 //! | `spill` | wgpu | moves large private arrays to a buffer |
 //! | `share` | all | merges kernels that differ only in constants |
