@@ -18,6 +18,9 @@ pub(super) trait Dialect {
     /// Stores one value, or a wide access's several.
     fn store(&self, out: &mut Lines, access: Access, values: &[Value]);
 
+    /// A language that has no such hint leaves it out.
+    fn prefetch(&self, _out: &mut Lines, _access: Access) {}
+
     fn barrier(&self, fence: Fence) -> &'static str;
 
     fn zero(&self, ty: Type) -> String;
@@ -117,7 +120,10 @@ impl<D: Dialect> Printer<'_, D> {
                 self.dialect.store(self.out, *access, &[*value]);
                 Vec::new()
             }
-            StmtKind::Prefetch(_) => Vec::new(),
+            StmtKind::Prefetch(access) => {
+                self.dialect.prefetch(self.out, *access);
+                Vec::new()
+            }
             StmtKind::StoreWide(access, values) => {
                 self.dialect.store(self.out, *access, values);
                 Vec::new()

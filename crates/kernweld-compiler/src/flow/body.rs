@@ -29,6 +29,8 @@ pub struct Body {
     pub is_sequel: bool,
     /// Whether overlapped tiling wrote it. Its `work` is then better known than its statements show.
     pub is_tiled: bool,
+    /// How many of its workgroups a multiprocessor should hold, if the device's compiler has to save registers for that.
+    pub wanted_resident: Option<u32>,
     /// How its threads are best coarsened. That is chosen when it is first needed.
     pub coarsening: OnceLock<Coarsening>,
 }
@@ -76,6 +78,7 @@ impl Body {
             product: None,
             is_sequel: false,
             is_tiled: false,
+            wanted_resident: None,
             coarsening: OnceLock::new(),
         }
     }
@@ -87,7 +90,7 @@ impl Body {
             own.overwritten.extend(&known.overwritten);
         }
         let work = if old.is_tiled { old.work } else { self.work };
-        Body { is_sequel: old.is_sequel, is_tiled: old.is_tiled, work, ..self }
+        Body { is_sequel: old.is_sequel, is_tiled: old.is_tiled, wanted_resident: old.wanted_resident, work, ..self }
     }
 
     /// How many of its [units](Sketch::units), from the first on, can have a cell to store to, however many run.

@@ -99,7 +99,7 @@ pub enum StmtKind {
     LoadWide(Vec<Value>, Access),
     /// The store that matches [`StmtKind::LoadWide`].
     StoreWide(Access, Vec<Value>),
-    /// A hint that a cell will soon be needed. It has no effect, and only the CPU acts on it.
+    /// A hint that a cell will soon be needed. It has no effect on results.
     Prefetch(Access),
     If(If),
     Loop(Loop),

@@ -8,6 +8,9 @@ use crate::target::{Machine, Target};
 /// How many iterations a loop is assumed to have when its count is not fixed.
 pub const TYPICAL_ITERATIONS: u32 = 16;
 
+/// The shorter of the times for memory and arithmetic is never quite hidden behind the longer. This share is left.
+const UNHIDDEN: f64 = 0.1;
+
 /// The seconds that it takes to share a launch out among the CPU's cores and wait for them.
 const WAKING_CORES: f64 = 5e-6;
 
@@ -59,8 +62,14 @@ impl Rates {
     /// The seconds that one launch of this work takes.
     pub fn seconds(&self, work: Work) -> f64 {
         let (memory, arithmetic) = self.times(work);
-        // The shorter of the two times is never quite hidden behind the longer.
-        self.launch + memory.max(arithmetic) + 0.1 * memory.min(arithmetic)
+        self.launch + memory.max(arithmetic) + UNHIDDEN * memory.min(arithmetic)
+    }
+
+    /// The work with as many operations as make a launch of it take these seconds, once it has started.
+    pub fn taking(&self, seconds: f64, work: Work) -> Work {
+        let (memory, each) = self.times(Work { operations: 1.0, ..work });
+        let arithmetic = (seconds - UNHIDDEN * memory).min((seconds - memory) / UNHIDDEN);
+        Work { operations: (arithmetic / each).max(1.0), ..work }
     }
 
     /// The seconds that memory takes, and those that arithmetic does. The two overlap.
@@ -80,7 +89,7 @@ pub fn seconds(body: &Body, target: &Target, params: &ParamTable) -> f64 {
     match target.machine {
         Machine::Host => on_host(work, target),
         // Graphics drivers leave a multiprocessor little workgroup memory, so few such workgroups are resident.
-        Machine::Wgpu if body.kernel.workgroup_bytes() > 64 * u64::from(body.group_threads()) => {
+        Machine::Wgpu if !body.is_tiled && body.kernel.workgroup_bytes() > 64 * u64::from(body.group_threads()) => {
             1.25 * Rates::of(target).seconds(work)
         }
         Machine::Cuda | Machine::Wgpu => Rates::of(target).seconds(work),

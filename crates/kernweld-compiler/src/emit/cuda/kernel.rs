@@ -68,7 +68,8 @@ impl<'a> Cuda<'a> {
         self.kernel.workgroup.unwrap_or([1; 3])
     }
 
-    pub fn header(&self, id: KernelId, starts_early: bool, is_alone: bool, out: &mut Lines) {
+    /// NVRTC leaves registers for `resident` workgroups on a multiprocessor, or chooses by itself.
+    pub fn header(&self, id: KernelId, starts_early: bool, resident: Option<u32>, out: &mut Lines) {
         // `__restrict__` would let accesses move across a barrier, or ahead of the wait for the launch before.
         let synchronizes =
             any_stmt(&self.kernel.body, &|kind| matches!(kind, StmtKind::Barrier(_)) || kind.is_atomic());
@@ -87,7 +88,7 @@ impl<'a> Cuda<'a> {
         bindings.sort_unstable();
         let (threads, bindings): (u32, String) =
             (self.size().iter().product(), bindings.into_iter().map(|(_, text)| text).collect());
-        let groups = if is_alone { ", 1" } else { "" };
+        let groups = resident.map_or(String::new(), |groups| format!(", {groups}"));
         out.line("");
         out.line(format!("extern \"C\" __global__ void __launch_bounds__({threads}{groups}) {id}(const u64* __restrict__ params{bindings}) {{"));
         for (memory, kind) in self.kernel.memories.iter() {
@@ -231,6 +232,10 @@ impl Dialect for Cuda<'_> {
         } else {
             store
         });
+    }
+
+    fn prefetch(&self, out: &mut Lines, access: Access) {
+        out.line(format!("prefetch({});", self.pointer(access, unsigned(access.ty))));
     }
 
     fn barrier(&self, fence: Fence) -> &'static str {

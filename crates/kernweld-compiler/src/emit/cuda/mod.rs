@@ -32,7 +32,10 @@ pub fn source(plan: &Plan, kernels: &[KernelId]) -> String {
     let mut out = Lines::default();
     out.text.push_str(include_str!("prelude.cuh"));
     let (mut largest, mut threads) = (plan.kernels.table(0), plan.kernels.table(0));
+    let mut resident = plan.kernels.table(None);
     for launch in plan.launches() {
+        let wanted = launch.subject.as_ref().and_then(|subject| subject.body.wanted_resident);
+        resident[launch.kernel] = wanted.max(resident[launch.kernel]);
         let bytes = launch.bindings.iter().map(|&allocation| plan.allocations[allocation].bytes);
         largest[launch.kernel] = bytes.fold(largest[launch.kernel], u64::max);
         let extents = launch
@@ -46,7 +49,7 @@ pub fn source(plan: &Plan, kernels: &[KernelId]) -> String {
     for &id in kernels {
         let kernel = &plan.kernels[id];
         let cuda = Cuda::new(kernel, largest[id]);
-        cuda.header(id, are_early[id], threads[id] <= FEW_THREADS, &mut out);
+        cuda.header(id, are_early[id], if threads[id] <= FEW_THREADS { Some(1) } else { resident[id] }, &mut out);
         print_body(kernel, &cuda, &mut out);
         out.line("}");
     }

@@ -25,6 +25,8 @@ HELPER f32 float_max(f32 a, f32 b) { asm("max.f32 %0, %0, %1;" : "+f"(a) : "f"(b
 HELPER f64 float_min(f64 a, f64 b) { asm("min.f64 %0, %0, %1;" : "+d"(a) : "d"(b)); return a; }
 HELPER f64 float_max(f64 a, f64 b) { asm("max.f64 %0, %0, %1;" : "+d"(a) : "d"(b)); return a; }
 
+HELPER void prefetch(const void* cell) { asm volatile("prefetch.global.L2 [%0];" ::"l"(cell)); }
+
 // Waits for the launch before this one, and lets the next one start and wait in turn.
 HELPER void wait_for_previous() {
 #if __CUDA_ARCH__ >= 900

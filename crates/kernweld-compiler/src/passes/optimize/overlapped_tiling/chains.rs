@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::job::Job;
-use super::{MAX_STAGES, Offer, fit, refuse, tile};
+use super::tile::Tile;
+use super::{MAX_STAGES, Offer, fit, held_buffers, refuse, tile};
 use crate::analysis::Region;
 use crate::flow::{Flow, Item, Live, Origin, Task, origins_of};
 use crate::passes::optimize::blocks::{Around, for_each_block};
@@ -132,7 +133,13 @@ impl Block<'_> {
         context: &mut Context<'_>,
     ) -> Option<Group> {
         context.effort = context.effort.checked_sub(PRICING_EFFORT * stages.len())?;
-        let chain = Chain::new(grid, stages, &stages.iter().flat_map(|(task, _)| task.written()).collect(), flow);
+        let tasks: Vec<&Task> = stages.iter().map(|(task, _)| *task).collect();
+        let chain = Chain::new(grid, stages, &held_buffers(&tasks, stages), flow);
+        // Tiles cover the whole grid, which takes longer than launches over its edges do.
+        chain
+            .pieces()
+            .any(|(_, piece)| !Tile::is_thin(piece, &chain) || !context.runs(Pass::CostModel))
+            .then_some(())?;
         let (end, memo) = (start + stages.len(), &mut context.memo.stencils);
         let fields =
             chain.buffers.iter().zip(&chain.layouts).filter_map(|(&buffer, layout)| Some((buffer, (*layout)?)));

@@ -22,6 +22,8 @@ pub(super) struct Job<'a> {
     pub doubled: Vec<usize>,
     /// The counter of the loop whose iterations it runs.
     pub counter: Option<Slot>,
+    /// Whether tiles in the interior have less to do than those at the edges.
+    pub has_edges: bool,
 }
 
 pub(super) struct Output {
@@ -96,7 +98,17 @@ impl<'a> Job<'a> {
             };
             let outputs = stored.into_iter().enumerate().filter(|(_, region)| !region.is_empty()).map(output).collect();
             let carried = components.filter(|&component| !after[component].is_empty()).collect();
-            return Job { chain, needs, successors, carried, outputs, spreads, doubled, counter: None };
+            return Job {
+                chain,
+                needs,
+                successors,
+                carried,
+                outputs,
+                spreads,
+                doubled,
+                counter: None,
+                has_edges: has_edges(chain),
+            };
         }
     }
 
@@ -132,6 +144,12 @@ impl<'a> Job<'a> {
         self.stages().flat_map(|stage| self.sources(stage)).any(|(_, offset)| offset[2] != 0)
     }
 
+    /// The positions that the version of the kernel without edges may hold. Only a tile that streams tests z for that.
+    pub fn interior(&self) -> Bounds {
+        let Bounds([x, y, z]) = self.chain.interior;
+        Bounds([x, y, if self.streams() { z } else { Bounds::of_size(self.chain.size).0[2] }])
+    }
+
     /// The most components that are needed at once, other than at the edges.
     pub fn held(&self) -> u32 {
         let count = |needs: &Vec<Region>| needs.iter().filter(|region| region.meets(self.chain.interior)).count();
@@ -158,16 +176,14 @@ impl<'a> Job<'a> {
         }
         bytes.iter().zip(&self.chain.lengths).map(|(bytes, &length)| bytes.min(length as f64)).sum()
     }
+}
 
-    /// Whether tiles in the interior have less to do than those at the edges.
-    pub fn has_edges(&self) -> bool {
-        let chain = self.chain;
-        let varies = |(stage, piece)| {
-            let mut taps = Stage::taps(stage, piece).filter_map(|(_, tap)| tap.sources.as_ref());
-            taps.any(|sources| sources.iter().any(|source| !source.is_same_cell(&sources[0])))
-        };
-        chain.pieces().any(|both| both.1.tests_position || varies(both))
-    }
+fn has_edges(chain: &Chain) -> bool {
+    let varies = |(stage, piece)| {
+        let mut taps = Stage::taps(stage, piece).filter_map(|(_, tap)| tap.sources.as_ref());
+        taps.any(|sources| sources.iter().any(|source| !source.is_same_cell(&sources[0])))
+    };
+    chain.pieces().any(|both| both.1.arithmetic.tests_position || varies(both))
 }
 
 /// What is needed before each stage of an iteration, given what the next iteration needs.

@@ -3,39 +3,53 @@
 use std::collections::BTreeMap;
 
 use super::job::Job;
-use super::streaming::Streaming;
+use super::schedule::{Instance, PlaneId, Schedule};
 use super::tile::{BlockOffset, Tile};
 use super::writer::{Moment, Plane, Writer};
 use crate::flow::{Count, ParamTable, Sketch};
 use crate::ir::{Access, Binary, Builtin, Compare, Cursor, Emit, If, Kernel, Op, StmtKind, Value};
 use crate::passes::simplify::simplify;
 
+/// In planes.
+const PREFETCH_DISTANCE: u32 = 2;
+
 /// A [`Plane`] that outlasts a round of a loop.
 type Variables = BTreeMap<BlockOffset, Access>;
 
 pub(super) fn build(job: &Job<'_>, tile: Tile, params: &ParamTable) -> Sketch {
-    let streaming = job.streams().then(|| Streaming::new(job, tile.steps)).flatten();
-    let write = |cursor: &mut Cursor<'_>, writer: &mut Writer<'_>| match &streaming {
-        Some(streaming) => along_z(cursor, writer, streaming),
-        None => in_one_plane(cursor, writer),
-    };
+    let schedule = Schedule::new(job, tile.steps).unwrap_or_else(|| unreachable!("the tile was offered"));
     let mut kernel = Kernel::new(Some([tile.threads[0], tile.threads[1], 1]));
     kernel.rebuild(|cursor, _| {
         let statements = job.chain.pieces().flat_map(|(_, piece)| &piece.sketch.kernel.body);
         cursor.span = statements.fold(cursor.span, |span, stmt| span.or(stmt.span));
-        let mut writer = Writer::new(cursor, job, tile);
-        let (otherwise, ()) = cursor.nested(|cursor| write(cursor, &mut writer));
-        if !job.has_edges() || (0..2).any(|axis| tile.interior_groups(job.chain, axis).is_empty()) {
-            return cursor.append(otherwise);
+        let writer = &mut Writer::new(cursor, job, tile);
+        if schedule.streams {
+            along_z(cursor, writer, &schedule);
+        } else {
+            in_two_versions(cursor, writer, None, |cursor, writer, _| in_one_plane(cursor, writer, &schedule));
         }
-        // In the interior, the simplifier drops each test of an edge.
-        let condition = writer.positions.enter_interior(cursor);
-        let (then, ()) = cursor.nested(|cursor| write(cursor, &mut writer));
-        cursor.push(StmtKind::If(If { condition, then, otherwise, merges: Vec::new() }));
     });
     let mut sketch = Sketch { kernel, grid: tile.groups(job).map(Count::Fixed), lengths: job.lengths() };
     simplify(&mut sketch, params);
     sketch
+}
+
+/// Writes the same work for any tile, and again for one in the interior, where the simplifier drops each test of an
+/// edge. `write` is told which of the two it is. A tile that streams also has to be `deep` enough along z.
+fn in_two_versions(
+    cursor: &mut Cursor<'_>,
+    writer: &mut Writer<'_>,
+    deep: Option<Value>,
+    write: impl Fn(&mut Cursor<'_>, &mut Writer<'_>, bool),
+) {
+    let (otherwise, ()) = cursor.nested(|cursor| write(cursor, writer, false));
+    if writer.tile.interior_share(writer.job) == 0.0 {
+        return cursor.append(otherwise);
+    }
+    let inside = writer.positions.enter_interior(cursor, writer.job.interior());
+    let condition = cursor.and(deep, inside);
+    let (then, ()) = cursor.nested(|cursor| write(cursor, writer, true));
+    cursor.push(StmtKind::If(If { condition, then, otherwise, merges: Vec::new() }));
 }
 
 fn hold(cursor: &mut Cursor<'_>, plane: &Plane) -> Variables {
@@ -53,90 +67,89 @@ fn assign(cursor: &mut Cursor<'_>, variables: &Variables, plane: &Plane) {
     }
 }
 
-fn in_one_plane(cursor: &mut Cursor<'_>, writer: &mut Writer<'_>) {
+fn newest(version: usize) -> PlaneId {
+    PlaneId { version, age: 0 }
+}
+
+fn in_one_plane(cursor: &mut Cursor<'_>, writer: &mut Writer<'_>, schedule: &Schedule<'_>) {
     let (job, z) = (writer.job, cursor.builtin(Builtin::GroupId(2)));
-    let mut planes = writer.load(cursor, z, None);
-    job.carried.iter().for_each(|&own| _ = planes.entry(own).or_insert_with(|| writer.zeros(cursor, own)));
-    let mut held = vec![Variables::new(); job.successors.len()];
-    planes.iter().for_each(|(&component, plane)| held[component] = hold(cursor, plane));
+    let mut loaded = writer.load(cursor, z, None);
+    job.carried.iter().for_each(|&own| _ = loaded.entry(own).or_insert_with(|| writer.zeros(cursor, own)));
+    let held: BTreeMap<usize, Variables> = loaded.iter().map(|(&own, plane)| (own, hold(cursor, plane))).collect();
 
     let [zero, steps] = [0, writer.tile.steps].map(|count| cursor.u32(count));
     cursor.count_from(zero, steps, 1, |cursor, step| {
-        let mut planes: Vec<Plane> = held.iter().map(|variables| read(cursor, variables)).collect();
-        for (stage, _) in job.stages() {
-            for (component, plane) in
-                writer.stage(cursor, stage, Moment { z, is_own_plane: None, step }, &|own, _| Some(&planes[own]))
-            {
-                planes[component] = plane;
-            }
+        let inputs = job.inputs().map(|(component, _)| read(cursor, &held[&component]));
+        let mut planes = (0..).map(newest).zip(inputs).collect();
+        writer.round(cursor, schedule, &mut planes, |_, _| Moment { z, is_own_plane: None, step });
+        for &component in &job.carried {
+            schedule.last[component]
+                .into_iter()
+                .for_each(|last| assign(cursor, &held[&component], &planes[&newest(last)]));
         }
-        job.hand_over(&mut planes);
-        job.carried.iter().for_each(|&component| assign(cursor, &held[component], &planes[component]));
     });
-    let outputs = job.outputs.iter().map(|output| (output.component, read(cursor, &held[output.component]))).collect();
+    let outputs = job.outputs.iter().map(|output| (output.component, read(cursor, &held[&output.component]))).collect();
     writer.store(cursor, &outputs, z, None);
 }
 
-fn along_z(cursor: &mut Cursor<'_>, writer: &mut Writer<'_>, streaming: &Streaming) {
+fn along_z(cursor: &mut Cursor<'_>, writer: &mut Writer<'_>, schedule: &Schedule<'_>) {
     let (job, tile) = (writer.job, writer.tile);
-    let depth = job.chain.size[2];
-    let mut histories: Vec<Vec<Variables>> = Vec::new();
-    for version in &streaming.versions {
-        let zeros = writer.zeros(cursor, version.component);
-        histories.push((0..version.history).map(|_| hold(cursor, &zeros)).collect());
+    let (depth, interior) = (job.chain.size[2], job.chain.interior.0[2]);
+    let mut histories = BTreeMap::new();
+    for (version, own) in schedule.versions.iter().enumerate() {
+        let zeros = writer.zeros(cursor, own.component);
+        histories.extend((1..=own.history).map(|age| (PlaneId { version, age }, hold(cursor, &zeros))));
     }
     let part = cursor.builtin(Builtin::GroupId(2));
     let start = cursor.binary_u32(Binary::Mul, part, tile.planes);
-    let [zero, rounds] = [0, streaming.rounds(tile.planes)].map(|number| cursor.u32(number));
+    let [zero, rounds] = [0, schedule.rounds(tile.planes)].map(|number| cursor.u32(number));
     cursor.count_from(zero, rounds, 1, |cursor, round| {
+        // The plane that this round loads, plus `schedule.before`.
         let ahead = cursor.binary(Binary::Add, start, round);
-        let z = |cursor: &mut Cursor<'_>, lag: u32| {
-            let shifted = cursor.binary_u32(Binary::Add, ahead, depth - (streaming.before + lag) % depth);
-            cursor.binary_u32(Binary::Rem, shifted, depth)
-        };
         let is_own = |cursor: &mut Cursor<'_>, lag: u32| -> Option<Value> {
             [(round, tile.planes), (ahead, depth)].into_iter().fold(None, |all, (counted, end)| {
                 // A plane before the first wraps around to past the end.
-                let (at, end) = (cursor.binary_u32(Binary::Sub, counted, streaming.before + lag), cursor.u32(end));
+                let (at, end) = (cursor.binary_u32(Binary::Sub, counted, schedule.before + lag), cursor.u32(end));
                 let inside = cursor.compare(Compare::Lt, at, end);
                 Some(cursor.and(all, inside))
             })
         };
-        // For each version so far, this round's plane and then the earlier ones.
-        let mut planes: Vec<Vec<Plane>> = Vec::new();
-        let add = |cursor: &mut Cursor<'_>, planes: &mut Vec<Vec<Plane>>, new: Plane| {
-            let earlier = histories[planes.len()].iter().map(|variables| read(cursor, variables));
-            planes.push(std::iter::once(new).chain(earlier).collect());
-        };
-        let (front, is_own_front) = (z(cursor, 0), is_own(cursor, 0));
-        for plane in writer.load(cursor, front, is_own_front).into_values() {
-            add(cursor, &mut planes, plane);
-        }
-        for (instance, (stage, _)) in streaming.instances.iter().zip(job.stages().cycle()) {
-            let source = |component: usize, z: i32| {
-                let version =
-                    instance.versions[component].filter(|&version| streaming.versions[version].lag <= instance.lag)?;
-                planes[version].get(streaming.versions[version].age(instance.lag, z) as usize)
+        let most_lag = schedule.instances.iter().map(|instance| instance.lag).max().unwrap_or(0);
+        let deep = interior.lo as u32 + schedule.before + most_lag..interior.hi as u32 + 1 + schedule.before;
+        let deep = cursor.all_within([(ahead, deep)]);
+        in_two_versions(cursor, writer, Some(deep), |cursor, writer, is_interior| {
+            let z = |cursor: &mut Cursor<'_>, lag: u32| {
+                if is_interior {
+                    return cursor.binary_u32(Binary::Sub, ahead, schedule.before + lag);
+                }
+                let shifted = cursor.binary_u32(Binary::Add, ahead, depth - (schedule.before + lag) % depth);
+                cursor.binary_u32(Binary::Rem, shifted, depth)
             };
-            let is_own_plane = stage.stencil.has_sinks().then(|| is_own(cursor, instance.lag)).flatten();
-            let at = Moment { z: z(cursor, instance.lag), is_own_plane, step: cursor.u32(instance.step) };
-            for (_, plane) in writer.stage(cursor, stage, at, &source) {
-                add(cursor, &mut planes, plane);
+            let (front, is_own_front) = (z(cursor, 0), is_own(cursor, 0));
+            let loaded = (0..).map(newest).zip(writer.load(cursor, front, is_own_front).into_values());
+            let earlier = histories.iter().map(|(&plane, variables)| (plane, read(cursor, variables)));
+            let mut planes: BTreeMap<PlaneId, Plane> = loaded.chain(earlier).collect();
+            // With no other workgroup to run meanwhile, a round would wait for its loads to come from memory.
+            if tile.resident == 1 && tile.steps > 1 {
+                let later = cursor.binary_u32(Binary::Add, front, PREFETCH_DISTANCE);
+                writer.prefetch(cursor, later);
             }
-        }
-        let mut by_lag = BTreeMap::<u32, BTreeMap<usize, Plane>>::new();
-        for (output, &version) in job.outputs.iter().zip(&streaming.outputs) {
-            by_lag
-                .entry(streaming.versions[version].lag)
-                .or_default()
-                .insert(output.component, planes[version][0].clone());
-        }
-        for (lag, outputs) in by_lag {
-            let (z, is_own) = (z(cursor, lag), is_own(cursor, lag));
-            writer.store(cursor, &outputs, z, is_own);
-        }
-        for (history, planes) in histories.iter().zip(&planes) {
-            history.iter().zip(planes).for_each(|(variables, newer)| assign(cursor, variables, newer));
-        }
+            writer.round(cursor, schedule, &mut planes, |cursor, &Instance { stage, lag, step, .. }| {
+                let is_own_plane = stage.stencil.has_sinks().then(|| is_own(cursor, lag)).flatten();
+                Moment { z: z(cursor, lag), is_own_plane, step: cursor.u32(step) }
+            });
+            let mut by_lag = BTreeMap::<u32, BTreeMap<usize, Plane>>::new();
+            for (output, version) in job.outputs.iter().filter_map(|it| Some((it, schedule.last[it.component]?))) {
+                let plane = planes[&newest(version)].clone();
+                by_lag.entry(schedule.versions[version].lag).or_default().insert(output.component, plane);
+            }
+            for (lag, outputs) in by_lag {
+                let (z, is_own) = (z(cursor, lag), is_own(cursor, lag));
+                writer.store(cursor, &outputs, z, is_own);
+            }
+            for (&plane, variables) in &histories {
+                assign(cursor, variables, &planes[&PlaneId { age: plane.age - 1, ..plane }]);
+            }
+        });
     });
 }

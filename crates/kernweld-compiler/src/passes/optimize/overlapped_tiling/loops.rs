@@ -12,7 +12,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::job::{Job, carried, iteration_needs};
-use super::{MAX_STAGES, Offer, fit, refuse, tile};
+use super::{MAX_STAGES, Offer, fit, held_buffers, refuse, tile};
 use crate::analysis::Region;
 use crate::flow::{Count, Flow, Item, Live, Loop, Origin, Task, origins_of};
 use crate::graph::BufferId;
@@ -190,7 +190,9 @@ fn chain_of(
 ) -> Option<Chain> {
     let fields: BTreeSet<BufferId> = tasks.iter().flat_map(|task| task.written()).collect();
     match fit(tasks, &fields, window, flow, context) {
-        Ok((grid, stages, None)) => Some(Chain::new(&grid, &stages[..rotation.iteration.len()], &fields, flow)),
+        Ok((grid, stages, None)) => {
+            Some(Chain::new(&grid, &stages[..rotation.iteration.len()], &held_buffers(tasks, &stages), flow))
+        }
         Ok((.., Some(misfit))) | Err(misfit) => {
             refuse(tasks, misfit, flow, context);
             None

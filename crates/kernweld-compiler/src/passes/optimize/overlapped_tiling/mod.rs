@@ -18,23 +18,25 @@
 //! | --- | --- |
 //! | `loops`, `chains` | find the launches, and put the fused one in their place |
 //! | `job`, `halo` | say what has to be loaded and stored, and how far tiles overlap |
-//! | `tile`, `streaming` | list the shapes that a tile may have, with their costs |
-//! | `kernel`, `writer`, `positions`, `edge_rule` | write the kernel |
+//! | `tile`, `schedule`, `price` | list the shapes that a tile may have, what each does in turn, and its cost |
+//! | `kernel`, `writer`, `exchange`, `positions`, `edge_rule` | write the kernel |
 //!
 //! [`super::stencils`] puts the launches on one grid first.
 
 mod chains;
 mod edge_rule;
+mod exchange;
 mod halo;
 mod job;
 mod kernel;
 mod loops;
 mod positions;
-mod streaming;
+mod price;
+mod schedule;
 mod tile;
 mod writer;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::stencils::{Grid, Refusal, Stencil, Window, check_sinks};
@@ -63,7 +65,9 @@ struct Offer {
 
 impl Offer {
     fn body(&self, job: &Job<'_>, params: &ParamTable) -> Arc<Body> {
-        let mut body = Body { work: self.work, is_tiled: true, ..kernel::build(job, self.tile, params).analyze() };
+        let (built, wanted_resident) =
+            (kernel::build(job, self.tile, params), self.tile.is_squeezed.then_some(self.tile.resident));
+        let mut body = Body { work: self.work, is_tiled: true, wanted_resident, ..built.analyze() };
         for field in job.outputs.chunk_by(|a, b| a.to == b.to) {
             let layout = job.chain.layout_of(field[0].component);
             let all = Region::from(layout.bounds());
@@ -137,6 +141,20 @@ fn fit<'a>(
         }
     }
     best.ok_or(Misfit { before: 0, culprit: 0, refusal: Refusal::NoGrid })
+}
+
+/// The buffers that a tile holds in registers: those that some tasks write, and those that its stages read only at
+/// their own position. Any other load goes to memory in each stage, where the cache has its neighbours.
+fn held_buffers(written: &[&Task], stages: &[(&Task, Arc<Stencil>)]) -> BTreeSet<BufferId> {
+    let mut is_local = BTreeMap::new();
+    for (task, stencil) in stages {
+        for tap in stencil.pieces.iter().flat_map(|piece| piece.taps.iter().flatten()) {
+            let stays = tap.sources.as_ref().is_some_and(|sources| sources.iter().all(|it| it.offset == [0; 3]));
+            *is_local.entry(task.buffers[tap.map.binding]).or_insert(true) &= stays;
+        }
+    }
+    let inputs = is_local.into_iter().filter_map(|(buffer, stays)| stays.then_some(buffer));
+    written.iter().flat_map(|task| task.written()).chain(inputs).collect()
 }
 
 /// Keeps the reason for the launch boundary that a misfit leaves, for when that is explained.

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::tile::{BlockOffset, Tile};
 use crate::analysis::{Bounds, Interval, Layout, Region};
-use crate::ir::{Binary, Builtin, Compare, Cursor, Emit, Value};
-use crate::passes::optimize::stencils::Chain;
+use crate::ir::{Binary, Builtin, Compare, Cursor, Emit, Unary, Value};
+use crate::passes::optimize::stencils::{Chain, Piece};
 
 pub(super) struct Positions<'a> {
     chain: &'a Chain,
@@ -25,15 +25,27 @@ impl<'a> Positions<'a> {
     }
 
     /// From here on it writes for tiles that lie in the interior. Gives the condition that this one does.
-    pub fn enter_interior(&mut self, cursor: &mut Cursor<'_>) -> Value {
-        (self.reachable, self.wraps) = (Tile::interior(self.chain), false);
-        cursor.all_within([0, 1].map(|axis| (self.group[axis], self.tile.interior_groups(self.chain, axis))))
+    pub fn enter_interior(&mut self, cursor: &mut Cursor<'_>, interior: Bounds) -> Value {
+        (self.reachable, self.wraps) = (interior, false);
+        let inside =
+            cursor.all_within([0, 1].map(|axis| (self.group[axis], self.tile.interior_groups(self.chain, axis))));
+        let left_out = self.chain.pieces().filter(|(_, piece)| piece.region.meets(interior) && !self.may_run(piece));
+        left_out.fold(inside, |inside, (_, piece)| {
+            let touches = self.touches(cursor, &piece.region, None);
+            let is_clear = cursor.unary(Unary::Not, touches);
+            cursor.binary(Binary::And, inside, is_clear)
+        })
     }
 
-    /// Whether the tile holds any of a region, in the plane `z`.
-    pub fn touches(&self, cursor: &mut Cursor<'_>, region: &Region, z: Value) -> Value {
+    /// Whether the tiles that it writes for may have to run a piece.
+    pub fn may_run(&self, piece: &Piece) -> bool {
+        piece.region.meets(self.reachable) && (self.wraps || !Tile::is_rare(piece, self.chain))
+    }
+
+    /// Whether the tile holds any of a region, in the plane `z` if that is given.
+    pub fn touches(&self, cursor: &mut Cursor<'_>, region: &Region, z: Option<Value>) -> Value {
         region.boxes().iter().fold(cursor.bool(false), |any, bounds| {
-            let touches = (0..2).fold(cursor.all_within([(z, as_range(bounds.0[2]))]), |all, axis| {
+            let touches = (0..2).fold(cursor.all_within(z.map(|z| (z, as_range(bounds.0[2])))), |all, axis| {
                 let [size, middle, halo, extent] =
                     [self.tile.size()[axis], self.tile.middle()[axis], self.tile.halo[axis], self.chain.size[axis]]
                         .map(i128::from);

@@ -1,24 +1,20 @@
-//! Writes what a thread does with its block of one plane: loads it, takes it through a stage, and stores it.
-//!
-//! Before a piece of a stage, a thread puts the cells that its neighbours read in workgroup memory. Each has an array of
-//! its own, so that no two threads of a subgroup meet in one bank.
+//! Writes what a thread does with its block of one plane: loads it, takes it through the stages, and stores it.
 
 use std::collections::BTreeMap;
 
 use super::edge_rule::EdgeRule;
+use super::exchange::{self, Cell, Exchanger};
 use super::job::Job;
 use super::positions::Positions;
-use super::tile::{BlockOffset, Cell, Tile};
+use super::schedule::{Instance, PlaneId, Schedule};
+use super::tile::{BlockOffset, Tile};
 use crate::Id;
 use crate::analysis::Region;
-use crate::ir::{Access, Binary, Cursor, Emit, Fence, Memory, MemoryId, Op, StmtKind, Type, Value};
-use crate::passes::optimize::stencils::{Piece, Source, Stage};
+use crate::ir::{Access, Binary, Cursor, Emit, Op, StmtKind, Type, Value};
+use crate::passes::optimize::stencils::{Offset, Piece, Source, Stage};
 
 /// A thread's block of one component.
 pub(super) type Plane = BTreeMap<BlockOffset, Value>;
-
-/// Gives a component's plane at an offset along z, unless nothing of it is needed.
-type Planes<'a, 'b> = &'a dyn Fn(usize, i32) -> Option<&'b Plane>;
 
 /// Which plane the threads work on, and in which of the launch's iterations.
 #[derive(Clone, Copy)]
@@ -33,13 +29,17 @@ pub(super) struct Writer<'a> {
     pub job: &'a Job<'a>,
     pub tile: Tile,
     pub positions: Positions<'a>,
-    /// By type, and by number among those of that type.
-    arrays: BTreeMap<(Type, usize), MemoryId>,
+    exchanger: Exchanger,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(cursor: &mut Cursor<'_>, job: &'a Job<'a>, tile: Tile) -> Writer<'a> {
-        Writer { job, tile, positions: Positions::new(cursor, job.chain, tile), arrays: BTreeMap::new() }
+        Writer {
+            job,
+            tile,
+            positions: Positions::new(cursor, job.chain, tile),
+            exchanger: Exchanger::new(cursor, tile),
+        }
     }
 
     fn type_of(&self, component: usize) -> Type {
@@ -72,6 +72,17 @@ impl<'a> Writer<'a> {
             planes.entry(component).or_default().insert(place, cursor.load(access));
         }
         planes
+    }
+
+    /// Asks for the job's inputs in a plane, which a later round loads.
+    pub fn prefetch(&self, cursor: &mut Cursor<'_>, z: Value) {
+        for (component, region) in self.job.inputs() {
+            for place in self.tile.places().filter(|place| place[0] == 0) {
+                let access =
+                    self.in_buffer(cursor, component, self.job.chain.components[component].0, region, place, z);
+                cursor.push(StmtKind::Prefetch(access));
+            }
+        }
     }
 
     /// Stores some of the job's outputs.
@@ -116,49 +127,69 @@ impl<'a> Writer<'a> {
         Access { memory: cursor.kernel().binding_memory(binding as u32), ty: layout.cell, index, guard }
     }
 
-    /// Gives the new plane of each component that the stage writes.
-    pub fn stage(
+    /// Runs the instances of a round, and adds their results to the planes that it starts with.
+    pub fn round(
         &mut self,
         cursor: &mut Cursor<'_>,
-        stage: &Stage,
-        at: Moment,
-        planes: Planes<'_, '_>,
-    ) -> Vec<(usize, Plane)> {
-        let old = |cell: Cell| planes(cell.component, cell.z)?.get(&cell.place).copied();
-        let mut results = BTreeMap::new();
-        for (&component, place) in stage.writes.iter().flat_map(|own| self.tile.places().map(move |place| (own, place)))
-        {
-            let cell = Cell { component, z: 0, place };
-            let before = old(cell).unwrap_or_else(|| cursor.constant(self.type_of(component), 0));
-            let before = cursor.op(self.type_of(component), Op::Bitcast(before));
-            results.insert(cell, cursor.variable(before));
+        schedule: &Schedule<'_>,
+        planes: &mut BTreeMap<PlaneId, Plane>,
+        moment: impl Fn(&mut Cursor<'_>, &Instance<'_>) -> Moment,
+    ) {
+        let exchanges = exchange::plan(self.tile, schedule, self.job.chain, self.positions.reachable);
+        let mut borrowed = BTreeMap::new();
+        for (instance, wanted) in schedule.instances.iter().zip(exchanges) {
+            borrowed.extend(self.exchanger.borrow(cursor, &wanted, |(plane, place)| planes[&plane][&place]));
+            let at = moment(cursor, instance);
+            let results = self.stage(cursor, instance, at, planes, &borrowed);
+            planes.extend((instance.first_result..).map(|version| PlaneId { version, age: 0 }).zip(results));
         }
-        let threads = self.positions.reachable;
-        for piece in stage.stencil.pieces.iter().filter(|piece| piece.region.meets(threads)) {
+    }
+
+    /// Gives the new plane of each component that the stage writes.
+    fn stage(
+        &mut self,
+        cursor: &mut Cursor<'_>,
+        instance: &Instance<'_>,
+        at: Moment,
+        planes: &BTreeMap<PlaneId, Plane>,
+        borrowed: &BTreeMap<Cell, Value>,
+    ) -> Vec<Plane> {
+        let (stage, threads, mut results) = (instance.stage, self.positions.reachable, BTreeMap::new());
+        for &component in &stage.writes {
+            let old = instance.sources.get(&(component, 0)).map(|plane| planes[plane].clone());
+            for (place, value) in old.unwrap_or_else(|| self.zeros(cursor, component)) {
+                results.insert((component, place), cursor.variable(value));
+            }
+        }
+        for piece in &stage.stencil.pieces {
+            if !self.positions.may_run(piece) {
+                continue;
+            }
             // A thin piece runs only in the tiles that touch it. All threads of a workgroup agree on that.
-            let runs = match Tile::is_thin(piece, self.job.chain) {
-                true => self.positions.touches(cursor, &piece.region, at.z),
-                false => cursor.bool(true),
-            };
+            let is_thin = Tile::is_thin(piece, self.job.chain);
+            let runs =
+                if is_thin { self.positions.touches(cursor, &piece.region, Some(at.z)) } else { cursor.bool(true) };
             cursor.when(runs, |cursor| {
-                let [borrowed, lent] = self.tile.exchanges(stage, piece, threads).map(Vec::from_iter);
-                let batches = lent.chunks(self.tile.batch);
-                let borrowed: BTreeMap<Cell, Value> =
-                    batches.flat_map(|lent| self.lend(cursor, lent, &borrowed, &old)).collect();
+                let mut wanted = exchange::borrowed_by(self.tile, instance, piece, threads);
+                wanted.retain(|cell| !borrowed.contains_key(cell));
+                let its_own = self.exchanger.borrow(cursor, &wanted, |(plane, place)| planes[&plane][&place]);
                 for place in self.tile.places() {
                     // A thread sees its own stores, and no other thread's.
-                    let held = |cursor: &mut Cursor<'_>, cell: Cell| match results.get(&cell) {
-                        Some(&result) if cell.place == place && stage.stencil.sees_own_stores() => cursor.load(result),
-                        _ => old(cell).unwrap_or_else(|| borrowed[&cell]),
+                    let held = |cursor: &mut Cursor<'_>, component: usize, [x, y, z]: Offset| {
+                        let result = results.get(&(component, place));
+                        if let Some(&result) = result.filter(|_| [x, y, z] == [0; 3] && stage.stencil.sees_own_stores())
+                        {
+                            return cursor.load(result);
+                        }
+                        let cell = (instance.sources[&(component, z)], [place[0] + x, place[1] + y]);
+                        *planes[&cell.0].get(&cell.1).or(borrowed.get(&cell)).unwrap_or_else(|| &its_own[&cell])
                     };
                     self.element(cursor, (stage, piece), place, at, &held, &results);
                 }
             });
         }
-        let written = |&component: &usize| {
-            let value = |place| (place, cursor.load(results[&Cell { component, z: 0, place }]));
-            (component, self.tile.places().map(value).collect())
-        };
+        let written =
+            |&component: &usize| self.tile.places().map(|it| (it, cursor.load(results[&(component, it)]))).collect();
         stage.writes.iter().map(written).collect()
     }
 
@@ -169,8 +200,8 @@ impl<'a> Writer<'a> {
         (stage, piece): (&Stage, &Piece),
         place: BlockOffset,
         at: Moment,
-        held: &dyn Fn(&mut Cursor<'_>, Cell) -> Value,
-        results: &BTreeMap<Cell, Access>,
+        held: &dyn Fn(&mut Cursor<'_>, usize, Offset) -> Value,
+        results: &BTreeMap<(usize, BlockOffset), Access>,
     ) {
         let body = cursor.import(&piece.sketch.kernel, |kernel, binding| {
             kernel.binding_memory(stage.slots[binding as usize] as u32)
@@ -196,20 +227,16 @@ impl<'a> Writer<'a> {
             };
             let sources: Vec<&Source> =
                 tap.sources.iter().flatten().filter(|it| it.threads.meets(self.positions.reachable)).collect();
-            let cell = |&Source { channel, offset: [x, y, z], .. }: &Source| Cell {
-                component: first + channel as usize,
-                z,
-                place: [place[0] + x, place[1] + y],
-            };
+            let component = |source: &Source| first + source.channel as usize;
             match kind {
                 StmtKind::Store(access, value) => {
-                    let Some(&result) = sources.first().map(|own| &results[&cell(own)]) else { return };
+                    let Some(&result) = sources.first().map(|own| &results[&(component(own), place)]) else { return };
                     let value = cursor.op(result.ty, Op::Bitcast(value));
                     cursor.store(Access { guard: access.guard, ..result }, value);
                 }
                 StmtKind::Let(result, Op::Load(access)) => {
                     let load = |cursor: &mut Cursor<'_>, source: &Source| {
-                        let value = held(cursor, cell(source));
+                        let value = held(cursor, component(source), source.offset);
                         cursor.op(access.ty, Op::Bitcast(value))
                     };
                     let (own, _) = Positions::element(cursor, &self.job.chain.layout_of(first), position);
@@ -226,40 +253,5 @@ impl<'a> Writer<'a> {
         };
         let (body, ()) = cursor.nested(|cursor| cursor.rewrite(body, &mut replace));
         cursor.with_global_id(body, position);
-    }
-
-    /// Gives those of the `borrowed` cells that are some thread's `lent` ones.
-    fn lend(
-        &mut self,
-        cursor: &mut Cursor<'_>,
-        lent: &[Cell],
-        borrowed: &[Cell],
-        own: &dyn Fn(Cell) -> Option<Value>,
-    ) -> Vec<(Cell, Value)> {
-        let [width, height] = self.tile.threads;
-        let (thread, len) = (cursor.local_index([width, height, 1]), width * height);
-        let (mut arrays, mut counts) = (BTreeMap::new(), BTreeMap::<Type, usize>::new());
-        for &cell in lent {
-            let ty = self.type_of(cell.component);
-            let number = *counts.entry(ty).and_modify(|count| *count += 1).or_default();
-            let new = || cursor.kernel().memories.push(Memory::Workgroup { ty, len, zeroed: false });
-            let access =
-                Access { memory: *self.arrays.entry((ty, number)).or_insert_with(new), ty, index: thread, guard: None };
-            let value = cursor.op(ty, Op::Bitcast(own(cell).unwrap_or_else(|| unreachable!("what is read is needed"))));
-            cursor.store(access, value);
-            arrays.insert(cell, access);
-        }
-        cursor.push(StmtKind::Barrier(Fence::Workgroup));
-        // The arrays are taken to wrap around. What a thread at the tile's side gets from there is stale anyway.
-        let load = |&cell: &Cell| {
-            let ([x, y], theirs) = self.tile.owner(cell);
-            let array = *arrays.get(&theirs)?;
-            let owner = cursor.binary_u32(Binary::Add, thread, (x + y * width as i32).rem_euclid(len as i32) as u32);
-            let index = cursor.binary_u32(Binary::Rem, owner, len);
-            Some((cell, cursor.load(Access { index, ..array })))
-        };
-        let values = borrowed.iter().filter_map(load).collect();
-        cursor.push(StmtKind::Barrier(Fence::Workgroup));
-        values
     }
 }

@@ -38,12 +38,12 @@ pub struct Stage {
 }
 
 impl Chain {
-    /// `written` has all that the tasks write. Those that have a layout on the grid are the fields.
-    pub fn new(grid: &Grid, stages: &[(&Task, Arc<Stencil>)], written: &BTreeSet<BufferId>, flow: &Flow) -> Chain {
+    /// `held` has at least all that the tasks write. Those of them that have a layout on the grid are the fields.
+    pub fn new(grid: &Grid, stages: &[(&Task, Arc<Stencil>)], held: &BTreeSet<BufferId>, flow: &Flow) -> Chain {
         let mut buffers = Vec::new();
         let used = stages.iter().flat_map(|(task, _)| task.footprints()).map(|(buffer, _)| buffer);
-        used.chain(written.iter().copied()).for_each(|buffer| _ = slot_of(&mut buffers, buffer));
-        let layout = |buffer: &BufferId| grid.layouts.get(buffer).copied().filter(|_| written.contains(buffer));
+        used.chain(held.iter().copied()).for_each(|buffer| _ = slot_of(&mut buffers, buffer));
+        let layout = |buffer: &BufferId| grid.layouts.get(buffer).copied().filter(|_| held.contains(buffer));
         let layouts: Vec<Option<Layout>> = buffers.iter().map(layout).collect();
         let channels =
             |slot: usize| (0..layouts[slot].map_or(0, |it| it.channels())).map(move |channel| (slot, channel));

@@ -21,7 +21,7 @@ const MAX_GUESSES: usize = 5;
 
 pub struct Grid {
     pub size: Size,
-    /// Of the buffers that the launches write, where they fit.
+    /// Of the buffers that the launches use, where they fit.
     pub layouts: BTreeMap<BufferId, Layout>,
 }
 
@@ -54,7 +54,7 @@ impl Grid {
         sizes(&stores[..suggesting], flow)
             .into_iter()
             .take(MAX_GUESSES)
-            .map(|size| Grid::near(size, &stores, flow))
+            .map(|size| Grid::near(size, &stores, flow).with_inputs(tasks, flow))
             .collect()
     }
 
@@ -67,13 +67,37 @@ impl Grid {
                 layouts.extend(layout(id, &flow.buffers[id], cell, guess, stores).map(|layout| (id, layout)));
             }
         }
-        let span = |layout: &Layout, axis: usize| layout.scale * (layout.extents[axis] - 1) + 1;
         let size = [0, 1, 2].map(|axis| layouts.values().map(|layout| span(layout, axis)).max().unwrap_or(1));
-        for layout in layouts.values_mut() {
-            layout.origin = [0, 1, 2].map(|axis| (size[axis] - span(layout, axis)) / 2);
-        }
+        layouts.values_mut().for_each(|layout| *layout = centred(*layout, size));
         Grid { size, layouts }
     }
+
+    /// Adds the arrays of 32-bit numbers that the launches only read, such as a material's constants.
+    fn with_inputs(mut self, tasks: &[&Task], flow: &Flow) -> Grid {
+        for (id, _) in tasks.iter().flat_map(|task| task.footprints()) {
+            let buffer = &flow.buffers[id];
+            let is_whole = |task: &&Task| {
+                let binding = task.buffers.iter().position(|&own| own == id);
+                binding
+                    .is_none_or(|own| !task.body.footprints[own].writes() && task.body.lengths[own] == buffer.bytes())
+            };
+            if buffer.element.size() == 4 && !self.layouts.contains_key(&id) && tasks.iter().all(is_whole) {
+                let fits = |it: &Layout| it.scale == 1 && (0..3).all(|axis| it.extents[axis] <= self.size[axis]);
+                let layout = layout(id, buffer, buffer.element.cell(), self.size.map(u64::from), &[]).filter(fits);
+                self.layouts.extend(layout.map(|layout| (id, centred(layout, self.size))));
+            }
+        }
+        self
+    }
+}
+
+/// The positions from a layout's first element to its last.
+fn span(layout: &Layout, axis: usize) -> u32 {
+    layout.scale * (layout.extents[axis] - 1) + 1
+}
+
+fn centred(layout: Layout, size: Size) -> Layout {
+    Layout { origin: [0, 1, 2].map(|axis| (size[axis] - span(&layout, axis)) / 2), ..layout }
 }
 
 fn reads(task: &Task, buffer: BufferId) -> bool {

@@ -17,11 +17,12 @@
 //! | `grid` | guesses the grid, and each field's layout |
 //! | `pieces`, `inverse`, `point` | find the thread that stores to a position |
 //! | `sinks` | checks the writes to buffers that are not on the grid |
-//! | `stencil`, `taps` | rewrite a launch, and list what each of its accesses touches |
+//! | `stencil`, `taps`, `arithmetic` | rewrite a launch, list what each of its accesses touches, and count the rest |
 //! | `chain` | joins stencils, and walks back from the region that is needed after them |
 //! | `liveness` | finds that region |
 //! | `refusal` | says why a launch does not fit |
 
+mod arithmetic;
 mod chain;
 mod grid;
 mod inverse;

@@ -4,15 +4,13 @@
 //! the launch that stores there, and keeps only its own stores. All pieces read the fields as they were before the
 //! launch. That is what the launch did, since it has no races, unless one of its threads read its own store back.
 
+use super::arithmetic::Arithmetic;
 use super::pieces::Launch;
 use super::sinks::SinkWrite;
 use super::{Refusal, Size, Source, Tap};
-use crate::analysis::{AccessMap, Layout, Region, Site, access_maps, operations};
+use crate::analysis::{AccessMap, Layout, Region, Site, access_maps};
 use crate::flow::{Body, ParamTable, Sketch};
-use crate::ir::{AtomicOp, Kernel, Op, Stmt, StmtKind, Type, any_stmt, walk};
-
-/// The share of its cost that counts for a statement that all the elements of a thread's block have in common.
-const SHARED: f64 = 0.2;
+use crate::ir::{AtomicOp, Kernel, Op, StmtKind, any_stmt, walk};
 
 pub struct Stencil {
     pub pieces: Vec<Piece>,
@@ -31,10 +29,7 @@ pub struct Piece {
     pub sinks: Vec<SinkWrite>,
     /// The bytes that one thread loads of each binding.
     pub loaded: Vec<f64>,
-    /// What one position costs, without its indices and accesses.
-    pub operations: f64,
-    /// Whether the position decides anything but indices.
-    pub tests_position: bool,
+    pub arithmetic: Arithmetic,
 }
 
 /// The regions of each channel of a field that a launch touches.
@@ -152,41 +147,11 @@ impl Piece {
             }
         }
         sinks.iter().for_each(|write| region.add_at_least(write.positions));
-        let (operations, tests_position) = arithmetic(&sketch.kernel);
-        Ok(Piece { sketch, region: region.rounded(), taps, sinks, loaded, operations, tests_position })
+        let arithmetic = Arithmetic::of(&sketch.kernel);
+        Ok(Piece { sketch, region: region.rounded(), taps, sinks, loaded, arithmetic })
     }
 
     pub fn has_loop(&self) -> bool {
         any_stmt(&self.sketch.kernel.body, &|kind| matches!(kind, StmtKind::Loop(_)))
     }
-}
-
-/// The cost of the statements that do not follow from the position alone, and whether any of them tests it.
-fn arithmetic(kernel: &Kernel) -> (f64, bool) {
-    let (mut is_positional, mut cost, mut tests_position) = (kernel.types.table(false), 0.0, false);
-    let mut is_uniform = kernel.types.table(false);
-    walk(&kernel.body, &mut |Stmt { kind, .. }| {
-        let (mut follows, mut is_shared) = (true, false);
-        kind.for_each_operand(|operand| follows &= is_positional[operand]);
-        if let StmtKind::Let(value, op) = *kind {
-            is_shared = !matches!(op, Op::Builtin(_)) && !kind.writes();
-            kind.for_each_operand(|operand| is_shared &= is_uniform[operand]);
-            is_uniform[value] = is_shared;
-        }
-        match *kind {
-            StmtKind::Let(value, op)
-                if follows && op.is_pure() && !matches!(op, Op::Param(_)) && !kernel.types[value].is_float() =>
-            {
-                is_positional[value] = true;
-            }
-            _ => {
-                kind.for_each_operand(|used| tests_position |= is_positional[used] && kernel.types[used] == Type::Bool);
-                let is_free = kind.access().is_some() && !kind.is_atomic() || matches!(kind, StmtKind::If(_));
-                if !is_free {
-                    cost += operations(kind, kernel) * if is_shared { SHARED } else { 1.0 };
-                }
-            }
-        }
-    });
-    (cost, tests_position)
 }
