@@ -248,7 +248,8 @@ fn what_is_no_stencil_goes_pass_by_pass() {
         "if x == 1 && y == 10 { dst[i] = at(30, 3); } else { dst[i] = at(x + 1, y); }",
         "dst[W * H - 1 - i] = at(x + 1, y);",
     ] {
-        assert!(!is_tiled(&stepped([40, 24], EDGES[0], "12", work)), "{work}");
+        let steps = stepped([40, 24], EDGES[0], "12", work).without(&[Pass::CostModel]).agrees().optimization_steps;
+        assert!(!steps.iter().any(|step| step.contains("passes of") && step.contains("takes a tile")), "{work}");
     }
 }
 
