@@ -1,6 +1,7 @@
 //! What a merged launch takes of the device, and the limits on that.
 
 use crate::flow::Body;
+use crate::passes::cost::Rates;
 use crate::target::{Limits, Machine, Target};
 
 /// The most statements in a fused kernel. Devices' compilers slow down sharply on larger ones, and a launch is cheap
@@ -9,10 +10,18 @@ pub const MAX_FUSED_SIZE: usize = 4000;
 /// The CPU's limit is lower. Its C compiler is slower still, which the cost model does not count, and long code is
 /// compiled with less optimization.
 const MAX_GROWN_ON_HOST: usize = 1500;
+/// A launch is short if it takes no longer than starting so many.
+const SHORT: f64 = 4.0;
 
 /// The most statements that a kernel may reach by taking in several copies of another.
 pub fn max_grown_size(target: &Target) -> usize {
     if target.machine == Machine::Host { MAX_GROWN_ON_HOST } else { MAX_FUSED_SIZE }
+}
+
+/// The same for a reader that computes its producers again. A short launch has too little to gain from a large kernel.
+pub fn max_inlined_size(reader: &Body, target: &Target) -> usize {
+    let rates = Rates::of(target);
+    if rates.seconds(reader.work) <= SHORT * rates.launch { MAX_GROWN_ON_HOST } else { max_grown_size(target) }
 }
 
 /// What a launch takes of the device, besides bindings.

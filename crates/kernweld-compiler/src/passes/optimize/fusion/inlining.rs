@@ -14,7 +14,7 @@
 
 use std::collections::BTreeSet;
 
-use super::demand::{Demand, max_grown_size};
+use super::demand::{Demand, max_inlined_size};
 use super::inlined_kernel::inline;
 use super::merge::{Merged, pays, try_merge};
 use crate::analysis::{RangeSet, overlap};
@@ -38,7 +38,6 @@ pub enum Producers {
 }
 
 pub fn inline_producers(flow: &mut Flow, producers: Producers, context: &mut Context<'_>) {
-    let max_size = max_grown_size(context.target);
     context.memo.not_recomputed.clear();
     for_each_block(flow, context, |items, around, flow, context| {
         let with_workgroups =
@@ -68,7 +67,7 @@ pub fn inline_producers(flow: &mut Flow, producers: Producers, context: &mut Con
                 continue;
             }
             let recompute = |reader: &&Task| {
-                let mut effort = context.effort;
+                let (mut effort, max_size) = (context.effort, max_inlined_size(&reader.body, context.target));
                 let fused = try_merge(Pass::Reader, &[producer, reader], context, |parts, lengths| {
                     inline(parts, lengths, max_size, &mut flow.params, &mut effort)
                 });
