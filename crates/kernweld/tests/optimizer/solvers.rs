@@ -95,6 +95,7 @@ fn receivers_are_stored_by_the_tile_that_owns_their_cell() {
         ("1", "if id.x == 0 { dst[2 * t] = src[5 * w + 3]; dst[2 * t + 1] = src[h / 2 * w + w / 2]; }"),
         ("'w'", "if id.x < w { dst[t * w + id.x] = src[7 * w + id.x]; }"),
         ("'w'", "if id.x < w { dst[id.x * 16 + t] = src[7 * w + id.x]; }"),
+        ("'w'", "if id.x < w && t % 3 == 0 { dst[t / 3 % 4 * w + id.x] = src[7 * w + id.x]; }"),
         ("3", "if id.x < 3 { dst[3 * t + id.x] = src[u32(abs(other[id.x]) * 300) + t]; }"),
         ("1", "if id.x == 0 { dst[t] = src[t * w * h / 8] + 1; }"),
     ] {
@@ -119,6 +120,28 @@ fn a_source_may_be_wherever_the_data_says() {
         })
     });
     assert_says(&report, &["passes of k0 + k1", "takes a tile"]);
+}
+
+#[test]
+fn the_channels_of_an_image_may_be_threads() {
+    let report = tiled(|case| {
+        case.arrays(&["u state 3 h w", "next state 3 h w"]).repeat("repeat = 16", |case| {
+            let blur = "if inside(id) { let i = (id.z * h + id.y) * w + id.x; dst[i] = around(i); }";
+            case.over("'w', 'h', 3", blur, "src = 'u', dst = 'next'").node("{ swap = ['u', 'next'] }")
+        })
+    });
+    assert_says(&report, &["passes of k0", "in blocks of 4 x 4"]);
+}
+
+#[test]
+fn a_flat_launch_may_cover_the_interior_of_a_box() {
+    let step = "let x = id.x % (w - 2); let y = id.x / (w - 2) % (h - 2); let z = id.x / ((w - 2) * (h - 2));
+        let i = ((z + 1) * h + y + 1) * w + x + 1;
+        if id.x < (w - 2) * (h - 2) * 8 { dst[i] = around(i) + src[i - w * h] - src[i + w * h]; }";
+    let case = Case::sized(36, 20).arrays(&["u state 10 h w", "next state 10 h w"]).repeat("repeat = 8", |case| {
+        case.over("'(w - 2) * (h - 2) * 8'", step, "src = 'u', dst = 'next'").node("{ swap = ['u', 'next'] }")
+    });
+    assert_says(&case.without(&[Pass::CostModel]).agrees(), &["passes of k0", "takes a tile"]);
 }
 
 #[test]

@@ -125,7 +125,7 @@ fn a_kernel_that_only_copies_back_becomes_buffers_that_take_turns() {
         field("temp").repeat("repeat = 6", step)
     };
     for spelling in ELEMENTWISE {
-        assert_says(&steps(spelling, "dst[i] = src[i];").takes(1), &["take turns"]);
+        assert_says(&steps(spelling, "dst[i] = src[i];").without(&[Pass::Tile]).takes(1), &["take turns"]);
     }
     for work in ["dst[i] = -src[i];", "dst[i] = src[n - 1u - i];", "if (i > 0u) { dst[i] = src[i]; }"] {
         let report = steps(ELEMENTWISE[0], work).agrees();

@@ -25,6 +25,8 @@ struct Array {
 struct Solver<'a> {
     dice: &'a Dice,
     rank: usize,
+    /// The usual extent along z.
+    depth: &'static str,
     /// The first is an input.
     arrays: Vec<Array>,
     /// The one that was written last.
@@ -43,7 +45,15 @@ pub fn generate(seed: u64, dice: &Dice, device: &DeviceInfo) -> Case {
         (3, true) if is_fast => (dice.roll(100..150), dice.roll(50..80)),
         _ => (dice.pick(&[16, dice.roll(8..40)]), dice.roll(8..if rank == 3 { 14 } else { 30 })),
     };
-    let mut solver = Solver { dice, rank, arrays: Vec::new(), newest: 0, counters: Vec::new(), names: 0 };
+    let mut solver = Solver {
+        dice,
+        rank,
+        depth: dice.pick(&["9", "9", "14", "3"]),
+        arrays: Vec::new(),
+        newest: 0,
+        counters: Vec::new(),
+        names: 0,
+    };
     let (usual, variety) = (solver.form(0), dice.pick(&[0, 30, 60]));
     let mut buffers = Vec::new();
     for number in 0..dice.roll(3..7) {
@@ -122,7 +132,7 @@ impl Solver<'_> {
     /// `oddness` is the percentage of extents that have a halo.
     fn form(&self, oddness: u32) -> Form {
         let (dice, is_coarse) = (self.dice, self.dice.percent(oddness / 3));
-        let extents = [0, 1, 2].map(|axis| match ["w", "h", "9"][axis] {
+        let extents = [0, 1, 2].map(|axis| match ["w", "h", self.depth][axis] {
             _ if axis >= self.rank => "1".into(),
             usual if is_coarse => format!("({usual} + 1) / 2"),
             usual if dice.percent(oddness) => format!("{usual} + {}", dice.roll(1..=2)),
@@ -226,7 +236,7 @@ impl Solver<'_> {
                 let inner = format!("max({size} - 2 * {margins}, vec3(1))");
                 let counts = extents.iter().map(|extent| format!("max({extent} - {}, 1)", 2 * margin));
                 let place = format!(
-                    "let n = {inner}; let i = i32(id.x);
+                    "let n = {inner}; let i = i32(id.x); if i >= n.x * n.y * n.z {{ return; }}
                     let p = vec3(i % n.x, i / n.x % n.y, i / (n.x * n.y)) + {margins};"
                 );
                 self.launch(&[counts.collect::<Vec<_>>().join(" * ")], &format!("{place} {work}"))
@@ -300,10 +310,11 @@ impl Solver<'_> {
             false => (dice.pick(&[1, 1, 3]).to_string(), self.point(&source)),
         };
         let (value, time) = (source.at(&place, dice.roll(..source.form.channels)), self.time());
-        let work = match dice.roll(..8) {
+        let work = match dice.roll(..9) {
             0..3 => format!("trace[({time} + {}) * i32(w) + i32(id.x)] = {value};", dice.pick(&[0, 1, 12])),
             3 | 4 => format!("trace[i32(id.x) * 24 + {time} + {}] = {value};", dice.pick(&[0, 12])),
             5 => format!("trace[i32(id.x) + {time}] = {value};"),
+            6 => format!("trace[{time} / 2 % 3 * {} + i32(id.x)] = {value};", dice.pick(&["i32(w)", "2"])),
             _ => self.tally(&value),
         };
         self.launch(std::slice::from_ref(&count), &format!("if id.x < u32({count}) {{ {work} }}"))

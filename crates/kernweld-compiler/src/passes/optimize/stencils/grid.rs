@@ -13,7 +13,7 @@ use crate::ir::{Builtin, Op, Type};
 
 pub type Size = [u32; 3];
 
-/// The fewest elements along an axis of a grid.
+/// The fewest elements along x and along y.
 const MIN_EXTENT: u64 = 8;
 const MAX_CHANNELS: u64 = 32;
 /// How many of the first tasks suggest grids, and how many of those are tried.
@@ -146,8 +146,10 @@ fn sizes(stores: &[(&Task, Store)], flow: &Flow) -> Vec<[u64; 3]> {
         others.extend(own.into_iter().map(|size| (task.body.transfer.is_some() || is_sparse(&size), size)));
     }
     others.sort_by_key(|&(is_doubtful, _)| is_doubtful);
-    let is_plausible =
-        |size: &[u64; 3]| size[..rank(*size)].iter().all(|extent| (MIN_EXTENT..1 << 30).contains(extent));
+    // A short z is most likely the channels of an image.
+    let is_plausible = |size: &[u64; 3]| {
+        (0..rank(*size)).all(|axis| (if axis == 2 { 2 } else { MIN_EXTENT }..1 << 30).contains(&size[axis]))
+    };
     let mut sizes = Vec::new();
     for size in from_ids.into_iter().chain(others.into_iter().map(|(_, size)| size)) {
         sizes.extend((is_plausible(&size) && !sizes.contains(&size)).then_some(size));

@@ -52,6 +52,9 @@ use crate::flow::{Body, ParamTable, Task};
 /// What rewriting one piece of a launch costs, in statements, besides its own.
 const FIXED_EFFORT: usize = 200;
 
+/// The most statements in a stencil. A larger kernel is bound by its arithmetic, which tiles only add to.
+const MAX_SIZE: usize = 1500;
+
 /// Results by the address of a body. Each entry keeps its body, so that the address stays taken.
 type ByBody<Key, Found> = FxHashMap<(usize, Key), (Arc<Body>, Found)>;
 
@@ -90,6 +93,7 @@ impl Memo {
         params: &ParamTable,
         effort: &mut usize,
     ) -> Result<Arc<Stencil>, Refusal> {
+        (task.body.size <= MAX_SIZE).then_some(()).ok_or(Refusal::Size)?;
         (*effort > 0).then_some(()).ok_or(Refusal::Effort)?;
         let bindings = task.buffers.iter().zip(&task.body.footprints);
         let layouts: Vec<Option<Layout>> = bindings

@@ -18,6 +18,7 @@ pub enum Refusal {
     Far(usize, Span),
     ReadsCoarse(usize),
     Loop,
+    Size,
     Effort,
 }
 
@@ -27,7 +28,7 @@ impl Refusal {
         let (name, buffer) = (task.name(), |binding: usize| &flow.buffers[task.buffers[binding]].name);
         let at = |span: Span| context.place(span.or(task.span())).map_or(String::new(), |place| format!(" at {place}"));
         match self {
-            Refusal::NoGrid => "they have no grid with at least 8 elements along each axis".into(),
+            Refusal::NoGrid => "they have no grid with at least 8 elements along x and y".into(),
             Refusal::OffGrid(binding) => {
                 format!(
                     "{name} writes `{}`, which is not of the grid's shape, nor only a record of it",
@@ -56,6 +57,7 @@ impl Refusal {
                 format!("`{}` would be both written and read at half the resolution", buffer(binding))
             }
             Refusal::Loop => format!("{name} has a loop that is not unrolled"),
+            Refusal::Size => format!("{name} is too large a kernel"),
             Refusal::Effort => "the graph has too many different stencils to look at them all".into(),
         }
     }

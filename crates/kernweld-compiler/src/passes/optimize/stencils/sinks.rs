@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Piece, Refusal};
 use crate::Id;
-use crate::analysis::{Bounds, Site, Sites};
+use crate::analysis::{Bounds, Interval, Site, Sites, gcd};
 use crate::diagnostic::Span;
 use crate::flow::{Slot, Task};
 use crate::graph::BufferId;
@@ -35,18 +35,20 @@ pub struct SinkWrite {
 
 #[derive(PartialEq)]
 enum Kind {
-    /// It has an index, if that is affine.
+    /// It has an index, if enough is known of that.
     Store(Option<Index>),
     /// An atomic whose result is not used. Those of one operation and type may run in any order.
     Update(Binary, Type),
 }
 
-/// `constant + strides · position + sum of (coefficient * param)`
+/// `constant + strides · position + sum of (coefficient * param)`, and some multiple of `modulus`.
 #[derive(PartialEq)]
 struct Index {
     constant: i64,
     strides: [i64; 3],
     params: Vec<(usize, i64)>,
+    /// It stands for the terms that are not affine, such as the row of a view that moves. It is 0 without those.
+    modulus: i64,
 }
 
 /// The iterations of a loop that one launch may take.
@@ -73,17 +75,18 @@ impl SinkWrite {
 
 impl Index {
     fn of(site: &Site, sites: &Sites) -> Option<Index> {
-        let mut index = Index { constant: site.index.constant, strides: [0; 3], params: Vec::new() };
+        let mut index = Index { constant: site.index.constant, strides: [0; 3], params: Vec::new(), modulus: 0 };
         for &(term, coefficient) in site.index.terms() {
-            match sites.facts.op(term.as_atom()?)? {
-                Op::Builtin(Builtin::GlobalId(axis)) => index.strides[usize::from(axis)] = coefficient,
-                Op::Param(slot) => index.params.push((slot as usize, coefficient)),
-                _ => return None,
+            match term.as_atom().and_then(|atom| sites.facts.op(atom)) {
+                Some(Op::Builtin(Builtin::GlobalId(axis))) => index.strides[usize::from(axis)] = coefficient,
+                Some(Op::Param(slot)) => index.params.push((slot as usize, coefficient)),
+                _ => index.modulus = gcd(index.modulus, coefficient),
             }
         }
         index.params.sort_unstable();
+        let keeps_residue = index.modulus == 0 || site.evaluate(&site.index).is_within(Interval::of(Type::U32));
         // Stores of different widths would count in different cells.
-        (site.access.ty.size() == 4).then_some(index)
+        (site.access.ty.size() == 4 && keeps_residue).then_some(index)
     }
 }
 
@@ -133,9 +136,10 @@ fn have_own_cells(writes: &[&SinkWrite], window: Window) -> Option<()> {
     (count <= MAX_LISTED).then_some(())?;
     let (mut owners, mut shared) = (FxHashMap::default(), None);
     for write in writes {
-        let Kind::Store(Some(Index { constant, strides, params })) = &write.kind else { return None };
+        let Kind::Store(Some(Index { constant, strides, params, modulus })) = &write.kind else { return None };
         // The params shift all the cells alike, so only the steps of the counter count.
-        (*shared.get_or_insert(params) == params && (!write.is_point || *strides == [0; 3])).then_some(())?;
+        (*shared.get_or_insert((params, modulus)) == (params, modulus) && (!write.is_point || *strides == [0; 3]))
+            .then_some(())?;
         let is_counter = |slot: usize| window.counter.is_some_and(|counter| counter.index() == slot);
         let step = params.iter().find(|(slot, _)| is_counter(*slot)).map_or(0, |&(_, step)| i128::from(step));
         for position in listed(write).positions() {
@@ -143,7 +147,9 @@ fn have_own_cells(writes: &[&SinkWrite], window: Window) -> Option<()> {
                 (0..3).fold(i128::from(*constant), |sum, axis| sum + position[axis] * i128::from(strides[axis]));
             let owner = (!write.is_point).then_some(position);
             for iteration in 0..i128::from(window.iterations) {
-                let before = owners.insert((first + step * iteration) as u32, owner);
+                let cell =
+                    (first + step * iteration).rem_euclid(if *modulus == 0 { 1 << 32 } else { (*modulus).into() });
+                let before = owners.insert(cell, owner);
                 before.is_none_or(|before| owner.is_some() && before == owner).then_some(())?;
             }
         }
