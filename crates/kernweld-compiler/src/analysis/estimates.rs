@@ -12,6 +12,8 @@ pub const LANES_PER_CORE: f64 = 16.0;
 const EDGE_RULES: u32 = 4;
 /// What a CPU adds for an access whose lanes may be anywhere.
 const GATHER: f64 = 16.0;
+/// What it adds for an access whose neighbouring lanes share cells, which takes a prefetch and a permutation.
+const UPSAMPLING: f64 = 3.0;
 
 /// What a statement costs, without those inside it.
 pub fn operations(kind: &StmtKind, kernel: &Kernel) -> f64 {
@@ -47,7 +49,17 @@ fn shuffles_for(stride: i64) -> f64 {
 impl Sites {
     /// What a CPU adds for one thread's accesses, since its vectors hold neighbours along x.
     pub fn shuffles(&self) -> f64 {
-        let added = |site: &Site| site.frequency * shuffles_for(self.stride(&site.index, EDGE_RULES));
+        let divides_x = |atom: Value| match self.facts.op(atom) {
+            Some(Op::Binary(Binary::Div, a, by)) => {
+                self.facts.constant(by).is_some_and(|by| (by as f64) < LANES_PER_CORE)
+                    && self.stride(&self.facts.form(a), EDGE_RULES) != 0
+            }
+            _ => false,
+        };
+        let added = |site: &Site| match self.stride(&site.index, EDGE_RULES) {
+            0 if site.index.atoms().any(divides_x) => site.frequency * UPSAMPLING,
+            stride => site.frequency * shuffles_for(stride),
+        };
         self.sites.iter().map(added).sum::<f64>() + self.gathers_at_ends()
     }
 

@@ -119,8 +119,9 @@ impl Writer<'_> {
         let step = grid_stride::step(repeat, self.facts).filter(|&step| self.shapes.levels[step] == Level::Launch);
         let step = step.map(|step| self.scalar(step));
         let outer = std::mem::replace(&mut self.next_iteration, step);
+        self.loops += 1;
         self.block(&repeat.body);
-        self.next_iteration = outer;
+        (self.next_iteration, self.loops) = (outer, self.loops - 1);
         let (shared, own): (Vec<&Carry>, _) =
             repeat.carried.iter().partition(|carry| self.shapes[carry.current] == Shape::Shared);
         for carried in [own, shared] {

@@ -13,6 +13,9 @@ const MAX_VERSIONED_STATEMENTS: usize = 5000;
 /// The masked body seldom runs, so it is worth inlining only while that is cheap.
 const MAX_EXPANSIONS_AT_EDGES: usize = 16;
 
+/// In threads. The cells of a run that is gone through twice have to stay in the first cache.
+const MAX_ALTERNATING_RUN: u32 = 1024;
+
 /// `next_iteration` is that of a [part](super::parts::Part).
 pub(super) fn function(facts: &Facts<'_>, next_iteration: Option<u32>, isa: Isa) -> Function {
     let (body, lanes) = (&facts.kernel.body, isa.lanes());
@@ -35,7 +38,14 @@ pub(super) fn function(facts: &Facts<'_>, next_iteration: Option<u32>, isa: Isa)
         writer.code.line("u64 run = row.end - x;");
         writer.limit_run(body, &neighbours);
         writer.code.line(format_args!("run -= run % {gang};"));
-        writer.code.open(format_args!("for (u64 step = 0; step < run; step += {gang})"));
+        if neighbours.loads_behind_stores {
+            // A load that overlaps part of a store waits until that is in the cache. So every other gang goes first.
+            writer.code.line(format_args!("run = min_u64(run, {MAX_ALTERNATING_RUN});"));
+            writer.code.line(format_args!("for (u64 start = 0; start <= {gang}; start += {gang})"));
+            writer.code.open(format_args!("for (u64 step = start; step < run; step += 2 * {gang})"));
+        } else {
+            writer.code.open(format_args!("for (u64 step = 0; step < run; step += {gang})"));
+        }
         (writer.stepping, writer.next_iteration) = (true, next_iteration.clone());
         (writer.places, writer.records) = (neighbours.places, neighbours.records);
         writer.block(body);

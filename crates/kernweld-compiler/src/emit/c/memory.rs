@@ -2,12 +2,13 @@
 
 use std::fmt::Display;
 
+use super::arithmetic::binary;
 use super::neighbours::{Field, FieldAddress};
-use super::shape::Shape;
+use super::shape::{Level, Shape};
 use super::types::{from_words, to_words, type_name};
 use super::writer::Writer;
 use crate::emit::spelling::unsigned;
-use crate::ir::{Access, Memory, Value};
+use crate::ir::{Access, Binary, Memory, Op, Type, Value};
 
 /// The widest stride that the prelude has shuffles for.
 pub(super) const MAX_SHUFFLED_STRIDE: u32 = 4;
@@ -23,7 +24,10 @@ impl Writer<'_> {
                 let all = format!("splat_{c_type}({})", self.scalar_cell(access));
                 format!("any({mask}) ? select_{c_type}({mask}, {all}, {zero}) : {zero}")
             }
-            _ => from_words(ty, &self.vector_access(access, None)),
+            _ => {
+                let words = self.vector_access(access, None);
+                from_words(ty, &self.load_upsampled(access, &words).unwrap_or(words))
+            }
         };
         if let Some(guard) = self.uniform_guard(access) {
             loaded = format!("{guard} ? {loaded} : {zero}");
@@ -80,9 +84,20 @@ impl Writer<'_> {
     }
 
     pub(super) fn prefetch(&mut self, access: Access) {
-        if self.shapes[access.index] == Shape::Linear(1) && self.facts.is_buffer(access.memory) {
-            let first = self.in_first_lane(self.scalar(access.index), 1);
-            self.line(format!("FETCH_FOR_LATER({}, {first});", self.cells(access, type_name(access.ty))));
+        if let Some(first) = self.first_lane(access.index).filter(|_| self.facts.is_buffer(access.memory)) {
+            self.line(format!("FETCH_FOR_LATER({}, (u32){first});", self.cells(access, type_name(access.ty))));
+        }
+    }
+
+    /// An index in each vector's first lane, if scalar code can compute that.
+    fn first_lane(&self, index: Value) -> Option<String> {
+        match (self.shapes[index], self.facts.definitions[index]) {
+            (Shape::Linear(stride), _) => Some(self.in_first_lane(self.scalar(index), stride)),
+            (Shape::Shared | Shape::Uniform, _) => Some(self.scalar(index)),
+            (_, Some(Op::Binary(op @ (Binary::Add | Binary::Div), a, b))) => {
+                Some(format!("({})", binary(op, Type::U32, "", &self.first_lane(a)?, &self.first_lane(b)?)))
+            }
+            _ => None,
         }
     }
 
@@ -142,6 +157,19 @@ impl Writer<'_> {
         }
     }
 
+    /// Whether a buffer is read in a loop that only its last iteration is likely to mask, as a reduction's is.
+    fn is_in_long_loop(&self, access: Access) -> bool {
+        self.loops > 0 && self.facts.kernel.workgroup.is_some() && self.facts.is_buffer(access.memory) && !self.compact
+    }
+
+    /// A dense index that all of a run's threads use, in 64 bits. They are all in bounds, so it does not wrap, and the C
+    /// compiler can keep one counter for all such accesses.
+    fn unwrapped(&self, access: Access) -> Option<String> {
+        let is_dense = self.shapes[access.index] == Shape::Linear(1) && !self.facts.is_private(access.memory);
+        (is_dense && self.stepping && self.shapes.levels[access.index] == Level::Run)
+            .then(|| self.in_first_lane(format!("(u64)(u32){} + step", access.index), 1))
+    }
+
     /// A call that loads words, or stores the ones given.
     fn vector_access(&self, access: Access, stored: Option<String>) -> String {
         let (cell, mask) = (unsigned(access.ty), self.lanes_of(access));
@@ -160,8 +188,10 @@ impl Writer<'_> {
             _ => (None, self.vector(access.index)),
         };
         let is_whole = stride == Some(1) && mask.is_none();
+        let index = self.unwrapped(access).filter(|_| is_whole).unwrap_or(index);
         let function = match stride {
             _ if is_whole => format!("{verb}_{cell}"),
+            Some(1) if stored.is_none() && self.is_in_long_loop(access) => format!("load_likely_whole_{cell}"),
             Some(1) => long("masked"),
             Some(stride) => long(&format!("stride{stride}")),
             None if self.is_vector(access.index) => long("indexed"),

@@ -25,6 +25,7 @@ mod shape;
 mod sweeps;
 mod together;
 mod types;
+mod upsampling;
 mod workgroup;
 mod writer;
 
@@ -35,7 +36,7 @@ pub use isa::Isa;
 
 use super::lines::Lines;
 use crate::interpret::SUBGROUP_SIZE;
-use crate::ir::Kernel;
+use crate::ir::{Kernel, StmtKind, any_stmt};
 use crate::plan::KernelId;
 use facts::Facts;
 use function::Function;
@@ -64,7 +65,8 @@ pub fn source<'a>(kernels: impl IntoIterator<Item = (KernelId, &'a Kernel)>, isa
         let known_parts = parts.len();
         let function = function_of(kernel, &mut parts, isa);
         for (number, Part { kernel, in_scratch, next_iteration }) in parts.iter().enumerate().skip(known_parts) {
-            let is_cached = in_scratch.iter().copied().collect();
+            let prefetches = any_stmt(&kernel.body, &|kind| matches!(kind, StmtKind::Prefetch(_)));
+            let is_cached = in_scratch.iter().map(|&in_scratch| in_scratch || prefetches).collect();
             // Its stores are for the next sweep to load.
             let facts = Facts { may_stream: kernel.memories.table(false), is_cached, ..Facts::of(kernel) };
             write(free::function(&facts, *next_iteration, isa), &format!("part{number}"), &mut code);

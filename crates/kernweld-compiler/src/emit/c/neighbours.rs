@@ -11,7 +11,7 @@ use super::memory::MAX_SHUFFLED_STRIDE;
 use super::records::Records;
 use super::runs::away_from_edges;
 use super::shape::{Level, Shape, Shapes};
-use crate::analysis::{Domain, Form, Sites};
+use crate::analysis::{Domain, Form, Site, Sites};
 use crate::ir::{Access, Op, Stmt, StmtKind, Value};
 
 /// The most cells between two neighbours. Their indices then wrap differently only at the very end of the largest
@@ -53,14 +53,24 @@ pub(super) struct Neighbours {
     pub anchors: FxHashMap<Value, Neighbourhood>,
     pub places: FxHashMap<Value, FieldAddress>,
     pub records: Records,
+    /// Whether a vector loads cells that the one before it stores to, as in a red-black sweep.
+    pub loads_behind_stores: bool,
 }
 
 impl Neighbours {
     pub fn in_run(shapes: &Shapes<'_>, lanes: u32) -> Neighbours {
         let kernel = shapes.facts.kernel;
         let sites = Sites::new(&away_from_edges(shapes), Domain { workgroup: None, grid: [None; 3] }).sites;
+        let is_just_behind = |store: &Site, load: &Site| {
+            (load.access.memory, load.index.terms()) == (store.access.memory, store.index.terms())
+                && (1..lanes.into()).contains(&(store.index.constant - load.index.constant))
+        };
+        let mut stores =
+            sites.iter().filter(|site| site.writes && matches!(shapes[site.access.index], Shape::Linear(_)));
+        let loads_behind_stores =
+            stores.any(|store| sites.iter().any(|load| load.reads && is_just_behind(store, load)));
         let forms = sites.into_iter().map(|site| (site.access.index, site.index)).collect();
-        let mut neighbours = Neighbours::default();
+        let mut neighbours = Neighbours { loads_behind_stores, ..Neighbours::default() };
         neighbours.search(&kernel.body, shapes, &forms);
         neighbours.records.search(&kernel.body, shapes, &forms, lanes);
         neighbours

@@ -36,6 +36,8 @@ pub(super) struct Writer<'a> {
     pub stepping: bool,
     /// The step of the [grid-stride loop](super::grid_stride) that it is in.
     pub next_iteration: Option<String>,
+    /// How many loops it is in.
+    pub loops: u32,
     /// The record and field that each load takes, by the load's result.
     pub places: FxHashMap<Value, FieldAddress>,
     pub records: Records,
@@ -58,6 +60,7 @@ impl<'a> Writer<'a> {
             compact,
             stepping: false,
             next_iteration: None,
+            loops: 0,
             places: FxHashMap::default(),
             records: Records::default(),
             fission,

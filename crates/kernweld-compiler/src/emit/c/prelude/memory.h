@@ -44,10 +44,15 @@ INLINE truth consecutive(vu32 index, vtruth mask) { return !any(mask & ne_vu32(i
         store(cells, index, value, mask);                                                                         \
     }
 
-#define ANY_INDICES(Cell, Word)                                                             \
+// AMD's processors do not fetch ahead of masked loads. So where a mask is likely to be full, it pays to test for that.
+#define ANY_INDICES(Cell, Word, load_apart)                                                 \
+    INLINE v##Word load_likely_whole_##Cell(const Cell *cells, i64 first, vtruth mask) {    \
+        if (all(mask) && !wraps(first, 1)) return load_##Cell(cells, first);                \
+        return load_masked_##Cell(cells, first, mask);                                      \
+    }                                                                                       \
     INLINE v##Word load_indexed_##Cell(const Cell *cells, vu32 index, vtruth mask) {        \
-        if (consecutive(index, mask)) return load_masked_##Cell(cells, index[0], mask);     \
-        return gather_##Cell(cells, index, mask);                                           \
+        if (!consecutive(index, mask)) return load_apart(cells, index, mask);               \
+        return load_likely_whole_##Cell(cells, index[0], mask);                             \
     }                                                                                       \
     INLINE void store_indexed_##Cell(Cell *cells, vu32 index, v##Word value, vtruth mask) { \
         if (consecutive(index, mask)) store_masked_##Cell(cells, index[0], value, mask);    \
@@ -56,7 +61,8 @@ INLINE truth consecutive(vu32 index, vtruth mask) { return !any(mask & ne_vu32(i
     CALL_FORMS(load_masked_##Cell, store_masked_##Cell, i64, Cell, Word)                    \
     CALL_FORMS(load_indexed_##Cell, store_indexed_##Cell, vu32, Cell, Word)
 
-#define CELL(Cell, Word) WHOLE_VECTORS(Cell, Word) WITHOUT_MASKED_INSTRUCTIONS(Cell, Word) ANY_INDICES(Cell, Word)
+#define CELL(Cell, Word) \
+    WHOLE_VECTORS(Cell, Word) WITHOUT_MASKED_INSTRUCTIONS(Cell, Word) ANY_INDICES(Cell, Word, gather_##Cell)
 CELL(u8, u32) CELL(u16, u32) CELL(u64, u64)
 
 #ifdef HAS_MASKED_WORDS
@@ -71,7 +77,17 @@ INLINE void store_masked_u32(u32 *cells, i64 first, vu32 value, vtruth mask) {
     else write_words(cells + first, value, mask);
 }
 
-ANY_INDICES(u32, u32)
+// Upsampling and clamping give neighbouring lanes the same cell, so one vector holds all that they load. The cells from
+// the first lane's to the last lane's are in bounds if both of those lanes run.
+INLINE vu32 load_near_u32(const u32 *cells, vu32 index, vtruth mask) {
+    u32 first = index[0], last = index[LANES - 1];
+    vu32 offsets = index - first;
+    if (all(mask) && (u64)last - first < LANES && all(le_vu32(offsets, splat_vu32(last - first))))
+        return permute_words(read_words(cells + first, first_lanes(last - first + 1)), offsets);
+    return gather_u32(cells, index, mask);
+}
+
+ANY_INDICES(u32, u32, load_near_u32)
 #else
 CELL(u32, u32)
 #endif
@@ -135,6 +151,20 @@ STRIDE(2) STRIDE(3) STRIDE(4)
 #define FETCH_FOR_LATER(cells, first) __builtin_prefetch(cells + first, 0, 2)
 // Processors fetch ahead of a stream of loads more eagerly than ahead of a stream of stores.
 #define FETCH_AHEAD(cells, first) __builtin_prefetch((const void *)((__UINTPTR_TYPE__)(cells + first) + 1024))
+
+// Whether the lanes from `first` on are all below 2^31, where signed and unsigned division agree.
+INLINE truth is_natural(u32 first) { return !RARELY(first > 0x7fffffff - LANES); }
+
+// Lane `l` gets the cell `(phase + l) / divisor`.
+#ifdef HAS_MASKED_WORDS
+INLINE vu32 load_upsampled(const u32 *cells, u32 phase, u32 divisor) {
+    FETCH_AHEAD(cells, 0);
+    return permute_words(read_words(cells, first_lanes((phase + LANES - 1) / divisor + 1)), ramp(phase, 1) / divisor);
+}
+#else
+#define UPSAMPLED(lane, phase) cells[(phase + lane) / divisor]
+INLINE vu32 load_upsampled(const u32 *cells, u32 phase, u32 divisor) { return (vu32){LIST_LANES(UPSAMPLED, phase)}; }
+#endif
 
 // A streaming store saves reading the line that it overwrites.
 #ifndef HAS_STREAMS

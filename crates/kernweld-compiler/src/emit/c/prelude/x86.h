@@ -37,6 +37,8 @@ FLOAT_INSTRUCTIONS(vf32, ps) FLOAT_INSTRUCTIONS(hf64, pd)
 
 BINARY(min_vi32, vi32, "vpminsd") BINARY(max_vi32, vi32, "vpmaxsd")
 BINARY(min_vu32, vu32, "vpminud") BINARY(max_vu32, vu32, "vpmaxud")
+BINARY(words_at, vu32, "vpermd")
+INLINE vu32 permute_words(vu32 words, vu32 lanes) { return words_at(lanes, words); }
 // Each gives its second operand if either is NaN.
 BINARY(at_most, vf32, "vminps") BINARY(at_least, vf32, "vmaxps")
 UNARY(pack_halves, vu16, vf32, "vcvtps2ph $0,") UNARY(unpack_halves, vf32, vu16, "vcvtph2ps")
