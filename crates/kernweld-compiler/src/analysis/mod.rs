@@ -27,7 +27,7 @@ pub use induction::{Induction, LoopShape};
 pub use interval::Interval;
 pub use range_set::{RangeSet, overlap};
 pub use ranges::Domain;
-pub use region::{AccessMap, Bounds, Layout, Region, access_maps};
+pub use region::{AccessMap, Bounds, Layout, Region, access_maps, spaced_access_maps};
 pub use sites::{Site, Sites, bytes_of, is_group_barrier};
 pub use uniformity::{varying_given, varying_values};
 pub use visits::Elements;

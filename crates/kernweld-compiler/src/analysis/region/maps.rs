@@ -34,8 +34,19 @@ pub struct Reach {
 
 /// One map for each of the kernel's sites that goes to a binding with a layout.
 pub fn access_maps(kernel: &Kernel, sites: &Sites, layouts: &[Option<Layout>]) -> Vec<Option<AccessMap>> {
+    spaced_access_maps(kernel, sites, layouts, [1; 3])
+}
+
+/// The same for threads that stand `spacing` positions apart, so that offsets count from `spacing * id`.
+pub fn spaced_access_maps(
+    kernel: &Kernel,
+    sites: &Sites,
+    layouts: &[Option<Layout>],
+    spacing: [u32; 3],
+) -> Vec<Option<AccessMap>> {
     let ids = [0, 1, 2].map(|axis| sites.id(Builtin::GlobalId(axis)));
-    let mut walker = Walker { kernel, sites, layouts, splitter: Splitter::new(&sites.facts, ids), maps: Vec::new() };
+    let mut walker =
+        Walker { kernel, sites, layouts, spacing, splitter: Splitter::new(&sites.facts, ids), maps: Vec::new() };
     let is_exact = kernel.workgroup.is_none() && sites.domain.grid.iter().all(|extent| *extent > Some(0));
     walker.block(&kernel.body, &[Case { ranges: Vec::new(), relations: Vec::new(), is_exact }], is_exact);
     walker.maps
@@ -45,6 +56,7 @@ struct Walker<'a> {
     kernel: &'a Kernel,
     sites: &'a Sites,
     layouts: &'a [Option<Layout>],
+    spacing: [u32; 3],
     splitter: Splitter<'a>,
     maps: Vec<Option<AccessMap>>,
 }
@@ -180,9 +192,11 @@ impl Walker<'_> {
         });
         let cells = Bounds::by_axis(|axis| layout.positions(axis, ranges[axis + 1]));
         let offsets = Bounds::by_axis(|axis| {
-            let widest = cells.0[axis] - threads.0[axis];
+            let widest = cells.0[axis] - threads.0[axis] * Interval::point(self.spacing[axis]);
             let Some((coordinate, id)) = coordinates[axis + 1].0.as_ref().zip(ids[axis]) else { return widest };
-            let offset = Form::term(id, -1).plus(layout.scale.into(), coordinate).offset(layout.origin[axis].into());
+            let offset = Form::term(id, -i64::from(self.spacing[axis]))
+                .plus(layout.scale.into(), coordinate)
+                .offset(layout.origin[axis].into());
             widest.intersect(splitter.evaluate(case, &splitter.undivided(case, &offset)))
         });
         let [within, planes] = [ranges[0], ranges[4]].map(|range| range.lo as u32..(range.hi + 1).max(0) as u32);

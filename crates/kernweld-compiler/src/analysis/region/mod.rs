@@ -20,4 +20,4 @@ mod tests;
 
 pub use boxes::{Bounds, Region};
 pub use layout::Layout;
-pub use maps::{AccessMap, access_maps};
+pub use maps::{AccessMap, access_maps, spaced_access_maps};
