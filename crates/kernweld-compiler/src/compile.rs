@@ -102,6 +102,7 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
     context.run(Pass::DeadStores, flow, |flow, context| {
         optimize::remove_dead_stores(flow, Removable::KeepingSwaps, context)
     })?;
+    context.run(Pass::Copies, flow, optimize::store_copied_borders)?;
     context.run(Pass::Versions, flow, optimize::split_versions)?;
     // These passes do nothing without a loop or a transfer, and walking a large graph for nothing is not cheap.
     if flow.items.iter().any(|item| item.as_task().is_none_or(|task| task.is_only(OriginKind::Transfer))) {
@@ -171,6 +172,9 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
     if is_small && is_gpu && !context.memo.not_tiled.is_empty() && task_count(flow) < unfused {
         context.log.offer(Opening::TilesAlone);
     }
+    context.run(Pass::Copies, flow, optimize::store_zero_borders)?;
+    context.run(Pass::Bands, flow, optimize::fuse_siblings)?;
+    context.run(Pass::Bands, flow, optimize::fuse_by_bands)?;
     if counters::has_counter_values(&flow.items) {
         counters::store_counters(flow, context);
         context.dump("after storing counters", flow);
@@ -179,8 +183,8 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
     context.run(Pass::Alternate, flow, optimize::double_buffer_counters)?;
     if context.options.optimize {
         optimize::explain_boundaries(flow, context);
+        optimize::explain_copies(flow, context);
     }
-    with_second_buffers(Pass::Bands, &optimize::fuse_by_bands, flow, context)?;
     context.run(Pass::SideBySide, flow, optimize::fuse_horizontally)?;
 
     context.log.seconds[1] = cost::total_seconds(&flow.items, context.target, &flow.params);

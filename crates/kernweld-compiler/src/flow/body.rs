@@ -27,6 +27,8 @@ pub struct Body {
     pub product: Option<Product<usize>>,
     /// Whether it only finishes what the launch before it began, as the launch over the seams of split tiling does.
     pub is_sequel: bool,
+    /// Whether the pass `bands` wrote it. No pass may simplify it, since the C emitter looks for its sweeps as they are.
+    pub is_banded: bool,
     /// Whether overlapped tiling wrote it. Its `work` is then better known than its statements show.
     pub is_tiled: bool,
     /// How many of its workgroups a multiprocessor should hold, if the device's compiler has to save registers for that.
@@ -77,10 +79,16 @@ impl Body {
             transfer: None,
             product: None,
             is_sequel: false,
+            is_banded: false,
             is_tiled: false,
             wanted_resident: None,
             coarsening: OnceLock::new(),
         }
+    }
+
+    /// Whether another kernel may be merged with it.
+    pub fn may_fuse(&self) -> bool {
+        self.product.is_none() && !self.is_banded
     }
 
     /// Takes over what was known of a body that makes the same stores through the same bindings.

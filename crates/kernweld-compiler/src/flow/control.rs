@@ -59,12 +59,6 @@ impl Loop {
         matches!(self.control, Control::Repeat | Control::Remainder)
     }
 
-    /// Whether it is a loop whose iterations all do the same: it has no `until` and no counter, and the host knows its
-    /// count.
-    pub fn has_like_iterations(&self) -> bool {
-        self.repeats() && self.until.is_none() && self.counter.is_none() && !self.count.is_stored()
-    }
-
     pub fn counter_value(&self) -> Option<Slot> {
         if let Some(Counter::Value(slot)) = self.counter { Some(slot) } else { None }
     }

@@ -97,7 +97,7 @@ impl Verifier<'_> {
         // A fused launch, or one that controls a loop, may load a cell ahead of a `select` that never takes it.
         // A node of several launches, such as a swap of moving ranges, may have fused with itself.
         let is_one_launch = matches!(&task.origins[..], [origin] if self.launch_counts[&*origin.name] == 1);
-        let uses_all_loads = is_one_launch && !task.is_only(OriginKind::Control) && !body.is_tiled;
+        let uses_all_loads = is_one_launch && !task.is_only(OriginKind::Control) && !body.is_tiled && !body.is_banded;
         for (buffer, found) in task.uses().filter(|(_, found)| found.reads) {
             self.require_inside(buffer, &found.bytes, task.span())?;
             if uses_all_loads {

@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::{Boundary, Choice, Log, Pass};
 use crate::Id;
 use crate::diagnostic::{Diagnostic, Result, Span};
-use crate::flow::{Flow, Origin, Printer, for_each_task};
+use crate::flow::{Flow, Printer, for_each_task};
 use crate::graph::{BufferId, Graph};
 use crate::ir::verify;
 use crate::passes::optimize::Memo;
@@ -114,13 +114,6 @@ impl Context<'_> {
             self.log.boundaries.push(boundary.clone());
         }
         self.decide(tally, boundary.decision);
-    }
-
-    /// Removes from the log the reason for the launch boundary before a node, once a later pass has fused across it.
-    pub fn forget_boundary(&mut self, node: &Origin) {
-        for boundary in self.log.boundaries.extract_if(.., |boundary| boundary.node == *node) {
-            self.log.decisions.retain(|decision| *decision != boundary.decision);
-        }
     }
 
     pub fn warn(&mut self, warning: Diagnostic) {

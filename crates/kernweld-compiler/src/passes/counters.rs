@@ -21,6 +21,8 @@ use super::Context;
 use super::simplify::simplify;
 use super::transfers::Transfers;
 use crate::Id;
+use crate::analysis::{Footprint, Use};
+use crate::diagnostic::Span;
 use crate::flow::{
     Body, Count, Counter, Extent, Flow, Item, Loop, Origin, OriginKind, ParamTable, Sketch, Slot, Task, Transfer, Word,
     for_each_task,
@@ -138,8 +140,16 @@ fn replace(
                             other => cursor.push(other),
                         });
                     });
-                    simplify(&mut sketch, params);
-                    (Arc::clone(old), Arc::new(sketch.analyze().doing_the_work_of(old)))
+                    let new = if old.is_banded {
+                        let uses = [Use::of(0..4, true, false, Span::NONE)].into();
+                        let mut footprints = old.footprints.clone();
+                        footprints.extend(cell.map(|_| Footprint { uses, ..Footprint::default() }));
+                        Body { is_sequel: old.is_sequel, is_banded: true, ..Body::new(sketch, footprints, old.work) }
+                    } else {
+                        simplify(&mut sketch, params);
+                        sketch.analyze().doing_the_work_of(old)
+                    };
+                    (Arc::clone(old), Arc::new(new))
                 });
                 task.body = Arc::clone(new);
                 task.buffers.extend(cell);

@@ -2,7 +2,9 @@
 //!
 //! Every case asserts a number of launches, and that the results have the bits of the unoptimized graph's.
 
+mod band_stages;
 mod bands;
+mod borders;
 mod boundaries;
 mod counters;
 mod division;

@@ -12,19 +12,19 @@ const JACOBI: &str = "if inside(id) { let i = id.y * w + id.x; dst[i] = around(i
 
 impl Case {
     /// Declares floats of some shapes, each as `name role rows columns`.
-    fn arrays(self, arrays: &[&str]) -> Case {
+    pub fn arrays(self, arrays: &[&str]) -> Case {
         arrays.iter().fold(self.declare(DECLARATIONS), |case, array| {
             let words: Vec<&str> = array.split(' ').collect();
             case.buffer(words[0], "f32", &words[2..].join("', '"), words[1])
         })
     }
 
-    fn over(self, threads: &str, body: &str, args: &str) -> Case {
+    pub fn over(self, threads: &str, body: &str, args: &str) -> Case {
         let workgroup = if threads.contains(',') { "8, 8" } else { "64" };
         self.launch(Spelling(workgroup, &format!("threads = [{threads}]"), body), args)
     }
 
-    fn jacobi(self, from: &str, to: &str) -> Case {
+    pub fn jacobi(self, from: &str, to: &str) -> Case {
         self.over("'w', 'h'", JACOBI, &format!("src = '{from}', dst = '{to}', other = 'input'"))
     }
 }
@@ -302,14 +302,14 @@ fn bands_take_boundary_kernels_and_planes() {
                 .over("1", "if id.x == 0 { dst[h / 2 * w + w / 3] += 1; }", "dst = 'p'")
         })
     });
-    assert_says(&report, &["passes of copy p to old", "takes a band"]);
+    assert_says(&report, &["passes of k0 + k1 + k2 + k3", "takes a band"]);
     let report = banded(|case| {
         let step =
             "if inside(id) { let i = id.y * w + id.x; dst[i] = around(n + i); dst[n + i] = around(i) - src[i]; }";
         case.arrays(&["f state 2 h w", "old state 2 h w"])
             .repeat("repeat = 8", |case| case.copy("f", "old").over("'w', 'h'", step, "src = 'old', dst = 'f'"))
     });
-    assert_says(&report, &["passes of copy f to old", "takes a band"]);
+    assert_says(&report, &["passes of k0", "takes a band"]);
 }
 
 #[test]
@@ -324,7 +324,7 @@ fn bands_take_each_layer_by_itself_where_no_stencil_crosses_layers() {
 }
 
 #[test]
-fn a_window_may_feed_an_update_in_place() {
+fn a_folded_temporary_may_feed_an_update_in_place() {
     let report = banded(|case| {
         let place = "let i = id.y * w + id.x; let below = min(id.y + 1, h - 1) * w + id.x; if id.x < w && id.y < h";
         let (first, update) =
@@ -335,6 +335,5 @@ fn a_window_may_feed_an_update_in_place() {
                 .over("'w', 'h'", &format!("{place} {{ {update} }}"), "src = 't', other = 'most', dst = 'u'")
         })
     });
-    assert_says(&report, &["keeps only the last rows"]);
-    assert_says(&report, &["removed copy u back"]);
+    assert_says(&report, &["fused k0 + k1", "reuses a few rows of each temporary"]);
 }

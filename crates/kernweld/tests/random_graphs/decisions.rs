@@ -4,16 +4,23 @@ use std::fmt;
 
 use kernweld::Backend;
 
-/// The one kind that plans for a GPU never have.
-const BANDS: &str = "takes a band";
+/// The kinds that plans for a GPU never have.
+const ON_THE_HOST: [&str; 7] = [
+    "takes a band",
+    "reuses a few rows",
+    "its grid is coarser",
+    "rows at once",
+    "they read the same rows",
+    "too: it is zero",
+    "too: it is that of",
+];
 
-/// Words that the steps of each kind contain.
-const KINDS: [&str; 18] = [
+/// Words that the steps of each other kind contain.
+const KINDS: [&str; 17] = [
     "each thread uses only its own results",
     "visits each element exactly once",
     "each element depends only on its index",
     "each workgroup uses only its own results",
-    BANDS,
     "takes a tile",
     "passes of",
     "side by side",
@@ -30,24 +37,28 @@ const KINDS: [&str; 18] = [
 ];
 
 #[derive(Default)]
-pub struct Decisions([u64; KINDS.len()]);
+pub struct Decisions([u64; KINDS.len() + ON_THE_HOST.len()]);
+
+fn kinds() -> impl Iterator<Item = &'static str> {
+    KINDS.into_iter().chain(ON_THE_HOST)
+}
 
 impl Decisions {
     pub fn count(&mut self, steps: &[String]) {
-        for (kind, count) in KINDS.iter().zip(&mut self.0) {
+        for (kind, count) in kinds().zip(&mut self.0) {
             *count += u64::from(steps.iter().any(|step| step.contains(kind) && !step.starts_with("did not")));
         }
     }
 
     pub fn missing(&self, backend: Backend) -> Vec<&'static str> {
-        let is_due = |kind| kind != BANDS || matches!(backend, Backend::Reference | Backend::Cpu);
-        let counts = KINDS.into_iter().zip(self.0);
+        let is_due = |kind| !ON_THE_HOST.contains(&kind) || matches!(backend, Backend::Reference | Backend::Cpu);
+        let counts = kinds().zip(self.0);
         counts.filter(|&(kind, count)| count == 0 && is_due(kind)).map(|(kind, _)| kind).collect()
     }
 }
 
 impl fmt::Display for Decisions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        KINDS.iter().zip(self.0).try_for_each(|(kind, count)| writeln!(f, "{count:8}  {kind}"))
+        kinds().zip(self.0).try_for_each(|(kind, count)| writeln!(f, "{count:8}  {kind}"))
     }
 }

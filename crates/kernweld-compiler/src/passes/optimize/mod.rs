@@ -10,10 +10,12 @@
 //! | `bands` | the same for the CPU, by sliding windows and split tiling |
 //!
 //! `blocks` has the traversal that most of them use, and `stencils` what puts launches on one grid for tiles.
-//! Tiles and bands share `second_buffers`.
+//! `second_buffers` lets a tile update in place.
+//! `borders` completes the stores of a kernel that leaves a border out.
 
 mod bands;
 mod blocks;
+mod borders;
 mod fusion;
 mod loops;
 mod memory;
@@ -22,6 +24,7 @@ mod second_buffers;
 mod stencils;
 
 pub use bands::fuse_by_bands;
+pub use borders::{store_copied_borders, store_zero_borders};
 pub use fusion::boundaries::explain_boundaries;
 pub use fusion::horizontal::fuse_horizontally;
 pub use fusion::inlining::{Producers, inline_producers};
@@ -30,11 +33,12 @@ pub use fusion::merge::Memo;
 pub use fusion::same_thread::{Joiners, fuse_same_thread};
 pub use fusion::same_workgroup::fuse_same_workgroup;
 pub use fusion::scratch::keep_temporaries_in_workgroups;
+pub use fusion::siblings::fuse_siblings;
 pub use loops::counters::double_buffer_counters;
 pub use loops::double_buffering::double_buffer;
 pub use loops::invariants::hoist_invariants;
 pub use loops::last_iteration::peel_last_iterations;
-pub use memory::copies::remove_copies;
+pub use memory::copies::{explain_copies, remove_copies};
 pub use memory::dead_stores::{Removable, remove_dead_stores};
 pub use memory::padding::store_padding;
 pub use memory::versions::split_versions;

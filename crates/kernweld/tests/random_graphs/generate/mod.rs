@@ -7,6 +7,7 @@ mod indices;
 mod kernel;
 mod loops;
 mod lures;
+mod pipelines;
 mod solvers;
 mod spellings;
 mod stores;
@@ -57,6 +58,9 @@ pub fn generate(seed: u64, device: &DeviceInfo) -> Case {
     };
     if dice.percent(25) {
         return solvers::generate(seed, dice, device);
+    }
+    if dice.percent(if matches!(device.backend, Backend::Reference | Backend::Cpu) { 25 } else { 5 }) {
+        return pipelines::generate(seed, dice);
     }
     let (w, h) = sizes(dice, device);
     // Tiles are for plain stencils.

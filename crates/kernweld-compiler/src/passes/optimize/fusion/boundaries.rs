@@ -7,7 +7,7 @@ use crate::flow::{Control, Flow, Item, OriginKind, Task, Users, Uses, for_each_t
 use crate::graph::{BufferId, Role};
 use crate::passes::optimize::blocks::for_each_block;
 use crate::passes::{Boundary, Context, Pass, Tally};
-use crate::target::Limits;
+use crate::target::{Limits, Machine};
 
 pub fn explain_boundaries(flow: &mut Flow, context: &mut Context<'_>) {
     for_each_block(flow, context, |items, around, flow, context| {
@@ -74,6 +74,7 @@ impl Pair<'_> {
             [_, Item::Barrier] => return,
             // These are the two halves of a loop that tiles have taken.
             [Item::Task(first), Item::Task(second)] if first.origins == second.origins && first.body.is_tiled => return,
+            [_, Item::Task(second)] if second.body.is_sequel => return,
             [Item::Task(first), Item::Task(second)] if first.body.product.or(second.body.product).is_none() => {
                 return self.explain_tasks([first, second], limits, flow, context);
             }
@@ -122,7 +123,8 @@ impl Pair<'_> {
         let tally = if is_split { Tally::Split } else { Tally::None };
         let cure = refusal.map(|refusal| cure(&refusal, flow, context));
         let not_tiled = tasks[1].origins.last().and_then(|node| context.memo.not_tiled.get(&node.name));
-        let not_tiled = not_tiled.map_or(String::new(), |reason| format!("; no tile takes both, since {reason}"));
+        let unit = if context.target.machine == Machine::Host { "band" } else { "tile" };
+        let not_tiled = not_tiled.map_or(String::new(), |reason| format!("; no {unit} takes both, since {reason}"));
         keep_apart(self.items, &format!("{conflict}, {obstacle}{not_tiled}"), cure, tally, context);
     }
 }

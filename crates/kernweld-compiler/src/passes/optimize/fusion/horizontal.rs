@@ -42,7 +42,7 @@ pub fn fuse_horizontally(flow: &mut Flow, context: &mut Context<'_>) {
         for mut item in std::mem::take(items) {
             let (uses, mut demand) = (Uses::of(&item), Demand::default());
             if let Item::Task(task) = &mut item
-                && task.body.product.is_none()
+                && task.body.may_fuse()
                 && is_small(&task.body, &mut flow.params, context)
             {
                 demand = Demand::of(&task.body);

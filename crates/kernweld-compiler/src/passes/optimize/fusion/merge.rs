@@ -49,8 +49,10 @@ pub struct Memo {
     merges: FxHashMap<(Pass, Vec<Part>), Merged<Arc<Body>>>,
     /// Why buffers that could be computed in their readers are not: a limit, or else the cost model.
     pub not_recomputed: FxHashMap<BufferId, Option<Excess>>,
-    /// Why no tile takes a node together with the launch before it, by the node's name.
+    /// Why no tile or band takes a node together with the launch before it, by the node's name.
     pub not_tiled: FxHashMap<String, String>,
+    /// Why double buffering may have left a copy or a swap of a loop, by its name.
+    pub not_alternated: FxHashMap<String, &'static str>,
     pub bands: bands::Memo,
     pub stencils: stencils::Memo,
 }
@@ -73,7 +75,7 @@ pub fn try_merge(
     context: &mut Context<'_>,
     build: impl FnOnce(&[Part], Vec<u64>) -> Merged<Arc<Body>>,
 ) -> Merged<Task> {
-    tasks.iter().all(|task| task.body.product.is_none()).then_some(()).ok_or(None)?;
+    tasks.iter().all(|task| task.body.may_fuse()).then_some(()).ok_or(None)?;
     let (mut buffers, mut lengths, mut slots) = (Vec::new(), Vec::new(), FxHashMap::<BufferId, u32>::default());
     let mut part = |task: &Task| {
         let bindings = task.buffers.iter().zip(&task.body.lengths).zip(&task.body.footprints);

@@ -8,6 +8,7 @@
 //! | `same_workgroup` | workgroup-level fusion | `pairs`; `spread` gives a free kernel workgroups |
 //! | `scratch` | promotion to workgroup memory | |
 //! | `horizontal` | horizontal fusion | |
+//! | `siblings` | sibling fusion, on the CPU | |
 //!
 //! `merge` builds the fused task, and `demand` checks it against the device's limits. `boundaries` explains what is
 //! left apart.
@@ -26,5 +27,6 @@ mod pairs;
 pub mod same_thread;
 pub mod same_workgroup;
 pub mod scratch;
+pub mod siblings;
 mod spread;
 pub mod weld;

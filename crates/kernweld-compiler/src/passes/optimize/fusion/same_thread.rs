@@ -51,7 +51,7 @@ pub fn fuse_same_thread(flow: &mut Flow, joiners: Joiners, context: &mut Context
                 {
                     (Unit::Wall(item), uses)
                 }
-                Item::Task(task) if task.body.product.is_none() && (joiners == Joiners::All || !waits(&task)) => {
+                Item::Task(task) if task.body.may_fuse() && (joiners == Joiners::All || !waits(&task)) => {
                     (Unit::Group(Group::new(task, &mut flow.params)), uses)
                 }
                 item => (Unit::Fixed(item), uses),

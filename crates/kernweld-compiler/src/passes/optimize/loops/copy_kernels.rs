@@ -8,7 +8,7 @@ use crate::ir::{Access, Op, StmtKind};
 use crate::passes::transfers::Transfers;
 
 /// Gives the copies that a user's kernel amounts to, if it does nothing but copy whole buffers.
-pub(super) fn as_copies(task: &Task, transfers: &mut Transfers, flow: &Flow) -> Option<Vec<Item>> {
+pub fn as_copies(task: &Task, transfers: &mut Transfers, flow: &Flow) -> Option<Vec<Item>> {
     let (body, [origin]) = (&task.body, &task.origins[..]) else { return None };
     (origin.kind == OriginKind::Kernel).then_some(())?;
     let definitions = body.kernel.definitions();

@@ -38,6 +38,8 @@ const MAX_UNROLLING: usize = 4;
 /// The most levels of loops that a body may hold. Each level that is written out multiplies the plan.
 const MAX_DEPTH: usize = 2;
 
+const LEFT_OVER: &str = "it belongs to a pass that runs as it was written, before or after the buffers take turns";
+
 pub fn double_buffer(flow: &mut Flow, context: &mut Context<'_>) {
     replace_loops(flow, context, |repeat, (live, _), _, flow, context| alternate_most(repeat, live, flow, context));
 }
@@ -74,10 +76,17 @@ struct Exchange {
 fn alternate(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &mut Context<'_>) -> Option<Vec<Item>> {
     // Where the host counts this loop's iterations for an inner loop, it would count unrolled bodies instead.
     let depth = depth(&repeat.body);
-    if depth > MAX_DEPTH
-        || depth > 0 && (repeat.counter_cell().is_some() || repeat.until.is_some())
-        || matches!(repeat.count, Count::Stored(_) | Count::Fixed(0 | 1))
-    {
+    let obstacle = match repeat.count {
+        _ if depth > MAX_DEPTH => Some("its loop holds too many levels of loops to be unrolled"),
+        _ if depth > 0 && (repeat.counter_cell().is_some() || repeat.until.is_some()) => {
+            Some("its loop holds another, and has an `until` or a counter that is a count")
+        }
+        Count::Stored(_) => Some("the count of its loop is known only on the device"),
+        Count::Fixed(0 | 1) => Some(LEFT_OVER),
+        _ => None,
+    };
+    if let Some(reason) = obstacle {
+        note(repeat, reason, context);
         return None;
     }
     let exchanges = exchanges(repeat, live_after, flow);
@@ -90,7 +99,15 @@ fn alternate(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &mut Co
         .collect();
     let (mut places, mut bodies, mut pairs) = (BTreeMap::<BufferId, BufferId>::new(), Vec::new(), Vec::new());
     while bodies.is_empty() || places.iter().any(|(buffer, place)| buffer != place) {
-        (bodies.len() < MAX_UNROLLING && !removed.is_empty()).then_some(())?;
+        (!removed.is_empty()).then_some(())?;
+        if bodies.len() == MAX_UNROLLING {
+            note(
+                repeat,
+                "the buffers of its loop would take more than four passes to get their own roles back",
+                context,
+            );
+            return None;
+        }
         pairs =
             places.iter().filter(|(buffer, place)| buffer < place).map(|(&buffer, &place)| [buffer, place]).collect();
         let mut body = Vec::new();
@@ -122,8 +139,15 @@ fn alternate(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &mut Co
                 .all(|item| Uses::of(item).count() + 2 <= context.target.limits.max_bindings as usize);
             // A back end's own routine cannot test a flag.
             let can_be_gated = repeat.body.iter().filter_map(Item::as_task).all(|task| task.body.product.is_none());
-            (pays && has_room && can_be_gated && bodies.len() == 2 && !places.contains_key(&until.allocation))
-                .then_some(())?;
+            let can_alternate =
+                has_room && can_be_gated && bodies.len() == 2 && !places.contains_key(&until.allocation);
+            let reason = match () {
+                () if !can_alternate => "the launches of its loop cannot test whether the `until` has ended it halfway",
+                () if !pays => "it takes less time than the test of the `until` that would replace it",
+                () => "it belongs to the first pass, which makes the buffers equal",
+            };
+            note(repeat, reason, context);
+            (pays && can_alternate).then_some(())?;
             substitute_counters(&mut bodies, repeat, first_iterations, flow);
             double_buffer_until(repeat, bodies, &pairs, first_iterations, context.target.limits, flow)?
         }
@@ -131,6 +155,7 @@ fn alternate(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &mut Co
             let (rest, iterations) =
                 (flow.params.combine(Binary::Sub, repeat.count, first_iterations), bodies.len() as u32);
             let [count, left_over] = flow.params.div_rem(rest, iterations);
+            note(repeat, LEFT_OVER, context);
             (count != Count::Fixed(0)).then_some(())?;
             first_iterations = flow.params.combine(Binary::Add, first_iterations, left_over);
             substitute_counters(&mut bodies, repeat, first_iterations, flow);
@@ -142,6 +167,13 @@ fn alternate(repeat: &Loop, live_after: &Live, flow: &mut Flow, context: &mut Co
         context.decide(Tally::Memory(1), format!("removed {} from its loop: the buffers take turns", task.name()));
     }
     Some([counters::peel(repeat, Count::Fixed(0), first_iterations, &flow.params), rest].concat())
+}
+
+/// Keeps the reason why a loop's copies and swaps may stay, for when those that did are explained.
+fn note(repeat: &Loop, reason: &'static str, context: &mut Context<'_>) {
+    for task in repeat.body.iter().filter_map(Item::as_task).filter(|task| task.transfer().is_some()) {
+        context.memo.not_alternated.insert(task.name(), reason);
+    }
 }
 
 /// Gives each copy of the body the user's counter, in terms of the unrolled loop's. `first` iterations come before them.

@@ -19,7 +19,7 @@ use crate::flow::{Flow, Item, Live, OriginKind, Task, Transfer};
 use crate::graph::{BufferId, Role, Slice};
 use crate::passes::optimize::blocks::{Around, for_each_block};
 use crate::passes::transfers::Transfers;
-use crate::passes::{Context, Tally};
+use crate::passes::{Boundary, Context, Pass, Tally};
 
 /// How many items back a renaming may reach. It keeps the pass linear.
 const MAX_LOOK_BACK: usize = 128;
@@ -135,4 +135,42 @@ pub fn exchanged(buffer: BufferId, [a, b]: [BufferId; 2]) -> BufferId {
         _ if buffer == b => a,
         _ => buffer,
     }
+}
+
+/// Says why each copy and swap that is still a launch of its own has stayed.
+pub fn explain_copies(flow: &mut Flow, context: &mut Context<'_>) {
+    for_each_block(flow, context, |items, around, flow, context| {
+        let (mut live, mut found) = (around.live_after.clone(), Vec::new());
+        for item in items.iter().rev() {
+            if let Some(task) = item.as_task().filter(|task| task.is_only(OriginKind::Transfer)) {
+                found.extend(why_it_stays(task, &live, flow, context).map(|reason| (task, reason)));
+            }
+            live.step_back(item);
+        }
+        for (task, reason) in found.into_iter().rev() {
+            let decision = format!("left {} in the plan: {reason}", task.name());
+            context.keep_apart(Tally::None, Boundary { node: task.origins[0].clone(), decision, cure: None });
+        }
+    });
+}
+
+fn why_it_stays(task: &Task, live_after: &Live, flow: &Flow, context: &Context<'_>) -> Option<String> {
+    let (Transfer::Copy { from, to } | Transfer::Swap(from, to)) = task.transfer()? else { return None };
+    let [source, destination] = [from, to].map(|slice| &flow.buffers[slice.buffer].name);
+    let off = [Pass::Copies, Pass::Alternate].into_iter().find(|&pass| !context.runs(pass));
+    Some(match (context.memo.not_alternated.get(&task.name()), off) {
+        _ if flow.buffers[from.buffer].role == Role::Input => {
+            format!("`{source}` is an input, so nothing may store to it")
+        }
+        _ if whole_buffers(task, flow).is_none() => "it moves only part of a buffer".into(),
+        (Some(&reason), _) => reason.into(),
+        _ if as_exchange(task, live_after, flow).is_none() => {
+            format!("what `{source}` holds may be read afterwards, since nothing is sure to overwrite all of it first")
+        }
+        (_, Some(pass)) => format!("the pass `{pass}` is off"),
+        _ => format!(
+            "the launches before it cannot exchange `{source}` and `{destination}`, since one of the two has contents \
+             from before those launches, or from before a barrier"
+        ),
+    })
 }

@@ -43,7 +43,7 @@ pub use grid::{Grid, Size, without_planes};
 pub use liveness::Liveness;
 pub use refusal::Refusal;
 pub use sinks::{Window, check_sinks};
-pub use stencil::{Piece, Stencil};
+pub use stencil::{Effect, Piece, Stencil};
 pub use taps::{Offset, Source, Tap};
 
 use crate::analysis::Layout;
