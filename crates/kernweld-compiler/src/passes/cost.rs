@@ -14,9 +14,11 @@ const UNHIDDEN: f64 = 0.1;
 /// The seconds that it takes to share a launch out among the CPU's cores and wait for them.
 const WAKING_CORES: f64 = 5e-6;
 
-/// The size of one core's own cache. The next constant is its share of the cache that all cores have.
+/// The size of one core's own cache.
 pub const CORE_CACHE_BYTES: u64 = 1 << 20;
-const SHARED_CACHE_BYTES: u64 = 6 << 20;
+/// The size of the cache that all cores share, and the most of it that one core can count on.
+const SHARED_CACHE_BYTES: u64 = 48 << 20;
+const MAX_SHARE_BYTES: u64 = 6 << 20;
 
 /// What a device does in a second, and the seconds that it takes to start a launch.
 pub struct Rates {
@@ -131,10 +133,10 @@ pub fn cores(target: &Target) -> u32 {
 
 /// The cost of loading a byte again after a core has touched `held` others, as a fraction of the cost of loading it
 /// from memory.
-pub fn share_missed(held: u64) -> f64 {
+pub fn share_missed(held: u64, target: &Target) -> f64 {
     match held {
         ..=CORE_CACHE_BYTES => 0.1,
-        _ if held <= SHARED_CACHE_BYTES => 0.5,
+        _ if held <= MAX_SHARE_BYTES.min(SHARED_CACHE_BYTES / u64::from(cores(target))) => 0.5,
         _ => 1.0,
     }
 }

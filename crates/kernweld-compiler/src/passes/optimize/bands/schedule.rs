@@ -64,7 +64,7 @@ impl Chain<'_> {
             Some((buffer, Storage::Folded(folding)))
         };
         schedule.storage = self.visits.iter().filter_map(folding).collect();
-        Some(self.priced(schedule, seam))
+        Some(self.priced(schedule, seam, target))
     }
 
     /// Temporaries become windows, and each band computes the rows of them that it needs from its neighbours.
@@ -96,7 +96,7 @@ impl Chain<'_> {
             }
         }
         (bytes <= target.limits.max_workgroup_memory_bytes.into())
-            .then(|| self.priced(Schedule { overlaps: true, ..schedule }, overlap))
+            .then(|| self.priced(Schedule { overlaps: true, ..schedule }, overlap, target))
     }
 
     /// Whether the first stage to touch a buffer writes all that the others read, and no other writes.
@@ -118,8 +118,9 @@ impl Chain<'_> {
     fn cut(&self, timings: Vec<Timing>, edge: u32, target: &Target) -> Option<Schedule> {
         // More bands than cores let a core that is held up do less, as long as their edges stay a small part.
         let (cores, most) = (cost::cores(target), Some(self.height / edge.max(1)).filter(|&most| most > 0)?);
-        let wanted =
-            (cores * ((most / 24).saturating_mul(self.layers) / cores).clamp(1, 8)).div_ceil(self.layers).min(most);
+        let workgroups = cores * ((most / 24).saturating_mul(self.layers) / cores).clamp(1, 8);
+        // One workgroup too many would take a turn of its own, while the other cores wait.
+        let wanted = (workgroups / self.layers).clamp(1, most);
         // A band has whole rows of each buffer, and the last has room for an edge too.
         let visits = self.visits.values().flatten();
         let scale = visits.filter_map(|visit| Some(visit.row_footprint?.layout.scale)).max().unwrap_or(1);
@@ -137,7 +138,7 @@ impl Chain<'_> {
     }
 
     /// Fills in a schedule's streams and its work.
-    fn priced(&self, mut schedule: Schedule, edge: u32) -> Schedule {
+    fn priced(&self, mut schedule: Schedule, edge: u32, target: &Target) -> Schedule {
         let (mut held, mut from_memory) = (0, 0.0);
         for (&buffer, visits) in &self.visits {
             let moved = |writes| visits.iter().map(|visit| visit.footprint.bytes_touched(writes)).fold(0.0, f64::max);
@@ -161,7 +162,7 @@ impl Chain<'_> {
         }
         let as_written: f64 = self.stages.iter().map(|stage| stage.task.body.work.bytes).sum();
         let bytes = from_memory.min(as_written);
-        let bytes = bytes + (as_written - bytes) * cost::share_missed(held);
+        let bytes = bytes + (as_written - bytes) * cost::share_missed(held, target);
 
         let of_stage = |BandStage { rows, .. }: &BandStage| {
             rows.duty(self.height) * f64::from(rows.lines) * (f64::from(rows.width) * rows.operations + ROW_OPERATIONS)
