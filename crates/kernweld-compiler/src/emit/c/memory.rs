@@ -24,10 +24,7 @@ impl Writer<'_> {
                 let all = format!("splat_{c_type}({})", self.scalar_cell(access));
                 format!("any({mask}) ? select_{c_type}({mask}, {all}, {zero}) : {zero}")
             }
-            _ => {
-                let words = self.vector_access(access, None);
-                from_words(ty, &self.load_upsampled(access, &words).unwrap_or(words))
-            }
+            _ => from_words(ty, &self.load_upsampled(access).unwrap_or_else(|| self.vector_access(access, None))),
         };
         if let Some(guard) = self.uniform_guard(access) {
             loaded = format!("{guard} ? {loaded} : {zero}");

@@ -14,14 +14,19 @@ struct Quotient {
 }
 
 impl Writer<'_> {
-    /// The words that such a load gives, if all lanes run. `otherwise` gives them for any index.
-    pub(super) fn load_upsampled(&self, access: Access, otherwise: &str) -> Option<String> {
+    /// The words that such a load gives, if all lanes run.
+    pub(super) fn load_upsampled(&self, access: Access) -> Option<String> {
         let suits = self.stepping && self.lanes_of(access).is_none() && access.ty.size() == 4;
         let Quotient { dividend, divisor, terms } =
             self.quotient(access.index).filter(|_| suits && !self.facts.is_private(access.memory))?;
         // Steps are whole vectors, so each vector has the phase of the run's first thread.
         let (first, phase) = (self.in_first_lane(self.scalar(dividend), 1), format!("(u32){dividend} % {divisor}"));
         let cells = format!("{} + (u32)((u32){first} / {divisor}{terms})", self.cells(access, "u32"));
+        let otherwise = format!(
+            "load_indexed_u32_call({}, {}, splat_vtruth(1))",
+            self.cells(access, "u32"),
+            self.vector(access.index)
+        );
         Some(format!("(is_natural({first}) ? load_upsampled({cells}, {phase}, {divisor}) : {otherwise})"))
     }
 
