@@ -1,5 +1,7 @@
 //! What statements and accesses cost, in simple operations. Only the cost model and the profiler use these.
 
+use rustc_hash::FxHashMap;
+
 use super::{Form, Site, Sites, is_index};
 use crate::ir::{Binary, Builtin, Kernel, Op, StmtKind, Unary, Value};
 
@@ -14,6 +16,9 @@ const EDGE_RULES: u32 = 4;
 const GATHER: f64 = 16.0;
 /// What it adds for an access whose neighbouring lanes share cells, which takes a prefetch and a permutation.
 const UPSAMPLING: f64 = 3.0;
+
+/// Cells that are fewer apart are taken to be in one row.
+const MIN_ROW: i64 = 64;
 
 /// What a statement costs, without those inside it.
 pub fn operations(kind: &StmtKind, kernel: &Kernel) -> f64 {
@@ -100,12 +105,31 @@ impl Sites {
     }
 
     /// What a GPU adds for strided accesses. Its cache serves a warp one line at a time, in the time of four
-    /// operations. Cells whose stride allows it are taken to go four to an access.
+    /// operations. Cells that are aligned for it are taken to go four to an access.
     pub fn cache_line_operations(&self) -> f64 {
-        let lines = |site: &Site| match self.stride(&site.index, 0).abs() {
-            stride if stride % 4 == 0 => stride.min(32) / 4,
-            stride => stride.min(32),
+        let lines = |site: &Site| {
+            let stride = self.stride(&site.index, 0).abs().min(32);
+            if site.index.terms().iter().all(|(_, scale)| scale % 4 == 0) { stride / 4 } else { stride }
         };
         self.sites.iter().map(|site| 4.0 * site.frequency * lines(site) as f64).sum()
+    }
+
+    /// Whether each access would be aligned for four cells, if its thread took four along x.
+    pub fn has_aligned_rows(&self) -> bool {
+        let mut scales = self.sites.iter().flat_map(|site| site.index.terms());
+        scales.all(|(_, scale)| scale.abs() < MIN_ROW || scale % 4 == 0)
+    }
+
+    /// The bytes that one thread loads of the arrays that it reads several rows of, with each row counted once. Rows are told
+    /// apart by the parts of an index that take long steps.
+    pub fn bytes_of_rows(&self, kernel: &Kernel) -> f64 {
+        let mut rows = FxHashMap::default();
+        for site in self.sites.iter().filter(|site| !site.writes && kernel.binding_of(site.access.memory).is_some()) {
+            let long: Vec<_> = site.index.terms().iter().filter(|(_, scale)| scale.abs() >= MIN_ROW).collect();
+            let row = (site.index.constant + MIN_ROW / 2).div_euclid(MIN_ROW);
+            let of_array: &mut FxHashMap<_, _> = rows.entry(site.access.memory).or_default();
+            of_array.insert((long, row), site.frequency * site.access.ty.size() as f64);
+        }
+        rows.values().filter(|rows| rows.len() > 1).flat_map(FxHashMap::values).sum()
     }
 }

@@ -29,6 +29,8 @@ const MAX_MARGIN: u32 = 8;
 const MAX_BLOCK_SIZE: usize = 8000;
 /// A block that holds more values than this at once leaves few threads resident.
 const MAX_PRESSURE: usize = 96;
+/// The operations that a GPU does in the time that its shared cache takes for a byte.
+const SHARED_CACHE_OPERATIONS: f64 = 5.0;
 /// A version has to be this much cheaper than the last to be worth its code.
 const WORTHWHILE: f64 = 0.87;
 
@@ -50,6 +52,9 @@ pub fn choose<'a>(body: &'a Body, target: &Target, params: &ParamTable) -> &'a C
         // Without several loads there is nothing to share, and hardly an edge.
         let mut loads = 0;
         walk(&body.kernel.body, &mut |stmt| loads += usize::from(stmt.kind.reads()));
+        if !is_host && loads >= 2 && matches!(body.kernel.workgroup, Some([_, 1, 1])) && !body.is_tiled {
+            best.operations += across_rows(body);
+        }
         if body.kernel.workgroup.is_some() || body.fixed_grid().is_none() || loads < 2 {
             return best;
         }
@@ -63,7 +68,10 @@ pub fn choose<'a>(body: &'a Body, target: &Target, params: &ParamTable) -> &'a C
         let is_wide = |found: &Use| found.writes && found.owner.as_ref().is_some_and(|owner| owner.stride >= Some(16));
         let stores_wide = body.footprints.iter().flat_map(|footprint| &footprint.uses).any(is_wide);
         let width = if is_host || stores_wide { 1 } else { WIDTH };
-        for block in [[width, 1], [width, 2], [width, 4]] {
+        // Where rows are not aligned for wide accesses, a column shares more.
+        let has_columns = width > 1 && !body.sites().has_aligned_rows();
+        let columns = [[1, 2], [1, 4], [1, 8]].into_iter().filter(|_| has_columns);
+        for block in [[width, 1], [width, 2], [width, 4]].into_iter().chain(columns) {
             let reads_neighbours = body
                 .footprints
                 .iter()
@@ -86,6 +94,13 @@ pub fn choose<'a>(body: &'a Body, target: &Target, params: &ParamTable) -> &'a C
         }
         best
     })
+}
+
+/// What a thread of a GPU pays for a stencil if its workgroup lies along one row, as that of a sum does. Its neighbours
+/// above and below then run elsewhere, so each row comes from the cache that all multiprocessors share.
+fn across_rows(body: &Body) -> f64 {
+    let again = body.sites().bytes_of_rows(&body.kernel) - body.work.bytes / body.work.threads;
+    SHARED_CACHE_OPERATIONS * again.max(0.0)
 }
 
 /// The operations that the edges add to an average thread on the CPU. A vector that touches a margin runs the kernel as
