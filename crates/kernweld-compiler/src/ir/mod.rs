@@ -233,6 +233,13 @@ impl Kernel {
         held.into_iter().any(|value| is_used[value]) && any_stmt(&self.body, &|kind| kind.is_atomic() && kind.writes())
     }
 
+    /// The statements that access memory, in order.
+    pub fn accesses(&self) -> Vec<&StmtKind> {
+        let mut found = Vec::new();
+        walk(&self.body, &mut |stmt| found.extend(stmt.kind.access().map(|_| &stmt.kind)));
+        found
+    }
+
     /// Which values are operands of some statement.
     pub fn used_values(&self) -> Arena<Value, bool> {
         let mut used = self.types.table(false);

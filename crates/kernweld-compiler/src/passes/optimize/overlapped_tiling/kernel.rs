@@ -131,8 +131,7 @@ fn along_z(cursor: &mut Cursor<'_>, writer: &mut Writer<'_>, schedule: &Schedule
             let mut planes: BTreeMap<PlaneId, Plane> = loaded.chain(earlier).collect();
             // With no other workgroup to run meanwhile, a round would wait for its loads to come from memory.
             if tile.resident == 1 && tile.steps > 1 {
-                let later = cursor.binary_u32(Binary::Add, front, PREFETCH_DISTANCE);
-                writer.prefetch(cursor, later);
+                writer.prefetch(cursor, front, PREFETCH_DISTANCE);
             }
             writer.round(cursor, schedule, &mut planes, |cursor, &Instance { stage, lag, step, .. }| {
                 let is_own_plane = stage.stencil.has_sinks().then(|| is_own(cursor, lag)).flatten();

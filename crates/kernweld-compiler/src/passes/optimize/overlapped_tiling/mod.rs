@@ -36,7 +36,7 @@ mod schedule;
 mod tile;
 mod writer;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::stencils::{Grid, Refusal, Stencil, Window, check_sinks};
@@ -128,8 +128,7 @@ fn fit<'a>(
                 Some(Misfit { before, culprit, refusal })
             };
             let misfit = stages.iter().enumerate().find_map(far).or_else(|| {
-                let pieces: Vec<_> = stages.iter().map(|(task, stencil)| (*task, &stencil.pieces[..])).collect();
-                check_sinks(&pieces, window).err().map(|(culprit, refusal)| Misfit { before, culprit, refusal })
+                check_sinks(&stages, window).err().map(|(culprit, refusal)| Misfit { before, culprit, refusal })
             });
             misfit.inspect(|_| drop(stages.pop()))
         });
@@ -143,18 +142,19 @@ fn fit<'a>(
     best.ok_or(Misfit { before: 0, culprit: 0, refusal: Refusal::NoGrid })
 }
 
-/// The buffers that a tile holds in registers: those that some tasks write, and those that its stages read only at
-/// their own position. Any other load goes to memory in each stage, where the cache has its neighbours.
-fn held_buffers(written: &[&Task], stages: &[(&Task, Arc<Stencil>)]) -> BTreeSet<BufferId> {
-    let mut is_local = BTreeMap::new();
-    for (task, stencil) in stages {
-        for tap in stencil.pieces.iter().flat_map(|piece| piece.taps.iter().flatten()) {
-            let stays = tap.sources.as_ref().is_some_and(|sources| sources.iter().all(|it| it.offset == [0; 3]));
-            *is_local.entry(task.buffers[tap.map.binding]).or_insert(true) &= stays;
-        }
-    }
-    let inputs = is_local.into_iter().filter_map(|(buffer, stays)| stays.then_some(buffer));
-    written.iter().flat_map(|task| task.written()).chain(inputs).collect()
+/// The buffers that a tile holds in registers: those that some tasks write, and those that its stages read only in
+/// their own column. Any other load goes to memory in each stage, where the cache has its neighbours.
+fn held_buffers(tasks: &[&Task], stages: &[(&Task, Arc<Stencil>)]) -> BTreeSet<BufferId> {
+    let written: BTreeSet<BufferId> = tasks.iter().flat_map(|task| task.written()).collect();
+    let taps = || {
+        let pieces = stages.iter().flat_map(|(task, stencil)| stencil.pieces.iter().map(move |piece| (task, piece)));
+        pieces.flat_map(|(task, piece)| piece.taps.iter().flatten().map(|tap| (task.buffers[tap.map.binding], tap)))
+    };
+    // An input's other planes are at hand only if the tile streams anyway.
+    let streams = taps().any(|(buffer, tap)| written.contains(&buffer) && !tap.stays_along(2..3));
+    let strays = taps().filter(|(_, tap)| !tap.stays_along(0..if streams { 2 } else { 3 }));
+    let strays: BTreeSet<BufferId> = strays.map(|(buffer, _)| buffer).collect();
+    taps().map(|(buffer, _)| buffer).filter(|buffer| !strays.contains(buffer)).chain(written.iter().copied()).collect()
 }
 
 /// Keeps the reason for the launch boundary that a misfit leaves, for when that is explained.

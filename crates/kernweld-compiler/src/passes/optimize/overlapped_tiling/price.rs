@@ -47,7 +47,7 @@ const ROW_ENDS: [f64; 2] = [5.0, 19.0];
 const LOAD_LATENCY: f64 = 1.4e-6;
 const INSTRUCTION_LATENCY: f64 = 2.1e-9;
 const BRANCH_LATENCY: f64 = 3.2e-8;
-/// The waves that it takes to fill the device and to drain it.
+/// The waves that it takes to fill the device and to drain it. The last tiles to finish are slow ones, at the edges.
 const TAIL: f64 = 1.25;
 /// The norm that joins the three times.
 const SMOOTHNESS: f64 = 2.7;
@@ -92,7 +92,7 @@ impl<'a> Estimate<'a> {
         const MAX_PARTS: u32 = 32;
         let parts = 1..=if self.schedule.streams { MAX_PARTS } else { 0 };
         let tiles = parts.map(|parts| Tile { planes: self.job.chain.size[2].div_ceil(parts), ..self.tile });
-        let rounds = |&tile: &Tile| (self.waves(tile, target) + 0.5).max(1.0) * self.rounds(tile);
+        let rounds = |&tile: &Tile| (self.waves(tile, target) + TAIL) * self.rounds(tile);
         let tile = tiles.min_by(|a, b| rounds(a).total_cmp(&rounds(b))).unwrap_or(self.tile);
         (tile, self.work(tile, target))
     }

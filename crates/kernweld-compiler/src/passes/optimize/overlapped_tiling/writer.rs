@@ -74,13 +74,17 @@ impl<'a> Writer<'a> {
         planes
     }
 
-    /// Asks for the job's inputs in a plane, which a later round loads.
-    pub fn prefetch(&self, cursor: &mut Cursor<'_>, z: Value) {
+    /// Asks for the job's inputs so many planes past `z`, which a later round loads.
+    pub fn prefetch(&self, cursor: &mut Cursor<'_>, z: Value, planes: u32) {
         for (component, region) in self.job.inputs() {
+            let (layout, slot) = (self.job.chain.layout_of(component), self.job.chain.components[component].0);
+            let exists = cursor.all_within([(z, 0..(layout.origin[2] + layout.extents[2]).saturating_sub(planes))]);
             for place in self.tile.places().filter(|place| place[0] == 0) {
-                let access =
-                    self.in_buffer(cursor, component, self.job.chain.components[component].0, region, place, z);
-                cursor.push(StmtKind::Prefetch(access));
+                let now = self.in_buffer(cursor, component, slot, region, place, z);
+                let index =
+                    cursor.binary_u32(Binary::Add, now.index, (layout.pitches()[3] as u32).wrapping_mul(planes));
+                let guard = Some(cursor.and(now.guard, exists));
+                cursor.push(StmtKind::Prefetch(Access { index, guard, ..now }));
             }
         }
     }

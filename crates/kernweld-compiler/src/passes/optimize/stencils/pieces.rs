@@ -6,6 +6,7 @@
 
 use super::inverse::Inverse;
 use super::point::Point;
+use super::sinks::SinkWrite;
 use super::{Refusal, Size};
 use crate::analysis::{AccessMap, Interval, Layout, Site, Sites};
 use crate::flow::{Body, Count, ParamTable, Sketch};
@@ -21,6 +22,9 @@ enum Finder {
     Point(Point),
 }
 
+/// The finder of a piece, with the numbers of its stores among the sites.
+type Group = (Finder, Vec<usize>);
+
 /// A launch, with what the analyses found of each of its accesses.
 pub(super) struct Launch<'a> {
     pub body: &'a Body,
@@ -31,16 +35,27 @@ pub(super) struct Launch<'a> {
 }
 
 impl Launch<'_> {
-    /// A kernel on the grid for each piece, and whether that is a point.
-    pub fn pieces(&self, params: &ParamTable) -> Result<Vec<(Sketch, bool)>, Refusal> {
-        let groups = self.group_stores()?;
+    /// A kernel on the grid for each piece, and the writes to sinks.
+    pub fn pieces(&self, params: &ParamTable) -> Result<(Vec<Sketch>, Vec<SinkWrite>), Refusal> {
+        let (mut groups, mut sinks) = (Vec::<Group>::new(), Vec::new());
+        let sites = self.body.kernel.accesses().into_iter().zip(&self.sites.sites).enumerate();
+        for (number, (statement, site)) in sites.filter(|(_, (_, site))| site.writes) {
+            let Some(binding) = self.body.binding(site) else { continue };
+            let finders = match self.layouts[binding] {
+                Some(_) => self.of_store(site).ok_or(Refusal::Scatter(binding, site.span))?,
+                None => self.of_sink(number).ok_or(Refusal::OffGrid(binding))?,
+            };
+            if self.layouts[binding].is_none() {
+                let inverse = |finder: &Finder| if let Finder::Inverse(it) = finder { Some(*it) } else { None };
+                sinks.push(SinkWrite::new(binding, statement, site, self.sites, finders.iter().map(inverse).collect()));
+            }
+            finders.into_iter().for_each(|finder| self.add_to_group(number, finder, &mut groups));
+            (groups.len() <= MAX_PIECES).then_some(()).ok_or(Refusal::TooManyPieces)?;
+        }
         if groups.len() > 1 {
             self.require_no_read_back()?;
         }
-        let piece = |(finder, stores): &(Finder, Vec<usize>)| {
-            (self.on_grid(finder, stores, params), matches!(finder, Finder::Point(_)))
-        };
-        Ok(groups.iter().map(piece).collect())
+        Ok((groups.iter().map(|(finder, stores)| self.on_grid(finder, stores, params)).collect(), sinks))
     }
 
     pub fn layout(&self, site: &Site) -> Option<Layout> {
@@ -52,27 +67,14 @@ impl Launch<'_> {
         [0, 1, 2].map(|axis| self.sites.id_range(site, Builtin::GlobalId(axis)))
     }
 
-    /// The finder of each piece, with the numbers of its stores among the sites.
-    fn group_stores(&self) -> Result<Vec<(Finder, Vec<usize>)>, Refusal> {
-        let (sites, mut groups) = (&self.sites.sites, Vec::<(Finder, Vec<usize>)>::new());
-        for (number, site) in sites.iter().enumerate().filter(|(_, site)| site.writes) {
-            let Some(binding) = self.body.binding(site) else { continue };
-            let finders = match self.layouts[binding] {
-                Some(_) => self.of_store(site).ok_or(Refusal::Scatter(binding, site.span))?,
-                None => self.of_sink(number).ok_or(Refusal::OffGrid(binding))?,
-            };
-            for finder in finders {
-                // A store must not move ahead of one that it overwrites.
-                let is_overwritten = |&other: &usize| other != number && self.may_meet(other, number);
-                let from = groups.iter().rposition(|(_, stores)| stores.iter().any(is_overwritten)).unwrap_or(0);
-                match groups[from..].iter_mut().find(|(known, _)| *known == finder) {
-                    Some((_, stores)) => stores.push(number),
-                    None => groups.push((finder, vec![number])),
-                }
-            }
-            (groups.len() <= MAX_PIECES).then_some(()).ok_or(Refusal::TooManyPieces)?;
+    fn add_to_group(&self, store: usize, finder: Finder, groups: &mut Vec<Group>) {
+        // A store must not move ahead of one that it overwrites.
+        let is_overwritten = |&other: &usize| other != store && self.may_meet(other, store);
+        let from = groups.iter().rposition(|(_, stores)| stores.iter().any(is_overwritten)).unwrap_or(0);
+        match groups[from..].iter_mut().find(|(known, _)| *known == finder) {
+            Some((_, stores)) => stores.push(store),
+            None => groups.push((finder, vec![store])),
         }
-        Ok(groups)
     }
 
     fn of_store(&self, store: &Site) -> Option<Vec<Finder>> {

@@ -9,9 +9,13 @@
 //! trace[(t + x) % w] = u[5, x]      refused: a later iteration at x - 1 has to overwrite what x stored
 //! ```
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
-use super::{Piece, Refusal};
+use super::inverse::Inverse;
+use super::{Refusal, Stencil};
 use crate::Id;
 use crate::analysis::{Bounds, Interval, Site, Sites, gcd};
 use crate::diagnostic::Span;
@@ -22,14 +26,14 @@ use crate::ir::{AtomicOp, Binary, Builtin, Op, StmtKind, Type};
 /// The most stores whose cells are listed, to see that they differ.
 const MAX_LISTED: i128 = 1 << 17;
 
-/// One statement of a piece that writes to a sink.
+/// One statement of a launch that writes to a sink.
 pub struct SinkWrite {
     binding: usize,
     span: Span,
-    /// Those at which it may run.
-    pub positions: Bounds,
-    /// Whether it runs at just one of those, which may be another in each iteration.
-    is_point: bool,
+    /// The ids of those that may run it.
+    threads: Bounds,
+    /// What gives each of those its position. A point has none, since it may be elsewhere in each iteration.
+    anchor: Option<Vec<Inverse>>,
     kind: Kind,
 }
 
@@ -41,7 +45,7 @@ enum Kind {
     Update(Binary, Type),
 }
 
-/// `constant + strides · position + sum of (coefficient * param)`, and some multiple of `modulus`.
+/// `constant + strides · id + sum of (coefficient * param)`, and some multiple of `modulus`.
 #[derive(PartialEq)]
 struct Index {
     constant: i64,
@@ -63,13 +67,19 @@ impl Window {
 }
 
 impl SinkWrite {
-    pub(super) fn new(binding: usize, statement: &StmtKind, site: &Site, sites: &Sites, is_point: bool) -> SinkWrite {
+    pub(super) fn new(
+        binding: usize,
+        statement: &StmtKind,
+        site: &Site,
+        sites: &Sites,
+        anchor: Option<Vec<Inverse>>,
+    ) -> SinkWrite {
         let kind = match *statement {
             StmtKind::Let(_, Op::Atomic(AtomicOp::Apply(op), access, _)) => Kind::Update(op, access.ty),
             _ => Kind::Store(Index::of(site, sites)),
         };
-        let positions = Bounds::by_axis(|axis| sites.id_range(site, Builtin::GlobalId(axis as u8)));
-        SinkWrite { binding, span: site.span, positions, is_point, kind }
+        let threads = Bounds::by_axis(|axis| sites.id_range(site, Builtin::GlobalId(axis as u8)));
+        SinkWrite { binding, span: site.span, threads, anchor, kind }
     }
 }
 
@@ -91,29 +101,23 @@ impl Index {
 }
 
 /// Checks the sinks of the last of some stages, if those before it have passed. A refusal has the number of its stage.
-pub fn check_sinks(stages: &[(&Task, &[Piece])], window: Window) -> Result<(), (usize, Refusal)> {
-    let mut writes: Vec<(usize, BufferId, &SinkWrite)> = Vec::new();
-    for (number, (task, pieces)) in stages.iter().enumerate() {
-        let own = pieces.iter().flat_map(|piece| &piece.sinks);
-        writes.extend(own.map(|write| (number, task.buffers[write.binding], write)));
+pub fn check_sinks(stages: &[(&Task, Arc<Stencil>)], window: Window) -> Result<(), (usize, Refusal)> {
+    let mut by_buffer = BTreeMap::<BufferId, Vec<(usize, &SinkWrite)>>::new();
+    for (number, (task, stencil)) in stages.iter().enumerate() {
+        stencil.sinks.iter().for_each(|it| by_buffer.entry(task.buffers[it.binding]).or_default().push((number, it)));
     }
-    let Some(&(last, pieces)) = stages.last() else { return Ok(()) };
-    for &(number, buffer, write) in &writes {
-        let reads = |(task, pieces): &(&Task, &[Piece])| {
+    for (buffer, writes) in by_buffer {
+        let reads = |(task, stencil): &(&Task, Arc<Stencil>)| {
             let binding = task.buffers.iter().position(|&own| own == buffer);
-            binding.is_some_and(|binding| pieces.iter().any(|piece| piece.loaded[binding] > 0.0))
+            binding.is_some_and(|binding| stencil.pieces.iter().any(|piece| piece.loaded[binding] > 0.0))
         };
+        let (number, last) = writes[writes.len() - 1];
         if stages.iter().any(reads) {
-            return Err((number, Refusal::OffGrid(write.binding)));
+            return Err((number, Refusal::OffGrid(last.binding)));
         }
-    }
-    let mut own: Vec<&SinkWrite> = pieces.iter().flat_map(|piece| &piece.sinks).collect();
-    own.dedup_by_key(|write| write.binding);
-    for write in own {
-        let all: Vec<&SinkWrite> =
-            writes.iter().filter(|it| it.1 == last.buffers[write.binding]).map(|it| it.2).collect();
-        if !may_run_in_any_order(&all, window) {
-            return Err((stages.len() - 1, Refusal::Ordered(write.binding, write.span)));
+        let writes: Vec<&SinkWrite> = writes.into_iter().map(|(_, write)| write).collect();
+        if number == stages.len() - 1 && !may_run_in_any_order(&writes, window) {
+            return Err((number, Refusal::Ordered(last.binding, last.span)));
         }
     }
     Ok(())
@@ -121,35 +125,35 @@ pub fn check_sinks(stages: &[(&Task, &[Piece])], window: Window) -> Result<(), (
 
 /// Whether the writes to one sink give the same result, in whichever order the positions take their turns.
 fn may_run_in_any_order(writes: &[&SinkWrite], window: Window) -> bool {
-    if matches!(writes[0].kind, Kind::Update(..)) {
-        return writes.iter().all(|write| write.kind == writes[0].kind);
+    let first = writes[0];
+    if writes.iter().any(|write| matches!(write.kind, Kind::Update(..))) {
+        return writes.iter().all(|write| write.kind == first.kind);
     }
     // A launch has no races by itself.
     let is_one_launch = writes.len() == 1 && window.iterations == 1;
-    let is_one_position = writes.iter().all(|it| it.positions.volume() == 1 && it.positions == writes[0].positions);
+    let is_one_position = first.threads.volume() == 1
+        && first.anchor.is_some()
+        && writes.iter().all(|write| (write.threads, &write.anchor) == (first.threads, &first.anchor));
     is_one_launch || is_one_position || have_own_cells(writes, window).is_some()
 }
 
 fn have_own_cells(writes: &[&SinkWrite], window: Window) -> Option<()> {
-    let listed = |write: &SinkWrite| if write.is_point { Bounds::of_size([1; 3]) } else { write.positions };
-    let count: i128 = writes.iter().map(|write| listed(write).volume() * i128::from(window.iterations)).sum();
+    let count: i128 = writes.iter().map(|write| write.threads.volume() * i128::from(window.iterations)).sum();
     (count <= MAX_LISTED).then_some(())?;
     let (mut owners, mut shared) = (FxHashMap::default(), None);
     for write in writes {
         let Kind::Store(Some(Index { constant, strides, params, modulus })) = &write.kind else { return None };
         // The params shift all the cells alike, so only the steps of the counter count.
-        (*shared.get_or_insert((params, modulus)) == (params, modulus) && (!write.is_point || *strides == [0; 3]))
-            .then_some(())?;
+        (*shared.get_or_insert((params, modulus)) == (params, modulus)).then_some(())?;
         let is_counter = |slot: usize| window.counter.is_some_and(|counter| counter.index() == slot);
         let step = params.iter().find(|(slot, _)| is_counter(*slot)).map_or(0, |&(_, step)| i128::from(step));
-        for position in listed(write).positions() {
-            let first =
-                (0..3).fold(i128::from(*constant), |sum, axis| sum + position[axis] * i128::from(strides[axis]));
-            let owner = (!write.is_point).then_some(position);
+        let modulus = if *modulus == 0 { 1 << 32 } else { i128::from(*modulus) };
+        for ids in write.threads.positions() {
+            let first = (0..3).fold(i128::from(*constant), |sum, axis| sum + ids[axis] * i128::from(strides[axis]));
+            // One thread under one anchor is at one position.
+            let owner = write.anchor.as_ref().map(|anchor| (anchor, ids));
             for iteration in 0..i128::from(window.iterations) {
-                let cell =
-                    (first + step * iteration).rem_euclid(if *modulus == 0 { 1 << 32 } else { (*modulus).into() });
-                let before = owners.insert(cell, owner);
+                let before = owners.insert((first + step * iteration).rem_euclid(modulus), owner);
                 before.is_none_or(|before| owner.is_some() && before == owner).then_some(())?;
             }
         }

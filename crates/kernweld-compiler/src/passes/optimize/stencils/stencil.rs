@@ -8,14 +8,16 @@ use super::arithmetic::Arithmetic;
 use super::pieces::Launch;
 use super::sinks::SinkWrite;
 use super::{Refusal, Size, Source, Tap};
-use crate::analysis::{AccessMap, Layout, Region, Site, access_maps};
+use crate::analysis::{AccessMap, Bounds, Layout, Region, Site, access_maps};
 use crate::flow::{Body, ParamTable, Sketch};
-use crate::ir::{AtomicOp, Kernel, Op, StmtKind, any_stmt, walk};
+use crate::ir::{AtomicOp, Builtin, Op, StmtKind, any_stmt};
 
 pub struct Stencil {
     pub pieces: Vec<Piece>,
     /// For each binding that has a layout.
     pub effects: Vec<Option<Effect>>,
+    /// Its writes to the other bindings.
+    pub(super) sinks: Vec<SinkWrite>,
 }
 
 pub struct Piece {
@@ -25,8 +27,6 @@ pub struct Piece {
     pub region: Region,
     /// For each of the kernel's accesses in order, if it goes to a binding with a layout.
     pub taps: Vec<Option<Tap>>,
-    /// Its writes to the bindings that have no layout.
-    pub sinks: Vec<SinkWrite>,
     /// The bytes that one thread loads of each binding.
     pub loaded: Vec<f64>,
     pub arithmetic: Arithmetic,
@@ -78,7 +78,7 @@ impl Stencil {
     pub fn of(body: &Body, size: Size, layouts: &[Option<Layout>], params: &ParamTable) -> Result<Stencil, Refusal> {
         let sites = body.sites();
         let is_used = body.kernel.used_values();
-        for (statement, site) in accesses(&body.kernel).into_iter().zip(&sites.sites).filter(|(_, site)| site.atomic) {
+        for (statement, site) in body.kernel.accesses().into_iter().zip(&sites.sites).filter(|(_, site)| site.atomic) {
             let is_update =
                 matches!(*statement, StmtKind::Let(old, Op::Atomic(AtomicOp::Apply(_), ..)) if !is_used[old]);
             let is_off_grid = body.binding(site).is_some_and(|binding| layouts[binding].is_none());
@@ -86,8 +86,9 @@ impl Stencil {
         }
         let maps = access_maps(&body.kernel, &sites, layouts);
         let mut pieces = Vec::new();
-        for (sketch, is_point) in (Launch { body, sites: &sites, maps: &maps, layouts, size }).pieces(params)? {
-            let piece = Piece::new(sketch, is_point, size, layouts)?;
+        let (sketches, sinks) = Launch { body, sites: &sites, maps: &maps, layouts, size }.pieces(params)?;
+        for sketch in sketches {
+            let piece = Piece::new(sketch, size, layouts)?;
             pieces.extend((!piece.region.is_empty()).then_some(piece));
         }
         let effect = |(binding, layout): (usize, &Option<Layout>)| {
@@ -100,7 +101,7 @@ impl Stencil {
             }
             Some(effect)
         };
-        Ok(Stencil { effects: layouts.iter().enumerate().map(effect).collect(), pieces })
+        Ok(Stencil { effects: layouts.iter().enumerate().map(effect).collect(), pieces, sinks })
     }
 
     /// Whether a load at the thread's own position has to see the stores before it.
@@ -109,19 +110,12 @@ impl Stencil {
     }
 
     pub fn has_sinks(&self) -> bool {
-        self.pieces.iter().any(|piece| !piece.sinks.is_empty())
+        !self.sinks.is_empty()
     }
 }
 
-/// The statement of each site.
-fn accesses(kernel: &Kernel) -> Vec<&StmtKind> {
-    let mut found = Vec::new();
-    walk(&kernel.body, &mut |stmt| found.extend(stmt.kind.access().map(|_| &stmt.kind)));
-    found
-}
-
 impl Piece {
-    fn new(sketch: Sketch, is_point: bool, size: Size, layouts: &[Option<Layout>]) -> Result<Piece, Refusal> {
+    fn new(sketch: Sketch, size: Size, layouts: &[Option<Layout>]) -> Result<Piece, Refusal> {
         let sites = sketch.sites();
         let tap = |(map, site): (Option<AccessMap>, &Site)| {
             let layout = layouts[map.as_ref()?.binding]?;
@@ -137,18 +131,16 @@ impl Piece {
             let sources = sources.as_ref().filter(stays).ok_or(Refusal::Scatter(map.binding, *span))?;
             sources.iter().for_each(|source| region.add_at_least(source.threads));
         }
-        let (mut loaded, mut sinks) = (vec![0.0; sketch.lengths.len()], Vec::new());
-        for (statement, site) in accesses(&sketch.kernel).into_iter().zip(&sites.sites) {
-            let Some(binding) = sketch.binding(site) else { continue };
+        let mut loaded = vec![0.0; sketch.lengths.len()];
+        for (site, binding) in sites.sites.iter().filter_map(|site| Some((site, sketch.binding(site)?))) {
             if !site.writes {
                 loaded[binding] += site.frequency * site.access.ty.size() as f64;
             } else if layouts[binding].is_none() {
-                sinks.push(SinkWrite::new(binding, statement, site, &sites, is_point));
+                region.add_at_least(Bounds::by_axis(|axis| sites.id_range(site, Builtin::GlobalId(axis as u8))));
             }
         }
-        sinks.iter().for_each(|write| region.add_at_least(write.positions));
         let arithmetic = Arithmetic::of(&sketch.kernel);
-        Ok(Piece { sketch, region: region.rounded(), taps, sinks, loaded, arithmetic })
+        Ok(Piece { sketch, region: region.rounded(), taps, loaded, arithmetic })
     }
 
     pub fn has_loop(&self) -> bool {

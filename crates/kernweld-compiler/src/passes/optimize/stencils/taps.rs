@@ -1,5 +1,7 @@
 //! What each access of a stencil touches, relative to the thread's own position.
 
+use std::ops::Range;
+
 use super::Size;
 use crate::analysis::{AccessMap, Bounds, Interval, Layout, Site};
 use crate::diagnostic::Span;
@@ -41,6 +43,12 @@ impl Tap {
     pub fn new(map: AccessMap, site: &Site, layout: &Layout, size: Size) -> Tap {
         let is_one_cell = site.access.ty.size() == layout.cell.size();
         Tap { sources: sources(&map, layout, size).filter(|_| is_one_cell), map, span: site.span }
+    }
+
+    /// Whether it keeps the thread's own coordinates along some axes.
+    pub fn stays_along(&self, axes: Range<usize>) -> bool {
+        let stays = |source: &Source| source.offset[axes.clone()].iter().all(|&along| along == 0);
+        self.sources.as_ref().is_some_and(|sources| sources.iter().all(stays))
     }
 }
 
