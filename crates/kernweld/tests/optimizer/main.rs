@@ -24,6 +24,7 @@ mod spellings;
 mod tiles;
 mod transfers;
 mod views;
+mod whole_stores;
 mod zeroing;
 
 use kernweld::{Backend, CompileOptions, Device, Element, Graph, Limits, OptimizationReport, Plan, Role};

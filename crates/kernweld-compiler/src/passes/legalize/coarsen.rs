@@ -26,8 +26,8 @@ const BLOCKS_ON_GPU: [[u32; 2]; 8] = [[1, 1], [WIDTH, 1], [WIDTH, 2], [WIDTH, 4]
 const BLOCKS_ON_HOST: [[u32; 2]; 3] = [[1, 1], [1, 2], [1, 4]];
 
 /// A free kernel with as many elements for each thread as pays, unless that is the kernel as it is.
-pub(super) fn in_blocks(task: &Task, params: &mut ParamTable, context: &mut Context<'_>) -> Option<Sketch> {
-    let (body, target) = (&*task.body, context.target);
+pub(super) fn in_blocks(body: &Body, name: &str, params: &mut ParamTable, context: &mut Context<'_>) -> Option<Sketch> {
+    let target = context.target;
     if body.kernel.workgroup.is_some() || !context.runs(Pass::Coarsen) {
         return None;
     }
@@ -46,7 +46,7 @@ pub(super) fn in_blocks(task: &Task, params: &mut ParamTable, context: &mut Cont
             other != usual && (other == [1, 1] || coarsening::can_block(body, coarsening, other, target))
         };
         let ways = [usual].into_iter().chain(others.iter().copied().filter(fits)).collect();
-        block = context.pick(&task.name(), ways, |[width, height]| format!("blocks of {width} x {height}"));
+        block = context.pick(name, ways, |[width, height]| format!("blocks of {width} x {height}"));
     }
     let is_changed = block != [1, 1] || coarsening.interior.is_some();
     widened.filter(|_| block == usual).or_else(|| is_changed.then(|| blocked(body, coarsening, block, params)))

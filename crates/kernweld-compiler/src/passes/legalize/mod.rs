@@ -15,6 +15,7 @@
 //! | --- | --- | --- |
 //! | `gate` | GPUs | gives `until` loops their flags |
 //! | `storage` | all | assigns buffers to allocations |
+//! | `whole_stores` | GPUs | makes conditional stores fill their sectors |
 //! | `coarsen` | all | gives each thread of a free kernel a block of elements |
 //! | `grid` | GPUs | forms workgroups |
 //! | `early_loads`, `narrow`, `shuffles` | GPUs | speed up kernels that have workgroups |
@@ -34,6 +35,7 @@ mod share;
 mod shuffles;
 mod spill;
 mod storage;
+mod whole_stores;
 mod widen;
 
 use std::sync::Arc;
@@ -190,8 +192,11 @@ impl Legalizer<'_, '_> {
         }
         let key = (Arc::as_ptr(&task.body), extras);
         if !self.done.contains_key(&key) {
-            let coarsened = coarsen::in_blocks(task, &mut self.params, self.context).map(Arc::new);
-            let mut sketch = coarsened.as_deref().unwrap_or(&task.body.sketch).clone();
+            let may_fill = target.machine != Machine::Host && self.context.runs(Pass::Coarsen);
+            let filled = may_fill.then(|| whole_stores::with_whole_stores(&task.body, &self.params)).flatten();
+            let body = filled.as_ref().unwrap_or(&task.body);
+            let coarsened = coarsen::in_blocks(body, &task.name(), &mut self.params, self.context).map(Arc::new);
+            let mut sketch = coarsened.as_deref().unwrap_or(&body.sketch).clone();
             let scratch_bytes =
                 if target.machine == Machine::Host { None } else { self.for_gpu(&mut sketch, task, extras) };
             verify(&sketch.kernel)?;
