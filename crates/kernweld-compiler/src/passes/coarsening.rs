@@ -30,7 +30,9 @@ const MAX_BLOCK_SIZE: usize = 8000;
 /// A block that holds more values than this at once leaves few threads resident.
 const MAX_PRESSURE: usize = 96;
 /// The operations that a GPU does in the time that its shared cache takes for a byte.
-const SHARED_CACHE_OPERATIONS: f64 = 5.0;
+const SHARED_CACHE_OPERATIONS: f64 = 6.0;
+/// The rows of each array that a multiprocessor's own cache keeps, as a workgroup moves along them.
+const ROWS_KEPT: f64 = 3.0;
 /// A version has to be this much cheaper than the last to be worth its code.
 const WORTHWHILE: f64 = 0.87;
 
@@ -97,9 +99,9 @@ pub fn choose<'a>(body: &'a Body, target: &Target, params: &ParamTable) -> &'a C
 }
 
 /// What a thread of a GPU pays for a stencil if its workgroup lies along one row, as that of a sum does. Its neighbours
-/// above and below then run elsewhere, so each row comes from the cache that all multiprocessors share.
+/// above and below then run elsewhere, so most rows come from the cache that all multiprocessors share.
 fn across_rows(body: &Body) -> f64 {
-    let again = body.sites().bytes_of_rows(&body.kernel) - body.work.bytes / body.work.threads;
+    let again = body.sites().bytes_of_rows(&body.kernel) - ROWS_KEPT * body.work.bytes / body.work.threads;
     SHARED_CACHE_OPERATIONS * again.max(0.0)
 }
 

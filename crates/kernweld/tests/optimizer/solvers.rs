@@ -1,6 +1,6 @@
 //! What real solvers have between their stencils, and how many launches a GPU needs for each.
 
-use kernweld::{Backend, OptimizationReport};
+use kernweld::{Backend, Language, OptimizationReport, Plan};
 use kernweld_compiler::compile::Pass;
 
 use crate::{Case, Spelling, assert_says};
@@ -336,4 +336,20 @@ fn a_folded_temporary_may_feed_an_update_in_place() {
         })
     });
     assert_says(&report, &["fused k0 + k1", "reuses a few rows of each temporary"]);
+}
+
+#[test]
+fn a_stencil_over_many_rows_stays_out_of_a_sum() {
+    let program = |radius: u32| {
+        let blur = format!(
+            "if id.x < w && id.y < h - {radius} {{ var sum = 0.0;
+            for (var k = 0u; k <= {radius}; k++) {{ sum += src[(id.y + k) * w + id.x] * other[(id.y + k) * w + id.x]; }}
+            dst[id.y * w + id.x] = sum; }}"
+        );
+        let case = Case::sized(8192, 4096).arrays(&["a state h w", "t temp h-10 w", "total output 1"]);
+        case.over("'w', 'h - 10'", &blur, "src = 'a', dst = 't', other = 'input'")
+            .node("{ op = 'sum', args = { input = 't', output = 'total' } }")
+            .report(Backend::Cuda)
+    };
+    assert_eq!([0, 10].map(|radius| program(radius).final_node_count), [2, 3]);
 }

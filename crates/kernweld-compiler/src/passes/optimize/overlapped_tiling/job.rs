@@ -167,6 +167,12 @@ impl<'a> Job<'a> {
         })
     }
 
+    /// Whether it stores a component of the interior to the buffer that it loads it from.
+    pub fn is_in_place(&self, component: usize) -> bool {
+        let is_stored = |it: &Output| it.component == component && it.to == self.chain.components[component].0;
+        self.needs[0][component].meets(self.chain.interior) && self.outputs.iter().any(is_stored)
+    }
+
     /// What it loads of the buffers that are no fields.
     pub fn other_bytes(&self) -> f64 {
         let mut bytes = vec![0.0; self.chain.buffers.len()];

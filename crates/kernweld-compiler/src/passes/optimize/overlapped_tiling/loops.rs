@@ -27,7 +27,7 @@ const MAX_STEPS: u32 = 8;
 /// The most launches that a loop may amount to, if it is to join a chain with those around it.
 const MAX_UNROLLED: usize = 6;
 /// How much faster a tile has to be if it leaves a remainder, whose kernel is one more to compile.
-const SECOND_KERNEL: f64 = 1.1;
+const SECOND_KERNEL: f64 = 1.03;
 
 pub fn tile_loops(flow: &mut Flow, context: &mut Context<'_>) {
     if super::is_wanted(context) {

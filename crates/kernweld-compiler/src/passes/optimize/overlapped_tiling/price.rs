@@ -36,9 +36,15 @@ const ROUND: f64 = 40.0;
 const EDGE: f64 = 1.5;
 /// The share of the device's rate of operations at which instructions issue.
 const ISSUE: f64 = 0.8;
+/// A multiprocessor has a quarter as many lanes for workgroup memory as for arithmetic.
+const EXCHANGE_ALONE: f64 = 4.0;
+/// What workgroups of more than 256 threads add in two dimensions. Fewer of them hide each other's barriers.
+const LARGE_GROUP: f64 = 0.12;
 
 /// What each further element of a block adds to the traffic, if its accesses cannot be wide.
 const NARROW: f64 = 0.2;
+/// The same for a field that is updated in place, since a cache is slow to change part of a sector that it holds.
+const NARROW_IN_PLACE: f64 = 5.0;
 /// The cells that are wasted at the ends of each row of a tile, in sectors that it shares with its neighbours. Tiles
 /// that stream drift apart, so the cache makes up for less of that.
 const ROW_ENDS: [f64; 2] = [5.0, 19.0];
@@ -49,6 +55,8 @@ const INSTRUCTION_LATENCY: f64 = 2.1e-9;
 const BRANCH_LATENCY: f64 = 3.2e-8;
 /// The waves that it takes to fill the device and to drain it. The last tiles to finish are slow ones, at the edges.
 const TAIL: f64 = 1.25;
+/// The estimates for other launches take the greater of two times, and come out about this much too short.
+const HOPEFULNESS: f64 = 0.9;
 /// The norm that joins the three times.
 const SMOOTHNESS: f64 = 2.7;
 
@@ -58,6 +66,8 @@ pub(super) struct Estimate<'a> {
     job: &'a Job<'a>,
     schedule: &'a Schedule<'a>,
     instructions: f64,
+    /// Those of them that load or store workgroup memory.
+    exchanged: f64,
     /// Its exact divisions and roots.
     branches: f64,
 }
@@ -65,25 +75,26 @@ pub(super) struct Estimate<'a> {
 impl<'a> Estimate<'a> {
     pub fn of(tile: Tile, job: &'a Job<'a>, schedule: &'a Schedule<'a>) -> Estimate<'a> {
         let (chain, block) = (job.chain, f64::from(tile.elements()));
-        let exchange = |borrowed: &BTreeSet<Cell>| {
+        let (mut instructions, mut exchanged, mut branches, mut barriers) = (0.0, 0.0, 0.0, 0.0);
+        let mut exchange = |borrowed: &BTreeSet<Cell>, share: f64| {
             let lent = lent_for(tile, borrowed).len();
-            let barriers = lent.div_ceil(tile.batch) * if tile.halves == 1 { 2 } else { 1 };
-            EXCHANGE * (borrowed.len() + lent) as f64 + BARRIER * barriers as f64
+            exchanged += share * (borrowed.len() + lent) as f64;
+            barriers += share * (lent.div_ceil(tile.batch) * if tile.halves == 1 { 2 } else { 1 }) as f64;
         };
-        let mut instructions: f64 = exchange::plan(tile, schedule, chain, job.interior()).iter().map(exchange).sum();
-        let mut branches = 0.0;
+        exchange::plan(tile, schedule, chain, job.interior()).iter().for_each(|borrowed| exchange(borrowed, 1.0));
         for instance in &schedule.instances {
             for piece in &instance.stage.stencil.pieces {
                 let share = tile.share_touching(piece, chain);
                 if Tile::is_thin(piece, chain) {
-                    instructions += share * exchange(&borrowed_by(tile, instance, piece, Bounds::of_size(chain.size)));
+                    exchange(&borrowed_by(tile, instance, piece, Bounds::of_size(chain.size)), share);
                 }
                 let from_memory = (piece.taps.len() - instance.stage.taps(piece).count()) as f64;
                 instructions += share * block * (piece.arithmetic.operations + ACCESS_OPERATIONS * from_memory);
                 branches += share * block * piece.arithmetic.branches;
             }
         }
-        Estimate { tile, job, schedule, instructions, branches }
+        instructions += EXCHANGE * exchanged + BARRIER * barriers;
+        Estimate { tile, job, schedule, instructions, exchanged, branches }
     }
 
     /// The tile with its depth settled, and work that takes as long as it does. A tile that streams is cut along z to
@@ -112,9 +123,12 @@ impl<'a> Estimate<'a> {
         for (component, share) in job.moved() {
             let layout = job.chain.layout_of(component);
             let is_aligned = [layout.extents[0], layout.origin[0]].iter().all(|it| it.is_multiple_of(tile.block[0]));
-            accesses += block * share * if is_aligned && tile.block[0] == 4 { WIDE_ACCESS } else { ACCESS };
+            let is_wide = is_aligned && tile.block[0] == 4;
+            accesses += block * share * if is_wide { WIDE_ACCESS } else { ACCESS };
             let moved = share * Bounds::of_size(job.chain.size).volume() as f64 * layout.cell.size() as f64;
             let narrow = if is_aligned { 0.0 } else { NARROW * f64::from(tile.block[0] - 1) };
+            let is_in_place = !is_wide && tile.block[0] > 1 && job.is_in_place(component);
+            let narrow = if is_in_place { NARROW_IN_PLACE } else { narrow };
             bytes += moved;
             traffic += moved * (1.0 + narrow + ROW_ENDS[usize::from(streams)] / f64::from(tile.middle()[0]));
         }
@@ -129,21 +143,24 @@ impl<'a> Estimate<'a> {
 
         let threads = tile.groups(job).into_iter().chain(tile.threads).map(f64::from).product();
         let (rates, work) = (Rates::of(target), Work { threads, operations: instructions, shuffles: 0.0, bytes });
-        let (memory, issue) = rates.times(Work { bytes: traffic, ..work });
+        let operations = instructions.max(EXCHANGE_ALONE * rounds * self.exchanged);
+        let (memory, issue) = rates.times(Work { operations, bytes: traffic, ..work });
         // Graphics drivers divide without a branch.
         let branches = if target.machine == Machine::Cuda { rounds * self.branches } else { 0.0 };
         let latency = LOAD_LATENCY + INSTRUCTION_LATENCY * instructions + BRANCH_LATENCY * branches;
         let times = [memory, issue / ISSUE, (self.waves(tile, target) + TAIL) * latency];
-        rates.taking(times.iter().map(|time| time.powf(SMOOTHNESS)).sum::<f64>().powf(1.0 / SMOOTHNESS), work)
+        let seconds = times.iter().map(|time| time.powf(SMOOTHNESS)).sum::<f64>().powf(1.0 / SMOOTHNESS);
+        let is_large = !streams && tile.threads[0] * tile.threads[1] > 256;
+        rates.taking(HOPEFULNESS * seconds * if is_large { 1.0 + LARGE_GROUP } else { 1.0 }, work)
     }
 }
 
 /// How many workgroups of a tile a multiprocessor holds, and whether the compiler has to save registers for that.
 /// `None` if even one would spill.
-pub(super) fn residency(threads: u32, block: u32, job: &Job<'_>, schedule: &Schedule<'_>) -> Option<(u32, bool)> {
+pub(super) fn residency(tile: Tile, job: &Job<'_>, schedule: &Schedule<'_>) -> Option<(u32, bool)> {
     // This is within about 15% of what ptxas takes.
     let each = 0.5 * job.inputs().count() as f64 + f64::from(job.held()) + 1.35 * f64::from(schedule.history());
-    let (wanted, threads) = (22.0 + f64::from(block) * each, f64::from(threads));
+    let (wanted, threads) = (22.0 + f64::from(tile.elements()) * each, f64::from(tile.threads[0] * tile.threads[1]));
     let fit = REGISTERS / threads / wanted;
     (wanted <= MAX_REGISTERS && fit * SQUEEZE >= 1.0).then_some(())?;
     // With a single workgroup, a multiprocessor idles at each barrier.

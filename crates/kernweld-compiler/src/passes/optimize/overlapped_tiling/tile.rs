@@ -83,9 +83,10 @@ pub(super) fn offers(job: &Job<'_>, steps: RangeInclusive<u32>, limits: &Limits,
                 reads[0].halo(threads[0] * block[0], block[0], steps)?,
                 reads[1].halo(threads[1] * block[1], 1, steps)?,
             ];
-            let (resident, is_squeezed) = residency(threads[0] * threads[1], held, job, &schedule)?;
-            let tile = Tile { threads, block, steps, halo, planes: 1, batch: 0, halves: 1, resident, is_squeezed };
-            let tile = tile.with_room(job, &schedule, limits, target)?;
+            let tile =
+                Tile { threads, block, steps, halo, planes: 1, batch: 0, halves: 1, resident: 1, is_squeezed: false };
+            let mut tile = tile.with_room(job, &schedule, limits, target)?;
+            (tile.resident, tile.is_squeezed) = residency(tile, job, &schedule)?;
             let (tile, work) = Estimate::of(tile, job, &schedule).cheapest(target);
             Some(Offer { tile, work, seconds: Rates::of(target).seconds(work) })
         };
@@ -193,7 +194,8 @@ impl Tile {
         let exchanges = exchange::plan(Tile { batch: arrays / 2, ..self }, schedule, job.chain, grid);
         let sizes: Vec<usize> = exchanges.iter().map(|borrowed| exchange::lent_for(self, borrowed).len()).collect();
         let is_once = self.steps == 1 && !schedule.streams && sizes.iter().filter(|&&size| size > 0).count() <= 1;
-        let halves = if arrays < 2 || is_once || sizes.iter().any(|&size| size > arrays / 2) { 1 } else { 2 };
+        let is_scarce = arrays < 2 || target.machine == Machine::Wgpu && !schedule.streams;
+        let halves = if is_scarce || is_once || sizes.iter().any(|&size| size > arrays / 2) { 1 } else { 2 };
         (arrays > 0).then_some(Tile { batch: arrays / halves, halves: halves as u32, ..self })
     }
 }
