@@ -22,6 +22,7 @@
 //! | `grid`, `gate` | GPUs | fit the grid to the device, and have each launch test its flags |
 //! | `division` | CUDA | divides by whole constants without a branch |
 //! | `widen` | GPUs | makes accesses 128 bits wide |
+//! | `shared_divisors` | CUDA | divides by a reciprocal that is computed once |
 //! | `spill` | wgpu | moves large private arrays to a buffer |
 //! | `share` | all | merges kernels that differ only in constants |
 
@@ -32,6 +33,7 @@ mod gate;
 mod grid;
 mod narrow;
 mod share;
+mod shared_divisors;
 mod shuffles;
 mod spill;
 mod storage;
@@ -250,12 +252,16 @@ impl Legalizer<'_, '_> {
         let most = extras.scratch.and_then(|_| Spill::of(sketch, target)).map(|spill| spill.workgroups);
         grid::fit(sketch, extras.counts, most, target, params);
         extras.gates.into_iter().flatten().for_each(|gate| gate::test(&mut sketch.kernel, gate));
-        if target.machine == Machine::Cuda && !self.context.options.floats.flushes_denormals {
+        let divides_exactly = target.machine == Machine::Cuda && !self.context.options.floats.flushes_denormals;
+        if divides_exactly {
             division::divide_without_branches(&mut sketch.kernel);
         }
         simplify(sketch, params);
         if self.context.runs(Pass::Coarsen) {
             widen::widen(sketch);
+        }
+        if divides_exactly {
+            shared_divisors::divide_by_reciprocals(&mut sketch.kernel);
         }
         // Simplifying has renumbered the arrays, and may have removed some.
         Some(Spill { workgroups: most?, ..Spill::of(sketch, target)? }.apply(sketch, extras.scratch?, params))
