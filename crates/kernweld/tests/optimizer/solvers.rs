@@ -353,3 +353,21 @@ fn a_stencil_over_many_rows_stays_out_of_a_sum() {
     };
     assert_eq!([0, 10].map(|radius| program(radius).final_node_count), [2, 3]);
 }
+
+#[test]
+fn a_box_that_is_updated_in_place_needs_no_halo() {
+    let at = "let i = (id.z * h + id.y) * w + id.x; if inside(id) && id.z > 0 && id.z < 39";
+    let program = |case: Case| {
+        case.arrays(&["u state 40 h w", "flow temp 40 h w"])
+            .over(
+                "'w', 'h', 40",
+                &format!("{at} {{ dst[i] = around(i) + src[i - w * h] + src[i + w * h]; }}"),
+                "src = 'u', dst = 'flow'",
+            )
+            .over("'w', 'h', 40", &format!("{at} {{ dst[i] += 0.1 * src[i]; }}"), "src = 'flow', dst = 'u'")
+    };
+    let small = program(Case::sized(70, 20)).without(&[Pass::CostModel]);
+    assert_says(&small.agrees(), &["takes a tile"]);
+    let plan = Plan::new(&small.graph(), &Backend::Cuda.typical(), &small.options).unwrap();
+    assert!(!plan.emit(Language::Cuda).unwrap().contains("__syncthreads"));
+}

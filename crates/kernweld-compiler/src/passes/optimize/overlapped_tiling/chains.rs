@@ -136,25 +136,24 @@ impl Block<'_> {
         let tasks: Vec<&Task> = stages.iter().map(|(task, _)| *task).collect();
         let chain = Chain::new(grid, stages, &held_buffers(&tasks, stages), flow);
         // Tiles cover the whole grid, which takes longer than launches over its edges do.
-        chain
-            .pieces()
-            .any(|(_, piece)| !Tile::is_thin(piece, &chain) || !context.runs(Pass::CostModel))
-            .then_some(())?;
-        let (end, memo) = (start + stages.len(), &mut context.memo.stencils);
-        let fields =
-            chain.buffers.iter().zip(&chain.layouts).filter_map(|(&buffer, layout)| Some((buffer, (*layout)?)));
-        let live_in =
-            |(buffer, layout)| self.liveness.at(buffer, &layout, &self.read_after[end - 1], &self.items[end..], memo);
-        let live: Vec<_> = fields.flat_map(live_in).collect();
-        let job = Job::once(&chain, &live);
-        let offers = tile::offers(&job, 1..=1, &self.around.limits, context.target);
+        let has_bulk = chain.pieces().any(|(_, piece)| !Tile::is_thin(piece, &chain));
+        (has_bulk || !context.runs(Pass::CostModel)).then_some(())?;
+        let end = start + stages.len();
+        let live =
+            self.liveness.of_chain(&chain, &self.read_after[end - 1], &self.items[end..], &mut context.memo.stencils);
+        let as_they_are: f64 = tasks.iter().map(|task| cost::seconds(&task.body, context.target, &flow.params)).sum();
 
-        let copy_back = |&slot: &usize| SecondBuffers::price(chain.buffers[slot], self.around, flow, context);
-        let apart = stages.iter().map(|(task, _)| cost::seconds(&task.body, context.target, &flow.params)).sum::<f64>()
-            - job.doubled.iter().map(copy_back).sum::<f64>();
-        let least = offers.iter().map(|offer| offer.seconds).reduce(f64::min).filter(|_| apart > 0.0)?;
-        let saved = if context.runs(Pass::CostModel) { apart - least } else { (stages.len() - 1) as f64 };
-        Some(Group { chain, live, offers, apart, saved })
+        let priced = |chain: Chain| {
+            let job = Job::once(&chain, &live);
+            let offers = tile::offers(&job, 1..=1, &self.around.limits, context.target);
+            let copy_back = |&slot: &usize| SecondBuffers::price(chain.buffers[slot], self.around, flow, context);
+            let apart = as_they_are - job.doubled.iter().map(copy_back).sum::<f64>();
+            let least = offers.iter().map(|offer| offer.seconds).reduce(f64::min).filter(|_| apart > 0.0)?;
+            Some(Group { chain, live: live.clone(), offers, apart, saved: apart - least })
+        };
+        let ways = chain.with_direct_reads().into_iter().chain([chain]).filter_map(priced);
+        let best = ways.max_by(|a, b| a.saved.total_cmp(&b.saved))?;
+        Some(if context.runs(Pass::CostModel) { best } else { Group { saved: (stages.len() - 1) as f64, ..best } })
     }
 
     /// The launch of a group and its copies back.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::analysis::{Bounds, Region};
 use crate::flow::Slot;
-use crate::passes::optimize::stencils::{Chain, Offset, Stage};
+use crate::passes::optimize::stencils::{Chain, Offset, Piece, Stage};
 
 /// One launch: it loads some components, takes them through the chain some number of times, and stores some.
 pub(super) struct Job<'a> {
@@ -57,7 +57,9 @@ impl<'a> Job<'a> {
         let slot_of = |component: usize| chain.components[component].0;
         // A launch cannot store what its other workgroups still have to load. Such a field goes to a second buffer,
         // which then also needs the cells that nothing changes, and those have to be loaded in turn.
-        let mut clashing = BTreeSet::new();
+        let is_stored =
+            |slot: &usize| chain.components_of(*slot).any(|it| !live[it].intersect(&written[it]).is_empty());
+        let mut clashing: BTreeSet<usize> = chain.read_directly.iter().copied().filter(is_stored).collect();
         loop {
             let stored = |component: usize| match clashing.contains(&slot_of(component)) {
                 true if !repeats => chain.layout_of(component).bounds().into(),
@@ -173,11 +175,15 @@ impl<'a> Job<'a> {
         self.needs[0][component].meets(self.chain.interior) && self.outputs.iter().any(is_stored)
     }
 
-    /// What it loads of the buffers that are no fields.
+    /// What its stages load from memory, of the buffers that it does not load as a whole.
     pub fn other_bytes(&self) -> f64 {
         let mut bytes = vec![0.0; self.chain.buffers.len()];
+        let is_left_out = |slot: usize| {
+            let is_held = || self.chain.components_of(slot).any(|it| self.needs[0][it].meets(self.chain.interior));
+            self.chain.layouts[slot].is_none() || self.chain.read_directly.contains(&slot) && !is_held()
+        };
         for (stage, piece) in self.chain.pieces() {
-            let each = stage.slots.iter().zip(&piece.loaded).filter(|&(&slot, _)| self.chain.layouts[slot].is_none());
+            let each = stage.slots.iter().zip(&piece.loaded).filter(|&(&slot, _)| is_left_out(slot));
             each.for_each(|(&slot, loaded)| bytes[slot] += loaded * piece.region.volume() as f64);
         }
         bytes.iter().zip(&self.chain.lengths).map(|(bytes, &length)| bytes.min(length as f64)).sum()
@@ -189,7 +195,13 @@ fn has_edges(chain: &Chain) -> bool {
         let mut taps = Stage::taps(stage, piece).filter_map(|(_, tap)| tap.sources.as_ref());
         taps.any(|sources| sources.iter().any(|source| !source.is_same_cell(&sources[0])))
     };
-    chain.pieces().any(|both| both.1.arithmetic.tests_position || varies(both))
+    // A load from memory also has to work out where it wraps around.
+    let wraps = |(stage, piece): (&Stage, &Piece)| {
+        let direct =
+            piece.taps.iter().flatten().filter(|tap| chain.read_directly.contains(&stage.slots[tap.map.binding]));
+        direct.filter_map(|tap| tap.sources.as_ref()).any(|sources| sources.len() > 1)
+    };
+    chain.pieces().any(|both| both.1.arithmetic.tests_position || varies(both) || wraps(both))
 }
 
 /// What is needed before each stage of an iteration, given what the next iteration needs.

@@ -13,7 +13,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::job::{Job, carried, iteration_needs};
 use super::{MAX_STAGES, Offer, fit, held_buffers, refuse, tile};
-use crate::analysis::Region;
 use crate::flow::{Count, Flow, Item, Live, Loop, Origin, Task, origins_of};
 use crate::graph::BufferId;
 use crate::ir::Binary;
@@ -26,8 +25,8 @@ use crate::target::Limits;
 const MAX_STEPS: u32 = 8;
 /// The most launches that a loop may amount to, if it is to join a chain with those around it.
 const MAX_UNROLLED: usize = 6;
-/// How much faster a tile has to be if it leaves a remainder, whose kernel is one more to compile.
-const SECOND_KERNEL: f64 = 1.03;
+/// The seconds that a tile has to save the whole loop if it leaves a remainder, whose kernel is one more to compile.
+const SECOND_KERNEL: f64 = 1e-4;
 
 pub fn tile_loops(flow: &mut Flow, context: &mut Context<'_>) {
     if super::is_wanted(context) {
@@ -122,10 +121,7 @@ fn fuse(
         (chain.layouts[next] == chain.layouts[slot]).then(|| chain.components_of(next).start + channel as usize)
     };
     let successors: Vec<usize> = chain.components.iter().map(successor).collect::<Option<_>>()?;
-    let fields = chain.buffers.iter().zip(&chain.layouts).filter_map(|(&buffer, layout)| Some((buffer, (*layout)?)));
-    let after: Vec<Region> = fields
-        .flat_map(|(buffer, layout)| liveness.at(buffer, &layout, live, later, &mut context.memo.stencils))
-        .collect();
+    let after = liveness.of_chain(&chain, live, later, &mut context.memo.stencils);
     let before_last =
         (0..rotation.period).fold(after.clone(), |after, _| iteration_needs(&chain, &successors, &after).remove(0));
     let [all, fewer] = [after, before_last].map(|after| carried(&chain, &successors, after));
@@ -151,7 +147,8 @@ fn fuse(
     let price = |offer: &Offer| {
         let slow_share = most.fixed().map_or(0.0, |most| f64::from(most % bodies(offer.tile.steps)) / f64::from(most));
         let seconds = offer.seconds / f64::from(offer.tile.steps) * (1.0 - slow_share) + left_over * slow_share;
-        if slow_share > 0.0 { (SECOND_KERNEL * seconds).min(one_iteration.max(seconds)) } else { seconds }
+        let penalty = most.fixed().filter(|_| slow_share > 0.0).map_or(0.0, |most| SECOND_KERNEL / f64::from(most));
+        (seconds + penalty).min(one_iteration.max(seconds))
     };
     let offer = super::choose(offers, price, one_iteration, &format!("passes of {}", Origin::join(&origins)), context)?;
     let iterations = if offer.tile.steps > 1 { format!("{} passes of ", offer.tile.steps) } else { String::new() };

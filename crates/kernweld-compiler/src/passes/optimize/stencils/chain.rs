@@ -14,6 +14,7 @@ const MAX_MARGIN: i128 = 20;
 
 /// Some stencils in their order, with the buffers that they touch. A buffer's number is its *slot*. The channels of all
 /// the fields are numbered too, and those numbers are the *components*.
+#[derive(Clone)]
 pub struct Chain {
     pub size: Size,
     pub buffers: Vec<BufferId>,
@@ -25,8 +26,11 @@ pub struct Chain {
     pub stages: Vec<Stage>,
     /// The positions that are far enough from each edge for no edge rule to apply.
     pub interior: Bounds,
+    /// The slots of the fields that some stages load from memory, as they were before the chain.
+    pub read_directly: BTreeSet<usize>,
 }
 
+#[derive(Clone)]
 pub struct Stage {
     pub stencil: Arc<Stencil>,
     /// The slot of each of the launch's bindings.
@@ -64,8 +68,25 @@ impl Chain {
         let stages = stages.iter().map(stage).collect();
         let lengths = buffers.iter().map(|&buffer| flow.buffers[buffer].bytes()).collect();
         let interior = Bounds::of_size(grid.size);
-        let chain = Chain { size: grid.size, buffers, lengths, layouts, components, stages, interior };
+        let read_directly = BTreeSet::new();
+        let chain = Chain { size: grid.size, buffers, lengths, layouts, components, stages, interior, read_directly };
         Chain { interior: Bounds::by_axis(|axis| chain.interior_along(axis)), ..chain }
+    }
+
+    /// The same chain, in which the stages that read a field's neighbours before any has stored to it load them from
+    /// memory. They then need no halo, and no other planes. It is good for one pass only. `None` if there is no such stage.
+    pub fn with_direct_reads(&self) -> Option<Chain> {
+        let (mut chain, mut written) = (self.clone(), BTreeSet::new());
+        for stage in &mut chain.stages {
+            written.extend(stage.writes.iter().map(|&component| self.components[component].0));
+            let taps = stage.stencil.pieces.iter().flat_map(|piece| piece.taps.iter().flatten());
+            for binding in taps.filter(|tap| !tap.stays_along(0..3)).map(|tap| tap.map.binding) {
+                if !written.contains(&stage.slots[binding]) && stage.firsts[binding].take().is_some() {
+                    chain.read_directly.insert(stage.slots[binding]);
+                }
+            }
+        }
+        (!chain.read_directly.is_empty()).then_some(chain)
     }
 
     pub fn components_of(&self, slot: usize) -> Range<usize> {

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::stencil::Effect;
-use super::{Memo, recall};
+use super::{Chain, Memo, recall};
 use crate::analysis::{Layout, Region};
 use crate::flow::{Body, Flow, Item, Live, Task};
 use crate::graph::{BufferId, Role};
@@ -62,6 +62,13 @@ impl Liveness {
             }
         }
         open.into_iter().for_each(|(buffer, run)| self.runs.entry(buffer).or_default().push(run));
+    }
+
+    /// As [`Liveness::at`], for each component of a chain.
+    pub fn of_chain(&self, chain: &Chain, live: &Live, later: &[Item], memo: &mut Memo) -> Vec<Region> {
+        let fields =
+            chain.buffers.iter().zip(&chain.layouts).filter_map(|(&buffer, layout)| Some((buffer, (*layout)?)));
+        fields.flat_map(|(buffer, layout)| self.at(buffer, &layout, live, later, memo)).collect()
     }
 
     /// The live region of each channel of a field, at a point that has these `live` bytes and the `later` items after

@@ -1,6 +1,6 @@
 //! Puts launches on one grid, so that one box of it can be taken through them all. Nothing here changes a flow.
 //!
-//! The buffers that the launches write are *fields*: arrays whose elements have positions on the grid, whatever their
+//! The buffers of the grid's shape that the launches write are *fields*: arrays whose elements have positions on the grid, whatever their
 //! own halos, planes and pitches. Each launch becomes a *stencil*, which has one thread for each position, and in which
 //! that thread stores only to the elements at its position. A boundary kernel is a stencil with a thin region:
 //!
