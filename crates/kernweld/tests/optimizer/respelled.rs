@@ -108,8 +108,8 @@ fn gray_scott_with_a_counter() {
         .with("repeat = \"steps\"", "repeat = \"steps\"\ncounter = \"step\"")
         .with("    dt: f32,", "    dt: f32, step: u32,")
         .with("reaction.feed * (1.0", "(reaction.feed + 0.001 * f32(reaction.step)) * (1.0");
-    // One launch resets it before the loop. With tiles, another advances it.
-    assert_says(&example.takes([2, 3], FIELD), &["passes of", "takes a tile"]);
+    // One launch resets it before the loop. With tiles, the pair of launches that is left over has one to advance it.
+    assert_says(&example.takes([2, 5], FIELD), &["two counters take turns"]);
 }
 
 #[test]

@@ -68,6 +68,8 @@ pub fn generate(seed: u64, device: &DeviceInfo) -> Case {
     let (oddness, stencils) = if is_large { (dice.pick(&[0, 8]), 70) } else { (dice.pick(&[3, 8, 15, 30]), 25) };
     let partial_stores = dice.pick(&[3, 3, 10, 40]);
     let (views, control) = (dice.pick(&[0, 0, 30, 80]), dice.pick(&[0, 0, 10, 25]));
+    // Rows of three cells are refused as `vec3`s that lack their padding.
+    let views = if w * h == 3 { 0 } else { views };
     let (buffers, stacks, written, counters) = Default::default();
     let mut generator = Generator {
         dice,
