@@ -1,5 +1,7 @@
 //! Rewriting a kernel that is already in SSA form.
 
+use rustc_hash::FxHashMap;
+
 use super::{
     Binary, Block, Builtin, Carry, Compare, Emit, If, Kernel, Loop, Memory, MemoryId, Merge, Op, Stmt, StmtKind, Type,
     Unary, Value, walk_mut,
@@ -52,6 +54,22 @@ impl Cursor<'_> {
 
     pub fn append(&mut self, block: impl IntoIterator<Item = Stmt>) {
         self.block.extend(block);
+    }
+
+    /// Appends a copy of some of the kernel's statements, with new values for those that they define. `renamed` says what
+    /// to use in place of other values, and gains the new ones.
+    pub fn copy(&mut self, stmts: &[Stmt], renamed: &mut FxHashMap<Value, Value>) {
+        let (mut block, types) = (stmts.to_vec(), &mut self.kernel.types);
+        walk_mut(&mut block, &mut |stmt| {
+            stmt.kind.for_each_definition_mut(|value| {
+                let new = types.push(types[*value]);
+                renamed.insert(std::mem::replace(value, new), new);
+            });
+        });
+        walk_mut(&mut block, &mut |stmt| {
+            stmt.kind.for_each_operand_mut(|value| *value = *renamed.get(value).unwrap_or(value));
+        });
+        self.append(block);
     }
 
     /// Appends copies of one block statement by statement, so that like accesses and like branches end up next to each

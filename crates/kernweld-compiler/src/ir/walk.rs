@@ -78,6 +78,10 @@ impl StmtKind {
         )
     }
 
+    pub fn is_loop(&self) -> bool {
+        matches!(self, StmtKind::Loop(_))
+    }
+
     pub fn is_atomic(&self) -> bool {
         matches!(self, StmtKind::Let(_, Op::AtomicLoad(_) | Op::Atomic(..) | Op::CompareExchange { .. }))
     }
@@ -123,6 +127,16 @@ impl StmtKind {
     }
 
     /// Visits the values that the statement itself defines.
+    pub fn for_each_definition(&self, mut visit: impl FnMut(Value)) {
+        match self {
+            StmtKind::If(branch) => branch.merges.iter().for_each(|merge| visit(merge.result)),
+            StmtKind::Loop(repeat) => {
+                repeat.carried.iter().flat_map(|carry| [carry.current, carry.result]).for_each(visit);
+            }
+            leaf => leaf.clone().for_each_definition_mut(|value| visit(*value)),
+        }
+    }
+
     pub fn for_each_definition_mut(&mut self, mut visit: impl FnMut(&mut Value)) {
         match self {
             StmtKind::Let(value, _) => visit(value),

@@ -25,6 +25,11 @@ passes! {
     /// Thread coarsening: gives each thread several elements, drops edge tests away from the edges, makes accesses 128
     /// bits wide, and ends a tree reduction with shuffles.
     Coarsen,
+    /// Software pipelining: a loop loads for a batch of iterations before it runs them, and what no iteration changes
+    /// before it starts.
+    LoadAhead,
+    /// Privatization: each workgroup combines its atomic updates of a few cells in its own memory.
+    PrivateSums,
     /// Dead-store elimination: removes the launches, stores and temporaries that nothing observes.
     DeadStores,
     /// Loop-invariant code motion: moves work that a loop does not change out of it.
@@ -61,7 +66,7 @@ impl Pass {
     /// Whether the pass merges, moves or removes nodes. The others only compile each kernel well, and run even when
     /// optimizing is off.
     pub(super) fn changes_graph(self) -> bool {
-        !matches!(self, Pass::Regrid | Pass::Zeroing | Pass::Coarsen)
+        !matches!(self, Pass::Regrid | Pass::Zeroing | Pass::Coarsen | Pass::LoadAhead | Pass::PrivateSums)
     }
 }
 

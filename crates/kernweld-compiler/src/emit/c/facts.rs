@@ -21,6 +21,8 @@ pub(super) struct Facts<'a> {
     pub is_accessed: Arena<MemoryId, bool>,
     /// The bindings that there is no point in prefetching.
     pub is_cached: Arena<MemoryId, bool>,
+    /// The memories that other processors may update at the same time. One processor runs a whole workgroup.
+    pub is_contended: Arena<MemoryId, bool>,
     pub is_used: Arena<Value, bool>,
     /// How many statements may expand to a long piece of the prelude.
     pub expansions: usize,
@@ -43,6 +45,7 @@ impl Facts<'_> {
             may_stream: streams(kernel),
             is_accessed,
             is_cached,
+            is_contended: kernel.memories.items().iter().map(|memory| matches!(memory, Memory::Binding(_))).collect(),
             is_used: kernel.used_values(),
             expansions,
         }

@@ -67,8 +67,10 @@ pub fn source<'a>(kernels: impl IntoIterator<Item = (KernelId, &'a Kernel)>, isa
         for (number, Part { kernel, in_scratch, next_iteration }) in parts.iter().enumerate().skip(known_parts) {
             let prefetches = any_stmt(&kernel.body, &|kind| matches!(kind, StmtKind::Prefetch(_)));
             let is_cached = in_scratch.iter().map(|&in_scratch| in_scratch || prefetches).collect();
+            let is_contended = in_scratch.iter().map(|in_scratch| !in_scratch).collect();
             // Its stores are for the next sweep to load.
-            let facts = Facts { may_stream: kernel.memories.table(false), is_cached, ..Facts::of(kernel) };
+            let facts =
+                Facts { may_stream: kernel.memories.table(false), is_cached, is_contended, ..Facts::of(kernel) };
             write(free::function(&facts, *next_iteration, isa), &format!("part{number}"), &mut code);
         }
         write(function, &id.to_string(), &mut code);

@@ -18,7 +18,7 @@ use crate::ir::{Access, Op, Stmt, StmtKind, Value};
 /// buffer.
 const MAX_DISTANCE: i64 = 1 << 24;
 
-const MAX_STRIDE: u32 = 1 << 20;
+pub(super) const MAX_STRIDE: u32 = 1 << 20;
 
 /// The form that each index has within a run.
 pub(super) type Forms = FxHashMap<Value, Form>;

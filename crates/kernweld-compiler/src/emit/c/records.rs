@@ -6,8 +6,8 @@
 use rustc_hash::FxHashMap;
 
 use super::memory::MAX_SHUFFLED_STRIDE;
-use super::neighbours::{Forms, region, stream_stride};
-use super::shape::Shapes;
+use super::neighbours::{Forms, MAX_STRIDE, region, stream_stride};
+use super::shape::{Level, Shape, Shapes};
 use super::types::{from_words, to_words};
 use super::writer::Writer;
 use crate::ir::{Access, Op, Stmt, StmtKind};
@@ -51,21 +51,24 @@ impl Records {
         self.members.get(&address(kind)).copied()
     }
 
-    /// Looks in the blocks that all of a run's threads take, or none.
+    /// Looks in the blocks that all of a run's threads take, or none, and in the loops that they go round alike.
     pub fn search(&mut self, block: &[Stmt], shapes: &Shapes<'_>, forms: &Forms, lanes: u32) {
         // Accesses may change places while their memory's version stays the same.
         let (mut versions, mut stretch) = (shapes.facts.kernel.memories.table((0, None)), 0);
         let mut groups = FxHashMap::<_, Vec<(&StmtKind, Access, i64)>>::default();
         for Stmt { kind, .. } in block {
-            if let StmtKind::If(branch) = kind
-                && shapes.is_settled(branch.condition)
-            {
+            let is_alike = match kind {
+                StmtKind::If(branch) => shapes.is_settled(branch.condition),
+                StmtKind::Loop(repeat) => shapes[repeat.condition].is_uniform(),
+                _ => false,
+            };
+            if is_alike {
                 kind.blocks().for_each(|inner| self.search(inner, shapes, forms, lanes));
             }
             stretch += usize::from(kind.blocks().next().is_some());
             let Some(access) = kind.access().filter(|_| kind.reads() || kind.writes()) else { continue };
             let form = &forms[&access.index];
-            let stride = stream_stride(shapes, access).filter(|_| access.ty.size() == 4 && !kind.is_atomic());
+            let stride = record_stride(shapes, access).filter(|_| access.ty.size() == 4 && !kind.is_atomic());
             let like = (stride, access.guard, form.terms(), region(form));
             let (version, writing) = &mut versions[access.memory];
             let own = kind.writes().then_some(like);
@@ -106,6 +109,17 @@ impl Records {
     }
 }
 
+/// As [`stream_stride`], but the index may also change from one iteration of a loop to the next.
+fn record_stride(shapes: &Shapes<'_>, access: Access) -> Option<u32> {
+    match shapes[access.index] {
+        Shape::Linear(stride @ ..=MAX_STRIDE) if shapes.levels[access.index] == Level::InPlace => {
+            let is_alike = access.guard.is_none_or(|guard| shapes[guard].is_uniform());
+            (is_alike && shapes.facts.is_buffer(access.memory)).then_some(stride)
+        }
+        _ => stream_stride(shapes, access),
+    }
+}
+
 impl Record {
     /// Whether the threads' records make up whole vectors, and interleaving by halves gives those.
     fn is_whole(self) -> bool {
@@ -119,7 +133,10 @@ impl Writer<'_> {
         let Record { anchor, stride, offsets: [low, _], cells, .. } = record;
         let fields = self.numbered(format_args!("record{}", record.number));
         let first = self.in_first_lane(format!("{low}ll"), stride);
-        let first = format!("{} + {} + {stride}ull * step + {first}", self.cells(anchor, "u32"), anchor.index);
+        // An index that is computed before the run is that of the run's first thread.
+        let is_early = self.shapes.levels[anchor.index] == Level::Run;
+        let index = if is_early { format!("{} + {stride}ull * step", anchor.index) } else { self.scalar(anchor.index) };
+        let first = format!("{} + {index} + {first}", self.cells(anchor, "u32"));
         if is_first {
             self.line(format!("vu32 {fields}[LANES] = {{0}};"));
         }

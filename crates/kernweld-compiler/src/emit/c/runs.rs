@@ -7,7 +7,7 @@
 use super::ITEM_THREADS;
 use super::neighbours::{Neighbourhood, Neighbours};
 use super::records::Member;
-use super::shape::{Shape, Shapes};
+use super::shape::{Level, Shape, Shapes};
 use super::writer::Writer;
 use crate::ir::{Access, Binary, Compare, Kernel, Op, Stmt, StmtKind, Unary, Value, any_stmt, walk_mut};
 
@@ -120,7 +120,9 @@ impl Writer<'_> {
                 || neighbours.records.member(kind).is_some()
         };
         for stmt in block {
-            if let Some(Member { record, is_first: true, .. }) = neighbours.records.member(&stmt.kind) {
+            if let Some(Member { record, is_first: true, .. }) = neighbours.records.member(&stmt.kind)
+                && shapes.levels[record.anchor.index] == Level::Run
+            {
                 self.limit_to_unwrapped(record.anchor, record.stride, record.offsets);
             }
             match &stmt.kind {

@@ -10,7 +10,7 @@ use super::parts::{Call, Part};
 use super::shape::{Gang, Shape, Shapes};
 use super::writer::Writer;
 use super::{ITEM_THREADS, grid_stride};
-use crate::ir::{Binary, Block, Builtin, Compare, Fence, Kernel, Loop, Op, Stmt, StmtKind, Value, any_stmt};
+use crate::ir::{AtomicOp, Binary, Block, Builtin, Compare, Fence, Kernel, Loop, Op, Stmt, StmtKind, Value, any_stmt};
 
 /// Each with its sweep's end, by the condition of that loop.
 pub(super) type Calls = FxHashMap<Value, (Call, Value)>;
@@ -40,9 +40,10 @@ pub(super) fn extract(kernel: &Kernel, parts: &mut Vec<Part>) -> Option<(Kernel,
 
 /// Whether a block means the same whichever thread runs it.
 pub(super) fn is_for_any_thread(block: &[Stmt], facts: &Facts<'_>) -> bool {
+    let is_update = |kind: &StmtKind| matches!(*kind, StmtKind::Let(old, Op::Atomic(AtomicOp::Apply(_), ..)) if !facts.is_used[old]);
     !any_stmt(block, &|kind| {
         matches!(kind, StmtKind::Barrier(_) | StmtKind::Let(_, Op::Builtin(_) | Op::Subgroup(..) | Op::Uniform(_)))
-            || kind.is_atomic()
+            || kind.is_atomic() && !is_update(kind)
             || kind.access().is_some_and(|access| facts.is_private(access.memory))
     })
 }

@@ -17,8 +17,7 @@ impl Writer<'_> {
             index = format!("({index} * LANES + lane)");
         }
         let cell = format!("{} + {index}", self.cells(access, &name));
-        // One processor runs a whole workgroup, so only buffers are contended for.
-        let is_contended = self.facts.is_buffer(access.memory);
+        let is_contended = self.facts.is_contended[access.memory];
         let combined = |op| if let AtomicOp::Apply(op) = op { binary(op, ty, "", "a", "b") } else { "b".into() };
         let update = |op: AtomicOp, cell: &str, operand: &str| match op {
             _ if !is_contended => format!("UPDATE_UNSHARED({name}, {cell}, {operand}, {})", combined(op)),
@@ -29,9 +28,10 @@ impl Writer<'_> {
         };
         let (mask, old) = (or_every_lane(self.lanes_of(access)), self.in_lane(result));
         let each = |operation: String| format!("FOR_LANES(lane, {mask}) {old} = {operation};");
+        let is_private_sum = !is_contended && !self.facts.is_used[result];
         let line = match op {
             Op::Atomic(op @ AtomicOp::Apply(_), _, operand)
-                if is_contended && ty.is_integer() && self.has_one_cell(access) =>
+                if (ty.is_integer() || is_private_sum) && self.has_one_cell(access) =>
             {
                 let (operands, update) = (self.in_lane(operand), update(op, &cell, "total"));
                 format!("{{ UPDATE_ONCE({name}, {mask}, {operands}, {old}, {}, {update}) }}", combined(op))

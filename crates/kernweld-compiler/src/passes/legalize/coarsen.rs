@@ -13,7 +13,7 @@ use crate::flow::{Body, Coarsening, Count, ParamTable, Sketch, Task};
 use crate::passes::coarsening::{self, WIDTH};
 use crate::passes::cost::{self, Rates};
 use crate::passes::simplify::simplify;
-use crate::passes::{Context, Pass};
+use crate::passes::{Context, Pass, Tally};
 use crate::target::{Machine, Target};
 
 /// The most statements in a kernel that is coarsened only for wide accesses. A larger one is bound by arithmetic, so
@@ -32,21 +32,28 @@ pub(super) fn in_blocks(body: &Body, name: &str, params: &mut ParamTable, contex
         return None;
     }
     let coarsening = coarsening::choose(body, target, params);
+    let jammed = coarsening::choose_for_loops(body, target, params);
+    let plain = Coarsening { interior: None, ..coarsening.clone() };
     let wider = [WIDTH, coarsening.block[1]];
     let may_widen = target.machine != Machine::Host && coarsening.block[0] == 1 && body.size <= MAX_WIDENED_SIZE;
     let widened = (may_widen && coarsening::can_block(body, coarsening, wider, target))
         .then(|| blocked(body, coarsening, wider, params));
     let widened = widened.filter(|coarse| widens(body, coarse, strided_stores(body) * wider[1] as usize));
-    let usual = if widened.is_some() { wider } else { coarsening.block };
+    let usual = if widened.is_some() { wider } else { jammed.unwrap_or(coarsening.block) };
 
     let mut block = usual;
     if body.fixed_grid().is_some() && is_worth_tuning(body, target, params) {
         let others = if target.machine == Machine::Host { &BLOCKS_ON_HOST[..] } else { &BLOCKS_ON_GPU };
         let fits = |&other: &[u32; 2]| {
-            other != usual && (other == [1, 1] || coarsening::can_block(body, coarsening, other, target))
+            let can_jam = jammed.is_some() && coarsening::can_jam(body, other, target);
+            other != usual && (other == [1, 1] || can_jam || coarsening::can_block(body, coarsening, other, target))
         };
         let ways = [usual].into_iter().chain(others.iter().copied().filter(fits)).collect();
         block = context.pick(name, ways, |[width, height]| format!("blocks of {width} x {height}"));
+    }
+    if jammed.is_some() && block != [1, 1] {
+        context.decide(Tally::None, format!("each thread of {name} takes several elements round its loops together"));
+        return Some(blocked(body, &plain, block, params));
     }
     let is_changed = block != [1, 1] || coarsening.interior.is_some();
     widened.filter(|_| block == usual).or_else(|| is_changed.then(|| blocked(body, coarsening, block, params)))

@@ -86,7 +86,7 @@ fn recount(cursor: &mut Cursor<'_>, repeat: &mut Loop, (iterations, is_ragged): 
 }
 
 /// Turns a branch that only loads and computes into guarded loads, which are free to move.
-fn flatten_loads(cursor: &mut Cursor<'_>, kind: StmtKind) {
+pub(super) fn flatten_loads(cursor: &mut Cursor<'_>, kind: StmtKind) {
     let only_loads = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Let(_, op) if matches!(op, Op::Load(_)) || op.is_pure() && op.is_exact());
     match kind {
         StmtKind::If(branch) if branch.then.iter().chain(&branch.otherwise).all(only_loads) => {

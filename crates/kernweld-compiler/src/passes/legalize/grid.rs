@@ -10,12 +10,14 @@
 //! ```
 
 use crate::flow::{Count, Extent, ParamTable, Sketch};
-use crate::ir::{Binary, Builtin, Carry, Compare, Cursor, Emit, Fence, Loop, StmtKind, Type, Value};
+use crate::ir::{Binary, Builtin, Carry, Compare, Cursor, Emit, Fence, Loop, StmtKind, Type, Value, any_stmt};
 use crate::target::{Machine, Target};
 
 const GROUP_THREADS: u32 = 256;
 /// A small launch gets smaller workgroups, down to this, so that it still reaches many multiprocessors.
 const MIN_GROUP_THREADS: u32 = 64;
+/// Threads that loop run long enough for each warp to be worth a multiprocessor of its own.
+const MIN_LOOPING_THREADS: u32 = 32;
 /// Rows of this many threads make whole cache lines, and leave a workgroup several rows of a stencil to share.
 const TILE_WIDTH: u32 = 32;
 
@@ -25,8 +27,9 @@ pub(super) fn form_workgroups(sketch: &mut Sketch, target: &Target, params: &mut
     let most =
         threads.map(|extent| extent.fixed().map_or(1 << 16, |count| count.clamp(1, 1 << 16).next_power_of_two()));
     let total = most.iter().fold(1_u32, |product, &extent| product.saturating_mul(extent));
+    let loops = any_stmt(&sketch.kernel.body, &StmtKind::is_loop);
     let mut room = (total / GROUP_THREADS)
-        .clamp(MIN_GROUP_THREADS, GROUP_THREADS)
+        .clamp(if loops { MIN_LOOPING_THREADS } else { MIN_GROUP_THREADS }, GROUP_THREADS)
         .min(1 << target.limits.max_workgroup_threads.ilog2());
     let mut size = [1; 3];
     for axis in 0..3 {

@@ -16,9 +16,12 @@
 //! | `gate` | GPUs | gives `until` loops their flags |
 //! | `storage` | all | assigns buffers to allocations |
 //! | `whole_stores` | GPUs | makes conditional stores fill their sectors |
+//! | `invariant_loads` | all | takes the loads of a thread's own row out of its loops |
 //! | `coarsen` | all | gives each thread of a free kernel a block of elements |
+//! | `batches` | all | loads for several iterations of a loop at a time |
 //! | `grid` | GPUs | forms workgroups |
 //! | `early_loads`, `narrow`, `shuffles` | GPUs | speed up kernels that have workgroups |
+//! | `private_sums` | all | combines atomic updates within each workgroup |
 //! | `grid`, `gate` | GPUs | fit the grid to the device, and have each launch test its flags |
 //! | `division` | CUDA | divides by whole constants without a branch |
 //! | `widen` | GPUs | makes accesses 128 bits wide |
@@ -26,12 +29,17 @@
 //! | `spill` | wgpu | moves large private arrays to a buffer |
 //! | `share` | all | merges kernels that differ only in constants |
 
+mod batches;
 mod coarsen;
+mod counted;
 mod division;
 mod early_loads;
 mod gate;
 mod grid;
+mod invariant_loads;
+mod kernel;
 mod narrow;
+mod private_sums;
 mod share;
 mod shared_divisors;
 mod shuffles;
@@ -48,17 +56,16 @@ use crate::Arena;
 use crate::analysis::Use;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::flow::{self, Body, Count, Extent, Flow, Item, ParamTable, Sketch, Task, Word, for_each_task, slot_of};
-use crate::graph::{BufferId, Element};
+use crate::graph::{Buffer, BufferId, Element};
 use crate::ir::verify;
-use crate::passes::simplify::simplify;
-use crate::passes::{Context, Pass, cost};
+use crate::passes::{Context, cost};
 use crate::plan::{
     Allocation, AllocationId, Flag, FloatMode, Launch, Loop, LoopId, Plan, Step, Subject, Touch, Traffic,
 };
 use crate::target::Machine;
 use gate::Gate;
+use kernel::{Extras, Fit, Fitter};
 use share::{Library, Variant};
-use spill::Spill;
 
 pub fn legalize(mut flow: Flow, context: &mut Context<'_>) -> Result<Plan> {
     if context.target.machine != Machine::Host {
@@ -76,6 +83,7 @@ pub fn legalize(mut flow: Flow, context: &mut Context<'_>) -> Result<Plan> {
     let mut legalizer = Legalizer {
         context,
         params: flow.params,
+        buffers: &flow.buffers,
         homes,
         scratch,
         library: Library::default(),
@@ -96,22 +104,13 @@ pub fn legalize(mut flow: Flow, context: &mut Context<'_>) -> Result<Plan> {
     Ok(plan)
 }
 
-/// The bindings that a GPU's kernel needs beyond its own.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-struct Extras {
-    /// The bindings that hold the grid's stored counts.
-    counts: [Option<u32>; 3],
-    gates: [Option<Gate<u32>>; 2],
-    /// The binding for large private arrays.
-    scratch: Option<u32>,
-}
-
 /// The flag of the `until` loop around a launch, and the condition of the branch around it.
 type Gates = [Option<Gate<BufferId>>; 2];
 
 struct Legalizer<'a, 'b> {
     context: &'a mut Context<'b>,
     params: ParamTable,
+    buffers: &'a Arena<BufferId, Buffer>,
     homes: Arena<BufferId, Option<AllocationId>>,
     /// The buffer that all launches [spill] to.
     scratch: Option<BufferId>,
@@ -194,13 +193,8 @@ impl Legalizer<'_, '_> {
         }
         let key = (Arc::as_ptr(&task.body), extras);
         if !self.done.contains_key(&key) {
-            let may_fill = target.machine != Machine::Host && self.context.runs(Pass::Coarsen);
-            let filled = may_fill.then(|| whole_stores::with_whole_stores(&task.body, &self.params)).flatten();
-            let body = filled.as_ref().unwrap_or(&task.body);
-            let coarsened = coarsen::in_blocks(body, &task.name(), &mut self.params, self.context).map(Arc::new);
-            let mut sketch = coarsened.as_deref().unwrap_or(&body.sketch).clone();
-            let scratch_bytes =
-                if target.machine == Machine::Host { None } else { self.for_gpu(&mut sketch, task, extras) };
+            let fitter = Fitter { task, buffers: self.buffers, params: &mut self.params, context: self.context };
+            let Fit { sketch, coarsened, scratch_bytes } = fitter.fit(extras);
             verify(&sketch.kernel)?;
             self.done.insert(
                 key,
@@ -238,33 +232,6 @@ impl Legalizer<'_, '_> {
             product: task.body.product.map(|product| product.placed(|(slot, start)| (self.home(buffers[slot]), start))),
             origins: task.origins.clone(),
         })
-    }
-
-    /// Fits a kernel to a GPU, and gives the bytes of scratch memory that it needs.
-    fn for_gpu(&mut self, sketch: &mut Sketch, task: &Task, extras: Extras) -> Option<u64> {
-        let (target, params) = (self.context.target, &mut self.params);
-        if sketch.kernel.workgroup.is_none() {
-            grid::form_workgroups(sketch, target, params);
-        }
-        if self.context.runs(Pass::Coarsen) {
-            coarsen::in_workgroups(sketch, task, params, self.context);
-        }
-        let most = extras.scratch.and_then(|_| Spill::of(sketch, target)).map(|spill| spill.workgroups);
-        grid::fit(sketch, extras.counts, most, target, params);
-        extras.gates.into_iter().flatten().for_each(|gate| gate::test(&mut sketch.kernel, gate));
-        let divides_exactly = target.machine == Machine::Cuda && !self.context.options.floats.flushes_denormals;
-        if divides_exactly {
-            division::divide_without_branches(&mut sketch.kernel);
-        }
-        simplify(sketch, params);
-        if self.context.runs(Pass::Coarsen) {
-            widen::widen(sketch);
-        }
-        if divides_exactly {
-            shared_divisors::divide_by_reciprocals(&mut sketch.kernel);
-        }
-        // Simplifying has renumbered the arrays, and may have removed some.
-        Some(Spill { workgroups: most?, ..Spill::of(sketch, target)? }.apply(sketch, extras.scratch?, params))
     }
 }
 

@@ -14,6 +14,8 @@
 //!
 //! The cost model asks this module what a launch will cost, and `legalize` applies the choice.
 
+mod jam;
+
 use super::cost::Rates;
 use super::simplify::{remove_dead_code, simplify};
 use crate::analysis::{LANES_PER_CORE, Use};
@@ -40,10 +42,7 @@ const WORTHWHILE: f64 = 0.87;
 pub fn choose<'a>(body: &'a Body, target: &Target, params: &ParamTable) -> &'a Coarsening {
     body.coarsening.get_or_init(|| {
         let is_host = target.machine == Machine::Host;
-        let operations_of = |sketch: &Sketch| {
-            let sites = sketch.sites();
-            sites.operations + if is_host { sites.shuffles() } else { sites.cache_line_operations() }
-        };
+        let operations_of = |sketch: &Sketch| operations_on(target, sketch);
         let operations = body.work.operations + if is_host { body.work.shuffles } else { 0.0 };
         let mut best = Coarsening { block: [1, 1], interior: None, operations };
         let rates = Rates::of(target);
@@ -98,6 +97,28 @@ pub fn choose<'a>(body: &'a Body, target: &Target, params: &ParamTable) -> &'a C
     })
 }
 
+/// The best block for a free kernel whose threads all go round its loops alike, if one pays. The cost model leaves this
+/// out, since it depends on the loads that `legalize` takes out of those loops.
+pub fn choose_for_loops(body: &Body, target: &Target, params: &ParamTable) -> Option<[u32; 2]> {
+    let is_host = target.machine == Machine::Host;
+    let mut best = (None, operations_on(target, body));
+    let blocks: &[[u32; 2]] = if is_host { &[[1, 2], [1, 4]] } else { &[[2, 1], [WIDTH, 1], [WIDTH, 2], [WIDTH, 4]] };
+    for &block in blocks.iter().filter(|&&block| can_jam(body, block, target)) {
+        let sketch = coarsened(body, &Coarsening { block, interior: None, operations: 0.0 }, false, params);
+        let operations = operations_on(target, &sketch) / f64::from(block[0] * block[1]);
+        if operations < WORTHWHILE * best.1 && sketch.kernel.pressure() <= MAX_PRESSURE {
+            best = (Some(block), operations);
+        }
+    }
+    best.0
+}
+
+/// The operations of one thread, with what strided accesses add on this kind of device.
+fn operations_on(target: &Target, sketch: &Sketch) -> f64 {
+    let sites = sketch.sites();
+    sites.operations + if target.machine == Machine::Host { sites.shuffles() } else { sites.cache_line_operations() }
+}
+
 /// What a thread of a GPU pays for a stencil if its workgroup lies along one row, as that of a sum does. Its neighbours
 /// above and below then run elsewhere, so most rows come from the cache that all multiprocessors share.
 fn across_rows(body: &Body) -> f64 {
@@ -116,19 +137,28 @@ fn at_edges(body: &Body, margins: [u32; 3]) -> f64 {
     (0..3).map(share).sum::<f64>().min(1.0) * body.work.operations + body.sites().gathers_at_ends()
 }
 
-/// Whether blocks leave enough threads, and a kernel of a sensible size.
+/// Whether a kernel without loops can have such blocks.
 pub fn can_block(body: &Body, coarsening: &Coarsening, block: [u32; 2], target: &Target) -> bool {
     let kernel = coarsening.interior.as_ref().map_or(&body.kernel, |(kernel, _)| kernel);
+    has_room(body, kernel, block, target.resident_threads) && !any_stmt(&kernel.body, &StmtKind::is_loop)
+}
+
+/// Whether a kernel with loops can. Its threads have several chains of work each, so fewer keep the device busy.
+pub fn can_jam(body: &Body, block: [u32; 2], target: &Target) -> bool {
+    has_room(body, &body.kernel, block, target.resident_threads / 2) && jam::has_only_uniform_loops(&body.kernel)
+}
+
+/// Whether blocks leave so many threads, and a kernel of a sensible size.
+fn has_room(body: &Body, kernel: &Kernel, block: [u32; 2], least_threads: u32) -> bool {
     let elements = block[0] * block[1];
     let threads = body
         .grid
         .iter()
         .fold(1_u64, |product, extent| product.saturating_mul(extent.fixed().unwrap_or(u32::MAX).into()));
-    threads >= u64::from(elements) * u64::from(target.resident_threads)
+    threads >= u64::from(elements) * u64::from(least_threads)
         && (0..2).all(|axis| block[axis] == 1 || body.grid[axis].fixed().is_none_or(|extent| extent >= 4 * block[axis]))
         && kernel.size() * elements as usize <= MAX_BLOCK_SIZE
         && kernel.private_bytes() == 0
-        && !any_stmt(&kernel.body, &|kind| matches!(kind, StmtKind::Loop(_)))
 }
 
 /// The kernel as it simplifies away from the edges, and the narrowest margins for which it does.
@@ -181,6 +211,9 @@ fn in_interior(
 /// The kernel with one thread for each block. Without its edges it is good only for counting operations. Where the
 /// grid is a param, the caller still has to divide that.
 pub fn coarsened(body: &Body, coarsening: &Coarsening, with_edges: bool, params: &ParamTable) -> Sketch {
+    if jam::has_only_uniform_loops(&body.kernel) && coarsening.interior.is_none() {
+        return with_rows_together(coarsening.block[1], body, coarsening, with_edges, params);
+    }
     let row_by_row = with_rows_together(1, body, coarsening, with_edges, params);
     let (rows, pressure) = (coarsening.block[1], row_by_row.kernel.pressure());
     if rows == 1 || pressure <= MAX_PRESSURE {
@@ -201,6 +234,7 @@ fn with_rows_together(
 ) -> Sketch {
     let Coarsening { block, interior, .. } = coarsening;
     let (fast, margins) = interior.as_ref().map_or((&body.kernel, [0; 3]), |(kernel, margins)| (kernel, *margins));
+    let has_loops = jam::has_only_uniform_loops(fast);
     let mut sketch = Sketch { kernel: Kernel::new(None), grid: body.grid, lengths: body.lengths.clone() };
     for (extent, &size) in sketch.grid.iter_mut().zip(block) {
         *extent = extent.fixed().map_or(*extent, |count| Count::Fixed(count.div_ceil(size)));
@@ -223,7 +257,8 @@ fn with_rows_together(
                     copies.push(element(cursor, fast, id));
                 }
                 if (row + 1).is_multiple_of(rows) {
-                    cursor.interleave(std::mem::take(&mut copies));
+                    let copies = std::mem::take(&mut copies);
+                    if has_loops { jam::jam(cursor, fast, copies) } else { cursor.interleave(copies) }
                 }
             }
         });
