@@ -172,6 +172,9 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
     if is_small && is_gpu && !context.memo.not_tiled.is_empty() && task_count(flow) < unfused {
         context.log.offer(Opening::TilesAlone);
     }
+    if context.run(Pass::Replicate, flow, optimize::replicate_producers)? {
+        context.run(Pass::DeadStores, flow, clean_up)?;
+    }
     context.run(Pass::Copies, flow, optimize::store_zero_borders)?;
     context.run(Pass::Bands, flow, optimize::fuse_siblings)?;
     context.run(Pass::Bands, flow, optimize::fuse_by_bands)?;

@@ -7,6 +7,7 @@
 //!
 //! Over the whole buffer, thread `i` may touch any byte, so it has no useful [`Owner`]. But two accesses that meet in a byte
 //! meet in its column, whatever `t` and `s` are. So it is enough to compare their owners modulo the row's length.
+//! The same goes for threads that each walk down a column, with `t` a loop's counter.
 
 use std::sync::Arc;
 
@@ -29,8 +30,15 @@ pub struct Columns {
 impl Sites {
     pub(super) fn columns(&self, site: &Site, numbering: Option<&Numbering>) -> Option<Arc<Columns>> {
         let (mut column, mut pitch) = (site.index.clone(), 0);
+        let is_id = |atom| matches!(self.facts.op(atom), Some(Op::Builtin(_)));
+        let of_ids = site.index.terms().iter().filter(|(product, _)| product.factors().any(is_id));
+        let width =
+            of_ids.map(|&(product, coefficient)| site.evaluate(&Form::term(product, coefficient)).count()).max();
         for &(product, coefficient) in site.index.terms() {
-            if product.factors().all(|atom| self.picks_row(atom, DEPTH)) {
+            // A loop that steps over all the threads' cells walks down a column.
+            let is_counter = product.as_atom().is_some_and(|atom| self.facts.op(atom).is_none());
+            let walks_down = is_counter && width.is_some_and(|width| width <= coefficient.unsigned_abs().into());
+            if walks_down || product.factors().all(|atom| self.picks_row(atom, DEPTH)) {
                 column = column.plus(-1, &Form::term(product, coefficient));
                 pitch = gcd(pitch, coefficient.unsigned_abs().into());
             }

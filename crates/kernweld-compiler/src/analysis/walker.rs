@@ -248,11 +248,14 @@ impl Walker<'_> {
         let (mut ranges, mut iterations, mut stride) = (Vec::new(), None, None);
         for carry in &repeat.carried {
             let induction = shape.induction(carry, &mut self.found.facts, |value| self.defined[value].then_some(value));
-            let counts = induction.as_ref().is_some_and(|induction| induction.step == Some(1));
-            let tested = repeat.test.iter().any(|stmt| {
-                matches!(stmt.kind, StmtKind::Let(test, Op::Compare(Compare::Lt | Compare::Le, a, _)) if test == repeat.condition && a == carry.current)
+            let step = induction.as_ref().and_then(|induction| induction.step);
+            let counts_to_bound = repeat.test.iter().any(|stmt| match stmt.kind {
+                StmtKind::Let(test, Op::Compare(Compare::Lt | Compare::Le, low, high)) if test == repeat.condition => {
+                    step == Some(1) && low == carry.current || step == Some(-1) && high == carry.current
+                }
+                _ => false,
             });
-            if counts && tested && !synchronizes && self.found.facts.constant(carry.initial).is_some() {
+            if counts_to_bound && !synchronizes && self.found.facts.constant(carry.initial).is_some() {
                 self.counters.push(carry.current);
             }
             if let Some(Induction { range, step: Some(step), ends_loop: true, .. }) = &induction {

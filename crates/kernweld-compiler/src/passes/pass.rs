@@ -49,6 +49,8 @@ passes! {
     /// Workgroup-level fusion: merges launches in which each workgroup uses only its own results, and keeps those in
     /// workgroup memory.
     SameWorkgroup,
+    /// Replication: runs a launch of one workgroup again in each workgroup of its reader.
+    Replicate,
     /// Overlapped tiling: takes tiles through a chain of stencils, or several iterations of a loop, in one launch.
     Tile,
     /// Sliding windows and split tiling: takes bands of rows through a chain of stencils, or several iterations of a

@@ -22,19 +22,19 @@ fn a_large_cg_keeps_no_product_and_updates_x_with_p() {
 fn the_examples_take_few_launches() {
     // Three of cg's come before its loop.
     let launches = [
-        ("black-scholes", 8, 1),
-        ("harris", 10, 1),
-        ("gray-scott", 6, 1),
-        ("cg", 20, 8),
-        ("adam", 144, 1),
-        ("nbody", 3, 2),
+        ("black-scholes", 8, [1, 1]),
+        ("harris", 10, [1, 1]),
+        ("gray-scott", 6, [1, 1]),
+        ("cg", 20, [8, 6]),
+        ("adam", 144, [1, 1]),
+        ("nbody", 3, [2, 2]),
     ];
-    for backend in [Backend::Cpu, Backend::Cuda] {
+    for (which, backend) in [Backend::Cpu, Backend::Cuda].into_iter().enumerate() {
         for (example, before, after) in launches {
             let plan = plan(example, backend, &CompileOptions::default());
             assert_eq!(
                 (plan.report().original_node_count, plan.report().final_node_count),
-                (before, after),
+                (before, after[which]),
                 "{backend}: {plan}"
             );
             assert!(plan.report().estimated_performance_improvement > Some(1.0));

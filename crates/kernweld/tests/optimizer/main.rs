@@ -11,11 +11,14 @@ mod division;
 mod exact_floats;
 mod examples;
 mod last_iteration;
+mod loops;
 mod memory;
 mod param_lengths;
+mod private_sums;
 mod reader;
 mod reductions;
 mod regrid;
+mod replication;
 mod respelled;
 mod same_thread;
 mod side_by_side;
@@ -140,6 +143,7 @@ impl Case {
             Pass::Visitor,
             Pass::Reader,
             Pass::SameWorkgroup,
+            Pass::Replicate,
             Pass::Tile,
             Pass::Bands,
             Pass::SideBySide,

@@ -88,7 +88,7 @@ fn cg_with_four_elements_for_each_thread() {
     let example = Example::load("cg").with("threads = [\"n\"]", "threads = [\"(n + 3) / 4\"]");
     let example =
         ["multiply", "axpy", "xpay"].iter().fold(example, |example, kernel| example.wrapping(kernel, "64", body));
-    example.takes([8, 8], FIELD);
+    example.takes([8, 6], FIELD);
 }
 
 #[test]

@@ -4,8 +4,9 @@ use std::fmt;
 
 use kernweld::Backend;
 
-/// The kinds that plans for a GPU never have.
-const ON_THE_HOST: [&str; 7] = [
+/// The kinds that plans for a GPU have never, or only for the few largest graphs.
+const ON_THE_HOST: [&str; 8] = [
+    "round its loops together",
     "takes a band",
     "reuses a few rows",
     "its grid is coarser",
@@ -16,11 +17,15 @@ const ON_THE_HOST: [&str; 7] = [
 ];
 
 /// Words that the steps of each other kind contain.
-const KINDS: [&str; 17] = [
+const KINDS: [&str; 21] = [
     "each thread uses only its own results",
     "visits each element exactly once",
     "each element depends only on its index",
     "each workgroup uses only its own results",
+    "quicker than a launch of its own",
+    "combines its updates",
+    "loads a batch at a time",
+    "loads what its loops do not change",
     "takes a tile",
     "passes of",
     "side by side",

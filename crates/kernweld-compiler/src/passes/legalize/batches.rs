@@ -36,7 +36,7 @@ const REGISTERS_PER_WORKGROUP: f64 = 65536.0;
 const OTHER_REGISTERS: f64 = 40.0;
 /// A GPU has few threads if it could hold this many times as many.
 const FEW: f64 = 4.0;
-const MAX_BATCH: u32 = 32;
+pub(super) const MAX_BATCH: u32 = 64;
 /// What a pipelined loop leaves over goes in batches of this size, and only the rest of that one by one.
 const MIN_BATCH: u32 = 4;
 /// The iterations that fill a sector of a GPU's cache with floats.
@@ -59,8 +59,15 @@ enum Purpose {
     Transpose,
 }
 
-/// The kernel with batches in the loops that gain by them, if there are any. `threads` is an estimate.
-pub(super) fn in_batches(sketch: &Sketch, threads: f64, target: &Target, params: &ParamTable) -> Option<Sketch> {
+/// The kernel with batches of at most `longest` iterations in the loops that gain by them, if there are any. `threads`
+/// is an estimate.
+pub(super) fn in_batches(
+    sketch: &Sketch,
+    threads: f64,
+    longest: u32,
+    target: &Target,
+    params: &ParamTable,
+) -> Option<Sketch> {
     any_stmt(&sketch.kernel.body, &|kind| matches!(kind, StmtKind::Loop(repeat) if is_plain(repeat))).then_some(())?;
     let spare = f64::from(target.resident_threads) / threads;
     let purpose = match target.machine {
@@ -91,6 +98,7 @@ pub(super) fn in_batches(sketch: &Sketch, threads: f64, target: &Target, params:
         written: batched.kernel.written_memories(),
         is_one_warp: threads <= 32.0,
         room: MAX_KERNEL_SIZE.saturating_sub(batched.kernel.size()),
+        longest,
         purpose,
     };
     let mut is_changed = false;
@@ -123,6 +131,7 @@ struct Planner {
     is_one_warp: bool,
     /// The statements that may still be added.
     room: usize,
+    longest: u32,
     purpose: Purpose,
 }
 
@@ -145,13 +154,14 @@ impl Planner {
         };
         let mut own = loads.iter().filter(is_own);
         let wanted = match self.purpose {
-            Purpose::Pipeline { loads: room } => own.next().map(|_| MAX_BATCH.min(room / loads.len() as u32))?,
+            Purpose::Pipeline { loads: room } => own.next().map(|_| room / loads.len() as u32)?,
             Purpose::Widen => own.any(walks_row).then_some(SECTOR)?,
             Purpose::Transpose => own.any(walks_row).then_some(LANES_PER_CORE as u32)?,
         };
         let mut statements = 0;
         walk(&repeat.body, &mut |_| statements += 1);
-        let size = u64::from(wanted).min(most).min((MAX_BATCH_SIZE.min(self.room) / statements) as u64);
+        let size =
+            u64::from(wanted.min(self.longest)).min(most).min((MAX_BATCH_SIZE.min(self.room) / statements) as u64);
         let size = 1 << size.checked_ilog2().filter(|&bits| 1 << bits >= MIN_BATCH && most > SHORT_LOOP)?;
         self.room -= size as usize * statements;
         let is_pipelined = matches!(self.purpose, Purpose::Pipeline { .. });

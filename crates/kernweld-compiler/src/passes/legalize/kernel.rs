@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::batches::MAX_BATCH;
 use super::gate::{self, Gate};
 use super::private_sums::PrivateSums;
 use super::spill::Spill;
@@ -58,8 +59,8 @@ impl Fitter<'_, '_> {
         let coarsened = coarsen::in_blocks(body, &name, self.params, self.context).map(Arc::new);
         let mut sketch = coarsened.as_deref().unwrap_or(&body.sketch).clone();
         let threads = self.threads(&sketch);
-        if loads_ahead && let Some(batched) = batches::in_batches(&sketch, threads, target, self.params) {
-            self.context.decide(Tally::None, format!("{name} loads for several passes of a loop at a time"));
+        if loads_ahead && let Some(batched) = self.in_batches(&sketch, threads) {
+            self.context.decide(Tally::None, format!("{name} loads a batch at a time, ahead of its loop"));
             sketch = batched;
         }
 
@@ -78,6 +79,16 @@ impl Fitter<'_, '_> {
     fn threads(&self, sketch: &Sketch) -> f64 {
         let units = sketch.fixed_grid().map(|grid| grid.into_iter().map(f64::from).product::<f64>());
         units.map_or(self.task.body.work.threads, |units| units * f64::from(sketch.group_threads()))
+    }
+
+    fn in_batches(&mut self, sketch: &Sketch, threads: f64) -> Option<Sketch> {
+        let (target, params) = (self.context.target, &*self.params);
+        let usual = batches::in_batches(sketch, threads, MAX_BATCH, target, params)?;
+        let ways = vec![MAX_BATCH, MAX_BATCH / 4, MAX_BATCH / 8, 1];
+        match self.context.pick(&self.task.name(), ways, |longest| format!("batches of up to {longest}")) {
+            MAX_BATCH => Some(usual),
+            longest => batches::in_batches(sketch, threads, longest, target, params),
+        }
     }
 
     fn private_sums(&self, sketch: &Sketch) -> Option<PrivateSums> {

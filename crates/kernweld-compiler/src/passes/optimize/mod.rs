@@ -30,6 +30,7 @@ pub use fusion::horizontal::fuse_horizontally;
 pub use fusion::inlining::{Producers, inline_producers};
 pub use fusion::map_reduce::fuse_map_reduce;
 pub use fusion::merge::Memo;
+pub use fusion::replication::replicate_producers;
 pub use fusion::same_thread::{Joiners, fuse_same_thread};
 pub use fusion::same_workgroup::fuse_same_workgroup;
 pub use fusion::scratch::keep_temporaries_in_workgroups;

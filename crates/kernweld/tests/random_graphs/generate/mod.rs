@@ -8,6 +8,7 @@ mod kernel;
 mod loops;
 mod lures;
 mod pipelines;
+mod rows;
 mod solvers;
 mod spellings;
 mod stores;
@@ -56,6 +57,9 @@ pub fn generate(seed: u64, device: &DeviceInfo) -> Case {
         Backend::Reference | Backend::Cpu | Backend::Cuda => Arithmetic::Rounded,
         _ => Arithmetic::Whole,
     };
+    if dice.percent(15) {
+        return rows::generate(seed, dice, device);
+    }
     if dice.percent(25) {
         return solvers::generate(seed, dice, device);
     }

@@ -10,6 +10,7 @@ pub enum Obstacle {
     NotFree,
     Atomics,
     NoRows,
+    WalksRows,
 }
 
 /// Launches are given by their names.
@@ -43,6 +44,7 @@ impl Refusal {
             Refusal::Launch(launch, Obstacle::NoRows) => {
                 format!("the threads of {launch} do not divide into the rows of the others")
             }
+            Refusal::Launch(launch, Obstacle::WalksRows) => format!("each thread of {launch} loops along a row"),
             Refusal::Far(launch, buffer) => {
                 format!("nothing shows that {launch} stays within {MAX_HALO} rows of its own in `{}`", name(buffer))
             }

@@ -10,7 +10,9 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::refusal::Obstacle;
-use crate::analysis::{ACCESS_OPERATIONS, AccessMap, Interval, Layout, Sites, operations, spaced_access_maps};
+use crate::analysis::{
+    ACCESS_OPERATIONS, AccessMap, Interval, LANES_PER_CORE, Layout, Sites, operations, spaced_access_maps,
+};
 use crate::flow::{Body, Count, ParamTable, Sketch};
 use crate::ir::{Binary, Builtin, Emit, Kernel, StmtKind, Type, any_stmt, steering_values, walk};
 use crate::passes::coarsening;
@@ -175,6 +177,11 @@ impl Rows {
         };
         let first = all.next().ok_or(Obstacle::NoRows)?;
         let rows = if suits(&first) { first } else { all.find(suits).unwrap_or(first) };
+        // A vector takes neighbours in a row, so such threads would run one at a time.
+        let is_narrow = threads >= LANES_PER_CORE as u32 && rows.width == 1;
+        if is_narrow && any_stmt(&body.kernel.body, &StmtKind::is_loop) {
+            return Err(Obstacle::WalksRows);
+        }
         Ok(rows.jammed(target, params))
     }
 

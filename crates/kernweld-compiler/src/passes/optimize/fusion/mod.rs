@@ -6,6 +6,7 @@
 //! | `inlining` | producer inlining | `inlined_kernel` writes the kernel |
 //! | `map_reduce` | map-reduce fusion | `pairs` finds the candidates |
 //! | `same_workgroup` | workgroup-level fusion | `pairs`; `spread` gives a free kernel workgroups |
+//! | `replication` | redundant computation of a small producer | `replicated_kernel` writes the kernel |
 //! | `scratch` | promotion to workgroup memory | |
 //! | `horizontal` | horizontal fusion | |
 //! | `siblings` | sibling fusion, on the CPU | |
@@ -24,6 +25,8 @@ mod jam;
 pub mod map_reduce;
 pub mod merge;
 mod pairs;
+mod replicated_kernel;
+pub mod replication;
 pub mod same_thread;
 pub mod same_workgroup;
 pub mod scratch;

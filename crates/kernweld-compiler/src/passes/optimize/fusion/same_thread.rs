@@ -177,7 +177,7 @@ fn row_length(group: &Group) -> Option<Extent> {
     bodies.filter(|body| body.kernel.workgroup.is_none()).find(|body| body.grid[1] != ONE).map(|body| body.grid[0])
 }
 
-fn finish(mut group: Group, params: &mut ParamTable, context: &mut Context<'_>) -> Task {
+pub(super) fn finish(mut group: Group, params: &mut ParamTable, context: &mut Context<'_>) -> Task {
     if group.members.len() == 1
         && let Some(task) = group.members.pop_front()
     {
