@@ -212,10 +212,12 @@ fn collect(steps: &[Step], one_iteration: bool) -> (Vec<&Launch>, Vec<usize>) {
             }
             Step::Loop(repeat) => {
                 let (body, in_body) = collect(&repeat.body, one_iteration);
-                // One launch may advance the counter for all the iterations that the body holds.
                 let copies = if one_iteration { repeat.unrolling as usize } else { 1 };
+                // The last launch may advance the counter for all the iterations that the body holds. The others are then
+                // a copy for each iteration, or fewer, as tiles and bands are.
                 let is_upkeep = |last: &&Launch| last.origins.iter().all(|origin| origin.kind == OriginKind::Control);
-                let repeated = body.len() - usize::from(body.len() % copies == 1 && body.last().is_some_and(is_upkeep));
+                let is_left_over = body.len() % copies == 1 || body.len() <= copies;
+                let repeated = body.len() - usize::from(is_left_over && body.last().is_some_and(is_upkeep));
                 let kept = repeated.div_ceil(copies);
                 let position = |at: usize| launches.len() + if at < repeated { at % kept } else { kept };
                 positions.extend(in_body.into_iter().map(position));

@@ -65,6 +65,13 @@ fn clamped_stencils_on_short_rows_take_bands_on_the_cpu() {
 }
 
 #[test]
+fn a_tiled_loop_is_not_said_to_be_kept_apart_from_itself() {
+    let report = plan("../benchmarks/maxwell", Backend::Cuda, &CompileOptions::default()).report().clone();
+    crate::assert_says(&report, &["passes of update_ex", "takes a tile"]);
+    assert!(!report.optimization_steps.iter().any(|step| step.starts_with("kept update_ex")), "{report:#}");
+}
+
+#[test]
 fn unoptimized_keeps_every_node_and_buffer() {
     let mut options = CompileOptions::default();
     options.optimize = false;

@@ -62,6 +62,12 @@ fn explain_zeroing(zeroing: &Item, user: &Item, context: &mut Context<'_>) {
     keep_apart([zeroing, user], reason, None, Tally::None, context);
 }
 
+/// The launches that tiles make of a loop have the same nodes, except that some advance its counter too.
+fn are_of_one_tiled_loop(first: &Task, second: &Task) -> bool {
+    let [own, theirs] = [first, second].map(|task| task.origins.iter().filter(|it| it.kind != OriginKind::Control));
+    first.body.is_tiled && own.eq(theirs)
+}
+
 /// An item and the last one before it that it depends on.
 struct Pair<'a> {
     items: [&'a Item; 2],
@@ -72,8 +78,7 @@ impl Pair<'_> {
     fn explain(&self, limits: &Limits, flow: &mut Flow, context: &mut Context<'_>) {
         let reason = match self.items {
             [_, Item::Barrier] => return,
-            // These are the two halves of a loop that tiles have taken.
-            [Item::Task(first), Item::Task(second)] if first.origins == second.origins && first.body.is_tiled => return,
+            [Item::Task(first), Item::Task(second)] if are_of_one_tiled_loop(first, second) => return,
             [_, Item::Task(second)] if second.body.is_sequel => return,
             [Item::Task(first), Item::Task(second)] if first.body.product.or(second.body.product).is_none() => {
                 return self.explain_tasks([first, second], limits, flow, context);
