@@ -79,6 +79,19 @@ fn a_point_source_may_follow_the_counter() {
     }
 }
 
+#[test]
+fn reports_tell_a_tiled_loop_from_the_upkeep_of_its_counter() {
+    let step = JACOBI.replace("other[i]", "f32(t)");
+    let case = Case::sized(4096, 2048).arrays(&["u state h w", "v state h w"]);
+    let case = case.repeat("repeat = 1680, counter = 't'", |case| {
+        case.over("'w', 'h'", &step, "src = 'u', dst = 'v'").node("{ swap = ['u', 'v'] }")
+    });
+    let report = case.without(&[Pass::Alternate]).report(Backend::Cuda);
+    assert_says(&report, &["passes of k0", "takes a tile"]);
+    // One launch resets the counter, and one advances it.
+    assert_eq!(report.final_node_count, 3, "{report:#}");
+}
+
 /// A wave, after each step of which `extra` runs with these threads. It has the wave in `src` and a record in `dst`.
 fn recorded(case: Case, threads: &str, extra: &str) -> Case {
     case.arrays(&["u state h w", "next state h w", "trace state 16 3*w"]).repeat("repeat = 16, counter = 't'", |case| {
@@ -120,6 +133,39 @@ fn a_source_may_be_wherever_the_data_says() {
         })
     });
     assert_says(&report, &["passes of k0 + k1", "takes a tile"]);
+}
+
+#[test]
+fn sources_in_one_cell_keep_their_order() {
+    for (threads, source) in [
+        ("1", "if id.x == 0 { dst[77 + t] = 1; dst[154 - 10 * t] = 2; dst[84] = 5; dst[77 + t] = 3; }"),
+        ("4", "if id.x < 4 { dst[77 * id.x + 37 * t] += f32(id.x); }"),
+    ] {
+        let case =
+            Case::sized(23, 17).arrays(&["u state h w", "v state h w"]).repeat("repeat = 8, counter = 't'", |case| {
+                case.jacobi("u", "v").over(threads, source, "dst = 'v'").node("{ swap = ['u', 'v'] }")
+            });
+        assert_says(&case.without(&[Pass::CostModel, Pass::SameWorkgroup]).agrees(), &["k0 + k1", "takes a tile"]);
+    }
+}
+
+#[test]
+fn a_tile_may_stream_around_a_short_z() {
+    for depth in [2, 3, 5] {
+        let at = |z: &str, x: &str| format!("(({z}) % {depth} * h + id.y) * w + ({x}) % w");
+        let [own, below, above] =
+            [at("id.z", "id.x"), at(&format!("id.z + {depth} - 1"), "id.x"), at("id.z + 1", "id.x + 1")];
+        let step = format!("if id.x < w && id.y < h {{ dst[{own}] = 0.4 * src[{below}] - 0.5 * src[{above}]; }}");
+        let receiver = format!("if id.x < {depth} {{ dst[t * {depth} + id.x] = src[id.x * n + 4 * w + 3]; }}");
+        let arrays = [format!("u state {depth} h w"), format!("v state {depth} h w"), "trace output 30".into()];
+        let case = Case::sized(20, 9).arrays(&arrays.each_ref().map(String::as_str));
+        let case = case.repeat("repeat = 6, counter = 't'", |case| {
+            case.over(&format!("'w', 'h', {depth}"), &step, "src = 'u', dst = 'v'")
+                .over("5", &receiver, "src = 'v', dst = 'trace'")
+                .node("{ swap = ['u', 'v'] }")
+        });
+        assert_says(&case.without(&[Pass::CostModel, Pass::SameWorkgroup]).agrees(), &["k0 + k1", "takes a tile"]);
+    }
 }
 
 #[test]
