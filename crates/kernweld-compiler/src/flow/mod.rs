@@ -2,6 +2,7 @@
 //! zeroing that roles imply is spelled out. Its buffers have no storage yet.
 
 mod body;
+mod by_body;
 mod control;
 mod count;
 mod extent;
@@ -18,6 +19,7 @@ mod verify;
 use std::sync::Arc;
 
 pub use body::{Body, Coarsening, Work};
+pub use by_body::ByBody;
 pub use control::{Control, Counter, Loop};
 pub use count::{Count, Word};
 pub use extent::{Extent, Extents, ONE};

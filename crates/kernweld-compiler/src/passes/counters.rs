@@ -15,8 +15,6 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
 use super::Context;
 use super::simplify::simplify;
 use super::transfers::Transfers;
@@ -24,8 +22,8 @@ use crate::Id;
 use crate::analysis::{Footprint, Use};
 use crate::diagnostic::Span;
 use crate::flow::{
-    Body, Count, Counter, Extent, Flow, Item, Loop, Origin, OriginKind, ParamTable, Sketch, Slot, Task, Transfer, Word,
-    for_each_task,
+    Body, ByBody, Count, Counter, Extent, Flow, Item, Loop, Origin, OriginKind, ParamTable, Sketch, Slot, Task,
+    Transfer, Word, for_each_task,
 };
 use crate::graph::{BufferId, Element, Slice};
 use crate::ir::{Binary, Cursor, Emit, Op, StmtKind, Type, Value, any_stmt};
@@ -120,15 +118,14 @@ fn replace(
     value: impl Fn(&mut Cursor<'_>, u32) -> Value,
 ) {
     let Counter::Value(counter) = counter else { return };
-    // The map is keyed by address. It keeps each old body alive, so that no new body can get that address.
-    let mut done = FxHashMap::<*const Body, (Arc<Body>, Arc<Body>)>::default();
+    let mut done = ByBody::default();
     let mut pending: Vec<&mut Item> = items.iter_mut().collect();
     while let Some(item) = pending.pop() {
         match item {
             Item::Loop(inner) => pending.extend(&mut inner.body),
             Item::Task(task) if uses(task, counter) => {
                 let (old, binding) = (&task.body, task.buffers.len() as u32);
-                let (_, new) = done.entry(Arc::as_ptr(old)).or_insert_with(|| {
+                task.body = done.recall(old, (), || {
                     let mut sketch = Sketch::clone(old);
                     sketch.lengths.extend(cell.map(|_| 4));
                     sketch.kernel.rebuild(|cursor, body| {
@@ -140,7 +137,7 @@ fn replace(
                             other => cursor.push(other),
                         });
                     });
-                    let new = if old.is_banded {
+                    Arc::new(if old.is_banded {
                         let uses = [Use::of(0..4, true, false, Span::NONE)].into();
                         let mut footprints = old.footprints.clone();
                         footprints.extend(cell.map(|_| Footprint { uses, ..Footprint::default() }));
@@ -148,10 +145,8 @@ fn replace(
                     } else {
                         simplify(&mut sketch, params);
                         sketch.analyze().doing_the_work_of(old)
-                    };
-                    (Arc::clone(old), Arc::new(new))
+                    })
                 });
-                task.body = Arc::clone(new);
                 task.buffers.extend(cell);
             }
             _ => {}

@@ -21,15 +21,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
 use super::blocks::for_each_block;
 use super::loops::copy_kernels::as_copies;
 use super::memory::copies::whole_buffers;
 use super::memory::dead_stores::{Removable, remove_dead_stores};
 use super::stencils::{Effect, Grid, may_be_stencil};
 use crate::analysis::{Bounds, Layout, Region};
-use crate::flow::{Body, Count, Flow, Item, Sketch, Task, Transfer, for_each_task, slot_of};
+use crate::flow::{Body, ByBody, Count, Flow, Item, Sketch, Task, Transfer, for_each_task, slot_of};
 use crate::graph::{BufferId, Role};
 use crate::ir::{Access, Binary, Builtin, Emit, Unary};
 use crate::passes::simplify::simplify;
@@ -51,10 +49,11 @@ struct Interior {
 
 #[derive(Default)]
 struct Borders {
-    /// By the address of a body, which the entry keeps taken, and a binding.
-    interiors: FxHashMap<(usize, usize), (Arc<Body>, Option<Interior>)>,
-    /// Likewise, and by the binding that has the border.
-    completed: FxHashMap<(usize, usize, Option<usize>), Arc<Body>>,
+    /// The key is a binding.
+    interiors: ByBody<usize, Option<Interior>>,
+    /// The key is the binding that gets a border, and the one that it is copied from.
+    completed: ByBody<(usize, Option<usize>), Arc<Body>>,
+    /// How much of [`EFFORT`] is used up.
     spent: usize,
 }
 
@@ -156,7 +155,7 @@ impl Borders {
         let is_partial = !body.footprints[slot].overwritten.covers(0..body.lengths[slot]);
         let is_whole_buffer = body.lengths[slot] == flow.buffers[buffer].bytes();
         (is_large && is_partial && is_whole_buffer && may_be_stencil(task) && body.transfer.is_none()).then_some(())?;
-        let mut find = || {
+        self.interiors.recall(body, slot, || {
             self.spent += body.size;
             (self.spent < EFFORT).then_some(())?;
             let grids = Grid::guesses(&[task], flow, &mut context.memo.stencils);
@@ -168,8 +167,7 @@ impl Borders {
             let is_most = 2 * bounds.volume() > layout.bounds().volume();
             (written.iter().chain(&provided).all(is_box) && is_whole_array && is_most)
                 .then_some(Interior { layout, bounds })
-        };
-        self.interiors.entry((Arc::as_ptr(body).addr(), slot)).or_insert_with(|| (Arc::clone(body), find())).1
+        })
     }
 
     /// Has a task store the border of one binding, if it only stores to that. The border is `copy`'s, or else zero.
@@ -193,9 +191,8 @@ impl Borders {
         }
         let Some(interior) = self.interior(task, slot, flow, context) else { return };
         let source = copy.map(|copy| slot_of(&mut task.buffers, copy) as usize);
-        let key = (Arc::as_ptr(&task.body).addr(), slot, source);
-        let body = self.completed.entry(key).or_insert_with(|| with_border(&task.body, slot, source, interior, flow));
-        task.body = Arc::clone(body);
+        let body = &task.body;
+        task.body = self.completed.recall(body, (slot, source), || with_border(body, slot, source, interior, flow));
         let (name, buffer) = (task.name(), &flow.buffers[task.buffers[slot]].name);
         let contents = copy.map_or("zero".into(), |copy| format!("that of `{}`", flow.buffers[copy].name));
         context.decide(Tally::None, format!("let {name} store the border of `{buffer}` too: it is {contents}"));

@@ -4,19 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::chain::{BandStage, Chain};
 use super::fission;
 use super::refusal::{Obstacle, Refusal};
 use super::rows::{self, Frame, RowLayout, Rows};
-use crate::flow::{Body, ParamTable, Task};
+use crate::flow::{Body, ByBody, ParamTable, Task};
 use crate::graph::BufferId;
 use crate::passes::{Context, Pass};
 
 /// The most launches that a band is offered.
 pub const MAX_LAUNCHES: usize = 24;
-/// In statements, of the different kernels among them.
+/// The most statements in the different kernels among those launches.
 const MAX_SIZE: usize = 4000;
 /// A smaller launch is over too soon to gain anything.
 const MIN_THREADS: f64 = 65536.0;
@@ -26,9 +26,6 @@ const THIN: f64 = 6.0;
 const EFFORT: usize = 200_000;
 /// What it costs to weigh a stage that has been analyzed before.
 const EFFORT_TO_RECALL: usize = 10;
-
-/// Results by the address of a body. Each entry keeps its body, so that the address stays taken.
-type ByBody<Key, Found> = FxHashMap<(usize, Key), (Arc<Body>, Found)>;
 
 /// A frame, and the layouts that are known of a body's bindings.
 type Placement = (Frame, Vec<Option<RowLayout>>);
@@ -43,7 +40,7 @@ pub struct Memo {
 /// The stages of the last few of some launches.
 pub struct Stages {
     pub stages: Vec<BandStage>,
-    /// Why the launch before them is none, unless there is no such launch.
+    /// Why the launch before them cannot be a stage, if there is such a launch.
     pub refusal: Option<Refusal>,
 }
 
@@ -148,11 +145,10 @@ impl Search<'_, '_> {
             return Err(if body.kernel.workgroup.is_some() { Obstacle::NotFree } else { Obstacle::NoRows });
         }
         let Memo { pieces, spent, .. } = &mut self.context.memo.bands;
-        let (_, pieces) = pieces.entry((Arc::as_ptr(body).addr(), ())).or_insert_with(|| {
+        let pieces = pieces.recall(body, (), || {
             *spent += body.size;
-            (Arc::clone(body), fission::pieces(body, params))
+            fission::pieces(body, params)
         });
-        let pieces = pieces.clone();
         let stage = |body| {
             let piece = Task { body, ..task.clone() };
             self.rows(&piece, layouts).map(|rows| (piece, rows))
@@ -166,10 +162,9 @@ impl Search<'_, '_> {
         let known: Vec<_> =
             bindings.map(|(buffer, used)| layouts.get(buffer).copied().filter(|_| !used.uses.is_empty())).collect();
         *spent += EFFORT_TO_RECALL;
-        let analyze = || {
+        rows.recall(body, (self.frame, known.clone()), || {
             *spent += body.size;
-            (Arc::clone(body), Rows::of(body, self.frame, &known, self.context.target, self.params).map(Arc::new))
-        };
-        rows.entry((Arc::as_ptr(body).addr(), (self.frame, known.clone()))).or_insert_with(analyze).1.clone()
+            Rows::of(body, self.frame, &known, self.context.target, self.params).map(Arc::new)
+        })
     }
 }

@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::Memo;
 use super::taps::MAX_RADIUS;
-use super::{Memo, recall};
 use crate::analysis::{Layout, Site, Sites};
 use crate::flow::{Body, Flow, Task};
 use crate::graph::{Buffer, BufferId};
@@ -21,7 +21,7 @@ const MAX_GUESSES: usize = 5;
 
 pub struct Grid {
     pub size: Size,
-    /// Of the buffers that the launches use, where they fit.
+    /// Each buffer that the launches use has one, if it fits the grid.
     pub layouts: BTreeMap<BufferId, Layout>,
 }
 
@@ -39,12 +39,12 @@ pub(super) struct Store {
 }
 
 impl Grid {
-    /// The likeliest first.
+    /// The grids that some tasks may be on, with the likeliest first.
     pub fn guesses(tasks: &[&Task], flow: &Flow, memo: &mut Memo) -> Vec<Grid> {
         let mut stores: Vec<(&Task, Store)> = Vec::new();
         let mut suggesting = 0;
         for (position, &task) in tasks.iter().enumerate() {
-            let own = recall(&mut memo.stores, &task.body, (), || first_stores(&task.body));
+            let own = memo.stores.recall(&task.body, (), || first_stores(&task.body));
             // A record that fills up row by row is a sink, even if it happens to have the grid's shape.
             let is_record =
                 |store: &Store| store.moves && !tasks.iter().any(|it| reads(it, task.buffers[store.binding]));
@@ -124,6 +124,7 @@ fn first_stores(body: &Body) -> Arc<[Store]> {
     (0..body.lengths.len()).filter_map(first).collect()
 }
 
+/// The sizes that some stores suggest. Strides along y and z are the best evidence, and then declared shapes.
 fn sizes(stores: &[(&Task, Store)], flow: &Flow) -> Vec<[u64; 3]> {
     let (mut from_ids, mut others) = (Vec::new(), Vec::new());
     for &(task, Store { binding, cell, strides: [x, y, z], stepped, .. }) in

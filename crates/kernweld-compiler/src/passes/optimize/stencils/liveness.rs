@@ -12,7 +12,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::stencil::Effect;
-use super::{Chain, Memo, recall};
+use super::{Chain, Memo};
 use crate::analysis::{Layout, Region};
 use crate::flow::{Body, Flow, Item, Live, Task};
 use crate::graph::{BufferId, Role};
@@ -25,7 +25,7 @@ const MAX_RUN: usize = 256;
 type User = (Arc<Body>, usize);
 
 pub struct Liveness {
-    /// Of each temporary.
+    /// The runs of each temporary.
     runs: FxHashMap<BufferId, Vec<Vec<User>>>,
     /// The buffers that hold a count or a flag, which no kernel need read.
     controls: FxHashSet<BufferId>,
@@ -90,9 +90,8 @@ impl Liveness {
         for run in runs.iter().chain([&rest]) {
             let mut exposed = by_channel(Region::default());
             for (body, binding) in run.iter().rev() {
-                let effect = recall(&mut memo.effects, body, (*binding, *layout), || {
-                    Arc::new(Effect::of(body, *binding, layout))
-                });
+                let effect =
+                    memo.effects.recall(body, (*binding, *layout), || Arc::new(Effect::of(body, *binding, layout)));
                 for (channel, exposed) in exposed.iter_mut().enumerate() {
                     *exposed = exposed.without(&effect.provided[channel]).with(&effect.required[channel]).rounded();
                 }

@@ -1,8 +1,8 @@
 //! Puts launches on one grid, so that one box of it can be taken through them all. Nothing here changes a flow.
 //!
-//! The buffers of the grid's shape that the launches write are *fields*: arrays whose elements have positions on the grid, whatever their
-//! own halos, planes and pitches. Each launch becomes a *stencil*, which has one thread for each position, and in which
-//! that thread stores only to the elements at its position. A boundary kernel is a stencil with a thin region:
+//! The buffers of the grid's shape that the launches write are *fields*. Their elements have positions on the grid,
+//! whatever their own halos, planes and pitches. Each launch becomes a *stencil*, which has one thread for each position,
+//! and in which that thread stores only to the elements at its position. A boundary kernel is a stencil with a thin region:
 //!
 //! ```text
 //! each y:                               each (x, y):
@@ -36,8 +36,6 @@ mod taps;
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
 pub use chain::{Chain, Stage};
 pub use grid::{Grid, Size, without_planes};
 pub use liveness::Liveness;
@@ -47,7 +45,7 @@ pub use stencil::{Effect, Piece, Stencil};
 pub use taps::{Offset, Source, Tap};
 
 use crate::analysis::Layout;
-use crate::flow::{Body, ParamTable, Task};
+use crate::flow::{ByBody, ParamTable, Task};
 
 /// What rewriting one piece of a launch costs, in statements, besides its own.
 const FIXED_EFFORT: usize = 200;
@@ -55,27 +53,14 @@ const FIXED_EFFORT: usize = 200;
 /// The most statements in a stencil. A larger kernel is bound by its arithmetic, which tiles only add to.
 const MAX_SIZE: usize = 1500;
 
-/// Results by the address of a body. Each entry keeps its body, so that the address stays taken.
-type ByBody<Key, Found> = FxHashMap<(usize, Key), (Arc<Body>, Found)>;
-
 /// The size of a grid, and the layout of each binding on it.
 type Placement = (Size, Vec<Option<Layout>>);
 
-/// A graph that repeats itself asks the same questions again.
 #[derive(Default)]
 pub struct Memo {
     stores: ByBody<(), Arc<[grid::Store]>>,
     stencils: ByBody<Placement, Result<Arc<Stencil>, Refusal>>,
     effects: ByBody<(usize, Layout), Arc<stencil::Effect>>,
-}
-
-fn recall<Key: std::hash::Hash + Eq, Found: Clone>(
-    table: &mut ByBody<Key, Found>,
-    body: &Arc<Body>,
-    key: Key,
-    find: impl FnOnce() -> Found,
-) -> Found {
-    table.entry((Arc::as_ptr(body).addr(), key)).or_insert_with(|| (Arc::clone(body), find())).1.clone()
 }
 
 /// Whether a task has what any stencil has: free threads, on a fixed grid.
@@ -99,7 +84,7 @@ impl Memo {
         let layouts: Vec<Option<Layout>> = bindings
             .map(|(buffer, used)| grid.layouts.get(buffer).copied().filter(|_| !used.uses.is_empty()))
             .collect();
-        recall(&mut self.stencils, &task.body, (grid.size, layouts.clone()), || {
+        self.stencils.recall(&task.body, (grid.size, layouts.clone()), || {
             let stencil = Stencil::of(&task.body, grid.size, &layouts, params);
             let pieces = stencil.as_ref().map_or(1, |stencil| stencil.pieces.len());
             *effort = effort.saturating_sub(pieces * (task.body.size + FIXED_EFFORT));
