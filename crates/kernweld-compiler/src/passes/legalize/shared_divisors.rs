@@ -9,6 +9,8 @@
 //!                if 2^-40 <= d <= 2^40, and x = 0 or 2^-60 <= |x| <= 2^60:   fma(fma(q, d, -x), -y, q)
 //!                else:                                                        x / d
 //! ```
+//!
+//! Within those bounds `q` is a normal float, and `q * d - x` is a multiple of 2^-108, so nothing underflows.
 
 use crate::ir::eval::Bits;
 use crate::ir::{Binary, Block, Compare, Cursor, Emit, If, Kernel, Merge, Op, StmtKind, Type, Unary, Value, walk};

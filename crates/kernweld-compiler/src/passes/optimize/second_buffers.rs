@@ -4,8 +4,8 @@
 //! that copy:
 //!
 //! ```text
-//! u = f(u, neighbours of u)    =>    other = f(u, neighbours of u)
-//!                                    copy other to u
+//! u = f(u, neighbours of u)    =>    second = f(u, neighbours of u)
+//!                                    copy second to u
 //! ```
 
 use std::collections::BTreeMap;
@@ -25,11 +25,15 @@ const LIKELY_REMOVED: f64 = 0.1;
 pub struct SecondBuffers(BTreeMap<BufferId, BufferId>);
 
 impl SecondBuffers {
-    /// It starts undefined.
+    /// A field's second buffer, which starts undefined.
     pub fn of(&mut self, field: BufferId, flow: &mut Flow) -> BufferId {
         *self.0.entry(field).or_insert_with(|| {
             let field = flow.buffers[field].clone();
-            flow.buffers.push(Buffer { name: format!("the other {}", field.name), role: Role::Temp, ..field })
+            flow.buffers.push(Buffer {
+                name: format!("the second buffer of {}", field.name),
+                role: Role::Temp,
+                ..field
+            })
         })
     }
 

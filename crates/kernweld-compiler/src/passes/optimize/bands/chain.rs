@@ -17,7 +17,7 @@ pub struct BandStage {
     pub rows: Arc<Rows>,
     /// The launch's position among those that were offered.
     pub launch: usize,
-    /// Of a loop, counted from the first that the chain takes.
+    /// Its iteration of a loop, counted from the first that the chain takes.
     pub iteration: u32,
 }
 
@@ -52,7 +52,7 @@ pub struct Chain<'a> {
     pub height: u32,
     pub layers: u32,
     pub visits: BTreeMap<BufferId, Vec<Visit<'a>>>,
-    /// In the order of their later stages.
+    /// They are sorted by their later stages.
     pub conflicts: Vec<Conflict>,
 }
 

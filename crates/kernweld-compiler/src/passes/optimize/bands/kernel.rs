@@ -103,7 +103,7 @@ fn folded_kernels(stages: &[BandStage], schedule: &Schedule, params: &ParamTable
 struct Writer<'a> {
     chain: &'a Chain<'a>,
     schedule: &'a Schedule,
-    /// For each stage.
+    /// Each stage has a kernel, and a list of what it prefetches.
     kernels: &'a [Kernel],
     stretches: &'a [Vec<Stretch>],
     memories: BTreeMap<BufferId, MemoryId>,

@@ -7,7 +7,7 @@ use super::chain::BandStage;
 use super::rows::RowLayout;
 use crate::graph::BufferId;
 
-/// More than these in one stage would only wait for each other.
+/// More stretches than this in one stage would only wait for each other.
 const MAX_STRETCHES: u32 = 4;
 /// A stretch's rate counts words for this many threads.
 pub const RATE_UNIT: u32 = 16;
@@ -18,7 +18,7 @@ pub struct Stream {
     pub buffer: BufferId,
     pub layout: RowLayout,
     pub plane: u32,
-    /// As a stage's lead, of the row that the next step is the first to touch.
+    /// How far ahead of the band's front the row is that the next step will be the first to touch.
     pub lead: i64,
 }
 

@@ -18,13 +18,13 @@ use crate::passes::optimize::stencils::without_planes;
 use crate::passes::simplify::simplify;
 use crate::target::Target;
 
-/// In rows.
+/// The most rows by which an access may stray from its thread's.
 pub const MAX_HALO: i64 = 16;
 pub const MAX_PERIOD: u32 = 4;
-/// In threads, where nothing says how long a row is.
+/// The most threads in a row, where nothing says how long one is.
 const USUAL_WIDTH: u32 = 4096;
 const MIN_HEIGHT: u32 = 4;
-/// In threads. Shorter lines would leave too many lanes idle.
+/// The fewest threads in a line. Shorter lines would leave too many lanes idle.
 const MIN_LINE: u32 = 24;
 /// A stencil that loads from so many rows gains by doing several of its own at once.
 const MIN_JAMMED_ROWS: i128 = 7;
@@ -44,18 +44,18 @@ pub struct Rows {
     pub sketch: Sketch,
     /// The threads in a line.
     pub width: u32,
-    /// A row that is a plane has several, so that no thread has to divide to find its place.
+    /// The lines in a row. A row that is a plane has several, so that no thread has to divide to find its place.
     pub lines: u32,
     pub layers: u32,
     /// Where its rows stand. A kernel of a single row does not use its `y`.
     pub rows: Range<u32>,
     /// It runs only at the multiples of this, with `y = row / period`.
     pub period: u32,
-    /// Whether that is because each thread does as many rows.
+    /// Whether it has a period because each thread does that many rows, and not because its grid is coarser.
     pub is_jammed: bool,
-    /// Of one thread, but for its indices and branches, which the CPU works out once for a whole run.
+    /// The operations of one thread, without its indices and branches, which the CPU works out once for a whole run.
     pub operations: f64,
-    /// For each binding, unless the launch does not keep to nearby rows of it.
+    /// Each binding has one, unless the launch does not keep to nearby rows of it.
     pub row_footprints: Vec<Option<RowFootprint>>,
 }
 
@@ -71,18 +71,18 @@ pub struct RowLayout {
 /// What the launch does to a binding at one row.
 pub struct RowFootprint {
     pub layout: RowLayout,
-    pub taps: Vec<Tap>,
-    /// All the taps' offsets.
+    pub taps: Vec<RowTap>,
+    /// The hull of the taps' offsets.
     pub rows: Interval,
-    /// Whether that takes the binding's last row to come before its first.
+    /// Whether the offsets take the binding's last row to come before its first.
     pub wraps: bool,
-    /// That of all its accesses, if they have one.
+    /// The type of its accesses, if they all have the same.
     pub ty: Option<Type>,
 }
 
 /// Loads, or stores, that keep the same distance from the launch's row.
 #[derive(Clone, Copy)]
-pub struct Tap {
+pub struct RowTap {
     /// The rows that they may touch, less the launch's own.
     pub offsets: Interval,
     /// The rows that they may touch in the whole launch.
@@ -201,7 +201,7 @@ impl Rows {
 
         let footprint = |binding: usize| {
             let (layout, Layout { cell, .. }) = layouts[binding]?;
-            let (all, mut taps, mut wraps) = (i128::from(layout.height * layout.scale), Vec::<Tap>::new(), false);
+            let (all, mut taps, mut wraps) = (i128::from(layout.height * layout.scale), Vec::<RowTap>::new(), false);
             for map in maps.iter().filter(|map| map.binding == binding) {
                 for reach in &map.reaches {
                     let (far, rows) = (reach.offsets.0[1] - Interval::point(first), reach.cells.0[1]);
@@ -213,7 +213,7 @@ impl Rows {
                     wraps |= around != 0;
                     match taps.iter_mut().find(|tap| (tap.offsets, tap.stores) == (offsets, map.stores)) {
                         Some(tap) => tap.rows = tap.rows.hull(rows),
-                        None => taps.push(Tap { offsets, rows, stores: map.stores }),
+                        None => taps.push(RowTap { offsets, rows, stores: map.stores }),
                     }
                 }
             }
@@ -309,7 +309,8 @@ fn maps_by_row(sketch: &Sketch, period: u32, layouts: &[Option<Layout>], params:
     all
 }
 
-/// A binding's layout, from how far its indices move from one row of threads to the next.
+/// A binding's layout, from how far its indices move from one row of threads to the next. A tile's grid needs more: that
+/// all fields have about the same width, and that they are stored to affinely.
 fn guess(sketch: &Sketch, sites: &Sites, binding: usize, cell: Type, [layers, scale]: [u32; 2]) -> Option<RowLayout> {
     let ([height, layers], bytes) = ([sketch.grid[1].fixed()?, layers].map(u64::from), sketch.lengths[binding]);
     let own = sites.sites.iter().filter(|site| sketch.binding(site) == Some(binding));

@@ -14,7 +14,7 @@ use crate::graph::BufferId;
 use crate::passes::cost;
 use crate::target::Target;
 
-/// In a band's workgroup. The CPU shares out a row as it likes, so this matters only to the interpreter.
+/// The threads in a band's workgroup. The CPU shares out a row as it likes, so this matters only to the interpreter.
 pub const THREADS: u32 = 64;
 /// What starting a row of a launch costs, in operations of one thread.
 const ROW_OPERATIONS: f64 = 2000.0;
@@ -25,14 +25,14 @@ pub struct Schedule {
     pub band_rows: u32,
     /// Whether the bands overlap. Otherwise the stages leave seams between them.
     pub overlaps: bool,
-    /// For each stage.
+    /// Each stage has one.
     pub timings: Vec<Timing>,
     /// The steps before every stage has started.
     pub warm_up: u32,
     /// The temporaries of which only the last rows are kept.
     pub storage: BTreeMap<BufferId, Storage>,
     pub streams: Vec<Stream>,
-    /// Of the launch over the bands, and of the one over the seams.
+    /// The work of the launch over the bands, and then that of the one over the seams, if there is one.
     pub work: Vec<Work>,
 }
 

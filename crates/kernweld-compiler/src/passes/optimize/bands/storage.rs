@@ -40,13 +40,14 @@ pub struct Folding {
     pitch: u32,
     padded: u32,
     line: u32,
-    /// Of one plane or layer.
+    /// The rows in one plane or layer, and in one band.
     height: u32,
     band: u32,
     /// The rows of each band that are folded, from its first.
     middle: [u32; 2],
     /// The last band ends where it may, so no row is folded from this one on.
     end: u32,
+    /// The places that the folded rows of a band share.
     rows: u32,
 }
 
@@ -57,7 +58,7 @@ fn pitches(layout: RowLayout, ty: Type) -> [u32; 2] {
 }
 
 impl SlidingWindow {
-    /// With room for any `rows` in a row, also where the last of `height` comes before the first.
+    /// A window that holds any `rows` consecutive rows, also where they wrap around from the last of `height` to the first.
     pub fn new(row_footprint: &RowFootprint, rows: u32, height: u32) -> Option<SlidingWindow> {
         let rows = (rows.min(height)..=height).find(|&room| height.is_multiple_of(room) || height % room >= rows)?;
         let ty = row_footprint.ty?;
@@ -75,8 +76,8 @@ impl SlidingWindow {
 }
 
 impl Folding {
-    /// For a temporary of which a step touches the rows `touched`, counted from its front, in bands of `band` rows of a
-    /// chain of `height`. A seam takes `seam` steps. It gives nothing if a band has no room for that.
+    /// Folds a temporary, of which a step touches the rows `touched`, counted from its front. The chain has `height` rows,
+    /// a band has `band` of them, and a seam takes `seam` steps. It gives nothing if a band has no room for the places.
     ///
     /// Two rows that share a place are further apart than `touched` is long, so one is dead before the other is stored.
     /// A row that is folded belongs to one band alone, and so does its place.

@@ -20,7 +20,7 @@ use crate::passes::optimize::blocks::for_each_block;
 use crate::passes::simplify::simplify;
 use crate::passes::{Context, Pass, Tally};
 
-/// In statements, of the launches together. The fused kernel has each of them twice.
+/// The most statements in the launches together. The fused kernel has each of them twice.
 const MAX_SIZE: usize = 300;
 /// How many threads two grids may differ by, along each axis.
 const MAX_HALO: u32 = 16;

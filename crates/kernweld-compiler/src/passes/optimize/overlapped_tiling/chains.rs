@@ -9,7 +9,6 @@ use std::sync::Arc;
 use super::job::Job;
 use super::tile::Tile;
 use super::{MAX_STAGES, Offer, fit, held_buffers, refuse, tile};
-use crate::analysis::Region;
 use crate::flow::{Flow, Item, Live, Origin, Task, origins_of};
 use crate::passes::optimize::blocks::{Around, for_each_block};
 use crate::passes::optimize::second_buffers::SecondBuffers;
@@ -23,7 +22,7 @@ pub fn tile_chains(flow: &mut Flow, context: &mut Context<'_>) {
     if !super::is_wanted(context) {
         return;
     }
-    let (liveness, mut seconds) = (Liveness::of(flow), SecondBuffers::default());
+    let (liveness, mut second_buffers) = (Liveness::of(flow), SecondBuffers::default());
     for_each_block(flow, context, |items, around, flow, context| {
         if (0..items.len()).all(|start| run_at(&items[start..]).is_empty()) {
             return;
@@ -43,19 +42,19 @@ pub fn tile_chains(flow: &mut Flow, context: &mut Context<'_>) {
         let mut saved = vec![0.0; old.len() + 1];
         let mut firsts: Vec<Option<Group>> = old.iter().map(|_| None).collect();
         for start in (0..old.len()).rev() {
-            let total = |group: &Group| group.saved + saved[start + group.chain.stages.len()];
+            let total = |group: &Group| group.saved + saved[start + group.len()];
             let best = block.groups(start, flow, context).into_iter().max_by(|a, b| total(a).total_cmp(&total(b)));
-            // One that loses is kept too if it is in no other's way, for a tuner to try.
-            let is_harmless = |group: &Group| saved[start + group.chain.stages.len()] >= saved[start + 1];
+            // A group that loses time is kept for a tuner to try, unless it overlaps one that gains.
+            let is_harmless = |group: &Group| saved[start + group.len()] >= saved[start + 1];
             firsts[start] = best.filter(|group| total(group) > saved[start + 1] || is_harmless(group));
             saved[start] = firsts[start].as_ref().map_or(0.0, total).max(saved[start + 1]);
         }
         let (mut start, mut offered_until) = (0, 0);
         while start < old.len() {
             let group = firsts[start].take().filter(|group| group.saved > 0.0 || start >= offered_until);
-            let count = group.as_ref().map_or(1, |group| group.chain.stages.len());
+            let count = group.as_ref().map_or(1, |group| group.len());
             offered_until = offered_until.max(start + count);
-            match group.and_then(|group| block.fuse(start, group, &mut seconds, flow, context)) {
+            match group.and_then(|group| block.fuse(start, group, &mut second_buffers, flow, context)) {
                 Some(fused) => {
                     items.extend(fused.into_iter().map(Item::Task));
                     start += count;
@@ -84,6 +83,7 @@ fn reads_result(earlier: &[&Task], task: &Task) -> bool {
     earlier.iter().flat_map(|earlier| earlier.written()).any(|result| task.footprints().any(|(own, _)| own == result))
 }
 
+/// A block of the flow, with what is live after each of its items.
 struct Block<'a> {
     items: &'a [Item],
     read_after: Vec<Live>,
@@ -93,8 +93,7 @@ struct Block<'a> {
 
 /// Some launches that one could replace.
 struct Group {
-    chain: Chain,
-    live: Vec<Region>,
+    job: Job,
     offers: Vec<Offer>,
     /// The seconds of the launches as they are, less those of the copies back.
     apart: f64,
@@ -102,8 +101,14 @@ struct Group {
     saved: f64,
 }
 
+impl Group {
+    fn len(&self) -> usize {
+        self.job.chain.stages.len()
+    }
+}
+
 impl Block<'_> {
-    /// Those that begin at one item.
+    /// The groups that begin at one item.
     fn groups(&self, start: usize, flow: &Flow, context: &mut Context<'_>) -> Vec<Group> {
         let run = run_at(&self.items[start..]);
         if run.is_empty() || context.effort == 0 {
@@ -144,12 +149,12 @@ impl Block<'_> {
         let as_they_are: f64 = tasks.iter().map(|task| cost::seconds(&task.body, context.target, &flow.params)).sum();
 
         let priced = |chain: Chain| {
-            let job = Job::once(&chain, &live);
+            let job = Job::once(chain, &live);
             let offers = tile::offers(&job, 1..=1, &self.around.limits, context.target);
-            let copy_back = |&slot: &usize| SecondBuffers::price(chain.buffers[slot], self.around, flow, context);
+            let copy_back = |&slot: &usize| SecondBuffers::price(job.chain.buffers[slot], self.around, flow, context);
             let apart = as_they_are - job.doubled.iter().map(copy_back).sum::<f64>();
             let least = offers.iter().map(|offer| offer.seconds).reduce(f64::min).filter(|_| apart > 0.0)?;
-            Some(Group { chain, live: live.clone(), offers, apart, saved: apart - least })
+            Some(Group { job, offers, apart, saved: apart - least })
         };
         let ways = chain.with_direct_reads().into_iter().chain([chain]).filter_map(priced);
         let best = ways.max_by(|a, b| a.saved.total_cmp(&b.saved))?;
@@ -160,20 +165,22 @@ impl Block<'_> {
     fn fuse(
         &self,
         start: usize,
-        Group { chain, live, offers, apart, .. }: Group,
-        seconds: &mut SecondBuffers,
+        Group { job, offers, apart, .. }: Group,
+        second_buffers: &mut SecondBuffers,
         flow: &mut Flow,
         context: &mut Context<'_>,
     ) -> Option<Vec<Task>> {
+        let chain = &job.chain;
         let origins = origins_of(self.items[start..start + chain.stages.len()].iter().filter_map(Item::as_task));
-        let (name, job) = (Origin::join(&origins), Job::once(&chain, &live));
+        let name = Origin::join(&origins);
         let offer = super::choose(offers, |offer| offer.seconds, apart, &name, context)?;
         context.decide(Tally::None, format!("fused {name}: each workgroup takes {} through them", offer.tile));
 
         let mut fused = Task { body: offer.body(&job, &flow.params), buffers: chain.buffers.clone(), origins };
-        fused.buffers.extend(job.doubled.iter().map(|&slot| seconds.of(chain.buffers[slot], flow)));
+        fused.buffers.extend(job.doubled.iter().map(|&slot| second_buffers.of(chain.buffers[slot], flow)));
         let span = fused.span();
-        let copies = job.doubled.iter().filter_map(|&slot| seconds.copy_back(chain.buffers[slot], span, flow, context));
+        let copies =
+            job.doubled.iter().filter_map(|&slot| second_buffers.copy_back(chain.buffers[slot], span, flow, context));
         Some(std::iter::once(fused).chain(copies).collect())
     }
 }

@@ -34,7 +34,7 @@ impl<'a> EdgeRule<'a> {
         }
     }
 
-    /// For sources that differ in their threads along only the first `axes`.
+    /// The rule for sources whose threads differ along only the first `axes`.
     fn within(sources: &[&'a Source], axes: usize) -> Option<EdgeRule<'a>> {
         let first = sources.first()?;
         let Some(axis) = axes.checked_sub(1).filter(|_| sources.iter().any(|source| !source.is_same_cell(first)))

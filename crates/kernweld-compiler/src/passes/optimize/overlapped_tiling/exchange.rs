@@ -57,7 +57,7 @@ pub(super) fn plan(tile: Tile, schedule: &Schedule<'_>, chain: &Chain, threads: 
 /// Writes the exchanges of one kernel.
 pub(super) struct Exchanger {
     tile: Tile,
-    /// One for each type, so that rows are a constant apart.
+    /// Each type has one array, so that its rows are a constant apart.
     arrays: BTreeMap<Type, MemoryId>,
     /// A variable with the first index of the half whose turn it is.
     half: Access,

@@ -18,7 +18,7 @@ const MAX_ATTEMPTS: usize = 4;
 
 /// The reads of a job along one axis.
 pub(super) struct Reads<'a> {
-    job: &'a Job<'a>,
+    job: &'a Job,
     extent: i128,
     breaks: BTreeSet<i128>,
     /// For each stage, each component that it reads, with the offset and the first and last thread that have it.
@@ -26,7 +26,7 @@ pub(super) struct Reads<'a> {
 }
 
 impl<'a> Reads<'a> {
-    pub fn new(job: &'a Job<'a>, axis: usize) -> Reads<'a> {
+    pub fn new(job: &'a Job, axis: usize) -> Reads<'a> {
         let stages = job.chain.stages.iter().map(|stage| {
             let loads =
                 stage.stencil.pieces.iter().flat_map(|piece| stage.sources(piece)).filter(|(_, stores, _)| !stores);

@@ -7,16 +7,16 @@ use crate::flow::Slot;
 use crate::passes::optimize::stencils::{Chain, Offset, Piece, Stage};
 
 /// One launch: it loads some components, takes them through the chain some number of times, and stores some.
-pub(super) struct Job<'a> {
-    pub chain: &'a Chain,
-    /// By component, before each stage.
+pub(super) struct Job {
+    pub chain: Chain,
+    /// The region of each component that is needed before each stage.
     pub needs: Vec<Vec<Region>>,
     /// After each iteration, each component takes over what this one holds.
     pub successors: Vec<usize>,
     /// The components that an iteration hands to the next, or to the stores.
     pub carried: Vec<usize>,
     pub outputs: Vec<Output>,
-    /// By component, whether what is loaded at one position may matter at another. If not, no halo of it is loaded.
+    /// Whether each component's value at one position may matter at another. If not, no halo of it is loaded.
     pub spreads: Vec<bool>,
     /// The slots that are stored to new buffers. Those have the slots after the chain's, in this order.
     pub doubled: Vec<usize>,
@@ -41,18 +41,19 @@ enum Influence {
     Others,
 }
 
-impl<'a> Job<'a> {
-    /// One that takes the chain once. `live` has the region of each component that is needed after it.
-    pub fn once(chain: &'a Chain, live: &[Region]) -> Job<'a> {
-        Job::new(chain, (0..chain.components.len()).collect(), live, false)
+impl Job {
+    /// A job that takes the chain once. `live` has the region of each component that is needed after it.
+    pub fn once(chain: Chain, live: &[Region]) -> Job {
+        let successors = (0..chain.components.len()).collect();
+        Job::new(chain, successors, live, false)
     }
 
-    /// One that repeats it. `live` has what is [needed between any two iterations](carried).
-    pub fn repeating(chain: &'a Chain, successors: Vec<usize>, live: &[Region]) -> Job<'a> {
+    /// A job that repeats the chain. `live` has what is [needed between any two iterations](carried).
+    pub fn repeating(chain: Chain, successors: Vec<usize>, live: &[Region]) -> Job {
         Job::new(chain, successors, live, true)
     }
 
-    fn new(chain: &'a Chain, successors: Vec<usize>, live: &[Region], repeats: bool) -> Job<'a> {
+    fn new(chain: Chain, successors: Vec<usize>, live: &[Region], repeats: bool) -> Job {
         let (written, components) = (chain.written(), 0..live.len());
         let slot_of = |component: usize| chain.components[component].0;
         // A launch cannot store what its other workgroups still have to load. Such a field goes to a second buffer,
@@ -67,9 +68,9 @@ impl<'a> Job<'a> {
                 _ => live[component].clone(),
             };
             let stored: Vec<Region> = components.clone().map(stored).collect();
-            let after = if repeats { carried(chain, &successors, stored.clone()) } else { stored.clone() };
-            let needs = iteration_needs(chain, &successors, &after);
-            let spreads = spreads(chain, &successors, &needs, &stored, repeats);
+            let after = if repeats { carried(&chain, &successors, stored.clone()) } else { stored.clone() };
+            let needs = iteration_needs(&chain, &successors, &after);
+            let spreads = spreads(&chain, &successors, &needs, &stored, repeats);
             let before = clashing.len();
             let clashes = |&component: &usize| {
                 spreads[component] && !stored[component].intersect(&needs[0][component]).is_empty()
@@ -101,6 +102,7 @@ impl<'a> Job<'a> {
             let outputs = stored.into_iter().enumerate().filter(|(_, region)| !region.is_empty()).map(output).collect();
             let carried = components.filter(|&component| !after[component].is_empty()).collect();
             return Job {
+                has_edges: has_edges(&chain),
                 chain,
                 needs,
                 successors,
@@ -109,7 +111,6 @@ impl<'a> Job<'a> {
                 spreads,
                 doubled,
                 counter: None,
-                has_edges: has_edges(chain),
             };
         }
     }
@@ -120,7 +121,7 @@ impl<'a> Job<'a> {
     }
 
     /// Each stage, with what is needed before it.
-    pub fn stages(&self) -> impl Iterator<Item = (&'a Stage, &[Region])> + Clone {
+    pub fn stages(&self) -> impl Iterator<Item = (&Stage, &[Region])> + Clone {
         self.chain.stages.iter().zip(self.needs.iter().map(Vec::as_slice))
     }
 
@@ -175,7 +176,7 @@ impl<'a> Job<'a> {
         self.needs[0][component].meets(self.chain.interior) && self.outputs.iter().any(is_stored)
     }
 
-    /// What its stages load from memory, of the buffers that it does not load as a whole.
+    /// The bytes that its stages load straight from memory, from the buffers that it does not hold in registers.
     pub fn other_bytes(&self) -> f64 {
         let mut bytes = vec![0.0; self.chain.buffers.len()];
         let is_left_out = |slot: usize| {
@@ -190,6 +191,7 @@ impl<'a> Job<'a> {
     }
 }
 
+/// Whether any stage tests its position, or chooses among cells by it.
 fn has_edges(chain: &Chain) -> bool {
     let varies = |(stage, piece)| {
         let mut taps = Stage::taps(stage, piece).filter_map(|(_, tap)| tap.sources.as_ref());
@@ -227,6 +229,7 @@ pub(super) fn handed_back<T: Clone>(successors: &[usize], next: &[T]) -> Vec<T> 
     after
 }
 
+/// Works out [`Job::spreads`], by walking back from the stores until nothing changes.
 fn spreads(chain: &Chain, successors: &[usize], needs: &[Vec<Region>], stored: &[Region], repeats: bool) -> Vec<bool> {
     let grid = Bounds::of_size(chain.size);
     let mut next: Vec<Influence> =

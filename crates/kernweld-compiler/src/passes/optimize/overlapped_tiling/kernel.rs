@@ -10,13 +10,13 @@ use crate::flow::{Count, ParamTable, Sketch};
 use crate::ir::{Access, Binary, Builtin, Compare, Cursor, Emit, If, Kernel, Op, StmtKind, Value};
 use crate::passes::simplify::simplify;
 
-/// In planes.
+/// How many planes ahead of its loads a tile prefetches.
 const PREFETCH_DISTANCE: u32 = 2;
 
 /// A [`Plane`] that outlasts a round of a loop.
 type Variables = BTreeMap<BlockOffset, Access>;
 
-pub(super) fn build(job: &Job<'_>, tile: Tile, params: &ParamTable) -> Sketch {
+pub(super) fn build(job: &Job, tile: Tile, params: &ParamTable) -> Sketch {
     let schedule = Schedule::new(job, tile.steps).unwrap_or_else(|| unreachable!("the tile was offered"));
     let mut kernel = Kernel::new(Some([tile.threads[0], tile.threads[1], 1]));
     kernel.rebuild(|cursor, _| {

@@ -127,7 +127,8 @@ fn fuse(
     let [all, fewer] = [after, before_last].map(|after| carried(&chain, &successors, after));
     // An edge costs less to hand on than an iteration does to run by itself.
     let keeps_last = all.iter().zip(&fewer).any(|(all, fewer)| all.without(fewer).meets(chain.interior));
-    let job = Job { counter, ..Job::repeating(&chain, successors, if keeps_last { &fewer } else { &all }) };
+    let job = Job { counter, ..Job::repeating(chain, successors, if keeps_last { &fewer } else { &all }) };
+    let chain = &job.chain;
 
     let last = flow.params.combine(Binary::Min, repeat.count, Count::Fixed(keeps_last.into()));
     let most = flow.params.combine(Binary::Sub, repeat.count, last);

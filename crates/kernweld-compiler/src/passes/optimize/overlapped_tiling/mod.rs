@@ -51,7 +51,7 @@ use tile::Tile;
 pub use chains::tile_chains;
 pub use loops::{has_short_loops, tile_loops, unroll_short_loops};
 
-/// In a chain, or in one iteration of a loop.
+/// The most stages in a chain, or in one iteration of a loop.
 const MAX_STAGES: usize = 16;
 /// How many offers a tuner gets to try.
 const MAX_TRIED: usize = 12;
@@ -64,7 +64,7 @@ struct Offer {
 }
 
 impl Offer {
-    fn body(&self, job: &Job<'_>, params: &ParamTable) -> Arc<Body> {
+    fn body(&self, job: &Job, params: &ParamTable) -> Arc<Body> {
         let (built, wanted_resident) =
             (kernel::build(job, self.tile, params), self.tile.is_squeezed.then_some(self.tile.resident));
         let mut body = Body { work: self.work, is_tiled: true, wanted_resident, ..built.analyze() };
@@ -91,7 +91,7 @@ type Stages<'a> = Vec<(&'a Task, Arc<Stencil>)>;
 /// Why only some of the first tasks of a run fit in a tile.
 #[derive(Clone, Copy)]
 struct Misfit {
-    /// How many do.
+    /// How many tasks fit.
     before: usize,
     /// The task that the refusal is about.
     culprit: usize,

@@ -16,7 +16,7 @@ use crate::flow::Work;
 use crate::passes::cost::Rates;
 use crate::target::{Machine, Target};
 
-/// Of one multiprocessor.
+// One multiprocessor has this many registers and threads.
 const REGISTERS: f64 = 65536.0;
 const THREADS: f64 = 2048.0;
 /// The most registers that a thread can have.
@@ -43,7 +43,7 @@ const LARGE_GROUP: f64 = 0.12;
 
 /// What each further element of a block adds to the traffic, if its accesses cannot be wide.
 const NARROW: f64 = 0.2;
-/// The same for a field that is updated in place, since a cache is slow to change part of a sector that it holds.
+/// What narrow accesses add to a field that is updated in place. A cache is slow to change part of a sector.
 const NARROW_IN_PLACE: f64 = 5.0;
 /// The cells that are wasted at the ends of each row of a tile, in sectors that it shares with its neighbours. Tiles
 /// that stream drift apart, so the cache makes up for less of that.
@@ -63,18 +63,18 @@ const SMOOTHNESS: f64 = 2.7;
 /// A tile, and what one of its threads does in one round.
 pub(super) struct Estimate<'a> {
     tile: Tile,
-    job: &'a Job<'a>,
+    job: &'a Job,
     schedule: &'a Schedule<'a>,
     instructions: f64,
-    /// Those of them that load or store workgroup memory.
+    /// How many of the instructions load or store workgroup memory.
     exchanged: f64,
     /// Its exact divisions and roots.
     branches: f64,
 }
 
 impl<'a> Estimate<'a> {
-    pub fn of(tile: Tile, job: &'a Job<'a>, schedule: &'a Schedule<'a>) -> Estimate<'a> {
-        let (chain, block) = (job.chain, f64::from(tile.elements()));
+    pub fn of(tile: Tile, job: &'a Job, schedule: &'a Schedule<'a>) -> Estimate<'a> {
+        let (chain, block) = (&job.chain, f64::from(tile.elements()));
         let (mut instructions, mut exchanged, mut branches, mut barriers) = (0.0, 0.0, 0.0, 0.0);
         let mut exchange = |borrowed: &BTreeSet<Cell>, share: f64| {
             let lent = lent_for(tile, borrowed).len();
@@ -157,7 +157,7 @@ impl<'a> Estimate<'a> {
 
 /// How many workgroups of a tile a multiprocessor holds, and whether the compiler has to save registers for that.
 /// `None` if even one would spill.
-pub(super) fn residency(tile: Tile, job: &Job<'_>, schedule: &Schedule<'_>) -> Option<(u32, bool)> {
+pub(super) fn residency(tile: Tile, job: &Job, schedule: &Schedule<'_>) -> Option<(u32, bool)> {
     // This is within about 15% of what ptxas takes.
     let each = 0.5 * job.inputs().count() as f64 + f64::from(job.held()) + 1.35 * f64::from(schedule.history());
     let (wanted, threads) = (22.0 + f64::from(tile.elements()) * each, f64::from(tile.threads[0] * tile.threads[1]));

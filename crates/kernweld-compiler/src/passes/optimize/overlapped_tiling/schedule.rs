@@ -39,7 +39,7 @@ pub(super) struct Instance<'a> {
     pub stage: &'a Stage,
     pub step: u32,
     pub lag: u32,
-    /// By component and offset along z.
+    /// The plane that it reads for each component and offset along z.
     pub sources: BTreeMap<(usize, i32), PlaneId>,
     /// The version of the first component that it writes. The others follow.
     pub first_result: usize,
@@ -54,13 +54,13 @@ pub(super) struct Schedule<'a> {
     pub streams: bool,
     /// The planes that are loaded before the first that is stored.
     pub before: u32,
-    /// The most that an output, or a write to a sink, is behind.
+    /// The most planes by which an output, or a write to a sink, is behind the loads.
     pub lag: u32,
 }
 
 impl<'a> Schedule<'a> {
-    /// For a launch that takes so many iterations.
-    pub fn new(job: &Job<'a>, steps: u32) -> Option<Schedule<'a>> {
+    /// The schedule of a launch that takes so many iterations. There is none if it would reach around the whole of z.
+    pub fn new(job: &'a Job, steps: u32) -> Option<Schedule<'a>> {
         let (mut versions, mut instances, streams) = (Vec::new(), Vec::new(), job.streams());
         let mut current = vec![None; job.successors.len()];
         for (component, _) in job.inputs() {

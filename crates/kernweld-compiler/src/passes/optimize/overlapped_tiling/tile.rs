@@ -14,7 +14,7 @@ use crate::passes::cost::Rates;
 use crate::passes::optimize::stencils::{Chain, Piece};
 use crate::target::{Limits, Machine, Target};
 
-/// In statements, of what one thread does in the body of its loop.
+/// The most statements that one thread may have in the body of its loop.
 const MAX_BLOCK_SIZE: usize = 3000;
 
 /// The threads of a workgroup, and the elements of one thread.
@@ -41,17 +41,17 @@ pub(super) struct Tile {
     pub threads: [u32; 2],
     pub block: [u32; 2],
     pub steps: u32,
-    /// How far in from each side it goes stale.
+    /// The cells on each side that it loads and does not store, since they go stale.
     pub halo: [u32; 2],
     /// The planes that one workgroup stores.
     pub planes: u32,
     /// The most cells that a thread lends at once.
     pub batch: usize,
-    /// Whether an array for lending has one half or two.
+    /// It is 2 if [exchanges](super::exchange) use the halves of an array in turn, and otherwise 1.
     pub halves: u32,
     /// How many of its workgroups a multiprocessor is likely to hold.
     pub resident: u32,
-    /// Whether the device's compiler has to be asked for that.
+    /// Whether that many fit only if the device's compiler is told to save registers.
     pub is_squeezed: bool,
 }
 
@@ -59,8 +59,8 @@ pub(super) struct Tile {
 pub(super) type BlockOffset = [i32; 2];
 
 /// The tiles that fit the device, for each of some numbers of iterations.
-pub(super) fn offers(job: &Job<'_>, steps: RangeInclusive<u32>, limits: &Limits, target: &Target) -> Vec<Offer> {
-    let (chain, reads) = (job.chain, [0, 1].map(|axis| Reads::new(job, axis)));
+pub(super) fn offers(job: &Job, steps: RangeInclusive<u32>, limits: &Limits, target: &Target) -> Vec<Offer> {
+    let (chain, reads) = (&job.chain, [0, 1].map(|axis| Reads::new(job, axis)));
     if job.outputs.is_empty() || job.lengths().len() + usize::from(job.counter.is_some()) > limits.max_bindings as usize
     {
         return Vec::new();
@@ -112,17 +112,17 @@ impl Tile {
         [0, 1].map(|axis| self.threads[axis] * self.block[axis])
     }
 
-    /// Of one thread.
+    /// The elements in one thread's block.
     pub fn elements(self) -> u32 {
         self.block[0] * self.block[1]
     }
 
-    /// What is stored of it.
+    /// The size of the part that it stores, which is all but the halo.
     pub fn middle(self) -> [u32; 2] {
         [0, 1].map(|axis| self.size()[axis] - 2 * self.halo[axis])
     }
 
-    pub fn groups(self, job: &Job<'_>) -> [u32; 3] {
+    pub fn groups(self, job: &Job) -> [u32; 3] {
         let [width, height] = self.middle();
         [0, 1, 2].map(|axis| job.chain.size[axis].div_ceil([width, height, self.planes][axis]))
     }
@@ -139,9 +139,9 @@ impl Tile {
     }
 
     /// The share of the tiles that run the kernel's version without edges.
-    pub fn interior_share(self, job: &Job<'_>) -> f64 {
+    pub fn interior_share(self, job: &Job) -> f64 {
         let along =
-            |axis: usize| self.interior_groups(job.chain, axis).len() as f64 / f64::from(self.groups(job)[axis]);
+            |axis: usize| self.interior_groups(&job.chain, axis).len() as f64 / f64::from(self.groups(job)[axis]);
         if job.has_edges { along(0) * along(1) } else { 0.0 }
     }
 
@@ -174,12 +174,13 @@ impl Tile {
         Tile::is_thin(piece, chain) && shares.sum::<f64>() <= SHARE
     }
 
+    /// Whether a piece covers so little of the grid that most tiles can skip it, as a boundary kernel does.
     pub fn is_thin(piece: &Piece, chain: &Chain) -> bool {
         4 * piece.region.volume() < Bounds::of_size(chain.size).volume()
     }
 
     /// Settles how it lends cells, within the device's workgroup memory.
-    fn with_room(self, job: &Job<'_>, schedule: &Schedule<'_>, limits: &Limits, target: &Target) -> Option<Tile> {
+    fn with_room(self, job: &Job, schedule: &Schedule<'_>, limits: &Limits, target: &Target) -> Option<Tile> {
         // Graphics drivers leave a multiprocessor less workgroup memory than CUDA does, and a chain waits for memory, so
         // it needs many workgroups resident.
         let wanted = match target.machine {
@@ -191,7 +192,7 @@ impl Tile {
         let array = types.iter().map(|ty| ty.size()).sum::<u64>() * u64::from(self.threads[0] * self.threads[1]);
         let arrays = (u64::from(limits.max_workgroup_memory_bytes.min(wanted)) / array) as usize;
         let grid = Bounds::of_size(job.chain.size);
-        let exchanges = exchange::plan(Tile { batch: arrays / 2, ..self }, schedule, job.chain, grid);
+        let exchanges = exchange::plan(Tile { batch: arrays / 2, ..self }, schedule, &job.chain, grid);
         let sizes: Vec<usize> = exchanges.iter().map(|borrowed| exchange::lent_for(self, borrowed).len()).collect();
         let is_once = self.steps == 1 && !schedule.streams && sizes.iter().filter(|&&size| size > 0).count() <= 1;
         let is_scarce = arrays < 2 || target.machine == Machine::Wgpu && !schedule.streams;

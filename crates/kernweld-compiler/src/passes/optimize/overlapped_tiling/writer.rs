@@ -26,18 +26,18 @@ pub(super) struct Moment {
 }
 
 pub(super) struct Writer<'a> {
-    pub job: &'a Job<'a>,
+    pub job: &'a Job,
     pub tile: Tile,
     pub positions: Positions<'a>,
     exchanger: Exchanger,
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(cursor: &mut Cursor<'_>, job: &'a Job<'a>, tile: Tile) -> Writer<'a> {
+    pub fn new(cursor: &mut Cursor<'_>, job: &'a Job, tile: Tile) -> Writer<'a> {
         Writer {
             job,
             tile,
-            positions: Positions::new(cursor, job.chain, tile),
+            positions: Positions::new(cursor, &job.chain, tile),
             exchanger: Exchanger::new(cursor, tile),
         }
     }
@@ -59,7 +59,7 @@ impl<'a> Writer<'a> {
             .collect()
     }
 
-    /// The job's inputs. `is_own_plane` says whether this workgroup stores the plane.
+    /// Loads the job's inputs. `is_own_plane` says whether this workgroup stores the plane.
     pub fn load(&self, cursor: &mut Cursor<'_>, z: Value, is_own_plane: Option<Value>) -> BTreeMap<usize, Plane> {
         let mut planes = BTreeMap::<usize, Plane>::new();
         for (component, place) in self.in_order(&self.job.inputs().map(|(component, _)| component).collect::<Vec<_>>())
@@ -139,7 +139,7 @@ impl<'a> Writer<'a> {
         planes: &mut BTreeMap<PlaneId, Plane>,
         moment: impl Fn(&mut Cursor<'_>, &Instance<'_>) -> Moment,
     ) {
-        let exchanges = exchange::plan(self.tile, schedule, self.job.chain, self.positions.reachable);
+        let exchanges = exchange::plan(self.tile, schedule, &self.job.chain, self.positions.reachable);
         let mut borrowed = BTreeMap::new();
         for (instance, wanted) in schedule.instances.iter().zip(exchanges) {
             borrowed.extend(self.exchanger.borrow(cursor, &wanted, |(plane, place)| planes[&plane][&place]));
@@ -170,7 +170,7 @@ impl<'a> Writer<'a> {
                 continue;
             }
             // A thin piece runs only in the tiles that touch it. All threads of a workgroup agree on that.
-            let is_thin = Tile::is_thin(piece, self.job.chain);
+            let is_thin = Tile::is_thin(piece, &self.job.chain);
             let runs =
                 if is_thin { self.positions.touches(cursor, &piece.region, Some(at.z)) } else { cursor.bool(true) };
             cursor.when(runs, |cursor| {

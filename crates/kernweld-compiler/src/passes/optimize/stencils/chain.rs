@@ -19,9 +19,9 @@ pub struct Chain {
     pub size: Size,
     pub buffers: Vec<BufferId>,
     pub lengths: Vec<u64>,
-    /// Of each slot that is a field. The other slots are only read, or are sinks.
+    /// Each slot that is a field has one. The other slots are only read, or are sinks.
     pub layouts: Vec<Option<Layout>>,
-    /// The slot and the channel of each, in that order.
+    /// The slot and the channel of each component, sorted.
     pub components: Vec<(usize, u32)>,
     pub stages: Vec<Stage>,
     /// The positions that are far enough from each edge for no edge rule to apply.
@@ -73,8 +73,9 @@ impl Chain {
         Chain { interior: Bounds::by_axis(|axis| chain.interior_along(axis)), ..chain }
     }
 
-    /// The same chain, in which the stages that read a field's neighbours before any has stored to it load them from
-    /// memory. They then need no halo, and no other planes. It is good for one pass only. `None` if there is no such stage.
+    /// A copy in which a stage loads a field's neighbours from memory, if no stage has stored to that field yet. It then
+    /// needs no halo, and no other planes. The copy must not be repeated, since a second iteration would load stale
+    /// values. There is none if no stage qualifies.
     pub fn with_direct_reads(&self) -> Option<Chain> {
         let (mut chain, mut written) = (self.clone(), BTreeSet::new());
         for stage in &mut chain.stages {

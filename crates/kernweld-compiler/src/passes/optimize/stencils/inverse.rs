@@ -33,7 +33,7 @@ pub(super) struct Inverse {
 }
 
 impl Inverse {
-    /// One for each channel that the store may go to. `like` is a store to the same array, whose strides are taken for
+    /// Gives an inverse for each channel that the store may go to. `like` is a store to the same array, whose strides are taken for
     /// an id that a condition has fixed, so that the two have the same inverse.
     pub fn of(store: &Site, like: &Site, sites: &Sites, layout: &Layout, size: Size) -> Option<Vec<Inverse>> {
         let ids = [0, 1, 2].map(|axis| sites.id(Builtin::GlobalId(axis)));
@@ -114,7 +114,7 @@ impl Inverse {
     }
 }
 
-/// For a store with these strides, whose threads have ids in `ranges`, and reach the indices in `cells`.
+/// The inverses of a store with these strides, whose threads have ids in `ranges`, and reach the indices in `cells`.
 fn solve(
     strides: [i64; 3],
     ranges: [Interval; 3],

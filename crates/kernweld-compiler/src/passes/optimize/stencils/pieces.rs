@@ -81,7 +81,8 @@ impl Launch<'_> {
         self.inverses(store).or_else(|| self.points(store, store))
     }
 
-    /// The anchor is a store by the same threads, so that the two share their work, or else the latest access before.
+    /// The finders of a write to a sink. Its anchor is a store by the same threads,
+    /// so that the two share their work, or else the latest access before it.
     fn of_sink(&self, number: usize) -> Option<Vec<Finder>> {
         let (sites, sink) = (&self.sites.sites, &self.sites.sites[number]);
         let is_single = self.threads(sink).iter().all(|ids| ids.count() == 1);

@@ -13,7 +13,7 @@ use super::pieces::Launch;
 use crate::analysis::{Bounds, Form, Interval, Layout, Site};
 use crate::ir::{Binary, Block, Builtin, Compare, Cursor, Emit};
 
-/// Each costs every position a comparison.
+/// The most threads that become points. Each costs every position a comparison.
 const MAX_POINTS: i128 = 8;
 
 /// One thread, tried at one channel of each element.
@@ -26,7 +26,7 @@ pub(super) struct Point {
 }
 
 impl Point {
-    /// One for each of some threads and each channel, unless there are too many threads.
+    /// A point for each of some threads and each channel, unless there are too many threads.
     pub fn of(access: &Site, threads: [Interval; 3], layout: Layout) -> Option<Vec<Point>> {
         let is_whole = layout.scale == 1 && access.access.ty.size() == layout.cell.size();
         (is_whole && Bounds(threads).volume() <= MAX_POINTS).then_some(())?;
@@ -47,7 +47,8 @@ impl Point {
             let element = cursor.number_in(coordinates, layout.extents);
             let first = cursor.binary_u32(Binary::Mul, element, layout.interleaved);
             let own = cursor.binary_u32(Binary::Add, first, layout.first_cell(self.channel) as u32);
-            // A thread that skips the access, or misses the buffer, may still store to a sink. It does so at an end.
+            // A thread's store to a sink needs a position even if the thread has no cell. It gets the first cell's if it
+            // skips the access, and the last cell's if its index is past the end.
             let zero = cursor.u32(0);
             let is_first = cursor.compare(Compare::Eq, own, zero);
             let (is_here, mut sites) = (cursor.variable(is_first), sites.iter());

@@ -30,9 +30,9 @@ const MAX_LISTED: i128 = 1 << 17;
 pub struct SinkWrite {
     binding: usize,
     span: Span,
-    /// The ids of those that may run it.
+    /// The ids of the threads that may run it.
     threads: Bounds,
-    /// What gives each of those its position. A point has none, since it may be elsewhere in each iteration.
+    /// The inverses that give each thread its position. A point has none, since it may be elsewhere in each iteration.
     anchor: Option<Vec<Inverse>>,
     kind: Kind,
 }
@@ -137,6 +137,7 @@ fn may_run_in_any_order(writes: &[&SinkWrite], window: Window) -> bool {
     is_one_launch || is_one_position || have_own_cells(writes, window).is_some()
 }
 
+/// Lists the cell of every store in the window, and fails if two positions share one.
 fn have_own_cells(writes: &[&SinkWrite], window: Window) -> Option<()> {
     let count: i128 = writes.iter().map(|write| write.threads.volume() * i128::from(window.iterations)).sum();
     (count <= MAX_LISTED).then_some(())?;

@@ -14,7 +14,7 @@ use crate::ir::{AtomicOp, Builtin, Op, StmtKind, any_stmt};
 
 pub struct Stencil {
     pub pieces: Vec<Piece>,
-    /// For each binding that has a layout.
+    /// Each binding that has a layout has one.
     pub effects: Vec<Option<Effect>>,
     /// Its writes to the other bindings.
     pub(super) sinks: Vec<SinkWrite>,
@@ -25,7 +25,7 @@ pub struct Piece {
     pub sketch: Sketch,
     /// The positions at which it may store.
     pub region: Region,
-    /// For each of the kernel's accesses in order, if it goes to a binding with a layout.
+    /// There is an entry for each of the kernel's accesses, in order. Those to a binding with a layout have a tap.
     pub taps: Vec<Option<Tap>>,
     /// The bytes that one thread loads of each binding.
     pub loaded: Vec<f64>,
@@ -44,7 +44,7 @@ pub struct Effect {
 }
 
 impl Effect {
-    /// Of a body as it is.
+    /// The effect of a body as it was written, on one binding.
     pub fn of(body: &Body, binding: usize, layout: &Layout) -> Effect {
         let layouts: Vec<_> = (0..body.lengths.len()).map(|own| (own == binding).then_some(*layout)).collect();
         Effect::of_maps(body, access_maps(&body.kernel, &body.sites(), &layouts).iter().flatten(), binding, layout)

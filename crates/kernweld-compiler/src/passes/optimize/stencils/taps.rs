@@ -7,7 +7,7 @@ use crate::analysis::{AccessMap, Bounds, Interval, Layout, Site};
 use crate::diagnostic::Span;
 
 pub const MAX_RADIUS: u32 = 8;
-/// Of one access. A clamp in two dimensions has `(radius + 1)²`.
+/// The most cells that one access may choose among. A clamp in two dimensions has `(radius + 1)²`.
 const MAX_SOURCES: i128 = 100;
 
 pub type Offset = [i32; 3];
