@@ -65,9 +65,11 @@ fn clamped_stencils_on_short_rows_take_bands_on_the_cpu() {
 }
 
 #[test]
-fn a_tiled_loop_is_not_said_to_be_kept_apart_from_itself() {
-    let report = plan("../benchmarks/maxwell", Backend::Cuda, &CompileOptions::default()).report().clone();
-    crate::assert_says(&report, &["passes of update_ex", "takes a tile"]);
+fn a_tile_that_advances_its_counter_is_still_a_tile() {
+    let plan = plan("../benchmarks/maxwell", Backend::Cuda, &CompileOptions::default());
+    let report = plan.report();
+    crate::assert_says(report, &["passes of update_ex", "takes a tile"]);
+    crate::assert_says(report, &["fused advance t with its pass"]);
     assert!(!report.optimization_steps.iter().any(|step| step.starts_with("kept update_ex")), "{report:#}");
 }
 

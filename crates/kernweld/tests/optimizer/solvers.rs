@@ -83,13 +83,13 @@ fn a_point_source_may_follow_the_counter() {
 fn reports_tell_a_tiled_loop_from_the_upkeep_of_its_counter() {
     let step = JACOBI.replace("other[i]", "f32(t)");
     let case = Case::sized(4096, 2048).arrays(&["u state h w", "v state h w"]);
-    let case = case.repeat("repeat = 1680, counter = 't'", |case| {
+    let case = case.repeat("repeat = 1681, counter = 't'", |case| {
         case.over("'w', 'h'", &step, "src = 'u', dst = 'v'").node("{ swap = ['u', 'v'] }")
     });
     let report = case.without(&[Pass::Alternate]).report(Backend::Cuda);
     assert_says(&report, &["passes of k0", "takes a tile"]);
-    // One launch resets the counter, and one advances it.
-    assert_eq!(report.final_node_count, 3, "{report:#}");
+    // One launch resets the counter. The loop has a tile and an advance, and its last pass a tile and a copy back.
+    assert_eq!(report.final_node_count, 5, "{report:#}");
 }
 
 /// A wave, after each step of which `extra` runs with these threads. It has the wave in `src` and a record in `dst`.

@@ -10,7 +10,9 @@
 //!     c += 1                 y[i] += d; if i == 0: c = d + 1
 //! ```
 
-use crate::flow::{Control, Count, Flow, Item, Loop, Task, Transfer, Uses};
+use std::sync::Arc;
+
+use crate::flow::{Body, Control, Count, Flow, Item, Loop, Sketch, Task, Transfer, Uses};
 use crate::graph::{BufferId, Element, Slice};
 use crate::passes::optimize::blocks::{Around, for_each_block};
 use crate::passes::optimize::fusion::group::Group;
@@ -87,9 +89,15 @@ fn join(host: &Task, advance: &Task, around: &Around, flow: &mut Flow, context: 
     let [first, second] = [host, advance].map(|task| Group::new(task.clone(), &mut flow.params));
     let uses = [host, advance].map(|task| Uses::of(&Item::Task(task.clone())));
     first.admits(&second, [&uses[0], &uses[1]], &around.limits, &mut flow.params).ok()?;
-    let fused = merge(Pass::SameThread, &[host, advance], context, |parts, lengths| {
+    let mut fused = merge(Pass::SameThread, &[host, advance], context, |parts, lengths| {
         Some(weld(parts, lengths, &mut flow.params))
     })?;
     let action = || format!("fuse {} with {}", host.name(), advance.name());
-    pays(&[host, advance], &[&fused], &flow.params, context, action).then_some(fused)
+    pays(&[host, advance], &[&fused], &flow.params, context, action).then_some(())?;
+    // A tile is still one, with the same price and the same need of registers.
+    if let Body { is_tiled: true, wanted_resident, work, .. } = *host.body {
+        let body = Body::new(Sketch::clone(&fused.body), fused.body.footprints.clone(), work);
+        fused.body = Arc::new(Body { is_tiled: true, wanted_resident, ..body });
+    }
+    Some(fused)
 }
