@@ -1,21 +1,14 @@
-// PageRank by power iteration. The links are in ELL form: `sources[k * n + page]` has the k-th link into `page`.
+// PageRank by power iteration. The links are in compressed rows: those into `page` go from `starts[page]` up to
+// `starts[page + 1]`. Each has the page that it comes from, and its share of that page's rank.
 
 override n: u32;
 
 @group(0) @binding(0) var<uniform> damping: f32;
-@group(0) @binding(1) var<storage, read> sources: array<u32>;
-@group(0) @binding(2) var<storage, read> links_in: array<u32>;
-@group(0) @binding(3) var<storage, read> links_out: array<f32>;
+@group(0) @binding(1) var<storage, read> starts: array<u32>;
+@group(0) @binding(2) var<storage, read> sources: array<u32>;
+@group(0) @binding(3) var<storage, read> weights: array<f32>;
 @group(0) @binding(4) var<storage, read_write> rank: array<f32>;
-@group(0) @binding(5) var<storage, read_write> share: array<f32>;
-@group(0) @binding(6) var<storage, read_write> received: array<f32>;
-
-@compute @workgroup_size(256)
-fn share_out(@builtin(global_invocation_id) id: vec3u) {
-    if (id.x < n) {
-        share[id.x] = rank[id.x] / max(links_out[id.x], 1.0);
-    }
-}
+@group(0) @binding(5) var<storage, read_write> received: array<f32>;
 
 @compute @workgroup_size(256)
 fn gather(@builtin(global_invocation_id) id: vec3u) {
@@ -24,8 +17,8 @@ fn gather(@builtin(global_invocation_id) id: vec3u) {
         return;
     }
     var sum = 0.0;
-    for (var k = 0u; k < links_in[page]; k++) {
-        sum += share[sources[k * n + page]];
+    for (var link = starts[page]; link < starts[page + 1u]; link++) {
+        sum += weights[link] * rank[sources[link]];
     }
     received[page] = sum;
 }
