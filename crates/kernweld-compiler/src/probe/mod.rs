@@ -30,8 +30,10 @@ pub struct Counts {
     pub bytes: f64,
     /// An FMA is two, and `exp` or the like is one.
     pub float_operations: f64,
-    /// All its arithmetic, by the cost model's weights, in the time of an FMA.
+    /// All its statements, by the cost model's weights, in the time of an FMA.
     pub issue_slots: f64,
+    /// Those of the slots that compute results. The others go to indices, tests, accesses and barriers.
+    pub arithmetic_slots: f64,
     /// Whether the counts follow data, or come from a sample whose threads differ.
     pub is_estimate: bool,
     /// The accesses in which neighbouring threads are far apart.
@@ -102,6 +104,7 @@ impl Subject {
             bytes: distinct.fold(0.0, |sum, bytes| sum + bytes).round(),
             float_operations: (scale * total.float_operations).round(),
             issue_slots: scale * total.issue_slots,
+            arithmetic_slots: scale * total.arithmetic_slots,
             is_estimate: follower.has_guessed || self.is_optional || has_stored_grid || differ && followed < threads,
             spreads: strides::find(&self.body, setting),
             atomic,

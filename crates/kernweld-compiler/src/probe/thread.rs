@@ -21,18 +21,20 @@ const MAX_STATEMENTS: u64 = 1_000_000;
 pub(super) struct Tally {
     pub float_operations: f64,
     pub issue_slots: f64,
+    pub arithmetic_slots: f64,
     /// For each binding, those read and those written.
     pub bytes: Vec<[f64; 2]>,
 }
 
 impl Tally {
     pub fn new(bindings: usize) -> Tally {
-        Tally { float_operations: 0.0, issue_slots: 0.0, bytes: vec![[0.0; 2]; bindings] }
+        Tally { float_operations: 0.0, issue_slots: 0.0, arithmetic_slots: 0.0, bytes: vec![[0.0; 2]; bindings] }
     }
 
     pub fn add(&mut self, other: &Tally, times: f64) {
         self.float_operations += times * other.float_operations;
         self.issue_slots += times * other.issue_slots;
+        self.arithmetic_slots += times * other.arithmetic_slots;
         let pairs = self.bytes.as_flattened_mut().iter_mut().zip(other.bytes.as_flattened());
         pairs.for_each(|(bytes, more)| *bytes += times * more);
     }
@@ -122,6 +124,10 @@ impl<'a> Follower<'a> {
             match &stmt.kind {
                 StmtKind::Let(value, op) => {
                     self.tally.float_operations += float_operations(*op, self.kernel.types[*value]);
+                    let ty = self.kernel.types[*value];
+                    if op.is_arithmetic() && (ty.is_float() || ty.is_integer() && !self.steers[*value]) {
+                        self.tally.arithmetic_slots += operations(&stmt.kind, self.kernel);
+                    }
                     if self.steers[*value] {
                         self.values[*value] = if happens { self.evaluate(*value, *op, setting) } else { Some(0) };
                         self.watch(*value, *op);

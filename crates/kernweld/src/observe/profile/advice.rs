@@ -15,6 +15,8 @@ const COLD_START: f64 = 0.01;
 const FEW_OPERATIONS: f64 = 1000.0;
 /// A launch that uses less than this share of both ceilings may be held back by something else.
 const LOW_SHARE: f64 = 0.25;
+/// A launch that uses this share of the bandwidth is bound by it, whatever its other statements are guessed to cost.
+const HIGH_SHARE: f64 = 0.6;
 /// A GPU with less than this share of its warps cannot hide the wait for memory.
 const LOW_OCCUPANCY: f64 = 0.125;
 /// Fewer threads than this fill no GPU.
@@ -35,13 +37,58 @@ pub(super) struct Evidence<'a> {
     pub time: f64,
 }
 
+/// The shares of its time that parts of a launch's work would take at the ceilings.
+#[derive(Clone, Copy)]
+struct Shares {
+    memory: f64,
+    /// It is the launch's GFLOP/s over the ceiling's. The next two are estimates, by the cost model's weights.
+    floats: f64,
+    /// It also has integer arithmetic, and counts a division or a function as several operations.
+    arithmetic: f64,
+    /// It also has indices, tests, accesses and barriers.
+    instructions: f64,
+}
+
+fn percent(share: f64) -> f64 {
+    (100.0 * share).min(100.0)
+}
+
+impl Shares {
+    /// A clause with the two shares that the launch's own figures give.
+    fn uses(self) -> String {
+        format!("{:.0}% of the bandwidth and {:.0}% of the peak GFLOP/s", percent(self.memory), percent(self.floats))
+    }
+
+    fn is_memory_side(self, has_spreads: bool) -> bool {
+        let rival = if self.memory >= HIGH_SHARE { self.arithmetic } else { self.instructions };
+        self.memory >= rival || has_spreads && 8.0 * self.memory >= self.instructions
+    }
+
+    /// Why a launch that is bound by its instructions does not reach the peak GFLOP/s, unless it comes close.
+    fn remark_on_compute(self) -> &'static str {
+        // A sum without a product reaches only half of the peak.
+        const MUCH_MORE: f64 = 2.5;
+        match () {
+            () if self.instructions < LOW_SHARE => ", so it likely waits for its own results",
+            () if self.instructions > MUCH_MORE * self.arithmetic => {
+                "; most of its instructions are indices, tests, accesses and barriers"
+            }
+            () if self.arithmetic > MUCH_MORE * self.floats => {
+                "; most of its arithmetic is on integers, or in divisions and functions"
+            }
+            () => "",
+        }
+    }
+}
+
 impl Evidence<'_> {
-    /// The share of its time that the launch's bytes would take at the ceiling, and the same for its arithmetic.
-    fn shares(&self) -> [f64; 2] {
-        let Ceilings { memory_gbps, compute_gflops, .. } = self.ceilings;
-        let slots = self.counts.issue_slots.max(self.counts.float_operations / 2.0);
-        [(self.counts.bytes, *memory_gbps), (2.0 * slots, *compute_gflops)]
-            .map(|(amount, ceiling)| ratio(amount / 1e6, ceiling * self.time).unwrap_or(0.0))
+    fn shares(&self) -> Shares {
+        let (Counts { bytes, float_operations, arithmetic_slots, issue_slots, .. }, ceilings) =
+            (self.counts, self.ceilings);
+        let share = |amount: f64, ceiling: f64| ratio(amount / 1e6, ceiling * self.time).unwrap_or(0.0);
+        let [floats, arithmetic, instructions] = [0.0, *arithmetic_slots, *issue_slots]
+            .map(|slots| share(float_operations.max(2.0 * slots), ceilings.compute_gflops));
+        Shares { memory: share(*bytes, ceilings.memory_gbps), floats, arithmetic, instructions }
     }
 
     /// How much of the device the grid fills, if that is too little.
@@ -67,11 +114,11 @@ impl Evidence<'_> {
 
     pub fn bottleneck(&self) -> Bottleneck {
         use BottleneckKind::*;
-        let ([memory, compute], empty) = (self.shares(), self.ceilings.launch_time_ms);
-        let (larger, percent) = (memory.max(compute), |share: f64| (100.0 * share).min(100.0));
-        let is_memory_side = memory >= compute || !self.counts.spreads.is_empty() && 8.0 * memory >= compute;
+        let (shares @ Shares { memory, floats, instructions, .. }, empty) =
+            (self.shares(), self.ceilings.launch_time_ms);
+        let (larger, uses) = (memory.max(instructions), shares.uses());
+        let is_memory_side = shares.is_memory_side(!self.counts.spreads.is_empty());
         let is_irregular = self.counts.spreads.iter().any(|spread| spread.pattern == Pattern::Scattered);
-        let uses = format!("{:.0}% of the bandwidth and {:.0}% of the arithmetic", percent(memory), percent(compute));
 
         let is_trifle = larger * self.time <= empty && self.counts.issue_slots <= FEW_OPERATIONS * self.counts.threads;
 
@@ -98,19 +145,21 @@ impl Evidence<'_> {
         } else if is_memory_side {
             let remark = match self.counts.spreads.first() {
                 _ if memory > 1.1 => ", mostly from a cache".to_owned(),
+                Some(Spread { pattern: Pattern::Scattered, span, .. }) => {
+                    format!(", with a scattered access{}", self.at(*span))
+                }
                 Some(spread) => format!(", with a strided access{}", self.at(spread.span)),
                 None => String::new(),
             };
             let bytes = bytes_text(self.counts.bytes as u64);
             (Memory, memory, format!("it moves {bytes} at {:.0}% of the bandwidth{remark}", percent(memory)))
         } else {
-            let remark = if compute < LOW_SHARE { ", so it likely waits for its own results" } else { "" };
-            (Compute, compute, format!("it uses {uses}{remark}"))
+            (Compute, instructions, format!("it uses {uses}{}", shares.remark_on_compute()))
         };
         let used = match kind {
             Memory => memory,
-            Compute => compute,
-            _ => larger,
+            Compute => floats,
+            _ => memory.max(floats),
         };
         Bottleneck { kind, severity: severity.clamp(0.0, 1.0), details, resource_utilization: percent(used) }
     }
@@ -194,5 +243,24 @@ impl Evidence<'_> {
 
     fn at(&self, span: Span) -> String {
         self.compiled.graph().inner.sources.place(span).map(|place| format!(" at {place}")).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Shares;
+
+    #[test]
+    fn a_verdict_fits_the_figures() {
+        let tree_sum = Shares { memory: 0.3, floats: 0.01, arithmetic: 0.02, instructions: 1.4 };
+        assert_eq!(tree_sum.uses(), "30% of the bandwidth and 1% of the peak GFLOP/s");
+        assert!(
+            !tree_sum.is_memory_side(false) && tree_sum.remark_on_compute().contains("tests, accesses and barriers")
+        );
+        assert!(Shares { memory: 0.9, ..tree_sum }.is_memory_side(false));
+
+        let sines = Shares { memory: 0.7, floats: 0.06, arithmetic: 0.9, instructions: 1.0 };
+        assert!(!sines.is_memory_side(false) && sines.remark_on_compute().contains("functions"));
+        assert_eq!(Shares { floats: 0.45, ..sines }.remark_on_compute(), "");
     }
 }

@@ -128,8 +128,8 @@ pub struct Bottleneck {
     pub severity: f64,
     /// The evidence, in a sentence.
     pub details: String,
-    /// Of the ceiling that binds it, or else of the nearer one, from 0 to 100. Arithmetic is weighted by a model, in
-    /// which integer operations count too and `exp` counts for many.
+    /// Of the ceiling that binds it, or else of the nearer one, from 0 to 100. It is the launch's GB/s or GFLOP/s over
+    /// that ceiling's, so it is low for a launch that is busy with integers.
     pub resource_utilization: f64,
 }
 
