@@ -10,6 +10,7 @@ mod counters;
 mod division;
 mod exact_floats;
 mod examples;
+mod irregular;
 mod last_iteration;
 mod loops;
 mod memory;

@@ -5,10 +5,12 @@ use super::grid_stride;
 use super::memory::or_every_lane;
 use super::shape::{Level, Shape};
 use super::writer::Writer;
-use crate::ir::{Carry, If, Loop, Merge, Stmt, StmtKind, Value, any_stmt};
+use crate::ir::{Carry, If, Loop, Merge, Op, Stmt, StmtKind, Value, any_stmt};
 
 /// Up to this cost, arithmetic that no lane wants is cheaper than a branch around it that may be mispredicted.
 const MAX_FLATTENED_COST: u64 = 12;
+/// The same for a further test in a filter, whose branch would first wait for memory and then be mispredicted.
+const MAX_FLATTENED_IN_FILTER: u64 = 32;
 
 impl Writer<'_> {
     pub(super) fn block(&mut self, block: &[Stmt]) {
@@ -61,16 +63,33 @@ impl Writer<'_> {
             }
             let lanes = self.narrowed(format!("{}{}", if truth { "" } else { "~" }, self.vector(condition)));
             let mask = self.define_mask(lanes);
-            let is_flat = !self.fission.is_under_way() && is_cheap(block);
+            let follows_data = self.is_vector(condition) && self.shapes.follows_data[condition];
+            let is_flat = !self.fission.is_under_way()
+                && (is_cheap(block) || self.is_filtered && follows_data && self.is_cheap_in_filter(block));
             if !is_flat {
                 let any = self.any_in_scope(&mask);
                 self.open(format_args!("if ({any})"));
             }
+            let outer = self.is_filtered;
+            self.is_filtered |= follows_data;
             self.under(mask, condition, write_side);
+            self.is_filtered = outer;
             if !is_flat {
                 self.close();
             }
         }
+    }
+
+    /// Whether a block is short, and does nothing without a lane to do it for.
+    fn is_cheap_in_filter(&self, block: &[Stmt]) -> bool {
+        let needs_a_lane = |kind: &StmtKind| match *kind {
+            StmtKind::Let(_, Op::Load(access)) => {
+                self.shapes[access.index] != Shape::Linear(1) || access.ty.size() != 4
+            }
+            StmtKind::Let(_, op) => !op.is_pure(),
+            _ => !matches!(kind, StmtKind::If(_)),
+        };
+        cost(block) <= MAX_FLATTENED_IN_FILTER && !any_stmt(block, &needs_a_lane)
     }
 
     pub(super) fn repeat(&mut self, repeat: &Loop) {
@@ -84,6 +103,17 @@ impl Writer<'_> {
             carried.iter().for_each(|carry| self.declare(carry.result));
             self.define_mask(or_every_lane(self.mask.clone()))
         });
+        self.iterate(repeat, mask);
+        if !diverges {
+            for carry in self.shared_first(carried, |carry| carry.result) {
+                self.define(carry.result, self.operand(carry.current, carry.result));
+            }
+        }
+    }
+
+    /// Writes the loop itself, from what its variables hold. One that diverges has a `mask` of the lanes that are in it.
+    pub(super) fn iterate(&mut self, repeat: &Loop, mask: Option<String>) {
+        let Loop { condition, ref carried, .. } = *repeat;
         self.open("for (;;)");
         // Finite loops can still take years when they are nested.
         if !repeat.finite || any_stmt(&repeat.body, &|kind| matches!(kind, StmtKind::Loop(_))) {
@@ -97,6 +127,7 @@ impl Writer<'_> {
                 self.iteration(repeat);
             }
             Some(mask) => self.under(mask.clone(), condition, |this| {
+                this.finish_one_by_one(repeat, &mask);
                 this.block(&repeat.test);
                 carried.iter().for_each(|carry| this.merge(carry.result, carry.current, this.is_vector(condition)));
                 this.go_to(Shape::Varying);
@@ -107,11 +138,6 @@ impl Writer<'_> {
             }),
         }
         self.close();
-        if !diverges {
-            for carry in self.shared_first(carried, |carry| carry.result) {
-                self.define(carry.result, self.operand(carry.current, carry.result));
-            }
-        }
     }
 
     /// The body, and then each variable's next value. The gangs' go first, since they may read the shared ones.

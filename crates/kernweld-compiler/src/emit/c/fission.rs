@@ -53,8 +53,10 @@ enum Position {
 #[derive(Default)]
 pub(super) struct Fission {
     position: Position,
-    threads: u32,
-    gang_threads: u32,
+    pub threads: u32,
+    pub gang_threads: u32,
+    /// Where the loop over gangs ends, if only the [first threads](super::leaders) run it.
+    pub end: Option<String>,
     /// Whether the gangs have a frame each, or use one in turn.
     has_frames: bool,
     framed: FxHashSet<Value>,
@@ -136,7 +138,7 @@ fn find_recomputed(shapes: &Shapes<'_>) -> FxHashMap<Value, u32> {
     recomputed
 }
 
-fn definitions(kind: &StmtKind) -> Vec<Value> {
+pub(super) fn definitions(kind: &StmtKind) -> Vec<Value> {
     match kind {
         StmtKind::Let(value, _) => vec![*value],
         StmtKind::If(branch) => branch.merges.iter().map(|merge| merge.result).collect(),
@@ -151,13 +153,20 @@ impl Writer<'_> {
             let (shared, own): (Vec<&Stmt>, _) = (segment.iter())
                 .partition(|stmt| matches!(stmt.kind, StmtKind::Let(value, _) if self.shapes[value] == Shape::Shared));
             shared.into_iter().for_each(|stmt| self.stmt(stmt));
-            for stmt in own {
-                self.go_to(Shape::Varying);
-                self.fission.position = Position::Alone;
-                self.stmt(stmt);
-                self.fission.position = Position::InSegment;
+            if !self.for_leaders(&own) {
+                self.in_gangs(own);
             }
             collective.into_iter().for_each(|stmt| self.stmt(stmt));
+        }
+    }
+
+    /// Writes statements that each gang runs by itself, in the loop over gangs.
+    pub(super) fn in_gangs<'s>(&mut self, stmts: impl IntoIterator<Item = &'s Stmt>) {
+        for stmt in stmts {
+            self.go_to(Shape::Varying);
+            self.fission.position = Position::Alone;
+            self.stmt(stmt);
+            self.fission.position = Position::InSegment;
         }
     }
 
@@ -169,7 +178,8 @@ impl Writer<'_> {
                 self.fission.position = Position::BetweenSegments;
             }
             (Position::BetweenSegments, Shape::Uniform | Shape::Linear(_) | Shape::Varying) => {
-                let (threads, gang) = (self.fission.threads, self.fission.gang_threads);
+                let gang = self.fission.gang_threads;
+                let threads = self.fission.end.clone().unwrap_or_else(|| self.fission.threads.to_string());
                 self.code.open(format_args!("for (u32 thread = 0; thread < {threads}; thread += {gang})"));
                 if self.fission.has_frames {
                     self.code.line(format_args!("frame = &scratch->frames[thread / {gang}];"));

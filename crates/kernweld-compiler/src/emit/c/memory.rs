@@ -27,7 +27,8 @@ impl Writer<'_> {
             _ => from_words(ty, &self.load_upsampled(access).unwrap_or_else(|| self.vector_access(access, None))),
         };
         if let Some(guard) = self.uniform_guard(access) {
-            loaded = format!("{guard} ? {loaded} : {zero}");
+            // A guard is mostly a bounds check.
+            loaded = format!("RARELY(!({guard})) ? {zero} : ({loaded})");
         }
         self.steadied(result, access, loaded)
     }
@@ -67,9 +68,8 @@ impl Writer<'_> {
         };
         if self.next_iteration.is_some() {
             self.fetch_for_next_iteration(access);
-        } else if self.is_stream(access) {
-            let first = self.in_first_lane(self.scalar(access.index), 1);
-            self.line(format!("FETCH_AHEAD({}, {first});", self.cells(access, type_name(access.ty))));
+        } else {
+            self.fetch_ahead(access);
         }
         self.guarded_line(access, format!("{store};"));
     }
@@ -98,7 +98,28 @@ impl Writer<'_> {
         }
     }
 
-    pub(super) fn fetch_for_next_iteration(&mut self, access: Access) {
+    /// Prefetches where a processor would fall behind. AMD's do not fetch ahead of masked loads, and any is held back by
+    /// mispredicted branches, as a filter has and as the end of each short row is.
+    pub(super) fn fetch_for_load(&mut self, access: Access) {
+        let is_bounded_workgroup = self.facts.kernel.workgroup.is_some() && self.loops == 0 && self.mask.is_some();
+        if self.next_iteration.is_some() {
+            self.fetch_for_next_iteration(access);
+        } else if self.is_filtered || is_bounded_workgroup {
+            self.fetch_ahead(access);
+        } else if self.along_row.contains(&access.index) && self.facts.is_buffer(access.memory) {
+            let cells = self.cells(access, type_name(access.ty));
+            self.line(format!("FETCH_AHEAD({cells}, {});", self.scalar(access.index)));
+        }
+    }
+
+    fn fetch_ahead(&mut self, access: Access) {
+        if let (Shape::Linear(stride), true) = (self.shapes[access.index], self.is_stream(access)) {
+            let first = self.in_first_lane(self.scalar(access.index), stride);
+            self.line(format!("FETCH_AHEAD({}, {first});", self.cells(access, type_name(access.ty))));
+        }
+    }
+
+    fn fetch_for_next_iteration(&mut self, access: Access) {
         if let (Some(step), Shape::Linear(stride), true) =
             (&self.next_iteration, self.shapes[access.index], self.is_stream(access))
         {

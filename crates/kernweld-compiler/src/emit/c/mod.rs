@@ -4,7 +4,8 @@
 //! shares, or that grows evenly along it, is a scalar ([`shape`]). Where its threads part ways the gang takes both
 //! ways under masks ([`control`]). A workgroup's gangs run in loops between barriers ([`fission`]), and a free kernel
 //! has a second, faster body for the stretches of a row where no edge is near ([`runs`]). A loop that a workgroup
-//! shares out becomes such a kernel ([`sweeps`]).
+//! shares out becomes such a kernel ([`sweeps`]). Lanes that would idle are left out, both in a loop over rows of
+//! different lengths ([`one_by_one`]) and in the steps of a reduction ([`leaders`]).
 
 mod arithmetic;
 mod control;
@@ -15,8 +16,10 @@ mod function;
 mod grid_stride;
 mod ids;
 mod isa;
+mod leaders;
 mod memory;
 mod neighbours;
+mod one_by_one;
 mod parts;
 mod pieces;
 mod records;

@@ -83,6 +83,8 @@ pub(super) struct Shapes<'a> {
     pub levels: Arena<Value, Level>,
     /// What must hold of a run for a value to have its shape.
     pub assumptions: Arena<Value, Option<Assumption>>,
+    /// Whether a value depends on what each thread has loaded, so that no processor can predict a branch on it.
+    pub follows_data: Arena<Value, bool>,
     shapes: Arena<Value, Option<Shape>>,
     widened: bool,
     hoisted_loads: usize,
@@ -99,15 +101,32 @@ impl std::ops::Index<Value> for Shapes<'_> {
 impl<'a> Shapes<'a> {
     /// A loop's variables start with the shapes of their initial values, and widen until nothing changes.
     pub fn of(facts: &'a Facts<'a>, gang: Gang) -> Shapes<'a> {
-        let types = &facts.kernel.types;
-        let (levels, assumptions) = (types.table(Level::InPlace), types.table(None));
-        let mut shapes =
-            Shapes { facts, gang, levels, assumptions, shapes: types.table(None), widened: true, hoisted_loads: 0 };
+        let mut shapes = Shapes::all(None, facts, gang);
         while std::mem::take(&mut shapes.widened) {
             shapes.hoisted_loads = 0;
             shapes.block(&facts.kernel.body, true);
         }
         shapes
+    }
+
+    /// The shapes for scalar code, which runs [one thread](super::one_by_one) and hoists nothing.
+    pub fn of_one_thread(facts: &'a Facts<'a>) -> Shapes<'a> {
+        Shapes::all(Some(Shape::Uniform), facts, Gang::Anywhere)
+    }
+
+    fn all(shape: Option<Shape>, facts: &'a Facts<'a>, gang: Gang) -> Shapes<'a> {
+        let types = &facts.kernel.types;
+        let (levels, assumptions, follows_data) = (types.table(Level::InPlace), types.table(None), types.table(false));
+        Shapes {
+            facts,
+            gang,
+            levels,
+            assumptions,
+            follows_data,
+            shapes: types.table(shape),
+            widened: true,
+            hoisted_loads: 0,
+        }
     }
 
     /// Whether a condition is known before a run starts, and holds for all of it.
@@ -125,6 +144,8 @@ impl<'a> Shapes<'a> {
                     stmt.kind.blocks().for_each(|inner| self.block(inner, false));
                     let condition = self[branch.condition].join(scope());
                     for merge in &branch.merges {
+                        let sources = [branch.condition, merge.then, merge.otherwise];
+                        self.follows_data[merge.result] = sources.iter().any(|&source| self.follows_data[source]);
                         self.shapes[merge.result] =
                             Some(self[merge.then].join(self[merge.otherwise]).chosen_by(condition));
                     }
@@ -172,7 +193,9 @@ impl<'a> Shapes<'a> {
                 None => level = Level::InPlace,
             }
         }
-        (self.shapes[value], self.levels[value]) = (Some(shape), level);
+        let mut follows_data = op.access().is_some() && shape == Shape::Varying;
+        op.for_each_operand(|operand| follows_data |= self.follows_data[operand]);
+        (self.shapes[value], self.levels[value], self.follows_data[value]) = (Some(shape), level, follows_data);
     }
 
     fn transfer(&self, op: Op, ty: Type) -> Shape {

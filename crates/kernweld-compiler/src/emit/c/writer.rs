@@ -4,7 +4,7 @@
 
 use std::fmt::Display;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::facts::Facts;
 use super::fission::Fission;
@@ -28,14 +28,18 @@ pub(super) struct Writer<'a> {
     pub lanes: u32,
     /// The number of vectors in a gang.
     pub vectors: u32,
-    /// The lanes that run, unless all do. At least one of the gang's does.
+    /// The lanes that run, unless all do. At least one of the gang's does, except in a block that is flattened.
     pub mask: Option<String>,
+    /// Whether it is in a branch that has filtered the lanes by their data.
+    pub is_filtered: bool,
     /// Whether long functions of the prelude are called, for the sake of compile time, or inlined.
     pub compact: bool,
     /// Whether the gang is `step` threads past the one that the run-level values were computed for.
     pub stepping: bool,
     /// The step of the [grid-stride loop](super::grid_stride) that it is in.
     pub next_iteration: Option<String>,
+    /// The indices that go along a row, in the scalar code for [one thread](super::one_by_one).
+    pub along_row: FxHashSet<Value>,
     /// How many loops it is in.
     pub loops: u32,
     /// The record and field that each load takes, by the load's result.
@@ -57,9 +61,11 @@ impl<'a> Writer<'a> {
             lanes,
             vectors,
             mask: None,
+            is_filtered: false,
             compact,
             stepping: false,
             next_iteration: None,
+            along_row: FxHashSet::default(),
             loops: 0,
             places: FxHashMap::default(),
             records: Records::default(),
@@ -236,7 +242,7 @@ impl<'a> Writer<'a> {
             }
             Op::Subgroup(op, operand) => self.subgroup(value, op, operand),
             _ => {
-                op.access().into_iter().for_each(|access| self.fetch_for_next_iteration(access));
+                op.access().into_iter().for_each(|access| self.fetch_for_load(access));
                 self.define(value, self.expression(value, op));
             }
         }

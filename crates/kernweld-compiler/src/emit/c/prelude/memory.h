@@ -1,8 +1,8 @@
 // Vector loads and stores, named for the unsigned type of a cell. A lane outside the mask touches no memory and
 // loads zero.
 
-#define FOR_LANES(lane, mask) \
-    for (u32 rest = bits(mask), lane; rest && (lane = __builtin_ctz(rest), 1); rest &= rest - 1)
+#define FOR_BITS(lane, word) for (u32 rest = word, lane; rest && (lane = __builtin_ctz(rest), 1); rest &= rest - 1)
+#define FOR_LANES(lane, mask) FOR_BITS(lane, bits(mask))
 
 // Whether the lanes' indices wrap past 2^32, as those of `x - 1` do in the first vector of a row. An index into a
 // small array is passed as an i32, so that it runs through zero instead and this test folds away.
@@ -37,6 +37,9 @@ INLINE truth wraps(i64 first, u32 stride) { return RARELY(first > -1u - stride *
 
 // An index that the compiler knows nothing about is often consecutive all the same.
 INLINE truth consecutive(vu32 index, vtruth mask) { return !any(mask & ne_vu32(index, ramp(index[0], 1))); }
+
+// Whether one vector could hold the cells of all the lanes.
+INLINE truth are_near(vu32 index) { return all(lt_vu32(index - index[0], splat_vu32(LANES))); }
 
 #define CALL_FORMS(load, store, Index, Cell, Word)                                                                \
     OUTLINE v##Word load##_call(const Cell *cells, Index index, vtruth mask) { return load(cells, index, mask); } \
