@@ -22,6 +22,8 @@ use crate::target::{Machine, Target};
 
 /// One kind of fusion can open the way for another, so all of them are repeated, at most this many times.
 const MAX_ROUNDS: usize = 4;
+/// These sit out the first round, so that free kernels fuse with each other before one joins a kernel with workgroups.
+const LATE: [Pass; 2] = [Pass::Epilogue, Pass::SameWorkgroup];
 
 /// Another order of fusion has to be this many times faster than the usual one.
 const UNUSUAL: f64 = 1.05;
@@ -142,14 +144,15 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
     for round in 0..MAX_ROUNDS {
         let before = task_count(flow);
         let joiners = if round == 0 { Joiners::Kernels } else { Joiners::All };
-        let fusions: [(Pass, Transform<'_>); 5] = [
+        let fusions: [(Pass, Transform<'_>); 6] = [
             (Pass::SameThread, &|flow, context| optimize::fuse_same_thread(flow, joiners, context)),
             (Pass::Reader, &|flow, context| optimize::inline_producers(flow, Producers::OfWorkgroupReaders, context)),
             (Pass::Visitor, &optimize::fuse_map_reduce),
             (Pass::Reader, &|flow, context| optimize::inline_producers(flow, Producers::All, context)),
+            (Pass::Epilogue, &optimize::fuse_epilogues),
             (Pass::SameWorkgroup, &optimize::fuse_same_workgroup),
         ];
-        for (pass, fuse) in fusions.into_iter().filter(|(pass, _)| round > 0 || *pass != Pass::SameWorkgroup) {
+        for (pass, fuse) in fusions.into_iter().filter(|(pass, _)| round > 0 || !LATE.contains(pass)) {
             if context.run(pass, flow, fuse)? {
                 context.run(Pass::DeadStores, flow, clean_up)?;
                 let others = [

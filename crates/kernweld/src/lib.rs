@@ -73,6 +73,7 @@ pub use describe::lang::{
     Cast, Coordinate, Coordinates, Data, Float, Int, Scalar, Shaped, Value, Vec2, Vec3, Vec4, atomic, math, subgroup,
     thread, workgroup,
 };
+pub use describe::ops::Factor;
 pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
 pub use kernweld_compiler::graph::{Element, Number, Role};

@@ -16,6 +16,8 @@ pub struct Footprint {
     pub uses: UseList,
     /// What every launch stores to.
     pub overwritten: RangeSet,
+    /// Whether a library has vouched that no launch stores twice to a cell of that.
+    pub stores_once: bool,
     /// Whether a load may see one of the launch's own stores.
     pub reads_back: bool,
 }

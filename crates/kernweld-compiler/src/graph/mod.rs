@@ -8,6 +8,7 @@ mod operands;
 mod operation;
 mod operator;
 mod polynomial;
+mod product;
 mod validate;
 mod view;
 
@@ -20,7 +21,8 @@ pub use function::{Binding, BindingKind, Function, Layout, Member};
 pub use node::{Argument, Branch, Call, Field, Grid, Launch, Loop, Node, NodeKind, iteration_of, walk};
 pub use number::{Element, Number, extremes, store};
 pub use operands::{Array, Usage};
-pub use operation::{MAX_OPERAND_ELEMENTS, Operand, Operation, Product, Reduction, Vouched};
+pub use operation::{MAX_OPERAND_ELEMENTS, Operand, Operation, Reduction, Vouched};
+pub use product::{BATCH_AXES, BatchAxis, Factors, Matrices, Product, Sides};
 pub use operator::{Fault, INTEGERS, Operator};
 pub(crate) use polynomial::gcd;
 pub use validate::validate;

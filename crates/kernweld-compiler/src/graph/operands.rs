@@ -4,7 +4,7 @@
 //! that moves has not: the operation works on a copy that is as long as the range can ever be, padded with a number that
 //! leaves the result as it is.
 
-use super::{Element, Formula, Motion, Number, Operand, Operation, Reduction, View, extremes, product};
+use super::{Element, Factors, Formula, Motion, Number, Operand, Operation, Reduction, View, extremes, product};
 use crate::diagnostic::{Diagnostic, Result, Span};
 
 #[derive(Clone, Debug)]
@@ -58,6 +58,11 @@ impl Operation {
                     values.as_ref().map(|it| it.following(&keys, Usage::Updates(ZERO), ["values", "keys"], span));
                 Operation::Sort { values: values.transpose()?, keys }
             }
+            Operation::TopK { input, values, indices } => Operation::TopK {
+                input: input.array(Usage::Reads(extremes(input.element)[0])),
+                values: values.result(None),
+                indices: indices.result(None),
+            },
             Operation::Compact { input, keep, output, count } => {
                 let keep = keep.array(Usage::Reads(ZERO));
                 let input = input.following(&keep, Usage::Reads(ZERO), ["input", "keep"], span)?;
@@ -77,11 +82,11 @@ impl Operation {
                 let input = input.array(Usage::Reads(ZERO));
                 Operation::Transpose { output: output.result(Some(input.elements())), input }
             }
-            Operation::Matmul { a, b, output } => {
+            &Operation::Matmul { ref a, ref b, ref output, transposed } => {
                 b.require_steady("the length of `b` in a `matmul`", span)?;
                 let [a, b] = [a, b].map(|operand| operand.array(Usage::Reads(ZERO)));
-                let cells = a.matrix().zip(b.matrix()).map(|([rows, _], [_, columns])| rows.saturating_mul(columns));
-                Operation::Matmul { a, b, output: output.result(cells) }
+                let cells = Factors::new([&a.shape, &b.shape], transposed).ok().map(|factors| factors.elements());
+                Operation::Matmul { a, b, output: output.result(cells), transposed }
             }
             &Operation::Random { ref output, ref seed, normal } => {
                 Operation::Random { output: output.result(None), seed: seed.clone(), normal }

@@ -1,6 +1,6 @@
 //! Library operations. A graph holds them whole, since the best launches for one depend on the device.
 
-use super::{Element, Formula, View};
+use super::{Element, Formula, Product, View};
 
 /// The most elements in one operand. Kernels can then step past its end with no index wrapping.
 pub const MAX_OPERAND_ELEMENTS: u64 = 1 << 31;
@@ -23,6 +23,12 @@ pub enum Operation<O = Operand> {
         keys: O,
         values: Option<O>,
     },
+    /// Along the last axis. The outputs' lengths say how many.
+    TopK {
+        input: O,
+        values: O,
+        indices: O,
+    },
     Compact {
         input: O,
         keep: O,
@@ -41,6 +47,8 @@ pub enum Operation<O = Operand> {
         a: O,
         b: O,
         output: O,
+        /// Whether the last two axes of `a`, and of `b`, are taken exchanged.
+        transposed: [bool; 2],
     },
     Random {
         output: O,
@@ -72,26 +80,10 @@ pub struct Operand {
 pub struct Vouched {
     /// The arguments whose every byte it stores to.
     pub overwrites: Vec<usize>,
+    /// Whether it stores to each cell of those only once.
+    pub stores_once: bool,
     /// What it computes, if a back end may have its own routine for that. Such a launch fuses with nothing.
     pub product: Option<Product<usize>>,
-}
-
-/// `c = a b`, of row-major matrices. `a` is `m` by `k`, `b` is `k` by `n`, and `c` overlaps neither.
-#[derive(Clone, Copy, Debug)]
-pub struct Product<Storage> {
-    pub element: Element,
-    pub m: u32,
-    pub n: u32,
-    pub k: u32,
-    /// Where `a`, `b` and `c` are, and so many bytes in. Each is aligned to its elements.
-    pub matrices: [(Storage, u64); 3],
-}
-
-impl<Storage> Product<Storage> {
-    pub fn placed<To>(self, place: impl FnMut((Storage, u64)) -> (To, u64)) -> Product<To> {
-        let Product { element, m, n, k, matrices } = self;
-        Product { element, m, n, k, matrices: matrices.map(place) }
-    }
 }
 
 macro_rules! operands {
@@ -102,8 +94,9 @@ macro_rules! operands {
             | Operation::Histogram { input, output }
             | Operation::Transpose { input, output } => [vec![input], vec![output]],
             Operation::Sort { keys, values } => [vec![], std::iter::once(keys).chain(values).collect()],
+            Operation::TopK { input, values, indices } => [vec![input], vec![values, indices]],
             Operation::Compact { input, keep, output, count } => [vec![input, keep], vec![output, count]],
-            Operation::Matmul { a, b, output } => [vec![a, b], vec![output]],
+            Operation::Matmul { a, b, output, .. } => [vec![a, b], vec![output]],
             Operation::Random { output, .. } => [vec![], vec![output]],
         }
     };
@@ -116,6 +109,7 @@ impl<O> Operation<O> {
             Operation::Reduce { reduction, .. } => reduction.name(),
             Operation::Scan { .. } => "scan",
             Operation::Sort { .. } => "sort",
+            Operation::TopK { .. } => "top_k",
             Operation::Compact { .. } => "compact",
             Operation::Histogram { .. } => "histogram",
             Operation::Transpose { .. } => "transpose",

@@ -115,6 +115,13 @@ impl View {
         View { bounds, frame: self.shape(), motion: None, ..self.clone() }
     }
 
+    /// The flat view of its [footprint](View::footprint), which does not move.
+    #[must_use]
+    pub fn everywhere(&self) -> View {
+        let bounds = self.footprint();
+        View { bounds, frame: vec![bounds.len / self.element.size()], motion: None, ..self.clone() }
+    }
+
     /// The bytes that it may touch.
     pub fn footprint(&self) -> Slice {
         self.fixed().unwrap_or(self.bounds)

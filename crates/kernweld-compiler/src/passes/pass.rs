@@ -44,6 +44,8 @@ passes! {
     SameThread,
     /// Map-reduce fusion: moves a launch into one that visits each of its elements exactly once.
     Visitor,
+    /// Epilogue fusion: moves a launch into one that stores to each of its elements exactly once.
+    Epilogue,
     /// Inlining: computes a launch's elements where they are loaded.
     Reader,
     /// Workgroup-level fusion: merges launches in which each workgroup uses only its own results, and keeps those in

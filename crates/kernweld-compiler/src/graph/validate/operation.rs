@@ -2,7 +2,8 @@
 
 use super::Validator;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::graph::{Array, Element, MAX_OPERAND_ELEMENTS, Number, Operation, Reduction};
+use crate::graph::product::Mismatch;
+use crate::graph::{Array, BATCH_AXES, Element, Factors, MAX_OPERAND_ELEMENTS, Number, Operation, Reduction};
 
 impl Validator<'_> {
     pub(super) fn operation(&self, operation: &Operation<Array>) -> Result<()> {
@@ -31,6 +32,7 @@ impl Validator<'_> {
             Operation::Sort { keys, values } => {
                 values.iter().try_for_each(|values| self.pairs(name, ["keys", "values"], keys, values).map(drop))
             }
+            Operation::TopK { input, values, indices } => self.top_k(input, values, indices),
             Operation::Compact { input, keep, output, count } => {
                 holds("keep", keep, Element::U32, None)?;
                 holds("count", count, Element::U32, Some(1))?;
@@ -45,20 +47,9 @@ impl Validator<'_> {
             }
             Operation::Transpose { input, output } => {
                 let [rows, columns] = self.matrix(name, "input", input)?;
-                self.holds_matrix(name, output, input.element, [columns, rows])
+                self.holds_shape(name, "output", output, input.element, &[columns, rows])
             }
-            Operation::Matmul { a, b, output } => {
-                let ([rows, inner], [depth, columns]) = (self.matrix(name, "a", a)?, self.matrix(name, "b", b)?);
-                holds("b", b, a.element, None)?;
-                self.require(inner == depth, || {
-                    format!(
-                        "`{name}` needs as many columns in `a` as rows in `b`, but {} and {}",
-                        self.shaped(a),
-                        self.shaped(b)
-                    )
-                })?;
-                self.holds_matrix(name, output, a.element, [rows, columns])
-            }
+            Operation::Matmul { a, b, output, transposed } => self.matmul([a, b], *transposed, output),
             Operation::Random { output, seed, normal } => {
                 self.require(!normal || output.element.is_float(), || {
                     format!("normal random numbers are floats, but {}", self.shaped(output))
@@ -75,6 +66,45 @@ impl Validator<'_> {
                 }
             }
         }
+    }
+
+    fn top_k(&self, input: &Array, values: &Array, indices: &Array) -> Result<()> {
+        let no_axis = || self.error(format!("`top_k` needs an axis in `input`, but {}", self.shaped(input)));
+        let (&len, leading) = input.shape.split_last().ok_or_else(no_axis)?;
+        let lines = crate::graph::product(leading);
+        let k = values.elements().checked_div(lines).unwrap_or(values.shape.last().copied().unwrap_or(0));
+        self.require(k * lines == values.elements() && (k <= len || lines == 0), || {
+            let (input, values) = (self.shaped(input), self.shaped(values));
+            format!("`top_k` needs from 0 to {len} elements in `values` for each of {lines} lines, but {input} and {values}")
+        })?;
+        let shape = [leading, &[k]].concat();
+        self.holds_shape("top_k", "values", values, input.element, &shape)?;
+        self.holds_shape("top_k", "indices", indices, Element::U32, &shape)
+    }
+
+    fn matmul(&self, [a, b]: [&Array; 2], transposed: [bool; 2], output: &Array) -> Result<()> {
+        let [of_a, of_b] = [(a, transposed[0]), (b, transposed[1])]
+            .map(|(operand, flag)| self.shaped(operand) + if flag { " before it is transposed" } else { "" });
+        let refuse = |needs: &str| format!("`matmul` needs {needs}, but {of_a} and {of_b}");
+        let factors = Factors::new([&a.shape, &b.shape], transposed).map_err(|mismatch| {
+            self.error(refuse(match mismatch {
+                Mismatch::NoAxis => "an axis in each of `a` and `b`",
+                Mismatch::Depths => "as many columns in `a` as rows in `b`",
+                Mismatch::Batches => "each axis before the last two to have one length in `a` and `b`, or else 1",
+            }))
+        })?;
+        let result = output.element;
+        let fits = |own: Element| own == result || own.is_float() && result.is_float() && own.size() < result.size();
+        self.require(fits(a.element) && fits(b.element), || {
+            let floats = if result.is_float() && result.size() > 2 { " or a narrower float" } else { "" };
+            refuse(&format!("{result}{floats} in `a` and `b` for the {result} of `{}`", output.view.name))
+        })?;
+        self.holds_shape("matmul", "output", output, result, &factors.result)?;
+        if output.elements() > 0 && a.elements() > 0 && factors.sides().is_none() {
+            let needs = format!("a batch of at most {BATCH_AXES} axes, where neighbours that broadcast alike count as one");
+            return Err(Diagnostic::unsupported(self.span, refuse(&needs)));
+        }
+        Ok(())
     }
 
     /// `` `name` is f32 of shape [2, 3] ``
@@ -118,11 +148,12 @@ impl Validator<'_> {
         })
     }
 
-    /// A flat output takes a matrix of any shape.
-    fn holds_matrix(&self, name: &str, output: &Array, element: Element, sides: [u64; 2]) -> Result<()> {
-        self.require(output.shape.len() < 2 || output.matrix() == Some(sides), || {
-            format!("`{name}` gives the shape {sides:?}, but {}", self.shaped(output))
+    /// A flat output takes any shape, and leading axes of length 1 do not count.
+    fn holds_shape(&self, name: &str, role: &str, output: &Array, element: Element, shape: &[u64]) -> Result<()> {
+        let [own, wanted] = [&output.shape[..], shape].map(|shape| shape.iter().skip_while(|&&len| len == 1));
+        self.require(output.shape.len() < 2 || own.eq(wanted), || {
+            format!("`{name}` gives the shape {shape:?}, but {}", self.shaped(output))
         })?;
-        self.holds(name, "output", output, element, Some(sides[0].saturating_mul(sides[1])))
+        self.holds(name, role, output, element, Some(crate::graph::product(shape)))
     }
 }

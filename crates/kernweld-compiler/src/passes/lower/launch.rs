@@ -138,11 +138,9 @@ fn vouch(mut body: Body, vouched: &Vouched, arguments: &[Bound]) -> Body {
     };
     for (slot, range) in vouched.overwrites.iter().filter_map(|&argument| bytes(argument)) {
         body.footprints[slot].overwritten.insert(range);
+        body.footprints[slot].stores_once = vouched.stores_once;
     }
-    let product = vouched.product.and_then(|product| {
-        let [a, b, c] =
-            product.matrices.map(|(argument, offset)| bytes(argument).map(|(slot, it)| (slot, it.start + offset)));
-        Some(crate::graph::Product { matrices: [a?, b?, c?], ..product })
-    });
+    let place = |(argument, offset)| bytes(argument).map(|(slot, range)| (slot, range.start + offset));
+    let product = vouched.product.and_then(|product| product.placed(place));
     Body { product, ..body }
 }

@@ -26,6 +26,7 @@ mod stencils;
 pub use bands::fuse_by_bands;
 pub use borders::{store_copied_borders, store_zero_borders};
 pub use fusion::boundaries::explain_boundaries;
+pub use fusion::epilogue::fuse_epilogues;
 pub use fusion::horizontal::fuse_horizontally;
 pub use fusion::inlining::{Producers, inline_producers};
 pub use fusion::map_reduce::fuse_map_reduce;

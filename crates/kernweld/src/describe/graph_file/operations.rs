@@ -11,7 +11,7 @@ type Read = fn(&mut Arguments<'_>) -> Result<Operation>;
 const REDUCTION: &[&str] = &["input", "output", "axis"];
 
 /// The arguments of each, and how they are read.
-const OPERATIONS: [(&str, (&[&str], Read)); 12] = [
+const OPERATIONS: [(&str, (&[&str], Read)); 13] = [
     ("sum", (REDUCTION, |args| args.reduce(Reduction::Sum))),
     ("min", (REDUCTION, |args| args.reduce(Reduction::Min))),
     ("max", (REDUCTION, |args| args.reduce(Reduction::Max))),
@@ -19,6 +19,7 @@ const OPERATIONS: [(&str, (&[&str], Read)); 12] = [
     ("argmax", (REDUCTION, |args| args.reduce(Reduction::ArgMax))),
     ("scan", (&["input", "output", "exclusive"], |args| args.scan())),
     ("sort", (&["keys", "values"], |args| args.sort())),
+    ("top_k", (&["input", "values", "indices"], |args| args.top_k())),
     ("compact", (&["input", "keep", "output", "count"], |args| args.compact())),
     (
         "histogram",
@@ -32,12 +33,7 @@ const OPERATIONS: [(&str, (&[&str], Read)); 12] = [
             Ok(Operation::Transpose { input: args.array("input")?, output: args.array("output")? })
         }),
     ),
-    (
-        "matmul",
-        (&["a", "b", "output"], |args| {
-            Ok(Operation::Matmul { a: args.array("a")?, b: args.array("b")?, output: args.array("output")? })
-        }),
-    ),
+    ("matmul", (&["a", "b", "output", "transpose_a", "transpose_b"], |args| args.matmul())),
     ("random", (&["output", "seed", "distribution"], |args| args.random())),
 ];
 
@@ -83,12 +79,17 @@ impl Arguments<'_> {
         Ok(Operation::Reduce { reduction, input: self.array("input")?, output: self.array("output")?, axis })
     }
 
+    /// One that is left out is false.
+    fn flag(&self, key: &str) -> Result<bool> {
+        match self.table.get(key) {
+            None => Ok(false),
+            Some(&Value { kind: Kind::Bool(flag), .. }) => Ok(flag),
+            Some(other) => Err(other.mismatch(&format!("`{key}`"), "`true` or `false`")),
+        }
+    }
+
     fn scan(&mut self) -> Result<Operation> {
-        let exclusive = match self.table.get("exclusive") {
-            None => false,
-            Some(&Value { kind: Kind::Bool(exclusive), .. }) => exclusive,
-            Some(other) => return Err(other.mismatch("`exclusive`", "`true` or `false`")),
-        };
+        let exclusive = self.flag("exclusive")?;
         Ok(Operation::Scan { input: self.array("input")?, output: self.array("output")?, exclusive })
     }
 
@@ -97,9 +98,18 @@ impl Arguments<'_> {
         Ok(Operation::Sort { keys, values: self.table.get("values").map(|_| self.array("values")).transpose()? })
     }
 
+    fn top_k(&mut self) -> Result<Operation> {
+        Ok(Operation::TopK { input: self.array("input")?, values: self.array("values")?, indices: self.array("indices")? })
+    }
+
     fn compact(&mut self) -> Result<Operation> {
         let (input, keep) = (self.array("input")?, self.array("keep")?);
         Ok(Operation::Compact { input, keep, output: self.array("output")?, count: self.array("count")? })
+    }
+
+    fn matmul(&mut self) -> Result<Operation> {
+        let transposed = [self.flag("transpose_a")?, self.flag("transpose_b")?];
+        Ok(Operation::Matmul { a: self.array("a")?, b: self.array("b")?, output: self.array("output")?, transposed })
     }
 
     fn random(&mut self) -> Result<Operation> {

@@ -3,7 +3,7 @@
 use kernweld_compiler::diagnostic::{Result, Span};
 use kernweld_compiler::graph::{NodeKind, Operand, Operation, Reduction};
 
-use crate::{BufferRef, Count, Data, Float, Graph, NodeRef, Scalar};
+use crate::{BufferRef, Count, Data, Factor, Float, Graph, NodeRef, Scalar};
 
 macro_rules! reductions {
     ($($(#[$doc:meta])* $whole:ident, $along:ident: $reduction:ident -> $result:ident;)*) => {$(
@@ -62,6 +62,15 @@ impl Graph {
         self.operation(|of| Ok(Operation::Sort { keys: of.array(keys)?, values: Some(of.items(values)?) }))
     }
 
+    /// The greatest elements along the last axis of `input`, in descending order, and their positions on that axis. The
+    /// outputs' length says how many for each line. NaN is the greatest, and of equals the first comes first.
+    #[track_caller]
+    pub fn top_k<T: Scalar>(&mut self, input: BufferRef<T>, values: BufferRef<T>, indices: BufferRef<u32>) -> NodeRef<'_> {
+        self.operation(|of| {
+            Ok(Operation::TopK { input: of.array(input)?, values: of.array(values)?, indices: of.array(indices)? })
+        })
+    }
+
     /// Copies the items whose `keep` is not zero to the front of `output`, in order, and stores how many they are in
     /// the one element of `count`. Those that do not fit are counted too.
     #[track_caller]
@@ -90,10 +99,37 @@ impl Graph {
         self.operation(|of| Ok(Operation::Transpose { input: of.array(input)?, output: of.array(output)? }))
     }
 
-    /// The product of buffers of shapes `[m, k]` and `[k, n]`, into one of `[m, n]`.
+    /// The product of buffers of shapes `[m, k]` and `[k, n]`, into one of `[m, n]`. As in NumPy, either may be a vector, and
+    /// any axes before the last two are a batch that broadcasts.
+    ///
+    /// ```
+    /// use kernweld::f16;
+    /// use kernweld::prelude::*;
+    ///
+    /// let mut graph = Graph::new("layer");
+    /// let (x, weights) = (graph.input::<f32>("x", 2), graph.input::<f16>("weights", [3, 2]));
+    /// let y = graph.output::<f32>("y", 3);
+    /// graph.matmul(x, weights.transposed().widened(), y);
+    ///
+    /// let mut program = Device::open("reference")?.compile(&graph)?;
+    /// program.write(x, &[1.0, 10.0])?;
+    /// program.write(weights, &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0].map(f16::from_f32))?;
+    /// program.run()?;
+    /// assert_eq!(program.read(y)?, [21.0, 43.0, 65.0]);
+    /// # Ok::<(), kernweld::Error>(())
+    /// ```
     #[track_caller]
-    pub fn matmul<T: Scalar>(&mut self, a: BufferRef<T>, b: BufferRef<T>, output: BufferRef<T>) -> NodeRef<'_> {
-        self.operation(|of| Ok(Operation::Matmul { a: of.array(a)?, b: of.array(b)?, output: of.array(output)? }))
+    pub fn matmul<T: Scalar>(
+        &mut self,
+        a: impl Into<Factor<T>>,
+        b: impl Into<Factor<T>>,
+        output: BufferRef<T>,
+    ) -> NodeRef<'_> {
+        let (a, b) = (a.into(), b.into());
+        self.operation(|of| {
+            let transposed = [a.is_transposed, b.is_transposed];
+            Ok(Operation::Matmul { a: of.factor(a)?, b: of.factor(b)?, output: of.array(output)?, transposed })
+        })
     }
 
     /// Fills `output` uniformly: floats from 0 up to 1, and integers over their whole range. Each element follows from
@@ -145,6 +181,10 @@ impl Operands<'_> {
     /// In its buffer's shape.
     fn array<T: Data>(&mut self, buffer: BufferRef<T>) -> Result<Operand> {
         Ok(Operand { view: self.graph.view_for(buffer, self.span)?, element: T::ELEMENT, width: None })
+    }
+
+    fn factor<T>(&mut self, factor: Factor<T>) -> Result<Operand> {
+        Ok(Operand { element: factor.element, ..self.array(factor.bytes)? })
     }
 
     /// With a row for each `T`, if that is several scalars.

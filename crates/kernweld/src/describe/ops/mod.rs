@@ -11,10 +11,11 @@
 //! The kernels are written in the kernel language, so they fuse with the user's. Their shapes follow only from the
 //! lengths and the kind of device, so results are the same from run to run.
 //!
-//! `methods` has the builder's methods, `staging` the copies that an operand may need, and each other file one
-//! operation.
+//! `methods` and `factor` have the builder's side, `staging` the copies that an operand may need, and each other module
+//! one operation.
 
 mod compact;
+mod factor;
 mod histogram;
 mod matmul;
 mod methods;
@@ -23,6 +24,7 @@ mod reduce;
 mod scan;
 mod sort;
 mod staging;
+mod top_k;
 mod transpose;
 
 use kernweld_compiler::diagnostic::{Result, Span};
@@ -31,6 +33,7 @@ use kernweld_compiler::target::{Machine, Target};
 
 use crate::Launch;
 use crate::prelude::*;
+pub use factor::Factor;
 
 /// The threads in a workgroup on a GPU.
 const GPU_THREADS: usize = 256;
@@ -112,6 +115,7 @@ impl Graph {
     pub(crate) fn expanded(&self, target: &Target) -> Result<Graph> {
         let mut graph = self.clone();
         if walk(&self.inner.nodes).any(|node| matches!(node.kind, NodeKind::Operation(_))) {
+            matmul::transposes::fold(graph.edit());
             let nodes = std::mem::take(&mut graph.edit().nodes);
             graph.add_expanded(nodes, target)?;
         }
@@ -167,6 +171,10 @@ impl Expander<'_> {
                 self.scan(&input, output, *exclusive);
             }
             Operation::Sort { keys, values } => self.sort(keys, values.as_ref()),
+            Operation::TopK { input, values, indices } => {
+                let input = apart(input);
+                self.top_k(&input, values, indices);
+            }
             Operation::Compact { input, keep, output, count } => {
                 let input = apart(input);
                 self.compact(&input, keep, output, count);
@@ -179,9 +187,9 @@ impl Expander<'_> {
                 let input = apart(input);
                 self.transpose(&input, output);
             }
-            Operation::Matmul { a, b, output } => {
-                let [a, b] = [a, b].map(apart);
-                self.matmul(&a, &b, output);
+            Operation::Matmul { a, b, output, transposed } => {
+                let factors = [a, b].map(apart);
+                self.matmul(factors, *transposed, output);
             }
             Operation::Random { output, seed, normal } => self.random(output, seed, *normal),
         }

@@ -260,6 +260,7 @@ fn hash_node(node: &NodeKind, hash: &mut Digester, kernels: &mut HashMap<*const 
         NodeKind::Operation(operation) => {
             let option = match **operation {
                 Operation::Reduce { axis, .. } => axis,
+                Operation::Matmul { transposed: [a, b], .. } if a || b => Some(i128::from(a) + 2 * i128::from(b)),
                 Operation::Scan { exclusive: flag, .. } | Operation::Random { normal: flag, .. } => Some(flag.into()),
                 _ => None,
             };

@@ -112,6 +112,17 @@ fn graph_files_have_each_operation(device: &Device) -> Outcome {
             [26, -8, -8, 26, 0, 0],
             &[0; 3],
         ),
+        (
+            r#"{ op = "matmul", args = { a = "x", b = "x[1]", output = "y[0..2]", transpose_b = true } },
+               { op = "matmul", args = { a = "x", b = "y[0..2]", output = "y[3..6]", transpose_a = true } }"#,
+            [-8, 26, 0, -50, 138, -32],
+            &[0; 3],
+        ),
+        (
+            r#"{ op = "top_k", args = { input = "x[0..5]", values = "y[0..3]", indices = "z" } }"#,
+            [5, 4, 3, 0, 0, 0],
+            &[4, 2, 0],
+        ),
         (r#"{ op = "random", args = { output = "z", seed = "seed", distribution = "uniform" } }"#, [0; 6], &drawn),
     ] {
         let mut program = device.compile(&load(nodes)?)?;
@@ -139,6 +150,12 @@ fn mistakes_are_named(_: &Device) -> Outcome {
         ("transpose", r#"input = "y", output = "turned""#, "`transpose` needs two dimensions in `input`"),
         ("transpose", r#"input = "turned", output = "turned""#, "`transpose` gives the shape [2, 3]"),
         ("matmul", r#"a = "x", b = "x", output = "y""#, "as many columns in `a` as rows in `b`"),
+        ("matmul", r#"a = "x", b = "x", output = "y", transpose_b = 1"#, "`transpose_b`"),
+        ("matmul", r#"a = "x", b = "z", output = "y[0..2]""#, "`matmul` needs i32 in `a` and `b`"),
+        ("matmul", r#"a = "x[0, 0]", b = "x", output = "y""#, "`matmul` needs an axis"),
+        ("top_k", r#"input = "x", values = "y[0..3]", indices = "z""#, "for each of 2 lines"),
+        ("top_k", r#"input = "x[0]", values = "y", indices = "keep""#, "from 0 to 3 elements in `values`"),
+        ("top_k", r#"input = "x", values = "y[0..2]", indices = "z""#, "`top_k` needs 2 u32 in `indices`"),
         ("random", r#"output = "y", distribution = "normal""#, "normal random numbers are floats"),
         ("random", r#"output = "y", seed = -1"#, "the seed is -1"),
         ("random", r#"output = "y", seed = "rate""#, "the param `rate` is a float"),

@@ -1,6 +1,7 @@
 //! Each library operation against plain Rust. `KERNWELD_LARGE=1` adds the length 2^24 + 1, and every other type.
 
 pub mod graphs;
+pub mod products;
 mod trial;
 
 use std::cmp::Ordering;
@@ -17,10 +18,10 @@ crate::cases! {
     reductions_along_an_axis on ALL,
     scans on ALL,
     sorts on ALL,
+    greatest_few on ALL,
     compaction on ALL,
     histograms on ALL,
     transposes on ALL,
-    products on ALL,
     random_numbers on ALL,
     every_type on ALL,
     within_webgpus_defaults on &["cuda", "vulkan", "metal", "dx12"],
@@ -181,6 +182,39 @@ fn sorts(device: &Device) -> Outcome {
     trial.run()
 }
 
+/// The first `k` of a stable sort of each line, in descending order.
+fn top<T: Scalar>(trial: &mut Trial, data: &[T], lines: usize, k: usize) {
+    let (len, mut values, mut indices) = (data.len() / lines, Vec::new(), Vec::new());
+    for line in data.chunks(len) {
+        let mut order = Vec::from_iter(0..len);
+        order.sort_by(|&a, &b| line[b].partial_cmp(&line[a]).unwrap_or(is_nan(line[b]).cmp(&is_nan(line[a]))));
+        values.extend(order[..k].iter().map(|&at| line[at]));
+        indices.extend(order[..k].iter().map(|&at| at as u32));
+    }
+    let (x, values, indices) = (trial.shaped(data, &[lines, len]), trial.expected(&values), trial.expected(&indices));
+    trial.graph.top_k(x, values, indices);
+}
+
+fn greatest_few(device: &Device) -> Outcome {
+    let mut trial = Trial::new(device);
+    let special = [1.0, -0.0, f32::NEG_INFINITY, -f32::NAN, 0.0, f32::INFINITY, -1e-40, f32::NAN, -0.0, 1.0];
+    top(&mut trial, &special, 1, special.len());
+    top(&mut trial, &special, 2, 0);
+    top(&mut trial, &[i32::MIN; 1001], 1, 7);
+    let large = [(1, 50_257, 50), (3000, 1000, 100), (1, (1 << 24) + 1, 3)].into_iter().filter(|_| is_large());
+    for (lines, len, k) in [(1, 1, 1), (1, 5003, 2), (70, 100, 5), (2, 600, 130)].into_iter().chain(large) {
+        let mut data = numbers::<f32>(lines * len, -300..300);
+        data[len - 1] = f32::NAN;
+        top(&mut trial, &data, lines, k);
+    }
+    let (in_place, places) = (trial.changed(&[3, 9, -1, 4], &[9, 4, -1, 4]), trial.expected(&[1, 3]));
+    trial.graph.top_k(in_place, in_place.slice(..2), places);
+    let (rows, past) = (trial.shaped(&[1.0; 6], &[2, 3]), trial.graph.param("past", 2_u32));
+    let (values, places) = (trial.expected(&[f32::NEG_INFINITY; 2]), trial.expected(&[0, 1]));
+    trial.graph.top_k(trial.graph.view(rows, past), values, places);
+    trial.run()
+}
+
 fn compact<T: Data + std::fmt::Debug>(trial: &mut Trial, data: &[T], keep: &[u32], room: usize) {
     let mut kept: Vec<T> = data.iter().zip(keep).filter(|(_, keep)| **keep != 0).map(|(x, _)| *x).collect();
     let (x, keep, count) = (trial.given(data), trial.given(keep), trial.changed(&[77], &[kept.len() as u32]));
@@ -231,31 +265,6 @@ fn transposes(device: &Device) -> Outcome {
     trial.graph.set_contents(square, &[1, 2, 3, 4]);
     trial.graph.transpose(square, square);
     trial.expect(square, &[1, 3, 2, 4]);
-    trial.run()
-}
-
-fn product<T: Scalar>(trial: &mut Trial, [m, k, n]: [usize; 3]) {
-    let (left, right) = (numbers::<T>(m * k, -2..3), numbers::<T>(k * n + 1, -2..3));
-    let term = |at: usize, j: usize| left[at / n * k + j].cast::<i64>().wrapping_mul(right[j * n + at % n].cast());
-    let result =
-        Vec::from_iter((0..m * n).map(|at| (0..k).map(|j| term(at, j)).fold(0, i64::wrapping_add).cast::<T>()));
-    let (a, b) = (trial.shaped(&left, &[m, k]), trial.shaped(&right[..k * n], &[k, n]));
-    let c = trial.equal_in_value(&result);
-    trial.graph.matmul(a, b, c);
-}
-
-fn products(device: &Device) -> Outcome {
-    let mut trial = Trial::new(device);
-    let large = [[97 * 257, 3, 673], [1100, 300, 1030]].into_iter().filter(|_| is_large());
-    for sides in [[0, 2, 3], [2, 0, 3], [1, 1, 1], [63, 17, 65], [64, 16, 64], [130, 31, 3]].into_iter().chain(large) {
-        product::<f32>(&mut trial, sides);
-    }
-    // TF32 would lose the last term, and the NaN must stay in its own row.
-    let fine = 1.0 + f32::EPSILON;
-    let (a, b) =
-        (trial.shaped(&[9.0, 9.0, fine, 0.0, f32::NAN, 0.0], &[3, 2]), trial.shaped(&[1.0, 2.0, 0.0, 0.0], &[2, 2]));
-    let c = trial.expected(&[0.0, fine, 2.0 * fine, f32::NAN, f32::NAN]);
-    trial.graph.matmul(a.slice(2..), b, c.slice(1..));
     trial.run()
 }
 
@@ -324,7 +333,8 @@ fn every_type(device: &Device) -> Outcome {
         sort(&mut trial, &data, |at| (at % 200).cast::<T>());
         compact(&mut trial, &data, &numbers(data.len(), 0..2), data.len());
         transpose::<T>(&mut trial, 9, 35);
-        product::<T>(&mut trial, [5, 18, 7]);
+        products::product::<T>(&mut trial, [&[5, 18], &[18, 7]], [false; 2]);
+        top(&mut trial, &data, 2, 3);
         trial.run()
     }
     let limits = device.info().limits;

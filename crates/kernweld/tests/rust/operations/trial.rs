@@ -82,7 +82,11 @@ impl<'a> Trial<'a> {
 
     /// Either zero will do.
     pub fn equal_in_value<T: Scalar>(&mut self, data: &[T]) -> BufferRef<T> {
-        let buffer = self.graph.output(&self.fresh_name(), data.len());
+        self.shaped_in_value(data, &[data.len()])
+    }
+
+    pub fn shaped_in_value<T: Scalar>(&mut self, data: &[T], shape: &[usize]) -> BufferRef<T> {
+        let buffer = self.graph.output(&self.fresh_name(), shape);
         self.expect_by(buffer, data, |a, b| a == b || value(*a).is_nan() && value(*b).is_nan())
     }
 

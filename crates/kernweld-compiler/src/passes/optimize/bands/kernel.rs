@@ -70,7 +70,8 @@ pub fn build(chain: &Chain<'_>, schedule: &Schedule, counter: Option<Slot>, para
 /// A folded temporary may be touched anywhere. Its life starts with the bands, and ends with the seams.
 fn of_folded(old: &Footprint, bytes: u64, is_seam: bool) -> Footprint {
     let uses = [Use::of(0..bytes, is_seam, true, old.uses[0].span)].into();
-    Footprint { uses, overwritten: (!is_seam).then_some(0..bytes).into_iter().collect(), reads_back: true }
+    let overwritten = (!is_seam).then_some(0..bytes).into_iter().collect();
+    Footprint { uses, overwritten, reads_back: true, stores_once: false }
 }
 
 /// Each stage's kernel, with the indices that its temporaries have once they are folded.

@@ -36,7 +36,7 @@ pub fn fuse_map_reduce(flow: &mut Flow, context: &mut Context<'_>) {
 
 /// Gives `first` for a binding on which the two launches conflict, if the producer's thread `t` touches only cell
 /// `first + t`.
-fn first_cell(producer: &Part, slot: u32, visit: &Site) -> Option<i64> {
+pub(super) fn first_cell(producer: &Part, slot: u32, visit: &Site) -> Option<i64> {
     let own = producer.slots.iter().position(|&own| own == Some(slot))?;
     let size = visit.access.ty.size() as i64;
     let uses = &producer.body.footprints[own].uses;

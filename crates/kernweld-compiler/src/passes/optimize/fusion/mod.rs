@@ -5,6 +5,7 @@
 //! | `same_thread` | vertical fusion | `group` has the rules; `weld`, `forward` and `jam` write the kernel |
 //! | `inlining` | producer inlining | `inlined_kernel` writes the kernel |
 //! | `map_reduce` | map-reduce fusion | `pairs` finds the candidates |
+//! | `epilogue` | epilogue fusion | `pairs` |
 //! | `same_workgroup` | workgroup-level fusion | `pairs`; `spread` gives a free kernel workgroups |
 //! | `scratch` | promotion to workgroup memory | |
 //! | `horizontal` | horizontal fusion | |
@@ -15,6 +16,7 @@
 
 pub mod boundaries;
 pub mod demand;
+pub mod epilogue;
 mod forward;
 pub mod group;
 pub mod horizontal;

@@ -1,6 +1,6 @@
 //! Matrix products by cuBLAS, which is loaded when a program first has one.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{c_int, c_longlong, c_void};
 use std::ptr::null_mut;
 use std::sync::Arc;
 
@@ -9,8 +9,8 @@ use cudarc::cublas::sys::{
     cublasOperation_t as Operation, cublasStatus_t as Status, cudaDataType_t as DataType,
 };
 use cudarc::driver::sys;
-use kernweld_compiler::graph::Product;
-use kernweld_compiler::plan::AllocationId;
+use kernweld_compiler::graph::{BatchAxis, Product};
+use kernweld_compiler::plan::{AllocationId, Launch};
 
 use super::OLDEST_CUDA;
 use super::call::Addresses;
@@ -21,9 +21,9 @@ use crate::run::driver::Purpose;
 use crate::run::driver::memory::{Account, Lease};
 use crate::{Element, Error, ErrorKind, Result};
 
-/// With none of ours, cuBLAS would allocate inside a graph, which a loop's body may not. Its manual advises this much
-/// for most GPUs.
-const WORKSPACE_BYTES: u64 = 4 << 20;
+/// With none of ours, cuBLAS would allocate inside a graph, which a loop's body may not. Its manual advises this much,
+/// before Hopper and from then on.
+const WORKSPACE_BYTES: [u64; 2] = [4 << 20, 32 << 20];
 
 functions!(Functions -> Status {
     cublasCreate_v2(*mut Handle);
@@ -36,12 +36,18 @@ functions!(Functions -> Status {
         *const c_void, *const c_void, DataType, c_int, *const c_void, DataType, c_int,
         *const c_void, *mut c_void, DataType, c_int, Compute, Algorithm,
     );
+    cublasGemmStridedBatchedEx(
+        Handle, Operation, Operation, c_int, c_int, c_int,
+        *const c_void, *const c_void, DataType, c_int, c_longlong, *const c_void, DataType, c_int, c_longlong,
+        *const c_void, *mut c_void, DataType, c_int, c_longlong, c_int, Compute, Algorithm,
+    );
 });
 
 /// One program's. Its products share the workspace, so they must run one after another.
 pub(super) struct Blas {
     session: Session,
     workspace: Lease,
+    workspace_bytes: u64,
     /// Nothing runs in it. It only records.
     recorder: Owned<sys::CUstream>,
 }
@@ -93,49 +99,85 @@ impl Blas {
             tracing::info!("cuBLAS does not load, so `matmul` runs as a tiled kernel");
             return Ok(None);
         };
-        // This allows no TF32, and keeps every partial sum of `f16`s in an `f32`.
+        // This allows no TF32, and keeps every partial sum of 16-bit floats in an `f32`.
         let mode = Mode::CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
         // SAFETY: the handle is alive.
         check(unsafe { (session.functions.cublasSetMathMode)(session.handle, mode) })?;
+        let workspace_bytes = WORKSPACE_BYTES[usize::from(context.capability.0 >= 9)];
         Ok(Some(Blas {
             session,
-            workspace: account.take(Purpose::Storage, WORKSPACE_BYTES)?,
+            workspace: account.take(Purpose::Storage, workspace_bytes)?,
+            workspace_bytes,
             recorder: context.stream()?,
         }))
+    }
+
+    /// The product of a launch, if cuBLAS can do it. It has `bf16` only from Ampere on.
+    pub fn product_of<'a>(&self, launch: &'a Launch) -> Option<&'a Product<AllocationId>> {
+        let has_bf16 = self.session.context.capability.0 >= 8;
+        launch.product.as_ref().filter(|product| has_bf16 || product.matrices[0].element != Element::BF16)
     }
 
     /// # Safety
     /// The addresses are of memory that outlives the work.
     pub unsafe fn enqueue(
         &self,
-        product: &Product<AllocationId>,
+        Product { sides, matrices }: &Product<AllocationId>,
         addresses: &Addresses,
         stream: sys::CUstream,
     ) -> Result<()> {
         let pointer = |address: u64| std::ptr::without_provenance_mut(address as usize);
-        let [a, b, c] = product.matrices.map(|(allocation, start)| pointer(addresses[allocation] + start));
-        let [m, n, k] = [product.m, product.n, product.k].map(|side| side as i32);
+        let [m, n, k] = [sides.m, sides.n, sides.k].map(|side| side as i32);
+        let [of_a, of_b, of_c] = matrices.map(|matrices| match matrices.element {
+            Element::F16 => DataType::CUDA_R_16F,
+            Element::BF16 => DataType::CUDA_R_16BF,
+            Element::F32 => DataType::CUDA_R_32F,
+            _ => DataType::CUDA_R_64F,
+        });
         let (singles, doubles) = ([1.0_f32, 0.0], [1.0_f64, 0.0]);
-        let in_singles = singles.each_ref().map(|factor| std::ptr::from_ref(factor).cast());
-        let (ty, compute, [one, zero]) = match product.element {
-            Element::F16 => (DataType::CUDA_R_16F, Compute::CUBLAS_COMPUTE_32F, in_singles),
-            Element::F32 => (DataType::CUDA_R_32F, Compute::CUBLAS_COMPUTE_32F, in_singles),
-            _ => (
-                DataType::CUDA_R_64F,
-                Compute::CUBLAS_COMPUTE_64F,
-                doubles.each_ref().map(|factor| std::ptr::from_ref(factor).cast()),
-            ),
+        let (compute, [one, zero]) = if matrices[2].element == Element::F64 {
+            (Compute::CUBLAS_COMPUTE_64F, doubles.each_ref().map(|factor| std::ptr::from_ref(factor).cast()))
+        } else {
+            (Compute::CUBLAS_COMPUTE_32F, singles.each_ref().map(|factor| std::ptr::from_ref(factor).cast()))
         };
+        // cuBLAS goes by columns, so it sees each matrix transposed, and is asked for the transposed product.
+        let (plain, turned, algorithm) = (Operation::CUBLAS_OP_N, Operation::CUBLAS_OP_T, Algorithm::CUBLAS_GEMM_DEFAULT);
+        let (on_a, pitch_a) = if sides.transposed[0] { (turned, m) } else { (plain, k) };
+        let (on_b, pitch_b) = if sides.transposed[1] { (turned, k) } else { (plain, n) };
+        let BatchAxis { count, steps } = sides.batch[0];
+        let ([step_a, step_b], step_c) = (steps.map(i64::from), i64::from(m) * i64::from(n));
         let (Session { functions, handle, .. }, workspace) =
             (&self.session, pointer(self.workspace.of_driver::<OnDevice>().address()));
-        let (plain, algorithm, gemm) = (Operation::CUBLAS_OP_N, Algorithm::CUBLAS_GEMM_DEFAULT, functions.cublasGemmEx);
-        // SAFETY: the handles are alive, the factors are read before the call returns, and the caller answers for the
-        // memory. Setting the stream resets the workspace. cuBLAS goes by columns, so it sees each matrix transposed.
+        // SAFETY: the handles are alive. Setting the stream resets the workspace.
         unsafe {
             check((functions.cublasSetStream_v2)(*handle, stream))?;
-            check((functions.cublasSetWorkspace_v2)(*handle, workspace, WORKSPACE_BYTES as usize))?;
-            check(gemm(*handle, plain, plain, n, m, k, one, b, ty, n, a, ty, k, zero, c, ty, n, compute, algorithm))
+            check((functions.cublasSetWorkspace_v2)(*handle, workspace, self.workspace_bytes as usize))?;
         }
+        (0..sides.count()).step_by(count as usize).try_for_each(|first| {
+            let [a, b, c] = [0, 1, 2].map(|which| {
+                let ((allocation, start), size) = (matrices[which].place, matrices[which].element.size());
+                pointer(addresses[allocation] + start + sides.starts(first)[which] * size)
+            });
+            // SAFETY: the handle is alive, the factors are read before the call returns, and the caller answers for the
+            // memory.
+            #[rustfmt::skip]
+            let status = unsafe {
+                if count == 1 {
+                    (functions.cublasGemmEx)(
+                        *handle, on_b, on_a, n, m, k,
+                        one, b, of_b, pitch_b, a, of_a, pitch_a,
+                        zero, c, of_c, n, compute, algorithm,
+                    )
+                } else {
+                    (functions.cublasGemmStridedBatchedEx)(
+                        *handle, on_b, on_a, n, m, k,
+                        one, b, of_b, pitch_b, step_b, a, of_a, pitch_a, step_a,
+                        zero, c, of_c, n, step_c, count as i32, compute, algorithm,
+                    )
+                }
+            };
+            check(status)
+        })
     }
 
     /// A graph of the kernels that cuBLAS would launch.
