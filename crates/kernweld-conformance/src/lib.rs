@@ -21,6 +21,7 @@ mod loops;
 mod meaning;
 mod narrow;
 mod nodes;
+mod products;
 mod programs;
 mod remainders;
 mod subgroups;
@@ -44,6 +45,7 @@ const TOPICS: &[case::Topic] = &[
     meaning::CASES,
     narrow::CASES,
     nodes::CASES,
+    products::CASES,
     programs::CASES,
     remainders::CASES,
     subgroups::CASES,

@@ -99,6 +99,34 @@ fn driver_550_runs_and_profiles_and_the_callers_context_stays_current() {
 }
 
 #[test]
+fn cublas_is_told_how_each_product_lies() {
+    let machine = Machine::new(&[("12.4", "lib")]);
+    let cases = [
+        ("[18, 5]", "[5, 17]", 1, [false, false]),
+        ("[5, 18]", "[17, 5]", 1, [true, true]),
+        ("[3, 18, 5]", "[3, 17, 5]", 3, [false, true]),
+        ("[3, 5, 18]", "[5, 17]", 3, [true, false]),
+        ("[3, 18, 5]", "[5, 17]", 3, [false, false]),
+        ("[2, 1, 18, 5]", "[3, 5, 17]", 6, [false, false]),
+    ];
+    for (a, b, count, [of_a, of_b]) in cases {
+        let graph = format!(
+            "buffers.a = {{ type = 'f32', shape = {a}, role = 'input' }}
+            buffers.b = {{ type = 'f32', shape = {b}, role = 'input' }}
+            buffers.output = {{ type = 'f32', shape = ['{count} * 18 * 17'], role = 'output' }}
+            nodes = [{{ op = 'matmul', args = {{ transpose_a = {of_a}, transpose_b = {of_b} }} }}]"
+        );
+        machine.0.write("g.toml", graph);
+        machine.0.succeeds("run g.toml --random 1 --out output=wanted.npy");
+        let output =
+            machine.run("run g.toml --random 1 --out output=found.npy --device cuda", "MOCK_DRIVER=12040 MOCK_GPUS=90");
+        assert!(output.status.success(), "{output:?}");
+        let [wanted, found] = ["wanted.npy", "found.npy"].map(|name| machine.0.array::<f32>(name));
+        assert!(wanted.iter().zip(&found).all(|(a, b)| (a - b).abs() < 1e-5), "{a} times {b}: {found:?}");
+    }
+}
+
+#[test]
 fn nvrtc_suits_the_driver_and_the_gpu() {
     let machine = Machine::new(&[("12.4", "lib"), ("13.0", "lib"), ("12.9", "other")]);
     machine.compiles_with("13.0", "MOCK_DRIVER=13000 MOCK_GPUS=90");

@@ -22,9 +22,9 @@ pub use node::{Argument, Branch, Call, Field, Grid, Launch, Loop, Node, NodeKind
 pub use number::{Element, Number, extremes, store};
 pub use operands::{Array, Usage};
 pub use operation::{MAX_OPERAND_ELEMENTS, Operand, Operation, Reduction, Vouched};
-pub use product::{BATCH_AXES, BatchAxis, Factors, Matrices, Product, Sides};
 pub use operator::{Fault, INTEGERS, Operator};
 pub(crate) use polynomial::gcd;
+pub use product::{BATCH_AXES, BatchAxis, Factors, Matrices, Product, Sides};
 pub use validate::validate;
 pub use view::{Motion, View};
 

@@ -16,9 +16,10 @@ const ON_THE_HOST: [&str; 7] = [
 ];
 
 /// Words that the steps of each other kind contain.
-const KINDS: [&str; 17] = [
+const KINDS: [&str; 18] = [
     "each thread uses only its own results",
     "visits each element exactly once",
+    "stores to each element exactly once",
     "each element depends only on its index",
     "each workgroup uses only its own results",
     "takes a tile",

@@ -41,7 +41,8 @@ fn main() -> ExitCode {
         math::with_glam::CASES,
         numbers::CASES,
         operations::CASES,
-        operations::graphs::CASES,  operations::products::CASES,
+        operations::graphs::CASES,
+        operations::products::CASES,
         refusals::CASES,
         shaped::CASES,
     ])

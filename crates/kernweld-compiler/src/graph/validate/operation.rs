@@ -75,7 +75,9 @@ impl Validator<'_> {
         let k = values.elements().checked_div(lines).unwrap_or(values.shape.last().copied().unwrap_or(0));
         self.require(k * lines == values.elements() && (k <= len || lines == 0), || {
             let (input, values) = (self.shaped(input), self.shaped(values));
-            format!("`top_k` needs from 0 to {len} elements in `values` for each of {lines} lines, but {input} and {values}")
+            format!(
+                "`top_k` needs from 0 to {len} elements in `values` for each of {lines} lines, but {input} and {values}"
+            )
         })?;
         let shape = [leading, &[k]].concat();
         self.holds_shape("top_k", "values", values, input.element, &shape)?;
@@ -101,7 +103,8 @@ impl Validator<'_> {
         })?;
         self.holds_shape("matmul", "output", output, result, &factors.result)?;
         if output.elements() > 0 && a.elements() > 0 && factors.sides().is_none() {
-            let needs = format!("a batch of at most {BATCH_AXES} axes, where neighbours that broadcast alike count as one");
+            let needs =
+                format!("a batch of at most {BATCH_AXES} axes, where neighbours that broadcast alike count as one");
             return Err(Diagnostic::unsupported(self.span, refuse(&needs)));
         }
         Ok(())

@@ -229,7 +229,10 @@ impl Legalizer<'_, '_> {
                 buffers: task.buffers.clone(),
                 is_optional: gates[1].is_some(),
             }),
-            product: task.body.product.and_then(|it| it.placed(|(slot, start)| Some((self.home(buffers[slot]), start)))),
+            product: task
+                .body
+                .product
+                .and_then(|it| it.placed(|(slot, start)| Some((self.home(buffers[slot]), start)))),
             origins: task.origins.clone(),
         })
     }

@@ -99,7 +99,11 @@ impl Arguments<'_> {
     }
 
     fn top_k(&mut self) -> Result<Operation> {
-        Ok(Operation::TopK { input: self.array("input")?, values: self.array("values")?, indices: self.array("indices")? })
+        Ok(Operation::TopK {
+            input: self.array("input")?,
+            values: self.array("values")?,
+            indices: self.array("indices")?,
+        })
     }
 
     fn compact(&mut self) -> Result<Operation> {

@@ -65,7 +65,12 @@ impl Graph {
     /// The greatest elements along the last axis of `input`, in descending order, and their positions on that axis. The
     /// outputs' length says how many for each line. NaN is the greatest, and of equals the first comes first.
     #[track_caller]
-    pub fn top_k<T: Scalar>(&mut self, input: BufferRef<T>, values: BufferRef<T>, indices: BufferRef<u32>) -> NodeRef<'_> {
+    pub fn top_k<T: Scalar>(
+        &mut self,
+        input: BufferRef<T>,
+        values: BufferRef<T>,
+        indices: BufferRef<u32>,
+    ) -> NodeRef<'_> {
         self.operation(|of| {
             Ok(Operation::TopK { input: of.array(input)?, values: of.array(values)?, indices: of.array(indices)? })
         })

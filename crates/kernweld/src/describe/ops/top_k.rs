@@ -55,7 +55,8 @@ fn leaders_of<K: Int>(keys: &[K], leaders: &mut [K], round: Round) {
 fn rank<K: Int>(keys: &[K], chunks: &[u32], winners: &mut [u32], round: Round) {
     let (count, chunk) = if chunks.is_empty() { (1, round.len) } else { (round.k, round.chunk) };
     let (line, candidate) = (thread::x() / (count * chunk), thread::x() % (count * chunk));
-    let own = if chunks.is_empty() { 0 } else { chunks[line * count + candidate / chunk] as usize * chunk } + candidate % chunk;
+    let own = if chunks.is_empty() { 0 } else { chunks[line * count + candidate / chunk] as usize * chunk }
+        + candidate % chunk;
     let (key, mut rank) = (keys[line * round.len + own.min(round.len - 1)], 0);
     for number in 0..count {
         let first = if chunks.is_empty() { 0 } else { chunks[line * count + number] as usize * chunk };
@@ -87,7 +88,14 @@ fn first_of_each(order: &[u32], winners: &mut [u32], round: Round) {
 
 /// A view whose index is out of range is empty, and all its elements are `least`.
 #[kernel]
-fn pick<Bits: Scalar>(x: &[Bits], winners: &[u32], values: &mut [Bits], indices: &mut [u32], least: Bits, round: Round) {
+fn pick<Bits: Scalar>(
+    x: &[Bits],
+    winners: &[u32],
+    values: &mut [Bits],
+    indices: &mut [u32],
+    least: Bits,
+    round: Round,
+) {
     let (i, position) = (thread::x(), winners[thread::x()]);
     let value = if x.is_empty() { least } else { x[i / round.k * round.len + position as usize] };
     if !values.is_empty() {
@@ -124,7 +132,11 @@ impl Expander<'_> {
         let infinity = element.encode(Number::Float(f64::INFINITY)).filter(|_| element.is_float()).unwrap_or(0);
         let keys = self.temp::<K>("keys", x.len());
         self.launch("keys", x.len(), keys_of::<Bits, K>(x, keys, sign.cast::<K>(), infinity.cast::<K>()));
-        if round.len.min(4 * round.k) <= MAX_CANDIDATES { self.by_tournament(keys, round) } else { self.by_sorting(keys, round) }
+        if round.len.min(4 * round.k) <= MAX_CANDIDATES {
+            self.by_tournament(keys, round)
+        } else {
+            self.by_sorting(keys, round)
+        }
     }
 
     fn by_tournament<K: Int>(&mut self, keys: BufferRef<K>, round: Round) -> BufferRef<u32> {

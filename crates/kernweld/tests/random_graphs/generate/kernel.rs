@@ -100,6 +100,13 @@ impl<'a> Kernel<'a> {
         self.bindings[self.bindings.len() - 1].clone()
     }
 
+    /// The name of a binding for one of the generator's operands.
+    pub fn operand(&mut self, buffer: &str, element: &str) -> String {
+        self.declare(format!("var<storage, read_write> operand_{element}: array<{element}>;"));
+        self.args.push(format!("operand_{element} = '{buffer}'"));
+        format!("operand_{element}")
+    }
+
     pub fn claim(&mut self, buffer: usize, layout: Layout, own: Option<&'static str>) -> Binding {
         let binding = self.bind(buffer, self.graph.view(buffer), layout);
         self.outputs.push((binding.clone(), own));

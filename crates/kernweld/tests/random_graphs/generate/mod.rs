@@ -8,6 +8,7 @@ mod kernel;
 mod loops;
 mod lures;
 mod pipelines;
+mod products;
 mod solvers;
 mod spellings;
 mod stores;
@@ -32,6 +33,8 @@ struct Generator<'a> {
     /// What nodes work on. The name of a row of a stack is a view.
     buffers: Vec<Buffer>,
     stacks: Vec<Stack>,
+    /// The matrices that no other node picks.
+    operands: Vec<Buffer>,
     /// The buffers written so far, in order.
     written: Vec<usize>,
     /// Those of the loops around the next node.
@@ -70,12 +73,13 @@ pub fn generate(seed: u64, device: &DeviceInfo) -> Case {
     let (views, control) = (dice.pick(&[0, 0, 30, 80]), dice.pick(&[0, 0, 10, 25]));
     // Rows of three cells are refused as `vec3`s that lack their padding.
     let views = if w * h == 3 { 0 } else { views };
-    let (buffers, stacks, written, counters) = Default::default();
+    let (buffers, stacks, operands, written, counters) = Default::default();
     let mut generator = Generator {
         dice,
         arithmetic,
         buffers,
         stacks,
+        operands,
         written,
         counters,
         names: 0,
@@ -214,6 +218,7 @@ impl Generator<'_> {
             75..83 => self.lure(),
             83..87 if may_loop => vec![self.repeat(Self::partial_step)],
             87..89 => vec![self.padded()],
+            96.. => self.product(),
             _ => {
                 let target = self.target();
                 vec![self.elementwise(target)]

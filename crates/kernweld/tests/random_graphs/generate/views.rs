@@ -57,6 +57,10 @@ impl Generator<'_> {
     }
 
     pub(super) fn declarations(&self) -> Vec<Buffer> {
-        self.whole_buffers().chain(self.stacks.iter().map(|stack| &stack.declared)).cloned().collect()
+        self.whole_buffers()
+            .chain(self.stacks.iter().map(|stack| &stack.declared))
+            .chain(&self.operands)
+            .cloned()
+            .collect()
     }
 }

@@ -31,7 +31,8 @@ fn expected(data: [&[i64]; 2], shapes: [&[usize]; 2], transposed: [bool; 2]) -> 
     let rank = shapes[0].len().max(shapes[1].len()).max(2);
     let [a, b] = [0, 1].map(|which| {
         let shape = shapes[which];
-        let mut axes: Vec<_> = (0..shape.len()).map(|at| (shape[at], shape[at + 1..].iter().product::<usize>())).collect();
+        let mut axes: Vec<_> =
+            (0..shape.len()).map(|at| (shape[at], shape[at + 1..].iter().product::<usize>())).collect();
         axes.splice(..0, vec![(1, 0); rank - shape.len()]);
         if shape.len() > 1 && transposed[which] == (which == 0) {
             axes.swap(rank - 2, rank - 1);
@@ -39,7 +40,8 @@ fn expected(data: [&[i64]; 2], shapes: [&[usize]; 2], transposed: [bool; 2]) -> 
         axes
     });
     let batch: Vec<usize> = a.iter().zip(&b).take(rank - 2).map(|(a, b)| if a.0 == 1 { b.0 } else { a.0 }).collect();
-    let ([(m, row), (k, along_a)], [(n, column), (_, along_b)]) = ([a[rank - 2], a[rank - 1]], [b[rank - 2], b[rank - 1]]);
+    let ([(m, row), (k, along_a)], [(n, column), (_, along_b)]) =
+        ([a[rank - 2], a[rank - 1]], [b[rank - 2], b[rank - 1]]);
     let element = |at: usize| {
         let (mut rest, mut starts) = (at / n / m, [at / n % m * row, at % n * column]);
         for (axis, len) in batch.iter().enumerate().rev() {
@@ -68,7 +70,8 @@ fn operands<A: Scalar, B: Scalar>(
     shapes: [&[usize]; 2],
     transposed: [bool; 2],
 ) -> (BufferRef<A>, BufferRef<B>, Vec<usize>, Vec<i64>) {
-    let [a, b] = [0, 1].map(|which| numbers::<i64>(shapes[which].iter().product::<usize>() + which, -2..3).split_off(which));
+    let [a, b] =
+        [0, 1].map(|which| numbers::<i64>(shapes[which].iter().product::<usize>() + which, -2..3).split_off(which));
     let (shape, result) = expected([&a, &b], shapes, transposed);
     (trial.shaped(&cast(&a), shapes[0]), trial.shaped(&cast(&b), shapes[1]), shape, result)
 }
@@ -217,7 +220,8 @@ fn random_shapes(device: &Device) -> Outcome {
             let axes = batch[dice.usize(..3)..].iter().map(|&len| if dice.u8(..3) == 0 { 1 } else { len });
             axes.chain(matrix).collect::<Vec<_>>()
         });
-        let add = [product::<f32>, product::<i32>, product::<f16>, widening::<bf16, bf16, f32>, widening::<f32, f16, f32>];
+        let add =
+            [product::<f32>, product::<i32>, product::<f16>, widening::<bf16, bf16, f32>, widening::<f32, f16, f32>];
         add[dice.usize(..add.len())](&mut trial, [&a, &b], flags);
     }
     trial.run()

@@ -18,7 +18,7 @@ use super::demand::max_grown_size;
 use super::map_reduce::first_cell;
 use super::merge::{Part, finish, merge};
 use super::pairs::fuse_pairs;
-use crate::analysis::{Elements, Form, Footprint, Site};
+use crate::analysis::{Elements, Footprint, Form, Site};
 use crate::flow::{Body, Flow, ParamTable, Sketch};
 use crate::ir::{Access, Binary, Compare, Cursor, Emit, Kernel, Op, StmtKind, Value};
 use crate::passes::simplify::simplify;
@@ -41,7 +41,8 @@ fn move_in(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Option
     let sites = map.body.sites().sites;
     let mut accesses = sites.iter().filter(|site| map.body.binding(site).and_then(|own| map.slots[own]) == Some(slot));
     // The producer might have to read its grid from what the map stores to.
-    (accesses.all(|site| !site.atomic && site.access.ty.size() == cell) && !producer.body.has_stored_grid()).then_some(())?;
+    (accesses.all(|site| !site.atomic && site.access.ty.size() == cell) && !producer.body.has_stored_grid())
+        .then_some(())?;
 
     let mut kernel = Kernel::new(producer.body.kernel.workgroup);
     kernel.rebuild(|cursor, _| {
@@ -74,7 +75,12 @@ fn only_conflict(producer: &Part, map: &Part) -> Option<(usize, u32)> {
 
 /// The cell of the map's first thread and the bytes in a cell, if all that a body does to a binding is to store once to
 /// each cell of `count` threads, and perhaps to others.
-fn stored_once(body: &Body, binding: usize, count: u32, first_cell: impl Fn(&Site) -> Option<i64>) -> Option<(u32, u64)> {
+fn stored_once(
+    body: &Body,
+    binding: usize,
+    count: u32,
+    first_cell: impl Fn(&Site) -> Option<i64>,
+) -> Option<(u32, u64)> {
     let mut sites = body.sites();
     let all = std::mem::take(&mut sites.sites);
     let stores: Vec<&Site> = all.iter().filter(|site| body.binding(site) == Some(binding)).collect();

@@ -102,7 +102,8 @@ pub fn finish(sketch: Sketch, parts: &[Part]) -> Arc<Body> {
     for (slot, footprint) in parts.iter().flat_map(|part| part.slots.iter().zip(&part.body.footprints)) {
         if let Some(merged) = slot.map(|slot| &mut body.footprints[slot as usize]).filter(|merged| merged.writes()) {
             merged.overwritten.extend(&footprint.overwritten);
-            merged.stores_once = footprint.stores_once && parts.iter().filter(|part| part.slots.contains(slot)).count() == 1;
+            merged.stores_once =
+                footprint.stores_once && parts.iter().filter(|part| part.slots.contains(slot)).count() == 1;
         }
     }
     Arc::new(body)

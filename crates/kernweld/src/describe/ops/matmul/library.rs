@@ -42,7 +42,8 @@ fn at_places<A: Scalar, B: Scalar, C: Scalar, W: Wide>(
     let (a, b) = (&a[..if has[0] { a.len() } else { 0 }], &b[..if has[1] { b.len() } else { 0 }]);
     if offsets[2] != usize::MAX {
         // On the CPU no operand has words, so any will do.
-        c[offsets[2] + thread::x()] = sums::<A, B, W>(a, b, places, [offsets[0], offsets[1]], shape, split)[0].cast::<C>();
+        c[offsets[2] + thread::x()] =
+            sums::<A, B, W>(a, b, places, [offsets[0], offsets[1]], shape, split)[0].cast::<C>();
     }
 }
 

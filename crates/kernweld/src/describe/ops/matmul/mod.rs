@@ -11,8 +11,8 @@
 //! `operands` has the loads that the kernels share, and `transposes` turns a `transpose` before a product into a flag.
 
 mod elements;
-mod operands;
 mod library;
+mod operands;
 mod rows;
 mod tiles;
 pub(super) mod transposes;

@@ -72,7 +72,11 @@ pub(super) fn load<T: Scalar, W: Wide>(
             cells[first + at].cast::<W>()
         } else {
             let bits = (words[first / 2 + at / 2] >> (at % 2 * 16)) as u16;
-            if packing == Packing::Halves { f16::from_bits(bits).cast::<W>() } else { bf16::from_bits(bits).cast::<W>() }
+            if packing == Packing::Halves {
+                f16::from_bits(bits).cast::<W>()
+            } else {
+                bf16::from_bits(bits).cast::<W>()
+            }
         };
     }
     run

@@ -72,8 +72,16 @@ fn own_quad(layout: Layout, side: usize, group: usize) -> Quad {
 
 /// Loads a quad of the slab at `depth`. Past an edge it repeats the last elements, so that no load is under a branch.
 #[helper]
-fn fetch<T: Scalar, W: Wide>(cells: &[T], words: &[u32], start: usize, quad: Quad, depth: usize, k: usize) -> [W; QUAD] {
-    let (Layout { lines, is_along_k, packing, .. }, line, step) = (quad.layout, quad.first + quad.line, depth + quad.step);
+fn fetch<T: Scalar, W: Wide>(
+    cells: &[T],
+    words: &[u32],
+    start: usize,
+    quad: Quad,
+    depth: usize,
+    k: usize,
+) -> [W; QUAD] {
+    let (Layout { lines, is_along_k, packing, .. }, line, step) =
+        (quad.layout, quad.first + quad.line, depth + quad.step);
     let (row, rows, column, columns) = if is_along_k { (line, lines, step, k) } else { (step, k, line, lines) };
     let (start, mut found) = (start + row.min(rows - 1) * columns, [W::ZERO; QUAD]);
     if columns.is_multiple_of(QUAD) {
@@ -92,7 +100,8 @@ fn fetch<T: Scalar, W: Wide>(cells: &[T], words: &[u32], start: usize, quad: Qua
 fn stash<W: Wide>(slab: &mut [W; SLAB], found: [W; QUAD], quad: Quad, depth: usize, k: usize, tile: Tile) {
     if thread::local_x() < quad.side * tile.depth / QUAD {
         for at in 0..QUAD {
-            let (line, step) = if quad.layout.is_along_k { (quad.line, quad.step + at) } else { (quad.line + at, quad.step) };
+            let (line, step) =
+                if quad.layout.is_along_k { (quad.line, quad.step + at) } else { (quad.line + at, quad.step) };
             slab[step * (quad.side + QUAD) + line] = if depth + step < k { found[at] } else { W::ZERO };
         }
     }
@@ -170,14 +179,21 @@ impl Tile {
 
     /// As [`Tile::whole`], but `k` may be cut into parts.
     pub fn for_shape(expander: &Expander<'_>, shape: Shape, bytes: usize) -> Tile {
-        Tile::largest(expander, shape, bytes, if expander.is_gpu() { (shape.k / MIN_RUN).clamp(1, MAX_PARTS) } else { 1 })
+        Tile::largest(
+            expander,
+            shape,
+            bytes,
+            if expander.is_gpu() { (shape.k / MIN_RUN).clamp(1, MAX_PARTS) } else { 1 },
+        )
     }
 
     fn largest(expander: &Expander<'_>, shape: Shape, bytes: usize, most_parts: usize) -> Tile {
         let (m, n) = (shape.a.lines, shape.b.lines);
         let groups = |[rows, columns]: [usize; 2]| shape.count * m.div_ceil(rows) * n.div_ceil(columns);
         // A long side must not be much emptier than two short ones.
-        let side = |len: usize| if 4 * len.next_multiple_of(2 * SPAN) <= 5 * len.next_multiple_of(SPAN) { 2 * SPAN } else { SPAN };
+        let side = |len: usize| {
+            if 4 * len.next_multiple_of(2 * SPAN) <= 5 * len.next_multiple_of(SPAN) { 2 * SPAN } else { SPAN }
+        };
         let large = [side(m), side(n)];
         let pays = expander.is_gpu() && bytes == 4 && groups(large) * most_parts.div_ceil(4) >= BUSY_GROUPS;
         let [rows, columns] = if pays { large } else { [SPAN; 2] };
@@ -198,7 +214,8 @@ impl Way for Tile {
         c: BufferRef<C>,
         Operands { a, b, shape }: Operands<A, B>,
     ) -> (Grid, Launch) {
-        let groups = [shape.b.lines.div_ceil(self.columns), shape.a.lines.div_ceil(self.rows), self.parts * shape.count];
+        let groups =
+            [shape.b.lines.div_ceil(self.columns), shape.a.lines.div_ceil(self.rows), self.parts * shape.count];
         (Grid::groups(groups), by_tiles::<A, B, C, W>(c, a.cells, a.words, b.cells, b.words, shape, self))
     }
 }

@@ -30,7 +30,12 @@ pub(in crate::describe::ops) fn fold(graph: &mut Graph) {
         let before = buffers.len();
         for node in walk(&nodes) {
             let loaded = node.kind.formulas().flat_map(|formula| formula.loads()).map(|slice| slice.buffer);
-            node.kind.views().iter().map(|view| view.bounds.buffer).chain(loaded).for_each(|used| _ = buffers.remove(&used));
+            node.kind
+                .views()
+                .iter()
+                .map(|view| view.bounds.buffer)
+                .chain(loaded)
+                .for_each(|used| _ = buffers.remove(&used));
         }
         if buffers.len() == before {
             graph.nodes = nodes;

@@ -59,7 +59,8 @@ pub(super) fn multiply(
         let whole = |which: usize, rows, columns| {
             let element = matrices[which].element;
             let address = addresses[which].map(|address| address + (starts[which] * element.size()) as usize);
-            let [rows, columns] = if sides.transposed.get(which) == Some(&true) { [columns, rows] } else { [rows, columns] };
+            let [rows, columns] =
+                if sides.transposed.get(which) == Some(&true) { [columns, rows] } else { [rows, columns] };
             Panel { element, address, rows, columns, pitch: columns }
         };
         let c = whole(2, m, n).part([rows.clone(), columns.clone()], false);
@@ -81,14 +82,19 @@ pub(super) fn multiply(
 }
 
 /// Where an operand of so many elements is in this run, unless its view is empty.
-fn address(Matrices { element, place, motion }: Matrices<AllocationId>, elements: u64, memories: &Memories) -> Option<usize> {
+fn address(
+    Matrices { element, place, motion }: Matrices<AllocationId>,
+    elements: u64,
+    memories: &Memories,
+) -> Option<usize> {
     let at = |(allocation, start): (AllocationId, u64), bytes: u64| {
         let block = memories[allocation].block().of_driver::<Bytes>().all();
         assert!(start + bytes <= block.len() as u64, "a matrix leaves its memory");
         block.as_ptr().expose_provenance() + start as usize
     };
     // SAFETY: the word is inside memory that is borrowed, and no launch is running.
-    let moved = motion.map_or(Some(0), |word| unsafe { pointer::<u32>(at(word, 4)).read_unaligned() }.checked_sub(1))?;
+    let moved =
+        motion.map_or(Some(0), |word| unsafe { pointer::<u32>(at(word, 4)).read_unaligned() }.checked_sub(1))?;
     Some(at((place.0, place.1 + u64::from(moved) * element.size()), elements * element.size()))
 }
 
@@ -137,8 +143,25 @@ unsafe fn store_sum(c: Panel, factors: impl Iterator<Item = [Panel; 2]>, Sides {
                 // given the transposed product.
                 unsafe {
                     $routine(
-                        c.columns, c.rows, depth, to, sums.pitch as isize, 1, number > 0, b, of_b[0], of_b[1], a, of_a[0],
-                        of_a[1], 1.0, 1.0, false, false, false, Parallelism::None,
+                        c.columns,
+                        c.rows,
+                        depth,
+                        to,
+                        sums.pitch as isize,
+                        1,
+                        number > 0,
+                        b,
+                        of_b[0],
+                        of_b[1],
+                        a,
+                        of_a[0],
+                        of_a[1],
+                        1.0,
+                        1.0,
+                        false,
+                        false,
+                        false,
+                        Parallelism::None,
                     )
                 }
             }};
@@ -165,7 +188,12 @@ impl Panel {
     fn part(self, [down, across]: [Range<usize>; 2], is_transposed: bool) -> Panel {
         let [rows, columns] = if is_transposed { [across, down] } else { [down, across] };
         let offset = (rows.start * self.pitch + columns.start) * self.element.size() as usize;
-        Panel { address: self.address.map(|address| address + offset), rows: rows.len(), columns: columns.len(), ..self }
+        Panel {
+            address: self.address.map(|address| address + offset),
+            rows: rows.len(),
+            columns: columns.len(),
+            ..self
+        }
     }
 
     /// One of the same shape, with no gaps, and with `f32`s in place of narrower floats.

@@ -141,7 +141,8 @@ impl Blas {
             (Compute::CUBLAS_COMPUTE_32F, singles.each_ref().map(|factor| std::ptr::from_ref(factor).cast()))
         };
         // cuBLAS goes by columns, so it sees each matrix transposed, and is asked for the transposed product.
-        let (plain, turned, algorithm) = (Operation::CUBLAS_OP_N, Operation::CUBLAS_OP_T, Algorithm::CUBLAS_GEMM_DEFAULT);
+        let (plain, turned, algorithm) =
+            (Operation::CUBLAS_OP_N, Operation::CUBLAS_OP_T, Algorithm::CUBLAS_GEMM_DEFAULT);
         let (on_a, pitch_a) = if sides.transposed[0] { (turned, m) } else { (plain, k) };
         let (on_b, pitch_b) = if sides.transposed[1] { (turned, k) } else { (plain, n) };
         let BatchAxis { count, steps } = sides.batch[0];

@@ -130,7 +130,10 @@ impl Builder<'_> {
     fn steps(&mut self, nodes: &mut Nodes, steps: &[Step]) -> Result<()> {
         for step in steps {
             match step {
-                Step::Launch(launch) if let Some(blas) = self.blas && let Some(product) = blas.product_of(launch) => {
+                Step::Launch(launch)
+                    if let Some(blas) = self.blas
+                        && let Some(product) = blas.product_of(launch) =>
+                {
                     let (child, mut node) = (blas.record(product, self.addresses)?, null_mut());
                     let allocations = product.matrices.map(|matrices| matrices.place.0);
                     self.recorded.extend(allocations.map(|allocation| (allocation, self.addresses[allocation])));

@@ -262,11 +262,13 @@ impl Executable for Replay {
         let mut calls: Vec<Call> = visits.iter().map(call).collect();
         let last = self.upload(order).and_then(|()| {
             let stream = self.stream.handle;
-            laps.enqueue(visits.len(), stream, |number| match self.blas.as_ref().and_then(|blas| Some((blas, blas.product_of(visits[number].launch)?))) {
-                // SAFETY: the order holds the memory until they have been waited for.
-                Some((blas, product)) => unsafe { blas.enqueue(product, &addresses, stream) },
-                // SAFETY: as above.
-                None => self.kernels.context.check(unsafe { calls[number].launch(stream) }),
+            laps.enqueue(visits.len(), stream, |number| {
+                match self.blas.as_ref().and_then(|blas| Some((blas, blas.product_of(visits[number].launch)?))) {
+                    // SAFETY: the order holds the memory until they have been waited for.
+                    Some((blas, product)) => unsafe { blas.enqueue(product, &addresses, stream) },
+                    // SAFETY: as above.
+                    None => self.kernels.context.check(unsafe { calls[number].launch(stream) }),
+                }
             })
         });
         self.wait(self.or_drain(last)?, order.stop)?;
