@@ -20,6 +20,8 @@ use crate::ir::{Binary, Compare, Op, Type, Unary, Value};
 const MAX_WINDOWS: i128 = 3;
 /// How many arms and conditions one question may look at. What is left after that stays opaque.
 const FUEL: u32 = 600;
+/// An atom with more arms stays opaque. Each link of a chain of `max`es doubles them, and takes only one unit of fuel.
+const MAX_ARMS: usize = 64;
 
 /// Some of the threads, and what is known in them.
 #[derive(Clone, PartialEq)]
@@ -275,7 +277,7 @@ impl<'a> Splitter<'a> {
             }
             _ => return None,
         }
-        Some(arms)
+        (arms.len() <= MAX_ARMS).then_some(arms)
     }
 
     /// The cases of a value, each with its magnitude and its sign.

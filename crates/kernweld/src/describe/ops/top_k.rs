@@ -33,7 +33,7 @@ struct Round {
 /// `infinity` are 0 for a type that has none.
 #[kernel]
 fn keys_of<Bits: Scalar, K: Int>(x: &[Bits], keys: &mut [K], sign: K, infinity: K) {
-    let bits = x[thread::x()].cast::<K>();
+    let bits = if x.is_empty() { K::ZERO } else { x[thread::x()].cast::<K>() };
     let magnitude = bits & !sign;
     let of_number = if bits == magnitude { sign + magnitude } else { sign - magnitude };
     let of_float = if magnitude > infinity { K::MAX } else { of_number };

@@ -3,7 +3,7 @@
 //! The factors are small whole numbers, so each device's order of addition gives the same sums.
 
 use super::Generator;
-use super::kernel::Kernel;
+use super::kernel::{Kernel, Layout};
 use super::spellings::fill_in;
 use crate::case::{Buffer, Node};
 
@@ -29,11 +29,7 @@ impl Generator<'_> {
                 sides.reverse();
             }
             let mut name = self.operand(element, format!("{count}, '{}', '{}'", sides[0], sides[1]));
-            nodes.push(self.whole_numbers(
-                &name,
-                element,
-                &format!("{count} * {m} * {k} * {n} / {}", if role == "a" { n } else { m }),
-            ));
+            nodes.push(self.whole_numbers(&name, element, &format!("{count} * {} * {}", sides[0], sides[1])));
             if is_turned {
                 let turned = self.operand(element, format!("'{}', '{}'", sides[1], sides[0]));
                 nodes
@@ -48,8 +44,7 @@ impl Generator<'_> {
             // Other kernels count on small floats, and a library may give either zero.
             let sums = self.operand("f32", format!("'{len}'"));
             let mut kernel = Kernel::new(self);
-            let (input, output) =
-                (kernel.operand(&sums, "f32"), kernel.claim(target, super::kernel::Layout::Scalar, Some("i")));
+            let (input, output) = (kernel.operand(&sums, "f32"), kernel.claim(target, Layout::Scalar, Some("i")));
             let body = format!("let i = id.x; if (i < n) {{ {}[i] = wrap({input}[i] + 1.0); }}", output.name);
             let finished = kernel.finish("64", "threads = ['#']", len, body);
             nodes.extend([multiply(&sums), self.launch(finished)]);

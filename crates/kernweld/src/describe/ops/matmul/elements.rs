@@ -1,6 +1,6 @@
 //! A product with a thread for each element, or for a few adjacent ones. Its kernel is free, so it fuses as any other.
 //!
-//! A vector times a matrix whose columns lie side by side takes this way, and neighbouring threads load neighbouring
+//! On a GPU, a vector times a matrix whose columns lie side by side takes this way, and neighbouring threads load neighbouring
 //! cells. There are few columns, so each thread takes only a run of `k`:
 //!
 //! ```text
@@ -11,11 +11,9 @@
 use super::operands::{MAX_WIDTH, Operands, Shape, load};
 use super::{MAX_PARTS, Way};
 use crate::Launch;
-use crate::describe::ops::{Expander, Wide};
+use crate::describe::ops::Wide;
 use crate::prelude::*;
 
-/// A core goes along this many rows of the matrix at once. Its prefetcher follows no more.
-const CPU_RUN: usize = 16;
 /// The shortest run on a GPU. A thread has that many loads in flight.
 const GPU_RUN: usize = 8;
 /// The threads that keep a GPU's memory busy.
@@ -81,16 +79,8 @@ impl Split {
     }
 
     /// `width` is the number of elements that a GPU's thread loads best.
-    pub fn for_vector(expander: &Expander<'_>, shape: Shape, width: usize) -> Split {
+    pub fn for_vector(shape: Shape, width: usize) -> Split {
         let k = shape.k;
-        if k <= super::SHORT {
-            return Split::whole(k);
-        }
-        if !expander.is_gpu() {
-            // Short rows follow each other in memory, and are one stream.
-            let run = CPU_RUN * (1024 / shape.b.lines).clamp(1, 16);
-            return Split { width: 1, run: run.min(k), parts: k.div_ceil(run) };
-        }
         let width = if shape.b.lines.is_multiple_of(width) { width } else { 1 };
         let wanted = (GPU_THREADS * width).div_ceil(shape.elements()).min(k / GPU_RUN);
         // A few more parts are not worth a third launch.

@@ -3,6 +3,7 @@
 //! | the product | runs as | in |
 //! | --- | --- | --- |
 //! | has one row or column, and the matrix lies in memory along `k` | a team of threads for each element | `rows` |
+//! | has one row or column otherwise, on the CPU | a workgroup for each strip of columns | `strips` |
 //! | has one row or column otherwise, or is a batch of tiny matrices | a thread for each element | `elements` |
 //! | is of floats, on the CPU or on CUDA | a library's routine | `library` |
 //! | any other | a workgroup for each tile | `tiles` |
@@ -14,6 +15,7 @@ mod elements;
 mod library;
 mod operands;
 mod rows;
+mod strips;
 mod tiles;
 pub(super) mod transposes;
 
@@ -122,8 +124,12 @@ impl Expander<'_> {
         let width = if words.is_empty() { 4 } else { 8 };
         if shape.b.is_along_k && shape.k > SHORT {
             self.multiply::<A, B, C, W>(rows::Team::for_shape(self, shape, width), c, operands);
+        } else if shape.k <= SHORT {
+            self.multiply::<A, B, C, W>(elements::Split::whole(shape.k), c, operands);
+        } else if self.is_gpu() {
+            self.multiply::<A, B, C, W>(elements::Split::for_vector(shape, width), c, operands);
         } else {
-            self.multiply::<A, B, C, W>(elements::Split::for_vector(self, shape, width), c, operands);
+            self.multiply::<A, B, C, W>(strips::Strip::for_shape(shape), c, operands);
         }
     }
 

@@ -7,7 +7,7 @@
 //!                  y[j] = sum of sums
 //! ```
 //!
-//! A GPU's workgroup has a team for each of a few lines. On the CPU it is one team, which goes along several at once.
+//! A GPU's workgroup has a team for each of a few lines. On the CPU it is one team, which takes several in turn.
 
 use super::Way;
 use super::operands::{Operands, Shape, load};
@@ -80,30 +80,22 @@ fn by_teams<A: Scalar, B: Scalar, C: Scalar, W: Wide, const THREADS: usize>(
     let (local_id, n, results) = (thread::local_x(), shape.b.lines, THREADS / lanes * lines);
     let (own, lane, total) = (local_id / lanes * lines, local_id % lanes, parts * shape.count * n);
     // Each part has as many whole steps. They share out what is left, which is less than one more for each.
-    let (units, mut sums) = (shape.k / width, [W::ZERO; CPU_THREADS]);
-    let (steps, mut starts, mut of_line) = (units / (parts * lanes), [[0; 2]; CPU_THREADS], [0; CPU_THREADS]);
+    let (units, tree) = (shape.k / width, workgroup::shared::<[W; CELLS]>());
+    let steps = units / (parts * lanes);
     for line in 0..lines {
         let result = (workgroup::x() * results + own + line).min(total - 1);
-        let number = result / n % shape.count;
-        starts[line] = [shape.start(shape.a, number), shape.start(shape.b, number) + result % n * shape.k];
-        of_line[line] = result / n / shape.count;
-    }
-    for step in 0..steps {
-        for line in 0..lines {
-            let depth = ((of_line[line] * steps + step) * lanes + lane) * width;
-            let at = [starts[line][0] + depth, starts[line][1] + depth];
-            add_terms(&mut sums[line], a, a_words, b, b_words, at, shape, width);
+        let (number, part, mut sum) = (result / n % shape.count, result / n / shape.count, W::ZERO);
+        let (of_a, of_b) = (shape.start(shape.a, number), shape.start(shape.b, number) + result % n * shape.k);
+        for step in 0..steps {
+            let depth = ((part * steps + step) * lanes + lane) * width;
+            add_terms(&mut sum, a, a_words, b, b_words, [of_a + depth, of_b + depth], shape, width);
         }
-    }
-    let tree = workgroup::shared::<[W; CELLS]>();
-    for line in 0..lines {
-        let unit = (parts * steps + of_line[line]) * lanes + lane;
+        let unit = (parts * steps + part) * lanes + lane;
         if unit < units {
             let depth = unit.min(units - 1) * width;
-            let at = [starts[line][0] + depth, starts[line][1] + depth];
-            add_terms(&mut sums[line], a, a_words, b, b_words, at, shape, width);
+            add_terms(&mut sum, a, a_words, b, b_words, [of_a + depth, of_b + depth], shape, width);
         }
-        tree[(own + line) * lanes + lane] = sums[line];
+        tree[(own + line) * lanes + lane] = sum;
     }
 
     let (mut from, mut count) = (0, THREADS * lines);
