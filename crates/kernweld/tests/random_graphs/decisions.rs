@@ -17,9 +17,10 @@ const ON_THE_HOST: [&str; 8] = [
 ];
 
 /// Words that the steps of each other kind contain.
-const KINDS: [&str; 21] = [
+const KINDS: [&str; 22] = [
     "each thread uses only its own results",
     "visits each element exactly once",
+    "stores to each element exactly once",
     "each element depends only on its index",
     "each workgroup uses only its own results",
     "quicker than a launch of its own",

@@ -42,6 +42,7 @@ fn main() -> ExitCode {
         numbers::CASES,
         operations::CASES,
         operations::graphs::CASES,
+        operations::products::CASES,
         refusals::CASES,
         shaped::CASES,
     ])

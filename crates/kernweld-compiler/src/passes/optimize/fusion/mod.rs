@@ -5,6 +5,7 @@
 //! | `same_thread` | vertical fusion | `group` has the rules; `weld`, `forward` and `jam` write the kernel |
 //! | `inlining` | producer inlining | `inlined_kernel` writes the kernel |
 //! | `map_reduce` | map-reduce fusion | `pairs` finds the candidates |
+//! | `epilogue` | epilogue fusion | `pairs` |
 //! | `same_workgroup` | workgroup-level fusion | `pairs`; `spread` gives a free kernel workgroups |
 //! | `replication` | redundant computation of a small producer | `replicated_kernel` writes the kernel |
 //! | `scratch` | promotion to workgroup memory | |
@@ -16,6 +17,7 @@
 
 pub mod boundaries;
 pub mod demand;
+pub mod epilogue;
 mod forward;
 pub mod group;
 pub mod horizontal;
