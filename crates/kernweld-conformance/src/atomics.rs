@@ -1,9 +1,9 @@
 //! Atomics of every kind, with many threads on few cells.
 
 use crate::case::{Case, cases};
-use crate::value::{tabulate, words};
+use crate::value::{Value, tabulate, words};
 
-cases![on_u32, on_i32, on_u64, on_i64, min_and_max_on_u64, on_f32, old_values];
+cases![on_u32, on_i32, on_u64, on_i64, min_and_max_on_u64, on_f32, old_values, bins_of_u32, bins_of_u64, bins_of_f32];
 
 const THREADS: usize = 640;
 
@@ -143,4 +143,47 @@ fn old_values() -> Case {
         r#"{ kernel = "k.wgsl:race", threads = [640] },
         { kernel = "k.wgsl:finish", threads = [1], args = { plain = "cells" } }"#,
     )
+}
+
+/// Enough updates for private sums, in tables of one cell, of a few and of many. One workgroup is not full, and the
+/// values are small whole numbers, so that a float's sum is exact in any order.
+fn bins<T: Value>(of: fn(u32) -> T) -> Case {
+    const COUNT: usize = 70_001;
+    let keys = words(COUNT);
+    let totals = |bins: usize| {
+        let mut totals = vec![1; bins];
+        keys.iter().for_each(|&key| totals[key as usize % bins] += key >> 29);
+        totals.into_iter().map(of).collect::<Vec<_>>()
+    };
+    let mut case = Case::new(format!(
+        "alias T = {};
+        var<storage> keys: array<u32>;
+        var<storage, read_write> one: array<atomic<T>>;
+        var<storage, read_write> few: array<atomic<T>>;
+        var<storage, read_write> many: array<atomic<T>>;
+        @compute @workgroup_size(64) fn main(@builtin(global_invocation_id) id: vec3u) {{
+            if id.x >= arrayLength(&keys) {{ return; }}
+            let key = keys[id.x];
+            atomicAdd(&one[0], T(key >> 29u));
+            atomicAdd(&few[key % 7u], T(key >> 29u));
+            if key >> 29u != 0u {{ atomicAdd(&many[key % 200u], T(key >> 29u)); }}
+        }}",
+        T::NAME
+    ));
+    for (name, bins) in [("one", 1), ("few", 7), ("many", 200)] {
+        case = case.state(name, &vec![of(1); bins], &totals(bins));
+    }
+    case.input("keys", &keys).threads(COUNT)
+}
+
+fn bins_of_u32() -> Case {
+    bins(|total| total)
+}
+
+fn bins_of_u64() -> Case {
+    bins(u64::from).needs("u64", |limits| limits.int64_atomics)
+}
+
+fn bins_of_f32() -> Case {
+    bins(|total| total as f32)
 }

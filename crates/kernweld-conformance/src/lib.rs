@@ -23,6 +23,7 @@ mod narrow;
 mod nodes;
 mod products;
 mod programs;
+mod recurrences;
 mod remainders;
 mod subgroups;
 mod workgroups;
@@ -47,6 +48,7 @@ const TOPICS: &[case::Topic] = &[
     nodes::CASES,
     products::CASES,
     programs::CASES,
+    recurrences::CASES,
     remainders::CASES,
     subgroups::CASES,
     workgroups::CASES,

@@ -1,0 +1,56 @@
+//! Threads that loop along a line, whose loads the optimizer takes ahead in batches.
+
+use crate::case::{Case, cases};
+use crate::value::words;
+
+cases![along_rows, along_ragged_rows, along_columns];
+
+const LINES: usize = 70;
+
+/// A sweep forwards and one backwards, which reads what the first has stored. `steps` lead to the next line and to the next cell.
+fn sweeps(len: usize, steps: [usize; 2]) -> Case {
+    let source = words(LINES * len);
+    let mut swept = source.clone();
+    for line in 0..LINES {
+        let (cells, mut carried) = ((0..len).map(|k| line * steps[0] + k * steps[1]), 1_u32);
+        for at in cells.clone().chain(cells.rev().skip(1)) {
+            carried = carried.wrapping_mul(3).wrapping_add(swept[at]);
+            swept[at] = carried;
+        }
+    }
+    let [to_line, to_cell] = steps;
+    Case::new(format!(
+        "var<storage> source: array<u32>;
+        var<storage, read_write> swept: array<u32>;
+        @compute @workgroup_size(32) fn main(@builtin(global_invocation_id) id: vec3u) {{
+            if id.x >= {LINES}u {{ return; }}
+            var carried = 1u;
+            for (var k = 0u; k < {len}u; k++) {{
+                let at = id.x * {to_line}u + k * {to_cell}u;
+                carried = 3u * carried + source[at];
+                swept[at] = carried;
+            }}
+            for (var k = {len} - 2; k >= 0; k--) {{
+                let at = id.x * {to_line}u + u32(k) * {to_cell}u;
+                carried = 3u * carried + swept[at];
+                swept[at] = carried;
+            }}
+        }}"
+    ))
+    .input("source", &source)
+    .output("swept", &swept)
+    .threads(LINES)
+}
+
+fn along_rows() -> Case {
+    sweeps(256, [256, 1])
+}
+
+/// No row but the first is aligned, and the last batch is not full.
+fn along_ragged_rows() -> Case {
+    sweeps(203, [203, 1])
+}
+
+fn along_columns() -> Case {
+    sweeps(203, [1, LINES])
+}
