@@ -11,7 +11,7 @@
 //! is a variant of decoupled look-back (Merrill and Garland, 2016). Here each tile adds a fixed set of totals, and not
 //! whichever are ready, so floats are repeatable.
 
-use kernweld_compiler::graph::Array;
+use kernweld_compiler::graph::{Array, Vouched};
 use kernweld_compiler::target::Machine;
 
 use super::{CPU_THREADS, Expander, GPU_THREADS, Wide, unused, with_types};
@@ -226,6 +226,8 @@ impl Expander<'_> {
             SHORT_TILE => by_threads::<T, SHORT_TILE>(x, y, starts, messages, scan),
             _ => by_threads::<T, LEAST_TILE>(x, y, starts, messages, scan),
         };
-        self.launch_overwriting("scan tiles", Grid::groups(tiles), kernel, &[1]);
+        // No analysis can see that tickets give each tile to one workgroup.
+        let vouched = Vouched { overwrites: vec![1], stores_once: true, product: None };
+        self.launch_vouching("scan tiles", Grid::groups(tiles), kernel, vouched);
     }
 }

@@ -8,6 +8,7 @@ use crate::{ALL, Outcome, REFERENCE, assert_fails};
 
 crate::cases! {
     what_comes_before_fuses_in on ALL,
+    what_follows_a_scan_fuses_in on ALL,
     products_in_loops_follow_new_buffers on ALL,
     graph_files_have_each_operation on REFERENCE,
     mistakes_are_named on REFERENCE,
@@ -39,6 +40,24 @@ fn what_comes_before_fuses_in(device: &Device) -> Outcome {
             let spare = plan.report().final_memory_footprint as usize - visible;
             assert!(plan.report().final_node_count <= launches && spare < len / 50, "{plan}\n{:#}", plan.report());
         }
+    }
+    Ok(())
+}
+
+fn what_follows_a_scan_fuses_in(device: &Device) -> Outcome {
+    for len in [1000, 100_003] {
+        let mut graph = Graph::new("running digits");
+        let (x, sums, y) = (graph.input::<u32>("x", len), graph.temp::<u32>(len), graph.output::<u32>("y", len));
+        graph.scan(x, sums);
+        graph.map(sums, y, expr!(|sum| sum % 10));
+        let plan = kernweld::Plan::new(&graph, &kernweld::Backend::Cuda.typical(), &Default::default())?;
+        let spare = plan.report().final_memory_footprint as usize - 8 * len;
+        assert!(spare < len, "{plan}\n{:#}", plan.report());
+
+        let mut program = device.compile(&graph)?;
+        program.write(x, &vec![3; len])?;
+        program.run()?;
+        assert_eq!(program.read(y)?, Vec::from_iter((1..=len as u32).map(|count| 3 * count % 10)));
     }
     Ok(())
 }
