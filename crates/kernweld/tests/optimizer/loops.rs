@@ -1,6 +1,7 @@
 //! Kernels whose threads loop: loads that go ahead, rows that stay in registers, and loops that are jammed.
 
 use kernweld::{Backend, Language, Plan};
+use kernweld_compiler::compile::Pass;
 
 use super::{Case, Spelling, assert_says, literal, results_on};
 
@@ -66,9 +67,9 @@ fn sweeps_down_and_up_the_same_columns_fuse() {
     let up = |cell: &str| sweep("for (var k = i32(h) - 1; k >= 0; k--)", &format!("x = src[{cell}] - x; dst[i] = x;"));
     let case = Case::new().temps("a").launch(Spelling("32", "threads = ['w']", &down), "src = 'input', dst = 'a'");
     let then = |cell| case.clone().launch(Spelling("32", "threads = ['w']", &up(cell)), "src = 'a', dst = 'output'");
-    then("i").takes(1);
+    then("i").without(&[Pass::Replicate]).takes(1);
     // The next column is another thread's.
-    then("min(i + 1u, n - 1u)").takes(2);
+    then("min(i + 1u, n - 1u)").without(&[Pass::Replicate]).takes(2);
 }
 
 #[test]

@@ -143,6 +143,7 @@ impl Case {
             Pass::SameThread,
             Pass::Visitor,
             Pass::Reader,
+            Pass::Epilogue,
             Pass::SameWorkgroup,
             Pass::Replicate,
             Pass::Tile,

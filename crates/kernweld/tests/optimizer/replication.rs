@@ -58,8 +58,9 @@ fn replicas_read_a_snapshot_of_what_they_update() {
 
 #[test]
 fn a_reader_that_stores_to_the_same_buffer_stays_apart() {
-    let reader =
-        Spelling("64", "threads = ['n']", "if (id.x < n) { dst[id.x] = src[0]; } if (id.x == 99u) { other[1] = 2.0; }");
+    // Without its test of the data, the reader's store would make the producer's a dead one.
+    let body = "if (id.x < n) { dst[id.x] = src[0]; } if (id.x == 99u && src[0] != 0.0) { other[1] = 2.0; }";
+    let reader = Spelling("64", "threads = ['n']", body);
     let case = summed("other[1] = part[0];").launch(reader, "src = 'total', other = 'kept', dst = 'output'");
     let report = case.only(Pass::Replicate).without(&[Pass::CostModel]).agrees();
     assert!(!report.optimization_steps.iter().any(|step| step.contains(RAN)), "{report:#}");

@@ -98,7 +98,7 @@ fn cg_with_a_param_length() {
         .with("(n + 4095)", "(len + 4095)")
         .with("shape = [\"n\"]", "shape = [\"len\"]");
     for n in [1295, 1000] {
-        example.clone().with("[params]", &format!("[params]\nn = {n}")).takes([8, 8], FIELD);
+        example.clone().with("[params]", &format!("[params]\nn = {n}")).takes([8, 7], FIELD);
     }
 }
 

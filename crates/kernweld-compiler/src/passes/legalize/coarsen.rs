@@ -28,7 +28,7 @@ const BLOCKS_ON_HOST: [[u32; 2]; 3] = [[1, 1], [1, 2], [1, 4]];
 /// A free kernel with as many elements for each thread as pays, unless that is the kernel as it is.
 pub(super) fn in_blocks(body: &Body, name: &str, params: &mut ParamTable, context: &mut Context<'_>) -> Option<Sketch> {
     let target = context.target;
-    if body.kernel.workgroup.is_some() || !context.runs(Pass::Coarsen) {
+    if body.kernel.workgroup.is_some() || body.product.is_some() || !context.runs(Pass::Coarsen) {
         return None;
     }
     let coarsening = coarsening::choose(body, target, params);

@@ -42,8 +42,9 @@ pub(super) struct Fitter<'a, 'b> {
 impl Fitter<'_, '_> {
     pub fn fit(mut self, extras: Extras) -> Fit {
         let (target, name, mut body) = (self.context.target, self.task.name(), &*self.task.body);
-        // Tiles and bands have arranged their loads already.
-        let loads_ahead = self.context.runs(Pass::LoadAhead) && !body.is_tiled && !body.is_banded;
+        // Tiles, bands and products have arranged their loads already.
+        let is_arranged = body.is_tiled || body.is_banded || body.product.is_some();
+        let loads_ahead = self.context.runs(Pass::LoadAhead) && !is_arranged;
 
         let may_fill = target.machine != Machine::Host && self.context.runs(Pass::Coarsen);
         let filled = may_fill.then(|| whole_stores::with_whole_stores(body, self.params)).flatten();

@@ -378,7 +378,7 @@ fn mistakes_are_named(_: &Device) -> Outcome {
         ([&[2, 3, 3], &[3, 3, 3], &[54]], "one length in `a` and `b`, or else 1"),
         ([&[2, 3, 4], &[4], &[3, 2]], "gives the shape [2, 3]"),
         ([&[2, 3, 4], &[4, 5], &[29]], "needs 30 f32 in `output`"),
-        ([&[2, 1, 2, 1, 2, 1, 1], &[2, 1, 2, 1, 1, 1], &[32]], "a batch of at most 4 axes"),
+        ([&[2, 1, 2, 1, 1, 1], &[2, 1, 2, 1, 2, 1, 1], &[32]], "a batch of at most 4 axes"),
     ];
     for ([a, b, c], message) in cases {
         let mut graph = Graph::new("wrong");

@@ -44,13 +44,15 @@ fn move_in(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Option
     (accesses.all(|site| !site.atomic && site.access.ty.size() == cell) && !producer.body.has_stored_grid())
         .then_some(())?;
 
+    // A test of each cell would keep adjacent stores from becoming one.
+    let takes_all = u64::from(count) * cell >= lengths[slot as usize];
     let mut kernel = Kernel::new(producer.body.kernel.workgroup);
     kernel.rebuild(|cursor, _| {
         let body = producer.import(cursor);
         cursor.rewrite(body, &mut |cursor, kind| match kind {
             StmtKind::Store(access, value) if cursor.kernel().binding_of(access.memory) == Some(slot as usize) => {
                 let (thread, count) = (cursor.binary_u32(Binary::Sub, access.index, first), cursor.u32(count));
-                let exists = cursor.compare(Compare::Lt, thread, count);
+                let exists = if takes_all { cursor.bool(true) } else { cursor.compare(Compare::Lt, thread, count) };
                 let runs = cursor.and(access.guard, exists);
                 let value = run_map(cursor, map, (access, value), [thread, runs], params);
                 cursor.store(access, value);

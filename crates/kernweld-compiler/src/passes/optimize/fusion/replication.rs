@@ -78,8 +78,8 @@ fn replicate(
     context: &mut Context<'_>,
 ) -> Option<()> {
     let (producer, reader) = (items[position].as_task()?, items[reader].as_task()?);
-    let most_threads = MAX_WAVES * f64::from(context.target.resident_threads);
-    let suits = !reader.body.is_tiled && !producer.body.is_tiled && reader.body.work.threads <= most_threads;
+    let is_large = reader.body.work.threads > MAX_WAVES * f64::from(context.target.resident_threads);
+    let suits = !(reader.body.is_tiled || producer.body.is_tiled || is_large && context.runs(Pass::CostModel));
     let size = workgroup_size(&producer.body, &reader.body, limits).filter(|_| suits)?;
     let changed = changed_inputs(producer, reader)?;
     let before = position.checked_sub(1).and_then(|before| items[before].as_task());

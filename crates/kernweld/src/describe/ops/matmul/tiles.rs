@@ -162,9 +162,9 @@ fn by_tiles<A: Scalar, B: Scalar, C: Scalar, W: Wide>(
         let row = of_a.first + line_of(y, i);
         for piece in 0..width / run {
             let place = (of_b.first + line_of(x, piece * run)) / run;
+            // With these bounds the analysis needs no conditions to see that the stores are inside.
+            let first = (workgroup::z() * m + row.min(m - 1)) * n + place.min(n / run - 1) * run;
             if row < m && place < n / run {
-                // With these bounds the analysis needs no conditions to see that the stores are inside.
-                let first = (workgroup::z() * m + row.min(m - 1)) * n + place.min(n / run - 1) * run;
                 for at in 0..run {
                     c[first + at] = sums[i][piece * run + at].cast::<C>();
                 }
