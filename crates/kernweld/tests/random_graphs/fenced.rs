@@ -44,6 +44,7 @@ impl<'g> Fenced<'g> {
         match element {
             Element::F32 => lend!(f32),
             Element::F16 => lend!(f16),
+            Element::I32 => lend!(i32),
             _ => lend!(u32),
         }
     }
