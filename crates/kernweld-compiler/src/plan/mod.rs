@@ -83,7 +83,7 @@ pub struct Launch {
     pub traffic: Traffic,
     pub subject: Option<Subject>,
     /// What it computes, if the driver may use a routine of its own in place of the kernel.
-    pub product: Option<Product<AllocationId>>,
+    pub product: Option<Box<Product<AllocationId>>>,
     /// The nodes that it does the work of.
     pub origins: Vec<Origin>,
 }

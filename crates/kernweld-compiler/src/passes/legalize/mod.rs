@@ -232,7 +232,8 @@ impl Legalizer<'_, '_> {
             product: task
                 .body
                 .product
-                .and_then(|it| it.placed(|(slot, start)| Some((self.home(buffers[slot]), start)))),
+                .and_then(|it| it.placed(|(slot, start)| Some((self.home(buffers[slot]), start))))
+                .map(Box::new),
             origins: task.origins.clone(),
         })
     }

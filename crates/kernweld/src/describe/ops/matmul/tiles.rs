@@ -99,10 +99,10 @@ fn fetch<T: Scalar, W: Wide>(
 #[helper]
 fn stash<W: Wide>(slab: &mut [W; SLAB], found: [W; QUAD], quad: Quad, depth: usize, k: usize, tile: Tile) {
     if thread::local_x() < quad.side * tile.depth / QUAD {
-        for at in 0..QUAD {
+        for (at, &value) in found.iter().enumerate() {
             let (line, step) =
                 if quad.layout.is_along_k { (quad.line, quad.step + at) } else { (quad.line + at, quad.step) };
-            slab[step * (quad.side + QUAD) + line] = if depth + step < k { found[at] } else { W::ZERO };
+            slab[step * (quad.side + QUAD) + line] = if depth + step < k { value } else { W::ZERO };
         }
     }
 }

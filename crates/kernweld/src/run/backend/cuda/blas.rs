@@ -115,7 +115,7 @@ impl Blas {
     /// The product of a launch, if cuBLAS can do it. It has `bf16` only from Ampere on.
     pub fn product_of<'a>(&self, launch: &'a Launch) -> Option<&'a Product<AllocationId>> {
         let has_bf16 = self.session.context.capability.0 >= 8;
-        launch.product.as_ref().filter(|product| has_bf16 || product.matrices[0].element != Element::BF16)
+        launch.product.as_deref().filter(|product| has_bf16 || product.matrices[0].element != Element::BF16)
     }
 
     /// # Safety
