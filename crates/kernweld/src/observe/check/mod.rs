@@ -8,6 +8,7 @@ mod seeds;
 use std::io::Write;
 use std::time::Instant;
 
+use kernweld_compiler::compile::Pass as Switch;
 use kernweld_compiler::graph::BufferId;
 use kernweld_compiler::inspect::{self, Fault, Inspector};
 use kernweld_compiler::interpret::Halt;
@@ -18,7 +19,7 @@ use crate::describe::ranges::zeroed;
 use crate::run::driver::Stop;
 use crate::run::program::{Contents, Start};
 use crate::stack::with_deep_stack;
-use crate::{CompileOptions, Device, Error, ErrorKind, Graph, Program, Result, Role};
+use crate::{CompileOptions, Device, Error, ErrorKind, Graph, Pass, Program, Result, Role};
 
 const DEFAULT_TOLERANCE: f64 = 1e-4;
 
@@ -78,7 +79,10 @@ impl Program {
         let _span = tracing::info_span!("check", graph = graph.name()).entered();
         let (reference, flush_denormals) = (Device::open("reference")?, own_options.flush_denormals);
         let perturbed = |graph: &Graph, perturbation| {
-            let as_written = CompileOptions { optimize: false, flush_denormals, perturbation, ..Default::default() };
+            // These run even without optimizing, and are on trial too.
+            let disabled = [Switch::Coarsen, Switch::LoadAhead, Switch::PrivateSums].map(Pass).into();
+            let as_written =
+                CompileOptions { optimize: false, disabled, flush_denormals, perturbation, ..Default::default() };
             start.results(graph, &reference, &as_written, runs)
         };
         let expect = |graph: &Graph| perturbed(graph, None);
