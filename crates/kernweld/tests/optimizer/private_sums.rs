@@ -52,3 +52,26 @@ fn cells_that_the_kernel_looks_at_are_left_alone() {
 fn updates_that_seldom_meet_are_left_alone() {
     assert_combines("atomicAdd(&bins[i / 2u], key);", false);
 }
+
+#[test]
+fn a_workgroup_may_wait_for_the_one_before_it() {
+    let wait = "if (ids.local.x == 0u) {
+        while (ids.group.x > 0u && atomicLoad(&bins[99u + ids.group.x]) != 7u) {}
+        atomicStore(&bins[100u + ids.group.x], 7u);
+    }";
+    let case = updating(&format!("atomicAdd(&bins[key % 16u], 1u); {wait}"));
+    for backend in [Backend::Cpu, Backend::Cuda] {
+        let report = case.report(backend);
+        assert!(!report.optimization_steps.iter().any(|step| step.contains(COMBINES)), "{report:#}");
+    }
+}
+
+#[test]
+fn a_threads_own_float_sum_keeps_its_rounding() {
+    let body = "if (id.x < 8u) { for (var k = 0u; k < 4096u; k++) { atomicAdd(&sums[id.x], src[k]); } }";
+    Case::sized(100, 90)
+        .buffer("sums", "f32", "8", "state")
+        .declare("@group(0) @binding(7) var<storage, read_write> sums: array<atomic<f32>>;")
+        .launch(Spelling("64", "threads = [8]", body), "src = 'input'")
+        .agrees();
+}

@@ -21,12 +21,12 @@ use rustc_hash::FxHashSet;
 use super::counted::{Counted, Renamed, movable};
 use super::early_loads::flatten_loads;
 use super::widen::widen;
+use crate::Arena;
 use crate::analysis::{LANES_PER_CORE, Sites, varying_values};
 use crate::flow::{ParamTable, Sketch};
 use crate::ir::{Access, Binary, Compare, Cursor, Emit, Loop, Memory, MemoryId, Op, StmtKind, Value, any_stmt, walk};
 use crate::passes::simplify::simplify;
 use crate::target::{Machine, Target};
-use crate::{Arena, Id};
 
 /// The registers of a multiprocessor for each thread that it can hold, and the most that a thread can have.
 const REGISTERS_PER_RESIDENT_THREAD: f64 = 32.0;
@@ -137,8 +137,7 @@ struct Planner {
 
 impl Planner {
     fn plan<'a>(&mut self, repeat: &'a Loop) -> Option<Batches<'a>> {
-        // The loop around one that has been rewritten has values that the analysis has not seen.
-        (is_plain(repeat) && repeat.condition.index() < self.varying.len()).then_some(())?;
+        is_plain(repeat).then_some(())?;
         let counted = Counted::of(repeat, &self.sites.facts)?;
         let [fewest, most] = counted.iterations(&mut self.sites.facts);
         let mut late: FxHashSet<Value> = counted.state.iter().map(|carry| carry.current).collect();

@@ -11,8 +11,8 @@
 //!                                        for each c with own[c] != 0: atomic_add(sums[c], own[c])
 //! ```
 //!
-//! The same goes for `min`, `max`, `and`, `or` and `xor`. Integers keep their bits. A float sum is rounded in another
-//! order, which atomics never promised.
+//! The same goes for `min`, `max`, `and`, `or` and `xor`. Integers keep their bits. A float sum is grouped
+//! differently, so it is left alone where each cell is one thread's and the order is therefore the program's own.
 //!
 //! The workgroups are made few and long, so that each has many updates for a cell. On a GPU a small table is
 //! replicated, down to one copy for each thread, which then needs no atomics at all.
@@ -23,8 +23,8 @@ use super::grid;
 use crate::analysis::Facts;
 use crate::flow::{Count, ONE, ParamTable, Sketch};
 use crate::ir::{
-    Access, AtomicOp, Binary, Block, Builtin, Compare, Cursor, Emit, Fence, Memory, MemoryId, Op, StmtKind, Type,
-    Value, any_stmt,
+    Access, AtomicOp, Binary, Block, Builtin, Compare, Cursor, Emit, Fence, Kernel, Loop, Memory, MemoryId, Op,
+    StmtKind, Type, Value, any_stmt,
 };
 use crate::passes::cost;
 use crate::passes::simplify::simplify;
@@ -91,7 +91,7 @@ impl Layout {
 impl PrivateSums {
     /// `None` if no table pays. On a GPU the kernel must have workgroups. `threads` is an estimate of the launch's.
     pub fn of(sketch: &Sketch, threads: f64, target: &Target) -> Option<PrivateSums> {
-        any_stmt(&sketch.kernel.body, &StmtKind::is_atomic).then_some(())?;
+        (any_stmt(&sketch.kernel.body, &StmtKind::is_atomic) && !may_wait(&sketch.kernel)).then_some(())?;
         let (sites, is_host) = (sketch.sites(), target.machine == Machine::Host);
         let group_threads = if sketch.kernel.workgroup.is_some() { sketch.group_threads() } else { HOST_THREADS };
         let limit = u64::from(target.limits.max_workgroup_memory_bytes);
@@ -177,6 +177,17 @@ impl PrivateSums {
             tables.iter().for_each(|open| open.flush(cursor));
         });
     }
+}
+
+/// Whether a loop may spin until another workgroup has done something. With fewer workgroups, that one might be waiting
+/// for its turn behind this one.
+fn may_wait(kernel: &Kernel) -> bool {
+    let is_used = kernel.used_values();
+    let looks = |kind: &StmtKind| kind.is_atomic() && !matches!(*kind, StmtKind::Let(old, _) if !is_used[old]);
+    any_stmt(&kernel.body, &|kind| {
+        matches!(kind, StmtKind::Loop(Loop { finite: false, test, body, .. })
+            if any_stmt(test, &looks) || any_stmt(body, &looks))
+    })
 }
 
 fn redirect(cursor: &mut Cursor<'_>, body: Block, tables: &[Open<'_>]) {

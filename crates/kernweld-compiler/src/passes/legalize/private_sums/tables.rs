@@ -37,6 +37,7 @@ pub(super) fn find(sketch: &Sketch, sites: &Sites, threads: f64) -> Vec<Table> {
         _ => None,
     };
     let accesses: Vec<_> = sites.sites.iter().zip(kernel.accesses().into_iter().map(update)).collect();
+    let numbering = sketch.numbering(sites);
     for &(site, own) in &accesses {
         let (Some((result, op)), Some(slot)) = (own, sketch.binding(site)) else { continue };
         let (memory, ty) = (site.access.memory, site.access.ty);
@@ -46,7 +47,11 @@ pub(super) fn find(sketch: &Sketch, sites: &Sites, threads: f64) -> Vec<Table> {
                 || !overlap(&bytes_of(site.cells, ty), &bytes_of(other.cells, other.access.ty))
         };
         let reach = site.cells.intersect(Interval::new(0, i128::from(sketch.lengths[slot] / ty.size()) - 1));
-        if reach.is_empty() || !accesses.iter().all(commutes) {
+        let is_ordered = || {
+            let found = sites.use_of(site, numbering.as_ref(), sketch.lengths[slot]);
+            found.stays_in_thread(&found)
+        };
+        if reach.is_empty() || !accesses.iter().all(commutes) || ty.is_float() && is_ordered() {
             continue;
         }
         let is_fixed = |atom| is_fixed(atom, &sites.facts, &|memory| written[memory], DEPTH);

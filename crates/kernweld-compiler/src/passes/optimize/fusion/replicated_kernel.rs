@@ -23,7 +23,7 @@ pub(super) struct Needs {
 }
 
 impl Needs {
-    /// `None` if the old bytes have gaps, which nothing may have written.
+    /// `None` if there are too many bytes to keep, or if the old ones have gaps, which nothing may have written.
     pub fn of(producer: &Footprint, reader: Option<&Footprint>) -> Option<Needs> {
         let read = |footprint: &Footprint| -> RangeSet {
             footprint.uses.iter().filter(|found| found.reads).map(|found| found.bytes.clone()).collect()
