@@ -100,8 +100,10 @@ pub(super) fn in_workgroups(sketch: &mut Sketch, task: &Task, params: &ParamTabl
             *sketch = narrow;
         }
     }
-    if is_written_out {
-        early_loads::load_early(sketch);
+    let has_few_threads = 2.0 * task.body.work.threads <= f64::from(target.resident_threads);
+    let has_registers = has_few_threads && task.body.kernel.workgroup.is_some() && !task.body.is_tiled;
+    if is_written_out || has_registers {
+        early_loads::load_early(sketch, has_registers);
     }
     if target.machine == Machine::Cuda && shuffles::shuffle_last_steps(sketch) {
         simplify(sketch, params);

@@ -8,14 +8,17 @@
 //! for j in k..512, step 256    =>    a = x[k]; b = x[k + 256]
 //!     y[j] = f(x[j])                 y[k] = f(a); y[k + 256] = f(b)
 //! ```
+//!
+//! A launch of few threads takes as long as one thread's waits add up to. There the loads also go up past barriers.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::Arena;
 use crate::analysis::{Facts, Form, LoopShape};
 use crate::flow::Sketch;
 use crate::ir::{
-    Access, Binary, Block, Carry, Compare, Cursor, Emit, If, Loop, MemoryId, Merge, Op, Stmt, StmtKind, Type, Value,
-    any_stmt,
+    Access, Binary, Block, Carry, Compare, Cursor, Emit, If, Kernel, Loop, Memory, MemoryId, Merge, Op, Stmt, StmtKind,
+    Type, Value, any_stmt, walk,
 };
 
 /// Unrolling more iterations would take too many registers.
@@ -98,24 +101,25 @@ pub(super) fn flatten_loads(cursor: &mut Cursor<'_>, kind: StmtKind) {
     }
 }
 
-/// Moves the loads of the kernel's opening straight run up, a batch at a time, with the indices that they need.
-pub(super) fn load_early(sketch: &mut Sketch) {
+/// Moves loads up, a batch at a time, with the indices that they need. Those that come after a branch, a loop or a barrier
+/// hold their registers for long, so they move only if the kernel `has_registers` to spare.
+pub(super) fn load_early(sketch: &mut Sketch, has_registers: bool) {
     let facts = sketch.sites().facts;
-    let mut body = std::mem::take(&mut sketch.kernel.body);
-    let straight = body
-        .iter()
-        .take_while(|stmt| matches!(stmt.kind, StmtKind::Let(..) | StmtKind::Store(..)) && !stmt.kind.is_atomic())
-        .count();
-    let rest = body.split_off(straight);
+    let Kernel { body, memories, .. } = &mut sketch.kernel;
+    let may_pass = |stmt: &&Stmt| {
+        let is_straight = matches!(stmt.kind, StmtKind::Let(..) | StmtKind::Store(..));
+        (is_straight || has_registers) && !any_stmt(std::slice::from_ref(stmt), &StmtKind::is_atomic)
+    };
+    let rest = body.split_off(body.iter().take_while(may_pass).count());
     let mut batch = Batch::default();
-    for stmt in body {
-        batch.add(stmt, &facts);
+    for stmt in std::mem::take(body) {
+        batch.add(stmt, &facts, memories);
         if batch.loads == MAX_EARLY_LOADS {
-            std::mem::take(&mut batch).finish(&mut sketch.kernel.body);
+            std::mem::take(&mut batch).finish(body);
         }
     }
-    batch.finish(&mut sketch.kernel.body);
-    sketch.kernel.body.extend(rest);
+    batch.finish(body);
+    body.extend(rest);
 }
 
 #[derive(Default)]
@@ -126,10 +130,12 @@ struct Batch {
     /// The values that depend on a load, or have to follow a store.
     late_values: FxHashSet<Value>,
     stores: FxHashMap<MemoryId, Vec<(Type, Form)>>,
+    /// The memories in which any cell may have changed.
+    closed: FxHashSet<MemoryId>,
 }
 
 impl Batch {
-    fn add(&mut self, stmt: Stmt, facts: &Facts) {
+    fn add(&mut self, stmt: Stmt, facts: &Facts, memories: &Arena<MemoryId, Memory>) {
         let mut is_early = true;
         stmt.kind.for_each_operand(|operand| is_early &= !self.late_values.contains(&operand));
         match stmt.kind {
@@ -138,7 +144,8 @@ impl Batch {
                 let is_elsewhere = |(other_ty, other): &(Type, Form)| {
                     *other_ty == ty && other.terms() == index.terms() && other.constant != index.constant
                 };
-                is_early &= self.stores.get(&memory).is_none_or(|stores| stores.iter().all(is_elsewhere));
+                is_early &= !self.closed.contains(&memory)
+                    && self.stores.get(&memory).is_none_or(|stores| stores.iter().all(is_elsewhere));
                 self.loads += usize::from(is_early);
                 self.late_values.insert(value);
             }
@@ -146,11 +153,19 @@ impl Batch {
                 is_early &= op.is_pure();
                 self.late_values.extend((!is_early).then_some(value));
             }
+            StmtKind::Store(access, _) => {
+                is_early = false;
+                self.stores.entry(access.memory).or_default().push((access.ty, facts.form(access.index)));
+            }
             _ => {
                 is_early = false;
-                stmt.kind.access().into_iter().for_each(|access| {
-                    self.stores.entry(access.memory).or_default().push((access.ty, facts.form(access.index)))
+                walk(std::slice::from_ref(&stmt), &mut |Stmt { kind, .. }| {
+                    kind.for_each_definition(|value| _ = self.late_values.insert(value));
+                    self.closed.extend(kind.access().filter(|_| kind.writes()).map(|access| access.memory));
                 });
+                // Past a barrier, a load may see another thread's store.
+                let own = memories.iter().filter(|(_, memory)| !matches!(memory, Memory::Binding(_)));
+                self.closed.extend(self.stores.keys().copied().chain(own.map(|(id, _)| id)));
             }
         }
         if is_early { &mut self.early } else { &mut self.late }.push(stmt);
