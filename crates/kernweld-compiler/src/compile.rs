@@ -14,7 +14,7 @@ use crate::diagnostic::{Blame, Diagnostic, Result, Span};
 use crate::flow::{Flow, Printer, for_each_task};
 use crate::graph::Graph;
 pub use crate::passes::desugar::desugar;
-use crate::passes::optimize::{self, Joiners, Memo, Producers, Removable};
+use crate::passes::optimize::{self, Groups, Joiners, Memo, Producers, Removable};
 pub use crate::passes::{Boundary, Choice, Log, Options, Pass};
 use crate::passes::{Context, EFFORT, Opening, cost, counters, legalize::legalize, lower::lower, task_count};
 use crate::plan::{AllocationId, OriginKind, Plan, Schedule, Touch};
@@ -80,11 +80,11 @@ fn with_second_buffers(pass: Pass, fuse: Transform<'_>, flow: &mut Flow, context
     Ok(())
 }
 
-fn tile(flow: &mut Flow, context: &mut Context<'_>) -> Result<()> {
+fn tile(flow: &mut Flow, groups: Groups, context: &mut Context<'_>) -> Result<()> {
     context.effort = EFFORT;
     let before = task_count(flow);
     context.run(Pass::Tile, flow, optimize::tile_loops)?;
-    with_second_buffers(Pass::Tile, &optimize::tile_chains, flow, context)?;
+    with_second_buffers(Pass::Tile, &|flow, context| optimize::tile_chains(flow, groups, context), flow, context)?;
     if task_count(flow) != before {
         context.run(Pass::DeadStores, flow, clean_up)?;
     }
@@ -109,6 +109,7 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
     // These passes do nothing without a loop or a transfer, and walking a large graph for nothing is not cheap.
     if flow.items.iter().any(|item| item.as_task().is_none_or(|task| task.is_only(OriginKind::Transfer))) {
         context.run(Pass::Invariants, flow, optimize::hoist_invariants)?;
+        context.run(Pass::Invariants, flow, optimize::expand_scalars)?;
         context.run(Pass::DeadStores, flow, optimize::peel_last_iterations)?;
         context.run(Pass::Copies, flow, optimize::remove_copies)?;
         context.run(Pass::Alternate, flow, optimize::double_buffer)?;
@@ -129,7 +130,7 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
         }
         Opening::TilesAlone => {
             context.run(Pass::Tile, flow, optimize::unroll_short_loops)?;
-            tile(flow, context)?;
+            tile(flow, Groups::Stencils, context)?;
         }
         Opening::Tiles => {
             let joiners = Joiners::BetweenReductions;
@@ -138,7 +139,7 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
             {
                 context.run(Pass::DeadStores, flow, clean_up)?;
             }
-            tile(flow, context)?;
+            tile(flow, Groups::All, context)?;
         }
     }
     for round in 0..MAX_ROUNDS {
@@ -170,7 +171,7 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
         }
     }
     context.run(Pass::SameWorkgroup, flow, optimize::keep_temporaries_in_workgroups)?;
-    tile(flow, context)?;
+    tile(flow, Groups::All, context)?;
     // Vertical fusion may have made a launch that no tile takes out of some that one would.
     if is_small && is_gpu && !context.memo.not_tiled.is_empty() && task_count(flow) < unfused {
         context.log.offer(Opening::TilesAlone);

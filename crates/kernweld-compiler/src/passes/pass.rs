@@ -32,7 +32,7 @@ passes! {
     PrivateSums,
     /// Dead-store elimination: removes the launches, stores and temporaries that nothing observes.
     DeadStores,
-    /// Loop-invariant code motion: moves work that a loop does not change out of it.
+    /// Loop-invariant code motion: moves work that a loop does not change out of it, and runs its scalar recurrences ahead.
     Invariants,
     /// Copy coalescing: merges copies and fills of adjacent ranges, and forwards copies and swaps into their writers.
     Copies,

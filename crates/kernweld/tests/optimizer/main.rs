@@ -22,6 +22,7 @@ mod regrid;
 mod replication;
 mod respelled;
 mod same_thread;
+mod scalar_expansion;
 mod side_by_side;
 mod solvers;
 mod spellings;

@@ -17,7 +17,7 @@ const ON_THE_HOST: [&str; 8] = [
 ];
 
 /// Words that the steps of each other kind contain.
-const KINDS: [&str; 22] = [
+const KINDS: [&str; 23] = [
     "each thread uses only its own results",
     "visits each element exactly once",
     "stores to each element exactly once",
@@ -29,6 +29,7 @@ const KINDS: [&str; 22] = [
     "loads what its loops do not change",
     "takes a tile",
     "passes of",
+    "the rest of its loop only reads it",
     "side by side",
     "nothing reads what it writes",
     "out of its loop",

@@ -1,5 +1,5 @@
 //! Whole programs of the kind that tiles and bands are for: stencils on arrays with unequal halos, planes or half the
-//! resolution, with boundary kernels, point sources, receivers, copies and counters between them.
+//! resolution, with boundary kernels, point sources, receivers, copies, counters and clocks between them.
 
 use kernweld::{Backend, DeviceInfo};
 use kernweld_compiler::compile::Pass;
@@ -70,6 +70,8 @@ pub fn generate(seed: u64, dice: &Dice, device: &DeviceInfo) -> Case {
     for (name, element, shape) in [("trace", "f32", "'24 * (w + 2)'"), ("tally", "u32", "16")] {
         buffers.push(Buffer { name: name.into(), element, len: "", role: "state", shape: shape.into() });
     }
+    let role = dice.pick(&["state", "temp", "output"]);
+    buffers.push(Buffer { name: "clock".into(), element: "f32", len: "", role, shape: "3".into() });
     let mut nodes = if dice.percent(70) { vec![solver.repeat()] } else { solver.steps() };
     if dice.percent(30) {
         nodes.extend(solver.steps());
@@ -151,8 +153,9 @@ impl Solver<'_> {
         let bound = self.arrays.iter().filter(|array| body.contains(&format!("{}[", array.name)));
         let mut declarations: Vec<_> =
             bound.map(|array| format!("var<storage, read_write> {}: array<f32>;", array.name)).collect();
-        let sinks = [("trace", "f32"), ("tally", "atomic<u32>")].into_iter().filter(|(name, _)| body.contains(name));
-        declarations.extend(sinks.map(|(name, ty)| format!("var<storage, read_write> {name}: array<{ty}>;")));
+        let others = [("trace", "f32"), ("tally", "atomic<u32>"), ("clock", "f32")];
+        let others = others.into_iter().filter(|(name, _)| body.contains(name));
+        declarations.extend(others.map(|(name, ty)| format!("var<storage, read_write> {name}: array<{ty}>;")));
         let mut args = Vec::new();
         if let Some(counter) = self.counters.last().filter(|_| body.contains("time")) {
             declarations.push("var<uniform> time: u32;".into());
@@ -174,6 +177,8 @@ impl Solver<'_> {
     fn constant(&self) -> String {
         if !self.counters.is_empty() && self.dice.percent(40) {
             "f32(time % 5)".into()
+        } else if self.dice.percent(25) {
+            format!("clock[{}]", self.dice.roll(..3))
         } else {
             format!("{}.0", self.dice.roll(..4))
         }
@@ -320,6 +325,14 @@ impl Solver<'_> {
         self.launch(std::slice::from_ref(&count), &format!("if id.x < u32({count}) {{ {work} }}"))
     }
 
+    /// One thread advances a scalar, at times by something that the large launches compute.
+    fn tick(&mut self) -> Node {
+        let (dice, newest) = (self.dice, &self.arrays[self.newest].name);
+        let step = if dice.percent(15) { format!("{newest}[5]") } else { self.constant() };
+        let [to, from] = [(); 2].map(|()| dice.roll(..3));
+        self.launch(&["1".into()], &format!("if id.x == 0 {{ clock[{to}] = wrap(clock[{from}] + {step} + 1); }}"))
+    }
+
     /// A reduction by atomics.
     fn tally(&self, value: &str) -> String {
         format!("atomic{}(&tally[{}], u32(abs({value})));", self.dice.pick(&["Add", "Max"]), self.time())
@@ -340,11 +353,12 @@ impl Solver<'_> {
     fn steps(&mut self) -> Vec<Node> {
         let mut nodes = vec![self.stencil()];
         for _ in 0..self.dice.roll(1..5) {
-            nodes.push(match self.dice.roll(..24) {
+            nodes.push(match self.dice.roll(..28) {
                 0..8 => self.stencil(),
                 8..13 => self.boundary(),
                 13 | 14 | 20 => self.point_source(),
-                21.. => self.receiver(),
+                21..24 => self.receiver(),
+                24.. => self.tick(),
                 15 if self.counters.len() < 2 => self.repeat(),
                 _ => self.transfer(),
             });

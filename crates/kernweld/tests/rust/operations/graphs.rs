@@ -35,10 +35,12 @@ fn what_comes_before_fuses_in(device: &Device) -> Outcome {
             }
             graph.map(x, digits, expr!(|x| x % 10));
             finish(&mut graph, digits, y);
-            let plan = kernweld::Plan::new(&graph, device.info(), &Default::default())?;
-            let visible = 4 * (output_len(len) + if is_random { 0 } else { len });
-            let spare = plan.report().final_memory_footprint as usize - visible;
-            assert!(plan.report().final_node_count <= launches && spare < len / 50, "{plan}\n{:#}", plan.report());
+            for info in [device.info(), &kernweld::Backend::Cuda.typical()] {
+                let plan = kernweld::Plan::new(&graph, info, &Default::default())?;
+                let visible = 4 * (output_len(len) + if is_random { 0 } else { len });
+                let spare = plan.report().final_memory_footprint as usize - visible;
+                assert!(plan.report().final_node_count <= launches && spare < len / 50, "{plan}\n{:#}", plan.report());
+            }
         }
     }
     Ok(())

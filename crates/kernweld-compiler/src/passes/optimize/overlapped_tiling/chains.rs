@@ -18,7 +18,15 @@ use crate::passes::{Context, Pass, Tally, cost};
 /// What pricing one group costs, in statements, for each of its stages.
 const PRICING_EFFORT: usize = 100;
 
-pub fn tile_chains(flow: &mut Flow, context: &mut Context<'_>) {
+/// Which groups get tiles.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Groups {
+    All,
+    /// Those with neighbours or edges. Before vertical fusion, a tile of any other would only stand in its way.
+    Stencils,
+}
+
+pub fn tile_chains(flow: &mut Flow, groups: Groups, context: &mut Context<'_>) {
     if !super::is_wanted(context) {
         return;
     }
@@ -36,7 +44,7 @@ pub fn tile_chains(flow: &mut Flow, context: &mut Context<'_>) {
             live.step_back(item);
         }
         let old = std::mem::take(items);
-        let block = Block { items: &old, read_after, around, liveness: &liveness };
+        let block = Block { items: &old, read_after, around, liveness: &liveness, groups };
 
         // Dynamic programming: for each start, the most that can be saved from there on, and the group to begin with.
         let mut saved = vec![0.0; old.len() + 1];
@@ -89,6 +97,7 @@ struct Block<'a> {
     read_after: Vec<Live>,
     around: &'a Around,
     liveness: &'a Liveness,
+    groups: Groups,
 }
 
 /// Some launches that one could replace.
@@ -150,6 +159,8 @@ impl Block<'_> {
 
         let priced = |chain: Chain| {
             let job = Job::once(chain, &live);
+            let is_stencil = job.has_edges || job.spreads.contains(&true) || !job.chain.read_directly.is_empty();
+            (is_stencil || self.groups == Groups::All).then_some(())?;
             let offers = tile::offers(&job, 1..=1, &self.around.limits, context.target);
             let copy_back = |&slot: &usize| SecondBuffers::price(job.chain.buffers[slot], self.around, flow, context);
             let apart = as_they_are - job.doubled.iter().map(copy_back).sum::<f64>();

@@ -48,7 +48,7 @@ use crate::target::Machine;
 use job::Job;
 use tile::Tile;
 
-pub use chains::tile_chains;
+pub use chains::{Groups, tile_chains};
 pub use loops::{has_short_loops, tile_loops, unroll_short_loops};
 
 /// The most stages in a chain, or in one iteration of a loop.
