@@ -4,8 +4,8 @@
 //! shares, or that grows evenly along it, is a scalar ([`shape`]). Where its threads part ways the gang takes both
 //! ways under masks ([`control`]). A workgroup's gangs run in loops between barriers ([`fission`]), and a free kernel
 //! has a second, faster body for the stretches of a row where no edge is near ([`runs`]). A loop that a workgroup
-//! shares out becomes such a kernel ([`sweeps`]). Lanes that would idle are left out, both in a loop over rows of
-//! different lengths ([`one_by_one`]) and in the steps of a reduction ([`leaders`]).
+//! shares out becomes such a kernel ([`sweeps`]), or goes in rounds if it sums ([`rounds`]). Lanes that would idle are left
+//! out, both in a loop over rows of different lengths ([`one_by_one`]) and in the steps of a reduction ([`leaders`]).
 
 mod arithmetic;
 mod control;
@@ -23,6 +23,7 @@ mod one_by_one;
 mod parts;
 mod pieces;
 mod records;
+mod rounds;
 mod runs;
 mod shape;
 mod sweeps;
@@ -88,6 +89,8 @@ fn function_of(kernel: &Kernel, parts: &mut Vec<Part>, isa: Isa) -> Function {
         let facts = Facts::of(kernel);
         return pieces::function(&facts, parts, isa).unwrap_or_else(|| free::function(&facts, None, isa));
     };
+    let in_rounds = rounds::in_rounds(kernel);
+    let kernel = in_rounds.as_ref().unwrap_or(kernel);
     let as_sweeps = grid_stride::as_sweeps(kernel);
     match as_sweeps.iter().chain([kernel]).find_map(|whole| Some((whole, sweeps::extract(whole, parts)?))) {
         Some((whole, (hollow, calls))) => {
