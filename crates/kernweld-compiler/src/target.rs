@@ -138,6 +138,8 @@ pub struct Target {
     pub fma: bool,
     /// How many threads keep the device busy. Past that, each thread takes several elements.
     pub resident_threads: u32,
+    /// Whether a CPU's vectors have 512 bits.
+    pub has_wide_vectors: bool,
 }
 
 impl Target {
@@ -147,6 +149,6 @@ impl Target {
     /// A typical device of its kind.
     pub fn new(name: impl Into<String>, machine: Machine, limits: Limits) -> Target {
         let resident_threads = if machine == Machine::Host { 4 * Target::THREADS_PER_CORE } else { 1 << 17 };
-        Target { name: name.into(), machine, limits, fma: true, resident_threads }
+        Target { name: name.into(), machine, limits, fma: true, resident_threads, has_wide_vectors: true }
     }
 }

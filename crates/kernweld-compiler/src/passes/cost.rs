@@ -37,7 +37,7 @@ impl Rates {
     pub fn of(target: &Target) -> Rates {
         let threads = f64::from(target.resident_threads);
         if target.machine == Machine::Host {
-            return Rates::of_cores(threads / f64::from(Target::THREADS_PER_CORE));
+            return Rates::of_cores(threads / f64::from(Target::THREADS_PER_CORE), target);
         }
         let launch = if target.machine == Machine::Cuda { 2.5e-6 } else { 4e-6 };
         Rates {
@@ -50,11 +50,13 @@ impl Rates {
         }
     }
 
-    fn of_cores(cores: f64) -> Rates {
+    fn of_cores(cores: f64, target: &Target) -> Rates {
+        // The first are a Xeon's, whose cores each get little of its bandwidth, and the second an EPYC's with AVX2.
+        let (bytes, operations) = if target.has_wide_vectors { (8e9, 5e10) } else { (16e9, 2.5e10) };
         Rates {
             launch: 1e-6,
-            bytes: 8e9 * cores.min(12.0),
-            operations: 5e10 * cores,
+            bytes: (bytes * cores).min(96e9),
+            operations: operations * cores,
             serial_operations: 3e9,
             saturating_threads: if cores > 1.0 { cores * f64::from(Target::THREADS_PER_CORE) } else { LANES_PER_CORE },
             cached_bytes: 0.0,
@@ -124,7 +126,7 @@ pub fn on_cores(work: Work, group_threads: u32) -> Work {
 
 pub fn on_host(work: Work, target: &Target) -> f64 {
     // A short launch stays on the caller's core, whatever its grid.
-    Rates::of_cores(1.0).seconds(work).min(Rates::of(target).seconds(work) + WAKING_CORES)
+    Rates::of_cores(1.0, target).seconds(work).min(Rates::of(target).seconds(work) + WAKING_CORES)
 }
 
 pub fn cores(target: &Target) -> u32 {

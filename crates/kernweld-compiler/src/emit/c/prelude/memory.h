@@ -75,8 +75,10 @@ INLINE vu32 load_masked_u32(const u32 *cells, i64 first, vtruth mask) {
     return wraps(first, 1) ? gather_u32(cells, ramp(first, 1), mask) : read_words(cells + first, mask);
 }
 
+// AVX2's masked store is microcoded on AMD's processors, so it pays to test for a full mask.
 INLINE void store_masked_u32(u32 *cells, i64 first, vu32 value, vtruth mask) {
     if (wraps(first, 1)) scatter_u32(cells, ramp(first, 1), value, mask);
+    else if (LANES < 16 && all(mask)) store_u32(cells, first, value);
     else write_words(cells + first, value, mask);
 }
 

@@ -3,6 +3,7 @@
 #define UNROLLED _Pragma("GCC unroll 16")
 #define ZIP(lane, half) (lane % 2 * LANES + half * LANES / 2 + lane / 2)
 #define IS_IN(lane, cells) -(i32)(cells >> lane & 1)
+#define IS_FULL(cells) (cells == (1u << LANES) - 1)
 
 // Puts the first lanes of all the vectors first, then the second lanes. Of LANES vectors that is the transpose.
 INLINE void interleave(vu32 *vectors, u32 count) {
@@ -18,14 +19,18 @@ INLINE void interleave(vu32 *vectors, u32 count) {
 
 INLINE void load_records(const u32 *first, vu32 *fields, u64 stride, u32 cells) {
     vtruth mask = mask_from_words((vi32){LIST_LANES(IS_IN, cells)});
-    UNROLLED for (u32 i = 0; i < LANES; i++) fields[i] = load_masked_u32(first + i * stride, 0, mask);
+    UNROLLED for (u32 i = 0; i < LANES; i++)
+        fields[i] = IS_FULL(cells) ? load_u32(first + i * stride, 0) : load_masked_u32(first + i * stride, 0, mask);
     interleave(fields, LANES);
 }
 
 INLINE void store_records(u32 *first, vu32 *fields, u64 stride, u32 cells) {
     vtruth mask = mask_from_words((vi32){LIST_LANES(IS_IN, cells)});
     interleave(fields, LANES);
-    UNROLLED for (u32 i = 0; i < LANES; i++) store_masked_u32(first + i * stride, 0, fields[i], mask);
+    UNROLLED for (u32 i = 0; i < LANES; i++) {
+        if (IS_FULL(cells)) store_u32(first + i * stride, 0, fields[i]);
+        else store_masked_u32(first + i * stride, 0, fields[i], mask);
+    }
 }
 
 INLINE void store_whole_records(u32 *first, vu32 *fields, u32 stride, truth streams) {

@@ -54,6 +54,7 @@ impl Cpu {
         let name = format!("{threads} thread{} with {} vectors", if threads == 1 { "" } else { "s" }, isa.name());
         Target {
             fma: isa.has_fma(),
+            has_wide_vectors: isa.lanes() >= 16,
             resident_threads: threads as u32 * Target::THREADS_PER_CORE,
             ..Target::new(name, Machine::Host, target::HOST)
         }
