@@ -1,13 +1,14 @@
-//! Threads that loop along a line, whose loads the optimizer takes ahead in batches.
+//! Threads that loop along a line, whose loads the optimizer takes ahead or in another order.
 
 use crate::case::{Case, cases};
 use crate::value::words;
 
-cases![along_rows, along_ragged_rows, along_columns];
+cases![along_rows, along_ragged_rows, along_columns, shared_rows, shared_ragged_rows];
 
 const LINES: usize = 70;
 
-/// A sweep forwards and one backwards, which reads what the first has stored. `steps` lead to the next line and to the next cell.
+/// A sweep forwards and one backwards, which reads what the first has stored. `steps` lead to the next line and to
+/// the next cell.
 fn sweeps(len: usize, steps: [usize; 2]) -> Case {
     let source = words(LINES * len);
     let mut swept = source.clone();
@@ -53,4 +54,40 @@ fn along_ragged_rows() -> Case {
 
 fn along_columns() -> Case {
     sweeps(203, [1, LINES])
+}
+
+/// A workgroup sums a row, and then subtracts the sum from it in place. Each thread's part depends on its order.
+fn centred(len: usize) -> Case {
+    const GROUP: usize = 64;
+    let rows = words(LINES * len);
+    let mut centred = rows.clone();
+    for row in centred.chunks_mut(len) {
+        let step = |part: u32, cell: &u32| part.wrapping_mul(3).wrapping_add(*cell);
+        let sum = (0..GROUP).map(|lane| row[lane..].iter().step_by(GROUP).fold(1, step)).fold(0, u32::wrapping_add);
+        row.iter_mut().for_each(|cell| *cell = cell.wrapping_sub(sum));
+    }
+    Case::new(format!(
+        "var<storage, read_write> rows: array<u32>;
+        var<workgroup> parts: array<u32, {GROUP}>;
+        @compute @workgroup_size({GROUP})
+        fn main(@builtin(local_invocation_index) lane: u32, @builtin(workgroup_id) group: vec3u) {{
+            var part = 1u;
+            for (var k = lane; k < {len}u; k += {GROUP}u) {{ part = 3u * part + rows[group.x * {len}u + k]; }}
+            parts[lane] = part;
+            workgroupBarrier();
+            var sum = 0u;
+            for (var other = 0u; other < {GROUP}u; other++) {{ sum += parts[other]; }}
+            for (var k = lane; k < {len}u; k += {GROUP}u) {{ rows[group.x * {len}u + k] -= sum; }}
+        }}"
+    ))
+    .state("rows", &rows, &centred)
+    .threads(LINES * GROUP)
+}
+
+fn shared_rows() -> Case {
+    centred(512)
+}
+
+fn shared_ragged_rows() -> Case {
+    centred(203)
 }
