@@ -324,6 +324,10 @@ fn of_f64() -> Case {
         .close([0.0; 2], EXACT)
         .close([1e-15, 1e-6], ALGEBRAIC)
         .exact::<f64>(rows!(x y z: "x + 0x1p-40lf" => x + (-40_f64).exp2(), "i32(x)" => x.trunc() + 0.0))
+        .exact::<f64>(rows!(x y z:
+            "round(x + 0x1p40lf)" => (x + 40_f64.exp2()).round_ties_even(),
+            "trunc(x - 0x1p40lf)" => (x - 40_f64.exp2()).trunc(),
+        ))
         .exact::<f32>(rows!(x y z: "x" => x as f32))
         .exact::<i32>(rows!(x y z: "x * 1e9lf" => (x * 1e9) as i32))
         .exact::<u32>(

@@ -70,6 +70,7 @@ pub(super) fn unary(op: Unary, ty: Type, a: Value) -> String {
         (Unary::FromHalf, _) => format!("from_half({a})"),
         (Unary::ToBfloat, _) => format!("to_bfloat({a})"),
         (Unary::FromBfloat, _) => format!("from_bfloat({a})"),
+        (Unary::Round | Unary::Trunc, 8) => format!("{op}_f64({a})"),
         (Unary::InverseSqrt, _) => format!("inverseSqrt({a})"),
         _ => format!("{op}({a})"),
     }

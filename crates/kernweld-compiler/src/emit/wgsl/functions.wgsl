@@ -153,3 +153,14 @@ fn log2_f32(x: f32) -> f32 {
 fn f32_from_u32(a: u32) -> f32 {
     return select(f32(i32(a)), 2.0 * f32(i32((a >> 1u) | (a & 1u))), i32(a) < 0);
 }
+
+// Without AVX-512, Mesa's software driver gets `trunc` and `round` of an `f64` wrong, but not `floor` and `ceil`.
+fn trunc_f64(x: f64) -> f64 {
+    return select(floor(x), ceil(x), x < 0.0);
+}
+
+fn round_f64(x: f64) -> f64 {
+    let below = floor(x);
+    let is_odd = floor(0.5 * below) != 0.5 * below;
+    return select(below, ceil(x), (x - below > 0.5) | ((x - below == 0.5) & is_odd));
+}
