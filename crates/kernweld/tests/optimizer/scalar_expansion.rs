@@ -53,8 +53,12 @@ fn it_may_use_the_counters_and_be_read_in_an_inner_loop() {
 }
 
 #[test]
-fn it_stays_if_it_follows_the_field_or_the_loop_may_end_early() {
+fn it_stays_if_it_follows_the_field_or_loops_or_the_loop_may_end_early() {
     assert!(!runs_ahead(&with_clock(Case::new()).repeat("repeat = 7", |case| stepping(case, "src[3]"))));
+    let search = Spelling("1", "threads = [1]", "while (dst[0] < 9.0) { dst[0] += 1.0; } dst[0] -= 3.0;");
+    assert!(!runs_ahead(&with_clock(Case::new()).repeat("repeat = 7", |case| {
+        case.launch(search, "dst = 'clock'").map("dst[i] + other[0]", "other = 'clock', dst = 'field'")
+    })));
     let case = with_clock(Case::new()).buffer("done", "u32", "1", "state");
     assert!(!runs_ahead(&case.repeat("repeat = 7, until = 'done'", |case| stepping(case, "0.1"))));
 }

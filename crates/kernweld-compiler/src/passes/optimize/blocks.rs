@@ -60,6 +60,13 @@ pub fn replace_loops(
     });
 }
 
+/// The bindings that a loop may add to each launch in it: one for its flag, and one for its counter.
+pub fn added_bindings(repeat: &Loop, machine: Machine) -> u32 {
+    let is_gated = repeat.until.is_some() && machine == Machine::Wgpu
+        || repeat.control == Control::Branch && repeat.count.is_stored() && machine != Machine::Host;
+    u32::from(is_gated) + u32::from(repeat.counter_value().is_some())
+}
+
 fn first_loop(items: &[Item]) -> Option<usize> {
     items.iter().position(|item| matches!(item, Item::Loop(_)))
 }
@@ -78,11 +85,7 @@ fn visit_loops(
             live.step_back(item);
             continue;
         };
-        // A flag takes a binding of every launch that tests it, and so will a counter.
-        let machine = context.target.machine;
-        let is_gated = repeat.until.is_some() && machine == Machine::Wgpu
-            || repeat.control == Control::Branch && repeat.count.is_stored() && machine != Machine::Host;
-        let reserved = u32::from(is_gated) + u32::from(repeat.counter_value().is_some());
+        let reserved = added_bindings(repeat, context.target.machine);
         let limits = Limits { max_bindings: limits.max_bindings.saturating_sub(reserved), ..limits };
         let iterations = if repeat.repeats() { repeat.count.fixed() } else { Some(1) };
         live.step_through(repeat, |body, live| {

@@ -19,19 +19,18 @@ use std::sync::Arc;
 use crate::Id;
 use crate::flow::{Control, Count, Counter, Flow, Item, Loop, ONE, Sketch, Slot, Task, Uses, origins_of, slot_of};
 use crate::graph::BufferId;
-use crate::ir::{Access, Binary, Cursor, Emit, Kernel, Op, StmtKind, Type, Value};
-use crate::passes::optimize::blocks::replace_loops;
+use crate::ir::{Access, Binary, Cursor, Emit, Kernel, Op, StmtKind, Type, Value, any_stmt};
+use crate::passes::optimize::blocks::{added_bindings, replace_loops};
 use crate::passes::simplify::simplify;
 use crate::passes::{Context, Tally};
-use crate::target::Limits;
+use crate::target::{Limits, Machine};
 
 /// The most bytes of a buffer that gets a table.
 const MAX_BYTES: u64 = 64;
 /// The one thread should be done long before a display's watchdog barks.
 const MAX_OPERATIONS: f64 = 1e7;
-const MAX_ITERATIONS: u32 = 1 << 16;
-/// The bindings that this loop's counter, and the loops inside it, may add to a reader.
-const SPARE_BINDINGS: usize = 3;
+/// Mesa's software driver allows a thread 65,535 iterations in all, and the launch may yet fuse with others.
+const MAX_ITERATIONS: u32 = 1 << 14;
 
 pub fn expand_scalars(flow: &mut Flow, context: &mut Context<'_>) {
     replace_loops(flow, context, |repeat, _, limits, flow, context| distribute(repeat, limits, flow, context));
@@ -54,7 +53,8 @@ fn distribute(repeat: &Loop, limits: &Limits, flow: &mut Flow, context: &mut Con
     let is_plain = repeat.control == Control::Repeat && repeat.until.is_none();
     let has_cell = matches!(repeat.counter, Some(Counter::Stored(_)));
     (is_plain && !has_cell && !repeat.body.iter().any(Item::holds_barrier)).then_some(())?;
-    let is_scalar = scalar_tasks(&repeat.body, limits, flow);
+    // Its counter will take a binding.
+    let is_scalar = scalar_tasks(&repeat.body, limits.max_bindings.saturating_sub(1), context.target.machine, flow);
     let chosen = repeat.body.iter().zip(&is_scalar).filter(|(_, is_scalar)| **is_scalar);
     let scalars: Vec<&Task> = chosen.filter_map(|(item, _)| item.as_task()).collect();
     let operations: f64 = scalars.iter().map(|task| task.body.work.operations).sum();
@@ -64,8 +64,7 @@ fn distribute(repeat: &Loop, limits: &Limits, flow: &mut Flow, context: &mut Con
     let most_bindings: usize = scalars.iter().map(|task| task.footprints().count() + 2 * task.written().count()).sum();
     (most_bindings < limits.max_bindings as usize).then_some(())?;
 
-    let counter =
-        repeat.counter_value().unwrap_or_else(|| flow.params.counter(&format!("the pass of {}", repeat.name)));
+    let counter = repeat.counter_value().unwrap_or_else(|| flow.params.counter(&format!("pass of {}", repeat.name)));
     let mut expansion = Expansion { scalars, tables: Vec::new(), count, counter };
     let (mut body, mut after) = (Vec::new(), 0);
     for (item, is_scalar) in repeat.body.iter().zip(is_scalar) {
@@ -79,12 +78,14 @@ fn distribute(repeat: &Loop, limits: &Limits, flow: &mut Flow, context: &mut Con
     Some(vec![Item::Task(ahead), Item::Loop(rest)])
 }
 
-/// Which items are tasks of one thread that use nothing which the others write, and whose results the others can find
-/// in tables.
-fn scalar_tasks(items: &[Item], limits: &Limits, flow: &Flow) -> Vec<bool> {
-    let has_one_thread =
-        |task: &Task| task.body.kernel.workgroup.is_none() && task.body.grid == [ONE; 3] && task.body.may_fuse();
-    let mut is_scalar: Vec<bool> = items.iter().map(|item| item.as_task().is_some_and(has_one_thread)).collect();
+/// Which items are brief tasks of one thread that use nothing which the others write, and whose results the others can
+/// find in tables. Each of those may have so many `bindings`.
+fn scalar_tasks(items: &[Item], bindings: u32, machine: Machine, flow: &Flow) -> Vec<bool> {
+    let is_brief = |Task { body, .. }: &Task| {
+        let has_one_thread = body.kernel.workgroup.is_none() && body.grid == [ONE; 3];
+        has_one_thread && body.may_fuse() && !any_stmt(&body.kernel.body, &StmtKind::is_loop)
+    };
+    let mut is_scalar: Vec<bool> = items.iter().map(|item| item.as_task().is_some_and(is_brief)).collect();
     if !is_scalar.contains(&true) {
         return is_scalar;
     }
@@ -92,7 +93,7 @@ fn scalar_tasks(items: &[Item], limits: &Limits, flow: &Flow) -> Vec<bool> {
     let depends = |own: usize, other: usize| {
         uses[own].buffers().any(|buffer| {
             let is_shared = uses[own].writes(buffer) && uses[other].reads(buffer);
-            uses[other].writes(buffer) || is_shared && !can_read_table(&items[other], buffer, limits, flow)
+            uses[other].writes(buffer) || is_shared && !can_read_table(&items[other], buffer, bindings, machine, flow)
         })
     };
     let mut others: Vec<usize> = (0..items.len()).filter(|&position| !is_scalar[position]).collect();
@@ -107,7 +108,7 @@ fn scalar_tasks(items: &[Item], limits: &Limits, flow: &Flow) -> Vec<bool> {
     is_scalar
 }
 
-fn can_read_table(item: &Item, buffer: BufferId, limits: &Limits, flow: &Flow) -> bool {
+fn can_read_table(item: &Item, buffer: BufferId, bindings: u32, machine: Machine, flow: &Flow) -> bool {
     match item {
         Item::Task(task) if task.uses().any(|(own, _)| own == buffer) => {
             let (Task { body, buffers, .. }, declared) = (task, &flow.buffers[buffer]);
@@ -116,14 +117,15 @@ fn can_read_table(item: &Item, buffer: BufferId, limits: &Limits, flow: &Flow) -
                 body.kernel.binding_of(access.memory).is_none_or(|slot| buffers[slot] != buffer)
                     || !kind.is_atomic() && access.ty.size() == declared.element.size()
             };
-            let has_room = task.footprints().count() + SPARE_BINDINGS <= limits.max_bindings as usize;
+            let has_room = task.footprints().count() <= bindings as usize;
             let is_small = declared.bytes() <= MAX_BYTES && declared.element.size() >= 4;
             is_small && has_room && body.may_fuse() && !body.has_stored_grid() && accesses.all(is_plain)
         }
         Item::Loop(inner) => {
             let count = if let Count::Stored(word) = inner.count { Some(word) } else { None };
+            let bindings = bindings.saturating_sub(added_bindings(inner, machine));
             count.iter().chain(&inner.until).all(|word| word.allocation != buffer)
-                && inner.body.iter().all(|item| can_read_table(item, buffer, limits, flow))
+                && inner.body.iter().all(|item| can_read_table(item, buffer, bindings, machine, flow))
         }
         _ => true,
     }
@@ -178,11 +180,11 @@ impl Expansion<'_> {
         Item::Task(Task { body: Arc::new(body), buffers, origins: task.origins.clone() })
     }
 
-    /// `None` if no scalar task writes the buffer.
-    fn table(&mut self, of: BufferId, ty: Type, after: usize, flow: &mut Flow) -> Option<&mut Table> {
+    /// The table for a reader that has so many scalar tasks before it. `None` if no scalar task writes the buffer.
+    fn table(&mut self, of: BufferId, ty: Type, earlier: usize, flow: &mut Flow) -> Option<&mut Table> {
         let writes = |task: &&Task| task.written().any(|written| written == of);
         self.scalars.iter().any(writes).then_some(())?;
-        let after = self.scalars[..after].iter().rposition(writes).map_or(0, |writer| writer + 1);
+        let after = self.scalars[..earlier].iter().rposition(writes).map_or(0, |writer| writer + 1);
         let known = self.tables.iter().position(|table| (table.of, table.after) == (of, after));
         let position = known.unwrap_or_else(|| {
             let original = &flow.buffers[of];
