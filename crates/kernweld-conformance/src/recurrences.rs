@@ -3,7 +3,7 @@
 use crate::case::{Case, cases};
 use crate::value::words;
 
-cases![along_rows, along_ragged_rows, along_columns, shared_rows, shared_ragged_rows];
+cases![along_rows, along_ragged_rows, along_columns, shared_rows, shared_ragged_rows, exchange_after_a_long_sum];
 
 const LINES: usize = 70;
 
@@ -90,4 +90,27 @@ fn shared_rows() -> Case {
 
 fn shared_ragged_rows() -> Case {
     centred(203)
+}
+
+/// More loads than go ahead at once stand between a store and the barrier that shows it to another thread.
+fn exchange_after_a_long_sum() -> Case {
+    let source = words(3 * 4096);
+    let sum = |lane: usize| source[lane..].iter().step_by(256).fold(0, |sum: u32, &cell| sum.wrapping_add(cell));
+    let sums = Vec::from_iter((0..256).map(|lane| sum(lane).wrapping_add(!source[255 - lane])));
+    Case::new(
+        "var<storage> source: array<u32>;
+        var<storage, read_write> passed: array<u32>;
+        var<storage, read_write> sums: array<u32>;
+        @compute @workgroup_size(256) fn main(@builtin(local_invocation_index) lane: u32) {
+            passed[lane] = ~source[lane];
+            var sum = 0u;
+            for (var k = lane; k < 4096u; k += 256u) { sum += source[k] + source[k + 4096u] + source[k + 8192u]; }
+            storageBarrier();
+            sums[lane] = sum + passed[255u - lane];
+        }",
+    )
+    .input("source", &source)
+    .temp::<u32>("passed", 256)
+    .output("sums", &sums)
+    .threads(256)
 }

@@ -151,6 +151,16 @@ impl Cursor<'_> {
         self.push(StmtKind::If(If { condition, then, otherwise: Block::new(), merges: Vec::new() }));
     }
 
+    /// Runs a loop's body only under a condition. Otherwise the loop's variables keep their values.
+    pub fn iterate_if(&mut self, condition: Value, then: Block, carried: &mut [Carry]) {
+        let merge = |carry: &mut Carry| {
+            let result = self.kernel.types.push(self.kernel.types[carry.next]);
+            Merge { result, then: std::mem::replace(&mut carry.next, result), otherwise: carry.current }
+        };
+        let merges = carried.iter_mut().map(merge).collect();
+        self.push(StmtKind::If(If { condition, then, otherwise: Block::new(), merges }));
+    }
+
     /// A copy of another kernel's body, in this kernel's values. `binding` gives the memory for each of its bindings.
     pub fn import(&mut self, other: &Kernel, mut binding: impl FnMut(&mut Kernel, u32) -> MemoryId) -> Block {
         let first = self.kernel.types.len();

@@ -13,9 +13,7 @@
 
 use super::facts::Facts;
 use super::fission::is_collective;
-use crate::ir::{
-    Binary, Builtin, Carry, Compare, Cursor, Emit, Fence, If, Kernel, Loop, Merge, Op, StmtKind, Type, any_stmt,
-};
+use crate::ir::{Binary, Builtin, Carry, Compare, Cursor, Emit, Fence, Kernel, Loop, Op, StmtKind, Type, any_stmt};
 
 /// With fewer iterations, the gangs' frames cost more than the order gains.
 const MIN_ROUNDS: u64 = 2;
@@ -62,20 +60,14 @@ fn interchange(cursor: &mut Cursor<'_>, repeat: Loop, counter: Carry, end: u32, 
     let (initial, bound) = (cursor.u32(0), cursor.u32(end));
     let (test, condition) = cursor.nested(|cursor| cursor.compare(Compare::Lt, first, bound));
     let (body, next) = cursor.nested(|cursor| {
-        // It orders nothing that the kernel relies on.
+        // Fission then puts the loop over gangs inside this one.
         cursor.push(StmtKind::Barrier(Fence::Subgroup));
         cursor.push(StmtKind::Let(counter.current, Op::Binary(Binary::Add, first, counter.initial)));
         cursor.append(own_test);
         if end.is_multiple_of(threads) {
             cursor.append(own_body);
         } else {
-            let merge = |carry: &mut Carry| {
-                let ty = cursor.type_of(carry.next);
-                let result = cursor.kernel().types.push(ty);
-                Merge { result, then: std::mem::replace(&mut carry.next, result), otherwise: carry.current }
-            };
-            let merges = carried.iter_mut().map(merge).collect();
-            cursor.push(StmtKind::If(If { condition: is_inside, then: own_body, otherwise: Vec::new(), merges }));
+            cursor.iterate_if(is_inside, own_body, &mut carried);
         }
         cursor.binary_u32(Binary::Add, first, threads)
     });

@@ -13,12 +13,11 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::Arena;
 use crate::analysis::{Facts, Form, LoopShape};
 use crate::flow::Sketch;
 use crate::ir::{
-    Access, Binary, Block, Carry, Compare, Cursor, Emit, If, Kernel, Loop, Memory, MemoryId, Merge, Op, Stmt, StmtKind,
-    Type, Value, any_stmt, walk,
+    Access, Binary, Block, Carry, Compare, Cursor, Emit, Loop, MemoryId, Op, Stmt, StmtKind, Type, Value, any_stmt,
+    walk,
 };
 
 /// Unrolling more iterations would take too many registers.
@@ -71,14 +70,7 @@ fn recount(cursor: &mut Cursor<'_>, repeat: &mut Loop, (iterations, is_ragged): 
     let (body, next) = cursor.nested(|cursor| {
         let mut body = std::mem::take(&mut repeat.body);
         if is_ragged {
-            let merge = |carry: &mut Carry| {
-                let ty = cursor.type_of(carry.next);
-                let result = cursor.kernel().types.push(ty);
-                Merge { result, then: std::mem::replace(&mut carry.next, result), otherwise: carry.current }
-            };
-            let merges = repeat.carried.iter_mut().map(merge).collect();
-            let branch = If { condition: repeat.condition, then: body, otherwise: Block::new(), merges };
-            body = vec![Stmt { kind: StmtKind::If(branch), span: cursor.span }];
+            (body, ()) = cursor.nested(|cursor| cursor.iterate_if(repeat.condition, body, &mut repeat.carried));
         }
         cursor.rewrite(body, &mut flatten_loads);
         cursor.binary_u32(Binary::Add, current, 1)
@@ -102,18 +94,19 @@ pub(super) fn flatten_loads(cursor: &mut Cursor<'_>, kind: StmtKind) {
 }
 
 /// Moves loads up, a batch at a time, with the indices that they need. Those that come after a branch, a loop or a barrier
-/// hold their registers for long, so they move only if the kernel `has_registers` to spare.
+/// hold their registers for long, so they move only if the kernel `has_registers` to spare. Nothing from
+/// the first atomic on moves, since it may be waiting for what the loads are to see.
 pub(super) fn load_early(sketch: &mut Sketch, has_registers: bool) {
     let facts = sketch.sites().facts;
-    let Kernel { body, memories, .. } = &mut sketch.kernel;
+    let body = &mut sketch.kernel.body;
     let may_pass = |stmt: &&Stmt| {
         let is_straight = matches!(stmt.kind, StmtKind::Let(..) | StmtKind::Store(..));
         (is_straight || has_registers) && !any_stmt(std::slice::from_ref(stmt), &StmtKind::is_atomic)
     };
     let rest = body.split_off(body.iter().take_while(may_pass).count());
-    let mut batch = Batch::default();
+    let (mut batch, mut written) = (Batch::default(), FxHashSet::default());
     for stmt in std::mem::take(body) {
-        batch.add(stmt, &facts, memories);
+        batch.add(stmt, &facts, &mut written);
         if batch.loads == MAX_EARLY_LOADS {
             std::mem::take(&mut batch).finish(body);
         }
@@ -127,7 +120,7 @@ struct Batch {
     early: Block,
     late: Block,
     loads: usize,
-    /// The values that depend on a load, or have to follow a store.
+    /// The values that are not there yet when the early loads start.
     late_values: FxHashSet<Value>,
     stores: FxHashMap<MemoryId, Vec<(Type, Form)>>,
     /// The memories in which any cell may have changed.
@@ -135,7 +128,8 @@ struct Batch {
 }
 
 impl Batch {
-    fn add(&mut self, stmt: Stmt, facts: &Facts, memories: &Arena<MemoryId, Memory>) {
+    /// `written` has the memories that the kernel has stored to so far, in any batch.
+    fn add(&mut self, stmt: Stmt, facts: &Facts, written: &mut FxHashSet<MemoryId>) {
         let mut is_early = true;
         stmt.kind.for_each_operand(|operand| is_early &= !self.late_values.contains(&operand));
         match stmt.kind {
@@ -155,17 +149,17 @@ impl Batch {
             }
             StmtKind::Store(access, _) => {
                 is_early = false;
+                written.insert(access.memory);
                 self.stores.entry(access.memory).or_default().push((access.ty, facts.form(access.index)));
             }
             _ => {
                 is_early = false;
                 walk(std::slice::from_ref(&stmt), &mut |Stmt { kind, .. }| {
                     kind.for_each_definition(|value| _ = self.late_values.insert(value));
-                    self.closed.extend(kind.access().filter(|_| kind.writes()).map(|access| access.memory));
+                    written.extend(kind.access().filter(|_| kind.writes()).map(|access| access.memory));
                 });
-                // Past a barrier, a load may see another thread's store.
-                let own = memories.iter().filter(|(_, memory)| !matches!(memory, Memory::Binding(_)));
-                self.closed.extend(self.stores.keys().copied().chain(own.map(|(id, _)| id)));
+                // A load may see a store in here, or past a barrier one of another thread's.
+                self.closed.extend(&*written);
             }
         }
         if is_early { &mut self.early } else { &mut self.late }.push(stmt);

@@ -3,7 +3,7 @@
 #define UNROLLED _Pragma("GCC unroll 16")
 #define ZIP(lane, half) (lane % 2 * LANES + half * LANES / 2 + lane / 2)
 #define IS_IN(lane, cells) -(i32)(cells >> lane & 1)
-#define IS_FULL(cells) (cells == (1u << LANES) - 1)
+#define IS_FULL(cells) ((cells) == (1u << LANES) - 1)
 
 // Puts the first lanes of all the vectors first, then the second lanes. Of LANES vectors that is the transpose.
 INLINE void interleave(vu32 *vectors, u32 count) {
