@@ -10,6 +10,10 @@ use crate::graph::BufferId;
 use crate::ir::{Block, Cursor};
 use crate::passes::optimize::{bands, stencils};
 use crate::passes::{Context, Pass, Tally, cost};
+use crate::target::Machine;
+
+/// A fusion on the CPU is made if it takes up to this many times as long, since it also frees the cache of a temporary.
+const TIE_ON_HOST: f64 = 1.03;
 
 /// A body that goes into a merged one.
 #[derive(Clone)]
@@ -119,7 +123,8 @@ pub fn pays(
 ) -> bool {
     let [before, after] =
         [old, new].map(|tasks| tasks.iter().map(|task| cost::seconds(&task.body, context.target, params)).sum::<f64>());
-    let pays = after <= before || !context.runs(Pass::CostModel);
+    let margin = if context.target.machine == Machine::Host { TIE_ON_HOST } else { 1.0 };
+    let pays = after <= margin * before || !context.runs(Pass::CostModel);
     if !pays {
         context.decide(
             Tally::None,
