@@ -98,9 +98,9 @@ fn scalar_tasks(items: &[Item], bindings: u32, machine: Machine, flow: &Flow) ->
     };
     let mut others: Vec<usize> = (0..items.len()).filter(|&position| !is_scalar[position]).collect();
     while let Some(other) = others.pop() {
-        for own in 0..items.len() {
-            if is_scalar[own] && depends(own, other) {
-                is_scalar[own] = false;
+        for (own, is_scalar) in is_scalar.iter_mut().enumerate() {
+            if *is_scalar && depends(own, other) {
+                *is_scalar = false;
                 others.push(own);
             }
         }
