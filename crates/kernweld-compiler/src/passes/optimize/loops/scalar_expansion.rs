@@ -17,7 +17,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::Id;
-use crate::flow::{Control, Count, Counter, Flow, Item, Loop, ONE, Sketch, Slot, Task, Uses, origins_of, slot_of};
+use crate::flow::{Control, Counter, Flow, Item, Loop, ONE, Sketch, Slot, Task, Uses, origins_of, slot_of};
 use crate::graph::BufferId;
 use crate::ir::{Access, Binary, Cursor, Emit, Kernel, Op, StmtKind, Type, Value, any_stmt};
 use crate::passes::optimize::blocks::{added_bindings, replace_loops};
@@ -51,8 +51,7 @@ struct Table {
 fn distribute(repeat: &Loop, limits: &Limits, flow: &mut Flow, context: &mut Context<'_>) -> Option<Vec<Item>> {
     let count = repeat.count.fixed().filter(|count| (2..=MAX_ITERATIONS).contains(count))?;
     let is_plain = repeat.control == Control::Repeat && repeat.until.is_none();
-    let has_cell = matches!(repeat.counter, Some(Counter::Stored(_)));
-    (is_plain && !has_cell && !repeat.body.iter().any(Item::holds_barrier)).then_some(())?;
+    (is_plain && repeat.counter_cell().is_none() && !repeat.body.iter().any(Item::holds_barrier)).then_some(())?;
     // Its counter will take a binding.
     let is_scalar = scalar_tasks(&repeat.body, limits.max_bindings.saturating_sub(1), context.target.machine, flow);
     let chosen = repeat.body.iter().zip(&is_scalar).filter(|(_, is_scalar)| **is_scalar);
@@ -122,9 +121,8 @@ fn can_read_table(item: &Item, buffer: BufferId, bindings: u32, machine: Machine
             is_small && has_room && body.may_fuse() && !body.has_stored_grid() && accesses.all(is_plain)
         }
         Item::Loop(inner) => {
-            let count = if let Count::Stored(word) = inner.count { Some(word) } else { None };
             let bindings = bindings.saturating_sub(added_bindings(inner, machine));
-            count.iter().chain(&inner.until).all(|word| word.allocation != buffer)
+            inner.control_reads().all(|(own, _)| own != buffer)
                 && inner.body.iter().all(|item| can_read_table(item, buffer, bindings, machine, flow))
         }
         _ => true,
