@@ -156,6 +156,8 @@ pub enum Fence {
     Storage,
     /// WGSL's `storageBarrier`, which promises only buffers. Binding makes it `Storage`.
     Buffers,
+    /// Each thread by itself, for the launch before this one; all that it stored. Only CUDA's plans have it.
+    Launch,
 }
 
 impl Kernel {
@@ -214,6 +216,11 @@ impl Kernel {
             }
         });
         written
+    }
+
+    /// Whether it may start before the launch that it follows has ended, and waits for that by itself.
+    pub fn starts_early(&self) -> bool {
+        self.body.iter().any(|stmt| stmt.kind == StmtKind::Barrier(Fence::Launch))
     }
 
     /// Whether some of its statements write to a binding.

@@ -16,6 +16,8 @@ const ON_THE_HOST: [&str; 8] = [
     "too: it is that of",
 ];
 
+const ON_A_GPU: [&str; 1] = ["that its mask drops"];
+
 /// Words that the steps of each other kind contain.
 const KINDS: [&str; 23] = [
     "each thread uses only its own results",
@@ -44,10 +46,10 @@ const KINDS: [&str; 23] = [
 ];
 
 #[derive(Default)]
-pub struct Decisions([u64; KINDS.len() + ON_THE_HOST.len()]);
+pub struct Decisions([u64; KINDS.len() + ON_THE_HOST.len() + ON_A_GPU.len()]);
 
 fn kinds() -> impl Iterator<Item = &'static str> {
-    KINDS.into_iter().chain(ON_THE_HOST)
+    KINDS.into_iter().chain(ON_THE_HOST).chain(ON_A_GPU)
 }
 
 impl Decisions {
@@ -58,7 +60,8 @@ impl Decisions {
     }
 
     pub fn missing(&self, backend: Backend) -> Vec<&'static str> {
-        let is_due = |kind| !ON_THE_HOST.contains(&kind) || matches!(backend, Backend::Reference | Backend::Cpu);
+        let is_host = matches!(backend, Backend::Reference | Backend::Cpu);
+        let is_due = |kind| !if is_host { &ON_A_GPU[..] } else { &ON_THE_HOST }.contains(&kind);
         let counts = kinds().zip(self.0);
         counts.filter(|&(kind, count)| count == 0 && is_due(kind)).map(|(kind, _)| kind).collect()
     }

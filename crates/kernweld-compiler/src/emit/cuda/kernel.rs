@@ -69,8 +69,9 @@ impl<'a> Cuda<'a> {
     }
 
     /// NVRTC leaves registers for `resident` workgroups on a multiprocessor, or chooses by itself.
-    pub fn header(&self, id: KernelId, starts_early: bool, resident: Option<u32>, out: &mut Lines) {
+    pub fn header(&self, id: KernelId, resident: Option<u32>, out: &mut Lines) {
         // `__restrict__` would let accesses move across a barrier, or ahead of the wait for the launch before.
+        let starts_early = self.kernel.starts_early();
         let synchronizes =
             any_stmt(&self.kernel.body, &|kind| matches!(kind, StmtKind::Barrier(_)) || kind.is_atomic());
         let mut bindings: Vec<(u32, String)> = Vec::new();
@@ -79,7 +80,7 @@ impl<'a> Cuda<'a> {
                 let pointer = match self.written[memory] {
                     false if starts_early => "const u8*",
                     false => "const u8* __restrict__",
-                    true if starts_early || synchronizes || self.punned[memory] => "u8*",
+                    true if synchronizes || self.punned[memory] => "u8*",
                     true => "u8* __restrict__",
                 };
                 bindings.push((slot, format!(", {pointer} {memory}")));
@@ -102,9 +103,6 @@ impl<'a> Cuda<'a> {
                 Memory::Private { ty, len } => out.line(format!("{} {memory}[{len}];", unsigned(ty))),
                 Memory::Binding(_) => {}
             }
-        }
-        if starts_early {
-            out.line("wait_for_previous();");
         }
         if any_stmt(&self.kernel.body, &needs_lanes) {
             let (warp, whole, rest) = (self.builtin(Builtin::SubgroupId), threads / 32, (1_u32 << (threads % 32)) - 1);
@@ -239,7 +237,11 @@ impl Dialect for Cuda<'_> {
     }
 
     fn barrier(&self, fence: Fence) -> &'static str {
-        if fence == Fence::Subgroup { "__syncwarp(lanes);" } else { "__syncthreads();" }
+        match fence {
+            Fence::Subgroup => "__syncwarp(lanes);",
+            Fence::Workgroup | Fence::Storage | Fence::Buffers => "__syncthreads();",
+            Fence::Launch => "wait_for_previous();",
+        }
     }
 
     /// A warp's threads are not bound to run together, so the kernel keeps track of which ones took its path.

@@ -7,25 +7,11 @@ mod kernel;
 
 use super::lines::Lines;
 use super::scalar::print_body;
-use crate::Arena;
 use crate::plan::{Count, KernelId, Plan};
 use kernel::Cuda;
 
 /// A launch of no more has a multiprocessor for each workgroup, and gains nothing if NVRTC saves registers.
 const FEW_THREADS: u32 = 1 << 14;
-
-/// The longest launch, by the cost model, that starts early. A longer one does not notice the microsecond that it takes
-/// to start.
-const MAX_SECONDS_TO_START_EARLY: f64 = 12e-6;
-
-/// The kernels that, from compute capability 9 on, may start before the launch that they follow has ended.
-pub fn early_starters(plan: &Plan) -> Arena<KernelId, bool> {
-    let mut are_early = plan.kernels.table(plan.steps.len() > 1 || !plan.loops.is_empty());
-    for launch in plan.launches() {
-        are_early[launch.kernel] &= launch.seconds <= MAX_SECONDS_TO_START_EARLY;
-    }
-    are_early
-}
 
 /// One translation unit. Each kernel has its id for a name.
 pub fn source(plan: &Plan, kernels: &[KernelId]) -> String {
@@ -45,11 +31,10 @@ pub fn source(plan: &Plan, kernels: &[KernelId]) -> String {
             .chain(plan.kernels[launch.kernel].workgroup.into_iter().flatten());
         threads[launch.kernel] = extents.fold(1, u32::saturating_mul).max(threads[launch.kernel]);
     }
-    let are_early = early_starters(plan);
     for &id in kernels {
         let kernel = &plan.kernels[id];
         let cuda = Cuda::new(kernel, largest[id]);
-        cuda.header(id, are_early[id], if threads[id] <= FEW_THREADS { Some(1) } else { resident[id] }, &mut out);
+        cuda.header(id, if threads[id] <= FEW_THREADS { Some(1) } else { resident[id] }, &mut out);
         print_body(kernel, &cuda, &mut out);
         out.line("}");
     }

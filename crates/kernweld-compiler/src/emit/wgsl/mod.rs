@@ -237,6 +237,7 @@ impl Dialect for Wgsl<'_> {
             Fence::Subgroup => "subgroupBarrier();",
             Fence::Workgroup => "workgroupBarrier();",
             Fence::Storage | Fence::Buffers => "storageBarrier(); workgroupBarrier();",
+            Fence::Launch => unreachable!("only CUDA's launches start early"),
         }
     }
 

@@ -13,6 +13,9 @@
 //!                                      for k in the rest: s = f(s, x[k])
 //! ```
 //!
+//! With very few threads, even all their registers hold too little to hide the latency. On CUDA they also prefetch a
+//! later batch into the cache.
+//!
 //! Where each thread walks along a row of its own, a batch also brings neighbouring cells together. A GPU then moves
 //! them 128 bits at a time, and the CPU transposes them in registers. That pays with any number of threads.
 
@@ -36,6 +39,9 @@ const REGISTERS_PER_WORKGROUP: f64 = 65536.0;
 const OTHER_REGISTERS: f64 = 40.0;
 /// A GPU has few threads if it could hold this many times as many.
 const FEW: f64 = 4.0;
+/// The same, for so few that they prefetch, and how many batches ahead they do.
+const VERY_FEW: f64 = 64.0;
+const PREFETCH_DISTANCE: u32 = 5;
 pub(super) const MAX_BATCH: u32 = 64;
 /// What a pipelined loop leaves over goes in batches of this size, and only the rest of that one by one.
 const MIN_BATCH: u32 = 4;
@@ -97,6 +103,7 @@ pub(super) fn in_batches(
         memories: batched.kernel.memories.clone(),
         written: batched.kernel.written_memories(),
         is_one_warp: threads <= 32.0,
+        prefetches: target.machine == Machine::Cuda && spare >= VERY_FEW,
         room: MAX_KERNEL_SIZE.saturating_sub(batched.kernel.size()),
         longest,
         purpose,
@@ -129,6 +136,7 @@ struct Planner {
     written: Arena<MemoryId, bool>,
     /// Whether even a load that all threads share has nobody to have fetched it before.
     is_one_warp: bool,
+    prefetches: bool,
     /// The statements that may still be added.
     room: usize,
     longest: u32,
@@ -162,11 +170,14 @@ impl Planner {
         let size =
             u64::from(wanted.min(self.longest)).min(most).min((MAX_BATCH_SIZE.min(self.room) / statements) as u64);
         let size = 1 << size.checked_ilog2().filter(|&bits| 1 << bits >= MIN_BATCH && most > SHORT_LOOP)?;
-        self.room -= size as usize * statements;
         let is_pipelined = matches!(self.purpose, Purpose::Pipeline { .. });
         let has_small_batches = is_pipelined && size > MIN_BATCH && (fewest != most || most % u64::from(size) != 0);
+        let is_long = most > u64::from(PREFETCH_DISTANCE * size);
+        let is_prefetched = |load: &&(Value, Access)| self.prefetches && is_long && is_own(load) && !walks_row(load);
+        let prefetched = loads.iter().filter(is_prefetched).map(|&(_, access)| access).collect();
         let loads = loads.into_iter().map(|(value, _)| value).collect();
-        Some(Batches { counted, early, loads, size, is_pipelined, has_small_batches })
+        self.room -= size as usize * statements;
+        Some(Batches { counted, early, loads, prefetched, size, is_pipelined, has_small_batches })
     }
 
     /// What each iteration adds to an index, if that is a constant.
@@ -215,6 +226,7 @@ struct Batches<'a> {
     early: Vec<usize>,
     /// The results of those loads.
     loads: Vec<Value>,
+    prefetched: Vec<Access>,
     size: u32,
     is_pipelined: bool,
     has_small_batches: bool,
@@ -254,28 +266,55 @@ impl Batches<'_> {
             let first = self.load(cursor, zero, self.size);
             let held: Vec<Access> = first.into_iter().map(|value| cursor.variable(value)).collect();
             let last = cursor.binary_u32(Binary::Sub, batches, 1);
+            let (two, distance) = (cursor.u32(2), cursor.u32(PREFETCH_DISTANCE));
+            cursor.count_from(two, distance, 1, |cursor, batch| self.prefetch(cursor, batch, batches));
             cursor.count_from(zero, batches, 1, |cursor, batch| {
                 let loaded: Vec<Value> = held.iter().map(|&variable| cursor.load(variable)).collect();
                 let following = cursor.binary_u32(Binary::Add, batch, 1);
                 let following = cursor.binary(Binary::Min, following, last);
                 let next = self.load(cursor, following, self.size);
+                let later = cursor.binary(Binary::Add, batch, distance);
+                self.prefetch(cursor, later, batches);
                 self.compute(cursor, batch, &loaded, state);
                 held.iter().zip(next).for_each(|(&variable, value)| cursor.store(variable, value));
             });
         });
     }
 
-    /// Gives the values that a batch loads, iteration by iteration.
-    fn load(&self, cursor: &mut Cursor<'_>, batch: Value, size: u32) -> Vec<Value> {
-        let mut loaded = Vec::new();
-        for number in numbers(cursor, batch, size) {
+    /// Writes what goes ahead in each iteration of a batch, and gives its values.
+    fn ahead(&self, cursor: &mut Cursor<'_>, batch: Value, size: u32) -> Vec<Renamed> {
+        let numbers = numbers(cursor, batch, size);
+        let iteration = |number| {
             let mut renamed = self.counted.enter(cursor, number);
             for &position in &self.early {
                 cursor.copy(&self.counted.repeat.body[position..=position], &mut renamed);
             }
-            loaded.extend(self.loads.iter().map(|value| renamed[value]));
+            renamed
+        };
+        numbers.into_iter().map(iteration).collect()
+    }
+
+    /// Gives the values that a batch loads, iteration by iteration.
+    fn load(&self, cursor: &mut Cursor<'_>, batch: Value, size: u32) -> Vec<Value> {
+        let iterations = self.ahead(cursor, batch, size);
+        iterations.iter().flat_map(|renamed| self.loads.iter().map(|value| renamed[value])).collect()
+    }
+
+    /// Prefetches a batch if there is such a one. Its loads have no use, and are simplified away.
+    fn prefetch(&self, cursor: &mut Cursor<'_>, batch: Value, batches: Value) {
+        if self.prefetched.is_empty() {
+            return;
         }
-        loaded
+        let exists = cursor.compare(Compare::Lt, batch, batches);
+        cursor.when(exists, |cursor| {
+            for renamed in self.ahead(cursor, batch, self.size) {
+                for &access in &self.prefetched {
+                    let mut hint = StmtKind::Prefetch(access);
+                    hint.for_each_operand_mut(|value| *value = *renamed.get(value).unwrap_or(value));
+                    cursor.push(hint);
+                }
+            }
+        });
     }
 
     fn compute(&self, cursor: &mut Cursor<'_>, batch: Value, loaded: &[Value], state: &[Access]) {

@@ -84,7 +84,9 @@ fn is_worth_tuning(body: &Body, target: &Target, params: &ParamTable) -> bool {
 
 /// Coarsens a GPU's kernel once it has workgroups: its own, or those that `grid` has formed.
 pub(super) fn in_workgroups(sketch: &mut Sketch, task: &Task, params: &ParamTable, context: &mut Context<'_>) {
-    let (is_written_out, target) = (early_loads::count_stride_loops(sketch), context.target);
+    let target = context.target;
+    let has_few_threads = 2.0 * task.body.work.threads <= f64::from(target.resident_threads);
+    let is_written_out = early_loads::count_stride_loops(sketch, has_few_threads);
     if is_written_out {
         simplify(sketch, params);
     }
@@ -100,7 +102,6 @@ pub(super) fn in_workgroups(sketch: &mut Sketch, task: &Task, params: &ParamTabl
             *sketch = narrow;
         }
     }
-    let has_few_threads = 2.0 * task.body.work.threads <= f64::from(target.resident_threads);
     let has_registers = has_few_threads && task.body.kernel.workgroup.is_some() && !task.body.is_tiled;
     if is_written_out || has_registers {
         early_loads::load_early(sketch, has_registers);

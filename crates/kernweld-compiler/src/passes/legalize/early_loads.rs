@@ -22,11 +22,14 @@ use crate::ir::{
 
 /// Unrolling more iterations would take too many registers.
 const MAX_ITERATIONS: i128 = 16;
+/// The same, for a launch that leaves half of the GPU's registers unused.
+const MAX_ITERATIONS_OF_FEW_THREADS: i128 = 32;
 const MAX_EARLY_LOADS: usize = 40;
 
 /// Gives a counter from 0 to each loop that has few iterations in every thread, so that the simplifier can unroll it.
 /// Returns whether there was such a loop.
-pub(super) fn count_stride_loops(sketch: &mut Sketch) -> bool {
+pub(super) fn count_stride_loops(sketch: &mut Sketch, has_few_threads: bool) -> bool {
+    let limit = if has_few_threads { MAX_ITERATIONS_OF_FEW_THREADS } else { MAX_ITERATIONS };
     let is_candidate = |stmt: &Stmt| matches!(&stmt.kind, StmtKind::Loop(repeat) if any_stmt(&repeat.body, &|kind| kind.access().is_some()));
     if !sketch.kernel.body.iter().any(is_candidate) {
         return false;
@@ -37,7 +40,7 @@ pub(super) fn count_stride_loops(sketch: &mut Sketch) -> bool {
             cursor.span = stmt.span;
             if is_candidate(&stmt)
                 && let StmtKind::Loop(repeat) = &mut stmt.kind
-                && let Some(iterations) = iterations(repeat, &mut facts)
+                && let Some(iterations) = iterations(repeat, limit, &mut facts)
             {
                 recount(cursor, repeat, iterations);
                 found = true;
@@ -49,7 +52,7 @@ pub(super) fn count_stride_loops(sketch: &mut Sketch) -> bool {
 }
 
 /// The most iterations that any thread has, and whether some threads have one less.
-fn iterations(repeat: &Loop, facts: &mut Facts) -> Option<(u32, bool)> {
+fn iterations(repeat: &Loop, limit: i128, facts: &mut Facts) -> Option<(u32, bool)> {
     let Op::Compare(Compare::Lt, counter, end) = facts.op(repeat.condition)? else { return None };
     let carry = repeat.carried.iter().find(|carry| carry.current == counter && facts.ty(counter) == Type::U32)?;
     let step =
@@ -59,7 +62,7 @@ fn iterations(repeat: &Loop, facts: &mut Facts) -> Option<(u32, bool)> {
     let joins_threads = |kind: &StmtKind| matches!(kind, StmtKind::Barrier(_) | StmtKind::Let(_, Op::Subgroup(..)));
     let is_simple = !any_stmt(&repeat.body, &|kind| matches!(kind, StmtKind::Loop(_)) || joins_threads(kind));
     let (most, fewest) = (from(first.lo), from(first.hi));
-    (is_simple && most - fewest <= 1 && (1..=MAX_ITERATIONS).contains(&most) && end + step <= u32::MAX.into())
+    (is_simple && most - fewest <= 1 && (1..=limit).contains(&most) && end + step <= u32::MAX.into())
         .then_some((most as u32, most != fewest))
 }
 

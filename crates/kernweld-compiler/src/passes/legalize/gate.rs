@@ -13,11 +13,13 @@
 //! Where it can, the latch goes too: the next iteration's first launch sets the flag, and its second launch counts the
 //! iteration. The launches of a branch test its condition in the same way.
 
+use rustc_hash::FxHashSet;
+
 use crate::analysis::Use;
 use crate::diagnostic::Span;
 use crate::flow::{Control, Count, Flow, Item, Loop, Origin, OriginKind, Sketch, Task, Transfer, Uses, Word};
 use crate::graph::{BufferId, Element, Role, Slice};
-use crate::ir::{Access, Binary, Builtin, Compare, Cursor, Emit, Kernel, Type};
+use crate::ir::{Access, Binary, Block, Builtin, Compare, Cursor, Emit, Kernel, Op, Stmt, StmtKind, Type};
 use crate::passes::transfers::Transfers;
 use crate::plan::Flag;
 use crate::target::{Machine, Target};
@@ -192,8 +194,27 @@ impl Gate<BufferId> {
     }
 }
 
-/// Puts a kernel's body under a gate, whose words are given by the numbers of their bindings.
-pub(super) fn test(kernel: &mut Kernel, gate: Gate<u32>) {
+/// Takes out the loads at a kernel's start that ids and params alone address, with the arithmetic that they need.
+/// Those are in bounds even when the launch is not to run, as a load by a counter may not be.
+fn take_first_loads(kernel: &mut Kernel) -> Block {
+    let straight =
+        kernel.body.iter().take_while(|stmt| matches!(stmt.kind, StmtKind::Let(..)) && !stmt.kind.is_atomic());
+    let (mut late, mut is_taken) = (FxHashSet::default(), Vec::new());
+    for Stmt { kind, .. } in straight {
+        let &StmtKind::Let(value, op) = kind else { continue };
+        let mut can_go = op.is_pure() || op.access().is_some_and(|access| kernel.binding_of(access.memory).is_some());
+        op.for_each_operand(|operand| can_go &= !late.contains(&operand));
+        late.extend((!can_go || !op.is_pure()).then_some(value));
+        is_taken.push(can_go);
+    }
+    let mut is_taken = is_taken.into_iter();
+    kernel.body.extract_if(.., |_| is_taken.next() == Some(true)).collect()
+}
+
+/// Puts a kernel's body under a gate, whose words are given by the numbers of their bindings. If it `speculates`, its
+/// first loads do not wait for the gate's.
+pub(super) fn test(kernel: &mut Kernel, gate: Gate<u32>, speculates: bool) {
+    let first_loads = if speculates { take_first_loads(kernel) } else { Block::new() };
     let word = |cursor: &mut Cursor<'_>, slot: u32, index: u32| -> Access {
         let memory = cursor.kernel().binding_memory(slot);
         cursor.cell(memory, Type::U32, index)
@@ -202,15 +223,21 @@ pub(super) fn test(kernel: &mut Kernel, gate: Gate<u32>) {
         let cell = word(cursor, slot, index);
         cursor.load(cell)
     };
+    // NVRTC would move the first loads back under the gate, were an atomic not in their way.
+    let read_gate = |cursor: &mut Cursor<'_>, slot, index| {
+        let cell = word(cursor, slot, index);
+        if speculates { cursor.op(Type::U32, Op::AtomicLoad(cell)) } else { cursor.load(cell) }
+    };
     kernel.rebuild(|cursor, body| {
+        cursor.append(first_loads);
         let zero = cursor.u32(0);
         let (value, opens) = match gate {
             Gate::Branch(Word { allocation, index }) => (read(cursor, allocation, index), Compare::Ne),
-            Gate::Flag(flag) | Gate::Counts(flag) => (read(cursor, flag, Flag::ENDED), Compare::Eq),
+            Gate::Flag(flag) | Gate::Counts(flag) => (read_gate(cursor, flag, Flag::ENDED), Compare::Eq),
             Gate::Sets { flag, until } => {
                 // Before the first iteration, `until` may hold anything.
                 let (until, iterations) =
-                    (read(cursor, until.allocation, until.index), read(cursor, flag, Flag::ITERATIONS));
+                    (read(cursor, until.allocation, until.index), read_gate(cursor, flag, Flag::ITERATIONS));
                 let (ended, cell) = (cursor.binary(Binary::Min, until, iterations), word(cursor, flag, Flag::ENDED));
                 in_first_thread(cursor, |cursor| cursor.store(cell, ended));
                 (ended, Compare::Eq)

@@ -6,7 +6,7 @@ use super::batches::MAX_BATCH;
 use super::gate::{self, Gate};
 use super::private_sums::PrivateSums;
 use super::spill::Spill;
-use super::{batches, coarsen, division, grid, invariant_loads, shared_divisors, whole_stores, widen};
+use super::{batches, coarsen, division, grid, invariant_loads, masked_loads, shared_divisors, whole_stores, widen};
 use crate::Arena;
 use crate::flow::{ParamTable, Sketch, Task};
 use crate::graph::{Buffer, BufferId};
@@ -122,7 +122,12 @@ impl Fitter<'_, '_> {
             sums.apply(sketch);
             self.report(&sums);
         }
-        extras.gates.into_iter().flatten().for_each(|gate| gate::test(&mut sketch.kernel, gate));
+        // A launch that fills the GPU hides the wait for its gate, and would waste much if that is shut.
+        let has_few_threads = 2.0 * self.threads(sketch) <= f64::from(target.resident_threads);
+        let speculates = target.machine == Machine::Cuda && has_few_threads && self.context.runs(Pass::LoadAhead);
+        for (gate, is_loop) in extras.gates.into_iter().zip([true, false]) {
+            gate.into_iter().for_each(|gate| gate::test(&mut sketch.kernel, gate, speculates && is_loop));
+        }
         let divides_exactly = target.machine == Machine::Cuda && !self.context.options.floats.flushes_denormals;
         if divides_exactly {
             division::divide_without_branches(&mut sketch.kernel);
@@ -130,6 +135,9 @@ impl Fitter<'_, '_> {
         simplify(sketch, self.params);
         if self.context.runs(Pass::Coarsen) {
             widen::widen(sketch);
+            if !self.task.body.is_tiled && masked_loads::guard_masked_loads(&mut sketch.kernel) {
+                self.context.decide(Tally::None, format!("{} skips the loads that its mask drops", self.task.name()));
+            }
         }
         if divides_exactly {
             shared_divisors::divide_by_reciprocals(&mut sketch.kernel);

@@ -25,19 +25,23 @@
 //! | `grid`, `gate` | GPUs | fit the grid to the device, and have each launch test its flags |
 //! | `division` | CUDA | divides by whole constants without a branch |
 //! | `widen` | GPUs | makes accesses 128 bits wide |
+//! | `masked_loads` | GPUs | skips the loads whose values a mask drops |
 //! | `shared_divisors` | CUDA | divides by a reciprocal that is computed once |
 //! | `spill` | wgpu | moves large private arrays to a buffer |
 //! | `share` | all | merges kernels that differ only in constants |
+//! | `early_start` | CUDA | lets a short launch overlap with the one before it |
 
 mod batches;
 mod coarsen;
 mod counted;
 mod division;
 mod early_loads;
+mod early_start;
 mod gate;
 mod grid;
 mod invariant_loads;
 mod kernel;
+mod masked_loads;
 mod narrow;
 mod private_sums;
 mod share;
@@ -58,7 +62,7 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::flow::{self, Body, Count, Extent, Flow, Item, ParamTable, Sketch, Task, Word, for_each_task, slot_of};
 use crate::graph::{Buffer, BufferId, Element};
 use crate::ir::verify;
-use crate::passes::{Context, cost};
+use crate::passes::{Context, Pass, cost};
 use crate::plan::{
     Allocation, AllocationId, Flag, FloatMode, Launch, Loop, LoopId, Plan, Step, Subject, Touch, Traffic,
 };
@@ -99,7 +103,11 @@ pub fn legalize(mut flow: Flow, context: &mut Context<'_>) -> Result<Plan> {
     let Legalizer { context, mut params, homes, library, loops, .. } = legalizer;
     let kernels = library.finish(&mut steps, &mut params);
     let (unwritten, outcomes, floats) = (flow.unwritten, flow.outcomes, FloatMode::default());
-    let plan = Plan { allocations, tables, floats, homes, unwritten, names, kernels, params, steps, loops, outcomes };
+    let mut plan =
+        Plan { allocations, tables, floats, homes, unwritten, names, kernels, params, steps, loops, outcomes };
+    if context.target.machine == Machine::Cuda {
+        early_start::start_early(&mut plan, context.runs(Pass::LoadAhead));
+    }
     plan.verify(&flow.buffers, context.target)?;
     Ok(plan)
 }

@@ -47,7 +47,8 @@ struct Widener {
 impl Widener {
     /// The line that a plain access is in, and which of its cells.
     fn line(&self, cursor: &mut Cursor<'_>, kind: &StmtKind) -> Option<(Line, usize)> {
-        let access = kind.access().filter(|access| access.ty.size() >= 4 && !kind.is_atomic())?;
+        let is_plain = matches!(kind, StmtKind::Let(_, Op::Load(_)) | StmtKind::Store(..));
+        let access = kind.access().filter(|access| access.ty.size() >= 4 && is_plain)?;
         let (index, cells) = (self.facts.form(access.index), 16 / access.ty.size() as i64);
         let lane = index.constant.rem_euclid(cells);
         let aligned = index.terms().iter().all(|term| term.1 % cells == 0);

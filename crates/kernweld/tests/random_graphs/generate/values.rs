@@ -52,6 +52,11 @@ impl Kernel<'_> {
             (3..8, _) => format!("f32({} % 7u)", dice.pick(&["i", "(x + 2u * y)", "(i + n)"])),
             (8, _) => format!("f32({} % 7u)", dice.pick(&["ids.local.x", "ids.group.x", "ids.groups.x"])),
             (14, _) => format!("f32({} % 7u)", index(dice)),
+            (15..19, _) => {
+                let mask = dice.pick(&["x <= y", "x > y", "x + 3u > y && x < y + 2u", "!(i < w * y + y)"]);
+                let load = self.load(graph.source());
+                format!("select({}, {mask})", dice.pick(&["2.0, @", "@, -1.0", "@, 0.0 - @"]).replace('@', &load))
+            }
             (9, _) => format!("f32({})", self.uniform("steps")),
             (10..14, false) => format!("f32({})", self.uniform(&dice.pick(&graph.counters))),
             _ => self.load(graph.source()),

@@ -20,9 +20,9 @@ use std::sync::Arc;
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use cudarc::driver::{DriverError, result};
+use kernweld_compiler::Arena;
 use kernweld_compiler::plan::{KernelId, Launch, Plan};
 use kernweld_compiler::target::{self, Machine, Target};
-use kernweld_compiler::{Arena, emit};
 
 pub(crate) use memory::OnDevice;
 
@@ -153,12 +153,9 @@ impl Driver for Cuda {
     fn compile(&self, plan: &Arc<Plan>, cache: &Cache) -> Result<Arc<dyn Code>> {
         let load_control =
             || modules::load(include_str!("loop_control.cu"), &["loop_control".into()], false, &self.0, cache);
-        let mut starts_early = emit::cuda::early_starters(plan);
-        if self.0.capability < Version(9, 0) {
-            starts_early.items_mut().fill(false);
-        }
+        let can_overlap = self.0.capability >= Version(9, 0);
         Ok(Arc::new(Kernels {
-            starts_early,
+            starts_early: plan.kernels.items().iter().map(|kernel| can_overlap && kernel.starts_early()).collect(),
             functions: modules::load_kernels(plan, &self.0, cache)?,
             loop_control: if rounds::has_while_nodes(&plan.steps) { load_control()?.pop() } else { None },
             context: Arc::clone(&self.0),
