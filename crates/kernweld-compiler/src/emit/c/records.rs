@@ -15,6 +15,9 @@ use crate::ir::{Access, Op, Stmt, StmtKind};
 /// Fewer are as fast one by one.
 const MIN_TRANSPOSED_FIELDS: usize = 4;
 
+/// No gang has more threads.
+const MAX_GANG: i64 = 64;
+
 /// Loads, or stores, that lie within one vector's length of each other.
 #[derive(Clone, Copy)]
 pub(super) struct Record {
@@ -78,8 +81,14 @@ impl Records {
                 groups.entry(key).or_default().push((kind, access, form.constant));
             }
         }
-        for ((stride, ..), accesses) in groups {
-            self.add(stride, accesses, lanes);
+        for ((stride, ..), mut accesses) in groups {
+            // A thread that has several rows stores a record in each, and no gang reaches from one to the next.
+            let mut constants: Vec<i64> = accesses.iter().map(|access| access.2).collect();
+            constants.sort_unstable();
+            for row in constants.chunk_by(|a, b| b - a <= i64::from(stride) * MAX_GANG) {
+                let cells = row[0]..=row[row.len() - 1];
+                self.add(stride, accesses.extract_if(.., |access| cells.contains(&access.2)).collect(), lanes);
+            }
         }
     }
 

@@ -105,28 +105,62 @@ CELL(u32, u32)
 #define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (vu32){LIST_LANES(__VA_ARGS__)})
 #endif
 
+// A span is the lanes within which a shuffle is cheap. Those of AVX2 are its halves, which a load can fill separately.
+#if LANES == 8
+#define SPAN 4
+INLINE vu32 load_spans(const u32 *cells, u32 apart) {
+    typedef f32 half __attribute__((vector_size(16), aligned(4), may_alias));
+    half low = *(const half *)cells, high = *(const half *)(cells + apart);
+#ifdef __clang__
+    return (vu32)__builtin_shufflevector(low, high, 0, 1, 2, 3, 4, 5, 6, 7);
+#else
+    return (vu32)__builtin_ia32_vinsertf128_ps256(__builtin_ia32_ps256_ps(low), high, 1);
+#endif
+}
+#else
+#define SPAN LANES
+#define load_spans(cells, apart) load_u32(cells, 0)
+#endif
+// It takes places within a span, of `a` and from LANES on of `b`. x86 has more shuffles for floats than for integers.
+#define IN_SPAN(lane, place, ...) (lane / SPAN * SPAN + place(lane % SPAN, __VA_ARGS__))
+#define SHUFFLE_SPANS(a, b, ...) (vu32) SHUFFLE((vf32)(a), (vf32)(b), IN_SPAN, __VA_ARGS__)
+
 // Each lane has a record of the cells 0 to `last`, and wants one `cell` of it. The last piece is drawn back, so as to
 // end with the last lane's record.
-#define START(stride, last, piece) ((piece) < stride - 1 ? (piece) * LANES : (stride - 1) * (LANES - 1) + last)
-#define PIECE(stride, last, piece) load_u32(records, START(stride, last, piece))
-#define PLACE(lane, stride, cell, last, piece) (lane * stride + cell - START(stride, last, piece))
-#define INSIDE(...) (PLACE(__VA_ARGS__) >= 0 && PLACE(__VA_ARGS__) < LANES)
+#define START_OF(lanes, stride, last, piece) ((piece) < stride - 1 ? (piece) * lanes : (stride - 1) * (lanes - 1) + last)
+#define PIECE(stride, last, piece) load_spans(records + START_OF(SPAN, stride, last, piece), SPAN * stride)
+#define PLACE(lane, stride, cell, last, piece) (lane * stride + cell - START_OF(SPAN, stride, last, piece))
+#define INSIDE(...) (PLACE(__VA_ARGS__) >= 0 && PLACE(__VA_ARGS__) < SPAN)
 #define PICK(lane, ...) (INSIDE(lane, __VA_ARGS__) ? LANES + PLACE(lane, __VA_ARGS__) : lane)
 #define PICK_FIRST_TWO(...) (INSIDE(__VA_ARGS__, 0) ? PLACE(__VA_ARGS__, 0) : PICK(__VA_ARGS__, 1))
-#define LOAD_FIELD(name, stride, cell, last)                                                                      \
-    INLINE vu32 name(const u32 *records) {                                                                        \
-        vu32 value = SHUFFLE(PIECE(stride, last, 0), PIECE(stride, last, 1), PICK_FIRST_TWO, stride, cell, last); \
-        if (stride > 2) value = SHUFFLE(value, PIECE(stride, last, 2), PICK, stride, cell, last, 2);              \
-        if (stride > 3) value = SHUFFLE(value, PIECE(stride, last, 3), PICK, stride, cell, last, 3);              \
-        return value;                                                                                             \
+// Where each piece is one record, two fields are taken from two pieces at a time. A record's loads share those steps.
+#define TWO_FIELDS(lane, cell, back) (lane / 2 * LANES + ((cell & 2) + lane % 2 + lane / 2 * (back)) % SPAN)
+#define ONE_FIELD(lane, cell) (lane / 2 * LANES + lane % 2 * 2 + cell % 2)
+#define FOUR_BY_FOUR(cell, last)                                                                   \
+    SHUFFLE_SPANS(SHUFFLE_SPANS(PIECE(4, last, 0), PIECE(4, last, 1), TWO_FIELDS, cell, 0),        \
+                  SHUFFLE_SPANS(PIECE(4, last, 2), PIECE(4, last, 3), TWO_FIELDS, cell, 3 - last), \
+                  ONE_FIELD, cell)
+#if SPAN == 4
+#define TRY_FOUR_BY_FOUR(stride, cell, last) if (stride == 4) return FOUR_BY_FOUR(cell, last)
+#else
+#define TRY_FOUR_BY_FOUR(stride, cell, last)
+#endif
+#define LOAD_FIELD(name, stride, cell, last)                                                                            \
+    INLINE vu32 name(const u32 *records) {                                                                              \
+        TRY_FOUR_BY_FOUR(stride, cell, last);                                                                           \
+        vu32 value = SHUFFLE_SPANS(PIECE(stride, last, 0), PIECE(stride, last, 1), PICK_FIRST_TWO, stride, cell, last); \
+        if (stride > 2) value = SHUFFLE_SPANS(value, PIECE(stride, last, 2), PICK, stride, cell, last, 2);              \
+        if (stride > 3) value = SHUFFLE_SPANS(value, PIECE(stride, last, 3), PICK, stride, cell, last, 3);              \
+        return value;                                                                                                   \
     }
 #define FIELD(stride, cell, last) LOAD_FIELD(load_field_##stride##_##cell##_##last, stride, cell, last)
 
-#define OWNER(lane, stride, piece) ((START(stride, 0, piece) + lane) / stride)
-#define OWNED(lane, stride, piece) -((START(stride, 0, piece) + lane) % stride == 0)
+#define START(stride, piece) START_OF(LANES, stride, 0, piece)
+#define OWNER(lane, stride, piece) ((START(stride, piece) + lane) / stride)
+#define OWNED(lane, stride, piece) -((START(stride, piece) + lane) % stride == 0)
 #define WRITE_PIECE(stride, piece)                                                                        \
     if (piece < stride)                                                                                   \
-        write_words(cells + first + START(stride, 0, piece), SHUFFLE(value, value, OWNER, stride, piece), \
+        write_words(cells + first + START(stride, piece), SHUFFLE(value, value, OWNER, stride, piece),    \
                     mask_from_words((vi32){LIST_LANES(OWNED, stride, piece)}));
 
 // The cells in between are other fields, so a store needs a masked instruction.

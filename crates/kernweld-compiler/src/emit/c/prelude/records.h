@@ -1,7 +1,8 @@
 // Records in memory, and their fields in vectors. `cells` has a bit for each field that is moved.
 
 #define UNROLLED _Pragma("GCC unroll 16")
-#define ZIP(lane, half) (lane % 2 * LANES + half * LANES / 2 + lane / 2)
+#define ZIP(lane, half) (lane % 2 * LANES + half * SPAN / 2 + lane / 2)
+#define JOIN(lane, span) (lane / SPAN * LANES + span * SPAN + lane % SPAN)
 #define IS_IN(lane, cells) -(i32)(cells >> lane & 1)
 #define IS_FULL(cells) ((cells) == (1u << LANES) - 1)
 
@@ -10,11 +11,20 @@ INLINE void interleave(vu32 *vectors, u32 count) {
     UNROLLED for (u32 round = 0; round < __builtin_ctz(count); round++) {
         vu32 zipped[LANES];
         UNROLLED for (u32 i = 0; i < count / 2; i++) {
-            zipped[2 * i] = SHUFFLE(vectors[i], vectors[i + count / 2], ZIP, 0);
-            zipped[2 * i + 1] = SHUFFLE(vectors[i], vectors[i + count / 2], ZIP, 1);
+            zipped[2 * i] = SHUFFLE_SPANS(vectors[i], vectors[i + count / 2], ZIP, 0);
+            zipped[2 * i + 1] = SHUFFLE_SPANS(vectors[i], vectors[i + count / 2], ZIP, 1);
         }
         UNROLLED for (u32 i = 0; i < count; i++) vectors[i] = zipped[i];
     }
+#if SPAN < LANES
+    // The spans have been interleaved each by itself, and all the low ones come first.
+    vu32 joined[LANES];
+    UNROLLED for (u32 i = 0; i < count / 2; i++) {
+        joined[i] = SHUFFLE(vectors[2 * i], vectors[2 * i + 1], JOIN, 0);
+        joined[i + count / 2] = SHUFFLE(vectors[2 * i], vectors[2 * i + 1], JOIN, 1);
+    }
+    UNROLLED for (u32 i = 0; i < count; i++) vectors[i] = joined[i];
+#endif
 }
 
 INLINE void load_records(const u32 *first, vu32 *fields, u64 stride, u32 cells) {

@@ -55,12 +55,12 @@ pub(super) fn forward_stores(sketch: &mut Sketch) -> bool {
     for accesses in sketch.kernel.memories.ids().filter_map(|memory| by_memory.get(&memory)) {
         let Some(len) = sketch.binding(accesses[0].0).map(|slot| sketch.lengths[slot]) else { continue };
         let use_of = |site: &Site| sites.use_of(site, numbering.as_ref(), len);
-        for same in own_cells(accesses, &sites, use_of).unwrap_or_default() {
-            let Some(first_store) =
-                same.iter().position(|(site, _)| site.writes).filter(|first| first + 1 < same.len())
-            else {
-                continue;
-            };
+        let own = own_cells(accesses, &sites, use_of).unwrap_or_default();
+        let first_store = |same: &[(&Site, usize)]| same.iter().position(|(site, _)| site.writes);
+        // A record's stores move all together or not at all, so that they can still become one.
+        let gains = own.iter().any(|same| first_store(same).is_some_and(|first| first + 1 < same.len()));
+        for same in own.into_iter().filter(|_| gains) {
+            let Some(first_store) = first_store(&same) else { continue };
             cell_at.extend(same.iter().map(|(site, _)| ((site.access.memory, site.access.index), cells.len())));
             let Site { access: Access { memory, ty, .. }, index, span, .. } = same[first_store].0;
             let last_store =
