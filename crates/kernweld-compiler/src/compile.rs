@@ -6,6 +6,7 @@
 
 use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
 
 use rustc_hash::FxHashSet;
 
@@ -36,14 +37,19 @@ pub struct Compiled {
     pub log: Log,
 }
 
+/// Calls a job once for each number below a count, at the same time if it likes.
+pub type Together = fn(usize, &(dyn Fn(usize) + Sync));
+
 /// Compiles a graph that [`crate::graph::validate`] has accepted. A pass that fails is left out, with a warning.
-pub fn compile(graph: &Graph, target: &Target, options: &Options) -> Result<Compiled> {
+pub fn compile(graph: &Graph, target: &Target, options: &Options, together: Together) -> Result<Compiled> {
     let attempt = |opening: Opening, picks: &[usize]| {
         let options = Options { picks: picks.to_vec(), ..options.clone() };
         with_fallback(graph, target, &options, |context| pipeline(context, opening))
     };
     let usual = attempt(Opening::Usual, &[])?;
-    let others = usual.log.openings.iter().filter_map(|&opening| Some((opening, attempt(opening, &[]).ok()?)));
+    let others: Vec<_> = usual.log.openings.iter().map(|&opening| (opening, OnceLock::new())).collect();
+    together(others.len(), &|number| _ = others[number].1.set(attempt(others[number].0, &[])));
+    let others = others.into_iter().filter_map(|(opening, other)| Some((opening, other.into_inner()?.ok()?)));
     let mut ways: Vec<_> = others.filter(|(_, other)| other.log.seconds[1] != usual.log.seconds[1]).collect();
     ways.insert(0, (Opening::Usual, usual));
     let price = |(opening, compiled): &(Opening, Compiled)| {

@@ -9,7 +9,7 @@ use kernweld_compiler::target::{Limits, Machine, Target};
 use kernweld_compiler::{emit, plan};
 
 use super::isa;
-use crate::stack::with_deep_stack;
+use crate::stack::{together, with_deep_stack};
 use crate::{Backend, DeviceInfo, Error, ErrorKind, Graph, OptimizationReport, Pass, Result};
 
 /// How to [compile](crate::Device::compile_with) a graph. Start from the default, and set the fields.
@@ -140,7 +140,7 @@ impl Plan {
         let (sources, maps_buffers) = (&graph.inner.sources, device.unified_memory && target.machine != Machine::Host);
         let (start_time, started) = (jiff::Timestamp::now(), Instant::now());
         let compiled = with_deep_stack(|| {
-            compile::compile(&graph.inner, &target, &options.for_the_compiler())
+            compile::compile(&graph.inner, &target, &options.for_the_compiler(), together)
                 .map_err(|error| Error::from_diagnostic(&error, sources))
         })?;
         Ok(Plan {
@@ -212,12 +212,12 @@ impl Plan {
             }
             (Language::Flow, _) => {
                 let options = compile::Options { dumps: true, ..self.options.for_the_compiler() };
-                Ok(compile::compile(graph, &self.target, &options).map_err(failed)?.log.dump)
+                Ok(compile::compile(graph, &self.target, &options, together).map_err(failed)?.log.dump)
             }
             (Language::Dot, _) => {
                 let as_written = compile::Options::default();
                 // It may be only the optimized graph that fits the device.
-                let before = compile::compile(graph, &self.target, &as_written).ok();
+                let before = compile::compile(graph, &self.target, &as_written, together).ok();
                 let plans: Vec<_> =
                     before.iter().map(|before| ("as written", &before.plan)).chain([("as run", plan)]).collect();
                 Ok(emit::dot::source(graph, &plans))
