@@ -104,3 +104,25 @@ fn a_filter_has_no_branch_for_its_later_tests() {
     // A scalar load has no mask, so it needs a lane that wants it.
     assert!(branches("other[i + n]") < branches("other[u32(abs(src[0]) * 9)]"));
 }
+
+#[test]
+fn a_thread_with_several_rows_of_vectors_stores_whole_records() {
+    let case = Case::sized(1024, 256).buffer("image", "f32", "4 * n", "input").buffer("sums", "f32", "4 * n", "output");
+    let case = case.declare(
+        "@group(0) @binding(20) var<storage> pixels: array<vec4f>;
+        @group(0) @binding(21) var<storage, read_write> blurred: array<vec4f>;",
+    );
+    let body = "if id.x < w && id.y < h { var sum = vec4f();
+        for (var k = 0u; k < 7; k++) { sum += pixels[min(id.y + k, h - 1) * w + id.x]; } blurred[id.y * w + id.x] = sum; }";
+    let code =
+        checked_c(&case.launch(Spelling("8, 8", "threads = ['w', 'h']", body), "pixels = 'image', blurred = 'sums'"));
+    assert!(code.matches("store_whole_records").count() > 1);
+}
+
+#[test]
+fn a_gpu_gathers_a_compressed_row_in_batches() {
+    let body = "if id.x < n - 1 { var sum = 0.0;
+        for (var k = u32(src[id.x]); k < u32(src[id.x + 1]); k++) { sum += src[u32(src[k])]; } dst[id.x] = sum; }";
+    let case = Case::sized(1024, 1024).launch(Spelling("64", "threads = ['n']", body), "src = 'input', dst = 'output'");
+    crate::assert_says(&case.report(Backend::Cuda), &["loads a batch at a time"]);
+}

@@ -47,8 +47,12 @@ pub(super) const MAX_BATCH: u32 = 64;
 const MIN_BATCH: u32 = 4;
 /// The iterations that fill a sector of a GPU's cache with floats.
 const SECTOR: u32 = 8;
+/// The same for a compressed row, which is seldom aligned. It gains by having many gathers under way at once.
+const GATHERED_BATCH: u32 = 16;
 /// A loop that is no longer is left to [`super::early_loads`] and to the simplifier.
 const SHORT_LOOP: u64 = 16;
+/// A loop that may be longer than this has no bound that tells anything.
+const UNBOUNDED: u64 = 1 << 20;
 /// The most statements in one batch, and in a kernel whose loops are batched.
 const MAX_BATCH_SIZE: usize = 1600;
 const MAX_KERNEL_SIZE: usize = 8000;
@@ -86,7 +90,7 @@ pub(super) fn in_batches(
             Purpose::Pipeline { loads: ((registers - OTHER_REGISTERS) / 2.0) as u32 }
         }
     };
-    let mut batched = sketch.clone();
+    let (mut batched, written) = (sketch.clone(), sketch.kernel.written_memories());
     batched.kernel.rewrite(|cursor, mut kind| {
         if let StmtKind::Loop(repeat) = &mut kind
             && is_plain(repeat)
@@ -95,30 +99,45 @@ pub(super) fn in_batches(
             repeat.body =
                 cursor.nested(|cursor| cursor.rewrite(std::mem::take(&mut repeat.body), &mut flatten_loads)).0;
         }
+        if let StmtKind::Loop(repeat) = &mut kind
+            && purpose != Purpose::Transpose
+        {
+            // The end of a compressed row is loaded in each test, which would hide the count of iterations.
+            let mut late = repeat.carried.iter().map(|carry| carry.current).collect();
+            let mut fixed =
+                movable(&repeat.test, &mut late, |_, _, access| !written[access.memory]).into_iter().peekable();
+            let mut positions = 0..;
+            cursor.append(
+                repeat.test.extract_if(.., |_| positions.next().is_some_and(|at| fixed.next_if_eq(&at).is_some())),
+            );
+        }
         cursor.push(kind);
     });
+    let cells_each =
+        |memory| sketch.kernel.binding_of(memory).map_or(0, |slot| sketch.lengths[slot] / 4 / threads.max(1.0) as u64);
     let mut planner = Planner {
         sites: batched.sites(),
         varying: varying_values(&batched.kernel),
         memories: batched.kernel.memories.clone(),
-        written: batched.kernel.written_memories(),
+        written,
+        cells_each: batched.kernel.memories.ids().map(cells_each).collect(),
         is_one_warp: threads <= 32.0,
         prefetches: target.machine == Machine::Cuda && spare >= VERY_FEW,
         room: MAX_KERNEL_SIZE.saturating_sub(batched.kernel.size()),
         longest,
         purpose,
     };
-    let mut is_changed = false;
+    let (mut is_changed, mut gathers) = (false, false);
     batched.kernel.rewrite(|cursor, kind| match &kind {
         StmtKind::Loop(repeat) if let Some(batches) = planner.plan(repeat) => {
             batches.write(cursor);
-            is_changed = true;
+            (is_changed, gathers) = (true, gathers || batches.gathers);
         }
         _ => cursor.push(kind),
     });
     is_changed.then(|| simplify(&mut batched, params))?;
     let wide_cells = |sketch: &Sketch| widen(&mut sketch.clone()).cells;
-    (purpose != Purpose::Widen || wide_cells(&batched) > wide_cells(sketch)).then_some(batched)
+    (purpose != Purpose::Widen || gathers || wide_cells(&batched) > wide_cells(sketch)).then_some(batched)
 }
 
 /// Whether a loop is innermost, loads something, and does not work with other threads.
@@ -134,6 +153,8 @@ struct Planner {
     varying: Arena<Value, bool>,
     memories: Arena<MemoryId, Memory>,
     written: Arena<MemoryId, bool>,
+    /// Each thread's share of a buffer.
+    cells_each: Arena<MemoryId, u64>,
     /// Whether even a load that all threads share has nobody to have fetched it before.
     is_one_warp: bool,
     prefetches: bool,
@@ -159,25 +180,32 @@ impl Planner {
             let is_gathered = self.purpose != Purpose::Transpose || across > MAX_SHUFFLED_STRIDE;
             is_gathered && self.step(&counted, access).is_some_and(|step| step.abs() == 1)
         };
+        let mut loaded = loads.iter().map(|&(value, _)| value).collect();
+        movable(&repeat.body, &mut loaded, |_, _, _| true);
+        let gathers = loads.iter().any(|(_, access)| loaded.contains(&access.index));
         let mut own = loads.iter().filter(is_own);
+        // Where a param ends the loop, long batches would mostly be compiled for nothing.
+        let likely = own.clone().map(|(_, access)| self.cells_each[access.memory]).max().filter(|_| most > UNBOUNDED);
         let wanted = match self.purpose {
             Purpose::Pipeline { loads: room } => own.next().map(|_| room / loads.len() as u32)?,
-            Purpose::Widen => own.any(walks_row).then_some(SECTOR)?,
+            Purpose::Widen => own.any(walks_row).then_some(if gathers { GATHERED_BATCH } else { SECTOR })?,
             Purpose::Transpose => own.any(walks_row).then_some(LANES_PER_CORE as u32)?,
         };
         let mut statements = 0;
         walk(&repeat.body, &mut |_| statements += 1);
-        let size =
-            u64::from(wanted.min(self.longest)).min(most).min((MAX_BATCH_SIZE.min(self.room) / statements) as u64);
+        let wanted = u64::from(wanted.min(self.longest)).min(likely.unwrap_or(most).max(SHORT_LOOP));
+        let size = wanted.min(most).min((MAX_BATCH_SIZE.min(self.room) / statements) as u64);
         let size = 1 << size.checked_ilog2().filter(|&bits| 1 << bits >= MIN_BATCH && most > SHORT_LOOP)?;
         let is_pipelined = matches!(self.purpose, Purpose::Pipeline { .. });
-        let has_small_batches = is_pipelined && size > MIN_BATCH && (fewest != most || most % u64::from(size) != 0);
+        let has_small_batches = (is_pipelined || gathers && self.purpose == Purpose::Widen)
+            && size > MIN_BATCH
+            && (fewest != most || most % u64::from(size) != 0);
         let is_long = most > u64::from(PREFETCH_DISTANCE * size);
         let is_prefetched = |load: &&(Value, Access)| self.prefetches && is_long && is_own(load) && !walks_row(load);
         let prefetched = loads.iter().filter(is_prefetched).map(|&(_, access)| access).collect();
         let loads = loads.into_iter().map(|(value, _)| value).collect();
         self.room -= size as usize * statements;
-        Some(Batches { counted, early, loads, prefetched, size, is_pipelined, has_small_batches })
+        Some(Batches { counted, early, loads, prefetched, size, gathers, is_pipelined, has_small_batches })
     }
 
     /// What each iteration adds to an index, if that is a constant.
@@ -228,6 +256,8 @@ struct Batches<'a> {
     loads: Vec<Value>,
     prefetched: Vec<Access>,
     size: u32,
+    /// Whether one of those loads gives the index of another.
+    gathers: bool,
     is_pipelined: bool,
     has_small_batches: bool,
 }

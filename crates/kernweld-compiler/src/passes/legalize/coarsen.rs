@@ -92,11 +92,13 @@ pub(super) fn in_workgroups(sketch: &mut Sketch, task: &Task, params: &ParamTabl
     }
     if task.body.kernel.workgroup.is_some()
         && task.body.work.threads >= 2.0 * f64::from(target.resident_threads)
-        && let Some(mut narrow) = narrow::narrowed(sketch)
+        && let filter = early_loads::flattened_filter(sketch)
+        && let Some(mut narrow) = narrow::narrowed(filter.as_ref().unwrap_or(sketch))
     {
         simplify(&mut narrow, params);
         let has_room = narrow.kernel.workgroup_bytes() <= MAX_BYTES_FOR_A_THREAD * u64::from(narrow.group_threads());
-        let pays = has_room && widens(sketch, &narrow, 0);
+        // Each of a filter's loads waits for the one before it, and four neighbours' loads wait together.
+        let pays = has_room && (filter.is_some() || widens(sketch, &narrow, 0));
         let label = |&is_narrow: &bool| format!("each thread works for {}", if is_narrow { WIDTH } else { 1 });
         if context.pick(&task.name(), vec![pays, !pays], label) {
             *sketch = narrow;

@@ -96,15 +96,32 @@ pub(super) fn flatten_loads(cursor: &mut Cursor<'_>, kind: StmtKind) {
     }
 }
 
-/// Moves loads up, a batch at a time, with the indices that they need. Those that come after a branch, a loop or a barrier
-/// hold their registers for long, so they move only if the kernel `has_registers` to spare. Nothing from
-/// the first atomic on moves, since it may be waiting for what the loads are to see.
+/// The kernel with guarded loads in place of its branches, if what it loads decides what else it loads.
+pub(super) fn flattened_filter(sketch: &Sketch) -> Option<Sketch> {
+    let mut flat = sketch.clone();
+    flat.kernel.rewrite(flatten_loads);
+    let (mut is_loaded, mut filters) = (flat.kernel.types.table(false), false);
+    for Stmt { kind, .. } in &flat.kernel.body {
+        if let StmtKind::Let(value, op) = *kind {
+            let access = op.access().filter(|access| flat.kernel.binding_of(access.memory).is_some());
+            filters |= access.and_then(|access| access.guard).is_some_and(|guard| is_loaded[guard]);
+            op.for_each_operand(|operand| is_loaded[value] |= is_loaded[operand]);
+            is_loaded[value] |= access.is_some();
+        }
+    }
+    filters.then_some(flat)
+}
+
+/// Moves loads up, a batch at a time, with the indices that they need. Those that come after a branch or a barrier
+/// hold their registers for long, so they move only if the kernel `has_registers` to spare. None passes a loop, which
+/// needs the registers more, or an atomic, which may be waiting for what the loads are to see.
 pub(super) fn load_early(sketch: &mut Sketch, has_registers: bool) {
     let facts = sketch.sites().facts;
     let body = &mut sketch.kernel.body;
     let may_pass = |stmt: &&Stmt| {
         let is_straight = matches!(stmt.kind, StmtKind::Let(..) | StmtKind::Store(..));
-        (is_straight || has_registers) && !any_stmt(std::slice::from_ref(stmt), &StmtKind::is_atomic)
+        (is_straight || has_registers)
+            && !any_stmt(std::slice::from_ref(stmt), &|kind| kind.is_atomic() || kind.is_loop())
     };
     let rest = body.split_off(body.iter().take_while(may_pass).count());
     let (mut batch, mut written) = (Batch::default(), FxHashSet::default());

@@ -68,7 +68,9 @@ pub fn generate(seed: u64, dice: &Dice, device: &DeviceInfo) -> Case {
 
 impl Rows<'_> {
     fn step(&mut self) -> Vec<Node> {
-        match self.dice.roll(..12) {
+        match self.dice.roll(..15) {
+            12 | 13 => vec![self.compressed_rows()],
+            14 => vec![self.filter()],
             0..4 => self.sweeps(),
             4..7 => vec![self.product()],
             7 => vec![self.search()],
@@ -92,6 +94,32 @@ impl Rows<'_> {
     fn arrays(&self) -> [&'static str; 2] {
         let to = self.dice.roll(1..4) as usize;
         [to, (to + self.dice.roll(1..4) as usize) % 4].map(|array| ARRAYS[array].0)
+    }
+
+    /// A sum of gathers along a row whose end is loaded.
+    fn compressed_rows(&mut self) -> Node {
+        let ([to, from], longest) = (self.arrays(), self.dice.pick(&[1, 5, 9]));
+        let body = format!(
+            "if (id.x < w * h) {{ var sum = 0.0;
+            for (var k = id.x; k < id.x + u32(abs({from}[id.x])) * {longest}u; k++) {{
+                sum = wrap(2.0 * sum + {from}[k] * given[u32(abs({from}[k])) * 3u + id.x / 2u]);
+            }}
+            {to}[id.x] = sum; }}"
+        );
+        self.launch("64", "threads = ['w * h']", body)
+    }
+
+    /// Each load decides whether the next one happens, and a workgroup then exchanges what it kept.
+    fn filter(&mut self) -> Node {
+        let [to, from] = self.arrays();
+        let body = format!(
+            "var passed = 0.0;
+            if (id.x < w * h && {from}[id.x] > -3.0 && given[id.x / 2u] < 4.0) {{ passed = wrap({from}[id.x + 1u]); }}
+            if (ids.local.x % 4u == 1u) {{ tree[ids.local.x / 4u] = passed; }}
+            workgroupBarrier();
+            if (id.x < w * h) {{ {to}[id.x] = wrap(passed + tree[ids.local.x % 64u]); }}"
+        );
+        self.launch("256", "groups = ['(w * h + 255) / 256']", body)
     }
 
     /// One recurrence along each line, or two along the same lines.

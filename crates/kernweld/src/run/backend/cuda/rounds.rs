@@ -5,7 +5,7 @@ use kernweld_compiler::plan::{Count, Loop, Step};
 /// A loop of up to this many launches is written out, which spares each iteration the test.
 const MAX_UNROLLED_NODES: u64 = 1024;
 /// The same for a loop that may end early, after which the rest of them do nothing.
-const LAUNCHES_AHEAD: u64 = 50;
+const LAUNCHES_AHEAD: u64 = 80;
 
 /// Whether any loop stays a loop.
 pub(super) fn has_while_nodes(steps: &[Step]) -> bool {
@@ -30,13 +30,17 @@ pub(super) struct Rounds {
 pub(super) fn split(repeat: &Loop) -> (u32, Vec<Rounds>) {
     let launches = unrolled_size(&repeat.body).max(1);
     let together = match (repeat.count, repeat.until, repeat.flag) {
-        (_, _, Some(_)) => (LAUNCHES_AHEAD / launches).clamp(1, 16),
+        (_, _, Some(_)) => (LAUNCHES_AHEAD / launches).clamp(1, 32),
         (Count::Fixed(_), None, _) => (MAX_UNROLLED_NODES / launches).max(1),
         _ => 1,
     } as u32;
     let whole = Rounds { together, after: Some(0), leaves: 0 };
     match repeat.count {
         Count::Fixed(count) if count <= together && repeat.until.is_none() => (count, Vec::new()),
+        // One test in the middle would cost more than it is likely to save. The node is left only to reset the flag.
+        Count::Fixed(count) if count <= 2 * together && repeat.flag.is_some() => {
+            (count, vec![Rounds { together: 1, after: Some(count), leaves: 0 }])
+        }
         Count::Fixed(count) => {
             // A whole first round needs no test either.
             let first = if repeat.flag.is_some() { (count - 1) % together + 1 } else { count % together };
