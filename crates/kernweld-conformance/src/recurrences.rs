@@ -3,7 +3,15 @@
 use crate::case::{Case, cases};
 use crate::value::words;
 
-cases![along_rows, along_ragged_rows, along_columns, shared_rows, shared_ragged_rows, exchange_after_a_long_sum];
+cases![
+    along_rows,
+    along_ragged_rows,
+    along_columns,
+    shared_rows,
+    shared_ragged_rows,
+    exchange_after_a_long_sum,
+    loads_among_stores
+];
 
 const LINES: usize = 70;
 
@@ -54,6 +62,25 @@ fn along_ragged_rows() -> Case {
 
 fn along_columns() -> Case {
     sweeps(203, [1, LINES])
+}
+
+/// Four stores and four loads that each fill 16 bytes. Were both joined, the loads would pass three of the stores.
+fn loads_among_stores() -> Case {
+    let source = words(4);
+    Case::new(
+        "var<storage> source: array<u32>;
+        var<storage, read_write> cells: array<u32>;
+        var<storage, read_write> seen: array<u32>;
+        @compute @workgroup_size(1) fn main() {
+            cells[3] = source[3]; cells[2] = source[2]; cells[1] = source[1];
+            cells[0] += source[0];
+            seen[0] = cells[1] ^ (cells[2] + cells[3]);
+        }",
+    )
+    .input("source", &source)
+    .output("cells", &source)
+    .output("seen", &[source[1] ^ source[2].wrapping_add(source[3])])
+    .threads(1)
 }
 
 /// A workgroup sums a row, and then subtracts the sum from it in place. Each thread's part depends on its order.

@@ -92,6 +92,8 @@ impl Widener {
                 if let Some(positions) = lanes.iter().copied().collect() {
                     full.push(positions);
                     lines.remove(&line);
+                    // The line's earlier stores end up here, and a later load of their cells must not move above them.
+                    lines.retain(|other, _| !line.stores || other.stores || other.first != line.first);
                 }
             }
         }
