@@ -107,7 +107,7 @@ impl Job {
             match (self.inputs.get(buffer.name), seed) {
                 (Some(input), _) => input.notes(buffer).iter().for_each(|note| report("note", note)),
                 _ if buffer.has_contents || resumed.is_some_and(|checkpoint| checkpoint.has_state(buffer.name)) => {}
-                (None, Some(seed)) if buffer.element.is_float() => self.random.push((buffer.name.into(), seed)),
+                (None, Some(seed)) if random::can_fill(buffer) => self.random.push((buffer.name.into(), seed)),
                 _ if buffer.role == Role::State || buffer.elements() == 0 => {}
                 _ => return Err(lacks_contents(buffer, self.graph.name())),
             }

@@ -26,6 +26,7 @@ mod programs;
 mod recurrences;
 mod remainders;
 mod subgroups;
+mod textures;
 mod workgroups;
 
 pub use case::Case;
@@ -51,6 +52,7 @@ const TOPICS: &[case::Topic] = &[
     recurrences::CASES,
     remainders::CASES,
     subgroups::CASES,
+    textures::CASES,
     workgroups::CASES,
 ];
 

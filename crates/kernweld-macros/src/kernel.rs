@@ -105,8 +105,8 @@ fn parameter((position, typed): (usize, &PatType), generics: &Generics) -> Param
             described: quote_spanned!(span=> ::kernweld::__private::by_value::<#ty>(#text, #at)),
         };
     };
-    let by_reference = |item: &dyn ToTokens, items: TokenStream| Parameter {
-        declared: quote_spanned!(span=> #name: ::kernweld::BufferRef<#item>),
+    let by_reference = |handle: TokenStream, item: &dyn ToTokens, items: TokenStream| Parameter {
+        declared: quote_spanned!(span=> #name: #handle),
         given: quote!(::kernweld::__private::buffer(#name)),
         described: quote_spanned!(span=> ::kernweld::__private::by_reference::<#item>(#text, #at, #items)),
     };
@@ -123,8 +123,16 @@ fn parameter((position, typed): (usize, &PatType), generics: &Generics) -> Param
         named => {
             let referent = quote_spanned!(span=> <#named as ::kernweld::__private::Referent>);
             let item = quote_spanned!(span=> #referent::Item);
-            return by_reference(&item, quote_spanned!(span=> #referent::ITEMS));
+            return by_reference(
+                quote_spanned!(span=> #referent::Handle),
+                &item,
+                quote_spanned!(span=> #referent::ITEMS),
+            );
         }
     };
-    by_reference(item, quote!(::kernweld::__private::Items::#extent))
+    by_reference(
+        quote_spanned!(span=> ::kernweld::BufferRef<#item>),
+        item,
+        quote!(::kernweld::__private::Items::#extent),
+    )
 }

@@ -25,7 +25,7 @@
 //!
 //! | to | start at |
 //! | --- | --- |
-//! | write kernels | [`#[kernel]`](macro@kernel), [`#[helper]`](macro@helper), [`expr!`], [`Shaped`], [`math`], [`Wgsl`] |
+//! | write kernels | [`#[kernel]`](macro@kernel), [`#[helper]`](macro@helper), [`expr!`], [`Shaped`], [`texture`], [`math`], [`Wgsl`] |
 //! | put them in a graph | [`Graph`], [`GraphFile`] |
 //! | run it | [`Device`], [`Program`], [`Buffer`], [`Registry`] |
 //! | stop, and go on later | [`Program::save`], [`Checkpoint`] |
@@ -71,7 +71,7 @@ pub use describe::graph_file::{GraphCall, GraphFile};
 pub use describe::image_range::ImageRange;
 pub use describe::lang::{
     Cast, Coordinate, Coordinates, Data, Float, Int, Scalar, Shaped, Value, Vec2, Vec3, Vec4, atomic, math, subgroup,
-    thread, workgroup,
+    texture, thread, workgroup,
 };
 pub use describe::ops::Factor;
 pub use error::{Error, ErrorKind, Result};

@@ -210,3 +210,57 @@ fn a_float_param_of_the_builders_warns_of_a_division_of_integers() {
     graph.derive::<f32>(steps / 3);
     assert_eq!(Plan::new(&graph, &Backend::Cpu.typical(), &CompileOptions::default()).unwrap().warnings().len(), 1);
 }
+
+/// Loads a graph of one launch of `main.wesl`, among these files.
+fn with_modules(files: &[(&str, &str)], defines: &str) -> kernweld::Result<Graph> {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::create_dir(folder.path().join("lib")).unwrap();
+    let graph = format!(
+        r#"buffers.out = {{ type = "u32", shape = [1], role = "output" }}
+        nodes = [{{ kernel = "main.wesl:main", threads = [1], defines = {{ {defines} }} }}]"#
+    );
+    for (name, text) in files.iter().chain([&("graph.toml", &*graph)]) {
+        std::fs::write(folder.path().join(name), text).unwrap();
+    }
+    Graph::load(folder.path().join("graph.toml"))
+}
+
+const IMPORTER: (&str, &str) = (
+    "main.wesl",
+    "import package::lib::maths::scaled;
+    @group(0) @binding(0) var<storage, read_write> out: array<u32>;
+    fn factor() -> u32 { return 1; }
+    @compute @workgroup_size(1) fn main() { out[0] = scaled(2) + factor(); }",
+);
+
+#[test]
+fn imports_and_conditions_choose_the_code() {
+    let maths = "@if(LARGE) fn factor() -> u32 { return 100; }
+        @if(!LARGE) fn factor() -> u32 { return 10; }
+        fn scaled(x: u32) -> u32 { return x * factor(); }";
+    for (defines, expected) in [("LARGE = true", 201_u32), ("LARGE = false", 21)] {
+        let graph = with_modules(&[IMPORTER, ("lib/maths.wesl", maths)], defines).unwrap();
+        let mut program = kernweld::Device::open("reference").unwrap().compile(&graph).unwrap();
+        program.run().unwrap();
+        assert_eq!(program.read::<u32>("out").unwrap(), [expected]);
+    }
+}
+
+#[test]
+fn a_fault_in_a_module_is_shown_in_its_own_file() {
+    let mistyped = [IMPORTER, ("lib/maths.wesl", "\n\nfn scaled(x: u32) -> u32 { return x * 1.5f; }")];
+    let circular = [
+        IMPORTER,
+        ("lib/maths.wesl", "fn scaled(x: u32) -> u32 { return package::lib::back::again(x); }"),
+        ("lib/back.wesl", "import super::maths::scaled;\nfn again(x: u32) -> u32 { return scaled(x); }"),
+    ];
+    for (files, parts) in [
+        (&mistyped[..], ["maths.wesl:3:", "x * 1.5f"]),
+        (&[IMPORTER], ["main.wesl:1:", "maths"]),
+        (&[IMPORTER, ("lib/maths.wesl", "fn other() {}")], ["main.wesl:", "scaled"]),
+        (&circular, [".wesl:", "itself"]),
+    ] {
+        let error = with_modules(files, "").unwrap_err().to_string();
+        assert!(parts.iter().all(|part| error.contains(part)), "{parts:?} are not all in {error}");
+    }
+}

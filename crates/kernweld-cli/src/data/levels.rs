@@ -6,6 +6,21 @@ use super::encoding::Encoding;
 use super::raster::{self, Depth, Samples};
 use super::{Attempt, for_each_piece};
 
+/// The element that a kernel sees as 1, in a texture of fractions.
+fn unit(buffer: BufferInfo<'_>) -> Option<f64> {
+    buffer.texture?.format.unit().map(f64::from)
+}
+
+/// The element that is white with no `range`, unless its type gives no hint.
+pub fn usual_white(buffer: BufferInfo<'_>) -> Option<f64> {
+    unit(buffer).or(buffer.element.is_float().then_some(1.0)).or((buffer.element == Element::U8).then_some(255.0))
+}
+
+/// For each element of a pixel, which of an image's channels it is.
+pub fn order(buffer: BufferInfo<'_>, channels: usize) -> &'static [usize] {
+    buffer.texture.map_or(&[0, 1, 2, 3][..channels], |texture| texture.format.channels())
+}
+
 /// The values that are black and white.
 #[derive(Clone, Copy)]
 pub struct Scale {
@@ -16,12 +31,12 @@ pub struct Scale {
 impl Scale {
     /// For red, green, blue and alpha. A gray image has only the first.
     pub fn of(buffer: BufferInfo<'_>) -> [Scale; 4] {
-        let usual = Scale { black: 0.0, white: if buffer.element == Element::U8 { 255.0 } else { 1.0 } };
+        let usual = Scale { black: 0.0, white: usual_white(buffer).unwrap_or(1.0) };
         let Some(ImageRange::Fixed { black, white }) = buffer.range else { return [usual; 4] };
         // Alpha is neither black nor white. But a wider integer would have only two levels of it with no range.
-        let (color, has_usual_alpha) =
-            (Scale { black, white }, buffer.element.is_float() || buffer.element == Element::U8);
-        [color, color, color, if has_usual_alpha { usual } else { color }]
+        let unit = unit(buffer).unwrap_or(1.0);
+        let color = Scale { black: black * unit, white: white * unit };
+        [color, color, color, if usual_white(buffer).is_some() { usual } else { color }]
     }
 
     /// Of a sample that runs from 0 to `greatest`. Dividing last keeps a whole result exact.
@@ -95,12 +110,16 @@ fn for_each_value(
     channels: usize,
     mut visit: impl FnMut(usize, f64),
 ) -> Attempt<()> {
-    let encoding = Encoding::of(buffer.element);
-    for_each_piece(program, buffer, channels * encoding.size, |piece| {
-        (0..channels)
-            .cycle()
-            .zip(encoding.numbers(piece))
-            .for_each(|(channel, number)| visit(channel, number.to_f64()));
+    let (encoding, order) = (Encoding::of(buffer.element), order(buffer, channels));
+    // A texture of two channels is drawn with no blue.
+    let mut pixel = [Scale::of(buffer)[2].black; 4];
+    for_each_piece(program, buffer, order.len() * encoding.size, |piece| {
+        for (position, number) in (0..order.len()).cycle().zip(encoding.numbers(piece)) {
+            pixel[order[position]] = number.to_f64();
+            if position + 1 == order.len() {
+                pixel[..channels].iter().enumerate().for_each(|(channel, &value)| visit(channel, value));
+            }
+        }
         Ok(())
     })
 }

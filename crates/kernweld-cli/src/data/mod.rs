@@ -58,6 +58,12 @@ impl Format {
     }
 }
 
+/// What of a buffer a file holds, which of a texture is its first level.
+fn in_files(mut buffer: BufferInfo<'_>) -> BufferInfo<'_> {
+    buffer.shape = buffer.texture.map_or(buffer.shape, |texture| texture.shape);
+    buffer
+}
+
 /// As its graph file has it, where a struct is one item.
 pub fn written_shape<'a>(buffer: BufferInfo<'a>) -> &'a [u64] {
     &buffer.shape[..buffer.shape.len() - usize::from(!buffer.fields.is_empty())]

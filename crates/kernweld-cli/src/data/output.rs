@@ -8,7 +8,7 @@ use kernweld::{BufferInfo, Program, Role};
 use super::destination::complaint;
 use super::levels::nan_note;
 use super::picture::{self, Drawing};
-use super::{Attempt, Depth, Document, Format, Staged, for_run, npy, records};
+use super::{Attempt, Depth, Document, Format, Staged, for_run, in_files, npy, records};
 use crate::failure::{Failure, Result};
 
 /// A larger `.npy` goes straight to its file, since a copy in memory would count.
@@ -28,6 +28,7 @@ pub type Pending = Box<dyn FnOnce() -> Result<Staged> + Send>;
 impl Output {
     /// Finds out before the run whether the buffer can be written in this format.
     pub fn check(path: &Path, buffer: BufferInfo<'_>) -> Result<Output> {
+        let buffer = in_files(buffer);
         let format = || -> Attempt<Format> {
             if !matches!(buffer.role, Role::Output | Role::State) {
                 let role = if buffer.role == Role::Input { "an input" } else { "a temp" };
@@ -53,7 +54,7 @@ impl Output {
         depth: Depth,
         file: Document,
     ) -> Result<(Pending, Vec<String>)> {
-        let path = file.path.clone();
+        let (path, buffer) = (file.path.clone(), in_files(buffer));
         let failed = |cause| Failure::Run(complaint(&path, cause));
         let (mut nans, mut notes) = (0, Vec::new());
         let pending: Pending = match self.format {

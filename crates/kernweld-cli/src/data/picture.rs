@@ -24,7 +24,13 @@ pub struct Picture {
 
 impl Picture {
     /// `wanted` is the buffer's shape, as far as it is fixed. The contents decide the format, where they are of a known one.
-    pub fn open(path: &Path, format: ImageFormat, buffer: &str, wanted: &[Option<u64>]) -> Attempt<Picture> {
+    pub fn open(
+        path: &Path,
+        format: ImageFormat,
+        buffer: &str,
+        wanted: &[Option<u64>],
+        is_texture: bool,
+    ) -> Attempt<Picture> {
         let bytes = std::fs::read(path)?;
         if is_truncated_jpeg(&bytes) {
             return Err("it is truncated".into());
@@ -49,6 +55,7 @@ impl Picture {
             [_, _] => None,
             [_, _, None] => Some(if raster.has_alpha() { 4 } else { 3 }),
             [_, _, Some(channels @ (1 | 3 | 4))] => Some(channels),
+            [_, _, Some(2)] if is_texture => Some(2),
             _ => return Err(format!("{SHAPES}, and the buffer `{buffer}` does not").into()),
         };
         let shape = raster.shape().map(|extent| extent as u64).into_iter().chain(channels).collect();
@@ -71,12 +78,15 @@ impl Picture {
         let loses_alpha = self.shape.get(2) != Some(&4) && self.raster.has_transparency();
         let alpha = loses_alpha.then(|| format!("it has transparent pixels, and `{name}` has no channel for alpha"));
         let pages = self.has_more_pages.then(|| "it has several pages, and only the first is read".into());
-        [levels, alpha, pages].into_iter().flatten()
+        let blue = (self.shape.get(2) == Some(&2) && self.raster.channels > 2)
+            .then(|| format!("`{name}` has no channel for blue"));
+        [levels, alpha, blue, pages].into_iter().flatten()
     }
 
     pub fn read(&self, buffer: BufferInfo<'_>, sink: &mut Sink<'_>) -> Attempt<()> {
         let (BufferInfo { name, element, range, .. }, white) = (buffer, self.raster.white());
-        if !element.is_float() && element != Element::U8 && !matches!(range, Some(ImageRange::Fixed { .. })) {
+        require_channels(buffer)?;
+        if levels::usual_white(buffer).is_none() && !matches!(range, Some(ImageRange::Fixed { .. })) {
             let cure = format!("say which values are black and white, as in `--range {name}=0..{white}`");
             return Err(
                 format!("an image loads into a float or u8 buffer, and `{name}` is {element}\n  = or {cure}").into()
@@ -85,12 +95,13 @@ impl Picture {
         let (scales, [height, width]) = (Scale::of(buffer), self.raster.shape());
         let (channels, mut start, mut piece) =
             (self.shape.get(2).map_or(1, |&channels| channels as usize), 0, Vec::new());
+        let order = levels::order(buffer, channels);
         for (row, column) in (0..height).flat_map(|row| (0..width).map(move |column| (row, column))) {
             let mut samples = self.raster.pixel(row, column);
             if channels == 1 && self.raster.channels > 2 {
                 samples[0] = gray(samples);
             }
-            let values = (0..channels).map(|channel| scales[channel].value(samples[channel], white));
+            let values = order.iter().map(|&channel| scales[channel].value(samples[channel], white));
             append(
                 &mut piece,
                 values.map(|value| Number::Float(if element.is_float() { value } else { value.round() })),
@@ -142,13 +153,22 @@ pub struct Drawing {
     samples: Samples,
 }
 
+fn require_channels(BufferInfo { name, texture, .. }: BufferInfo<'_>) -> Attempt<()> {
+    match texture.map(|texture| texture.format).filter(|format| format.is_packed()) {
+        Some(format) => Err(format!("`{name}` is {format}, whose channels are packed\n  = use .npy, or have a kernel copy it to or from a texture of another format").into()),
+        None => Ok(()),
+    }
+}
+
 fn geometry(buffer: BufferInfo<'_>) -> Attempt<[u32; 3]> {
+    require_channels(buffer)?;
     let BufferInfo { name, shape, .. } = buffer;
     let channels = match *shape {
         _ if shape.contains(&0) => {
             return Err(format!("an image cannot be empty, and `{name}` has shape {shape:?}").into());
         }
         [_, _] => 1,
+        [_, _, 2] if buffer.texture.is_some() => 3,
         [_, _, channels @ (1 | 3 | 4)] => channels as u32,
         _ => return Err(format!("{SHAPES}, and `{name}` has shape {shape:?}").into()),
     };

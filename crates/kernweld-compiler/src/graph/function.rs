@@ -35,6 +35,12 @@ pub struct Binding {
 pub enum BindingKind {
     Storage,
     Uniform,
+    /// Its layout is that of the words in which the kernel moves its texels.
+    Texture,
+    /// A uniform, which a graph gives by WebGPU's names.
+    Sampler {
+        compares: bool,
+    },
 }
 
 /// How a binding's type lies in memory. Offsets and strides are in bytes; an atomic is its scalar.

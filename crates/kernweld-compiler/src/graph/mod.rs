@@ -9,6 +9,7 @@ mod operation;
 mod operator;
 mod polynomial;
 mod product;
+mod texture;
 mod validate;
 mod view;
 
@@ -25,6 +26,7 @@ pub use operation::{MAX_OPERAND_ELEMENTS, Operand, Operation, Reduction, Vouched
 pub use operator::{Fault, INTEGERS, Operator};
 pub(crate) use polynomial::gcd;
 pub use product::{BATCH_AXES, BatchAxis, Factors, Matrices, Product, Sides};
+pub use texture::{Encoding, Texel, Texture, TextureFormat};
 pub use validate::validate;
 pub use view::{Motion, View};
 
@@ -57,6 +59,7 @@ pub struct Graph {
     pub buffers: Arena<BufferId, Buffer>,
     /// How the buffers of structs and vectors are laid out.
     pub items: BTreeMap<BufferId, Arc<Layout>>,
+    pub textures: BTreeMap<BufferId, Arc<Texture>>,
     pub params: Arena<ParamId, Param>,
     /// The params that follow others, each after those that it follows.
     pub derived: Vec<(ParamId, Formula)>,
@@ -88,7 +91,7 @@ impl Graph {
     }
 
     pub fn whole(&self, buffer: BufferId) -> View {
-        View::whole(buffer, &self.buffers[buffer])
+        View::whole(buffer, &self.buffers[buffer]).of_texture(self.textures.get(&buffer).cloned())
     }
 
     /// What each param is in a new program.

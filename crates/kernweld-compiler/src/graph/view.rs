@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use super::polynomial::{Polynomial, gcd};
-use super::{Buffer, BufferId, Element, Formula, Operator, Role, Slice, product};
+use super::{Buffer, BufferId, Element, Formula, Operator, Role, Slice, Texture, product};
 use crate::diagnostic::Span;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -22,6 +22,8 @@ pub struct View {
     pub holds_structs: bool,
     /// Whether it is an input, of the graph or of the call that it is in.
     pub is_read_only: bool,
+    /// The texture that it is, or is cut from.
+    within_texture: Option<Arc<Texture>>,
 }
 
 /// Where a view lies within its bounds. The formulas count units.
@@ -72,7 +74,31 @@ impl View {
             motion: None,
             holds_structs: false,
             is_read_only: buffer.role == Role::Input,
+            within_texture: None,
         }
+    }
+
+    #[must_use]
+    pub fn of_texture(self, texture: Option<Arc<Texture>>) -> View {
+        View { within_texture: texture, ..self }
+    }
+
+    /// The texture that it is, if it is a whole one, or whole layers or rows of one that has a single level.
+    pub fn texture(&self) -> Option<Texture> {
+        let (whole, shape) = (self.within_texture.as_deref()?, self.shape());
+        if whole.levels > 1 {
+            return (shape == whole.buffer_shape() && self.motion.is_none()).then(|| whole.clone());
+        }
+        let (texel, extents) = shape.split_last()?;
+        (Some(texel) == whole.shape.last() && !extents.is_empty()).then(|| Texture::new(whole.format, extents))
+    }
+
+    /// Some of the mip levels of the texture that it is.
+    #[must_use]
+    pub fn levels(&self, texture: &Texture, levels: std::ops::Range<u32>) -> View {
+        let [start, end] = [levels.start, levels.end].map(|level| texture.bytes_before(level));
+        let part = texture.levels_from(levels.start, levels.end - levels.start);
+        self.part(start, end - start).reshaped(part.buffer_shape()).of_texture(Some(Arc::new(part)))
     }
 
     /// A slice of this buffer that a formula loads from.
@@ -256,7 +282,7 @@ impl View {
         let steps = [self.bounds.start, self.motion.as_ref().map_or(self.bounds.len, |motion| motion.unit)];
         let is_alike = element.size() == self.element.size();
         let frame = if is_alike { self.frame.clone() } else { vec![self.frame_bytes() / element.size()] };
-        let view = View { element, frame, holds_structs: false, ..self.clone() };
+        let view = View { element, frame, holds_structs: false, within_texture: None, ..self.clone() };
         steps.iter().all(|bytes| bytes.is_multiple_of(element.size())).then_some(view)
     }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kernweld_compiler::diagnostic::{Diagnostic, Span};
-use kernweld_compiler::graph::{self, BufferId, Node, ParamId};
+use kernweld_compiler::graph::{self, BufferId, Node, ParamId, TextureFormat};
 
 use crate::describe::builder::{Scopes, Stamps, Views};
 use crate::describe::resolve::document::Value;
@@ -105,6 +105,20 @@ pub struct BufferInfo<'a> {
     pub fields: &'a [Field],
     /// The values that are black and white in an image, if it was given any.
     pub range: Option<ImageRange>,
+    /// If it is a texture.
+    pub texture: Option<TextureInfo<'a>>,
+}
+
+/// What makes a buffer a texture.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TextureInfo<'a> {
+    /// How it holds its texels.
+    pub format: TextureFormat,
+    /// That of its first level, with the elements of a texel as the last axis. With one level, it is the buffer's.
+    pub shape: &'a [u64],
+    /// How many mip levels follow each other in the buffer.
+    pub levels: u32,
 }
 
 /// One number of a [`Graph`]'s params.
@@ -174,6 +188,11 @@ impl Graph {
             has_contents: self.contents.contains_key(&id),
             fields: self.scope.fields.get(&id).map_or(&[], Vec::as_slice),
             range: self.scope.ranges.get(&id).copied(),
+            texture: self.inner.textures.get(&id).map(|it| TextureInfo {
+                format: it.format,
+                shape: &it.shape,
+                levels: it.levels,
+            }),
         })
     }
 

@@ -19,6 +19,7 @@ mod programs;
 mod registry;
 mod replay;
 mod statistics;
+mod textures;
 mod tuning;
 mod views;
 
@@ -46,6 +47,7 @@ fn main() -> ExitCode {
         registry::CASES,
         replay::CASES,
         statistics::CASES,
+        textures::CASES,
         tuning::CASES,
         views::CASES,
     ])

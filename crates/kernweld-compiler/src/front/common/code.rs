@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell, RefMut};
 
+use super::item::Item;
 use super::place::{Home, Place};
 use super::scalar::Scalar;
 use super::scalar_value::ScalarValue;
@@ -14,6 +15,7 @@ use crate::ir::{Builder, Builtin, Emit, Label, MAX_STATEMENTS, Memory, Op};
 pub struct Code {
     builder: RefCell<Builder>,
     bindings: RefCell<Vec<Binding>>,
+    tables: RefCell<Tables>,
     /// The importer's own work. Calls of empty functions and folded constants take time but add no statement.
     steps: Cell<u64>,
 }
@@ -22,7 +24,12 @@ impl Code {
     pub fn new(span: Span) -> Code {
         let mut builder = Builder::new(None);
         builder.span = span;
-        Code { builder: RefCell::new(builder), bindings: RefCell::default(), steps: Cell::new(0) }
+        Code {
+            builder: RefCell::new(builder),
+            bindings: RefCell::default(),
+            tables: RefCell::default(),
+            steps: Cell::new(0),
+        }
     }
 
     pub fn builder(&self) -> RefMut<'_, Builder> {
@@ -37,10 +44,15 @@ impl Code {
         Ok(Place::new(self, Home::Binding(memory), ty))
     }
 
-    pub fn finish(self, name: String, span: Span, tables: Tables) -> Result<Function> {
+    pub fn finish(self, name: String, span: Span) -> Result<Function> {
         let mut kernel = self.builder.into_inner().finish()?;
-        tables.prepend_to(&mut kernel);
+        self.tables.into_inner().prepend_to(&mut kernel);
         Ok(Function { name, span, bindings: self.bindings.into_inner(), kernel })
+    }
+
+    /// `list[index]`, for a list that is a value. It is zero if the index is out of bounds.
+    pub fn index<'k>(&'k self, list: &Item<'k>, ty: Ty, index: ScalarValue<'k>) -> Result<Item<'k>> {
+        self.tables.borrow_mut().index(self, list, ty, index)
     }
 
     pub fn span(&self) -> Span {
@@ -79,6 +91,10 @@ impl Code {
 
     pub fn u32(&self, number: u32) -> ScalarValue<'_> {
         ScalarValue::known(self, Scalar::U32, number.into())
+    }
+
+    pub fn f32(&self, number: f32) -> ScalarValue<'_> {
+        ScalarValue::known(self, Scalar::F32, number.to_bits().into())
     }
 
     pub fn bool(&self, truth: bool) -> ScalarValue<'_> {

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::code::Code;
 use super::place::Place;
 use super::scalar_value::ScalarValue;
+use super::texture::BoundTexture;
 use super::types::{Kind, Ty};
 use crate::diagnostic::Result;
 
@@ -18,6 +19,7 @@ pub enum Item<'k> {
     /// An array or struct in private memory that nothing stores to again.
     Snapshot(Place<'k>),
     Pointer(Place<'k>),
+    Texture(Rc<BoundTexture<'k>>),
 }
 
 impl<'k> From<ScalarValue<'k>> for Item<'k> {
@@ -75,6 +77,11 @@ impl<'k> Item<'k> {
     pub fn pointer(&self) -> &Place<'k> {
         let Item::Pointer(place) = self else { unreachable!("not a pointer") };
         place
+    }
+
+    pub fn texture(&self) -> &BoundTexture<'k> {
+        let Item::Texture(texture) = self else { unreachable!("not a texture") };
+        texture
     }
 
     /// The scalars of a scalar, vector or matrix.

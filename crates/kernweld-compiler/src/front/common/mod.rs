@@ -11,5 +11,6 @@ pub mod item;
 pub mod place;
 pub mod scalar;
 pub mod scalar_value;
-pub mod table;
+mod table;
+pub mod texture;
 pub mod types;

@@ -8,7 +8,7 @@ use super::item::Item;
 use super::scalar::Scalar;
 use super::scalar_value::ScalarValue;
 use super::types::{Extent, Kind, Shape, Ty};
-use crate::diagnostic::Result;
+use crate::diagnostic::{Diagnostic, Result};
 use crate::ir::{Access, AtomicOp, Emit, Memory, MemoryId, Op, Type};
 
 /// An array with more scalars than this is copied or zeroed by a loop. A smaller one may end up in registers.
@@ -119,6 +119,11 @@ impl<'k> Place<'k> {
             item.guard = Some(self.guard.map_or(inside, |guard| guard & inside));
         }
         item
+    }
+
+    /// The same place, out of bounds unless a condition holds.
+    pub fn only_if(self, condition: ScalarValue<'k>) -> Self {
+        Place { guard: Some(self.guard.map_or(condition, |guard| guard & condition)), ..self }
     }
 
     fn item_inside(&self, index: ScalarValue<'k>) -> Self {
@@ -281,6 +286,9 @@ impl<'k> Place<'k> {
             Item::Zero(_) => self.store_parts(|part| Ok(Item::zero(self.code, &part(self).ty))),
             Item::Snapshot(source) => self.store_parts(|part| part(source).snapshot()),
             Item::Pointer(_) => unreachable!("pointers are not stored"),
+            Item::Texture(_) => {
+                Err(Diagnostic::unsupported(self.code.span(), "a kernel cannot choose or keep a texture at run time"))
+            }
         }
     }
 

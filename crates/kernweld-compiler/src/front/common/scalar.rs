@@ -25,6 +25,12 @@ use Scalar::*;
 impl Scalar {
     pub const ALL: [Scalar; 13] = [Bool, I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F64];
 
+    /// The number that is such an element.
+    pub fn of(element: Element) -> Scalar {
+        let is_it = |scalar: &Scalar| *scalar != Bool && scalar.element() == element;
+        Scalar::ALL.into_iter().find(is_it).unwrap_or_else(|| unreachable!("each element is a scalar"))
+    }
+
     /// As it lies in memory that threads share. There a `bool` is 0 or 1.
     pub fn element(self) -> Element {
         match self {

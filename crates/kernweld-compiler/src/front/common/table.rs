@@ -22,8 +22,13 @@ pub struct Tables {
 }
 
 impl Tables {
-    /// `list[index]`, which is zero if the index is out of bounds.
-    pub fn index<'k>(&mut self, code: &'k Code, list: &Item<'k>, ty: Ty, index: ScalarValue<'k>) -> Result<Item<'k>> {
+    pub(super) fn index<'k>(
+        &mut self,
+        code: &'k Code,
+        list: &Item<'k>,
+        ty: Ty,
+        index: ScalarValue<'k>,
+    ) -> Result<Item<'k>> {
         let zero = Item::zero(code, ty.part(0));
         let parts = match list {
             Item::Snapshot(place) => return place.item(index).snapshot(),
@@ -99,6 +104,6 @@ fn flatten<'k>(code: &'k Code, item: &Item<'k>, contents: &mut Contents) -> Opti
         Item::ScalarValue(lane) => lane.known_bits().map(|bits| contents.push((lane.scalar, bits))),
         Item::Parts(parts) => parts.iter().try_for_each(|part| flatten(code, part, contents)),
         Item::Zero(ty) => (0..ty.parts()).try_for_each(|n| flatten(code, &Item::zero(code, ty.part(n)), contents)),
-        Item::Snapshot(_) | Item::Pointer(_) => None,
+        Item::Snapshot(_) | Item::Pointer(_) | Item::Texture(_) => None,
     }
 }

@@ -134,7 +134,7 @@ impl<'k> Importer<'k> {
             Operand::Place(place) => Ok(Operand::Place(place.item(index))),
             Operand::Value(list) => {
                 let (ty, list) = list.data(self.code)?;
-                let item = self.tables.index(self.code, &list, ty.clone(), index)?;
+                let item = self.code.index(&list, ty.clone(), index)?;
                 Ok(Operand::Value(Value::Data(ty.part(0).clone(), item)))
             }
         }

@@ -38,7 +38,11 @@ macro_rules! with_methods {
             Spatial: cross;
             // Arrays, slices and shaped arrays.
             List: len is_empty swap fill;
-            ShapedList: shape contains clamped wrapped mirrored reflected;
+            ShapedList: contains clamped wrapped mirrored reflected;
+            // Shaped arrays and textures, and then textures alone: all of them, and those of floats.
+            HasShape: shape;
+            Texels: level levels load store gather;
+            FloatTexels: sample sample_level sample_compare;
         }
     };
 }
@@ -65,6 +69,9 @@ impl Method {
     /// `result` is given for conversions and constructors.
     pub(super) fn call<'k>(self, code: &'k Code, arguments: Vec<Value<'k>>, result: Option<Ty>) -> Result<Value<'k>> {
         let Some(first) = arguments.first().cloned() else { return Err(self.unknown(code)) };
+        if let Value::Data(_, Item::Texture(texture)) = &first {
+            return self.of_texture(code, texture, &arguments[1..]);
+        }
         if self.is_of_lists() {
             return self.of_list(code, first.pointee(), &arguments[1..]);
         }
@@ -87,7 +94,7 @@ impl Method {
         }
     }
 
-    fn unknown(self, code: &Code) -> Diagnostic {
+    pub(super) fn unknown(self, code: &Code) -> Diagnostic {
         refuse(code, &format!("call `{self:?}` on this type"), "write it as a `#[helper]`")
     }
 

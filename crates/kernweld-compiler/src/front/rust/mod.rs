@@ -15,16 +15,16 @@ mod pattern;
 mod sequence;
 mod shaped;
 pub mod syntax;
+mod texture;
 mod value;
 
 pub use method::Method;
-pub use shaped::Shapes;
+pub use shaped::{Geometry, Shapes};
 
 pub use crate::front::common::scalar::Scalar;
 
 use crate::diagnostic::{Diagnostic, Result, Sources, Span};
 use crate::front::common::code::Code;
-use crate::front::common::table::Tables;
 use crate::front::common::types::Kind;
 use crate::graph::{BindingKind, Function, Layout};
 use crate::ir::{Builtin, Emit};
@@ -48,8 +48,10 @@ pub struct Parameter {
     pub at: At,
     pub ty: Type,
     pub is_reference: bool,
-    /// The number of its axes, if it is a slice that is shaped.
+    /// The number of its axes, if it is a slice that is shaped, or a texture.
     pub rank: Option<usize>,
+    /// If so, `ty` is that of one channel.
+    pub is_texture: bool,
 }
 
 /// Why an expression has no value.
@@ -79,7 +81,6 @@ fn reached<T>(outcome: Outcome<T>) -> Result<Option<T>> {
 struct Importer<'k> {
     code: &'k Code,
     sources: &'k mut Sources,
-    tables: Tables,
     workgroup: Option<[u32; 3]>,
     /// The shape that it is launched over.
     domain: Option<&'k [u32]>,
@@ -100,29 +101,32 @@ pub fn import(kernel: &Kernel, shapes: &Shapes, sources: &mut Sources) -> Result
     code.builder().kernel().workgroup = Some(workgroup.unwrap_or([1; 3]));
 
     let mut arguments = Vec::new();
-    for (Parameter { name, at, ty, is_reference, .. }, shape) in kernel.parameters.iter().zip(&shapes.arguments) {
+    for (parameter, given) in kernel.parameters.iter().zip(&shapes.arguments) {
+        let Parameter { name, at, ty, is_reference, .. } = parameter;
         code.locate(sources.point(syntax.file, at.0, at.1));
+        if let Geometry::Texture(texture) = given {
+            arguments.push(texture::bind(&code, parameter, texture)?);
+            continue;
+        }
         let ty = value::shape(&code, ty)?;
         if matches!(&ty.kind, Kind::List(list) if list.stride.bytes == 0) {
             return Err(refuse(&code, "take items that have no size", "leave the parameter out"));
         }
         let kind = if *is_reference { BindingKind::Storage } else { BindingKind::Uniform };
         let place = code.bind((*name).into(), kind, ty.clone())?;
-        let place = if let Some(shape) = shape { place.shaped(shape) } else { place };
+        let place = if let Geometry::Shaped(shape) = given { place.shaped(shape) } else { place };
         arguments.push(if *is_reference { Value::Reference(place) } else { Value::Data(ty, place.snapshot()?) });
     }
 
     code.locate(span);
-    let (tables, domain) = (Tables::default(), shapes.domain.as_deref());
-    let mut importer =
-        Importer { code: &code, sources, tables, workgroup, domain, calls: 0, thread_counts: Vec::new() };
+    let domain = shapes.domain.as_deref();
+    let mut importer = Importer { code: &code, sources, workgroup, domain, calls: 0, thread_counts: Vec::new() };
     if kernel.is_elementwise {
         reached(importer.map_elements(&kernel.instance, arguments))?;
     } else {
         reached(importer.inline(&kernel.instance, arguments))?;
     }
-    let tables = importer.tables;
-    code.finish(syntax.name.into(), span, tables)
+    code.finish(syntax.name.into(), span)
 }
 
 /// How a type lies in a buffer.

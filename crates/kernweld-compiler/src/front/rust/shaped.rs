@@ -9,15 +9,24 @@ use crate::front::common::item::Item;
 use crate::front::common::place::Place;
 use crate::front::common::scalar_value::ScalarValue;
 use crate::front::common::types::{Kind, Shape};
+use crate::graph::Texture;
 use crate::ir::Builtin;
 
 /// The shapes that a kernel is imported for. They are row-major, and each extent is below 2^31.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Shapes {
-    /// For each parameter, the shape of its argument if it has a rank.
-    pub arguments: Vec<Option<Vec<u32>>>,
+    /// One for each parameter.
+    pub arguments: Vec<Geometry>,
     /// The shape that it is launched over. The last axis is the grid's x, and the first two of four share its z.
     pub domain: Option<Vec<u32>>,
+}
+
+/// What a kernel has to know of an argument.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Geometry {
+    None,
+    Shaped(Vec<u32>),
+    Texture(Texture),
 }
 
 impl<'k> Importer<'k> {
@@ -78,7 +87,7 @@ pub(super) fn coordinates<'k>(code: &'k Code, at: Value<'k>) -> Result<Vec<Scala
 }
 
 /// An `[i32; N]`.
-fn signed_array<'k>(code: &'k Code, lanes: &[ScalarValue<'k>]) -> Result<Value<'k>> {
+pub(super) fn signed_array<'k>(code: &'k Code, lanes: &[ScalarValue<'k>]) -> Result<Value<'k>> {
     let ty = value::array(code, Shape::leaf(Kind::Scalar, Scalar::I32), Some(lanes.len() as u64))?;
     Ok(Value::Data(ty, lanes.iter().map(|lane| lane.convert(Scalar::I32)).collect::<Item<'k>>()))
 }

@@ -13,7 +13,7 @@ use crate::graph::Number;
 
 #[derive(Clone)]
 pub(super) enum Value<'k> {
-    /// It also stands for a shared reference to itself, since nothing can change it.
+    /// It also stands for a shared reference to itself, since nothing can change it, and for any reference to a texture.
     Data(Ty, Item<'k>),
     Reference(Place<'k>),
     /// A tuple that has references in it.
@@ -39,8 +39,10 @@ impl<'k> Value<'k> {
     }
 
     pub fn tuple(parts: Vec<Value<'k>>) -> Self {
-        let data =
-            |part: &Value<'k>| if let Value::Data(ty, item) = part { Some((ty.clone(), item.clone())) } else { None };
+        let data = |part: &Value<'k>| match part {
+            Value::Data(ty, item) if !matches!(item, Item::Texture(_)) => Some((ty.clone(), item.clone())),
+            _ => None,
+        };
         let Some((types, items)) = parts.iter().map(data).collect::<Option<(Vec<_>, Vec<_>)>>() else {
             return Value::Bundle(parts);
         };
@@ -134,6 +136,7 @@ impl<'k> Operand<'k> {
     /// `&mut self`
     pub fn by_mutable_reference(self, code: &'k Code) -> Result<Value<'k>> {
         match self {
+            Operand::Value(texture @ Value::Data(_, Item::Texture(_))) => Ok(texture),
             Operand::Value(value @ Value::Data(..)) => value.spill(code).map(Value::Reference),
             other => Ok(other.by_reference()),
         }

@@ -2,7 +2,7 @@
 //!
 //! | step | gives |
 //! | --- | --- |
-//! | `syntax` | a syntax tree |
+//! | `syntax` | a syntax tree, for WESL by way of the `wesl` crate |
 //! | `check` | a typed `tree`, with constant expressions evaluated |
 //! | `lower` | scalar IR for one entry point, with its helpers inlined and its overrides fixed |
 //!
@@ -26,8 +26,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::Arena;
 use crate::diagnostic::{Diagnostic, FileId, Result, Sources, Span};
-use crate::graph::{Function, Number};
+use crate::graph::{Function, Number, Texture};
 use check::Checked;
+pub use syntax::wesl::Package;
 use tree::{Definition, Global, GlobalId, Role};
 
 /// How deep expressions, blocks, calls and definitions may lie within each other.
@@ -41,6 +42,9 @@ fn too_deep(span: Span) -> Diagnostic {
 /// Values for overrides, by name, each with the place that gave it. A `bool` takes 0 or 1.
 pub type Overrides = BTreeMap<String, (Number, Span)>;
 
+/// The textures of bindings, by name, each with the place that gave it. One that is left out has a single texel.
+pub type Textures = BTreeMap<String, (Texture, Span)>;
+
 /// A WGSL file that is known to be valid.
 pub struct Module {
     globals: Arena<GlobalId, Global>,
@@ -51,14 +55,40 @@ pub struct Module {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Entry(GlobalId);
 
+/// A binding or an override of an imported module goes by its own name, unless another has that name too.
+fn shorten_arguments(globals: &mut [Global]) {
+    let own = |global: &Global| {
+        let is_argument = matches!(global.role, Role::Binding | Role::Override);
+        global.name.rsplit("::").next().filter(|_| is_argument).map(str::to_owned)
+    };
+    let mut counts = BTreeMap::<String, usize>::new();
+    globals.iter().filter_map(own).for_each(|name| *counts.entry(name).or_default() += 1);
+    for global in globals {
+        if let Some(name) = own(global).filter(|name| counts[name] == 1) {
+            global.name = name;
+        }
+    }
+}
+
 impl Module {
-    /// Joins files, and declarations that were generated for the place given with them.
-    pub fn parse(sources: &Sources, files: &[FileId], (generated, span): (&str, Span)) -> Result<Module> {
+    /// Joins files, declarations that were generated for the place given with them, and a WESL module with its imports.
+    pub fn parse(
+        sources: &mut Sources,
+        files: &[FileId],
+        (generated, span): (&str, Span),
+        wesl: Option<Package<'_>>,
+    ) -> Result<Module> {
+        let linked = wesl.map(|package| syntax::wesl::link(package, sources)).transpose()?;
         let texts: Vec<_> = files.iter().map(|&file| (file, sources.text(file))).collect();
         let mut lexer = syntax::Lexer::default();
         texts.iter().try_for_each(|(file, text)| lexer.read(text, |range| Span::new(*file, range)))?;
         lexer.read(generated, |_| span)?;
-        let Checked { globals, has_narrow_views } = check::check(&syntax::parse(lexer)?)?;
+        let mut declarations = syntax::parse(lexer)?;
+        if let Some(linked) = &linked {
+            declarations.extend(linked.declarations()?);
+        }
+        let Checked { mut globals, has_narrow_views } = check::check(&declarations)?;
+        shorten_arguments(globals.items_mut());
         Ok(Module { globals, has_narrow_views })
     }
 
@@ -67,7 +97,9 @@ impl Module {
     }
 
     fn find(&self, name: &str) -> Option<(GlobalId, &Global)> {
-        self.globals.iter().find(|(_, global)| global.name == name)
+        let named = || self.globals.iter().filter(|(_, global)| global.name == name);
+        // An imported binding may have the name of one of the root's functions or types.
+        named().find(|(_, global)| !matches!(global.role, Role::Binding | Role::Override)).or_else(|| named().next())
     }
 
     fn definition(&self, id: GlobalId) -> Result<&Definition> {
@@ -117,6 +149,14 @@ impl Module {
         reached.filter(|global| global.role == Role::Override).map(|global| &*global.name).collect()
     }
 
+    /// The textures that an entry point reaches, each with its declaration.
+    pub fn textures(&self, entry: Entry) -> Vec<(&str, Span)> {
+        let reached = self.dependencies(entry.0).into_iter().map(|id| &self.globals[id]);
+        let is_texture =
+            |global: &&Global| matches!(global.definition, Ok(Definition::Handle(types::Type::Texture(_))));
+        reached.filter(is_texture).map(|global| (&*global.name, global.span)).collect()
+    }
+
     pub fn type_names(&self) -> impl Iterator<Item = &str> {
         self.names(|global| matches!(global.definition, Ok(Definition::Type(_))))
     }
@@ -126,7 +166,7 @@ impl Module {
         matches!(self.find(name), Some((_, Global { definition: Ok(Definition::Type(ty)), .. })) if ty.traits().is_unsized)
     }
 
-    pub fn import(&self, entry: Entry, overrides: &Overrides) -> Result<Function> {
-        lower::import(self, entry.0, overrides)
+    pub fn import(&self, entry: Entry, overrides: &Overrides, textures: &Textures) -> Result<Function> {
+        lower::import(self, entry.0, overrides, textures)
     }
 }

@@ -12,8 +12,9 @@ fn import(source: &str, overrides: &[(&str, i32)]) -> Result<Function, String> {
         let mut sources = Sources::default();
         let file = sources.add("test.wgsl", source);
         let given = overrides.iter().map(|&(name, value)| (name.to_owned(), (Number::from(value), Span::NONE)));
-        let function = Module::parse(&sources, &[file], ("", Span::NONE)).and_then(|module| {
-            let function = module.import(module.entry("main", Span::NONE)?, &given.collect::<Overrides>())?;
+        let function = Module::parse(&mut sources, &[file], ("", Span::NONE), None).and_then(|module| {
+            let function =
+                module.import(module.entry("main", Span::NONE)?, &given.collect::<Overrides>(), &Default::default())?;
             ir::verify(&function.kernel).map(|()| function)
         });
         function.map_err(|error| sources.render(&error))
@@ -167,10 +168,10 @@ fn overrides_size_workgroups_and_arrays() {
 }
 
 #[test]
-fn a_texture_is_refused_only_where_it_is_reached() {
+fn a_cube_texture_is_refused_only_where_it_is_reached() {
     let source = |call: &str| {
         format!(
-            "{OUT}\n@group(0) @binding(0) var picture: texture_2d<f32>;
+            "{OUT}\n@group(0) @binding(0) var picture: texture_cube<f32>;
             fn width() -> u32 {{ return textureDimensions(picture).x; }}
             @fragment fn paint() -> @location(0) vec4f {{ return vec4f(f32(width())); }}
             @compute @workgroup_size(1) fn main() {{ out[0] = {call}; }}"

@@ -47,6 +47,8 @@ pub enum Definition {
     Override(Scalar, Option<Expression>),
     /// With its initializer.
     Variable(Arc<View>, Option<Expression>),
+    /// A texture or a sampler.
+    Handle(Type),
     Function(Function),
     /// An assertion that holds, or an entry point of another stage.
     Nothing,
@@ -104,7 +106,7 @@ pub struct Expression {
 pub enum ExpressionKind {
     Constant(Constant),
     Override(GlobalId),
-    /// A reference to a variable outside any function.
+    /// A reference to a variable outside any function, or the texture or sampler that it is.
     Global(GlobalId),
     /// A reference to a function's variable.
     Variable(LocalId),
@@ -152,6 +154,24 @@ pub enum Intrinsic {
     Elect,
     Subgroup(Subgroup),
     Shuffle(Source),
+    Texture(TextureCall),
+}
+
+/// A function whose first argument is a texture. The others are as WGSL has them.
+#[derive(Clone, Copy, PartialEq)]
+pub enum TextureCall {
+    Dimensions,
+    Layers,
+    Levels,
+    Load,
+    Store,
+    SampleLevel,
+    SampleGrad,
+    SampleCompareLevel,
+    SampleBase,
+    /// With the channel, which is no longer an argument.
+    Gather(u8),
+    GatherCompare,
 }
 
 /// How a shuffle finds the lane that it reads, from its own lane and its second argument.

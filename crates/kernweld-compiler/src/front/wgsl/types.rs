@@ -5,6 +5,14 @@ use std::sync::Arc;
 
 use super::tree::{Expression, ExpressionKind, Input};
 use crate::front::common::scalar::Scalar;
+use crate::front::common::texture::{Class, Declared, Dimension};
+
+/// How the names of textures' types end.
+pub const DIMENSIONS: [(&str, Dimension); 4] =
+    [("1d", Dimension::Line), ("2d", Dimension::Plane), ("2d_array", Dimension::Layers), ("3d", Dimension::Volume)];
+/// Whether a storage texture may be read, and written.
+pub const ACCESSES: [(&str, [bool; 2]); 3] =
+    [("read", [true, false]), ("write", [false, true]), ("read_write", [true, true])];
 
 /// The type of a scalar. Only a constant can be abstract, and it takes a concrete type from where it is used.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,6 +35,10 @@ pub enum Type {
     Struct(Arc<Struct>),
     /// Bytes that `bufferView` gives a type to.
     Buffer(Length),
+    Texture(Declared),
+    Sampler {
+        compares: bool,
+    },
     Pointer(Arc<View>),
     /// What a variable's name stands for. It is loaded where a value is needed.
     Reference(Arc<View>),
@@ -255,8 +267,15 @@ impl Type {
             Type::Array(array) => array.traits,
             Type::Struct(structure) => structure.traits,
             Type::Buffer(length) => Traits { align: 1, is_unsized: *length == Length::Runtime, ..Traits::default() },
-            Type::Void | Type::Pointer(_) | Type::Reference(_) => Traits { align: 1, ..Traits::default() },
+            Type::Void | Type::Texture(_) | Type::Sampler { .. } | Type::Pointer(_) | Type::Reference(_) => {
+                Traits { align: 1, ..Traits::default() }
+            }
         }
+    }
+
+    /// Whether it is a texture or a sampler, which a function can be given and no memory can hold.
+    pub fn is_handle(&self) -> bool {
+        matches!(self, Type::Texture(_) | Type::Sampler { .. })
     }
 
     /// The distance between the items of an array of this type, in bytes.
@@ -398,6 +417,18 @@ impl Display for Type {
             Type::Struct(structure) => f.write_str(&structure.name),
             Type::Buffer(Length::Runtime) => f.write_str("buffer"),
             Type::Buffer(length) => write!(f, "buffer<{}>", count(length)),
+            Type::Texture(Declared { dimension, class }) => {
+                let dimension = DIMENSIONS.iter().find(|(_, each)| each == dimension).map_or("", |(name, _)| name);
+                match *class {
+                    Class::Sampled(element) => write!(f, "texture_{dimension}<{element}>"),
+                    Class::Depth => write!(f, "texture_depth_{dimension}"),
+                    Class::Storage { format, reads, writes } => {
+                        let access = ACCESSES.iter().find(|each| each.1 == [reads, writes]).map_or("", |each| each.0);
+                        write!(f, "texture_storage_{dimension}<{format}, {access}>")
+                    }
+                }
+            }
+            Type::Sampler { compares } => f.write_str(if *compares { "sampler_comparison" } else { "sampler" }),
             Type::Pointer(view) if view.space == Space::Storage && view.is_writable => {
                 write!(f, "ptr<storage, {}, read_write>", view.ty)
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Validator;
 use crate::diagnostic::{Diagnostic, Result, Span};
-use crate::graph::{Argument, Binding, Field, Function, Grid, Launch, Layout, MAX_ELEMENTS, View};
+use crate::graph::{Argument, Binding, BindingKind, Field, Function, Grid, Launch, Layout, MAX_ELEMENTS, View};
 use crate::ir::{Memory, walk};
 
 impl Validator<'_> {
@@ -55,8 +55,8 @@ impl Validator<'_> {
         self.value(&field.value, field.element, field.span.or(self.span), &role).map(drop)
     }
 
-    fn fits(&self, view: &View, Binding { name, layout, .. }: &Binding) -> Result<()> {
-        if let Some(wanted) = layout.conflicting_element(view.element) {
+    fn fits(&self, view: &View, Binding { name, kind, layout, .. }: &Binding) -> Result<()> {
+        if let Some(wanted) = layout.conflicting_element(view.element).filter(|_| *kind != BindingKind::Texture) {
             let View { name: buffer, element, .. } = view;
             return Err(self
                 .error(format!("the argument `{name}` is made of {wanted}, but the buffer `{buffer}` is {element}")));

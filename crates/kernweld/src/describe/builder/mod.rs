@@ -6,6 +6,7 @@
 //! | file | methods of `Graph` |
 //! | --- | --- |
 //! | `buffers` | `input`, `output`, `state`, `temp`, `size`, and their like |
+//! | `textures` | `texture`, `mip_levels`, `layer`, and their like |
 //! | `params` | `param`, `find_param` |
 //! | `views` | `view`, `range`, `reinterpret` |
 //! | `formulas` | `min`, `max`, `pow`, `derive`, and the other arithmetic on params and counters |
@@ -32,6 +33,7 @@ mod rust;
 mod scopes;
 mod setup;
 mod shapes;
+mod textures;
 mod views;
 mod wgsl;
 
@@ -55,6 +57,7 @@ pub use params::ParamValue;
 pub use rust::{Arg, Given, buffer, launch};
 pub(crate) use scopes::Scopes;
 pub use shapes::Domain;
+pub use textures::{Mips, TextureRef};
 pub use views::Indices;
 pub(crate) use views::Views;
 pub(crate) use wgsl::table;

@@ -4,13 +4,14 @@ use std::any::TypeId;
 use std::sync::Arc;
 
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
-use kernweld_compiler::front::rust::{Kernel, Parameter, Shapes};
+use kernweld_compiler::front::rust::{Geometry, Kernel, Parameter, Shapes};
 use kernweld_compiler::graph::{self, Argument, Binding, BindingKind, Field, Leaf, Term};
 
 use super::formulas::{Amount, Formula};
 use super::handles::{Stamp, Window};
 use crate::describe::lang::expansion::constant;
-use crate::describe::resolve::Identity;
+use crate::describe::resolve::{Identity, texture_of};
+use crate::texture::TextureRef;
 use crate::{BufferRef, Cast, Counter, Graph, Launch, Param, Value};
 
 /// What a kernel's parameter of type `T` can be given: a `T`, a [`Param<T>`], a [`BufferRef<T>`] of one element, or for
@@ -81,8 +82,20 @@ macro_rules! counters {
 counters!(u32, i32, usize);
 
 #[doc(hidden)]
-pub fn buffer<T>(buffer: BufferRef<T>) -> Given {
-    Given(Source::Buffer(buffer.window, size_of::<T>()))
+pub fn buffer(buffer: impl Into<Given>) -> Given {
+    buffer.into()
+}
+
+impl<T> From<BufferRef<T>> for Given {
+    fn from(buffer: BufferRef<T>) -> Given {
+        Given(Source::Buffer(buffer.window, size_of::<T>()))
+    }
+}
+
+impl From<TextureRef> for Given {
+    fn from(texture: TextureRef) -> Given {
+        texture.texels::<u8>().into()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -107,10 +120,13 @@ impl RustLaunch {
         span: Span,
     ) -> Result<graph::Launch> {
         let shape = |(given, parameter): (&Given, &Parameter)| match (&given.0, parameter.rank) {
-            (&Source::Buffer(window, item_size), Some(rank)) => {
-                graph.shape_for(window, item_size, parameter.name, rank, span).map(Some)
+            (&Source::Buffer(window, _), _) if parameter.is_texture => {
+                texture_of(&graph.resolve(window, span)?, span).map(Geometry::Texture)
             }
-            _ => Ok(None),
+            (&Source::Buffer(window, item_size), Some(rank)) => {
+                graph.shape_for(window, item_size, parameter.name, rank, span).map(Geometry::Shaped)
+            }
+            _ => Ok(Geometry::None),
         };
         let arguments = self.arguments.iter().zip(&self.kernel.parameters).map(shape).collect::<Result<_>>()?;
         let shapes = Shapes { arguments, domain };

@@ -148,7 +148,7 @@ impl Graph {
     }
 
     #[track_caller]
-    fn derived_view<T, U: Data>(
+    pub(super) fn derived_view<T, U: Data>(
         &self,
         buffer: BufferRef<T>,
         change: impl FnOnce(View) -> Result<View>,

@@ -9,8 +9,9 @@ use kernweld_compiler::graph::{self, Term};
 use super::formulas::{Amount, Formula};
 use super::handles::{Stamp, Window};
 use crate::describe::resolve::document::{Entry, Kind, Table, Value};
-use crate::describe::resolve::{Constant, WgslSource, WgslText};
+use crate::describe::resolve::{Constant, WgslSource, WgslText, samplers};
 use crate::math::{Mat2, Mat3, Mat4};
+use crate::texture::{Sampler, TextureRef};
 use crate::{BufferRef, Counter, Graph, Number, Param, Vec2, Vec3, Vec4};
 
 /// WGSL source. A graph reads and parses it when one of its entry points is first launched.
@@ -37,25 +38,38 @@ use crate::{BufferRef, Counter, Graph, Number, Param, Vec2, Vec3, Vec4};
 pub struct Wgsl {
     texts: Vec<WgslText>,
     constants: Vec<(String, Constant)>,
+    package: Option<PathBuf>,
 }
 
 impl Wgsl {
-    /// Text that is at hand. Messages call it `name`.
+    /// Text that is at hand. Messages call it `name`. It is WESL if that ends in `.wesl`.
     pub fn new(name: impl Into<String>, text: impl AsRef<str>) -> Wgsl {
-        Wgsl { texts: vec![WgslText::Given { name: name.into(), text: text.as_ref().into() }], constants: Vec::new() }
+        Wgsl {
+            texts: vec![WgslText::Given { name: name.into(), text: text.as_ref().into() }],
+            constants: Vec::new(),
+            package: None,
+        }
     }
 
-    /// The text of a file.
+    /// The text of a file. It is WESL if its name ends in `.wesl`.
     pub fn file(path: impl Into<PathBuf>) -> Wgsl {
-        Wgsl { texts: vec![WgslText::File(path.into())], constants: Vec::new() }
+        Wgsl { texts: vec![WgslText::File(path.into())], constants: Vec::new(), package: None }
     }
 
     /// This source and then another, as one module. Messages still point into each.
+    ///
+    /// If the last is WESL, an earlier text named `noise.wesl` is not joined to it, but is its `package::noise`.
     #[must_use]
     pub fn join(mut self, next: Wgsl) -> Wgsl {
         self.texts.extend(next.texts);
         self.constants.extend(next.constants);
-        self
+        Wgsl { package: next.package.or(self.package), ..self }
+    }
+
+    /// The folder that WESL's `package` stands for. The default is a file's own folder, and for a text the working one.
+    #[must_use]
+    pub fn package(self, folder: impl Into<PathBuf>) -> Wgsl {
+        Wgsl { package: Some(folder.into()), ..self }
     }
 
     /// Declares a `const` that is a number.
@@ -65,7 +79,7 @@ impl Wgsl {
         self
     }
 
-    /// Declares a `const` that is a `bool`.
+    /// Declares a `const` that is a `bool`. In WESL it is also a feature for `@if`.
     #[must_use]
     pub fn define_flag(mut self, name: &str, value: bool) -> Wgsl {
         self.constants.push((name.into(), Constant::Bool(value)));
@@ -97,7 +111,7 @@ impl WgslLaunch {
     }
 
     pub(super) fn bind(self, graph: &mut Graph, grid: graph::Grid, span: Span) -> Result<graph::Launch> {
-        let mut source = WgslSource { texts: self.source.texts, generated: String::new() };
+        let mut source = WgslSource::new(self.source.texts, self.source.package);
         self.source.constants.iter().try_for_each(|(name, constant)| source.define(name, *constant, span))?;
         let entry_point = graph.entry_point(source, &self.entry, span)?;
         let entries = table(self.args, graph, span)?;
@@ -105,7 +119,7 @@ impl WgslLaunch {
     }
 }
 
-/// What a WGSL argument can be given: a [`BufferRef`], a number, a `bool`, a [`Vec3`] or the like, a [`Param`], a
+/// What a WGSL argument can be given: a [`BufferRef`], a [`TextureRef`], a [`Sampler`], a number, a `bool`, a [`Vec3`] or the like, a [`Param`], a
 /// [`Counter`], a [`Formula`], or an array, `Vec` or tuple of values for a vector, an array or the columns of a matrix.
 #[derive(Clone, Debug)]
 pub struct WgslValue(Given);
@@ -113,6 +127,7 @@ pub struct WgslValue(Given);
 #[derive(Clone, Debug)]
 enum Given {
     Buffer(Window),
+    Sampler(Sampler),
     Formula(Formula),
     List(Vec<WgslValue>),
     Members(Vec<(String, WgslValue)>),
@@ -145,6 +160,7 @@ impl WgslValue {
     fn resolve(self, graph: &mut Graph, span: Span) -> Result<Value> {
         let kind = match self.0 {
             Given::Buffer(window) => Kind::View(Box::new(graph.resolve(window, span)?)),
+            Given::Sampler(sampler) => samplers::written(sampler, span),
             Given::Formula(formula) => {
                 let formula = formula.resolve(graph, span)?;
                 formula.fixed().map_or(Kind::Formula(formula), Kind::Number)
@@ -201,6 +217,8 @@ numbers!(bool, i8, u8, i16, u16, i32, u32, i64, u64, isize, usize, half::f16, ha
 values! {
     [] Number, number => Given::Formula(number.into());
     [T] BufferRef<T>, buffer => Given::Buffer(buffer.window);
+    [] TextureRef, texture => Given::Buffer(texture.window);
+    [] Sampler, sampler => Given::Sampler(sampler);
     [T: crate::Value] Param<T>, param => WgslValue::param(param.stamp, &T::describe(), &mut 0).0;
     [] Counter, counter => Given::Formula(counter.into());
     [] Formula, formula => Given::Formula(formula);

@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use kernweld_compiler::diagnostic::{Result, Span};
-use kernweld_compiler::graph::{Buffer, BufferId, Element, Layout, Role, View, store};
+use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
+use kernweld_compiler::graph::{Buffer, BufferId, Element, Layout, Role, Texture, TextureFormat, View, store};
 
 use super::templates;
 use crate::describe::builder::require_settable;
-use crate::describe::resolve::document::{ELEMENTS, Entry, Kind, Table, Value};
+use crate::describe::resolve::document::{ELEMENTS, Entry, Kind, Table, Value, unsupported};
 use crate::describe::resolve::{Meaning, Names};
 use crate::{Graph, ImageRange};
 
@@ -23,22 +23,60 @@ pub(super) struct Declaration<'a> {
     pub name: &'a str,
     pub span: Span,
     table: Table<'a>,
-    /// Its scalar, or else what names its struct.
-    item: std::result::Result<Element, &'a Value>,
+    item: Item<'a>,
     pub shape: &'a [Value],
     pub role: Role,
     pub data: Option<&'a Value>,
     pub file: Option<(&'a str, Span)>,
 }
 
+#[derive(Clone, Copy)]
+enum Item<'a> {
+    Scalar(Element),
+    /// With what names it.
+    Struct(&'a Value),
+    Texel(TextureFormat),
+}
+
+impl<'a> Item<'a> {
+    fn of(table: Table<'a>, what: &str) -> Result<Self> {
+        let Some(format) = table.get("format") else {
+            if let Some(key) = ["mips", "volume"].into_iter().find(|key| table.get(key).is_some()) {
+                return Err(Diagnostic::input(table.span, format!("{what} has `{key}`, which needs a `format`")));
+            }
+            let named = table.require("type", what)?;
+            let is_struct = matches!(named.kind, Kind::List(_)) || named.text("`type`")?.contains(':');
+            return if is_struct {
+                Ok(Item::Struct(named))
+            } else {
+                named.choice("buffer type", &ELEMENTS).map(Item::Scalar)
+            };
+        };
+        if table.get("type").is_some() {
+            return Err(format.error(format!("{what} has both `type` and `format`")));
+        }
+        let name = format.text("`format`")?;
+        if ["bc", "etc2", "eac", "astc"].iter().any(|start| name.starts_with(start)) {
+            return Err(unsupported(format.span, &format!("compressed formats such as `{name}`")));
+        }
+        if name.ends_with("-stencil8") {
+            return Err(
+                unsupported(format.span, "formats of both depth and stencil").note("declare a texture for each")
+            );
+        }
+        let formats: Vec<_> = TextureFormat::ALL.iter().map(|&format| (format.name(), format)).collect();
+        format.choice("texture format", &formats).map(Item::Texel)
+    }
+}
+
 impl<'a> Declaration<'a> {
     pub fn new(entry: &'a Entry) -> Result<Self> {
         let (name, what) = (&*entry.key, format!("the buffer `{}`", entry.key));
         let table = entry.value.table(&what)?;
-        table.allow("key", &["type", "shape", "role", "data", "file", "defines", "range"])?;
-        let named = table.require("type", &what)?;
-        let is_struct = matches!(named.kind, Kind::List(_)) || named.text("`type`")?.contains(':');
-        if let Some(defines) = table.get("defines").filter(|_| !is_struct) {
+        table
+            .allow("key", &["type", "format", "shape", "role", "data", "file", "defines", "range", "mips", "volume"])?;
+        let item = Item::of(table, &what)?;
+        if let Some(defines) = table.get("defines").filter(|_| !matches!(item, Item::Struct(_))) {
             return Err(defines.error(format!("{what} has `defines`, but its type is no WGSL struct")));
         }
         let role = table.get("role").map_or(Ok(Role::Temp), |role| role.choice("role", &ROLES))?;
@@ -53,7 +91,7 @@ impl<'a> Declaration<'a> {
             name,
             span: entry.key_span,
             table,
-            item: if is_struct { Err(named) } else { Ok(named.choice("buffer type", &ELEMENTS)?) },
+            item,
             shape: table.require("shape", &what)?.list("`shape`")?,
             role,
             data,
@@ -86,7 +124,27 @@ impl<'a> Declaration<'a> {
     }
 
     pub fn holds_structs(&self) -> bool {
-        self.item.is_err()
+        matches!(self.item, Item::Struct(_))
+    }
+
+    /// The elements of one texel, if it is a texture. Its data has those as one more axis.
+    pub fn texel_elements(&self) -> Option<u64> {
+        Texture::new(self.format()?, &[]).shape.pop()
+    }
+
+    pub fn format(&self) -> Option<TextureFormat> {
+        if let Item::Texel(format) = self.item { Some(format) } else { None }
+    }
+
+    fn texture(&self, format: TextureFormat, extents: &[u64], names: &mut Names<'_>) -> Result<Texture> {
+        let levels = self.table.get("mips").map_or(Ok(1), |levels| names.natural(levels, "`mips`"))?;
+        let is_volume = match self.table.get("volume") {
+            None => false,
+            Some(&Value { kind: Kind::Bool(truth), .. }) => truth,
+            Some(other) => return Err(other.mismatch("`volume`", "`true` or `false`")),
+        };
+        let texture = Texture { levels, is_volume, ..Texture::new(format, extents) };
+        texture.require_valid(self.name, self.span).map(|()| texture)
     }
 
     /// With the sizes that the graph has now.
@@ -97,13 +155,18 @@ impl<'a> Declaration<'a> {
         let buffer = |element, last: Option<u64>| Buffer {
             name,
             element,
-            shape: shape.into_iter().chain(last).collect(),
+            shape: shape.iter().copied().chain(last).collect(),
             role: self.role,
             span: self.span,
         };
         let named = match self.item {
-            Ok(element) => return Ok(Declared { buffer: buffer(element, None), item: None }),
-            Err(named) => named,
+            Item::Scalar(element) => return Ok(Declared { buffer: buffer(element, None), item: None, texture: None }),
+            Item::Texel(format) => {
+                let texture = self.texture(format, &shape, names)?;
+                let buffer = Buffer { shape: texture.buffer_shape(), ..buffer(format.element(), None) };
+                return Ok(Declared { buffer, item: None, texture: Some(texture.into()) });
+            }
+            Item::Struct(named) => named,
         };
         let (source, name) = templates::reference(named, self.table, folder, names)?;
         let Layout::Array { item, stride, .. } = graph.array_of(source, name, named.span)? else {
@@ -116,7 +179,11 @@ impl<'a> Declaration<'a> {
             return Err(named.error(format!("`{name}` has more than {LARGEST_STRUCT} bytes, which is the limit")));
         }
         let element = item.sole_element().unwrap_or(Element::U8);
-        Ok(Declared { buffer: buffer(element, Some(u64::from(stride) / element.size())), item: Some(*item) })
+        Ok(Declared {
+            buffer: buffer(element, Some(u64::from(stride) / element.size())),
+            item: Some(*item),
+            texture: None,
+        })
     }
 }
 
@@ -124,12 +191,14 @@ impl<'a> Declaration<'a> {
 pub(super) struct Declared {
     pub buffer: Buffer,
     pub item: Option<Layout>,
+    pub texture: Option<Arc<Texture>>,
 }
 
 impl Declared {
-    /// As it was written.
+    /// That of its data, which for a texture is its first level.
     pub fn item_shape(&self) -> &[u64] {
-        &self.buffer.shape[..self.buffer.shape.len() - usize::from(self.item.is_some())]
+        let items = &self.buffer.shape[..self.buffer.shape.len() - usize::from(self.item.is_some())];
+        self.texture.as_ref().map_or(items, |texture| &texture.shape)
     }
 }
 
@@ -138,8 +207,9 @@ pub(super) fn contents(data: &Value, graph: &mut Graph, id: BufferId, shape: &[u
     let (values, buffer) = (data.list("`data`")?, graph.inner.buffers[id].clone());
     let item = graph.inner.items.get(&id).map_or(Layout::Scalar(buffer.element), |item| Layout::clone(item));
     let (name, scalars, stride) = (&buffer.name, item.scalars(), item.min_size());
-    let (given, needed) = (values.len() as u64, buffer.bytes() / stride * scalars.len() as u64);
-    if given != needed {
+    let (given, all) = (values.len() as u64, buffer.bytes() / stride * scalars.len() as u64);
+    let needed = graph.inner.textures.get(&id).map_or(all, |texture| texture.bytes_before(1) / stride);
+    if given != needed && given != all {
         return Err(
             data.error(format!("`{name}` has {given} numbers in `data`, but its shape {shape:?} holds {needed}"))
         );

@@ -60,6 +60,7 @@ impl GraphFile {
     ) -> Result<BufferId> {
         let (shape, holds_structs) = (declared.item_shape().to_vec(), declared.item.is_some());
         let id = graph.add_buffer(declared.buffer)?;
+        graph.edit().textures.extend(declared.texture.map(|texture| (id, texture)));
         if let Some(item @ Layout::Struct { members, .. }) = &declared.item {
             graph.scope_mut().fields.insert(id, members.iter().map(Field::of).collect());
             graph.edit().items.insert(id, Arc::new(item.clone()));
@@ -83,7 +84,7 @@ impl GraphFile {
     ) -> Result<Option<Arc<[u8]>>> {
         let Declaration { name, span, .. } = declaration;
         match (self.expected.get(*name), declaration.file) {
-            (Some((given, _)), _) if given == shape => Ok(None),
+            (Some((given, _)), _) if given == shape || *given == graph.inner.buffers[id].shape => Ok(None),
             (Some((given, source)), _) => {
                 let message = format!("`{source}` has shape {given:?}, but the buffer `{name}` has shape {shape:?}");
                 Err(Diagnostic::input(*span, message))

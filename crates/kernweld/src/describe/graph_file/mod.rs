@@ -101,8 +101,12 @@ impl GraphFile {
     /// Expects data from `source` for each buffer that has a `file`, is not yet expected, and has a `shape_of`.
     pub(crate) fn expect_in_place_of_files<'a>(&mut self, source: &str, shape_of: impl Fn(&str) -> Option<&'a [u64]>) {
         let with_files = self.declarations().flatten().filter(|buffer| buffer.file.is_some());
-        let shapes = with_files.filter_map(|Declaration { name, shape, .. }| {
-            let kept = shape_of(name)?.iter().copied().take(shape.len());
+        let shapes = with_files.filter_map(|declaration @ Declaration { name, shape, .. }| {
+            let kept = shape_of(name)?.iter().copied().take(if declaration.holds_structs() {
+                shape.len()
+            } else {
+                usize::MAX
+            });
             Some((name.to_owned(), (kept.collect(), source.to_owned())))
         });
         for (name, shape) in shapes.collect::<Vec<_>>() {
@@ -124,9 +128,15 @@ impl GraphFile {
             let is_open = |dimension| self.lone_size(dimension).is_some_and(|size| !self.settings.contains_key(size));
             let fixed =
                 |dimension| (!is_open(dimension)).then(|| declaration.extent(dimension, &mut names)).transpose();
-            declaration.shape.iter().map(fixed).collect::<diagnostic::Result<_>>()
+            let texel = declaration.texel_elements().map(|elements| Ok(Some(elements)));
+            declaration.shape.iter().map(fixed).chain(texel).collect::<diagnostic::Result<_>>()
         };
         with_deep_stack(|| shape().map_err(|error| self.render(&error)))
+    }
+
+    /// A buffer's `format`, if it is a texture. Its data then has the elements of a texel as one more axis.
+    pub fn texture_format(&self, buffer: &str) -> Option<crate::texture::TextureFormat> {
+        self.declaration(buffer).ok()?.format()
     }
 
     /// Promises that the caller will write data of this shape to an input or a state before the first run, in place

@@ -57,11 +57,16 @@ impl GraphFile {
 
     /// Sets each size that stands alone as a dimension of a buffer. Messages call what has this shape `source`.
     pub(super) fn settle_shape(&mut self, buffer: &str, shape: &[u64], source: &str) -> Result<()> {
-        let Declaration { span, shape: dimensions, .. } = self.declaration(buffer)?;
-        if dimensions.len() != shape.len() {
-            let rank = dimensions.len();
+        let declaration @ Declaration { span, shape: dimensions, .. } = self.declaration(buffer)?;
+        let rank = dimensions.len() + usize::from(declaration.texel_elements().is_some());
+        if rank != shape.len() {
             let message = format!("`{source}` has shape {shape:?}, but the buffer `{buffer}` is {rank}-dimensional");
-            return Err(Diagnostic::input(span, message));
+            let error = Diagnostic::input(span, message);
+            return Err(if rank > dimensions.len() {
+                error.note("a texture's channels are its last axis")
+            } else {
+                error
+            });
         }
         let sizes = dimensions.iter().zip(shape);
         let sizes: Vec<_> =

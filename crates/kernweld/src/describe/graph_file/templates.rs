@@ -24,7 +24,7 @@ pub(super) fn reference<'v>(
         .ok_or_else(|| last.error(format!("`{text}` is not of the form `FILE:ENTRY`")))?;
     let files = before.iter().map(|file| file.text("a file")).chain([Ok(file)]);
     let texts = files.map(|file| Ok(WgslText::File(folder.join(file?)))).collect::<Result<_>>()?;
-    let mut source = WgslSource { texts, generated: String::new() };
+    let mut source = WgslSource::new(texts, Some(folder.into()));
     for entry in owner.table("defines")?.entries {
         let constant: Constant = names.constant(&entry.value, &format!("the constant `{}`", entry.key))?;
         source.define(&entry.key, constant, entry.value.span)?;
@@ -48,7 +48,7 @@ pub(super) fn check_fractions(
         let Some(trace) = graph.dropped_fraction(&suspect.value) else { continue };
         let whole = graph.scope_mut().names.number(&suspect.value, "a define")?.to_f64();
         let mut kernel_with = |float: f64| {
-            let mut trial = WgslSource { texts: source.texts.clone(), generated: String::new() };
+            let mut trial = WgslSource::new(source.texts.clone(), source.package.clone());
             for define in defines {
                 let written = graph.scope_mut().names.constant(&define.value, "a define").ok()?;
                 let constant = if define.key == suspect.key { Constant::Number(float.into()) } else { written };

@@ -1,13 +1,13 @@
 //! Finds the loops that have to be unrolled as they are read.
 //!
 //! A kernel is imported with its overrides and `defines`, and a graph is called with its sizes. Where one of those follows a
-//! counter, or an `axis` does, each iteration is a different node. The compiler unrolls loops for other reasons later.
+//! counter, or an `axis` or a mip level does, each iteration is a different node. The compiler unrolls loops for other reasons later.
 
 use super::nodes::{Loader, with_counter};
 use super::templates;
 use crate::Graph;
 use crate::describe::resolve::document::{Entry, Kind, Table, Value};
-use crate::describe::resolve::{Meaning, expression};
+use crate::describe::resolve::{MIP, Meaning, expression};
 
 impl Loader {
     /// Whether a counter stands in a body where only a number can. What cannot be read counts as no, since loading the
@@ -20,6 +20,13 @@ impl Loader {
 
     fn node_needs_number(&self, graph: &mut Graph, node: Table<'_>, counter: &Value, name: &str) -> bool {
         let has = |key| node.get(key).is_some_and(|value| mentions(value, name));
+        if node
+            .entries
+            .iter()
+            .any(|entry| entry.key != "body" && entry.key != "otherwise" && picks_level(&entry.value, name))
+        {
+            return true;
+        }
         let args = node.table("args").unwrap_or(Table::EMPTY).entries;
         let mut args = args.iter().filter(|entry| mentions(&entry.value, name)).map(|Entry { key, .. }| key).peekable();
         if let Some(kernel) = node.get("kernel") {
@@ -48,10 +55,27 @@ impl Loader {
 }
 
 fn mentions(value: &Value, name: &str) -> bool {
+    any_text(value, &|text| has_word(text, name))
+}
+
+/// Each mip level has a shape of its own.
+fn picks_level(value: &Value, name: &str) -> bool {
+    let selector = |text: &str| {
+        text.split_once(&format!("{MIP}["))
+            .is_some_and(|(_, rest)| has_word(rest.split(']').next().unwrap_or(rest), name))
+    };
+    any_text(value, &selector)
+}
+
+fn has_word(text: &str, name: &str) -> bool {
+    text.trim() == name || expression::words(text).any(|word| word == name)
+}
+
+fn any_text(value: &Value, test: &dyn Fn(&str) -> bool) -> bool {
     match &value.kind {
-        Kind::Text(text) => text.trim() == name || expression::words(text).any(|word| word == name),
-        Kind::List(items) => items.iter().any(|item| mentions(item, name)),
-        Kind::Table(entries) => entries.iter().any(|entry| mentions(&entry.value, name)),
+        Kind::Text(text) => test(text),
+        Kind::List(items) => items.iter().any(|item| any_text(item, test)),
+        Kind::Table(entries) => entries.iter().any(|entry| any_text(&entry.value, test)),
         _ => false,
     }
 }

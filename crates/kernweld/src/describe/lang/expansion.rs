@@ -10,7 +10,7 @@ pub use kernweld_compiler::front::rust::Kernel;
 use kernweld_compiler::front::rust::Parameter;
 
 pub use super::lookup::*;
-use crate::{Data, Element, Shaped, Value};
+use crate::{BufferRef, Data, Element, Shaped, Value};
 use syntax::{At, Callee, Constant, Intrinsic, Type};
 
 pub mod syntax {
@@ -145,6 +145,8 @@ pub enum Items {
     Any,
     /// Any number, along so many axes.
     Shaped(usize),
+    /// Texels of four, along so many axes.
+    Texture(usize),
 }
 
 /// What a kernel's parameter refers to, if that is not spelled as a slice or an array.
@@ -155,32 +157,36 @@ pub enum Items {
 pub trait Referent {
     /// Of its buffer.
     type Item;
+    /// What it is given.
+    type Handle;
     const ITEMS: Items;
 }
 
 #[diagnostic::do_not_recommend]
 impl<T: Data> Referent for T {
     type Item = T;
+    type Handle = BufferRef<T>;
     const ITEMS: Items = Items::One;
 }
 
 impl<T, const RANK: usize> Referent for Shaped<T, RANK> {
     type Item = T;
+    type Handle = BufferRef<T>;
     const ITEMS: Items = Items::Shaped(RANK);
 }
 
 pub fn by_value<T: Value>(name: &'static str, at: At) -> Parameter {
-    Parameter { name, at, ty: T::describe(), is_reference: false, rank: None }
+    Parameter { name, at, ty: T::describe(), is_reference: false, rank: None, is_texture: false }
 }
 
 pub fn by_reference<T: Value + Data>(name: &'static str, at: At, items: Items) -> Parameter {
     let ty = match items {
-        Items::One => T::describe(),
+        Items::One | Items::Texture(_) => T::describe(),
         Items::Exactly(count) => Type::Array(Box::new(T::describe()), Some(count)),
         Items::Any | Items::Shaped(_) => Type::Array(Box::new(T::describe()), None),
     };
-    let rank = if let Items::Shaped(rank) = items { Some(rank) } else { None };
-    Parameter { name, at, ty, is_reference: true, rank }
+    let rank = if let Items::Shaped(rank) | Items::Texture(rank) = items { Some(rank) } else { None };
+    Parameter { name, at, ty, is_reference: true, rank, is_texture: matches!(items, Items::Texture(_)) }
 }
 
 /// The `Data::ELEMENT` of a struct with these fields.

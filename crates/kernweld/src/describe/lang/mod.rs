@@ -8,6 +8,7 @@ pub mod math;
 mod number;
 mod shaped;
 pub mod subgroup;
+pub mod texture;
 pub mod thread;
 mod value;
 mod vector;

@@ -2,7 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
-use super::expansion::{List, Receiver, ShapedList};
+use super::expansion::{HasShape, List, Receiver, ShapedList};
 
 /// A row-major array with one to four axes. A kernel takes a reference to one, and is given a buffer of that rank.
 ///
@@ -207,3 +207,4 @@ impl<T, const RANK: usize> Receiver for Shaped<T, RANK> {
 
 impl<T, const RANK: usize> List for Shaped<T, RANK> {}
 impl<T, const RANK: usize> ShapedList for Shaped<T, RANK> {}
+impl<T, const RANK: usize> HasShape for Shaped<T, RANK> {}

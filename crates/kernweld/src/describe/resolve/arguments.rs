@@ -1,12 +1,15 @@
 //! A launch's `args`, and the arguments that it leaves to be found by name.
 
-use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
-use kernweld_compiler::front::wgsl::Overrides;
-use kernweld_compiler::graph::{Argument, Binding, BindingKind, Element, Field, Layout, Number};
+use std::collections::BTreeMap;
 
-use super::EntryPoint;
+use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
+use kernweld_compiler::front::wgsl::{Overrides, Textures};
+use kernweld_compiler::graph::{Argument, Binding, BindingKind, Element, Field, Formula, Layout, Number, View};
+
 use super::document::{Kind, Table, Value};
 use super::expression::is_name;
+use super::{EntryPoint, samplers, texture_of};
+use crate::describe::lang::expansion::constant;
 use crate::{Graph, NameKind};
 
 pub(crate) struct Binder<'a> {
@@ -76,8 +79,44 @@ impl Binder<'_> {
         Ok(overrides)
     }
 
+    /// What the kernel has to be imported for, and the view of each.
+    pub fn textures(&mut self, entry_point: &EntryPoint) -> Result<(Textures, BTreeMap<String, View>)> {
+        let (mut textures, mut views) = (Textures::new(), BTreeMap::new());
+        for (name, declared_at) in &entry_point.textures {
+            let found = if self.args.get(name).is_some() { None } else { self.by_name(name, &[NameKind::Buffer]) };
+            let mut read = || {
+                let value =
+                    self.args.get(name).or(found.as_ref()).ok_or_else(|| self.missing(name, &[NameKind::Buffer]))?;
+                let view = self.graph.view_of(value, &format!("the argument `{name}`"))?;
+                textures.insert(name.clone(), (texture_of(&view, value.span)?, value.span));
+                views.insert(name.clone(), view);
+                Ok(())
+            };
+            read().map_err(|error: Diagnostic| error.label(*declared_at, "declared here"))?;
+        }
+        Ok((textures, views))
+    }
+
+    fn sampler(&mut self, Binding { name, layout, .. }: &Binding, compares: bool) -> Result<Argument> {
+        let missing = || {
+            Diagnostic::input(self.span, format!("the launch `{}` has no value for the sampler `{name}`", self.node))
+                .note(
+                    "give it a table such as `{ filter = \"linear\", address = \"repeat\" }`, or `{}` for the defaults",
+                )
+        };
+        let value = self.args.get(name).ok_or_else(missing)?;
+        let sampler = samplers::read(value, name, compares, &mut self.graph.scope_mut().names)?;
+        let numbers = layout.scalars().into_iter().zip(constant(&sampler).scalars);
+        let field =
+            |((offset, element), number)| Field { offset, element, value: Formula::number(number), span: value.span };
+        Ok(Argument::Values(numbers.map(field).collect()))
+    }
+
     pub fn argument(&mut self, binding: &Binding) -> Result<Argument> {
         let Binding { name, kind, layout, .. } = binding;
+        if let BindingKind::Sampler { compares } = *kind {
+            return self.sampler(binding, compares).map_err(|error| error.label(binding.span, "declared here"));
+        }
         let given = self.args.get(name);
         let found = if given.is_some() { None } else { self.by_name(name, &[NameKind::Buffer]) };
         let names = &self.graph.scope.names;

@@ -1,5 +1,5 @@
 //! The kernels of one graph. Each WGSL text is parsed once, and each entry point imported once for each set of
-//! overrides, so that launches share their bodies.
+//! overrides and textures, so that launches share their bodies.
 
 use std::any::TypeId;
 use std::collections::HashMap;
@@ -8,13 +8,14 @@ use std::sync::Arc;
 
 use kernweld_compiler::diagnostic::{Diagnostic, FileId, Result, Sources, Span};
 use kernweld_compiler::front::rust::Shapes;
-use kernweld_compiler::front::wgsl::{Entry, Module, Overrides};
-use kernweld_compiler::graph::{Function, Layout, Leaf};
+use kernweld_compiler::front::wgsl::{Entry, Module, Overrides, Package, Textures};
+use kernweld_compiler::graph::{Function, Layout, Leaf, Texture};
 use kernweld_compiler::ir::MAX_STATEMENTS;
 
 use super::Constant;
 use super::document::{self, unsupported};
 use super::expression::is_name;
+use super::imports::Imports;
 
 /// Of all the distinct kernels of one graph together.
 const MAX_GRAPH_STATEMENTS: usize = 10 * MAX_STATEMENTS;
@@ -30,9 +31,16 @@ pub(crate) enum WgslText {
 pub(crate) struct WgslSource {
     pub texts: Vec<WgslText>,
     pub generated: String,
+    /// For WESL: the folder that `package` is, where that is not the last text's own, and the features that are on.
+    pub package: Option<PathBuf>,
+    pub features: Vec<String>,
 }
 
 impl WgslSource {
+    pub fn new(texts: Vec<WgslText>, package: Option<PathBuf>) -> WgslSource {
+        WgslSource { texts, generated: String::new(), package, features: Vec::new() }
+    }
+
     pub fn define(&mut self, name: &str, constant: Constant, span: Span) -> Result<()> {
         let literal = match constant {
             _ if !is_name(name) => return Err(Diagnostic::input(span, format!("`{name}` cannot name a constant"))),
@@ -45,6 +53,7 @@ impl WgslSource {
             Constant::Number(number) => number.to_string(),
             Constant::Bool(truth) => truth.to_string(),
         };
+        self.features.extend((constant == Constant::Bool(true)).then(|| name.to_owned()));
         self.generated += &format!("const {name} = {literal};\n");
         Ok(())
     }
@@ -55,14 +64,17 @@ pub(crate) struct EntryPoint {
     pub module: Arc<Module>,
     /// The names of the overrides that it reaches.
     pub overrides: Vec<String>,
+    /// The names of its textures, and their declarations.
+    pub textures: Vec<(String, Span)>,
     entry: Entry,
     /// Among the graph's entry points.
     number: usize,
 }
 
 impl EntryPoint {
+    /// As it is for textures of one texel.
     pub fn import(&self, overrides: &Overrides) -> Result<Function> {
-        self.module.import(self.entry, overrides)
+        self.module.import(self.entry, overrides, &Textures::new())
     }
 
     /// Its kernel as text, to compare with another's. If an override has no default, all are taken to be 1.
@@ -77,13 +89,14 @@ impl EntryPoint {
 pub(crate) enum Identity {
     /// The type of what described it, and for an `expr!` its constants, which may be variables of the host.
     Rust(TypeId, Vec<Leaf>, Shapes),
-    /// An entry point's number, and the name and value of each override.
-    Wgsl(usize, Vec<(String, Leaf)>),
+    /// An entry point's number, the name and value of each override, and its textures.
+    Wgsl(usize, Vec<(String, Leaf)>, Vec<Texture>),
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct Kernels {
     files: HashMap<WgslText, FileId>,
+    imported: Vec<FileId>,
     modules: HashMap<WgslSource, Arc<Module>>,
     entry_points: HashMap<(WgslSource, String), Arc<EntryPoint>>,
     functions: HashMap<Identity, Arc<Function>>,
@@ -106,18 +119,40 @@ impl Kernels {
         let module = self.module(&key.0, span, sources)?;
         let entry = module.entry(name, span)?;
         let overrides = module.overrides(entry).into_iter().map(str::to_owned).collect();
+        let textures = module.textures(entry).into_iter().map(|(name, span)| (name.to_owned(), span)).collect();
         let number = self.entry_points.len();
-        let found = Arc::new(EntryPoint { name: name.into(), module, overrides, entry, number });
+        let found = Arc::new(EntryPoint { name: name.into(), module, overrides, textures, entry, number });
         self.entry_points.insert(key, found.clone());
         Ok(found)
     }
 
     fn module(&mut self, source: &WgslSource, span: Span, sources: &mut Sources) -> Result<Arc<Module>> {
         if !self.modules.contains_key(source) {
-            let files = source.texts.iter().map(|text| self.file(text, span, sources)).collect::<Result<Vec<_>>>()?;
-            self.modules.insert(source.clone(), Arc::new(Module::parse(sources, &files, (&source.generated, span))?));
+            let module = self.parse(source, span, sources)?;
+            self.modules.insert(source.clone(), Arc::new(module));
         }
         Ok(self.modules[source].clone())
+    }
+
+    fn parse(&mut self, source: &WgslSource, span: Span, sources: &mut Sources) -> Result<Module> {
+        let imports = Imports::of(source);
+        let joined = source.texts.iter().filter(|text| imports.is_none() || !text.is_wesl());
+        let files = joined.map(|text| self.file(text, span, sources)).collect::<Result<Vec<_>>>()?;
+        let generated = (&*source.generated, span);
+        let Some(imports) = imports else { return Module::parse(sources, &files, generated, None) };
+        let file = self.file(imports.root, span, sources)?;
+        let mut load = |path: &[String], sources: &mut Sources| {
+            let file = self.file(&imports.find(path), Span::NONE, sources)?;
+            self.imported.extend(Some(file).filter(|file| !self.imported.contains(file)));
+            Ok(file)
+        };
+        let package = Package { root: imports.root_path(), file, features: source.features.clone(), load: &mut load };
+        Module::parse(sources, &files, generated, Some(package))
+    }
+
+    /// The WESL modules that were imported, in order.
+    pub fn imported(&self) -> &[FileId] {
+        &self.imported
     }
 
     fn file(&mut self, text: &WgslText, span: Span, sources: &mut Sources) -> Result<FileId> {
@@ -156,7 +191,7 @@ impl Kernels {
                 .suggest(name, module.type_names().filter(|&known| known != name))
                 .note("its file must declare it, with no `bool` and no runtime-sized array in it")
         })?;
-        let bindings = &self.function(&entry_point, &Overrides::new(), span)?.bindings;
+        let bindings = &self.function(&entry_point, &Overrides::new(), &Textures::new(), span)?.bindings;
         bindings
             .first()
             .map(|binding| binding.layout.clone())
@@ -164,10 +199,17 @@ impl Kernels {
     }
 
     /// `span` is the launch that asks for it.
-    pub fn function(&mut self, entry_point: &EntryPoint, overrides: &Overrides, span: Span) -> Result<Arc<Function>> {
+    pub fn function(
+        &mut self,
+        entry_point: &EntryPoint,
+        overrides: &Overrides,
+        textures: &Textures,
+        span: Span,
+    ) -> Result<Arc<Function>> {
         let values = overrides.iter().map(|(name, (number, _))| (name.clone(), Leaf::Number(*number)));
-        let identity = Identity::Wgsl(entry_point.number, values.collect());
-        self.once(identity, span, || entry_point.import(overrides))
+        let identity =
+            Identity::Wgsl(entry_point.number, values.collect(), textures.values().map(|(it, _)| it.clone()).collect());
+        self.once(identity, span, || entry_point.module.import(entry_point.entry, overrides, textures))
     }
 
     /// The kernel files that were read.

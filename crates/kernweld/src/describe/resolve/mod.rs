@@ -5,10 +5,12 @@ mod arguments;
 pub mod document;
 pub mod expression;
 mod fractions;
+mod imports;
 mod kernels;
 mod layout;
 mod names;
 mod numbers;
+pub mod samplers;
 mod views;
 
 use std::sync::Arc;
@@ -24,7 +26,7 @@ pub(crate) use fractions::Trace;
 pub(crate) use kernels::{EntryPoint, Identity, Kernels, WgslSource, WgslText};
 pub(crate) use names::{Constant, Meaning, Names, Size, require_name};
 pub(crate) use numbers::{Expansion, natural, require_count};
-pub(crate) use views::{indexed, reinterpreted};
+pub(crate) use views::{MIP, indexed, mip_levels, reinterpreted, texture_of};
 
 impl Graph {
     /// `span` is the place that names it.
@@ -69,10 +71,15 @@ impl Graph {
         args.allow("argument", &entry_point.module.argument_names().collect::<Vec<_>>())?;
         let mut binder = Binder { node, span, args, graph: self, open_length: None };
         let overrides = binder.overrides(entry_point)?;
-        let function = binder.graph.scope_mut().kernels.function(entry_point, &overrides, span)?;
+        let (textures, mut views) = binder.textures(entry_point)?;
+        let function = binder.graph.scope_mut().kernels.function(entry_point, &overrides, &textures, span)?;
         let mut launch =
             Launch { function: Arc::clone(&function), grid, arguments: Vec::new(), vouched: Default::default() };
         for (position, binding) in function.bindings.iter().enumerate() {
+            if let Some(view) = views.remove(&binding.name) {
+                launch.arguments.push(Argument::Buffer(view));
+                continue;
+            }
             launch.arguments.push(binder.argument(binding)?);
             binder.open_length.take().inspect(|&items| launch.fix_length(position, items));
             if let Argument::Buffer(view) = &launch.arguments[position] {

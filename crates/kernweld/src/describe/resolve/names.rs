@@ -39,7 +39,7 @@ pub(crate) enum Size<'a> {
 }
 
 /// Kernels take a boolean as 0 or 1, but WGSL's constants do not.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Constant {
     Number(Number),
     Bool(bool),

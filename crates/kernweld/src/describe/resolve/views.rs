@@ -1,11 +1,16 @@
-//! What a value that was written down means as a view: `name`, then any of `[i, j]` and `[low..high]`, then `as type`.
+//! What a value that was written down means as a view: `name` or `name.mip[level]`, then any of `[i, j]` and `[low..high]`, then `as type`.
+
+use std::ops::Range;
 
 use kernweld_compiler::diagnostic::{Diagnostic, Result, Span};
-use kernweld_compiler::graph::{Element, Formula, View};
+use kernweld_compiler::graph::{Element, Formula, Texture, View};
 
 use super::document::{ELEMENTS, Kind, Value};
 use super::{Meaning, Names};
 use crate::{Graph, NameKind};
+
+/// What follows a texture's name to pick its levels, as in `image.mip[2]`.
+pub(crate) const MIP: &str = ".mip";
 
 /// The most pairs of brackets in one view.
 const MAX_SELECTORS: usize = 32;
@@ -25,7 +30,7 @@ impl Graph {
     }
 
     fn selected(&mut self, text: &str, value: &Value, what: &str) -> Result<View> {
-        let Some((name, selectors)) = split(text).filter(|_| self.scope.names.get(text).is_none()) else {
+        let Some((name, mut selectors)) = split(text).filter(|_| self.scope.names.get(text).is_none()) else {
             return match self.scope.names.buffer(text, value, what) {
                 Err(_) if let Some((name, _)) = text.split_once('[') => {
                     Err(value.error(format!("`{text}` is not a view: write `{name}[index]` or `{name}[low..high]`")))
@@ -39,7 +44,11 @@ impl Graph {
                 format!("a view has more than {MAX_SELECTORS} pairs of brackets, which is the limit"),
             ));
         }
-        let mut view = self.scope.names.buffer(name, value, what)?;
+        let texture = name.strip_suffix(MIP).filter(|_| self.scope.names.get(name).is_none());
+        let mut view = self.scope.names.buffer(texture.unwrap_or(name), value, what)?;
+        if texture.is_some() {
+            view = self.written_levels(&view, selectors.remove(0), value)?;
+        }
         for selector in selectors {
             let (items, ends) = (outside_brackets(selector, ","), outside_brackets(selector, ".."));
             view = match ends[..] {
@@ -57,6 +66,17 @@ impl Graph {
             };
         }
         Ok(view.named(text.trim()))
+    }
+
+    /// `level` or `first..end`.
+    fn written_levels(&mut self, view: &View, selector: &str, value: &Value) -> Result<View> {
+        let mut level = |text: &str| {
+            self.scope_mut().names.integer(&Value { kind: Kind::Text(text.into()), span: value.span }, "a mip level")
+        };
+        match outside_brackets(selector, "..")[..] {
+            [first, end] => mip_levels(view, level(first)?..level(end)?, value.span),
+            _ => level(selector).and_then(|level| mip_levels(view, level..level + 1, value.span)),
+        }
     }
 
     /// Also says whether it uses anything but sizes.
@@ -91,6 +111,26 @@ impl Graph {
             .error(format!("the range `{name}[{low}..{high}]` {fault}"))
             .note(format!("`{name}` has {items} elements")))
     }
+}
+
+pub(crate) fn texture_of(view: &View, span: Span) -> Result<Texture> {
+    view.texture().ok_or_else(|| {
+        Diagnostic::input(span, format!("`{}` is not a texture", view.name))
+            .note("a texture is declared with a `format`, and a view of one has whole levels, layers or rows")
+    })
+}
+
+pub(crate) fn mip_levels(view: &View, levels: Range<i128>, span: Span) -> Result<View> {
+    let (texture, Range { start, end }) = (texture_of(view, span)?, levels);
+    let written = if end == start + 1 { start.to_string() } else { format!("{start}..{end}") };
+    let name = format!("{}{MIP}[{written}]", view.name);
+    if start < 0 || end <= start || end > texture.levels.into() {
+        return Err(Diagnostic::input(
+            span,
+            format!("there is no `{name}`: its mip levels are 0 to {}", texture.levels - 1),
+        ));
+    }
+    Ok(view.levels(&texture, start as u32..end as u32).named(&name))
 }
 
 pub(crate) fn indexed(view: &View, indices: Vec<Formula>, span: Span) -> Result<View> {
@@ -165,7 +205,9 @@ impl Names<'_> {
         match (self.named(value), &value.kind) {
             (Some(meaning), _) => matches!(meaning, Meaning::Buffer(_)),
             (None, Kind::Text(text)) => {
-                text.contains("..") || text.contains(" as ") || split(text).is_some_and(|(name, _)| is_buffer(name))
+                text.contains("..")
+                    || text.contains(" as ")
+                    || split(text).is_some_and(|(name, _)| is_buffer(name) || is_buffer(name.trim_end_matches(MIP)))
             }
             (None, kind) => matches!(kind, Kind::View(_)),
         }

@@ -94,6 +94,9 @@ struct FileHasher<'a> {
 impl<'a> FileHasher<'a> {
     fn finish(mut self, source: &'a Source) -> String {
         self.file(&source.path, &source.root);
+        for &module in self.graph.scope.kernels.imported() {
+            self.hash.add(without_comments(&self.graph.inner.sources.text(module)));
+        }
         self.hash.hex()
     }
 

@@ -7,11 +7,13 @@ use std::sync::Arc;
 
 /// The version of `wgpu` that these functions take. It changes only in a breaking release of kernweld.
 pub use ::wgpu;
+use kernweld_compiler::graph::{Texel, Texture};
 
+use crate::run::backend::wgpu::textures::Direction;
 use crate::run::backend::wgpu::{self as backend, Gpu, NEEDED_USAGES};
 use crate::run::cache::Cache;
 use crate::run::driver::memory::{Condition, Memory, padded};
-use crate::{Backend, Buffer, Data, Device, DeviceInfo, DeviceOptions, Error, ErrorKind, Result};
+use crate::{Backend, Buffer, BufferKey, Data, Device, DeviceInfo, DeviceOptions, Error, ErrorKind, Program, Result};
 
 /// The features of an adapter that kernweld makes use of. It needs none of them.
 pub fn useful_features(adapter: &wgpu::Adapter) -> wgpu::Features {
@@ -64,6 +66,59 @@ pub fn raw_device(device: &Device) -> Result<(wgpu::Device, wgpu::Queue)> {
 pub fn raw_buffer<T: Data>(buffer: &Buffer<T>) -> Result<wgpu::Buffer> {
     gpu_of(buffer.memory.pool())?;
     Ok(buffer.memory.export()?.of_driver::<backend::Buffer>().expose())
+}
+
+/// Sets an input or a state from the application's texture, on the device. It waits for the runs that are queued.
+///
+/// The two have the same size and format, but for sRGB, and `source` has the usage `COPY_SRC`. Each of the program's mip
+/// levels is copied.
+pub fn copy_from_texture(program: &mut Program, texture: impl BufferKey<u8>, source: &wgpu::Texture) -> Result<()> {
+    copy_texture(program, texture, source, Direction::IntoBuffer)
+}
+
+/// Copies an output or a state to the application's texture, which has the usage `COPY_DST`. The rest is as for
+/// [`copy_from_texture`]. What the application submits afterwards sees the copy.
+pub fn copy_to_texture(program: &mut Program, texture: impl BufferKey<u8>, target: &wgpu::Texture) -> Result<()> {
+    copy_texture(program, texture, target, Direction::IntoTexture)
+}
+
+fn copy_texture(
+    program: &mut Program,
+    key: impl BufferKey<u8>,
+    theirs: &wgpu::Texture,
+    direction: Direction,
+) -> Result<()> {
+    let (pool, writes) = (program.compiled().device().pool().clone(), direction == Direction::IntoBuffer);
+    let gpu = gpu_of(&pool)?;
+    let (usage, usage_name) =
+        if writes { (wgpu::TextureUsages::COPY_SRC, "COPY_SRC") } else { (wgpu::TextureUsages::COPY_DST, "COPY_DST") };
+    let misfit = |own: &Texture| {
+        let size = [theirs.depth_or_array_layers(), theirs.height(), theirs.width()].map(u64::from);
+        let (ones, extents) = size.split_at(3 - own.extents().len());
+        let is_volume = theirs.dimension() == wgpu::TextureDimension::D3;
+        let (problem, other) = match theirs.format() {
+            // Our formats have the names of wgpu's.
+            format if format!("{:?}", format.remove_srgb_suffix()) != format!("{:?}", own.format.linear()) => {
+                (format!("is {:?}", own.format), format!("is {format:?}"))
+            }
+            _ if extents != own.extents() || ones.iter().any(|&extent| extent != 1) => {
+                (format!("has the shape {:?}", own.extents()), format!("has {size:?}"))
+            }
+            _ if theirs.mip_level_count() < own.levels => {
+                (format!("has {} mip levels", own.levels), format!("has {}", theirs.mip_level_count()))
+            }
+            _ if own.levels > 1 && size[0] > 1 && own.is_volume != is_volume => {
+                let kind = |is_volume| if is_volume { "is a volume" } else { "is an array" }.to_owned();
+                (kind(own.is_volume), kind(is_volume))
+            }
+            _ if !theirs.usage().contains(usage) => ("is copied".to_owned(), format!("lacks the usage {usage_name}")),
+            _ => return None,
+        };
+        Some(format!("{problem}, but the wgpu texture {other}"))
+    };
+    program.copy_texture(key, writes, misfit, |own, block| {
+        gpu.copy_texture(theirs, own, block.of_driver(), direction, &pool)
+    })
 }
 
 fn gpu_of(pool: &crate::Pool) -> Result<&Gpu> {

@@ -7,6 +7,7 @@ mod loops;
 mod resume;
 mod setup;
 mod slices;
+mod textures;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;

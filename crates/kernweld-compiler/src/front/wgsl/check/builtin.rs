@@ -141,7 +141,7 @@ const BY_VALUE: &[(&str, Callee, Signatures)] = &[
     ("unpack4xI8", bits(Bits::Unpack4xI8), &[Signature(Any, &[WORD], Fixed(4, I32))]),
     ("unpack4xU8", bits(Bits::Unpack4xU8), &[Signature(Any, &[WORD], Fixed(4, U32))]),
     ("workgroupBarrier", barrier(Fence::Workgroup), BARRIER),
-    ("textureBarrier", barrier(Fence::Workgroup), BARRIER),
+    ("textureBarrier", barrier(Fence::Buffers), BARRIER),
     ("storageBarrier", barrier(Fence::Buffers), BARRIER),
     ("subgroupBarrier", barrier(Fence::Subgroup), BARRIER),
     ("subgroupElect", Callee::Intrinsic(Intrinsic::Elect), &[Signature(Any, &[], TRUTH)]),

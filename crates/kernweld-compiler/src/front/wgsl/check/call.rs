@@ -2,7 +2,7 @@
 
 use super::scope::{Meaning, Position};
 use super::specifier::vector_or_matrix;
-use super::{Checker, builtin};
+use super::{Checker, builtin, texture};
 use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::front::wgsl::syntax::{self, Name, Templated};
 use crate::front::wgsl::tree::{Definition, Expression, ExpressionKind, Function, GlobalId};
@@ -91,6 +91,7 @@ impl<'a> Checker<'a> {
             (_, []) if let Some(intrinsic) = builtin::by_pointer(name) => {
                 self.through_pointer(name, intrinsic, arguments, span)
             }
+            (_, []) if texture::names().any(|known| known == name) => self.texture_call(name, arguments, span),
             _ => match self.predeclared(callee)? {
                 Some(ty) => self.construct(ty, arguments, span),
                 None if builtin::names().any(|known| known == name) => {

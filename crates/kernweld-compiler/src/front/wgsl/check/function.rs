@@ -71,7 +71,7 @@ impl<'a> Checker<'a> {
 
     fn parameter(&mut self, field: &Field<'a>) -> Result<Type> {
         match self.specified(&field.ty)? {
-            ty if ty.traits().is_constructible || matches!(ty, Type::Pointer(_)) => Ok(ty),
+            ty if ty.traits().is_constructible || ty.is_handle() || matches!(ty, Type::Pointer(_)) => Ok(ty),
             ty => Err(Diagnostic::input(field.ty.name.span, format!("`{ty}` can only be passed by a pointer"))),
         }
     }

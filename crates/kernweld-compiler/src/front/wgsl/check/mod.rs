@@ -1,7 +1,7 @@
 //! Resolves names, checks types and evaluates constant expressions, by the rules of the WGSL specification.
 //!
 //! Declarations may stand in any order, so each is checked when it is first named. One that needs something that
-//! kernweld lacks, such as a texture, keeps that error in place of its definition and hands it on to those that name
+//! kernweld lacks, such as a ray query, keeps that error in place of its definition and hands it on to those that name
 //! it. The rest of the file stays usable.
 
 mod access;
@@ -19,6 +19,7 @@ mod scope;
 mod specifier;
 mod statement;
 mod structure;
+mod texture;
 mod variable;
 
 use rustc_hash::FxHashMap;

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::{Checker, builtin, redeclared, specifier, unsupported};
+use super::{Checker, builtin, redeclared, specifier, texture, unsupported};
 use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::front::wgsl::syntax::{Name, Templated};
 use crate::front::wgsl::tree::{Constant, Definition, Expression, ExpressionKind, GlobalId, LocalId};
@@ -68,10 +68,13 @@ pub enum Position {
 }
 
 /// How the names of what kernweld lacks begin.
-const LACKING: [(&str, Position, &[&str]); 10] = [
-    ("textures", Position::Type, &["texture_", "texel_buffer"]),
-    ("textures", Position::Callee, &["texture"]),
-    ("samplers", Position::Type, &["sampler"]),
+const LACKING: [(&str, Position, &[&str]); 13] = [
+    ("cube textures", Position::Type, &["texture_cube", "texture_depth_cube"]),
+    ("multisampled textures", Position::Type, &["texture_multisampled", "texture_depth_multisampled"]),
+    ("external textures", Position::Type, &["texture_external"]),
+    ("texel buffers", Position::Type, &["texel_buffer"]),
+    ("texture atomics", Position::Callee, &["textureAtomic"]),
+    ("multisampled textures", Position::Callee, &["textureNumSamples"]),
     ("binding arrays", Position::Type, &["binding_array"]),
     ("derivatives", Position::Callee, &["dpdx", "dpdy", "fwidth"]),
     ("cooperative matrices", Position::Type, &["coop_mat", "subgroup_matrix"]),
@@ -150,6 +153,10 @@ impl<'a> Checker<'a> {
                 let reference = value(ExpressionKind::Global(id), Type::Reference(view.clone()));
                 return self.require_function(text, span).map(|()| reference);
             }
+            Definition::Handle(ty) => {
+                let handle = value(ExpressionKind::Global(id), ty.clone());
+                return self.require_function(text, span).map(|()| handle);
+            }
             Definition::Type(ty) => Meaning::Type(ty.clone()),
             Definition::Function(function) if function.kernel.is_none() => Meaning::Function(id),
             _ => return Err(Diagnostic::input(span, format!("`{text}` is an entry point, which cannot be called"))),
@@ -173,7 +180,9 @@ impl<'a> Checker<'a> {
         match position {
             Position::Value => {}
             Position::Type => known.extend(specifier::COMMON),
-            Position::Callee => known.extend(specifier::COMMON.into_iter().chain(builtin::names())),
+            Position::Callee => {
+                known.extend(specifier::COMMON.into_iter().chain(builtin::names()).chain(texture::names()))
+            }
         }
         Diagnostic::input(span, format!("`{text}` is not declared")).suggest(text, known)
     }

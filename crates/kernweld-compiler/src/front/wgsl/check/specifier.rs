@@ -63,7 +63,7 @@ pub fn is_storable_part(ty: &Type) -> bool {
     match ty {
         Type::Array(array) => !matches!(array.length, Length::Override(_)),
         Type::Void | Type::Buffer(_) | Type::Pointer(_) | Type::Reference(_) => false,
-        _ => true,
+        other => !other.is_handle(),
     }
 }
 
@@ -149,7 +149,7 @@ impl<'a> Checker<'a> {
                 ty => Type::Pointer(view(space, ty, access.first())?),
             },
             (None, "ptr", _) => return Err(usage("<SPACE, T>` or `ptr<storage, T, ACCESS>")),
-            _ => return Ok(None),
+            _ => return self.handle_type(specifier),
         };
         Ok(Some(ty))
     }

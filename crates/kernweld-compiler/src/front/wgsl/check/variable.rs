@@ -18,6 +18,9 @@ impl<'a> Checker<'a> {
             ("const", _) => Ok(Definition::Constant(ty, constant(value, initializer)?)),
             ("override", Type::Scalar(component)) => Ok(Definition::Override(component.held(), initializer)),
             ("override", _) => Err(Diagnostic::input(value.name.span, format!("an override cannot be `{ty}`"))),
+            _ if ty.is_handle() && value.keyword.arguments.is_empty() && initializer.is_none() => {
+                Ok(Definition::Handle(ty))
+            }
             _ => match (variable(value, ty, false)?, initializer) {
                 (view, Some(initializer)) if view.space != Space::Private => {
                     Err(Diagnostic::input(initializer.span, format!("a `{}` variable has no initializer", view.space)))
@@ -92,6 +95,7 @@ fn variable(value: &Value<'_>, ty: Type, is_local: bool) -> Result<Arc<View>> {
     };
     let fault = match space {
         _ if matches!(ty, Type::Pointer(_)) => "a pointer",
+        _ if ty.is_handle() => "a texture or a sampler",
         Space::Uniform | Space::Immediate | Space::Storage if traits.has_bool => "a `bool`",
         _ if traits.is_unsized && *space != Space::Storage => "a runtime-sized array",
         _ if is_overridden && *space != Space::Workgroup => "an array that an override sizes",

@@ -91,7 +91,7 @@ impl<'k> Importer<'k> {
                 [Item::Pointer(place), index] => Ok(Item::Pointer(place.item(index.lane()))),
                 items => {
                     let ty = self.ty(&list.ty)?;
-                    self.tables.index(code, &items[0], ty, items[1].lane())
+                    code.index(&items[0], ty, items[1].lane())
                 }
             },
             ExpressionKind::Apply(operation, arguments) => Ok(operation.apply(&self.operands(expression, arguments)?)),
@@ -105,6 +105,11 @@ impl<'k> Importer<'k> {
                 };
                 let arguments = self.operands(expression, arguments)?;
                 self.inline(function, arguments)
+            }
+            &ExpressionKind::Intrinsic(Intrinsic::Texture(call), ref arguments) => {
+                let Type::Texture(declared) = arguments[0].ty else { unreachable!("the first argument is a texture") };
+                let arguments = self.operands(expression, arguments)?;
+                self.texture_call(call, declared, &arguments)
             }
             ExpressionKind::Intrinsic(intrinsic, arguments) => {
                 let arguments = self.operands(expression, arguments)?;

@@ -41,6 +41,7 @@ impl<'k> Importer<'k> {
             Intrinsic::Ballot => ballot(arguments.first().map_or(code.bool(true), Item::lane)),
             Intrinsic::Elect => across_subgroup(Subgroup::ExclusiveScan(Binary::Add), code.u32(1)).eq(0).into(),
             Intrinsic::Subgroup(op) => arguments[0].map(&|lane| across_subgroup(op, lane)),
+            Intrinsic::Texture(_) => unreachable!("it needs the type of its texture"),
             Intrinsic::Shuffle(source) => {
                 let own = || code.builtin(Builtin::SubgroupLane);
                 let source = match source {

@@ -3,20 +3,20 @@
 mod expression;
 mod intrinsic;
 mod statement;
+mod texture;
 mod types;
 
 use rustc_hash::FxHashMap;
 
 use super::tree::{Definition, Expression, GlobalId, Input, Kernel};
 use super::types::{Space, Type};
-use super::{MAX_DEPTH, Module, Overrides, too_deep};
+use super::{MAX_DEPTH, Module, Overrides, Textures, too_deep};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::front::common::code::Code;
 use crate::front::common::item::Item;
 use crate::front::common::place::{Home, Place};
 use crate::front::common::scalar::Scalar;
 use crate::front::common::scalar_value::ScalarValue;
-use crate::front::common::table::Tables;
 use crate::front::common::types::Ty;
 use crate::graph::{BindingKind, Function};
 use crate::ir::{Builtin, Emit, Memory};
@@ -26,19 +26,19 @@ struct Importer<'k> {
     module: &'k Module,
     code: &'k Code,
     given: &'k Overrides,
+    textures: &'k Textures,
     /// Arrays and structs, by the address of their description.
     types: FxHashMap<*const (), Ty>,
     /// The values of overrides, and pointers to variables.
     globals: FxHashMap<GlobalId, Item<'k>>,
     /// The values of constant arrays and structs, by the address of their parts.
     constants: FxHashMap<*const (), Item<'k>>,
-    tables: Tables,
     /// That of the innermost call.
     frame: Frame<'k>,
     depth: usize,
 }
 
-pub(super) fn import(module: &Module, entry: GlobalId, given: &Overrides) -> Result<Function> {
+pub(super) fn import(module: &Module, entry: GlobalId, given: &Overrides, textures: &Textures) -> Result<Function> {
     let global = &module.globals[entry];
     let Definition::Function(function) = module.definition(entry)? else { unreachable!("an entry is a function") };
     let Some(kernel) = &function.kernel else { unreachable!("an entry is a compute entry point") };
@@ -47,10 +47,10 @@ pub(super) fn import(module: &Module, entry: GlobalId, given: &Overrides) -> Res
         module,
         code: &code,
         given,
+        textures,
         types: FxHashMap::default(),
         globals: FxHashMap::default(),
         constants: FxHashMap::default(),
-        tables: Tables::default(),
         frame: Frame::default(),
         depth: 0,
     };
@@ -66,8 +66,8 @@ pub(super) fn import(module: &Module, entry: GlobalId, given: &Overrides) -> Res
     });
     importer.inline(function, arguments.collect())?;
 
-    let tables = importer.tables;
-    code.finish(global.name.clone(), global.name_span, tables)
+    drop(importer);
+    code.finish(global.name.clone(), global.name_span)
 }
 
 fn built_in(code: &Code, input: Input, size: [u32; 3]) -> Item<'_> {
@@ -154,7 +154,11 @@ impl<'k> Importer<'k> {
     /// Gives a variable its memory. Bindings are matched by name, so `@group` and `@binding` do not matter.
     fn declare(&mut self, id: GlobalId) -> Result<()> {
         let (code, global) = (self.code, &self.module.globals[id]);
-        let Definition::Variable(view, initializer) = self.module.definition(id)? else { return Ok(()) };
+        let (view, initializer) = match self.module.definition(id)? {
+            Definition::Variable(view, initializer) => (view, initializer),
+            Definition::Handle(ty) => return self.handle(global, ty).map(|handle| _ = self.globals.insert(id, handle)),
+            _ => return Ok(()),
+        };
         let ty = self.ty(&view.ty)?;
         code.locate(global.span);
         let place = match view.space {

@@ -40,7 +40,9 @@ impl Importer<'_> {
                     |Member { name, offset, ty, .. }: &Member| Ok((name.clone(), *offset as u32, self.ty(ty)?));
                 Shape::structure(structure.members.iter().map(member).collect::<Result<_>>()?, ty.traits().size as u32)
             }
-            Type::Void | Type::Pointer(_) | Type::Reference(_) => unreachable!("memory cannot hold `{ty}`"),
+            Type::Void | Type::Texture(_) | Type::Sampler { .. } | Type::Pointer(_) | Type::Reference(_) => {
+                unreachable!("memory cannot hold `{ty}`")
+            }
         };
         require_size(self.code, shape.size.bytes.into()).map(|()| shape)
     }

@@ -32,6 +32,8 @@ const ATTRIBUTES: [&str; 21] = [
     "workgroup_size",
 ];
 
+const WESL: &str = "imports and `@if` are WESL, and need a file whose name ends in `.wesl`";
+
 impl<'s> Parser<'s> {
     /// Gives `None` for a directive. Every feature is always on, and one that is missing is refused where it is used.
     pub fn declaration(&mut self) -> Result<Option<Declaration<'s>>> {
@@ -64,7 +66,10 @@ impl<'s> Parser<'s> {
             _ if self.eat("const_assert") => {
                 (Name { text: "", span: start }, DeclarationKind::Assert(self.expression()?))
             }
-            _ => return Err(self.expected("`const`, `override`, `var`, `alias`, `struct` or `fn`")),
+            word => {
+                let error = self.expected("`const`, `override`, `var`, `alias`, `struct` or `fn`");
+                return Err(if word == "import" { error.note(WESL) } else { error });
+            }
         };
         if !matches!(kind, DeclarationKind::Struct(_) | DeclarationKind::Function(_)) {
             self.expect(";")?;
@@ -102,9 +107,8 @@ impl<'s> Parser<'s> {
         while self.eat("@") {
             let name @ Name { text, span } = self.word()?;
             if !ATTRIBUTES.contains(&text) && !OTHER_STAGES.contains(&text) {
-                return Err(
-                    Diagnostic::input(span, format!("there is no attribute `@{text}`")).suggest(text, ATTRIBUTES)
-                );
+                let error = Diagnostic::input(span, format!("there is no attribute `@{text}`"));
+                return Err(if text == "if" { error.note(WESL) } else { error.suggest(text, ATTRIBUTES) });
             }
             if text != "diagnostic" && attributes.get(text).is_some() {
                 return Err(Diagnostic::input(span, format!("`@{text}` is given twice")));

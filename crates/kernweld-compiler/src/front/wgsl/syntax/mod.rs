@@ -9,6 +9,7 @@ mod number;
 mod parser;
 mod statement;
 mod token;
+pub mod wesl;
 
 pub use parser::parse;
 pub use token::Lexer;
@@ -142,6 +143,21 @@ pub enum StatementKind<'s> {
     Continue,
     Return(Option<Expression<'s>>),
     Discard,
+}
+
+impl<'s> StatementKind<'s> {
+    /// The body is a block of its own, so that the update does not see what it declares.
+    fn for_loop(
+        mut initializer: Block<'s>,
+        condition: Option<Expression<'s>>,
+        update: Block<'s>,
+        body: Statement<'s>,
+        span: Span,
+    ) -> Self {
+        let kind = StatementKind::Loop(Loop { condition, body: vec![body], continuing: update, break_if: None }.into());
+        initializer.push(Statement { kind, span });
+        StatementKind::Block(initializer)
+    }
 }
 
 #[derive(Default)]

@@ -151,9 +151,7 @@ impl<'s> Parser<'s> {
         self.expect(";")?;
         let continuing = self.unless(")", |this| this.spanned(Self::simple))?.into_iter().collect();
         self.expect(")")?;
-        // In a block of its own, so that the update does not see what the body declares.
-        let body = vec![self.spanned(|this| this.block().map(StatementKind::Block))?];
-        let kind = StatementKind::Loop(Loop { condition, body, continuing, break_if: None }.into());
-        Ok(StatementKind::Block(initializer.into_iter().chain([Statement { kind, span: self.since(start) }]).collect()))
+        let body = self.spanned(|this| this.block().map(StatementKind::Block))?;
+        Ok(StatementKind::for_loop(initializer.into_iter().collect(), condition, continuing, body, self.since(start)))
     }
 }

@@ -127,7 +127,9 @@ impl Arguments {
 impl Given {
     fn read(graph: &mut Graph, callee: &mut GraphFile, name: &str, value: &Value) -> Result<Given> {
         let declaration = callee.declaration(name)?;
-        let (role, rank, holds_structs) = (declaration.role, declaration.shape.len(), declaration.holds_structs());
+        let (role, holds_structs) = (declaration.role, declaration.holds_structs());
+        let is_texture = declaration.texel_elements().is_some();
+        let rank = declaration.shape.len() + usize::from(is_texture);
         let mut view = graph.view_of(value, &format!("the argument `{name}`"))?;
         match role {
             Role::Temp => {
@@ -145,7 +147,7 @@ impl Given {
             let within_item = holds_structs.then(|| item / view.element.size());
             view = view.reshaped([view.frame_bytes() / item].into_iter().take(rank).chain(within_item).collect());
         }
-        let mut shape = view.shape();
+        let mut shape = view.texture().filter(|_| is_texture).map_or_else(|| view.shape(), |texture| texture.shape);
         shape.truncate(shape.len().saturating_sub(holds_structs.into()));
         callee.settle_shape(name, &shape, &view.name).map_err(|error| error.label(value.span, "given here"))?;
         Ok(Given { name: name.into(), role, view, span: value.span })
@@ -156,12 +158,18 @@ impl Given {
         let (Given { name, view, .. }, Buffer { element, shape, .. }) = (self, &declared.buffer);
         let items = declared.item.as_ref().zip(graph.inner.struct_of(view.bounds.buffer));
         let difference = match () {
+            () if let Some((own, given)) = declared.texture.as_deref().zip(view.texture())
+                && (own.format, own.levels) != (given.format, given.levels) =>
+            {
+                let [given, own] = [&given, own].map(|it| format!("{} with {} mip levels", it.format, it.levels));
+                format!("is {given}, but `{name}` is {own}")
+            }
             () if view.element != *element => format!("is {}, but `{name}` is {element}", view.element),
             () if view.shape() != *shape => format!("has shape {:?}, but `{name}` has shape {shape:?}", view.shape()),
             () if items.is_some_and(|(own, given)| own.scalars() != given.scalars()) => {
                 format!("holds other structs than `{name}`")
             }
-            () => return Ok(view.clone()),
+            () => return Ok(view.clone().of_texture(declared.texture.clone())),
         };
         Err(Diagnostic::input(self.span, format!("`{}` {difference}", view.name))
             .label(declaration.span, "declared here"))

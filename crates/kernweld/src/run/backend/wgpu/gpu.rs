@@ -45,6 +45,7 @@ pub(crate) struct Gpu {
     /// Its runs need a [seal](super::seal), and its timestamps can be resolved only once their pass is done.
     pub(super) is_metal: bool,
     pub(super) sealer: Arc<OnceLock<wgpu::ComputePipeline>>,
+    pub(super) repacker: Arc<OnceLock<wgpu::ComputePipeline>>,
     pub(super) health: Arc<Health>,
     clock: Option<Arc<Clock>>,
     /// Whether a wait may keep a core busy. A software device needs them all.
@@ -81,6 +82,7 @@ impl Gpu {
             is_llvmpipe: super::llvmpipe::is_driver_of(&info),
             is_metal: info.backend == wgpu::Backend::Metal,
             sealer: Arc::default(),
+            repacker: Arc::default(),
             health: Arc::default(),
             clock: None,
             spins: info.device_type != wgpu::DeviceType::Cpu,

@@ -10,6 +10,7 @@ mod recorder;
 mod replay;
 mod seal;
 mod slip;
+pub(crate) mod textures;
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};

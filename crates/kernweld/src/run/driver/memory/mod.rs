@@ -115,6 +115,17 @@ impl Memory {
         })
     }
 
+    /// Has the driver read all of it, or write all of it. A write that fails must have changed nothing.
+    pub fn on_device(&self, name: &str, writes: bool, work: impl FnOnce(&dyn Block) -> Result<()>) -> Result<()> {
+        self.in_order(|| {
+            if !writes {
+                self.condition().require_good(name)?;
+            }
+            self.scrub()?;
+            work(self.block()).map(|()| self.set_condition(Condition::Good))
+        })
+    }
+
     /// A copy, in the same condition.
     pub fn duplicate(&self, take: impl FnOnce(Purpose, u64) -> Result<Lease>) -> Result<Arc<Memory>> {
         let mut lease = take(Purpose::Storage, self.bytes)?;
