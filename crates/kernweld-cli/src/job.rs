@@ -19,6 +19,9 @@ pub struct Job {
     pub inputs: BTreeMap<String, Input>,
     /// The buffers that have a file for each run.
     series: BTreeMap<String, PathBuf>,
+    /// The others that have a file.
+    read_once: Vec<String>,
+    file: GraphFile,
     /// What `--random` fills, with its seed.
     random: Vec<(String, u64)>,
 }
@@ -62,7 +65,8 @@ pub fn load(paths: &[PathBuf], setup: &Setup, resumed: Option<&Checkpoint>) -> R
             inputs.insert(buffer.clone(), Input::open_for(&for_run(&path, first_run), graph.buffer(&buffer)?)?);
             series.extend(is_series(&path).then_some((buffer, path)));
         }
-        Ok(Job { graph, inputs, series, random: Vec::new() })
+        let read_once = inputs.keys().filter(|&buffer| !series.contains_key(buffer)).cloned().collect();
+        Ok(Job { graph, inputs, series, read_once, file, random: Vec::new() })
     };
     files.iter().map(load).collect()
 }
@@ -81,18 +85,47 @@ impl Job {
         self.series.contains_key(buffer)
     }
 
-    /// Opens the files that a run after the first has to itself.
-    pub fn later_inputs(&self, run: u64) -> Result<Vec<(BufferInfo<'_>, Input)>> {
-        let open = |(name, path): (&String, &PathBuf)| {
-            let (path, buffer) = (for_run(path, run), self.graph.buffer(name)?);
-            Ok((buffer, Input::open_for(&path, buffer)?))
-        };
-        self.series.iter().map(open).collect()
+    /// Opens the files that a run after the first has to itself. Also gives the graph at the sizes that they set.
+    pub fn later_inputs(&self, run: u64) -> Result<(Graph, Vec<(&str, Input)>)> {
+        let (mut inputs, mut sizes) = (Vec::new(), BTreeMap::new());
+        for (name, path) in &self.series {
+            let (path, axes) = (for_run(path, run), self.file.resizable_axes(name).unwrap_or_default());
+            let is_open = |axis: usize| axes.get(axis).is_some_and(Option::is_some);
+            let input = Input::open_resizing(&path, self.graph.buffer(name)?, is_open)?;
+            // A file that disagrees with an earlier one is refused below, for its shape.
+            for (size, &extent) in axes.iter().zip(&input.shape).filter_map(|(size, extent)| Some(((*size)?, extent))) {
+                sizes.entry(size).or_insert(usize::try_from(extent).unwrap_or(usize::MAX));
+            }
+            inputs.push((&**name, input));
+        }
+        let sizes: Vec<_> = sizes.into_iter().collect();
+        let graph = if sizes.is_empty() { self.graph.clone() } else { self.graph.resized(&sizes)? };
+        inputs.iter().try_for_each(|(name, input)| input.require_shape(graph.buffer(name)?))?;
+        for name in &self.read_once {
+            let (then, now) = (self.graph.buffer(name)?, graph.buffer(name)?);
+            if then.role == Role::Input && then.shape != now.shape {
+                return Err(Failure::Input(format!(
+                    "the files of run {run} resize the input `{name}` from {:?} to {:?}, and it has only one \
+                     file\n  = give it one for each run, with `{{run}}` in the path",
+                    then.shape, now.shape
+                )));
+            }
+        }
+        Ok((graph, inputs))
     }
 
     pub fn write_later_inputs(&self, run: u64, program: &mut Program) -> Result<()> {
-        self.later_inputs(run)?.iter().try_for_each(|(buffer, input)| {
-            input.read(*buffer, &mut |start, bytes| program.write_bytes_at(buffer.name, start, bytes))
+        let (graph, inputs) = self.later_inputs(run)?;
+        let before = program.graph().clone();
+        resize_as(&graph, program)?;
+        for (name, seed) in &self.random {
+            let buffer = graph.buffer(name)?;
+            if buffer.role == Role::Input && buffer.shape != before.buffer(name)?.shape {
+                random::floats(buffer, *seed, &mut |start, bytes| program.write_bytes_at(name, start, bytes))?;
+            }
+        }
+        inputs.iter().try_for_each(|(name, input)| {
+            input.read(graph.buffer(name)?, &mut |start, bytes| program.write_bytes_at(name, start, bytes))
         })
     }
 
@@ -122,6 +155,8 @@ impl Job {
 
     /// Writes what the first run starts from, and refuses a file that the set-up would throw away.
     pub fn write_contents(&mut self, program: &mut Program) -> Result<()> {
+        // Resuming has given it the sizes of the last run.
+        resize_as(&self.graph, program)?;
         for (name, seed) in &self.random {
             random::floats(self.graph.buffer(name)?, *seed, &mut |start, bytes| {
                 program.write_bytes_at(name, start, bytes)
@@ -144,6 +179,11 @@ impl Job {
             })
         })
     }
+}
+
+fn resize_as(graph: &Graph, program: &mut Program) -> Result<()> {
+    let sizes: Vec<_> = graph.resizable_sizes().collect();
+    Ok(if sizes.is_empty() { Ok(()) } else { program.resize(&sizes) }?)
 }
 
 fn lacks_contents(buffer: BufferInfo<'_>, graph: &str) -> Failure {

@@ -16,7 +16,7 @@ use crate::flow::{Flow, Printer, for_each_task};
 use crate::graph::Graph;
 pub use crate::passes::desugar::desugar;
 use crate::passes::optimize::{self, Groups, Joiners, Memo, Producers, Removable};
-pub use crate::passes::{Boundary, Choice, Log, Options, Pass};
+pub use crate::passes::{Boundary, Choice, Log, Options, Pass, Recipe};
 use crate::passes::{Context, EFFORT, Opening, cost, counters, legalize::legalize, lower::lower, task_count};
 use crate::plan::{AllocationId, OriginKind, Plan, Schedule, Touch};
 use crate::target::{Machine, Target};
@@ -46,6 +46,9 @@ pub fn compile(graph: &Graph, target: &Target, options: &Options, together: Toge
         let options = Options { picks: picks.to_vec(), ..options.clone() };
         with_fallback(graph, target, &options, |context| pipeline(context, opening))
     };
+    if let Some(recipe) = &options.recipe {
+        return attempt(recipe.opening, &[]);
+    }
     let usual = attempt(Opening::Usual, &[])?;
     let others: Vec<_> = usual.log.openings.iter().map(|&opening| (opening, OnceLock::new())).collect();
     together(others.len(), &|number| _ = others[number].1.set(attempt(others[number].0, &[])));
@@ -101,11 +104,13 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
     let flow = &mut lower(context.graph, context)?;
     context.dump("after lowering", flow);
     flow.verify()?;
+    let lowered = optimize::Lowered::of(flow);
     context.run(Pass::Zeroing, flow, |flow, _| optimize::store_padding(flow))?;
     context
         .run(Pass::Zeroing, flow, |flow, context| optimize::remove_dead_stores(flow, Removable::Zeroing, context))?;
     context.log.schedule = schedule_as_written(flow);
-    context.log.seconds[0] = seconds_as_written(flow, context);
+    // Pricing each launch as written would take longer than following a recipe does.
+    let as_written = context.recipe().is_none().then(|| seconds_as_written(flow, context));
 
     context.run(Pass::DeadStores, flow, |flow, context| {
         optimize::remove_dead_stores(flow, Removable::KeepingSwaps, context)
@@ -199,8 +204,15 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
         optimize::explain_copies(flow, context);
     }
     context.run(Pass::SideBySide, flow, optimize::fuse_horizontally)?;
+    if let Some(lowered) = &lowered {
+        context.run(Pass::DeadStores, flow, |flow, context| optimize::cut_to_live_lengths(flow, lowered, context))?;
+    }
 
-    context.log.seconds[1] = cost::total_seconds(&flow.items, context.target, &flow.params);
+    let planned = cost::total_seconds(&flow.items, context.target, &flow.params);
+    let as_written = as_written.unwrap_or_else(|| context.recipe().map_or(1.0, |recipe| recipe.gain) * planned);
+    context.log.seconds = [as_written, planned];
+    context.log.recipe.opening = opening;
+    context.log.recipe.gain = if planned > 0.0 { as_written / planned } else { 1.0 };
     Ok(Plan { floats: context.options.floats, ..legalize(std::mem::take(flow), context)? })
 }
 

@@ -29,6 +29,8 @@ pub fn run(case: &Case, device: &Device, limits: Option<Limits>) -> Outcome<Verd
     let mut ways = Vec::new();
     for (optimize, way) in [(true, "optimized"), (false, "unoptimized")].into_iter().take(2 - limits.iter().len()) {
         let mut options = CompileOptions::default();
+        // A length past its buffers shows whether each access has kept its bounds check.
+        options.allow_overruns = true;
         (options.optimize, options.limits) = (optimize, limits);
         let results = unless_refused(case, effective, device.compile_with(&graph, &options))
             .and_then(|program| program.map(|program| execute(case, &graph, program, strict)).transpose());

@@ -87,7 +87,7 @@ pub use run::cache::{CacheStatistics, DeviceOptions};
 pub use run::checkpoint::Checkpoint;
 pub use run::compiled::CompiledGraph;
 pub use run::device::Device;
-pub use run::driver::memory::{BucketStatistics, Buffer, Pool, PoolStatistics};
+pub use run::driver::memory::{BucketStatistics, Buffer, BufferSlice, Pool, PoolStatistics};
 pub use run::interop;
 pub use run::interrupt::Interrupter;
 pub use run::program::{Checkpointer, Program, Slices};
@@ -197,6 +197,10 @@ struct RustGraphsPage;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/runtime.md")]
 struct RuntimePage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/resizing.md")]
+struct ResizingPage;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/checkpoints.md")]

@@ -36,7 +36,7 @@ pub fn run(arguments: &Run) -> Result<Answer> {
     resumed.map(|checkpoint| running::require_same_graph(checkpoint, &jobs[0].graph)).transpose()?;
     for job in jobs.iter().filter(|job| job.has_series()) {
         for run in runs.clone().skip(1) {
-            depth = job.later_inputs(run)?.iter().filter_map(|(_, input)| input.depth()).fold(depth, Depth::max);
+            depth = job.later_inputs(run)?.1.iter().filter_map(|(_, input)| input.depth()).fold(depth, Depth::max);
         }
     }
     let notes = has_checkpoint.then(|| running::notes_for(&mut jobs[0], arguments, resumed, &mut depth)).transpose()?;
@@ -91,7 +91,7 @@ pub fn run(arguments: &Run) -> Result<Answer> {
             summary += &timing.text();
             json["timing"] = timing.json();
         }
-        summary += &outputs.summary(number, job)?;
+        summary += &outputs.summary(number, program.graph())?;
         if let Some(folder) = folder {
             summary += &field("wrote", &format!("{}: a checkpoint, to go on with run {}", folder.display(), runs.end));
             json["checkpoint"] = json!({ "folder": folder.to_string_lossy(), "next_run": runs.end });

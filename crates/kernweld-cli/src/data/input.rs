@@ -12,7 +12,7 @@ use crate::failure::{Failure, Result};
 /// A file that has told the graph its shape, and waits for its buffer.
 pub struct Input {
     pub path: PathBuf,
-    shape: Vec<u64>,
+    pub shape: Vec<u64>,
     source: Source,
 }
 
@@ -36,6 +36,14 @@ impl Input {
         input.require_shape(buffer).map(|()| input)
     }
 
+    /// For a buffer that is to be resized to it. `is_open` says of each axis whether the file decides it.
+    pub fn open_resizing(path: &Path, buffer: BufferInfo<'_>, is_open: impl Fn(usize) -> bool) -> Result<Input> {
+        let axes = written_shape(buffer).iter().enumerate();
+        let wanted: Vec<_> = axes.map(|(axis, &extent)| (!is_open(axis)).then_some(extent)).collect();
+        let input = Input::open_as(path, buffer.name, &wanted)?;
+        if input.shape.len() == wanted.len() { Ok(input) } else { input.require_shape(buffer).map(|()| input) }
+    }
+
     fn open_as(path: &Path, buffer: &str, wanted: &[Option<u64>]) -> Result<Input> {
         let source = Format::of(path).and_then(|format| match format {
             Format::Npy => npy::Array::open(path).map(Source::Npy),
@@ -50,7 +58,7 @@ impl Input {
         Ok(Input { path: path.to_owned(), shape, source })
     }
 
-    fn require_shape(&self, buffer: BufferInfo<'_>) -> Result<()> {
+    pub fn require_shape(&self, buffer: BufferInfo<'_>) -> Result<()> {
         let (given, wanted) = (&self.shape, written_shape(buffer));
         let cause = || format!("it has shape {given:?}, but the buffer `{}` has shape {wanted:?}", buffer.name);
         if given == wanted { Ok(()) } else { Err(Failure::reading(&self.path, cause().into())) }

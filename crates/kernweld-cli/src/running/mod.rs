@@ -36,7 +36,7 @@ pub fn execute(
         // The run is over, so a signal waits for its files and its checkpoint.
         let mut keeper = keeper::lock();
         keeper.finish_frames()?;
-        let (frames, notes) = outputs.take(number, job, program, Some(run))?;
+        let (frames, notes) = outputs.take(number, program, Some(run))?;
         notes.iter().for_each(|note| progress.suspend(|| report("note", note)));
         keeper.write_frames(frames)?;
         let saved = keeper.after_run(program, run + 1 == runs.end)?;
@@ -54,7 +54,7 @@ pub fn execute(
     drop(progress);
     let shown = spinner("writing".into());
     keeper::lock().finish_frames()?;
-    let (files, notes) = outputs.take(number, job, program, None)?;
+    let (files, notes) = outputs.take(number, program, None)?;
     notes.iter().for_each(|note| shown.suspend(|| report("note", note)));
     Ok((files.into_iter().map(|finish| finish()).collect::<Result<_>>()?, saved))
 }

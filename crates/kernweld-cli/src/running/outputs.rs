@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use kernweld::{Program, Role};
+use kernweld::{Graph, Program, Role};
 
 use crate::data::{self, Depth, Document, Output, Pending, Protected, for_run, is_series};
 use crate::failure::{Failure, Result};
@@ -56,18 +56,12 @@ impl Outputs {
     }
 
     /// Takes the buffers that have a file for this run or, with no run, those that have one for the end. Also gives notes.
-    pub fn take(
-        &mut self,
-        number: usize,
-        job: &Job,
-        program: &Program,
-        run: Option<u64>,
-    ) -> Result<(Vec<Pending>, Vec<String>)> {
+    pub fn take(&mut self, number: usize, program: &Program, run: Option<u64>) -> Result<(Vec<Pending>, Vec<String>)> {
         let (mut files, mut shown) = (Vec::new(), Vec::new());
         for assigned in self.assigned.iter_mut().filter(|it| it.job == number && it.file.is_none() == run.is_some()) {
             let Assigned { output, file, .. } = &*assigned;
             let file = file.clone().map_or_else(|| claim(&self.protected, &mut self.targets, &output.path, run), Ok)?;
-            let (pending, notes) = output.take(program, job.graph.buffer(&output.buffer)?, self.depth, file)?;
+            let (pending, notes) = output.take(program, program.graph().buffer(&output.buffer)?, self.depth, file)?;
             files.push(pending);
             assigned.notes += usize::from(!notes.is_empty());
             shown.extend(notes.into_iter().filter(|_| assigned.notes <= MAX_NOTES));
@@ -76,10 +70,10 @@ impl Outputs {
     }
 
     /// The lines that say what one graph wrote.
-    pub fn summary(&self, number: usize, job: &Job) -> Result<String> {
+    pub fn summary(&self, number: usize, graph: &Graph) -> Result<String> {
         let (mut text, mut earlier) = (String::new(), 0);
         for Assigned { output, file, .. } in self.assigned.iter().filter(|assigned| assigned.job == number) {
-            let (buffer, path) = (job.graph.buffer(&output.buffer)?, for_run(&output.path, self.runs.end - 1));
+            let (buffer, path) = (graph.buffer(&output.buffer)?, for_run(&output.path, self.runs.end - 1));
             let item = if buffer.fields.is_empty() { buffer.element.to_string() } else { "structs".into() };
             text += &field(
                 "wrote",

@@ -16,6 +16,7 @@ mod images;
 mod options;
 mod other_tools;
 mod programs;
+mod resizing;
 mod selftest;
 mod signals;
 

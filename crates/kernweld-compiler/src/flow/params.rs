@@ -3,8 +3,9 @@
 
 use rustc_hash::FxHashMap;
 
+use super::{Demand, LiveEnd, Stretch};
 use crate::diagnostic::{Diagnostic, Result, Span};
-use crate::graph::{Element, Formula, Graph, Number, ParamId};
+use crate::graph::{BufferId, Element, Formula, Graph, Number, ParamId};
 use crate::ir::{Binary, Emit, Op, Type, Value, eval};
 use crate::{Arena, Id};
 
@@ -26,6 +27,10 @@ enum Entry {
     Counter(usize),
     /// A constant, or arithmetic whose operands are numbered as slots.
     Derived(Op),
+    /// The nth of the table's live ends, in bytes.
+    LiveEnd(usize),
+    /// How many threads have a byte below `end`, if thread `t` has none below `first + t * stride`.
+    OwnersBelow { end: Slot, first: i64, stride: u64 },
 }
 
 /// Equal expressions get the same slot, so slots can be compared in place of values.
@@ -41,6 +46,14 @@ pub struct ParamTable {
     counters: Vec<String>,
     /// The `U32` factors of each count of threads, which must fit in a `u32`.
     thread_counts: Vec<(Vec<Slot>, Span)>,
+    /// Each with its buffer, if that is an output, whose zeroing also has to reach what earlier runs wrote.
+    live_ends: Vec<(LiveEnd, Option<BufferId>)>,
+    /// The launches and the ranges that each run has to keep within their buffers.
+    pub demands: Vec<Demand>,
+    pub stretches: Vec<Stretch>,
+    /// Whether it is yet to get the constants that follow the graph's sizes, for [generic](crate::plan::GenericKernels)
+    /// kernels.
+    pub is_resizable: bool,
 }
 
 impl ParamTable {
@@ -99,6 +112,51 @@ impl ParamTable {
         self.derive(Type::U32, Op::Binary(op, a, b), |value| Slot::new(value.index()))
     }
 
+    pub fn live_end(&mut self, end: LiveEnd, output: Option<BufferId>) -> Slot {
+        self.live_ends.push((end, output));
+        self.intern(Type::U64, Entry::LiveEnd(self.live_ends.len() - 1), Span::NONE)
+    }
+
+    pub fn owners_below(&mut self, end: Slot, first: i64, stride: u64) -> Slot {
+        self.intern(Type::U32, Entry::OwnersBelow { end, first, stride }, Span::NONE)
+    }
+
+    /// The outputs that a run zeroes only as far as it writes them, each with the slot that says how far that is in bytes.
+    /// If one may hold anything but zero past that, the run needs its slots [raised](Self::raised).
+    pub fn live_outputs(&self) -> impl Iterator<Item = (BufferId, Slot)> {
+        self.entries.iter().filter_map(|(slot, &(_, entry, _))| match entry {
+            Entry::LiveEnd(position) => Some((self.live_ends[position].1?, slot)),
+            _ => None,
+        })
+    }
+
+    /// The bits of every slot, if some of the [live outputs](Self::live_outputs) are to be zeroed at least so far.
+    pub fn raised(&self, old: &Arena<Slot, u64>, least: &[(Slot, u64)]) -> Arena<Slot, u64> {
+        let mut bits = Arena::with_capacity(old.len());
+        for slot in self.entries.ids() {
+            let floor = least.iter().find(|(own, _)| *own == slot).map_or(0, |&(_, floor)| floor);
+            bits.push(self.following(slot, &bits).unwrap_or(old[slot]).max(floor));
+        }
+        bits
+    }
+
+    /// The bits of a slot that follows from those before it.
+    fn following(&self, slot: Slot, bits: &Arena<Slot, u64>) -> Option<u64> {
+        let (ty, entry, _) = self.entries[slot];
+        Some(match entry {
+            Entry::Derived(Op::Const(bits)) => bits,
+            Entry::Derived(op) => eval::scalar(op, ty, |operand| {
+                let slot = Slot::new(operand.index());
+                (self.entries[slot].0, &bits[slot])
+            }),
+            Entry::LiveEnd(position) => self.live_ends[position].0.value(bits),
+            Entry::OwnersBelow { end, first, stride } => {
+                bits[end].saturating_add_signed(-first).div_ceil(stride).min(u32::MAX.into())
+            }
+            _ => return None,
+        })
+    }
+
     /// Refuses any run in which this product does not fit in a `u32`.
     pub fn limit_threads(&mut self, factors: Vec<Slot>, span: Span) {
         if !self.limits_threads(&factors) {
@@ -121,7 +179,7 @@ impl ParamTable {
         }
     }
 
-    /// The bits of every slot. It fails if a value does not fit the place where it is used.
+    /// The bits of every slot. It fails if a value does not fit the place where it is used, or a length its buffers.
     pub fn evaluate(
         &self,
         graph: &Graph,
@@ -129,7 +187,7 @@ impl ParamTable {
         is_first_run: bool,
     ) -> Result<Arena<Slot, u64>> {
         let mut bits: Arena<Slot, u64> = Arena::default();
-        for &(ty, entry, span) in self.entries.items() {
+        for (slot, &(_, entry, span)) in self.entries.iter() {
             let value = |position: usize| match &self.formulas[position] {
                 &(_, Some(condition)) if bits[condition] == 0 => Ok(Number::Int(0)),
                 (formula, _) => formula.value(values, span),
@@ -147,12 +205,7 @@ impl ParamTable {
                 }
                 Entry::Wrapped(position) => value(position)?.to_f64() as i64 as u64 & Type::U32.mask(),
                 Entry::IsFirstRun => is_first_run.into(),
-                Entry::Counter(_) => 0,
-                Entry::Derived(Op::Const(bits)) => bits,
-                Entry::Derived(op) => eval::scalar(op, ty, |operand| {
-                    let slot = Slot::new(operand.index());
-                    (self.entries[slot].0, &bits[slot])
-                }),
+                _ => self.following(slot, &bits).unwrap_or(0),
             };
             bits.push(next);
         }
@@ -164,6 +217,8 @@ impl ParamTable {
                 return Err(Diagnostic::unsupported(*span, message));
             }
         }
+        self.stretches.iter().try_for_each(|stretch| stretch.check(&bits))?;
+        self.demands.iter().try_for_each(|demand| demand.check(self, &bits))?;
         Ok(bits)
     }
 

@@ -1,8 +1,10 @@
 //! What a pass is given, and how it is run.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashSet;
 
-use super::{Boundary, Choice, Log, Pass};
+use super::{Boundary, Choice, Log, Pass, Recipe};
 use crate::Id;
 use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::flow::{Flow, Printer, for_each_task};
@@ -23,8 +25,15 @@ pub struct Options {
     /// Which way to take at each of [`Log::choices`]. Past its end, the first is taken.
     pub picks: Vec<usize>,
     pub floats: FloatMode,
+    /// Whether a run goes ahead with a length in a param that is past its buffers' capacity.
+    pub allows_overruns: bool,
     /// Whether to fill [`Log::dump`].
     pub dumps: bool,
+    /// Whether the kernels are to become [generic](crate::plan::GenericKernels), and so should keep their shapes from one
+    /// size to the next.
+    pub is_resizable: bool,
+    /// The choices to make again, in place of the cost model's.
+    pub recipe: Option<Arc<Recipe>>,
 }
 
 /// What every pass is given.
@@ -74,7 +83,7 @@ impl Context<'_> {
         self.dump(&format!("after {pass}"), flow);
         let mut outcome = Ok(());
         for_each_task(&flow.items, &mut |task| {
-            if outcome.is_ok() && self.verified.insert(std::sync::Arc::as_ptr(&task.body).addr()) {
+            if outcome.is_ok() && self.verified.insert(Arc::as_ptr(&task.body).addr()) {
                 outcome = verify(&task.body.kernel);
             }
         });
@@ -102,11 +111,32 @@ impl Context<'_> {
     }
 
     /// Chooses among alternatives that all give the same results. It takes the first, which is the cost model's choice,
-    /// unless a tuner has asked for another through [`Options::picks`].
+    /// unless a tuner has asked for another through [`Options::picks`], or the recipe has one.
     pub fn pick<T>(&mut self, subject: &str, mut ways: Vec<T>, label: impl Fn(&T) -> String) -> T {
         let picked = self.options.picks.get(self.log.choices.len()).copied().filter(|&way| way < ways.len());
-        self.log.choices.push(Choice { subject: subject.to_owned(), ways: ways.iter().map(label).collect() });
-        ways.swap_remove(picked.unwrap_or(0))
+        let labels: Vec<String> = ways.iter().map(label).collect();
+        let repeated = || labels.iter().position(|way| self.recipe().is_some_and(|it| it.takes(subject, way)));
+        let picked = picked.or_else(repeated).unwrap_or(0);
+        if self.options.is_resizable {
+            self.log.recipe.add(subject.to_owned(), labels[picked].clone());
+        }
+        self.log.choices.push(Choice { subject: subject.to_owned(), ways: labels });
+        ways.swap_remove(picked)
+    }
+
+    /// Answers a question of cost as the recipe does, and otherwise by `weigh`.
+    pub fn verdict(&mut self, question: impl FnOnce() -> String, weigh: impl FnOnce(&mut Self) -> bool) -> bool {
+        if !self.options.is_resizable {
+            return weigh(self);
+        }
+        let question = question();
+        let answer = self.recipe().and_then(|recipe| recipe.verdict(&question)).unwrap_or_else(|| weigh(self));
+        self.log.recipe.add(question, answer.to_string());
+        answer
+    }
+
+    pub fn recipe(&self) -> Option<&Recipe> {
+        self.options.recipe.as_deref()
     }
 
     pub fn keep_apart(&mut self, tally: Tally, boundary: Boundary) {

@@ -1,5 +1,6 @@
 //! What the compiler says of its work.
 
+use super::Recipe;
 use crate::diagnostic::Diagnostic;
 use crate::flow::Origin;
 use crate::plan::Schedule;
@@ -36,6 +37,8 @@ pub struct Log {
     pub dump: String,
     /// What a run takes by the cost model, as written and as planned.
     pub seconds: [f64; 2],
+    /// How to plan the graph in the same way at other sizes, if it is resizable.
+    pub recipe: Recipe,
 }
 
 #[derive(Clone, Debug)]
@@ -49,8 +52,9 @@ pub struct Boundary {
 
 /// Which kind of fusion goes first. Each kind is greedy and may spoil a better one, so a small graph is planned in more
 /// than one order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Opening {
+    #[default]
     Usual,
     Recomputing,
     Tiles,

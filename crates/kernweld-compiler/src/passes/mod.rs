@@ -22,6 +22,7 @@ mod coarsening;
 mod context;
 mod log;
 mod pass;
+mod recipe;
 pub mod simplify;
 pub mod transfers;
 
@@ -30,3 +31,4 @@ pub(crate) use context::{Context, EFFORT, Tally, task_count};
 pub(crate) use log::Opening;
 pub use log::{Boundary, Choice, Log};
 pub use pass::Pass;
+pub use recipe::Recipe;

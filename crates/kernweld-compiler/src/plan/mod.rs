@@ -1,6 +1,7 @@
 //! What a back end runs: allocations, kernels, and launches in loops. Hazards and limits are already dealt with.
 
 mod activity;
+mod generic;
 mod hazards;
 mod print;
 mod verify;
@@ -8,6 +9,7 @@ mod verify;
 use std::sync::Arc;
 
 pub use activity::{Activity, Traffic};
+pub use generic::{GenericKernels, Shapes};
 pub use hazards::{Hazards, Schedule, Touch};
 
 use crate::Arena;

@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 use std::sync::Arc;
 use std::time::Instant;
 
-use kernweld_compiler::compile::{self, Boundary, Choice};
+use kernweld_compiler::compile::{self, Boundary, Choice, Recipe};
 use kernweld_compiler::target::{Limits, Machine, Target};
 use kernweld_compiler::{emit, plan};
 
@@ -25,6 +25,9 @@ pub struct CompileOptions {
     /// Lets the device take denormal floats for zero, which some processors are many times slower on. Results that pass
     /// through that range then differ between devices, and may differ with the optimizer.
     pub flush_denormals: bool,
+    /// Lets a run go ahead with a length in a param that is past its buffers' capacity. Ranges are then cut to fit, and
+    /// stores past the end are dropped.
+    pub allow_overruns: bool,
     /// How the reference perturbs its rounding, for a check.
     pub(crate) perturbation: Option<u32>,
     /// What tuning chose.
@@ -38,6 +41,7 @@ impl Default for CompileOptions {
             limits: None,
             disabled: Vec::new(),
             flush_denormals: false,
+            allow_overruns: false,
             perturbation: None,
             picks: Vec::new(),
         }
@@ -50,8 +54,9 @@ impl CompileOptions {
             optimize: self.optimize,
             disabled: self.disabled.iter().map(|pass| pass.0).collect(),
             picks: self.picks.clone(),
+            allows_overruns: self.allow_overruns,
             floats: plan::FloatMode { flushes_denormals: self.flush_denormals, perturbation: self.perturbation },
-            dumps: false,
+            ..compile::Options::default()
         }
     }
 }
@@ -114,6 +119,9 @@ pub struct Plan {
     pub(crate) options: CompileOptions,
     pub(crate) boundaries: Arc<[Boundary]>,
     pub(crate) choices: Arc<[Choice]>,
+    /// What a run takes, by the cost model.
+    pub(crate) seconds: f64,
+    pub(crate) recipe: Arc<Recipe>,
     target: Target,
     report: OptimizationReport,
     pub(crate) warnings: Vec<String>,
@@ -122,6 +130,26 @@ pub struct Plan {
 impl Plan {
     /// Optimizes a graph for a device, which may be a [typical](Backend::typical) one.
     pub fn new(graph: &Graph, device: &DeviceInfo, options: &CompileOptions) -> Result<Plan> {
+        Plan::made_with(graph, device, options, &options.for_the_compiler())
+    }
+
+    /// One whose kernels are likely to have the same shapes at other sizes.
+    pub(crate) fn resizable(
+        graph: &Graph,
+        device: &DeviceInfo,
+        options: &CompileOptions,
+        recipe: Option<Arc<Recipe>>,
+    ) -> Result<Plan> {
+        let settings = compile::Options { is_resizable: true, recipe, ..options.for_the_compiler() };
+        Plan::made_with(graph, device, options, &settings)
+    }
+
+    fn made_with(
+        graph: &Graph,
+        device: &DeviceInfo,
+        options: &CompileOptions,
+        settings: &compile::Options,
+    ) -> Result<Plan> {
         let desugared = graph.desugared()?;
         let mut target = Target { limits: device.limits, ..device.target.clone() };
         if let Some(limits) = options.limits {
@@ -140,7 +168,7 @@ impl Plan {
         let (sources, maps_buffers) = (&graph.inner.sources, device.unified_memory && target.machine != Machine::Host);
         let (start_time, started) = (jiff::Timestamp::now(), Instant::now());
         let compiled = with_deep_stack(|| {
-            compile::compile(&graph.inner, &target, &options.for_the_compiler(), together)
+            compile::compile(&graph.inner, &target, settings, together)
                 .map_err(|error| Error::from_diagnostic(&error, sources))
         })?;
         Ok(Plan {
@@ -159,6 +187,8 @@ impl Plan {
             options: options.clone(),
             boundaries: compiled.log.boundaries.into(),
             choices: compiled.log.choices.into(),
+            seconds: compiled.log.seconds[1],
+            recipe: Arc::new(compiled.log.recipe),
             target,
         })
     }

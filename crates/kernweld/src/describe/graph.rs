@@ -9,6 +9,7 @@ use kernweld_compiler::diagnostic::{Diagnostic, Span};
 use kernweld_compiler::graph::{self, BufferId, Node, ParamId};
 
 use crate::describe::builder::{Scopes, Stamps, Views};
+use crate::describe::resizable::Resizable;
 use crate::describe::resolve::document::Value;
 use crate::describe::resolve::{Kernels, Meaning, Names};
 use crate::{Element, Error, Field, GraphFile, ImageRange, Number, Result, Role};
@@ -67,6 +68,7 @@ pub(crate) struct Scope {
     /// The nesting of the innermost set-up that is being added to, or else 0.
     pub setup_nesting: usize,
     pub bound_by_name: Vec<BoundByName>,
+    pub resizable: Option<Resizable>,
 }
 
 /// The graph file that a graph was built from.

@@ -6,6 +6,7 @@
 //! | `builder` | the methods of `Graph` that add to it, and the handles that they give |
 //! | `graph_file` | the loading of graph files, and calls of them |
 //! | `resolve` | what those two share: names, values, WGSL kernels and the binding of their arguments |
+//! | `resizable` | making a graph again at other sizes |
 //! | `ops` | the library's operations: their methods of `Graph`, and their expansion into launches |
 //! | `lang` | the types, traits and functions that Rust kernels use |
 //! | `expansion` | what the macros expand to |
@@ -13,7 +14,8 @@
 //! | `ranges` | ranges of items, as ranges of bytes |
 //! | `image_range` | which of a buffer's values are black and white |
 //!
-//! The `impl Graph` blocks are spread over `graph`, `builder`, `graph_file`, `resolve` and `ops`, each beside its topic.
+//! The `impl Graph` blocks are spread over `graph`, `builder`, `graph_file`, `resolve`, `resizable` and `ops`, each
+//! beside its topic.
 
 pub(crate) mod builder;
 pub mod expansion;
@@ -24,4 +26,5 @@ pub(crate) mod image_range;
 pub(crate) mod lang;
 pub(crate) mod ops;
 pub(crate) mod ranges;
+pub(crate) mod resizable;
 pub(crate) mod resolve;

@@ -66,14 +66,15 @@ impl Program {
     /// cached for this device and plan, whatever the params, so tune with typical ones.
     ///
     /// If the plan changes, so does the [compiled graph](Program::compiled): its statistics start again under a new
-    /// monitor, and other programs keep the old plan.
+    /// monitor, and other programs keep the old plan. A tuned plan lasts until the program is
+    /// [resized](Program::resize).
     pub fn tune(&mut self) -> Result<Tuning> {
         let (device, plan) = (self.compiled().device().clone(), self.plan().clone());
         let compile = |picks: &[usize]| {
             device.compile_graph(&plan.written, &CompileOptions { picks: picks.to_vec(), ..plan.options.clone() })
         };
-        let usual =
-            if plan.options.picks.is_empty() { self.compiled().renamed(self.compiled().name()) } else { compile(&[])? };
+        let is_usual = plan.options.picks.is_empty() && self.compiled().resizer().is_none();
+        let usual = if is_usual { self.compiled().renamed(self.compiled().name()) } else { compile(&[])? };
         let (backend, code) = (device.info().backend.to_string(), usual.plan().emit(Language::Ir)?);
         let choices = usual.plan().choices.iter().flat_map(|choice| choice.ways.iter().chain([&choice.subject]));
         let parts = ["tuning", &backend, &device.info().name, &code].into_iter().chain(choices.map(String::as_str));

@@ -8,6 +8,7 @@ use kernweld_compiler::plan::AllocationId;
 
 use crate::run::driver::Code;
 use crate::run::driver::memory::{Account, Memory};
+use crate::run::resizer::Resizer;
 use crate::run::statistics::FailedAt;
 use crate::{Backend, Device, Error, Graph, GraphStatistics, Monitor, Plan, Program, Result, Role};
 
@@ -32,6 +33,7 @@ use crate::{Backend, Device, Error, Graph, GraphStatistics, Monitor, Plan, Progr
 pub struct CompiledGraph {
     shared: Arc<Shared>,
     monitor: Monitor,
+    resizer: Option<Arc<Resizer>>,
 }
 
 struct Shared {
@@ -64,7 +66,11 @@ impl CompiledGraph {
         let prints = device.info().backend == Backend::Reference
             && plan.graph.inner.launches().iter().any(|(_, launch)| !launch.function.kernel.pieces.is_empty());
         let monitor = Monitor::new(plan.graph.name(), &plan);
-        CompiledGraph { shared: Arc::new(Shared { device, plan, code, visible, roles, prints }), monitor }
+        CompiledGraph {
+            shared: Arc::new(Shared { device, plan, code, visible, roles, prints }),
+            monitor,
+            resizer: None,
+        }
     }
 
     /// A new program, with buffers and params of its own. Nothing is compiled again.
@@ -94,7 +100,29 @@ impl CompiledGraph {
 
     /// The same code, with statistics of its own under another name.
     pub(crate) fn renamed(&self, name: &str) -> CompiledGraph {
-        CompiledGraph { shared: Arc::clone(&self.shared), monitor: Monitor::new(name, self.plan()) }
+        CompiledGraph { monitor: Monitor::new(name, self.plan()), ..self.clone() }
+    }
+
+    pub(crate) fn with_resizer(self, resizer: Option<Arc<Resizer>>) -> CompiledGraph {
+        CompiledGraph { resizer, ..self }
+    }
+
+    pub(crate) fn resizer(&self) -> Option<&Arc<Resizer>> {
+        self.resizer.as_ref()
+    }
+
+    /// Its graph at other sizes, with the same statistics.
+    pub(crate) fn resized(&self, graph: &Graph) -> Result<CompiledGraph> {
+        let resizer = self.resizer.clone().unwrap_or_else(|| Arc::new(Resizer::new(graph, &self.plan().options)));
+        let (plan, code) = resizer.compile(graph, self.device())?;
+        let CompiledGraph { shared, .. } = CompiledGraph::new(self.device().clone(), plan, code);
+        Ok(CompiledGraph { shared, monitor: self.monitor.clone(), resizer: Some(resizer) })
+    }
+
+    /// The graph that the user has the handles of, if its sizes have changed since.
+    pub(crate) fn resized_from(&self) -> Option<&Graph> {
+        let first = &self.resizer.as_ref()?.first;
+        (!Arc::ptr_eq(&first.inner, &self.plan().written.inner)).then_some(first)
     }
 
     pub(crate) fn name(&self) -> &str {

@@ -11,4 +11,5 @@ pub(crate) mod interrupt;
 pub(crate) mod program;
 pub(crate) mod queue;
 pub(crate) mod registry;
+pub(crate) mod resizer;
 pub(crate) mod statistics;

@@ -232,6 +232,9 @@ fn results(graph: &Graph, options: &CompileOptions) -> Vec<Vec<u8>> {
 }
 
 fn results_on(device: &str, graph: &Graph, options: &CompileOptions) -> Vec<Vec<u8>> {
+    // A length past its buffers shows whether each access has kept its bounds check.
+    let options = &mut options.clone();
+    options.allow_overruns = true;
     let mut program = Device::open(device).unwrap().compile_with(graph, options).unwrap();
     let mut random = fastrand::Rng::with_seed(1);
     for buffer in graph.buffers().filter(|buffer| matches!(buffer.role, Role::Input | Role::State)) {

@@ -48,6 +48,8 @@ fn compare(case: &Case, device: &Device) -> Result<Vec<String>, Fault> {
     let reference = Device::open("reference").unwrap();
     let is_own_oracle = case.arithmetic == Arithmetic::Approximate || case.w * case.h > MAX_INTERPRETED;
     let mut options = CompileOptions::default();
+    // A length past its buffers shows whether each access has kept its bounds check.
+    options.allow_overruns = true;
     options.disabled = Pass::all().collect();
     let expected = (if is_own_oracle { device } else { &reference })
         .compile_with(&graph, &options)

@@ -7,6 +7,7 @@ use crate::{ALL, HOST, Outcome, assert_fails, cases, graphs};
 
 cases![
     ranges_need_no_alignment on ALL,
+    slices_are_copied_on_the_device on ALL,
     large_transfers_go_in_pieces on ALL,
     a_program_has_ranges on ALL,
     a_bound_output_starts_as_zero on ALL,
@@ -32,6 +33,33 @@ fn ranges_need_no_alignment(device: &Device) -> Outcome {
     assert_fails(buffer.read(..=usize::MAX), Input, "which has 45 elements");
     assert_fails(device.buffer::<f64>(usize::MAX), Unsupported, "in one buffer");
     assert_eq!((buffer.read(..)?, device.buffer::<f32>(0)?.read(..)?), (expected.to_vec(), Vec::new()));
+    Ok(())
+}
+
+fn slices_are_copied_on_the_device(device: &Device) -> Outcome {
+    let mut random = fastrand::Rng::with_seed(5);
+    let mut expected = [(); 2].map(|()| (0..48).map(|_| random.u8(..)).collect::<Vec<_>>());
+    let buffers = [device.buffer_from(&expected[0])?, device.buffer_from(&expected[1])?];
+    for round in 0..60 {
+        // Whole words take another way on wgpu.
+        let unit = [1, 4][round % 2];
+        let len = unit * random.usize(..=48 / unit);
+        let [(from, start), (to, place)] =
+            [(); 2].map(|()| (random.usize(..2), unit * random.usize(..=(48 - len) / unit)));
+        buffers[to].slice(place..place + len)?.copy_from(buffers[from].slice(start..)?.slice(..len)?)?;
+        let moved = expected[from][start..start + len].to_vec();
+        expected[to][place..place + len].copy_from_slice(&moved);
+        assert_eq!(buffers[to].read(..)?, expected[to]);
+    }
+    let part = buffers[0].slice(4..7)?;
+    part.write(&[7, 8, 9])?;
+    let apart = part.to_buffer()?;
+    buffers[0].copy_from(&buffers[1])?;
+    assert_eq!((apart.read(..)?, part.read()?), (vec![7, 8, 9], expected[1][4..7].to_vec()));
+
+    assert_fails(part.slice(2..4), Input, "2..4 is not inside the slice, which has 3 elements");
+    assert_fails(part.copy_from(&buffers[1]), Input, "has 3 elements, and was given 48");
+    assert_fails(part.copy_from(&Device::open("reference")?.buffer(3)?), Input, "another device");
     Ok(())
 }
 

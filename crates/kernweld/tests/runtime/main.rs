@@ -11,6 +11,7 @@ mod check;
 mod checkpoints;
 mod failures;
 mod interop;
+mod lengths;
 mod loops;
 mod moving;
 mod pool;
@@ -18,6 +19,7 @@ mod profile;
 mod programs;
 mod registry;
 mod replay;
+mod resizing;
 mod statistics;
 mod tuning;
 mod views;
@@ -39,12 +41,14 @@ fn main() -> ExitCode {
         profile::CASES,
         failures::CASES,
         interop::CASES,
+        lengths::CASES,
         loops::CASES,
         moving::CASES,
         pool::CASES,
         programs::CASES,
         registry::CASES,
         replay::CASES,
+        resizing::CASES,
         statistics::CASES,
         tuning::CASES,
         views::CASES,

@@ -48,7 +48,7 @@ pub fn programs(device: &Device, text: &str) -> [Program; 2] {
 pub fn both(device: &Device, graph: &Graph) -> [Program; 2] {
     [true, false].map(|optimize| {
         let mut options = CompileOptions::default();
-        options.optimize = optimize;
+        (options.optimize, options.allow_overruns) = (optimize, true);
         device.compile_with(graph, &options).unwrap_or_else(|error| panic!("{error}"))
     })
 }

@@ -34,7 +34,8 @@ pub fn source(plan: &Plan, kernels: &[KernelId]) -> String {
     for &id in kernels {
         let kernel = &plan.kernels[id];
         let cuda = Cuda::new(kernel, largest[id]);
-        cuda.header(id, if threads[id] <= FEW_THREADS { Some(1) } else { resident[id] }, &mut out);
+        let has_few_threads = threads[id] <= FEW_THREADS && !plan.params.is_resizable;
+        cuda.header(id, if has_few_threads { Some(1) } else { resident[id] }, &mut out);
         print_body(kernel, &cuda, &mut out);
         out.line("}");
     }

@@ -17,7 +17,7 @@
 mod jam;
 
 use super::cost::Rates;
-use super::simplify::{remove_dead_code, simplify};
+use super::simplify::{remove_dead_code, simplify, simplify_for_any_grid};
 use crate::analysis::{LANES_PER_CORE, Use};
 use crate::flow::{Body, Coarsening, Count, Extents, ParamTable, Sketch, Work};
 use crate::ir::{Binary, Builtin, Compare, Cursor, Emit, If, Kernel, Op, StmtKind, Value, any_stmt, walk};
@@ -169,7 +169,7 @@ fn interior(body: &Body, params: &ParamTable) -> Option<(Sketch, [u32; 3])> {
         let margins = body.grid.map(|extent| margin.min(extent.fixed().unwrap_or(0) / 8));
         let mut sketch = Sketch::clone(body);
         sketch.kernel.rebuild(|cursor, rest| {
-            let inside = in_interior(cursor, &body.grid, margins, [1, 1], params);
+            let inside = in_interior(cursor, &body.grid, [margins; 2], [1, 1], params);
             cursor.when(inside, |cursor| cursor.append(rest));
         });
         simplify(&mut sketch, params);
@@ -190,18 +190,18 @@ fn interior(body: &Body, params: &ParamTable) -> Option<(Sketch, [u32; 3])> {
     Some((sketch, margins))
 }
 
-/// Whether all of this thread's block is inside the grid and its margins.
+/// Whether all of this thread's block is inside the grid, and its margins at the start and at the end.
 fn in_interior(
     cursor: &mut Cursor<'_>,
     grid: &Extents,
-    margins: [u32; 3],
+    [margins, at_end]: [[u32; 3]; 2],
     block: [u32; 2],
     params: &ParamTable,
 ) -> Value {
     let mut inside = cursor.bool(true);
     for (axis, size) in [block[0], block[1], 1].into_iter().enumerate() {
         let (id, extent) = (cursor.builtin(Builtin::GlobalId(axis as u8)), params.emit_extent(grid[axis], cursor));
-        let end = cursor.binary_u32(Binary::Sub, extent, margins[axis]);
+        let end = cursor.binary_u32(Binary::Sub, extent, at_end[axis]);
         let (first, end) = (cursor.u32(margins[axis].div_ceil(size)), cursor.binary_u32(Binary::Div, end, size));
         inside = cursor.and_within(inside, id, first..end);
     }
@@ -284,7 +284,12 @@ fn with_rows_together(
                 cursor.append(body);
             });
         });
-        let mut condition = in_interior(cursor, &body.grid, margins, *block, params);
+        // Which edge tests fold in the last whole block depends on the remainder of the extent, so it is left out.
+        let mut at_end = margins;
+        for axis in (0..2).filter(|&axis| params.is_resizable && interior.is_none() && !has_loops && block[axis] > 1) {
+            at_end[axis] = body.grid[axis].fixed().map_or(0, |extent| block[axis].min(extent));
+        }
+        let mut condition = in_interior(cursor, &body.grid, [margins, at_end], *block, params);
         if body.grid[0].fixed().is_none() {
             let checked = cursor.u32(least_bounds_check(&body.kernel) / block[0]);
             let in_bounds = cursor.compare(Compare::Lt, x, checked);
@@ -292,7 +297,11 @@ fn with_rows_together(
         }
         cursor.push(StmtKind::If(If { condition, then, otherwise, merges: Vec::new() }));
     });
-    simplify(&mut sketch, params);
+    if with_edges {
+        simplify_for_any_grid(&mut sketch, [block[0] > 1, block[1] > 1, false], params)
+    } else {
+        simplify(&mut sketch, params)
+    }
     sketch
 }
 

@@ -42,7 +42,7 @@ pub(super) fn in_blocks(body: &Body, name: &str, params: &mut ParamTable, contex
     let usual = if widened.is_some() { wider } else { jammed.unwrap_or(coarsening.block) };
 
     let mut block = usual;
-    if body.fixed_grid().is_some() && is_worth_tuning(body, target, params) {
+    if body.fixed_grid().is_some() && (params.is_resizable || is_worth_tuning(body, target, params)) {
         let others = if target.machine == Machine::Host { &BLOCKS_ON_HOST[..] } else { &BLOCKS_ON_GPU };
         let fits = |&other: &[u32; 2]| {
             let can_jam = jammed.is_some() && coarsening::can_jam(body, other, target);

@@ -20,12 +20,15 @@ const MIN_GROUP_THREADS: u32 = 64;
 const MIN_LOOPING_THREADS: u32 = 32;
 /// Rows of this many threads make whole cache lines, and leave a workgroup several rows of a stencil to share.
 const TILE_WIDTH: u32 = 32;
+/// In a resizable graph, a longer axis is taken to have any length, so that its workgroups stay the same.
+const MIN_RESIZED_EXTENT: u32 = 9;
 
 /// Groups a free kernel's threads.
 pub(super) fn form_workgroups(sketch: &mut Sketch, target: &Target, params: &mut ParamTable) {
     let threads = sketch.grid;
-    let most =
-        threads.map(|extent| extent.fixed().map_or(1 << 16, |count| count.clamp(1, 1 << 16).next_power_of_two()));
+    let steady =
+        threads.map(|extent| extent.fixed().filter(|&count| !params.is_resizable || count < MIN_RESIZED_EXTENT));
+    let most = steady.map(|count| count.map_or(1 << 16, |count| count.clamp(1, 1 << 16).next_power_of_two()));
     let total = most.iter().fold(1_u32, |product, &extent| product.saturating_mul(extent));
     let loops = any_stmt(&sketch.kernel.body, &StmtKind::is_loop);
     let mut room = (total / GROUP_THREADS)

@@ -10,7 +10,7 @@ use super::{batches, coarsen, division, grid, invariant_loads, masked_loads, sha
 use crate::Arena;
 use crate::flow::{ParamTable, Sketch, Task};
 use crate::graph::{Buffer, BufferId};
-use crate::passes::simplify::simplify;
+use crate::passes::simplify::simplify_for_any_grid;
 use crate::passes::{Context, Pass, Tally};
 use crate::target::Machine;
 
@@ -132,7 +132,8 @@ impl Fitter<'_, '_> {
         if divides_exactly {
             division::divide_without_branches(&mut sketch.kernel);
         }
-        simplify(sketch, self.params);
+        let size = sketch.kernel.workgroup.unwrap_or([1; 3]);
+        simplify_for_any_grid(sketch, [0, 1, 2].map(|axis| size[axis] > 1), self.params);
         if self.context.runs(Pass::Coarsen) {
             widen::widen(sketch);
             if !self.task.body.is_tiled && masked_loads::guard_masked_loads(&mut sketch.kernel) {

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::Lowering;
-use super::bind::{Bound, BoundMotion};
+use super::bind::{Bound, BoundMotion, bind};
 use crate::diagnostic::Result;
-use crate::flow::{Body, Count, Extent, Extents, Item, Origin, OriginKind, Task, Word, slot_of};
+use crate::flow::{Body, Count, Demand, Extent, Extents, Item, Origin, OriginKind, Stretch, Task, Word, slot_of};
 use crate::graph::{
-    Argument, Binding, BindingKind, BufferId, Element, Field, Formula, Function, Grid, Launch, Operator, Slice, View,
-    Vouched, store,
+    Argument, Binding, BindingKind, BufferId, Element, Field, Formula, Function, Grid, Launch, Motion, Operator, Slice,
+    View, Vouched, store,
 };
 
 /// The most fixed numbers of a storage binding that become a kernel's own constants.
@@ -48,6 +48,7 @@ impl Lowering<'_, '_> {
                 let (body, table) = self
                     .specialize(&launch.function, &signature, origin.span)
                     .map_err(|error| error.label(origin.span, "launched here"))?;
+                self.require_room(launch, &signature, &buffers, &origin)?;
                 let body = Arc::new(vouch(body, &launch.vouched, &signature.arguments));
                 let table = table.map(|bytes| self.table(bytes, format!("the constants of {}", launch.function.name)));
                 self.launches.insert(signature, (Arc::clone(&body), table));
@@ -61,7 +62,50 @@ impl Lowering<'_, '_> {
         Ok(())
     }
 
+    /// Has each run check a kernel whose grid follows params against its buffers.
+    fn require_room(
+        &mut self,
+        launch: &Launch,
+        signature: &Signature,
+        buffers: &[BufferId],
+        origin: &Origin,
+    ) -> Result<()> {
+        let &Signature { grid, counts_threads, ref arguments, ref lengths, .. } = signature;
+        let is_known = |extent: &Extent| match *extent {
+            Count::Param(slot) => self.flow.params.counter_name(slot).is_none(),
+            other => !other.is_stored(),
+        };
+        let follows_params = grid.iter().all(is_known) && grid.iter().any(|extent| extent.fixed().is_none());
+        if follows_params && origin.kind == OriginKind::Kernel && !self.context.options.allows_overruns {
+            let kernel = Demand::outline(bind(&launch.function, arguments, lengths, &self.flow.params)?);
+            let declared = buffers.iter().map(|&buffer| &self.flow.buffers[buffer]);
+            let buffers = declared.map(|buffer| (buffer.name.clone(), buffer.bytes(), buffer.element.size())).collect();
+            let (name, span) = (origin.name.clone(), origin.span);
+            self.flow.params.demands.push(Demand { kernel, grid, counts_threads, buffers, name, span });
+        }
+        Ok(())
+    }
+
+    /// The same for a range whose length is a product of params. Any other is a window that may be meant to be cut.
+    fn require_room_for_range(&mut self, view: &View, origin: &Origin) {
+        let is_length = |motion: &&Motion| {
+            let [start, end] = &motion.ends;
+            start.fixed().is_some() && !end.needs_device() && motion.uncut_bytes().is_some_and(|it| it.is_product())
+        };
+        let Some(motion) = view.stretching().filter(|motion| view.is_elastic() && is_length(motion)) else {
+            return;
+        };
+        if !self.context.options.allows_overruns {
+            let ends = motion.ends.each_ref().map(|end| self.host_slot(end, Element::I64, origin.span));
+            let bytes = [motion.unit, view.element.size(), view.frame_bytes()];
+            let (stretch, known) =
+                (Stretch { ends, bytes, name: view.name.clone(), span: origin.span }, &mut self.flow.params.stretches);
+            known.extend((!known.contains(&stretch)).then_some(stretch));
+        }
+    }
+
     fn view(&mut self, view: &View, origin: &Origin, buffers: &mut Vec<BufferId>) -> Bound {
+        self.require_room_for_range(view, origin);
         let Slice { buffer, start, len } = view.footprint();
         let slot = slot_of(buffers, buffer);
         let motion = view.motion.as_ref().filter(|_| view.fixed().is_none()).map(|motion| {

@@ -53,6 +53,7 @@ pub fn lower(graph: &Graph, context: &mut Context<'_>) -> Result<Flow> {
         counters: FxHashMap::default(),
         condition: None,
     };
+    lowering.flow.params.is_resizable = lowering.context.options.is_resizable;
     let items = lowering.nodes(&graph.nodes)?;
     lowering.flow.items = lowering.with_zeroing(items);
     Ok(lowering.flow)

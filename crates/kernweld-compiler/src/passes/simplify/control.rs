@@ -169,7 +169,7 @@ impl Simplifier {
 
     fn repeat(&mut self, repeat: &Loop) {
         let (repeat, inside) = self.hoist(repeat);
-        let stays = self.keeps_loops && self.kernel.writes_binding(&repeat.body);
+        let stays = self.mode.keeps_loops && self.kernel.writes_binding(&repeat.body);
         if !stays && self.unroll(&repeat, &inside) {
             return;
         }

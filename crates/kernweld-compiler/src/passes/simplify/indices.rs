@@ -92,8 +92,12 @@ impl Simplifier {
         // With `a = unit * high + low` and `low` below `unit`, only `high` is left to divide, and by less.
         let exact = self.facts.exact(a);
         let shared = exact.terms().iter().map(|term| gcd(divisor, term.1.abs())).filter(|&unit| unit > 1);
-        for unit in std::iter::once(divisor).chain(shared) {
+        let ignores_factors = self.mode.ignores_factors;
+        for unit in std::iter::once(divisor).chain(shared.filter(|_| !ignores_factors)) {
             let (high, low) = exact.split(unit);
+            if ignores_factors && low.terms().is_empty() {
+                continue;
+            }
             let reach = self.facts.evaluate(&low);
             let carried = i64::try_from(reach.lo.div_euclid(unit.into())).ok()?;
             if !(reach - Interval::point(carried * unit)).is_within(Interval::new(0, unit - 1)) {

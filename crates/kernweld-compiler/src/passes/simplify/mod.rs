@@ -31,26 +31,65 @@ use crate::diagnostic::Span;
 use crate::flow::{Count, Extents, ParamTable, Sketch};
 use crate::ir::{
     Access, Block, Builtin, Compare, Emit, Kernel, MemoryId, Op, Stmt, StmtKind, Type, Value, promote_private_memory,
+    walk_mut,
 };
 
 /// Each round unrolls one level of loops. Most kernels settle in two or three.
 const MAX_ROUNDS: usize = 10;
+/// The workgroups or threads that [`simplify_for_any_grid`] imagines past the end of each axis.
+const OVERHANG: u32 = 2;
 
 pub fn simplify(sketch: &mut Sketch, params: &ParamTable) {
-    simplify_with(sketch, params, false);
+    simplify_with(sketch, params, Mode::default());
+}
+
+/// As [`simplify`], but if the graph is resizable, nothing follows from a size that happens to be a multiple of something.
+pub fn simplify_for_any_size(sketch: &mut Sketch, params: &ParamTable) {
+    simplify_with(sketch, params, Mode { ignores_factors: params.is_resizable, ..Mode::default() });
+}
+
+/// As [`simplify_for_any_size`], and nothing follows from where the grid happens to end either. It is for a grid whose
+/// counts are rounded up along some axes, so that it may or may not overhang its arrays.
+pub fn simplify_for_any_grid(sketch: &mut Sketch, is_rounded: [bool; 3], params: &ParamTable) {
+    if !params.is_resizable {
+        return simplify(sketch, params);
+    }
+    let grid = sketch.grid;
+    walk_mut(&mut sketch.kernel.body, &mut |stmt| {
+        if let StmtKind::Let(_, op) = &mut stmt.kind
+            && let Op::Builtin(Builtin::GroupCount(axis)) = *op
+            && let Count::Fixed(count) = grid[usize::from(axis)]
+        {
+            *op = Op::Const(count.into());
+        }
+    });
+    // What holds for every thread of a larger grid holds for those of this one.
+    for (extent, is_rounded) in sketch.grid.iter_mut().zip(is_rounded) {
+        if let (Count::Fixed(count), true) = (extent, is_rounded) {
+            *count = count.saturating_add(OVERHANG);
+        }
+    }
+    simplify_for_any_size(sketch, params);
+    sketch.grid = grid;
 }
 
 /// As [`simplify`], but a loop that writes to a binding is not unrolled.
 pub fn simplify_keeping_loops(sketch: &mut Sketch, params: &ParamTable) {
-    simplify_with(sketch, params, true);
+    simplify_with(sketch, params, Mode { keeps_loops: true, ..Mode::default() });
 }
 
-fn simplify_with(sketch: &mut Sketch, params: &ParamTable, keeps_loops: bool) {
+#[derive(Clone, Copy, Default)]
+struct Mode {
+    keeps_loops: bool,
+    ignores_factors: bool,
+}
+
+fn simplify_with(sketch: &mut Sketch, params: &ParamTable, mode: Mode) {
     let mut size = sketch.kernel.size();
     for _ in 0..MAX_ROUNDS {
         promote_private_memory(&mut sketch.kernel);
         let mut simplifier = Simplifier::new(&sketch.kernel, sketch.domain(), size);
-        simplifier.keeps_loops = keeps_loops;
+        simplifier.mode = mode;
         simplifier.assume_grid(&sketch.grid, params);
         simplifier.block(&sketch.kernel.body);
         let reshaped = simplifier.reshaped;
@@ -94,7 +133,7 @@ struct Simplifier {
     reshaped: bool,
     /// How many rules are being applied, one inside another.
     depth: u32,
-    keeps_loops: bool,
+    mode: Mode,
 }
 
 impl Emit for Simplifier {
@@ -139,7 +178,7 @@ impl Simplifier {
             size,
             reshaped: false,
             depth: 0,
-            keeps_loops: false,
+            mode: Mode::default(),
         }
     }
 

@@ -83,7 +83,7 @@ impl GraphFile {
     ) -> Result<Option<Arc<[u8]>>> {
         let Declaration { name, span, .. } = declaration;
         match (self.expected.get(*name), declaration.file) {
-            (Some((given, _)), _) if given == shape => Ok(None),
+            (Some((given, _)), _) if given == shape || self.is_resized => Ok(None),
             (Some((given, source)), _) => {
                 let message = format!("`{source}` has shape {given:?}, but the buffer `{name}` has shape {shape:?}");
                 Err(Diagnostic::input(*span, message))

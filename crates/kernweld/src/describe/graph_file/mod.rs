@@ -6,6 +6,7 @@ mod load;
 mod nodes;
 mod operations;
 mod params;
+mod resizable;
 mod settings;
 mod templates;
 mod unrolling;
@@ -43,6 +44,8 @@ pub struct GraphFile {
     /// The shape and source of the data that the caller has for a buffer.
     expected: BTreeMap<String, (Vec<u64>, String)>,
     ranges: BTreeMap<String, ImageRange>,
+    /// Whether the sizes have changed since that data was expected.
+    is_resized: bool,
 }
 
 impl GraphFile {
@@ -61,7 +64,8 @@ impl GraphFile {
 
     fn of(path: &Path, root: Arc<Value>) -> GraphFile {
         let (sources, settings) = (Sources::default(), Settings::new());
-        GraphFile { path: path.to_owned(), sources, root, settings, expected: BTreeMap::new(), ranges: BTreeMap::new() }
+        let (expected, ranges) = (BTreeMap::new(), BTreeMap::new());
+        GraphFile { path: path.to_owned(), sources, root, settings, expected, ranges, is_resized: false }
     }
 
     /// What a name stands for, if the file declares it.
@@ -143,9 +147,13 @@ impl GraphFile {
 
     /// Works out the sizes, reads the kernels and checks the graph.
     pub fn build(&self) -> Result<Graph> {
+        let mut blank = Graph::new("");
+        blank.edit().sources = self.sources.clone();
+        self.make_resizable(self.build_on(blank)?)
+    }
+
+    fn build_on(&self, mut graph: Graph) -> Result<Graph> {
         with_deep_stack(|| {
-            let mut graph = Graph::new("");
-            graph.edit().sources = self.sources.clone();
             self.load(&mut graph).map_err(|error| Error::from_diagnostic(&error, &graph.inner.sources))?;
             graph.validate().map(|()| graph)
         })
@@ -192,8 +200,9 @@ impl GraphFile {
             return Err(Diagnostic::input(Span::NONE, format!("the graph file `{}` is empty", self.path.display()))
                 .note("a graph that is meant to do nothing says `nodes = []`"));
         }
-        root.allow("key", &["name", "sizes", "params", "buffers", "counter", "setup", "nodes"])?;
+        root.allow("key", &["name", "resizable", "sizes", "params", "buffers", "counter", "setup", "nodes"])?;
         self.names()?;
+        self.listed_sizes()?;
         self.declarations().try_for_each(|declaration| declaration.map(drop))
     }
 }

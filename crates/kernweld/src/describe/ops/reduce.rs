@@ -53,6 +53,8 @@ struct Level {
     run: usize,
     parts: usize,
     loads: usize,
+    /// Whether the input is one line that may end before `len`.
+    is_cut: bool,
 }
 
 #[helper]
@@ -87,7 +89,7 @@ fn combine<T: Wide>(a: (T, u32), b: (T, u32), may_be_first: bool, level: Level) 
 #[helper]
 fn element<T: Wide>(x: &[T], from: &[u32], index: usize, position: usize, level: Level) -> (T, u32) {
     // A view whose index is out of range is empty.
-    if x.is_empty() {
+    if x.is_empty() || level.is_cut && index >= x.len() {
         return nothing::<T>(position, level);
     }
     (x[index], if level.positions == Positions::Given { from[index] } else { position as u32 })
@@ -120,9 +122,10 @@ fn by_workgroups<T: Wide, const THREADS: usize>(x: &[T], from: &[u32], y: &mut [
     let local_id = thread::local_x();
     let (line, first) = (workgroup::x() / level.parts, workgroup::x() % level.parts * level.run);
     let (mut found, is_given) = (nothing::<T>(first + local_id, level), level.positions == Positions::Given);
+    let run = if level.is_cut { level.run.min(x.len().max(first) - first) } else { level.run };
     // A start that differs between threads keeps the loop from being unrolled, and with it any long kernel that fuses
     // into it.
-    for start in (local_id..level.run).step_by(level.loads * THREADS) {
+    for start in (local_id..run).step_by(level.loads * THREADS) {
         let mut batch = found;
         for load in 0..level.loads {
             let position = first + start + load * THREADS;
@@ -153,6 +156,11 @@ fn by_workgroups<T: Wide, const THREADS: usize>(x: &[T], from: &[u32], y: &mut [
     }
 }
 
+/// Whether a range whose length varies needs no padded copy, so that reducing all of it costs only what is live.
+pub(super) fn can_reduce_in_place(input: &Array) -> bool {
+    input.view.stretching().is_some() && input.element == input.view.element && input.element.size() >= 4
+}
+
 impl Expander<'_> {
     pub(super) fn reduce(&mut self, reduction: Reduction, input: &Array, output: &Array, axis: Option<i128>) {
         let [lines, len, inner] = input.around(axis).unwrap_or_default().map(|count| count as usize);
@@ -165,7 +173,8 @@ impl Expander<'_> {
             Reduction::Max | Reduction::ArgMax => Goal::Greatest,
         };
         let positions = if reduction.gives_positions() { Positions::Own } else { Positions::Unwanted };
-        let level = Level { goal, positions, len, inner, run: len, parts: 1, loads: LOADS };
+        let is_cut = input.view.stretching().is_some();
+        let level = Level { goal, positions, len, inner, run: len, parts: 1, loads: LOADS, is_cut };
         with_types!(input.element, T, W => {
             let padding = if goal == Goal::Sum { W::ZERO } else if goal == Goal::Least { W::GREATEST } else { W::LEAST };
             let x = self.widened_or::<T, W>(self.handle(input), padding);
@@ -203,7 +212,7 @@ impl Expander<'_> {
         let places = if wants_positions { self.temp("positions", partials.len()) } else { to };
         self.level("parts", threads, [x, partials], [from, places], level);
         let positions = if wants_positions { Positions::Given } else { Positions::Unwanted };
-        self.levels(partials, places, y, to, Level { positions, len: level.parts, ..level });
+        self.levels(partials, places, y, to, Level { positions, len: level.parts, is_cut: false, ..level });
     }
 
     fn level<T: Wide>(
@@ -226,8 +235,16 @@ impl Expander<'_> {
     pub(super) fn tile_sums<T: Wide>(&mut self, x: BufferRef<T>, tile: usize) -> BufferRef<T> {
         let (threads, parts) = (if self.is_gpu() { GPU_THREADS } else { CPU_THREADS }, x.len().div_ceil(tile));
         let loads = (1..=LOADS + 1).rfind(|&loads| (tile / threads).is_multiple_of(loads)).unwrap_or(1);
-        let level =
-            Level { goal: Goal::Sum, positions: Positions::Unwanted, len: x.len(), inner: 1, run: tile, parts, loads };
+        let level = Level {
+            goal: Goal::Sum,
+            positions: Positions::Unwanted,
+            len: x.len(),
+            inner: 1,
+            run: tile,
+            parts,
+            loads,
+            is_cut: false,
+        };
         let sums = self.temp("sums of the tiles", parts);
         self.level("sum tiles", threads, [x, sums], [unused(x); 2], level);
         sums

@@ -2,6 +2,7 @@
 
 use kernweld_compiler::graph::{Array, Buffer, Formula, NodeKind, Operation, Usage};
 
+use super::reduce::can_reduce_in_place;
 use super::{Expander, convert, with_bits};
 use crate::Scalar;
 
@@ -9,7 +10,11 @@ impl Expander<'_> {
     /// Expands an operation, between the copies in and out of its [ranges that move](Array::needs_copy).
     pub(super) fn staged(&mut self, mut operation: Operation<Array>) {
         let mut results = Vec::new();
-        for array in operation.operands_mut().into_iter().flatten().filter(|array| array.needs_copy()) {
+        let reads_in_place = matches!(&operation, Operation::Reduce { input, output, axis: None, .. }
+            if can_reduce_in_place(input) && !output.view.may_overlap(&input.view));
+        let is_staged =
+            |array: &Array| array.needs_copy() && !(reads_in_place && matches!(array.usage, Usage::Reads(_)));
+        for array in operation.operands_mut().into_iter().flatten().filter(|array| is_staged(array)) {
             let view = array.view.reinterpreted(array.element).unwrap_or_else(|| array.view.clone());
             let copy = Buffer { shape: array.shape.clone(), ..view.room_for_a_copy(self.span) };
             let Some(copy) = self.graph.step(|graph, _| graph.add_buffer(copy)) else { return };

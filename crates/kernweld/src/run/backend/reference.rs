@@ -10,7 +10,7 @@ use kernweld_compiler::target::{self, Machine, Target};
 use super::host::{self, Bytes, Call, Kernels};
 use crate::run::cache::Cache;
 use crate::run::driver::memory::Account;
-use crate::run::driver::{Block, Code, Driver, Executable, Purpose};
+use crate::run::driver::{Block, Code, Driver, Executable, Loaded, Purpose};
 use crate::{Error, Result};
 
 pub(crate) struct Reference;
@@ -26,7 +26,7 @@ impl Driver for Reference {
         Bytes::allocate(bytes)
     }
 
-    fn compile(&self, plan: &Arc<Plan>, _: &Cache) -> Result<Arc<dyn Code>> {
+    fn compile(&self, plan: &Arc<Plan>, _: &mut Loaded, _: &Cache) -> Result<Arc<dyn Code>> {
         Ok(Arc::new(Interpreted(Arc::clone(plan))))
     }
 }

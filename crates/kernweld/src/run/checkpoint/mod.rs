@@ -81,8 +81,10 @@ impl Checkpoint {
     /// Refuses a graph that it is not of, as resuming would. Nothing needs to be compiled.
     ///
     /// A graph is the same if it has the same states, sizes, nodes and kernels. Its name and place, its comments and
-    /// spacing, its params' values, the device and the options of compiling may all differ.
+    /// spacing, its params' values, its resizable sizes, the device and the options of compiling may all differ.
     pub fn check(&self, graph: &Graph) -> Result<()> {
+        let as_then = self.at_its_sizes(graph)?;
+        let graph = as_then.as_ref().unwrap_or(graph);
         let (manifest, name) = (&self.manifest, graph.name());
         let other = |why: String| self.refusal(format!("it is from another graph, `{}`: {why}", manifest.graph));
         let sizes = fingerprint::sizes(graph);
@@ -108,6 +110,13 @@ impl Checkpoint {
             None if Code::of(graph)?.matches(&manifest.code) => Ok(()),
             None => Err(other(format!("its nodes, buffers or kernels differ from those of this `{name}`"))),
         }
+    }
+
+    /// A resizable graph, with the sizes that it had when this was saved.
+    pub(crate) fn at_its_sizes(&self, graph: &Graph) -> Result<Option<Graph>> {
+        let then = |(name, _)| Some((name, self.manifest.sizes.get(name)?.parse().ok()?));
+        let sizes: Vec<(&str, usize)> = graph.resizable_sizes().filter_map(then).collect();
+        graph.is_resizable().then(|| graph.resized(&sizes).map_err(|error| self.refusal(error))).transpose()
     }
 
     fn refusal(&self, cause: impl Display) -> Error {

@@ -11,7 +11,8 @@ use crate::compile::Missing;
 use crate::run::backend::reference::Reference;
 use crate::run::cache::Cache;
 use crate::run::driver::memory::{Condition, Memory};
-use crate::run::driver::{Driver, Found, Purpose};
+use crate::run::driver::{Code, Driver, Found, Loaded, Purpose};
+use crate::run::resizer::Resizer;
 use crate::stack::with_deep_stack;
 use crate::{
     Availability, Backend, Buffer, CacheStatistics, CompileOptions, CompiledGraph, Data, DeviceInfo, DeviceOptions,
@@ -108,26 +109,39 @@ impl Device {
 
     /// [`Device::compile`], with options.
     pub fn compile_with(&self, graph: &Graph, options: &CompileOptions) -> Result<Program> {
-        self.compile_graph(graph, options)?.program()
+        if !graph.is_resizable() {
+            return self.compile_graph(graph, options)?.program();
+        }
+        let _span = tracing::info_span!("compile", graph = graph.name(), device = self.info().name).entered();
+        let resizer = Resizer::new(graph, options);
+        let (plan, code) = resizer.compile(graph, self).map_err(|error| error.in_graph(graph.name()))?;
+        CompiledGraph::new(self.clone(), plan, code).with_resizer(Some(Arc::new(resizer))).program()
     }
 
+    /// For the sizes that it has now, even if they are resizable.
     pub(crate) fn compile_graph(&self, graph: &Graph, options: &CompileOptions) -> Result<CompiledGraph> {
         let _span = tracing::info_span!("compile", graph = graph.name(), device = self.info().name).entered();
-        let (Shared { info, pool, cache, .. }, named) = (&*self.0, |error: Error| error.in_graph(graph.name()));
-        let mut plan = Plan::new(graph, info, options).map_err(named)?;
-        let code = match with_deep_stack(|| pool.driver().compile(&plan.inner, cache)) {
+        let named = |error: Error| error.in_graph(graph.name());
+        let mut plan = Plan::new(graph, self.info(), options).map_err(named)?;
+        let mut loaded = plan.inner.kernels.table(None);
+        let code = self.compile_plan(&mut plan, &mut loaded).map_err(named)?;
+        Ok(CompiledGraph::new(self.clone(), plan, code))
+    }
+
+    pub(crate) fn compile_plan(&self, plan: &mut Plan, loaded: &mut Loaded) -> Result<Arc<dyn Code>> {
+        let Shared { info, pool, cache, .. } = &*self.0;
+        let code = match with_deep_stack(|| pool.driver().compile(&plan.inner, loaded, cache)) {
             // `auto` took the CPU for its cache alone. The interpreter runs the same plans, in the same memory.
             Err(error)
                 if (info.backend, error.kind()) == (Backend::Cpu, ErrorKind::Unavailable)
                     && self.0.passed_over.is_some() =>
             {
                 plan.warnings.push(format!("{}: {error}", auto::INTERPRETING));
-                Reference.compile(&plan.inner, cache)
+                Reference.compile(&plan.inner, loaded, cache)
             }
             code => code,
         };
-        let code = code.map_err(|error| named(error.showing_line(&plan.graph.inner.sources)))?;
-        Ok(CompiledGraph::new(self.clone(), plan, code))
+        code.map_err(|error| error.showing_line(&plan.graph.inner.sources))
     }
 
     /// A buffer of zeros.

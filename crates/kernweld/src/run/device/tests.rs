@@ -56,13 +56,13 @@ impl Driver for Faulty {
         Err(Error::new(ErrorKind::OutOfMemory, "the device is full"))
     }
 
-    fn compile(&self, plan: &Arc<Plan>, cache: &Cache) -> Result<Arc<dyn Code>> {
-        compile_groups(plan, usize::MAX, |_| {
+    fn compile(&self, plan: &Arc<Plan>, loaded: &mut Loaded, cache: &Cache) -> Result<Arc<dyn Code>> {
+        compile_groups(plan, &plan.kernels.ids().collect::<Vec<_>>(), usize::MAX, |_| {
             assert!(!self.0.strikes(Fault::CompilerPanic), "no such handle");
             let failed = || Error::new(ErrorKind::Compile, "the compiler failed");
             cache.compile(|| if self.0.strikes(Fault::Compile) { Err(failed()) } else { Ok(()) })
         })?;
-        Ok(Arc::new((Reference.compile(plan, cache)?, Arc::clone(&self.0))))
+        Ok(Arc::new((Reference.compile(plan, loaded, cache)?, Arc::clone(&self.0))))
     }
 
     fn check(&self) -> Result<()> {

@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use kernweld_compiler::Arena;
-use kernweld_compiler::plan::{AllocationId, Launch, LoopId, Origin, Plan, Slot};
+use kernweld_compiler::plan::{AllocationId, KernelId, Launch, LoopId, Origin, Plan, Slot};
 
 pub(crate) use stop::{Alarm, Halt, Mirror, Stop};
 pub(crate) use walk::{Visit, Walk};
@@ -39,12 +39,32 @@ pub(crate) trait Driver: Any + Send + Sync {
         Purpose::Storage
     }
 
-    fn compile(&self, plan: &Arc<Plan>, cache: &Cache) -> Result<Arc<dyn Code>>;
+    /// Compiles the kernels that are not yet `loaded`, and adds them to that.
+    fn compile(&self, plan: &Arc<Plan>, loaded: &mut Loaded, cache: &Cache) -> Result<Arc<dyn Code>>;
 
     /// Fails once the device is lost.
     fn check(&self) -> Result<()> {
         Ok(())
     }
+}
+
+/// One kernel as its driver holds it, which another plan that has the same kernel can use.
+pub(crate) type LoadedKernel = Arc<dyn Any + Send + Sync>;
+pub(crate) type Loaded = Arena<KernelId, Option<LoadedKernel>>;
+
+/// Gives all of a plan's kernels. `compile` is given those that are not yet loaded, and gives them in that order.
+#[cfg(any(feature = "cpu", feature = "cuda", feature = "wgpu"))]
+pub(crate) fn load_missing<T: Any + Clone + Send + Sync>(
+    loaded: &mut Loaded,
+    compile: impl FnOnce(&[KernelId]) -> Result<Vec<T>>,
+) -> Result<Arena<KernelId, T>> {
+    let own = |kernel: &Option<LoadedKernel>| kernel.as_ref()?.downcast_ref::<T>().cloned();
+    let missing: Vec<KernelId> = loaded.ids().filter(|&id| own(&loaded[id]).is_none()).collect();
+    if !missing.is_empty() {
+        missing.iter().zip(compile(&missing)?).for_each(|(&id, kernel)| loaded[id] = Some(Arc::new(kernel)));
+    }
+    let all = loaded.items().iter().map(own).collect::<Option<_>>();
+    all.ok_or_else(|| Error::new(ErrorKind::Bug, "a kernel was not compiled; this is a bug in kernweld"))
 }
 
 /// What a block is for.
@@ -77,11 +97,19 @@ pub(crate) trait Block: Any + Send + Sync {
     /// The ends are multiples of 4.
     fn clear(&self, range: Range<u64>) -> Result<()>;
 
-    /// Copies the start of another block of the same device. The length is a multiple of 16.
-    fn copy_from(&self, source: &dyn Block, bytes: u64) -> Result<()>;
+    /// Copies from another block of the same device.
+    fn copy_from(&self, source: &dyn Block, pieces: &[Piece], pool: &Pool) -> Result<()>;
 
     /// Equal for two blocks only if they are the same memory.
     fn identity(&self) -> u64;
+}
+
+/// Some bytes to copy, with where they start in each block.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Piece {
+    pub from: u64,
+    pub to: u64,
+    pub bytes: u64,
 }
 
 impl dyn Block {
@@ -191,12 +219,13 @@ impl Health {
     }
 }
 
-/// Runs a device's compiler on each group of kernels, on all cores. Its error or panic leads to the group's nodes.
+/// Runs a device's compiler on some kernels in groups, on all cores. Its error or panic leads to the group's nodes.
 #[cfg(any(test, feature = "cuda", feature = "wgpu"))]
 pub(crate) fn compile_groups<T: Send>(
     plan: &Plan,
+    kernels: &[KernelId],
     group_size: usize,
-    compile: impl Fn(&[kernweld_compiler::plan::KernelId]) -> Result<T> + Sync,
+    compile: impl Fn(&[KernelId]) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
     use rayon::prelude::*;
     let compile_group = |group: &[_]| {
@@ -207,7 +236,7 @@ pub(crate) fn compile_groups<T: Send>(
             error.at_node(|| name_nodes(plan, is_meant)).at_span(span)
         })
     };
-    plan.kernels.ids().collect::<Vec<_>>().par_chunks(group_size).map(compile_group).collect()
+    kernels.par_chunks(group_size).map(compile_group).collect()
 }
 
 /// One name for the nodes of the launches that `is_meant`.

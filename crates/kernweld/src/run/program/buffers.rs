@@ -252,6 +252,9 @@ impl Program {
                 })?;
                 (buffer, 0..buffers[buffer].bytes())
             }
+            Key::Handle(window) if let Some(first) = self.compiled.resized_from() => {
+                return self.find_since(first, window, (roles, rule));
+            }
             Key::Handle(window) => {
                 let slice = graph.fixed_slice(window, Span::NONE).map_err(|error| self.error(&error))?;
                 (slice.buffer, slice.range())

@@ -62,6 +62,7 @@ impl Program {
 
     /// Goes on with another plan of the same graph on the same device.
     pub(crate) fn switch_to(&mut self, compiled: CompiledGraph) -> Result<()> {
+        let compiled = compiled.with_resizer(self.compiled.resizer().cloned());
         *self = self.copy_as(compiled, |_, backing| Some(Some(backing.clone())))?;
         Ok(())
     }
@@ -76,6 +77,7 @@ impl Program {
         let (mut copy, account) = (Program::without_contents(compiled.clone()), compiled.account());
         (copy.values, copy.timeout, copy.runs) = (self.values.clone(), self.timeout, self.runs);
         copy.given.clone_from(&self.given);
+        copy.was_set.clone_from(&self.was_set);
         copy.is_first_run &= !self.has_done_setup();
         for (&own, theirs) in self.compiled.visible().iter().zip(compiled.visible()) {
             let Some(backing) = &self.backings[own.home] else { continue };

@@ -4,11 +4,13 @@ mod buffers;
 mod checkpointer;
 mod copies;
 mod loops;
+mod resize;
 mod resume;
 mod setup;
 mod slices;
 
 use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -28,7 +30,9 @@ use crate::run::driver::Memories;
 use crate::run::driver::memory::{Memory, Promise};
 use crate::run::queue::{Bindings, Job, RunQueue, Runner, Setup};
 use crate::run::statistics::FailedAt;
-use crate::{CompiledGraph, Error, GraphStatistics, Monitor, Number, ParamKey, ParamValue, Plan, Result, Role, Run};
+use crate::{
+    CompiledGraph, Error, Graph, GraphStatistics, Monitor, Number, ParamKey, ParamValue, Plan, Result, Role, Run,
+};
 
 /// A graph on a device, ready to run again and again.
 ///
@@ -59,6 +63,7 @@ use crate::{CompiledGraph, Error, GraphStatistics, Monitor, Number, ParamKey, Pa
 pub struct Program {
     compiled: CompiledGraph,
     values: Arena<ParamId, Number>,
+    was_set: Arena<ParamId, bool>,
     /// What follows from `values`, until one changes.
     slots: Option<Arc<Arena<Slot, u64>>>,
     /// Whether the graph has a set-up, and `slots` are for a run that does it.
@@ -76,6 +81,8 @@ pub struct Program {
     run_queue: Option<RunQueue>,
     /// Whether its kernels print, and its device shows that.
     prints: bool,
+    /// When the blocks of its last sizes went back to the pool, by that one's clock.
+    left_in_pool: Range<u64>,
 }
 
 #[derive(Clone)]
@@ -99,6 +106,7 @@ impl Program {
     fn without_contents(compiled: CompiledGraph) -> Program {
         Program {
             values: compiled.graph().inner.defaults(),
+            was_set: compiled.graph().inner.params.table(false),
             slots: None,
             is_first_run: compiled.graph().has_setup(),
             is_set_up: Arc::default(),
@@ -109,6 +117,7 @@ impl Program {
             timeout: None,
             run_queue: None,
             prints: compiled.prints(),
+            left_in_pool: 0..0,
             compiled,
         }
     }
@@ -118,6 +127,9 @@ impl Program {
         let graph = self.compiled.graph();
         let (ty, mut numbers) = value.numbers(Private);
         let first = match param.key() {
+            Key::Handle(stamp) if let Some(first) = self.compiled.resized_from() => {
+                first.param_id(stamp, Span::NONE).and_then(|id| self.param_since(first, id, numbers.len()))
+            }
             Key::Handle(stamp) => graph.param_id(stamp, Span::NONE),
             Key::Name(name) => graph.param_named(name, &ty, Span::NONE),
         };
@@ -136,6 +148,7 @@ impl Program {
             };
         }
         self.values.items_mut()[first..][..numbers.len()].copy_from_slice(&numbers);
+        self.was_set.items_mut()[first..][..numbers.len()].fill(true);
         self.slots = None;
         Ok(())
     }
@@ -169,6 +182,12 @@ impl Program {
     /// The code that it runs, from which other threads can make programs of their own.
     pub fn compiled(&self) -> &CompiledGraph {
         &self.compiled
+    }
+
+    /// Its graph, at the sizes that it has now.
+    pub fn graph(&self) -> &Graph {
+        let Plan { written, .. } = self.plan();
+        written
     }
 
     /// What the graph became.

@@ -32,12 +32,16 @@ impl Program {
     }
 
     /// Goes on from a checkpoint of [the same graph](Checkpoint::check), so that later runs give the bits of a program
-    /// that never stopped. Inputs are not in a checkpoint, and stay as they are.
+    /// that never stopped. Inputs are not in a checkpoint, and stay as they are. A resizable program is
+    /// first [resized](Program::resize) to the sizes that it had then.
     ///
     /// A param gets the value that it had been set to, unless this graph's [`GraphFile`](crate::GraphFile) set it.
     pub fn resume(&mut self, checkpoint: &Checkpoint) -> Result<()> {
-        let (graph, manifest) = (self.plan().written.clone(), &checkpoint.manifest);
-        checkpoint.check(&graph)?;
+        checkpoint.check(self.graph())?;
+        if let Some(graph) = checkpoint.at_its_sizes(self.graph())? {
+            self.resize(&graph.resizable_sizes().collect::<Vec<_>>())?;
+        }
+        let (graph, manifest) = (self.graph().clone(), &checkpoint.manifest);
         let loaded = manifest.states.iter().try_for_each(|state| self.load_state(checkpoint, state));
         // If the files have changed since they were checked, the states are a mixture of two runs.
         let condition = if loaded.is_ok() { Condition::Good } else { Condition::Spoiled };

@@ -43,7 +43,8 @@ impl Program {
         }
         let mut setup = self.plan().written.clone();
         setup.edit().nodes.retain(is_setup);
-        let options = CompileOptions { limits: self.plan().options.limits, optimize: true, ..Default::default() };
+        let CompileOptions { limits, allow_overruns, .. } = self.plan().options;
+        let options = CompileOptions { limits, allow_overruns, ..Default::default() };
         let compiled = self.compiled.device().compile_graph(&setup, &options)?;
         let writes = |launch: &&Launch| launch.touches.iter().any(|it| it.writes && it.buffer == visible.buffer);
         let Some(writer) = compiled.plan().inner.launches().into_iter().find(writes) else { return Ok(()) };

@@ -7,6 +7,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use kernweld_compiler::Arena;
+use kernweld_compiler::graph::BufferId;
 use kernweld_compiler::plan::Slot;
 
 use crate::run::compiled::Visible;
@@ -52,6 +53,9 @@ pub(crate) struct Runner {
     in_flight: VecDeque<Started>,
     /// A queued run's wall time starts no earlier than this.
     last_end: Instant,
+    /// The outputs that a run zeroes only in part, each with the slot that says how far, and the end of the bytes that
+    /// may not be zero.
+    dirty: Vec<(BufferId, Slot, u64)>,
 }
 
 impl Bindings {
@@ -83,7 +87,8 @@ fn without_panic<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
 
 impl Runner {
     pub fn new(graph: CompiledGraph, executable: Box<dyn Executable>) -> Runner {
-        Runner { graph, executable, bound: Weak::new(), in_flight: VecDeque::new(), last_end: Instant::now() }
+        let dirty = graph.plan().inner.params.live_outputs().map(|(buffer, slot)| (buffer, slot, u64::MAX)).collect();
+        Runner { graph, executable, bound: Weak::new(), in_flight: VecDeque::new(), last_end: Instant::now(), dirty }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -111,6 +116,7 @@ impl Runner {
             self.finish_all();
             return self.fail(job, FailedAt::Before, error);
         }
+        self.zero_what_is_dirty(&mut job);
         // Nobody looks before the ticket is done, except the runs that follow in this queue.
         self.mark(&job, &[Role::Output], Condition::Good);
         let at = Instant::now();
@@ -172,6 +178,7 @@ impl Runner {
         drop(read);
         if self.bound.as_ptr() != Arc::as_ptr(&job.bindings) {
             self.bound = Weak::new();
+            self.forget_what_is_clean();
             job.bindings.memories.items().iter().try_for_each(|memory| memory.scrub())?;
             without_panic(|| self.executable.bind(&job.bindings.memories))?;
             self.bound = Arc::downgrade(&job.bindings);
@@ -180,11 +187,29 @@ impl Runner {
         shared.iter().try_for_each(|&visible| self.graph.zero_unwritten(visible, &memories[visible.home]))
     }
 
+    /// Has a run zero its outputs as far as the one before it wrote them, or all of one that others can write.
+    fn zero_what_is_dirty(&mut self, job: &mut Job) {
+        let mut further = Vec::new();
+        for (buffer, slot, dirty) in &mut self.dirty {
+            let is_shared = job.bindings.shared.iter().any(|visible| visible.buffer == *buffer);
+            let before = std::mem::replace(dirty, if is_shared { u64::MAX } else { job.params[*slot] });
+            further.extend((before > job.params[*slot]).then_some((*slot, before)));
+        }
+        if !further.is_empty() {
+            job.params = Arc::new(self.graph.plan().inner.params.raised(&job.params, &further));
+        }
+    }
+
+    fn forget_what_is_clean(&mut self) {
+        self.dirty.iter_mut().for_each(|(.., dirty)| *dirty = u64::MAX);
+    }
+
     fn mark(&self, job: &Job, roles: &[Role], condition: Condition) {
         self.visible(job, roles).for_each(|(_, memory)| memory.set_condition(condition));
     }
 
-    fn fail(&self, job: Job, stage: FailedAt, mut error: Error) {
+    fn fail(&mut self, job: Job, stage: FailedAt, mut error: Error) {
+        self.forget_what_is_clean();
         // A run that never began has left its state whole. Its outputs are still not its own.
         let spoiled = if stage == FailedAt::Before { &[Role::Output][..] } else { &[Role::Output, Role::State] };
         self.mark(&job, spoiled, Condition::Spoiled);

@@ -24,8 +24,9 @@ const MAX_ERROR_CHARACTERS: usize = 200;
 pub struct Monitor(Arc<Shared>);
 
 struct Shared {
-    /// With all that is known when the graph is compiled.
-    initial: GraphStatistics,
+    name: String,
+    /// With all that is known when the graph is compiled, or resized.
+    initial: Mutex<GraphStatistics>,
     usage: Arc<Usage>,
     counters: Mutex<Counters>,
 }
@@ -71,13 +72,24 @@ struct Counters {
 
 impl Monitor {
     pub(crate) fn new(name: &str, plan: &Plan) -> Monitor {
+        let initial = Mutex::new(Monitor::initial(name, Timestamp::now().to_string(), plan));
+        Monitor(Arc::new(Shared { name: name.into(), initial, usage: Arc::default(), counters: Mutex::default() }))
+    }
+
+    /// Goes on counting for another plan of its graph.
+    pub(crate) fn describe(&self, plan: &Plan) {
+        let initial = &mut *self.0.initial.lock();
+        *initial = Monitor::initial(self.name(), std::mem::take(&mut initial.created_at), plan);
+    }
+
+    fn initial(name: &str, created_at: String, plan: &Plan) -> GraphStatistics {
         let (report, launches) = (plan.report(), plan.inner.one_iteration());
         let computes = |launch: &&&Launch| launch.origins.iter().any(|origin| origin.kind == OriginKind::Kernel);
         let kernels = launches.iter().filter(computes).count();
         let schedule = Schedule::of(launches.iter().map(|launch| &launch.touches[..]));
-        let initial = GraphStatistics {
+        GraphStatistics {
             name: name.to_owned(),
-            created_at: Timestamp::now().to_string(),
+            created_at,
             node_count: launches.len(),
             kernel_node_count: kernels,
             memory_operation_node_count: launches.len() - kernels,
@@ -98,13 +110,13 @@ impl Monitor {
                 report.final_memory_footprint as f64,
             ),
             ..GraphStatistics::default()
-        };
-        Monitor(Arc::new(Shared { initial, usage: Arc::default(), counters: Mutex::default() }))
+        }
     }
 
     /// The statistics, now.
     pub fn snapshot(&self) -> GraphStatistics {
-        let (Shared { initial, usage, .. }, counters) = (&*self.0, self.0.counters.lock());
+        let initial = self.0.initial.lock().clone();
+        let (usage, counters) = (&self.0.usage, self.0.counters.lock());
         let (runs, total) = (counters.successes as f64, counters.successes + counters.failures);
         let [device, overhead] = [counters.device_time, counters.overhead].map(milliseconds);
         let [least, most, latest] = [0, 1, 2].map(|which| counters.times.map(|times| milliseconds(times[which])));
@@ -156,7 +168,7 @@ impl Monitor {
             cancellations: counters.cancellations,
             error_frequency: counters.errors.clone(),
             most_common_error: counters.errors.iter().max_by_key(|(_, count)| **count).map(|(error, _)| error.clone()),
-            ..initial.clone()
+            ..initial
         }
     }
 
@@ -170,7 +182,7 @@ impl Monitor {
 
     /// Counts a successful run that the application made and timed itself.
     pub fn record_execution(&self, device_time: Duration, wall_time: Duration, bytes_transferred: u64) {
-        let activity = Activity { launches: self.0.initial.node_count as f64, bytes: bytes_transferred as f64 };
+        let activity = Activity { launches: self.0.initial.lock().node_count as f64, bytes: bytes_transferred as f64 };
         self.record_run(wall_time, &Receipt { device_time: Some(device_time), ..Receipt::default() }, activity);
     }
 
@@ -246,7 +258,7 @@ impl Monitor {
     }
 
     pub(crate) fn name(&self) -> &str {
-        &self.0.initial.name
+        &self.0.name
     }
 
     pub(crate) fn usage(&self) -> Arc<Usage> {

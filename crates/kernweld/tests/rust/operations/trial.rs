@@ -135,6 +135,8 @@ impl<'a> Trial<'a> {
         let is_thorough = is_large() || self.device.info().backend == Backend::Reference;
         for optimize in [true, false].into_iter().take(1 + usize::from(is_thorough)) {
             let mut options = CompileOptions::default();
+            // A length past its buffers shows whether each access has kept its bounds check.
+            options.allow_overruns = true;
             (options.optimize, options.limits) =
                 (optimize, self.within.or((!is_exact).then_some(Limits::APPLE).filter(|_| !self.has(Element::F64))));
             let mut program = self.device.compile_with(&self.graph, &options)?;

@@ -15,7 +15,7 @@ use crate::ir::{
     Access, Binary, Builtin, Compare, Cursor, Emit, Fence, Kernel, Memory, MemoryId, Op, StmtKind, Type, Value,
     walk_mut,
 };
-use crate::passes::simplify::simplify;
+use crate::passes::simplify::simplify_for_any_size;
 
 /// The launch over the bands, and the one over the seams if there are any. `counter` is that of the loop whose
 /// iterations the stages are. It will count these launches instead.
@@ -41,7 +41,7 @@ pub fn build(chain: &Chain<'_>, schedule: &Schedule, counter: Option<Slot>, para
         }
     }
     let kernels = folded_kernels(chain.stages, schedule, params);
-    let stretches = prefetch::share_out(chain.stages, &schedule.streams);
+    let stretches = prefetch::share_out(chain.stages, &schedule.streams, params.is_resizable);
     let origins = origins_of(chain.stages.iter().map(|stage| &*stage.task));
     let task = |(&work, is_sequel)| {
         let mut kernel = Kernel::new(Some([THREADS, 1, 1]));
@@ -94,7 +94,7 @@ fn folded_kernels(stages: &[BandStage], schedule: &Schedule, params: &ParamTable
                 }
                 cursor.push(kind);
             });
-            simplify(&mut sketch, params);
+            simplify_for_any_size(&mut sketch, params);
         }
         kernels.push(sketch.kernel);
     }

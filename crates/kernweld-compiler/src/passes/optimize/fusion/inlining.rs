@@ -66,6 +66,15 @@ pub fn inline_producers(flow: &mut Flow, producers: Producers, context: &mut Con
             {
                 continue;
             }
+            let names = || {
+                let readers: Vec<Origin> = old.iter().flat_map(|reader| reader.origins.iter().cloned()).collect();
+                format!("{} inside {}", producer.name(), Origin::join(&readers))
+            };
+            let action = || format!("compute {}", names());
+            if context.recipe().is_some_and(|recipe| recipe.verdict(&action()) == Some(false)) {
+                context.memo.not_recomputed.extend(producer.written().map(|buffer| (buffer, None)));
+                continue;
+            }
             let recompute = |reader: &&Task| {
                 let (mut effort, max_size) = (context.effort, max_inlined_size(&reader.body, context.target));
                 let fused = try_merge(Pass::Reader, &[producer, reader], context, |parts, lengths| {
@@ -84,16 +93,14 @@ pub fn inline_producers(flow: &mut Flow, producers: Producers, context: &mut Con
                     continue;
                 }
             };
-            let names = || {
-                let readers: Vec<Origin> = old.iter().flat_map(|reader| reader.origins.iter().cloned()).collect();
-                format!("{} inside {}", producer.name(), Origin::join(&readers))
-            };
             let before: Vec<&Task> = old.iter().copied().chain([producer]).collect();
             let after: Vec<&Task> = new.iter().collect();
             let stages = (position..=positions.last().copied().unwrap_or(position)).filter(|&stage| !gone[stage]);
             let stages = stages.map(|stage| items[stage].as_task());
-            if pays(&before, &after, &flow.params, context, || format!("compute {}", names()))
-                && !is_faster_in_bands(stages, &before, &after, &flow.params, context)
+            let prefers_bands =
+                |context: &mut Context<'_>| is_faster_in_bands(stages, &before, &after, &flow.params, context);
+            if pays(&before, &after, &flow.params, context, action)
+                && !context.verdict(|| format!("prefer bands to {}", names()), prefers_bands)
             {
                 context.decide(Tally::None, format!("computed {}: each element depends only on its index", names()));
                 gone[position] = true;

@@ -119,17 +119,19 @@ pub fn pays(
     new: &[&Task],
     params: &ParamTable,
     context: &mut Context<'_>,
-    action: impl FnOnce() -> String,
+    action: impl Fn() -> String,
 ) -> bool {
-    let [before, after] =
-        [old, new].map(|tasks| tasks.iter().map(|task| cost::seconds(&task.body, context.target, params)).sum::<f64>());
-    let margin = if context.target.machine == Machine::Host { TIE_ON_HOST } else { 1.0 };
-    let pays = after <= margin * before || !context.runs(Pass::CostModel);
-    if !pays {
-        context.decide(
-            Tally::None,
-            format!("did not {}: by the cost model that takes {:.2} times as long", action(), after / before),
-        );
-    }
-    pays
+    context.verdict(&action, |context| {
+        let [before, after] = [old, new]
+            .map(|tasks| tasks.iter().map(|task| cost::seconds(&task.body, context.target, params)).sum::<f64>());
+        let margin = if context.target.machine == Machine::Host { TIE_ON_HOST } else { 1.0 };
+        let pays = after <= margin * before || !context.runs(Pass::CostModel);
+        if !pays {
+            context.decide(
+                Tally::None,
+                format!("did not {}: by the cost model that takes {:.2} times as long", action(), after / before),
+            );
+        }
+        pays
+    })
 }

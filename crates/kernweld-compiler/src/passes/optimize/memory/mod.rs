@@ -2,5 +2,6 @@
 
 pub mod copies;
 pub mod dead_stores;
+pub mod live_lengths;
 pub mod padding;
 pub mod versions;

@@ -17,6 +17,8 @@ use crate::passes::{Context, Pass, Tally, cost};
 
 /// What pricing one group costs, in statements, for each of its stages.
 const PRICING_EFFORT: usize = 100;
+/// The seconds that a launch is taken to cost if a recipe has it tiled.
+const ALWAYS_PAYS: f64 = 1e3;
 
 /// Which groups get tiles.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -87,6 +89,10 @@ fn run_at(items: &[Item]) -> Vec<&Task> {
     run
 }
 
+fn name_of(tasks: &[&Task]) -> String {
+    Origin::join(&origins_of(tasks.iter().copied()))
+}
+
 fn reads_result(earlier: &[&Task], task: &Task) -> bool {
     earlier.iter().flat_map(|earlier| earlier.written()).any(|result| task.footprints().any(|(own, _)| own == result))
 }
@@ -120,7 +126,10 @@ impl Block<'_> {
     /// The groups that begin at one item.
     fn groups(&self, start: usize, flow: &Flow, context: &mut Context<'_>) -> Vec<Group> {
         let run = run_at(&self.items[start..]);
-        if run.is_empty() || context.effort == 0 {
+        let is_wanted = |count: usize, context: &Context<'_>| {
+            context.recipe().is_none_or(|recipe| recipe.knows(&name_of(&run[..count])))
+        };
+        if context.effort == 0 || !(2..=run.len()).any(|count| is_wanted(count, context)) {
             return Vec::new();
         }
         let (grid, stages) = match fit(&run, &BTreeSet::new(), Window::ONCE, flow, context) {
@@ -135,7 +144,8 @@ impl Block<'_> {
             }
         };
         let ends = (2..=stages.len()).filter(|&count| reads_result(&run[..count - 1], run[count - 1]));
-        ends.filter_map(|count| self.group(start, &grid, &stages[..count], flow, context)).collect()
+        let ends: Vec<usize> = ends.filter(|&count| is_wanted(count, context)).collect();
+        ends.into_iter().filter_map(|count| self.group(start, &grid, &stages[..count], flow, context)).collect()
     }
 
     fn group(
@@ -155,13 +165,19 @@ impl Block<'_> {
         let end = start + stages.len();
         let live =
             self.liveness.of_chain(&chain, &self.read_after[end - 1], &self.items[end..], &mut context.memo.stencils);
-        let as_they_are: f64 = tasks.iter().map(|task| cost::seconds(&task.body, context.target, &flow.params)).sum();
+        let recipe = context.recipe().map(|recipe| (recipe, name_of(&tasks)));
+        let is_wanted = |tile: Tile| recipe.as_ref().is_none_or(|(recipe, name)| recipe.takes(name, &tile.to_string()));
+        let seconds = |task: &&Task| match recipe {
+            Some(_) => ALWAYS_PAYS,
+            None => cost::seconds(&task.body, context.target, &flow.params),
+        };
+        let as_they_are: f64 = tasks.iter().map(seconds).sum();
 
         let priced = |chain: Chain| {
             let job = Job::once(chain, &live);
             let is_stencil = job.has_edges || job.spreads.contains(&true) || !job.chain.read_directly.is_empty();
             (is_stencil || self.groups == Groups::All).then_some(())?;
-            let offers = tile::offers(&job, 1..=1, &self.around.limits, context.target);
+            let offers = tile::offers(&job, 1..=1, is_wanted, &self.around.limits, context.target);
             let copy_back = |&slot: &usize| SecondBuffers::price(job.chain.buffers[slot], self.around, flow, context);
             let apart = as_they_are - job.doubled.iter().map(copy_back).sum::<f64>();
             let least = offers.iter().map(|offer| offer.seconds).reduce(f64::min).filter(|_| apart > 0.0)?;

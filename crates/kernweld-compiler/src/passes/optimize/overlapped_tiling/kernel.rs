@@ -8,7 +8,7 @@ use super::tile::{BlockOffset, Tile};
 use super::writer::{Moment, Plane, Writer};
 use crate::flow::{Count, ParamTable, Sketch};
 use crate::ir::{Access, Binary, Builtin, Compare, Cursor, Emit, If, Kernel, Op, StmtKind, Value};
-use crate::passes::simplify::simplify;
+use crate::passes::simplify::simplify_for_any_grid;
 
 /// How many planes ahead of its loads a tile prefetches.
 const PREFETCH_DISTANCE: u32 = 2;
@@ -18,11 +18,14 @@ type Variables = BTreeMap<BlockOffset, Access>;
 
 pub(super) fn build(job: &Job, tile: Tile, params: &ParamTable) -> Sketch {
     let schedule = Schedule::new(job, tile.steps).unwrap_or_else(|| unreachable!("the tile was offered"));
+    // The simplifier would fold the id of a lone row or column of inner tiles, and give the kernel another shape.
+    let is_lone = |axis: usize| job.chain.size[axis] > 1 && tile.interior_groups(&job.chain, axis).len() == 1;
+    let has_interior = tile.interior_share(job) > 0.0 && !(params.is_resizable && (0..2).any(is_lone));
     let mut kernel = Kernel::new(Some([tile.threads[0], tile.threads[1], 1]));
     kernel.rebuild(|cursor, _| {
         let statements = job.chain.pieces().flat_map(|(_, piece)| &piece.sketch.kernel.body);
         cursor.span = statements.fold(cursor.span, |span, stmt| span.or(stmt.span));
-        let writer = &mut Writer::new(cursor, job, tile);
+        let writer = &mut Writer::new(cursor, job, tile, has_interior);
         if schedule.streams {
             along_z(cursor, writer, &schedule);
         } else {
@@ -30,7 +33,7 @@ pub(super) fn build(job: &Job, tile: Tile, params: &ParamTable) -> Sketch {
         }
     });
     let mut sketch = Sketch { kernel, grid: tile.groups(job).map(Count::Fixed), lengths: job.lengths() };
-    simplify(&mut sketch, params);
+    simplify_for_any_grid(&mut sketch, job.chain.size.map(|extent| extent > 1), params);
     sketch
 }
 
@@ -43,7 +46,7 @@ fn in_two_versions(
     write: impl Fn(&mut Cursor<'_>, &mut Writer<'_>, bool),
 ) {
     let (otherwise, ()) = cursor.nested(|cursor| write(cursor, writer, false));
-    if writer.tile.interior_share(writer.job) == 0.0 {
+    if !writer.has_interior {
         return cursor.append(otherwise);
     }
     let inside = writer.positions.enter_interior(cursor, writer.job.interior());
@@ -72,9 +75,21 @@ fn newest(version: usize) -> PlaneId {
 }
 
 fn in_one_plane(cursor: &mut Cursor<'_>, writer: &mut Writer<'_>, schedule: &Schedule<'_>) {
-    let (job, z) = (writer.job, cursor.builtin(Builtin::GroupId(2)));
+    let job = writer.job;
+    let z = if job.chain.size[2] > 1 { cursor.builtin(Builtin::GroupId(2)) } else { cursor.u32(0) };
     let mut loaded = writer.load(cursor, z, None);
     job.carried.iter().for_each(|&own| _ = loaded.entry(own).or_insert_with(|| writer.zeros(cursor, own)));
+    // One round needs no loop, which the simplifier would take long to remove.
+    if writer.tile.steps == 1 {
+        let (inputs, step) = (job.inputs().map(|(component, _)| loaded[&component].clone()), cursor.u32(0));
+        let mut planes = (0..).map(newest).zip(inputs).collect();
+        writer.round(cursor, schedule, &mut planes, |_, _| Moment { z, is_own_plane: None, step });
+        for &component in &job.carried {
+            loaded.extend(schedule.last[component].map(|last| (component, planes[&newest(last)].clone())));
+        }
+        loaded.retain(|&component, _| job.outputs.iter().any(|output| output.component == component));
+        return writer.store(cursor, &loaded, z, None);
+    }
     let held: BTreeMap<usize, Variables> = loaded.iter().map(|(&own, plane)| (own, hold(cursor, plane))).collect();
 
     let [zero, steps] = [0, writer.tile.steps].map(|count| cursor.u32(count));

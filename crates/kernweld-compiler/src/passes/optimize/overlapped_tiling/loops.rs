@@ -138,7 +138,7 @@ fn fuse(
     // The fewest pairs of launches that take the buffers all the way round, and how often the loop's body goes into them.
     let pairs = |steps: u32| (1..).find(|pairs: &u32| (2 * steps * pairs).is_multiple_of(rotation.period)).unwrap_or(1);
     let bodies = |steps: u32| 2 * steps * pairs(steps) / rotation.period;
-    let mut offers = tile::offers(&job, 1..=MAX_STEPS, limits, context.target);
+    let mut offers = tile::offers(&job, 1..=MAX_STEPS, |_| true, limits, context.target);
     // The iterations that are left over can still be tiled, one at a time.
     let single = offers.iter().filter(|offer| offer.tile.steps == 1 && rotation.iteration.len() > 1);
     let left_over = single.map(|offer| offer.seconds).fold(one_iteration, f64::min);

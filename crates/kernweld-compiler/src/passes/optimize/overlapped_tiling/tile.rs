@@ -58,8 +58,14 @@ pub(super) struct Tile {
 /// A position from the corner of a thread's block.
 pub(super) type BlockOffset = [i32; 2];
 
-/// The tiles that fit the device, for each of some numbers of iterations.
-pub(super) fn offers(job: &Job, steps: RangeInclusive<u32>, limits: &Limits, target: &Target) -> Vec<Offer> {
+/// The tiles that fit the device and are wanted, for each of some numbers of iterations.
+pub(super) fn offers(
+    job: &Job,
+    steps: RangeInclusive<u32>,
+    is_wanted: impl Fn(Tile) -> bool,
+    limits: &Limits,
+    target: &Target,
+) -> Vec<Offer> {
     let (chain, reads) = (&job.chain, [0, 1].map(|axis| Reads::new(job, axis)));
     if job.outputs.is_empty() || job.lengths().len() + usize::from(job.counter.is_some()) > limits.max_bindings as usize
     {
@@ -85,6 +91,7 @@ pub(super) fn offers(job: &Job, steps: RangeInclusive<u32>, limits: &Limits, tar
             ];
             let tile =
                 Tile { threads, block, steps, halo, planes: 1, batch: 0, halves: 1, resident: 1, is_squeezed: false };
+            is_wanted(tile).then_some(())?;
             let mut tile = tile.with_room(job, &schedule, limits, target)?;
             (tile.resident, tile.is_squeezed) = residency(tile, job, &schedule)?;
             let (tile, work) = Estimate::of(tile, job, &schedule).cheapest(target);

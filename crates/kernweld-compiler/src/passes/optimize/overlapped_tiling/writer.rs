@@ -29,15 +29,18 @@ pub(super) struct Writer<'a> {
     pub job: &'a Job,
     pub tile: Tile,
     pub positions: Positions<'a>,
+    /// Whether the tiles in the interior get a version of their own.
+    pub has_interior: bool,
     exchanger: Exchanger,
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(cursor: &mut Cursor<'_>, job: &'a Job, tile: Tile) -> Writer<'a> {
+    pub fn new(cursor: &mut Cursor<'_>, job: &'a Job, tile: Tile, has_interior: bool) -> Writer<'a> {
         Writer {
             job,
             tile,
             positions: Positions::new(cursor, &job.chain, tile),
+            has_interior,
             exchanger: Exchanger::new(cursor, tile),
         }
     }

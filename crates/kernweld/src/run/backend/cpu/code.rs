@@ -17,12 +17,14 @@ use super::workers::Workers;
 use crate::run::backend::host::{self, Bytes, Call, Kernels};
 use crate::run::cache::Cache;
 use crate::run::driver::memory::{Account, Lease, padded};
-use crate::run::driver::{Block, Code, Executable, Purpose, name_nodes};
+use crate::run::driver::{Block, Code, Executable, Loaded, Purpose, load_missing, name_nodes};
 use crate::stack::with_deep_stack;
 use crate::{Error, ErrorKind, Result};
 
 /// Starting the C compiler takes about as long as compiling this many statements.
 const STATEMENTS_PER_PROCESS: usize = 100;
+/// A resizable graph compiles between its runs, beside an application that needs the other cores.
+const STATEMENTS_PER_PROCESS_IF_RESIZABLE: usize = 5000;
 
 /// Each statement may spill 256 bytes. A kernel with more than these does not run on the caller's own stack.
 const MAX_STATEMENTS_ON_ANY_STACK: usize = 2048;
@@ -43,13 +45,14 @@ pub(super) struct Native {
     plan: Arc<Plan>,
     workers: Arc<Workers>,
     kernels: Arena<KernelId, Kernel>,
-    _libraries: Vec<Arc<Library>>,
 }
 
+#[derive(Clone)]
 struct Kernel {
     entry: Entry,
     item_cost: u64,
     needs_deep_stack: bool,
+    _library: Arc<Library>,
 }
 
 /// `Entry` of the prelude's `launch.h`.
@@ -88,48 +91,53 @@ impl Pointer {
 }
 
 impl Native {
-    pub fn compile(Cpu { compiler, workers }: &Cpu, plan: &Arc<Plan>, cache: &Cache) -> Result<Native> {
-        let units = translation_units(plan, workers.threads());
-        let sources: Vec<String> =
-            units.iter().map(|unit| c::source(unit.iter().map(|&id| (id, &plan.kernels[id])), compiler.isa)).collect();
-        let build = |(unit, source): (&Vec<KernelId>, &String)| {
-            (cache.in_memory(compiler.key(source), unit.len(), || compiler.build(source, cache)))
-                .map_err(|error| error.at_node(|| name_nodes(plan, |launch| unit.contains(&launch.kernel))))
-        };
-        let libraries: Vec<Arc<Library>> = units.par_iter().zip(&sources).map(build).collect::<Result<_>>()?;
-
-        let mut kernels = Vec::new();
-        for (unit, library) in units.iter().zip(&libraries) {
-            for &id in unit {
-                // SAFETY: the source defines this symbol as an `Entry`, and `Native` keeps its library loaded.
-                let entry =
-                    unsafe { library.symbols.get::<*const Entry>(id.to_string().as_bytes()).map(|entry| **entry) };
-                let entry = entry.map_err(|error| Error::new(ErrorKind::Compile, error.to_string()))?;
-                let kernel = &plan.kernels[id];
-                let needs_deep_stack = kernel.size() > MAX_STATEMENTS_ON_ANY_STACK;
-                kernels.push((id, Kernel { entry, item_cost: c::item_cost(kernel, compiler.isa), needs_deep_stack }));
-            }
-        }
-        kernels.sort_by_key(|(id, _)| *id);
-        let kernels = kernels.into_iter().map(|(_, kernel)| kernel).collect();
+    pub fn compile(cpu: &Cpu, plan: &Arc<Plan>, loaded: &mut Loaded, cache: &Cache) -> Result<Native> {
+        let kernels = load_missing(loaded, |missing| compile_kernels(cpu, plan, missing, cache))?;
         let is_small =
             plan.allocations.items().iter().map(|allocation| allocation.bytes).sum::<u64>() <= MAX_BYTES_ON_ONE_CORE;
         let is_best_on_one_core = is_small && plan.kernels.items().iter().any(c::strides_by_grid);
-        Ok(Native {
-            is_best_on_one_core,
-            plan: Arc::clone(plan),
-            workers: Arc::clone(workers),
-            kernels,
-            _libraries: libraries,
-        })
+        Ok(Native { is_best_on_one_core, plan: Arc::clone(plan), workers: Arc::clone(&cpu.workers), kernels })
     }
 }
 
+/// The ids are in order, and so is the result.
+fn compile_kernels(
+    Cpu { compiler, workers }: &Cpu,
+    plan: &Plan,
+    ids: &[KernelId],
+    cache: &Cache,
+) -> Result<Vec<Kernel>> {
+    let units = translation_units(plan, ids, workers.threads());
+    let sources: Vec<String> =
+        units.iter().map(|unit| c::source(unit.iter().map(|&id| (id, &plan.kernels[id])), compiler.isa)).collect();
+    let build = |(unit, source): (&Vec<KernelId>, &String)| {
+        (cache.in_memory(compiler.key(source), unit.len(), || compiler.build(source, cache)))
+            .map_err(|error| error.at_node(|| name_nodes(plan, |launch| unit.contains(&launch.kernel))))
+    };
+    let libraries: Vec<Arc<Library>> = units.par_iter().zip(&sources).map(build).collect::<Result<_>>()?;
+
+    let mut kernels = Vec::new();
+    for (unit, library) in units.iter().zip(&libraries) {
+        for &id in unit {
+            // SAFETY: the source defines this symbol as an `Entry`, and `Kernel` keeps its library loaded.
+            let entry = unsafe { library.symbols.get::<*const Entry>(id.to_string().as_bytes()).map(|entry| **entry) };
+            let entry = entry.map_err(|error| Error::new(ErrorKind::Compile, error.to_string()))?;
+            let kernel = &plan.kernels[id];
+            let (item_cost, _library) = (c::item_cost(kernel, compiler.isa), Arc::clone(library));
+            let needs_deep_stack = kernel.size() > MAX_STATEMENTS_ON_ANY_STACK;
+            kernels.push((id, Kernel { entry, item_cost, needs_deep_stack, _library }));
+        }
+    }
+    kernels.sort_by_key(|(id, _)| *id);
+    Ok(kernels.into_iter().map(|(_, kernel)| kernel).collect())
+}
+
 /// Deals the kernels, largest first, to as many compiler processes as are worth starting.
-fn translation_units(plan: &Plan, cores: usize) -> Vec<Vec<KernelId>> {
-    let mut sizes: Vec<_> = plan.kernels.iter().map(|(id, kernel)| (kernel.size(), id)).collect();
+fn translation_units(plan: &Plan, ids: &[KernelId], cores: usize) -> Vec<Vec<KernelId>> {
+    let mut sizes: Vec<_> = ids.iter().map(|&id| (plan.kernels[id].size(), id)).collect();
     sizes.sort_by(|a, b| b.cmp(a));
-    let worthwhile = 1 + sizes.iter().map(|(size, _)| size).sum::<usize>() / STATEMENTS_PER_PROCESS;
+    let each = if plan.params.is_resizable { STATEMENTS_PER_PROCESS_IF_RESIZABLE } else { STATEMENTS_PER_PROCESS };
+    let worthwhile = 1 + sizes.iter().map(|(size, _)| size).sum::<usize>() / each;
     let mut units = vec![(0, Vec::new()); worthwhile.min(sizes.len()).min(cores)];
     for (size, id) in sizes {
         if let Some((total, unit)) = units.iter_mut().min_by_key(|(total, _)| *total) {

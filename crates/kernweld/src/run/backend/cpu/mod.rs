@@ -21,7 +21,7 @@ use crate::compile::isa::available_isas;
 use crate::compile::isa::chosen_isa;
 use crate::compile::{Missing, setting};
 use crate::run::cache::Cache;
-use crate::run::driver::{Block, Code, Driver, Purpose};
+use crate::run::driver::{Block, Code, Driver, Loaded, Purpose};
 use compiler::Compiler;
 use workers::Workers;
 
@@ -66,7 +66,7 @@ impl Driver for Cpu {
         Bytes::allocate(bytes)
     }
 
-    fn compile(&self, plan: &Arc<Plan>, cache: &Cache) -> Result<Arc<dyn Code>> {
-        Ok(Arc::new(code::Native::compile(self, plan, cache)?))
+    fn compile(&self, plan: &Arc<Plan>, loaded: &mut Loaded, cache: &Cache) -> Result<Arc<dyn Code>> {
+        Ok(Arc::new(code::Native::compile(self, plan, loaded, cache)?))
     }
 }

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::context::{Context, Owned};
 use crate::Result;
 use crate::run::driver::memory::Pool;
-use crate::run::driver::{Block, Purpose};
+use crate::run::driver::{Block, Piece, Purpose};
 
 /// Transfers go in pieces of this many bytes. The host copies one while the GPU copies another.
 const PIECE: usize = 16 << 20;
@@ -114,12 +114,15 @@ impl Block for OnDevice {
         wait_for_transfers(context)
     }
 
-    fn copy_from(&self, source: &dyn Block, bytes: u64) -> Result<()> {
+    fn copy_from(&self, source: &dyn Block, pieces: &[Piece], _: &Pool) -> Result<()> {
         let (context, from) = (&self.0.context, source.of_driver::<OnDevice>().address());
         let _entered = context.enter()?;
-        // SAFETY: both blocks have that many bytes.
-        context.check(unsafe { sys::cuMemcpyDtoDAsync_v2(self.address(), from, bytes as usize, TRANSFERS) })?;
-        wait_for_transfers(context)
+        let started = pieces.iter().try_for_each(|piece| {
+            let (to, from) = (self.address() + piece.to, from + piece.from);
+            // SAFETY: the piece is inside both blocks.
+            context.check(unsafe { sys::cuMemcpyDtoDAsync_v2(to, from, piece.bytes as usize, TRANSFERS) })
+        });
+        started.and(wait_for_transfers(context))
     }
 
     fn identity(&self) -> u64 {
@@ -144,7 +147,7 @@ impl Block for Pinned {
         unreachable!("staging is written before it is read")
     }
 
-    fn copy_from(&self, _: &dyn Block, _: u64) -> Result<()> {
+    fn copy_from(&self, _: &dyn Block, _: &[Piece], _: &Pool) -> Result<()> {
         unreachable!("staging is never duplicated")
     }
 

@@ -29,7 +29,7 @@ pub(crate) use memory::OnDevice;
 use crate::compile::{Hardware, Missing};
 use crate::run::cache::Cache;
 use crate::run::driver::memory::Account;
-use crate::run::driver::{Block, Code, Driver, Executable, Found, Purpose, Residency};
+use crate::run::driver::{Block, Code, Driver, Executable, Found, Loaded, Purpose, Residency};
 use crate::{Error, ErrorKind, Result};
 use context::{Context, describe};
 use modules::Function;
@@ -150,13 +150,13 @@ impl Driver for Cuda {
         if matches!(purpose, Purpose::Upload | Purpose::Download) { Purpose::Upload } else { Purpose::Storage }
     }
 
-    fn compile(&self, plan: &Arc<Plan>, cache: &Cache) -> Result<Arc<dyn Code>> {
+    fn compile(&self, plan: &Arc<Plan>, loaded: &mut Loaded, cache: &Cache) -> Result<Arc<dyn Code>> {
         let load_control =
             || modules::load(include_str!("loop_control.cu"), &["loop_control".into()], false, &self.0, cache);
         let can_overlap = self.0.capability >= Version(9, 0);
         Ok(Arc::new(Kernels {
             starts_early: plan.kernels.items().iter().map(|kernel| can_overlap && kernel.starts_early()).collect(),
-            functions: modules::load_kernels(plan, &self.0, cache)?,
+            functions: modules::load_kernels(plan, loaded, &self.0, cache)?,
             loop_control: if rounds::has_while_nodes(&plan.steps) { load_control()?.pop() } else { None },
             context: Arc::clone(&self.0),
             plan: Arc::clone(plan),

@@ -10,7 +10,7 @@ use super::context::{Context, Owned};
 use super::nvrtc::c_string;
 use crate::Result;
 use crate::run::cache::{Cache, Key};
-use crate::run::driver::compile_groups;
+use crate::run::driver::{Loaded, compile_groups, load_missing};
 
 /// A loaded group of kernels.
 pub(super) struct Module(Owned<sys::CUmodule>);
@@ -28,13 +28,20 @@ unsafe impl Send for Function {}
 unsafe impl Sync for Function {}
 
 /// Compiles and loads a plan's kernels, on all cores.
-pub(super) fn load_kernels(plan: &Plan, context: &Arc<Context>, cache: &Cache) -> Result<Arena<KernelId, Function>> {
+pub(super) fn load_kernels(
+    plan: &Plan,
+    loaded: &mut Loaded,
+    context: &Arc<Context>,
+    cache: &Cache,
+) -> Result<Arena<KernelId, Function>> {
     let load_unit = |ids: &[KernelId]| {
         let names: Vec<String> = ids.iter().map(KernelId::to_string).collect();
         load(&emit::cuda::source(plan, ids), &names, plan.floats.flushes_denormals, context, cache)
     };
-    let unit_size = plan.kernels.len().div_ceil(rayon::current_num_threads()).max(1);
-    Ok(compile_groups(plan, unit_size, load_unit)?.into_iter().flatten().collect())
+    load_missing(loaded, |missing| {
+        let unit_size = missing.len().div_ceil(rayon::current_num_threads());
+        Ok(compile_groups(plan, missing, unit_size, load_unit)?.into_iter().flatten().collect())
+    })
 }
 
 /// The kernels of these names.

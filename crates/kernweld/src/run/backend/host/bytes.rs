@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use memmap2::{MmapMut, MmapRaw};
 
-use crate::run::driver::Block;
 use crate::run::driver::memory::Pool;
+use crate::run::driver::{Block, Piece};
 use crate::{Error, ErrorKind, Result};
 
 const CACHE_LINE: usize = 64;
@@ -96,10 +96,13 @@ impl Block for Bytes {
         Ok(())
     }
 
-    fn copy_from(&self, source: &dyn Block, bytes: u64) -> Result<()> {
+    fn copy_from(&self, source: &dyn Block, pieces: &[Piece], _: &Pool) -> Result<()> {
         // SAFETY: nothing else is using either block, and they are two.
         let (to, from) = unsafe { (&mut *self.bytes.as_ptr(), source.of_driver::<Bytes>().bytes.as_ref()) };
-        to[..bytes as usize].copy_from_slice(&from[..bytes as usize]);
+        for piece in pieces {
+            let bytes = piece.bytes as usize;
+            to[piece.to as usize..][..bytes].copy_from_slice(&from[piece.from as usize..][..bytes]);
+        }
         Ok(())
     }
 

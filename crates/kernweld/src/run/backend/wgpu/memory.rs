@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use wgpu::{BufferUsages as Usages, MapMode};
 
 use super::gpu::{Gpu, unmappable};
+use crate::describe::ranges::zeroed;
 use crate::run::driver::memory::Pool;
-use crate::run::driver::{Block, Purpose};
+use crate::run::driver::{Block, Piece, Purpose};
 use crate::{ErrorKind, Result};
 
 /// Staged transfers go in pieces of this many bytes, which bounds their memory.
@@ -128,6 +129,22 @@ impl Buffer {
         staging.read_mapped(start - first, bytes)
     }
 
+    /// For pieces that are not whole words. Each transfer waits for the GPU, so all that they span goes at once.
+    fn copy_through_host(&self, source: &dyn Block, pieces: &[Piece], pool: &Pool) -> Result<()> {
+        let fetch = |block: &dyn Block, start_of: fn(&Piece) -> u64| {
+            let start = pieces.iter().map(start_of).min().unwrap_or(0);
+            let end = pieces.iter().map(|piece| start_of(piece) + piece.bytes).max().unwrap_or(0);
+            let mut bytes = zeroed::<u8>(&(start..end), "a buffer")?;
+            block.read(start, &mut bytes, pool).map(|()| (start, bytes))
+        };
+        let ((from, old), (to, mut new)) = (fetch(source, |piece| piece.from)?, fetch(self, |piece| piece.to)?);
+        for piece in pieces {
+            let bytes = piece.bytes as usize;
+            new[(piece.to - to) as usize..][..bytes].copy_from_slice(&old[(piece.from - from) as usize..][..bytes]);
+        }
+        self.write(to, &new, pool)
+    }
+
     fn pieces(start: u64) -> impl Iterator<Item = u64> {
         (start..).step_by(PIECE)
     }
@@ -158,8 +175,17 @@ impl Block for Buffer {
         })
     }
 
-    fn copy_from(&self, source: &dyn Block, bytes: u64) -> Result<()> {
-        self.gpu.checked(ErrorKind::Device, || Buffer::of(source).copy(0, self, 0, bytes).map(drop))
+    fn copy_from(&self, source: &dyn Block, pieces: &[Piece], pool: &Pool) -> Result<()> {
+        if pieces.iter().any(|piece| !(piece.from | piece.to | piece.bytes).is_multiple_of(4)) {
+            return self.copy_through_host(source, pieces, pool);
+        }
+        self.gpu.checked(ErrorKind::Device, || {
+            let mut encoder = self.gpu.encoder();
+            for &Piece { from, to, bytes } in pieces {
+                encoder.copy_buffer_to_buffer(&Buffer::of(source).raw, from, &self.raw, to, bytes);
+            }
+            self.gpu.submit(encoder).map(drop)
+        })
     }
 
     fn identity(&self) -> u64 {

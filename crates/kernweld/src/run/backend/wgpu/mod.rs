@@ -23,7 +23,7 @@ pub(crate) use memory::{Buffer, NEEDED_USAGES};
 
 use crate::compile::{Hardware, Missing};
 use crate::run::cache::Cache;
-use crate::run::driver::{Block, Code, Driver, Found, Purpose};
+use crate::run::driver::{Block, Code, Driver, Found, Loaded, Purpose};
 use crate::{Backend, Result};
 
 pub(crate) fn find(backend: Backend) -> std::result::Result<Vec<Found>, Missing> {
@@ -114,8 +114,8 @@ impl Driver for Gpu {
         if purpose == Purpose::Results && !self.is_unified() { Purpose::Storage } else { purpose }
     }
 
-    fn compile(&self, plan: &Arc<Plan>, cache: &Cache) -> Result<Arc<dyn Code>> {
-        Ok(Arc::new(pipelines::Pipelines::compile(self, plan, cache)?))
+    fn compile(&self, plan: &Arc<Plan>, loaded: &mut Loaded, cache: &Cache) -> Result<Arc<dyn Code>> {
+        Ok(Arc::new(pipelines::Pipelines::compile(self, plan, loaded, cache)?))
     }
 
     fn check(&self) -> Result<()> {

@@ -12,7 +12,7 @@ use super::llvmpipe;
 use super::replay::Guarded;
 use crate::run::cache::{Cache, Key};
 use crate::run::driver::memory::Account;
-use crate::run::driver::{Code, Executable, compile_groups};
+use crate::run::driver::{Code, Executable, Loaded, compile_groups, load_missing};
 use crate::{ErrorKind, Result};
 
 /// PCI vendors. Google's driver is SwiftShader.
@@ -26,9 +26,9 @@ pub(super) struct Pipelines {
 }
 
 impl Pipelines {
-    pub fn compile(gpu: &Gpu, plan: &Arc<Plan>, cache: &Cache) -> Result<Pipelines> {
-        let pipelines = compile_groups(plan, 1, |ids| pipeline(gpu, &plan.kernels[ids[0]], cache))?;
-        let of_kernels = pipelines.into_iter().collect();
+    pub fn compile(gpu: &Gpu, plan: &Arc<Plan>, loaded: &mut Loaded, cache: &Cache) -> Result<Pipelines> {
+        let compile = |ids: &[KernelId]| pipeline(gpu, &plan.kernels[ids[0]], cache);
+        let of_kernels = load_missing(loaded, |missing| compile_groups(plan, missing, 1, compile))?;
         Ok(Pipelines { gpu: gpu.clone(), plan: Arc::clone(plan), of_kernels })
     }
 }

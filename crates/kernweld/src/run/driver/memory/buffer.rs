@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
-use super::Memory;
+use super::{BufferSlice, Memory};
 use crate::describe::ranges::{byte_range, zeroed};
 use crate::{Data, Result};
 
@@ -69,6 +69,16 @@ impl<T: Data> Buffer<T> {
     pub fn read_into(&self, start: usize, data: &mut [T]) -> Result<()> {
         let range = byte_range::<T>(start..start.saturating_add(data.len()), self.memory.bytes(), NAME)?;
         self.memory.read(NAME, range.start, bytemuck::cast_slice_mut(data))
+    }
+
+    /// A range of it, to read, write or copy.
+    pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<BufferSlice<T>> {
+        BufferSlice::from(self).part(range, NAME)
+    }
+
+    /// Sets all its elements from a buffer or a slice of the same length and device. The copy stays on the device.
+    pub fn copy_from(&self, source: impl Into<BufferSlice<T>>) -> Result<()> {
+        BufferSlice::from(self).copy_from(source)
     }
 
     /// A new buffer with the same contents, copied on the device.

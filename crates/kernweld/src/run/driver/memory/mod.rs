@@ -2,6 +2,7 @@
 
 mod buffer;
 mod pool;
+mod slice;
 mod statistics;
 mod ticket;
 
@@ -16,10 +17,11 @@ use parking_lot::Mutex;
 pub use buffer::Buffer;
 pub use pool::Pool;
 pub(crate) use pool::{Account, Lease, Usage, padded};
+pub use slice::BufferSlice;
 pub use statistics::{BucketStatistics, PoolStatistics};
 pub(crate) use ticket::{Promise, Ticket, Users, enlist};
 
-use crate::run::driver::{Block, Purpose};
+use crate::run::driver::{Block, Piece, Purpose};
 use crate::{Error, ErrorKind, Result};
 
 /// How much of a buffer goes to or from a file at a time.
@@ -93,17 +95,41 @@ impl Memory {
     }
 
     pub fn write(&self, start: u64, bytes: &[u8]) -> Result<()> {
-        self.in_order(|| {
-            let is_whole = bytes.len() as u64 == self.bytes;
-            if !is_whole {
-                self.scrub()?;
+        self.in_order(|| self.overwrite(bytes.len() as u64, || self.lease.write(start, bytes, self.pool())))
+    }
+
+    /// Copies on the device. The source may be this memory too. No two pieces go to the same bytes.
+    pub fn copy_from(&self, source: &Memory, pieces: &[Piece]) -> Result<()> {
+        let (pool, bytes) = (self.pool(), pieces.iter().map(|piece| piece.bytes).sum());
+        self.in_order_with(Some(source).filter(|&source| !std::ptr::eq(source, self)), || {
+            source.condition().require_good("the source of this copy")?;
+            source.scrub()?;
+            if bytes == 0 {
+                return Ok(());
             }
-            let written = self.lease.write(start, bytes, self.pool());
-            let is_good = written.is_ok() && (is_whole || self.condition() != Condition::Spoiled);
-            self.set_condition(if is_good { Condition::Good } else { Condition::Spoiled });
-            *self.needs_zeroing.lock() &= written.is_err();
-            written
+            if source.block().identity() != self.block().identity() {
+                return self.overwrite(bytes, || self.lease.copy_from(source.block(), pieces, pool));
+            }
+            // No device copies within one block if the ranges overlap, and wgpu never does.
+            pieces.iter().try_for_each(|&piece| {
+                let aside = pool.take(Purpose::Storage, piece.bytes)?;
+                aside.copy_from(source.block(), &[Piece { to: 0, ..piece }], pool)?;
+                self.overwrite(piece.bytes, || self.lease.copy_from(&*aside, &[Piece { from: 0, ..piece }], pool))
+            })
         })
+    }
+
+    /// Keeps the books on a write of so many bytes.
+    fn overwrite(&self, bytes: u64, write: impl FnOnce() -> Result<()>) -> Result<()> {
+        let is_whole = bytes == self.bytes;
+        if !is_whole {
+            self.scrub()?;
+        }
+        let written = write();
+        let is_good = written.is_ok() && (is_whole || self.condition() != Condition::Spoiled);
+        self.set_condition(if is_good { Condition::Good } else { Condition::Spoiled });
+        *self.needs_zeroing.lock() &= written.is_err();
+        written
     }
 
     /// `name` is what messages call it.
@@ -120,7 +146,7 @@ impl Memory {
         let mut lease = take(Purpose::Storage, self.bytes)?;
         self.in_order(|| {
             self.scrub()?;
-            lease.copy_from(self.block(), padded(self.bytes))?;
+            lease.copy_from(self.block(), &[Piece { from: 0, to: 0, bytes: padded(self.bytes) }], self.pool())?;
             lease.is_stale = false;
             Ok(Memory::new(lease, self.bytes, self.condition()))
         })
@@ -143,8 +169,13 @@ impl Memory {
 
     /// Waits for all that is queued on it, and keeps later work waiting until `work` is done.
     fn in_order<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let promise = Ticket::issue(None);
-        enlist(promise.ticket(), [(self, true)]).iter().for_each(|earlier| earlier.wait_until_done());
+        self.in_order_with(None, work)
+    }
+
+    /// The same, for work that also reads other memory.
+    fn in_order_with<T>(&self, read: Option<&Memory>, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let (promise, uses) = (Ticket::issue(None), [(self, true)].into_iter().chain(read.map(|read| (read, false))));
+        enlist(promise.ticket(), uses).iter().for_each(|earlier| earlier.wait_until_done());
         let outcome = self.pool().driver().check().and_then(|()| work());
         promise.complete(Ok(()));
         outcome

@@ -1,7 +1,7 @@
 //! The memory pool: every allocation on a device is a lease from it.
 
 use std::collections::VecDeque;
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -149,6 +149,25 @@ impl Pool {
             BucketStatistics::new(bucket.size, bucket.idle.iter().map(VecDeque::len).sum(), bucket.requests)
         });
         PoolStatistics::new(&state.counters, state.cap, buckets.collect())
+    }
+
+    /// How many blocks have come back so far.
+    pub(crate) fn clock(&self) -> u64 {
+        self.0.state.lock().clock
+    }
+
+    /// Frees the blocks that came back between two readings of the [clock](Pool::clock), and have been idle since.
+    pub(crate) fn free_returned(&self, between: Range<u64>) {
+        let (mut state, mut freed) = (self.0.state.lock(), Vec::new());
+        let State { buckets, counters, .. } = &mut *state;
+        for Bucket { size, idle, .. } in buckets {
+            for idle in idle {
+                let [first, end] = [between.start, between.end].map(|time| idle.partition_point(|it| it.0 <= time));
+                counters.idle_bytes -= *size * (end - first) as u64;
+                freed.extend(idle.drain(first..end));
+            }
+        }
+        drop(state);
     }
 
     pub(crate) fn driver(&self) -> &Arc<dyn Driver> {

@@ -84,7 +84,7 @@ fn run(driver: &dyn Driver, cases: &[Case]) -> Vec<Vec<Vec<u8>>> {
 fn run_until(driver: &dyn Driver, cases: &[Case], stop: &Stop) -> Result<Vec<Vec<Vec<u8>>>> {
     let (plan, pool) = (plan(cases), Pool::new(Arc::new(Reference), u64::MAX));
     let account = Account { pool, usage: Arc::default() };
-    let mut executable = driver.compile(&plan, &no_cache())?.load(&account)?;
+    let mut executable = driver.compile(&plan, &mut plan.kernels.table(None), &no_cache())?.load(&account)?;
     let mut buffers: Vec<_> = cases.iter().map(|case| case.buffers.clone()).collect();
     let upload = |bytes: &Vec<u8>| {
         let len = bytes.len() as u64;
