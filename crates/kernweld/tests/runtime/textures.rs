@@ -13,6 +13,7 @@ cases![
     stores_agree_with_wgpu on ALL,
     filters_agree_with_wgpu on ALL,
     the_applications_textures_go_in_and_out on WGPU,
+    a_resize_keeps_each_level on ALL,
 ];
 
 const THREADS: usize = 64;
@@ -331,5 +332,16 @@ fn the_applications_textures_go_in_and_out(_: &Device) -> Outcome {
         let other = native.texture((format, &[2, 2], Mips::Flat(1)), TextureUsages::empty(), &[0; 32]);
         assert_fails(interop::copy_to_texture(&mut program, state, &other), ErrorKind::Input, "has [1, 2, 2]");
     }
+    Ok(())
+}
+
+fn a_resize_keeps_each_level(device: &Device) -> Outcome {
+    let (graph, _) = Graph::resizable("levels", [("h", 2), ("w", 4)], |graph, shape| {
+        graph.texture_with_mips("t", Role::State, TextureFormat::R8Uint, shape, Mips::Flat(2))
+    });
+    let mut program = device.compile(&graph)?;
+    program.write_bytes("t", &[1, 2, 3, 4, 5, 6, 7, 8, 9, 10])?;
+    program.resize(&[("h", 4), ("w", 2)])?;
+    assert_eq!(program.read_bytes("t")?, [1, 2, 5, 6, 0, 0, 0, 0, 9, 0]);
     Ok(())
 }
