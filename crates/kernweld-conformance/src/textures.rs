@@ -151,7 +151,7 @@ fn mip_chain() -> Case {
         .expect("t", &chain)
         .output("seen", seen.as_flattened())
         .nodes(
-            r#"{ repeat = 2, counter = "n", nodes = [{ kernel = "k.wgsl:halve", threads = [4, 4], args = { t = "t.mip[n]", next = "t.mip[n + 1]", s = { filter = "linear" } } }] },
+            r#"{ repeat = 2, counter = "n", body = [{ kernel = "k.wgsl:halve", threads = [4, 4], args = { t = "t.mip[n]", next = "t.mip[n + 1]", s = { filter = "linear" } } }] },
             { kernel = "k.wgsl:main", threads = [4], args = { s = { filter = "linear" } } }"#,
         )
 }

@@ -54,6 +54,7 @@ mod observe;
 pub mod prelude;
 mod run;
 mod stack;
+pub mod texture;
 mod units;
 
 pub use compile::{
@@ -71,7 +72,7 @@ pub use describe::graph_file::{GraphCall, GraphFile};
 pub use describe::image_range::ImageRange;
 pub use describe::lang::{
     Cast, Coordinate, Coordinates, Data, Float, Int, Scalar, Shaped, Value, Vec2, Vec3, Vec4, atomic, math, subgroup,
-    texture, thread, workgroup,
+    thread, workgroup,
 };
 pub use describe::ops::Factor;
 pub use error::{Error, ErrorKind, Result};

@@ -10,10 +10,11 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 /// The types that `kernweld` exports from the compiler, by their public and their defining modules. rustdoc lists their
 /// members only there.
-const EXPORTED: [(&str, &str, &str); 4] = [
+const EXPORTED: [(&str, &str, &str); 5] = [
     ("Element", "graph", "graph::number"),
     ("Number", "graph", "graph::number"),
     ("Role", "graph", "graph"),
+    ("TextureFormat", "graph", "graph::texture"),
     ("Limits", "target", "target"),
 ];
 

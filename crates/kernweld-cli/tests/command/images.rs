@@ -160,3 +160,15 @@ fn the_first_picture_shows_its_corners() {
     };
     assert!(share(200..=255) >= 2 && share(40..=60) >= 60, "{} {}", share(200..=255), share(40..=60));
 }
+
+#[test]
+fn an_image_loads_into_a_texture_in_the_order_of_its_format() {
+    let folder = state("f32", "[1]");
+    folder.write("g.toml", r#"buffers.a = { format = "bgra8unorm", shape = [1, 2], role = "state" }"#);
+    let image = ImageBuffer::<Rgb<u8>, _>::from_raw(2, 1, vec![1, 2, 3, 4, 5, 6]).unwrap();
+    image.save(folder.path("in.png")).unwrap();
+    folder.exits(0, "run g.toml --in a=in.png --out a=out.npy");
+    assert!(std::fs::read(folder.path("out.npy")).unwrap().ends_with(&[3, 2, 1, 255, 6, 5, 4, 255]));
+    folder.exits(0, "run g.toml --in a=out.npy --out a=out.png");
+    assert_eq!(open(&folder, "out.png").to_rgb8(), image);
+}

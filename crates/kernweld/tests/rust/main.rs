@@ -19,6 +19,7 @@ mod numbers;
 mod operations;
 mod refusals;
 mod shaped;
+mod textures;
 
 use std::process::ExitCode;
 
@@ -45,5 +46,6 @@ fn main() -> ExitCode {
         operations::products::CASES,
         refusals::CASES,
         shaped::CASES,
+        textures::CASES,
     ])
 }

@@ -10,7 +10,7 @@ pub use kernweld_compiler::front::rust::Kernel;
 use kernweld_compiler::front::rust::Parameter;
 
 pub use super::lookup::*;
-use crate::{BufferRef, Data, Element, Shaped, Value};
+use crate::{Data, Element, Shaped, Value};
 use syntax::{At, Callee, Constant, Intrinsic, Type};
 
 pub mod syntax {
@@ -157,21 +157,21 @@ pub enum Items {
 pub trait Referent {
     /// Of its buffer.
     type Item;
-    /// What it is given.
-    type Handle;
+    /// Which of these two handles it is given.
+    type Handle<Buffer, Texture>;
     const ITEMS: Items;
 }
 
 #[diagnostic::do_not_recommend]
 impl<T: Data> Referent for T {
     type Item = T;
-    type Handle = BufferRef<T>;
+    type Handle<Buffer, Texture> = Buffer;
     const ITEMS: Items = Items::One;
 }
 
 impl<T, const RANK: usize> Referent for Shaped<T, RANK> {
     type Item = T;
-    type Handle = BufferRef<T>;
+    type Handle<Buffer, Texture> = Buffer;
     const ITEMS: Items = Items::Shaped(RANK);
 }
 

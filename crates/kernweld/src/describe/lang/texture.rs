@@ -1,41 +1,13 @@
-//! Textures and samplers, for graphs and for Rust kernels. The manual's `docs/textures.md` has the rules.
-//!
-//! ```
-//! use kernweld::Role;
-//! use kernweld::prelude::*;
-//! use kernweld::texture::{Address, Filter, Sampler, Texture, TextureFormat};
-//!
-//! #[kernel]
-//! fn stretch(src: &Texture<f32, 2>, sampler: Sampler, dst: &mut Texture<f32, 2>) {
-//!     let ([y, x], [h, w]) = (thread::index(), dst.shape());
-//!     let uv = Vec2::new((x as f32 + 0.5) / w as f32, (y as f32 + 0.5) / h as f32);
-//!     dst.store([y, x], src.sample(sampler, uv));
-//! }
-//!
-//! let mut graph = Graph::new("stretch");
-//! let narrow = graph.texture("narrow", Role::Input, TextureFormat::R8Unorm, [1, 2]);
-//! let wide = graph.texture("wide", Role::Output, TextureFormat::R8Unorm, [1, 4]);
-//! graph.launch_over(wide, stretch(narrow, Sampler::new(Filter::Linear, Address::ClampToEdge), wide));
-//!
-//! let mut program = Device::open("reference")?.compile(&graph)?;
-//! program.write(narrow, &[0_u8, 200])?;
-//! program.run()?;
-//! assert_eq!(program.read::<u8>(wide)?, [0, 50, 150, 200]);
-//! # Ok::<(), kernweld::Error>(())
-//! ```
+//! Textures and samplers, as Rust kernels see them.
 
 use std::marker::PhantomData;
 
-pub use kernweld_compiler::graph::TextureFormat;
-
 use super::expansion::{FloatTexels, HasShape, Items, Receiver, Referent, Texels};
 use super::shaped::Sealed;
-pub use crate::describe::builder::{Mips, TextureRef};
-pub use crate::describe::graph::TextureInfo;
 use crate::{Coordinate, Coordinates, Scalar, Value, Vec2, Vec3, Vec4};
 
 /// A texture with one to three axes, as a kernel sees it: four `f32`s, `i32`s or `u32`s at each place, whatever its
-/// format. A kernel takes a reference to one, and is given a [`TextureRef`]. The host has none.
+/// format. A kernel takes a reference to one, and is given a [`TextureRef`](crate::texture::TextureRef). The host has none.
 ///
 /// Coordinates are in the order of its shape, as in `[y, x]`. Outside it a load gives a texel of zero bits, and a store
 /// is dropped.
@@ -108,7 +80,7 @@ impl<T, const RANK: usize> Receiver for Texture<T, RANK> {
 
 impl<T, const RANK: usize> Referent for Texture<T, RANK> {
     type Item = T;
-    type Handle = TextureRef;
+    type Handle<Buffer, Texture> = Texture;
     const ITEMS: Items = Items::Texture(RANK);
 }
 

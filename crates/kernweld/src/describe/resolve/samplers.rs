@@ -4,7 +4,7 @@ use kernweld_compiler::diagnostic::{Result, Span};
 
 use super::Names;
 use super::document::{Entry, Kind, Value};
-use crate::texture::{Address, Compare, Filter, Sampler};
+use crate::describe::lang::texture::{Address, Compare, Filter, Sampler};
 
 const FILTERS: [(&str, Filter); 2] = [("nearest", Filter::Nearest), ("linear", Filter::Linear)];
 const ADDRESSES: [(&str, Address); 3] =

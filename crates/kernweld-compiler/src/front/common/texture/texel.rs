@@ -107,11 +107,12 @@ fn power_of_two(exponent: ScalarValue<'_>) -> ScalarValue<'_> {
 }
 
 /// `integer / unit`, correctly rounded, with no division, which graphics drivers only approximate. The reciprocal is
-/// split so that the product with its upper part is exact. A test tries every integer of every format.
+/// split so that the product with its upper part is exact. The `min` changes nothing, but keeps Mesa from
+/// adding the two parts first. A conformance case tries every integer of 8 and 16 bits.
 fn fraction(integer: ScalarValue<'_>, unit: u32) -> ScalarValue<'_> {
     let (float, reciprocal) = (integer.convert(Scalar::F32), f64::from(unit).recip());
     let upper = f64::from(f32::from_bits((reciprocal as f32).to_bits() & !unit));
-    float * upper + float * (reciprocal - upper)
+    (float * upper).min(1.0) + float * (reciprocal - upper)
 }
 
 /// A table, since `pow` is not the same on every device.
