@@ -124,7 +124,7 @@ fn parameter((position, typed): (usize, &PatType), generics: &Generics) -> Param
             let referent = quote_spanned!(span=> <#named as ::kernweld::__private::Referent>);
             let item = quote_spanned!(span=> #referent::Item);
             return by_reference(
-                quote_spanned!(span=> #referent::Handle<::kernweld::BufferRef<#item>, ::kernweld::texture::TextureRef>),
+                quote_spanned!(span=> ::kernweld::__private::HandleOf<#named>),
                 &item,
                 quote_spanned!(span=> #referent::ITEMS),
             );

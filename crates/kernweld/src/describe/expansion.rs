@@ -8,7 +8,11 @@ use kernweld_compiler::front::rust::syntax::At;
 use super::builder::{Given, Private};
 pub use super::builder::{binary, buffer, launch, unary};
 pub use super::lang::expansion::*;
-use crate::{Arg, Countable, Value};
+use crate::texture::TextureRef;
+use crate::{Arg, BufferRef, Countable, Value};
+
+/// What a parameter that refers to an `R` is given.
+pub type HandleOf<R> = <R as Referent>::Handle<BufferRef<<R as Referent>::Item>, TextureRef>;
 
 impl<T> Hole<T> {
     pub fn capture(self, argument: impl Arg<T>, name: &'static str, at: At) -> (Parameter, Given)
