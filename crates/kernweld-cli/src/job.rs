@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use kernweld::{BufferInfo, Checkpoint, Graph, GraphFile, Program, Role};
 
 use crate::arguments::Setup;
-use crate::data::{Depth, Input, for_run, is_series, random};
+use crate::data::{Depth, Input, for_run, in_files, is_series, random};
 use crate::failure::{Failure, Result};
 use crate::terminal::report;
 
@@ -102,7 +102,7 @@ impl Job {
         let graph = if sizes.is_empty() { self.graph.clone() } else { self.graph.resized(&sizes)? };
         inputs.iter().try_for_each(|(name, input)| input.require_shape(graph.buffer(name)?))?;
         for name in &self.read_once {
-            let (then, now) = (self.graph.buffer(name)?, graph.buffer(name)?);
+            let (then, now) = (in_files(self.graph.buffer(name)?), in_files(graph.buffer(name)?));
             if then.role == Role::Input && then.shape != now.shape {
                 return Err(Failure::Input(format!(
                     "the files of run {run} resize the input `{name}` from {:?} to {:?}, and it has only one \
@@ -120,7 +120,7 @@ impl Job {
         resize_as(&graph, program)?;
         for (name, seed) in &self.random {
             let buffer = graph.buffer(name)?;
-            if buffer.role == Role::Input && buffer.shape != before.buffer(name)?.shape {
+            if buffer.role == Role::Input && in_files(buffer).shape != in_files(before.buffer(name)?).shape {
                 random::floats(buffer, *seed, &mut |start, bytes| program.write_bytes_at(name, start, bytes))?;
             }
         }

@@ -3,7 +3,20 @@
 use crate::case::{Case, cases};
 use crate::value::{tabulate, words};
 
-cases![fractions, rounding, srgb, packed, outside, filters, gathers, mip_chain, volumes, depth, pipeline];
+cases![
+    fractions,
+    rounding,
+    srgb,
+    packed,
+    outside,
+    filters,
+    far_positions,
+    gathers,
+    mip_chain,
+    volumes,
+    depth,
+    pipeline
+];
 
 fn texture(case: Case, name: &str, role: &str, format: &str, rest: &str) -> Case {
     case.keys(&format!(r#"buffers.{name} = {{ format = "{format}", role = "{role}", shape = {rest} }}"#))
@@ -121,6 +134,19 @@ fn filters() -> Case {
     texture(case, "t", "input", "r32float", "[1, 3]").write("t", &texels).close_output("seen", expected.collect(), 1e-6).nodes(
         r#"{ kernel = "k.wgsl:main", threads = [9], args = { a = { filter = "linear" }, b = { filter = "linear", address = "repeat" }, c = { filter = "linear", address = "mirror-repeat" }, d = { address = "repeat" } } }"#,
     )
+}
+
+/// Beyond what an `i32` holds, and then beyond what an `f32` does.
+fn far_positions() -> Case {
+    let case = reading(
+        "var t: texture_2d<f32>; var s: sampler; var<storage> far: array<f32>;",
+        "textureSampleLevel(t, s, vec2(far[i], 0.5), 0, vec2(-1, 0))",
+    );
+    texture(case, "t", "input", "r32float", "[1, 3]")
+        .write("t", &[4.0_f32, 5.0, 6.0])
+        .input("far", &[-1e20, 1e20, f32::MIN, f32::MAX])
+        .output("seen", [4.0_f32, 6.0, 4.0, 6.0].map(|red| [red, 0.0, 0.0, 1.0]).as_flattened())
+        .nodes(r#"{ kernel = "k.wgsl:main", threads = [4], args = { s = { filter = "linear" } } }"#)
 }
 
 fn gathers() -> Case {

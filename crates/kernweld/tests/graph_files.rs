@@ -264,3 +264,23 @@ fn a_fault_in_a_module_is_shown_in_its_own_file() {
         assert!(parts.iter().all(|part| error.contains(part)), "{parts:?} are not all in {error}");
     }
 }
+
+#[test]
+fn numbers_in_a_module_are_those_of_wgsl() {
+    let maths = |body| format!("fn scaled(x: u32) -> u32 {{ return {body}; }}");
+    let graph = with_modules(&[IMPORTER, ("lib/maths.wesl", &maths("u32(0x1p3f - 1.0 + .5) * x"))], "").unwrap();
+    let mut program = kernweld::Device::open("reference").unwrap().compile(&graph).unwrap();
+    program.run().unwrap();
+    assert_eq!(program.read::<u32>("out").unwrap(), [15]);
+    for body in ["u32(4294967296u)", "u32(0x1p99999999999)"] {
+        let error = with_modules(&[IMPORTER, ("lib/maths.wesl", &maths(body))], "").unwrap_err().to_string();
+        assert!(error.contains("maths.wesl:1:") && error.contains(body), "{error}");
+    }
+}
+
+#[test]
+fn an_import_does_not_hide_a_declaration() {
+    let both = format!("{}\nfn scaled(x: u32) -> u32 {{ return 0; }}", IMPORTER.1);
+    let error = with_modules(&[("main.wesl", &both), ("lib/maths.wesl", "fn scaled(x: u32) -> u32 { return x; }")], "");
+    assert!(error.unwrap_err().to_string().contains("`scaled` is imported where that name is already taken"));
+}

@@ -59,7 +59,7 @@ impl Format {
 }
 
 /// What of a buffer a file holds, which of a texture is its first level.
-fn in_files(mut buffer: BufferInfo<'_>) -> BufferInfo<'_> {
+pub fn in_files(mut buffer: BufferInfo<'_>) -> BufferInfo<'_> {
     buffer.shape = buffer.texture.map_or(buffer.shape, |texture| texture.shape);
     buffer
 }

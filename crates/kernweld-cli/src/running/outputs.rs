@@ -73,7 +73,8 @@ impl Outputs {
     pub fn summary(&self, number: usize, graph: &Graph) -> Result<String> {
         let (mut text, mut earlier) = (String::new(), 0);
         for Assigned { output, file, .. } in self.assigned.iter().filter(|assigned| assigned.job == number) {
-            let (buffer, path) = (graph.buffer(&output.buffer)?, for_run(&output.path, self.runs.end - 1));
+            let (buffer, path) =
+                (data::in_files(graph.buffer(&output.buffer)?), for_run(&output.path, self.runs.end - 1));
             let item = if buffer.fields.is_empty() { buffer.element.to_string() } else { "structs".into() };
             text += &field(
                 "wrote",

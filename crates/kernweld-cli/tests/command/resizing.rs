@@ -49,6 +49,16 @@ fn a_checkpoint_goes_on_with_a_file_of_another_shape() {
 }
 
 #[test]
+fn a_checkpoint_fits_though_a_file_or_a_define_follows_the_sizes() {
+    let graph = RESIZABLE.replace(r#"role = "state""#, r#"role = "state", file = "0.npy""#);
+    let folder = with_series(&graph.replace(r#""add.wgsl:add""#, r#""add.wesl:add", defines = { N = "n" }"#));
+    folder.write("add.wesl", format!("import constants::N;{}", ADD.replace("+= src[id.x]", "+= f32(N)")));
+    folder.succeeds("run g.toml --in src={run}.npy --runs 2 --checkpoint kept");
+    folder.succeeds("run g.toml --in src={run}.npy --resume kept --out total=all.npy");
+    assert_eq!(folder.array::<f32>("all.npy"), [9.0]);
+}
+
+#[test]
 fn files_that_cannot_fit_are_refused_before_any_run() {
     let run = "run g.toml --in src={run}.npy --runs 2 --out dst=dst{run}.npy";
     let other = r#"buffers.other = { type = "f32", shape = ["n"], role = "input" }"#;

@@ -146,6 +146,7 @@ pub trait Texel: Copy {
     fn is_depth(self) -> bool;
 }
 
+#[doc(hidden)]
 impl Texel for TextureFormat {
     fn encoding(self) -> Encoding {
         self.row().1

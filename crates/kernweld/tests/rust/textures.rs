@@ -64,5 +64,11 @@ fn a_format_of_another_type_is_refused(device: &Device) -> Outcome {
     let dst = graph.texture("dst", Role::Output, TextureFormat::R32Float, [2, 2]);
     graph.launch_over(dst, scale(src, 1.0, dst));
     assert_fails(device.compile(&graph), Input, "r32uint");
+
+    let mut graph = Graph::new("swizzled");
+    let src = graph.texture("src", Role::Input, TextureFormat::Rgba8Unorm, [2, 2]);
+    let dst = graph.texture("dst", Role::Output, TextureFormat::Bgra8Unorm, [2, 2]);
+    graph.copy(src.texels::<u8>(), dst.texels::<u8>());
+    assert_fails(device.compile(&graph), Input, "`dst` is bgra8unorm [2, 2]");
     Ok(())
 }

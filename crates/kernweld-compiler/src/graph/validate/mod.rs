@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::{
     Branch, Buffer, CounterId, Element, Function, Graph, Loop, MAX_ELEMENTS, MAX_NESTING, MAX_NODES, Node, NodeKind,
-    Number, ParamId, View,
+    Number, ParamId, Texel, View,
 };
 use crate::Arena;
 use crate::diagnostic::{Diagnostic, Result, Span};
@@ -171,6 +171,13 @@ impl Validator<'_> {
     }
 
     fn alike(&self, action: &str, first: &View, second: &View) -> Result<()> {
+        if let Some((a, b)) = first.texture().zip(second.texture()) {
+            self.require((a.format.linear(), &a.shape) == (b.format.linear(), &b.shape), || {
+                let [a, b] = [(first, &a), (second, &b)]
+                    .map(|(view, it)| format!("`{}` is {} {:?}", view.name, it.format, it.extents()));
+                format!("a {action} needs textures of one format and shape, but {a} and {b}")
+            })?;
+        }
         let has_room = first.is_elastic() || second.is_elastic() || first.most_bytes() == second.most_bytes();
         if first.element == second.element && has_room {
             return Ok(());

@@ -13,6 +13,9 @@ use crate::describe::graph::Source;
 use crate::describe::resolve::Meaning;
 use crate::{Field, Graph};
 
+/// The source of expected data that a checkpoint holds.
+pub(super) const CHECKPOINT: &str = "the checkpoint";
+
 impl GraphFile {
     pub(super) fn load(&self, graph: &mut Graph) -> Result<()> {
         let root = self.table();
@@ -83,10 +86,11 @@ impl GraphFile {
         shape: &[u64],
     ) -> Result<Option<Arc<[u8]>>> {
         let Declaration { name, span, .. } = declaration;
+        // A checkpoint is compared at its own sizes when it is resumed.
+        let may_differ = |source| self.is_resized || source == CHECKPOINT && self.table().get("resizable").is_some();
         match (self.expected.get(*name), declaration.file) {
-            (Some((given, _)), _) if given == shape || *given == graph.inner.buffers[id].shape || self.is_resized => {
-                Ok(None)
-            }
+            (Some((given, _)), _) if given == shape || *given == graph.inner.buffers[id].shape => Ok(None),
+            (Some((_, source)), _) if may_differ(source) => Ok(None),
             (Some((given, source)), _) => {
                 let message = format!("`{source}` has shape {given:?}, but the buffer `{name}` has shape {shape:?}");
                 Err(Diagnostic::input(*span, message))

@@ -102,8 +102,8 @@ impl GraphFile {
         }
     }
 
-    /// Expects data from `source` for each buffer that has a `file`, is not yet expected, and has a `shape_of`.
-    pub(crate) fn expect_in_place_of_files<'a>(&mut self, source: &str, shape_of: impl Fn(&str) -> Option<&'a [u64]>) {
+    /// Expects data from a checkpoint for each buffer that has a `file`, is not yet expected, and has a `shape_of`.
+    pub(crate) fn expect_in_place_of_files<'a>(&mut self, shape_of: impl Fn(&str) -> Option<&'a [u64]>) {
         let with_files = self.declarations().flatten().filter(|buffer| buffer.file.is_some());
         let shapes = with_files.filter_map(|declaration @ Declaration { name, shape, .. }| {
             let kept = shape_of(name)?.iter().copied().take(if declaration.holds_structs() {
@@ -111,7 +111,7 @@ impl GraphFile {
             } else {
                 usize::MAX
             });
-            Some((name.to_owned(), (kept.collect(), source.to_owned())))
+            Some((name.to_owned(), (kept.collect(), load::CHECKPOINT.to_owned())))
         });
         for (name, shape) in shapes.collect::<Vec<_>>() {
             self.expected.entry(name).or_insert(shape);

@@ -142,8 +142,11 @@ impl Kernels {
         let Some(imports) = imports else { return Module::parse(sources, &files, generated, None) };
         let file = self.file(imports.root, span, sources)?;
         let mut load = |path: &[String], sources: &mut Sources| {
-            let file = self.file(&imports.find(path), Span::NONE, sources)?;
-            self.imported.extend(Some(file).filter(|file| !self.imported.contains(file)));
+            let text = imports.find(path);
+            let file = self.file(&text, Span::NONE, sources)?;
+            // The defines follow the sizes, which may change.
+            let is_written = !matches!(&text, WgslText::Given { text, .. } if **text == *source.generated);
+            self.imported.extend(Some(file).filter(|file| is_written && !self.imported.contains(file)));
             Ok(file)
         };
         let package = Package { root: imports.root_path(), file, features: source.features.clone(), load: &mut load };

@@ -11,6 +11,6 @@ impl GraphFile {
         for (name, texts) in &manifest.settings {
             self.set_unless_set(name, texts.iter().filter_map(|text| number_of(text)));
         }
-        self.expect_in_place_of_files("the checkpoint", |buffer| Some(&manifest.state(buffer)?.shape));
+        self.expect_in_place_of_files(|buffer| Some(&manifest.state(buffer)?.shape));
     }
 }

@@ -130,7 +130,7 @@ impl<'k> BoundTexture<'k> {
     /// For u, v and w: its number, the position in texels, and the extent.
     fn in_texels(&self, lookup: &Lookup<'k>) -> impl Iterator<Item = (usize, ScalarValue<'k>, ScalarValue<'k>)> {
         let axes = lookup.position.iter().zip(self.extents().into_iter().rev()).enumerate();
-        axes.map(|(axis, (&at, extent))| (axis, at * extent.convert(Scalar::F32), extent))
+        axes.map(|(axis, (&at, extent))| (axis, (at * extent.convert(Scalar::F32)).clamp(-FAR, FAR), extent))
     }
 
     /// For each axis, the texels whose centres are on either side, and the weight of the second.
@@ -165,10 +165,13 @@ impl<'k> BoundTexture<'k> {
     }
 }
 
+/// Positions are clamped to so many texels, which keeps weights finite and leaves an `i32` room for an offset.
+const FAR: f64 = (1 << 30) as f64;
+
 type Neighbours<'k> = ([ScalarValue<'k>; 2], ScalarValue<'k>);
 
 impl<'k> Lookup<'k> {
-    /// The texel that holds a position. The conversion leaves room below the greatest `i32` for an offset.
+    /// The texel that holds a position.
     fn texel(&self, axis: usize, at: ScalarValue<'k>) -> ScalarValue<'k> {
         let texel = at.unary(Unary::Floor).convert(Scalar::I32);
         self.offset.get(axis).map_or(texel, |&offset| texel + offset)

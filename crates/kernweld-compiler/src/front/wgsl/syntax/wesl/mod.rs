@@ -8,7 +8,8 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 
-use wesl::syntax::{Attribute, PathOrigin, TranslationUnit};
+use rustc_hash::FxHashSet;
+use wesl::syntax::{Attribute, AttributeNode, GlobalDeclaration, ImportContent, PathOrigin, TranslationUnit};
 use wesl::{CompileOptions, Error, Feature, Features, ImportError, ModulePath, ResolveError};
 
 use super::token::{Kind, Lexer};
@@ -106,6 +107,42 @@ fn require_shallow(text: &str, file: FileId) -> Result<()> {
     Ok(())
 }
 
+/// The crate's lexer skips a number that it cannot convert, such as `0x1p-24f`. We read each number from the user's text,
+/// so the crate gets one of the same length that it is sure to take.
+fn with_plain_numbers(text: &str, file: FileId) -> Result<String> {
+    let (mut lexer, mut plain) = (Lexer::default(), text.as_bytes().to_vec());
+    lexer.read(text, |range| Span::new(file, range))?;
+    for token in lexer.tokens.iter().filter(|token| token.kind == Kind::Number && token.text.len() > 1) {
+        let digits = &mut plain[token.span.range()];
+        digits.fill(b'0');
+        digits[1] = b'.';
+    }
+    Ok(String::from_utf8_lossy(&plain).into_owned())
+}
+
+/// A name that is imported twice, or imported and declared, whatever the features are. The crate would take the first.
+fn ambiguous(unit: &TranslationUnit) -> Option<String> {
+    fn imported(content: &ImportContent) -> Vec<String> {
+        match content {
+            ImportContent::Item(item) => vec![item.rename.as_ref().unwrap_or(&item.ident).to_string()],
+            ImportContent::Collection(imports) => imports.iter().flat_map(|import| imported(&import.content)).collect(),
+        }
+    }
+    let is_certain = |attributes: &[AttributeNode]| {
+        !attributes.iter().any(|it| matches!(it.node(), Attribute::If(_) | Attribute::Elif(_) | Attribute::Else))
+    };
+    let declared = unit.global_declarations.iter().filter_map(|declaration| match declaration.node() {
+        GlobalDeclaration::Declaration(it) => Some((&it.ident, &it.attributes)),
+        GlobalDeclaration::TypeAlias(it) => Some((&it.ident, &it.attributes)),
+        GlobalDeclaration::Struct(it) => Some((&it.ident, &it.attributes)),
+        GlobalDeclaration::Function(it) => Some((&it.ident, &it.attributes)),
+        _ => None,
+    });
+    let mut names: FxHashSet<_> = declared.filter(|it| is_certain(it.1)).map(|it| it.0.to_string()).collect();
+    let imports = unit.imports.iter().filter(|import| is_certain(&import.attributes));
+    imports.flat_map(|import| imported(&import.content)).find(|name| !names.insert(name.clone()))
+}
+
 /// A path with no regard to the packages that led to it.
 fn words(path: &ModulePath) -> Vec<String> {
     let package = if let PathOrigin::Package(chain) = &path.origin { chain.rsplit('/').next() } else { None };
@@ -148,7 +185,8 @@ impl Loader<'_, '_> {
         let file = file.map_err(|error| {
             error.placed(named_at(&self.texts)).note(format!("it is imported as `{}`", spelled(path)))
         })?;
-        Ok(" ".repeat(self.texts.start_of(file, self.sources)?) + &self.sources.text(file))
+        let start = self.texts.start_of(file, self.sources)?;
+        Ok(" ".repeat(start) + &with_plain_numbers(&self.sources.text(file), file)?)
     }
 }
 
@@ -169,6 +207,11 @@ impl wesl::Resolver for Resolver<'_, '_> {
 
     fn resolve_module(&self, path: &ModulePath) -> std::result::Result<TranslationUnit, ResolveError> {
         let unit: TranslationUnit = self.resolve_source(path)?.parse().map_err(wesl::Diagnostic::from)?;
+        if let Some(name) = ambiguous(&unit) {
+            let span = self.0.borrow().texts.find_in_path(&name);
+            let failure = Diagnostic::input(span, format!("`{name}` is imported where that name is already taken"));
+            return Err(self.fail(path, failure.note("give it another with `as`")));
+        }
         // The crate would follow a circle of these for ever.
         let mut attributes = unit.imports.iter().flat_map(|import| &import.attributes);
         let Some(publish) = attributes.find(|attribute| matches!(attribute.node(), Attribute::Publish)) else {
@@ -206,6 +249,8 @@ fn explained(wesl::Diagnostic { error, detail }: wesl::Diagnostic<Error>, texts:
             Diagnostic::input(texts.find_in_path(&item), message)
                 .note("import it from the module that declares it; if none does, the imports are circular")
         }
+        // Its own text would begin with offsets into all the modules.
+        Error::ParseError(it) => Diagnostic::input(texts.locate(it.span.range()).0, it.error.to_string()),
         other => {
             Diagnostic::input(detail.span.map_or(Span::NONE, |span| texts.locate(span.range()).0), other.to_string())
         }
