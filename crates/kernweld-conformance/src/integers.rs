@@ -5,7 +5,7 @@ use half::f16;
 use crate::case::{Case, cases};
 use crate::table::{Row, Table, pairs, rows};
 
-cases![of_i32, of_u32, of_i64, of_u64, of_i16, of_u16, to_floats, bit_fields, packing];
+cases![of_i32, of_u32, of_i64, of_u64, of_i16, of_u16, to_floats, bit_fields, packing, extremes_of_negations];
 
 /// The rows that read the same for every integer type.
 macro_rules! arithmetic {
@@ -193,4 +193,19 @@ fn packing() -> Case {
         "unpack2x16float(x).y" => f16::from_bits((x >> 16) as u16).to_f32(),
     );
     table.exact::<f32>(rows).case()
+}
+
+/// ptxas unrolls this loop, and would fuse its maxima in pairs and lose half of the negations.
+fn extremes_of_negations() -> Case {
+    let greatest = |first: i32| (first..1120).step_by(144).map(|i| -(i % 9)).max().unwrap_or(i32::MIN);
+    Case::new(
+        "var<storage, read_write> greatest: array<i32>;
+        @compute @workgroup_size(48) fn main(@builtin(global_invocation_id) id: vec3u) {
+            var most = -100;
+            for (var i = id.x; i < 1120u; i += 144u) { most = max(-i32(i % 9u), most); }
+            greatest[id.x] = most;
+        }",
+    )
+    .output("greatest", &(0..144).map(greatest).collect::<Vec<_>>())
+    .threads(144)
 }

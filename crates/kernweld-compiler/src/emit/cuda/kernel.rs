@@ -186,6 +186,14 @@ impl Dialect for Cuda<'_> {
             {
                 format!("{a} {} {b}", operator(op).unwrap_or_default())
             }
+            // NVRTC should see through a bound that is constant, and through what becomes one when it unrolls.
+            Op::Binary(op @ (Binary::Min | Binary::Max), a, b)
+                if ty.is_integer()
+                    && ([a, b].iter().any(|&it| matches!(self.definitions[it], Some(Op::Const(_))))
+                        || self.counted[a] && self.counted[b]) =>
+            {
+                format!("{op}({a}, {b})")
+            }
             Op::Binary(op, a, b) => binary(op, ty, a, b),
             Op::Compare(op, a, b) => comparison(op, a, b),
             Op::Fma(a, b, c) => format!("fma{}({a}, {b}, {c})", if ty == Type::F32 { "f" } else { "" }),
