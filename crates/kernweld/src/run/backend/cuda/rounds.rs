@@ -37,10 +37,6 @@ pub(super) fn split(repeat: &Loop) -> (u32, Vec<Rounds>) {
     let whole = Rounds { together, after: Some(0), leaves: 0 };
     match repeat.count {
         Count::Fixed(count) if count <= together && repeat.until.is_none() => (count, Vec::new()),
-        // One test in the middle would cost more than it is likely to save. The node is left only to reset the flag.
-        Count::Fixed(count) if count <= 2 * together && repeat.flag.is_some() => {
-            (count, vec![Rounds { together: 1, after: Some(count), leaves: 0 }])
-        }
         Count::Fixed(count) => {
             // A whole first round needs no test either.
             let first = if repeat.flag.is_some() { (count - 1) % together + 1 } else { count % together };
