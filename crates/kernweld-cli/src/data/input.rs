@@ -31,8 +31,7 @@ impl Input {
 
     /// For a buffer of a graph that is already built.
     pub fn open_for(path: &Path, buffer: BufferInfo<'_>) -> Result<Input> {
-        let wanted: Vec<_> = written_shape(in_files(buffer)).iter().copied().map(Some).collect();
-        let input = Input::open_as(path, buffer.name, &wanted, buffer.texture.is_some())?;
+        let input = Input::open_resizing(path, buffer, |_| false)?;
         input.require_shape(buffer).map(|()| input)
     }
 
