@@ -13,8 +13,13 @@ use crate::describe::graph::Source;
 use crate::describe::resolve::Meaning;
 use crate::{Field, Graph};
 
-/// The source of expected data that a checkpoint holds.
-pub(super) const CHECKPOINT: &str = "the checkpoint";
+/// Where the data that is expected for a buffer comes from.
+#[derive(Clone, Debug)]
+pub(super) enum DataSource {
+    /// By the caller's name for it.
+    Caller(String),
+    Checkpoint,
+}
 
 impl GraphFile {
     pub(super) fn load(&self, graph: &mut Graph) -> Result<()> {
@@ -86,13 +91,17 @@ impl GraphFile {
         shape: &[u64],
     ) -> Result<Option<Arc<[u8]>>> {
         let Declaration { name, span, .. } = declaration;
-        // A checkpoint is compared at its own sizes when it is resumed.
-        let may_differ = |source| self.is_resized || source == CHECKPOINT && self.table().get("resizable").is_some();
         match (self.expected.get(*name), declaration.file) {
             (Some((given, _)), _) if given == shape || *given == graph.inner.buffers[id].shape => Ok(None),
-            (Some((_, source)), _) if may_differ(source) => Ok(None),
+            (Some(_), _) if self.is_resized => Ok(None),
+            // A checkpoint is compared at its own sizes when it is resumed.
+            (Some((_, DataSource::Checkpoint)), _) if self.table().get("resizable").is_some() => Ok(None),
             (Some((given, source)), _) => {
-                let message = format!("`{source}` has shape {given:?}, but the buffer `{name}` has shape {shape:?}");
+                let source = match source {
+                    DataSource::Caller(name) => format!("`{name}`"),
+                    DataSource::Checkpoint => "the checkpoint".to_owned(),
+                };
+                let message = format!("{source} has shape {given:?}, but the buffer `{name}` has shape {shape:?}");
                 Err(Diagnostic::input(*span, message))
             }
             (None, Some((path, span))) => {

@@ -24,6 +24,7 @@ use crate::stack::with_deep_stack;
 use crate::{Error, Graph, ImageRange, NameKind, Number, Result};
 pub use call::GraphCall;
 use declarations::Declaration;
+use load::DataSource;
 use settings::{Setting, Settings};
 
 /// A graph file whose sizes and params can still be changed.
@@ -42,7 +43,7 @@ pub struct GraphFile {
     root: Arc<Value>,
     settings: Settings,
     /// The shape and source of the data that the caller has for a buffer.
-    expected: BTreeMap<String, (Vec<u64>, String)>,
+    expected: BTreeMap<String, (Vec<u64>, DataSource)>,
     ranges: BTreeMap<String, ImageRange>,
     /// Whether the sizes have changed since that data was expected.
     is_resized: bool,
@@ -111,7 +112,7 @@ impl GraphFile {
             } else {
                 usize::MAX
             });
-            Some((name.to_owned(), (kept.collect(), load::CHECKPOINT.to_owned())))
+            Some((name.to_owned(), (kept.collect(), DataSource::Checkpoint)))
         });
         for (name, shape) in shapes.collect::<Vec<_>>() {
             self.expected.entry(name).or_insert(shape);
@@ -151,7 +152,7 @@ impl GraphFile {
     pub fn expect_data(&mut self, buffer: &str, shape: &[u64], source: &str) -> Result<()> {
         let is_settable = self.declaration(buffer).and_then(|it| require_settable(buffer, it.role, it.span));
         is_settable.and_then(|()| self.settle_shape(buffer, shape, source)).map_err(|error| self.render(&error))?;
-        self.expected.insert(buffer.to_owned(), (shape.to_vec(), source.to_owned()));
+        self.expected.insert(buffer.to_owned(), (shape.to_vec(), DataSource::Caller(source.to_owned())));
         Ok(())
     }
 

@@ -9,6 +9,7 @@ impl WgslText {
         match self {
             WgslText::File(path) => path,
             WgslText::Given { name, .. } => Path::new(name),
+            WgslText::Defines(_) => Path::new("defines"),
         }
     }
 
@@ -46,9 +47,7 @@ impl<'a> Imports<'a> {
         match (given, files.iter().find(|file| file.exists())) {
             (Some(given), _) => given.clone(),
             (None, Some(file)) => WgslText::File(file.clone()),
-            _ if module == ["constants"] => {
-                WgslText::Given { name: "defines".into(), text: self.source.generated.as_str().into() }
-            }
+            _ if module == ["constants"] => WgslText::Defines(self.source.generated.as_str().into()),
             _ => WgslText::File(files[0].clone()),
         }
     }

@@ -23,7 +23,12 @@ const MAX_GRAPH_STATEMENTS: usize = 10 * MAX_STATEMENTS;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum WgslText {
     File(PathBuf),
-    Given { name: String, text: Arc<str> },
+    Given {
+        name: String,
+        text: Arc<str>,
+    },
+    /// The WESL module `constants`, which kernweld writes from a launch's defines.
+    Defines(Arc<str>),
 }
 
 /// Texts that are joined, and declarations of kernweld's making.
@@ -145,7 +150,7 @@ impl Kernels {
             let text = imports.find(path);
             let file = self.file(&text, Span::NONE, sources)?;
             // The defines follow the sizes, which may change.
-            let is_written = !matches!(&text, WgslText::Given { text, .. } if **text == *source.generated);
+            let is_written = !matches!(text, WgslText::Defines(_));
             self.imported.extend(Some(file).filter(|file| is_written && !self.imported.contains(file)));
             Ok(file)
         };
@@ -163,6 +168,7 @@ impl Kernels {
             (Some(&known), _) => return Ok(known),
             (None, WgslText::File(path)) => document::read(path, "kernel file", span, sources)?,
             (None, WgslText::Given { name, text }) => sources.add(name, text),
+            (None, WgslText::Defines(text)) => sources.add("defines", text),
         };
         self.files.insert(text.clone(), file);
         Ok(file)
