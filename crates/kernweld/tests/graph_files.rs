@@ -246,6 +246,78 @@ fn imports_and_conditions_choose_the_code() {
     }
 }
 
+/// What `scaled(2)` gives, where `maths` declares it.
+fn scaled_two(maths: &str, defines: &str) -> u32 {
+    let files = [IMPORTER, ("lib/maths.wesl", maths), ("lib/five.wesl", "const FIVE = 5u;")];
+    let graph = with_modules(&files, defines).unwrap_or_else(|error| panic!("{error}"));
+    let mut program = kernweld::Device::open("reference").unwrap().compile(&graph).unwrap();
+    program.run().unwrap();
+    program.read::<u32>("out").unwrap()[0] - 1
+}
+
+#[test]
+fn conditions_choose_among_blocks_of_declarations() {
+    let maths = "@if(D) import package::absent::FIVE;
+        @else import super::five::FIVE;
+        @if(A && (B || !C)) { // }
+            struct Pair { @if(D) first: absent, second: u32 }
+            @if(B) { const BASE = 10u; } @else const BASE = 20u;
+            fn base() -> u32 { return Pair(BASE).second; }
+        }
+        @elif(B) fn base() -> u32 { return 30; }
+        @elif /* ) */ (C) {
+            fn base() -> u32 { return 8 * FIVE; }
+            @if(false) {}
+        }
+        @else { fn base() -> u32 { return 50; } }
+        @if(D) { const FIVE = package::absent::SIX; }
+        fn scaled(x: u32) -> u32 { return x * base(); }";
+    let cases = [("A = true, B = true", 20), ("A = true", 40), ("B = true", 60), ("A = true, C = true", 80), ("", 100)];
+    for (defines, expected) in cases {
+        assert_eq!(scaled_two(maths, defines), expected, "{defines}");
+    }
+}
+
+#[test]
+fn a_block_of_statements_under_a_condition_has_no_scope() {
+    let maths = "const factor = 3u;
+        fn scaled(x: u32, @if(C) absent: u32) -> u32 {
+            @if(A) { let factor = 10u; } @elif(B) { @if(A) let factor = 0u; @else { let factor = 20u; } }
+            { let factor = 0u; }
+            var sum = 0u;
+            loop {
+                switch x { @if(C) case 2u: { return 0; } default: { @if(!C) { sum += x * factor; } } }
+                continuing { @if(C) { sum = 0; } break if true; }
+            }
+            return sum;
+        }";
+    for (defines, expected) in [("A = true, B = true", 20), ("B = true", 40), ("", 6)] {
+        assert_eq!(scaled_two(maths, defines), expected, "{defines}");
+    }
+}
+
+#[test]
+fn a_fault_in_or_around_a_block_is_shown_at_its_place() {
+    for (lines, place, message) in [
+        ("@if(\ntrue) {\n  fn f() -> u32 { return 1.5f; }\n}", "4:26", "f32"),
+        ("@if(false) {\n  const = 1;\n}", "3:9", "unexpected token"),
+        ("@if(A) {\n  const N = 1 }", "3:15", "unexpected token `}`"),
+        ("@if(A) {\n  import super::other::N;\n}", "3:3", "unexpected token `import`"),
+        ("@if(A) {\n  const N = 1;", "2:8", "never closed"),
+        ("@if(A) {}\n}", "3:1", "unexpected token `}`"),
+        ("@if(A) {} const N = 1;\n@else {}", "3:1", "does not follow"),
+        ("@if(A) { @else {} }", "2:10", "does not follow"),
+        ("@if(A) {} @else {} @elif(B) {}", "2:20", "does not follow"),
+        ("@if(A == 1) {}", "2:1", "a condition is made of"),
+        ("@if(A &&) {}", "2:1", "a condition is made of"),
+        ("@if(A) @if(B) const N = 1;", "2:8", "a second condition"),
+    ] {
+        let maths = format!("fn scaled(x: u32) -> u32 {{ return f(); }}\n{lines}");
+        let error = with_modules(&[IMPORTER, ("lib/maths.wesl", &maths)], "").unwrap_err().to_string();
+        assert!(error.contains(&format!("maths.wesl:{place}")) && error.contains(message), "{lines}: {error}");
+    }
+}
+
 #[test]
 fn a_fault_in_a_module_is_shown_in_its_own_file() {
     let mistyped = [IMPORTER, ("lib/maths.wesl", "\n\nfn scaled(x: u32) -> u32 { return x * 1.5f; }")];

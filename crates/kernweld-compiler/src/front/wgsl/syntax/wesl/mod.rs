@@ -1,6 +1,7 @@
 //! WESL: WGSL with imports and `@if`. The `wesl` crate parses and links the modules. Its tree then becomes ours, and
 //! is never printed, so that each span still points into the user's own file.
 
+mod conditions;
 mod tree;
 
 use std::borrow::Cow;
@@ -9,12 +10,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
-use wesl::syntax::{Attribute, AttributeNode, GlobalDeclaration, ImportContent, PathOrigin, TranslationUnit};
-use wesl::{CompileOptions, Error, Feature, Features, ImportError, ModulePath, ResolveError};
+use wesl::syntax::{Attribute, ImportContent, PathOrigin, TranslationUnit};
+use wesl::{CompileOptions, Error, ImportError, ModulePath, ResolveError};
+use wgsl_parse::SyntaxNode;
 
-use super::token::{Kind, Lexer};
+use super::token::{Kind, Lexer, Token};
 use crate::diagnostic::{Diagnostic, FileId, Result, Sources, Span};
 use crate::front::wgsl::{MAX_DEPTH, too_deep};
+use conditions::{Braces, Conditions};
 
 /// The most modules that one file may reach. The crate counts a module once for each chain of packages that leads to it.
 const MAX_MODULES: usize = 2_000;
@@ -41,25 +44,41 @@ pub struct Linked {
 
 /// A span of the crate's does not name its file. So each text is parsed as if all the others came before it.
 #[derive(Default)]
-struct Texts(Vec<(usize, FileId, Arc<str>)>);
+struct Texts {
+    all: Vec<Text>,
+    braces: Braces,
+}
+
+struct Text {
+    start: usize,
+    file: FileId,
+    written: Arc<str>,
+    /// What the crate gets in its place, with each token where it was.
+    plain: String,
+}
 
 impl Texts {
-    fn start_of(&mut self, file: FileId, sources: &Sources) -> Result<usize> {
-        if let Some((start, ..)) = self.0.iter().find(|text| text.1 == file) {
-            return Ok(*start);
+    /// A file is lexed and made plain once, however many chains of packages lead to it.
+    fn of(&mut self, file: FileId, sources: &Sources) -> Result<&Text> {
+        if let Some(known) = self.all.iter().position(|text| text.file == file) {
+            return Ok(&self.all[known]);
         }
-        let (start, text) = (self.0.last().map_or(0, |(start, _, text)| start + text.len() + 1), sources.text(file));
-        require_shallow(&text, file)?;
-        self.0.push((start, file, text));
-        Ok(start)
+        let start = self.all.last().map_or(0, |last| last.start + last.written.len() + 1);
+        let (written, mut lexer) = (sources.text(file), Lexer::default());
+        lexer.read(&written, |range| Span::new(file, range))?;
+        require_shallow(&lexer.tokens)?;
+        let mut plain = written.as_bytes().to_vec();
+        make_numbers_plain(&lexer.tokens, &mut plain);
+        conditions::dissolve_blocks(&lexer.tokens, &mut plain, start, &mut self.braces)?;
+        Ok(self.all.push_mut(Text { start, file, written, plain: String::from_utf8_lossy(&plain).into_owned() }))
     }
 
     fn locate(&self, range: Range<usize>) -> (Span, &str) {
-        let Some((start, file, text)) = self.0.iter().rfind(|text| text.0 <= range.start) else {
+        let Some(Text { start, file, written, .. }) = self.all.iter().rfind(|text| text.start <= range.start) else {
             return (Span::NONE, "");
         };
-        let range = (range.start - start).min(text.len())..range.end.saturating_sub(*start).min(text.len());
-        (Span::new(*file, range.clone()), text.get(range).unwrap_or_default())
+        let range = (range.start - start).min(written.len())..range.end.saturating_sub(*start).min(written.len());
+        (Span::new(*file, range.clone()), written.get(range).unwrap_or_default())
     }
 
     /// Where a word first stands in a range of the texts, or else the range.
@@ -73,23 +92,22 @@ impl Texts {
 
     /// The crate's errors about imports have no span. This is the last file's path that has a word, such as `a::word`.
     fn find_in_path(&self, word: &str) -> Span {
-        let in_text = |(_, file, text): &(usize, FileId, Arc<str>)| {
+        let in_text = |text: &Text| {
             let mut lexer = Lexer::default();
-            lexer.read(text, |range| Span::new(*file, range)).ok()?;
+            lexer.read(&text.written, |range| Span::new(text.file, range)).ok()?;
             let statements = lexer.tokens.split(|token| token.text == ";");
             let mut paths =
                 statements.filter(|tokens| tokens.windows(2).any(|two| two.iter().all(|token| token.text == ":")));
             paths.find_map(|tokens| Some(tokens.iter().find(|token| token.text == word)?.span))
         };
-        self.0.iter().rev().find_map(in_text).unwrap_or(Span::NONE)
+        self.all.iter().rev().find_map(in_text).unwrap_or(Span::NONE)
     }
 }
 
 /// The crate recurses along expressions and blocks with no limit of its own.
-fn require_shallow(text: &str, file: FileId) -> Result<()> {
-    let (mut lexer, mut outer, mut depth) = (Lexer::default(), vec![0], 0);
-    lexer.read(text, |range| Span::new(file, range))?;
-    for token in &lexer.tokens {
+fn require_shallow(tokens: &[Token<'_>]) -> Result<()> {
+    let (mut outer, mut depth) = (vec![0], 0);
+    for token in tokens {
         depth += 1;
         match token.text {
             _ if depth > MAX_DEPTH => return Err(too_deep(token.span)),
@@ -109,18 +127,15 @@ fn require_shallow(text: &str, file: FileId) -> Result<()> {
 
 /// The crate's lexer skips a number that it cannot convert, such as `0x1p-24f`. We read each number from the user's text,
 /// so the crate gets one of the same length that it is sure to take.
-fn with_plain_numbers(text: &str, file: FileId) -> Result<String> {
-    let (mut lexer, mut plain) = (Lexer::default(), text.as_bytes().to_vec());
-    lexer.read(text, |range| Span::new(file, range))?;
-    for token in lexer.tokens.iter().filter(|token| token.kind == Kind::Number && token.text.len() > 1) {
+fn make_numbers_plain(tokens: &[Token<'_>], plain: &mut [u8]) {
+    for token in tokens.iter().filter(|token| token.kind == Kind::Number && token.text.len() > 1) {
         let digits = &mut plain[token.span.range()];
         digits.fill(b'0');
         digits[1] = b'.';
     }
-    Ok(String::from_utf8_lossy(&plain).into_owned())
 }
 
-/// A name that is imported twice, or imported and declared, whatever the features are. The crate would take the first.
+/// A name that is imported twice, or imported and declared. The crate would take the first.
 fn ambiguous(unit: &TranslationUnit) -> Option<String> {
     fn imported(content: &ImportContent) -> Vec<String> {
         match content {
@@ -128,19 +143,9 @@ fn ambiguous(unit: &TranslationUnit) -> Option<String> {
             ImportContent::Collection(imports) => imports.iter().flat_map(|import| imported(&import.content)).collect(),
         }
     }
-    let is_certain = |attributes: &[AttributeNode]| {
-        !attributes.iter().any(|it| matches!(it.node(), Attribute::If(_) | Attribute::Elif(_) | Attribute::Else))
-    };
-    let declared = unit.global_declarations.iter().filter_map(|declaration| match declaration.node() {
-        GlobalDeclaration::Declaration(it) => Some((&it.ident, &it.attributes)),
-        GlobalDeclaration::TypeAlias(it) => Some((&it.ident, &it.attributes)),
-        GlobalDeclaration::Struct(it) => Some((&it.ident, &it.attributes)),
-        GlobalDeclaration::Function(it) => Some((&it.ident, &it.attributes)),
-        _ => None,
-    });
-    let mut names: FxHashSet<_> = declared.filter(|it| is_certain(it.1)).map(|it| it.0.to_string()).collect();
-    let imports = unit.imports.iter().filter(|import| is_certain(&import.attributes));
-    imports.flat_map(|import| imported(&import.content)).find(|name| !names.insert(name.clone()))
+    let declared = unit.global_declarations.iter().filter_map(SyntaxNode::ident);
+    let mut names: FxHashSet<_> = declared.map(|name| name.to_string()).collect();
+    unit.imports.iter().flat_map(|import| imported(&import.content)).find(|name| !names.insert(name.clone()))
 }
 
 /// A path with no regard to the packages that led to it.
@@ -185,8 +190,24 @@ impl Loader<'_, '_> {
         let file = file.map_err(|error| {
             error.placed(named_at(&self.texts)).note(format!("it is imported as `{}`", spelled(path)))
         })?;
-        let start = self.texts.start_of(file, self.sources)?;
-        Ok(" ".repeat(start) + &with_plain_numbers(&self.sources.text(file), file)?)
+        let text = self.texts.of(file, self.sources)?;
+        Ok(" ".repeat(text.start) + &text.plain)
+    }
+
+    /// Leaves what the features choose of a module, and refuses what the crate would link wrongly.
+    fn prepare(&self, mut unit: TranslationUnit) -> Result<TranslationUnit> {
+        Conditions { features: &self.package.features, texts: &self.texts }.settle(&mut unit)?;
+        if let Some(name) = ambiguous(&unit) {
+            let message = format!("`{name}` is imported where that name is already taken");
+            return Err(Diagnostic::input(self.texts.find_in_path(&name), message).note("give it another with `as`"));
+        }
+        // The crate would follow a circle of these for ever.
+        let mut attributes = unit.imports.iter().flat_map(|import| &import.attributes);
+        let Some(publish) = attributes.find(|attribute| matches!(attribute.node(), Attribute::Publish)) else {
+            return Ok(unit);
+        };
+        Err(Diagnostic::unsupported(self.texts.locate(publish.span().range()).0, "`@publish` is not supported")
+            .note("import the item from the module that declares it"))
     }
 }
 
@@ -207,27 +228,15 @@ impl wesl::Resolver for Resolver<'_, '_> {
 
     fn resolve_module(&self, path: &ModulePath) -> std::result::Result<TranslationUnit, ResolveError> {
         let unit: TranslationUnit = self.resolve_source(path)?.parse().map_err(wesl::Diagnostic::from)?;
-        if let Some(name) = ambiguous(&unit) {
-            let span = self.0.borrow().texts.find_in_path(&name);
-            let failure = Diagnostic::input(span, format!("`{name}` is imported where that name is already taken"));
-            return Err(self.fail(path, failure.note("give it another with `as`")));
-        }
-        // The crate would follow a circle of these for ever.
-        let mut attributes = unit.imports.iter().flat_map(|import| &import.attributes);
-        let Some(publish) = attributes.find(|attribute| matches!(attribute.node(), Attribute::Publish)) else {
-            return Ok(unit);
-        };
-        let span = self.0.borrow().texts.locate(publish.span().range()).0;
-        let failure = Diagnostic::unsupported(span, "`@publish` is not supported");
-        Err(self.fail(path, failure.note("import the item from the module that declares it")))
+        let prepared = self.0.borrow().prepare(unit);
+        prepared.map_err(|failure| self.fail(path, failure))
     }
 }
 
 pub fn link(package: Package<'_>, sources: &mut Sources) -> Result<Linked> {
-    let flags = package.features.iter().map(|name| (name.clone(), Feature::Enable)).collect();
-    let features = Features { default: Feature::Disable, flags };
     // Our own checker says more, and the root keeps its other bindings, whose names a node may mention.
-    let options = CompileOptions { validate: false, lower: false, keep_root: true, features, ..Default::default() };
+    let options =
+        CompileOptions { validate: false, lower: false, keep_root: true, condcomp: false, ..Default::default() };
     let root = ModulePath::new(PathOrigin::Absolute, package.root.clone());
     let resolver = Resolver(Loader { package, sources, texts: Texts::default(), modules: 0, failure: None }.into());
     let linked = wesl::compile(&root, &resolver, &FullPaths, &options);
