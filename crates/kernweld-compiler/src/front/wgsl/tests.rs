@@ -105,6 +105,30 @@ fn control_flow_leaves_the_right_region() {
 }
 
 #[test]
+fn an_atomic_takes_a_plain_assignment_and_no_other_operator() {
+    let declarations = "var<workgroup> cells: array<atomic<u32>, 2>; var<storage> fixed: atomic<u32>;";
+    let body = "cells[z] = 7u; let cell = &cells[1]; *cell = 4; cells[z + 2] = 9; atomicAdd(&cells[0], 1);
+        out[0] = atomicLoad(&cells[0]); out[1] = atomicLoad(cell);";
+    assert_eq!(outputs(declarations, body, 2), [8, 4]);
+
+    let kernel = |body| import(&format!("{declarations} @compute @workgroup_size(1) fn main() {{ {body}; }}"), &[]);
+    let [assigned, stored] = ["cells[1] = 3", "atomicStore(&cells[1], 3)"].map(|body| kernel(body).unwrap().kernel);
+    assert_eq!(assigned.to_string(), stored.to_string());
+    for (body, message) in [
+        ("let x = cells[0]", "cannot be read directly"),
+        ("cells[0] = cells[1]", "cannot be read directly"),
+        ("cells[0] += 1u", "cannot be read directly"),
+        ("cells[0]++", "take an integer"),
+        ("cells[0] = 1i", "found `i32`"),
+        ("cells = array(1u, 2u)", "cannot be assigned as a whole"),
+        ("fixed = 1u", "read-only"),
+    ] {
+        let error = kernel(body).map(drop).unwrap_err();
+        assert!(error.contains(message), "{body}: {error}");
+    }
+}
+
+#[test]
 fn long_chains_do_not_nest() {
     let arms: String = (1..900).map(|n| format!("else if z + 700 == {n} {{ out[0] = {n}; }}")).collect();
     assert_eq!(outputs("", &format!("if z == 1 {{}} {arms}"), 1), [700]);

@@ -30,6 +30,10 @@ impl Expression {
         let error = || Diagnostic::input(self.span, format!("`{}` cannot be {verb} as a whole", self.ty));
         match self.stored().traits() {
             traits if traits.is_constructible => Ok(()),
+            _ if matches!(self.stored(), Type::Atomic(_)) => {
+                Err(Diagnostic::input(self.span, format!("`{}` cannot be {verb} directly", self.ty))
+                    .note("read it with `atomicLoad`, or change it with `atomicAdd` and the like"))
+            }
             traits if traits.has_atomic => Err(error().note("an atomic takes `atomicLoad` and `atomicStore`")),
             _ => Err(error()),
         }
@@ -105,6 +109,8 @@ impl<'a> Checker<'a> {
         let target = self.expression(expression)?;
         let error = |message: &str| Diagnostic::input(target.span, message);
         match &target.ty {
+            // The specification refuses `atomic = value`, and wgpu takes it for an `atomicStore`.
+            Type::Reference(view) if view.is_writable && matches!(view.ty, Type::Atomic(_)) => Ok(target),
             Type::Reference(view) if view.is_writable => target.require_constructible("assigned").map(|()| target),
             Type::Reference(view) if view.space == Space::Storage => {
                 Err(error("this is read-only").note("a binding that is written needs `var<storage, read_write>`"))

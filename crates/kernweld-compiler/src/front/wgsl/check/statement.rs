@@ -165,7 +165,10 @@ impl<'a> Checker<'a> {
             into.push(StatementKind::Let(id, std::mem::replace(&mut target, place())), span);
             value = self.binary(operator, place().load()?, value, span)?;
         }
-        let value = self.convert(value, target.stored())?;
+        let value = match *target.stored() {
+            Type::Atomic(scalar) => self.convert(value, &scalar.into())?,
+            ref ty => self.convert(value, ty)?,
+        };
         Ok(StatementKind::Assign(target, value))
     }
 
