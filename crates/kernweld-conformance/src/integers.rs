@@ -195,17 +195,38 @@ fn packing() -> Case {
     table.exact::<f32>(rows).case()
 }
 
-/// ptxas unrolls this loop, and would fuse its maxima in pairs and lose half of the negations.
+/// NVIDIA's compilers unroll this loop, and would fuse its extremes in pairs and lose half of the negations.
 fn extremes_of_negations() -> Case {
-    let greatest = |first: i32| (first..1120).step_by(144).map(|i| -(i % 9)).max().unwrap_or(i32::MIN);
+    let row = |first: i32| {
+        let negated = || (first..1120).step_by(144).map(|i| -(i % 9));
+        let (a, b) = (-(first % 9), -(first % 7));
+        let least = negated().map(i32::cast_unsigned).filter(|&it| it != 0).min().unwrap_or(u32::MAX);
+        let counted = (0..first + 9).map(|k| (-k).max(k - 300).max(-200)).sum();
+        [
+            negated().max().unwrap_or(0),
+            least.cast_signed(),
+            a.max(-5).max(b),
+            a.max(b).max(-3),
+            (a + 4).clamp(0, 3),
+            counted,
+        ]
+    };
     Case::new(
-        "var<storage, read_write> greatest: array<i32>;
+        "var<storage, read_write> found: array<array<i32, 6>>;
         @compute @workgroup_size(48) fn main(@builtin(global_invocation_id) id: vec3u) {
             var most = -100;
-            for (var i = id.x; i < 1120u; i += 144u) { most = max(-i32(i % 9u), most); }
-            greatest[id.x] = most;
+            var least = 0xffffffffu;
+            for (var i = id.x; i < 1120u; i += 144u) {
+                most = max(-i32(i % 9u), most);
+                least = min(0u - max(i % 9u, 1u), least);
+            }
+            var counted = 0;
+            for (var k = 0; k < i32(id.x) + 9; k++) { counted += max(max(-k, k - 300), -200); }
+            let a = -i32(id.x % 9u);
+            let b = -i32(id.x % 7u);
+            found[id.x] = array(most, i32(least), max(max(a, -5), b), max(max(a, b), -3), clamp(a + 4, 0, 3), counted);
         }",
     )
-    .output("greatest", &(0..144).map(greatest).collect::<Vec<_>>())
+    .output("found", &(0..144).flat_map(row).collect::<Vec<_>>())
     .threads(144)
 }

@@ -5,6 +5,7 @@ pub mod cuda;
 pub mod dot;
 pub mod wgsl;
 
+mod extremes;
 mod lines;
 mod scalar;
 mod spelling;

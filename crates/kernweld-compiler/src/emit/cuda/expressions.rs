@@ -25,7 +25,6 @@ pub(super) fn binary(op: Binary, ty: Type, a: impl std::fmt::Display, b: impl st
         (Binary::Pow | Binary::Atan2, _) => format!("{op}{suffix}(opaque({a}), opaque({b}))"),
         (Binary::Rem, _) if ty.is_float() => format!("fmod{suffix}({a}, {b})"),
         (_, None) if ty.is_float() => format!("float_{op}({a}, {b})"),
-        (_, None) if ty.size() == 4 => format!("{op}(unfused({a}), unfused({b}))"),
         (_, None) => format!("{op}({a}, {b})"),
         (_, Some(sign)) if !ty.is_integer() => format!("{a} {sign} {b}"),
         (Binary::Div | Binary::Rem, Some(sign)) => format!("{a} {sign} divisor({a}, {b})"),

@@ -2,6 +2,7 @@
 
 use super::expressions::{binary, constant, convert, reinterpret, subgroup, unary};
 use crate::Arena;
+use crate::emit::extremes::hides_operands;
 use crate::emit::lines::Lines;
 use crate::emit::scalar::Dialect;
 use crate::emit::spelling::{AXES, comparison, operator, unsigned};
@@ -186,13 +187,8 @@ impl Dialect for Cuda<'_> {
             {
                 format!("{a} {} {b}", operator(op).unwrap_or_default())
             }
-            // NVRTC should see through a bound that is constant, and through what becomes one when it unrolls.
-            Op::Binary(op @ (Binary::Min | Binary::Max), a, b)
-                if ty.is_integer()
-                    && ([a, b].iter().any(|&it| matches!(self.definitions[it], Some(Op::Const(_))))
-                        || self.counted[a] && self.counted[b]) =>
-            {
-                format!("{op}({a}, {b})")
+            Op::Binary(extreme, a, b) if hides_operands(op, ty, &self.definitions, |value| self.counted[value]) => {
+                format!("{extreme}(unfused({a}), unfused({b}))")
             }
             Op::Binary(op, a, b) => binary(op, ty, a, b),
             Op::Compare(op, a, b) => comparison(op, a, b),

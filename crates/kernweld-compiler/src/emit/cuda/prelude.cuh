@@ -25,8 +25,7 @@ HELPER f32 float_max(f32 a, f32 b) { asm("max.f32 %0, %0, %1;" : "+f"(a) : "f"(b
 HELPER f64 float_min(f64 a, f64 b) { asm("min.f64 %0, %0, %1;" : "+d"(a) : "d"(b)); return a; }
 HELPER f64 float_max(f64 a, f64 b) { asm("max.f64 %0, %0, %1;" : "+d"(a) : "d"(b)); return a; }
 
-// ptxas drops a negation when it fuses two integer minima or maxima into one instruction of three operands, from sm_90 on.
-// It does not fuse across this permutation, which moves no byte.
+// ptxas does not fuse minima or maxima across this permutation, which moves no byte.
 template <class T> HELPER T unfused(T x) { asm("prmt.b32 %0, %0, 0, 0x3210;" : "+r"(x)); return x; }
 
 HELPER void prefetch(const void* cell) { asm volatile("prefetch.global.L2 [%0];" ::"l"(cell)); }

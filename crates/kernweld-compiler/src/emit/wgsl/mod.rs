@@ -16,6 +16,7 @@ use std::collections::BTreeSet;
 
 pub use msl::to_msl;
 
+use super::extremes::hides_operands;
 use super::lines::Lines;
 use super::scalar::{Dialect, print_body};
 use super::spelling::{AXES, comparison};
@@ -38,6 +39,8 @@ pub struct Features {
     pub min_ignores_nan: bool,
     /// Whether it is for SwiftShader, which gets some functions and loads wrong that other drivers get right.
     pub is_for_swiftshader: bool,
+    /// Whether it is for NVIDIA's driver, which loses negations in chains of integer minima and maxima.
+    pub is_for_nvidia: bool,
     /// Whether it is for naga, which takes subgroup operations but not the directives that WGSL demands for them.
     pub is_for_naga: bool,
     /// The limit on workgroup memory. A kernel that reaches it is slower to test a condition around a barrier.
@@ -61,6 +64,9 @@ const MAX_LANES: u32 = 16;
 const FIND_PADDING: &str = "    atomicOr(&loop_alarm, 0x100u);
     let is_padding = atomicOr(&loop_alarm, 0x100u) == 0u;
 ";
+
+/// No square leaves 5 when it is divided by 8, which no compiler knows.
+const FIND_ZERO: &str = "    let hidden_zero = u32(((workgroup_id.x * workgroup_id.x) & 7u) == 5u);\n";
 
 const HAND_OVER: &str = "    if (is_first) { handed = word; }
     return workgroupUniformLoad(&handed);
@@ -87,7 +93,14 @@ pub fn source(kernel: &Kernel, features: Features) -> String {
     let kernel = &*uniformity::evident(kernel, &writable, lender.is_none());
     let size = kernel.workgroup.unwrap_or([1; 3]);
     let has_padding = features.loop_alarm.is_some() && !size[0].is_multiple_of(MAX_LANES);
-    let wgsl = Wgsl { kernel, arrays, math: Math::new(kernel, features), has_pairs: !features.int64, has_padding };
+    let definitions = kernel.definitions();
+    let hides = |(value, op): (Value, &Option<Op>)| {
+        features.is_for_nvidia && op.is_some_and(|op| hides_operands(op, kernel.types[value], &definitions, |_| false))
+    };
+    let hides: Arena<Value, bool> = definitions.iter().map(hides).collect();
+    let hides_any = hides.items().contains(&true);
+    let math = Math::new(kernel, features);
+    let wgsl = Wgsl { kernel, arrays, math, has_pairs: !features.int64, has_padding, hides };
 
     let (mut inputs, mut params, mut has_subgroups, mut hands_over) = (BTreeSet::new(), 0, false, false);
     walk(&kernel.body, &mut |stmt| match stmt.kind {
@@ -102,11 +115,15 @@ pub fn source(kernel: &Kernel, features: Features) -> String {
     });
     has_subgroups |= inputs.iter().any(|(name, _)| name.contains("subgroup"));
     inputs.extend(hands_over.then_some(("local_invocation_index", 1)));
+    inputs.extend(hides_any.then_some(input(Builtin::GroupId(0))));
 
     let mut main = Lines::default();
     entry::open(&mut main, size, inputs);
     if has_padding {
         main.text.push_str(FIND_PADDING);
+    }
+    if hides_any {
+        main.text.push_str(FIND_ZERO);
     }
     for (id, memory) in kernel.memories.iter().filter(|(_, memory)| matches!(memory, Memory::Private { .. })) {
         main.line(format!("var {id}: {};", wgsl.arrays[id].ty(memory)));
@@ -152,6 +169,8 @@ struct Wgsl<'a> {
     has_pairs: bool,
     /// Whether the kernel starts with [`FIND_PADDING`].
     has_padding: bool,
+    /// The minima and maxima whose operands are hidden, with the help of [`FIND_ZERO`].
+    hides: Arena<Value, bool>,
 }
 
 impl Wgsl<'_> {
@@ -203,6 +222,9 @@ impl Dialect for Wgsl<'_> {
             Op::Builtin(builtin) => input(builtin).0.to_owned(),
             Op::Length { .. } => unreachable!("binding removes lengths"),
             Op::Unary(op, a) => unary(op, ty, a),
+            Op::Binary(op, a, b) if self.hides[result] => {
+                format!("{op}({a} ^ {ty}(hidden_zero), {b} ^ {ty}(hidden_zero))")
+            }
             Op::Binary(op, a, b) => binary(op, ty, a, b),
             Op::Compare(op, a, b) => comparison(op, a, b),
             Op::Fma(a, b, c) => format!("fma({a}, {b}, {c})"),

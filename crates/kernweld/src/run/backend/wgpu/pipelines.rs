@@ -49,6 +49,7 @@ fn pipeline(gpu: &Gpu, kernel: &Kernel, cache: &Cache) -> Result<Arc<wgpu::Compu
         // Direct3D promises it, and NVIDIA's instructions do it. Vulkan leaves it open.
         min_ignores_nan: info.backend == wgpu::Backend::Dx12 || info.vendor == NVIDIA,
         is_for_swiftshader: info.vendor == GOOGLE,
+        is_for_nvidia: info.vendor == NVIDIA,
         is_for_naga: true,
         workgroup_bytes: gpu.device.limits().max_compute_workgroup_storage_size,
         loop_alarm: llvmpipe::alarm_binding(gpu, kernel),
