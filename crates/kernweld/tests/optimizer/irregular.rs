@@ -41,6 +41,18 @@ fn long_rows_finish_one_thread_at_a_time() {
 }
 
 #[test]
+fn a_gather_along_a_row_is_prefetched() {
+    let body = "let i = id.x; if i < n { var sum = 0.0;
+        for (var k = count[i]; k < count[i + 1]; k++) { sum += src[2 * count[k]]; }
+        dst[i] = sum; }";
+    let starts = Spelling("64", "threads = ['n']", "count[id.x] = id.x * id.x / 300;");
+    let case = Case::sized(37, 9).buffer("starts", "u32", "n", "output").launch(starts, "count = 'starts'");
+    let case = case.node("{ barrier = true }");
+    let case = case.launch(Spelling("64", "threads = ['n']", body), "src = 'input', count = 'starts', dst = 'output'");
+    assert!(checked_c(&case).contains("FETCH_ANYWHERE"));
+}
+
+#[test]
 fn a_search_and_a_dense_loop_stay_in_vectors() {
     for row in [
         "var low = first; var high = end;

@@ -109,6 +109,8 @@ impl Writer<'_> {
         } else if self.along_row.contains(&access.index) && self.facts.is_buffer(access.memory) {
             let cells = self.cells(access, type_name(access.ty));
             self.line(format!("FETCH_AHEAD({cells}, {});", self.scalar(access.index)));
+        } else {
+            self.fetch_for_gather(access);
         }
     }
 

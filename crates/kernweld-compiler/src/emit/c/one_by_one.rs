@@ -19,14 +19,17 @@ use super::facts::cost;
 use super::memory::MAX_SHUFFLED_STRIDE;
 use super::shape::{Shape, Shapes};
 use super::sweeps::is_for_any_thread;
+use super::types::type_name;
 use super::writer::Writer;
-use crate::ir::{Binary, Carry, Loop, Op, StmtKind, Type, Value, walk};
+use crate::ir::{Access, Binary, Carry, Compare, Loop, Op, StmtKind, Type, Value, walk};
 
 // In the instructions of [`cost`]: one lane of a gather or a scatter, and a branch that scalar code may mispredict.
 const GATHERED_LANE: u64 = 8;
 const BRANCH: u64 = 16;
 /// Where the threads' counters are near each other, so are their cells, and a vector is cheap until only this many run.
 const FEW_LANES: u64 = 2;
+/// In iterations, how far ahead a gather is prefetched.
+const GATHER_DISTANCE: u32 = 24;
 /// A dearer iteration is mostly arithmetic, and not worth compiling twice.
 const MAX_COST: u64 = 200;
 
@@ -115,6 +118,34 @@ impl Writer<'_> {
             _ => {}
         });
         found
+    }
+
+    /// For a load of `x[a[k]]` along a row, prefetches `x[a[k + GATHER_DISTANCE]]` (Ainsworth and Jones, CGO 2017). The
+    /// processor cannot run ahead to it by itself, since it mispredicts the end of each row.
+    pub(super) fn fetch_for_gather(&mut self, access: Access) -> Option<()> {
+        let (definitions, mut index, mut scale) = (&self.facts.definitions, access.index, 1);
+        let row = loop {
+            index = match definitions[index]? {
+                Op::Convert(inner) | Op::Bitcast(inner) => inner,
+                Op::Binary(Binary::Mul, inner, factor) => {
+                    scale = u32::wrapping_mul(scale, self.facts.constant(factor)? as u32);
+                    inner
+                }
+                Op::Load(row) => break row,
+                _ => return None,
+            };
+        };
+        let Op::Compare(Compare::Lt, position, len) = definitions[row.guard?]? else { return None };
+        let suits = position == row.index
+            && self.along_row.contains(&position)
+            && self.type_of(position) == Type::U32
+            && matches!(row.ty, Type::U32 | Type::I32)
+            && [row, access].iter().all(|it| self.facts.is_buffer(it.memory));
+        suits.then_some(())?;
+        let (ahead, len) = (format!("(u64){} + {GATHER_DISTANCE}", self.scalar(position)), self.scalar(len));
+        let (cells, indices) = (self.cells(access, type_name(access.ty)), self.cells(row, "u32"));
+        self.line(format!("if ({ahead} < {len}) FETCH_ANYWHERE({cells}, ({indices})[{ahead}] * {scale}u);"));
+        Some(())
     }
 
     /// The loop's variables, and the values that it takes from around it.

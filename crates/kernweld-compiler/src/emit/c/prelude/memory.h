@@ -188,6 +188,7 @@ STRIDE(2) STRIDE(3) STRIDE(4)
 
 #define FETCH(cells, first) __builtin_prefetch(cells + first)
 #define FETCH_FOR_LATER(cells, first) __builtin_prefetch(cells + first, 0, 2)
+#define FETCH_ANYWHERE(cells, index) __builtin_prefetch((const void *)((__UINTPTR_TYPE__)(cells) + sizeof *(cells) * (index)))
 // Processors fetch ahead of a stream of loads more eagerly than ahead of a stream of stores.
 #define FETCH_AHEAD(cells, first) __builtin_prefetch((const void *)((__UINTPTR_TYPE__)(cells + first) + 1024))
 
