@@ -11,9 +11,15 @@
 //!
 //! A loop that carries nothing is a [sweep](super::sweeps) instead.
 
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
 use super::facts::Facts;
 use super::fission::is_collective;
-use crate::ir::{Binary, Builtin, Carry, Compare, Cursor, Emit, Fence, Kernel, Loop, Op, StmtKind, Type, any_stmt};
+use crate::ir::{
+    Binary, Builtin, Carry, Compare, Cursor, Emit, Fence, Kernel, Loop, Op, Stmt, StmtKind, Type, Value, any_stmt,
+};
 
 /// With fewer iterations, the gangs' frames cost more than the order gains.
 const MIN_ROUNDS: u64 = 2;
@@ -53,11 +59,30 @@ fn along_row(repeat: &Loop, threads: u32, facts: &Facts<'_>) -> Option<(Carry, u
         .then_some((counter, end as u32))
 }
 
-fn interchange(cursor: &mut Cursor<'_>, repeat: Loop, counter: Carry, end: u32, threads: u32) {
+/// The whole rounds need no mask, so a partial one at the end gets a loop of its own.
+fn interchange(cursor: &mut Cursor<'_>, mut repeat: Loop, counter: Carry, end: u32, threads: u32) {
+    let whole = end - end % threads;
+    if whole < end {
+        let mut renamed = FxHashMap::default();
+        let span = cursor.span;
+        let (mut copy, ()) =
+            cursor.nested(|cursor| cursor.copy(&[Stmt { kind: StmtKind::Loop(repeat.clone()), span }], &mut renamed));
+        let Some(Stmt { kind: StmtKind::Loop(copy), .. }) = copy.pop() else { unreachable!("it is a loop's copy") };
+        rounds(cursor, copy, renamed[&counter.current], 0..whole, threads);
+        let others = repeat.carried.iter_mut().filter(|carry| **carry != counter);
+        others.for_each(|carry| carry.initial = renamed[&carry.result]);
+    }
+    rounds(cursor, repeat, counter.current, if whole < end { whole..end } else { 0..end }, threads);
+}
+
+/// Writes the rounds in which a loop's counter is within a range.
+fn rounds(cursor: &mut Cursor<'_>, repeat: Loop, counter: Value, Range { start, end }: Range<u32>, threads: u32) {
     let Loop { mut carried, test: own_test, condition: is_inside, body: own_body, .. } = repeat;
-    carried.retain(|carry| *carry != counter);
+    let Some(counter) = carried.extract_if(.., |carry| carry.current == counter).next() else {
+        unreachable!("the loop carries its counter")
+    };
     let [first, result] = [(); 2].map(|()| cursor.kernel().types.push(Type::U32));
-    let (initial, bound) = (cursor.u32(0), cursor.u32(end));
+    let (initial, bound) = (cursor.u32(start), cursor.u32(end));
     let (test, condition) = cursor.nested(|cursor| cursor.compare(Compare::Lt, first, bound));
     let (body, next) = cursor.nested(|cursor| {
         // Fission then puts the loop over gangs inside this one.
