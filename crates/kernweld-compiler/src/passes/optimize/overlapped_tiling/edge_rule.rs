@@ -71,12 +71,12 @@ impl<'a> EdgeRule<'a> {
         }
     }
 
-    /// What `load` gives for the source that applies. `distance` is as [`Source::distance`], of the actual index.
+    /// What `load` gives for the source that applies. `distance` emits the [`Source::distance`] of the actual index.
     pub fn emit(
         &self,
         cursor: &mut Cursor<'_>,
         position: [Value; 3],
-        distance: Value,
+        distance: &dyn Fn(&mut Cursor<'_>) -> Value,
         load: &dyn Fn(&mut Cursor<'_>, &Source) -> Value,
     ) -> Value {
         match self {
@@ -87,7 +87,8 @@ impl<'a> EdgeRule<'a> {
                 let is_ambiguous =
                     sources.iter().any(|other| other.distance == source.distance && !other.is_same_cell(source));
                 let is_there = is_ambiguous.then(|| Positions::is_in(cursor, position, &[source.threads]));
-                let is_at_distance = cursor.compare(Compare::Eq, distance, cells);
+                let actual = distance(cursor);
+                let is_at_distance = cursor.compare(Compare::Eq, actual, cells);
                 let applies = cursor.and(is_there, is_at_distance);
                 cursor.select(applies, value, otherwise)
             }),

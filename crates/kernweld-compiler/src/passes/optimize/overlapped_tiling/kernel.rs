@@ -8,7 +8,7 @@ use super::tile::{BlockOffset, Tile};
 use super::writer::{Moment, Plane, Writer};
 use crate::flow::{Count, ParamTable, Sketch};
 use crate::ir::{Access, Binary, Builtin, Compare, Cursor, Emit, If, Kernel, Op, StmtKind, Value};
-use crate::passes::simplify::simplify_for_any_grid;
+use crate::passes::simplify::{remove_dead_code, simplify_for_any_grid};
 
 /// How many planes ahead of its loads a tile prefetches.
 const PREFETCH_DISTANCE: u32 = 2;
@@ -32,6 +32,8 @@ pub(super) fn build(job: &Job, tile: Tile, params: &ParamTable) -> Sketch {
             in_two_versions(cursor, writer, None, |cursor, writer, _| in_one_plane(cursor, writer, &schedule));
         }
     });
+    // Most indices are dead now that their cells are in registers, and removing them is cheaper than simplifying them.
+    remove_dead_code(&mut kernel);
     let mut sketch = Sketch { kernel, grid: tile.groups(job).map(Count::Fixed), lengths: job.lengths() };
     simplify_for_any_grid(&mut sketch, job.chain.size.map(|extent| extent > 1), params);
     sketch

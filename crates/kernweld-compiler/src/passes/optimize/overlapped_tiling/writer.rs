@@ -246,10 +246,12 @@ impl<'a> Writer<'a> {
                         let value = held(cursor, component(source), source.offset);
                         cursor.op(access.ty, Op::Bitcast(value))
                     };
-                    let (own, _) = Positions::element(cursor, &self.job.chain.layout_of(first), position);
-                    let distance = cursor.binary(Binary::Sub, access.index, own);
+                    let distance = |cursor: &mut Cursor<'_>| {
+                        let (own, _) = Positions::element(cursor, &self.job.chain.layout_of(first), position);
+                        cursor.binary(Binary::Sub, access.index, own)
+                    };
                     let value = match EdgeRule::of(&sources) {
-                        Some(rule) => rule.emit(cursor, position, distance, &load),
+                        Some(rule) => rule.emit(cursor, position, &distance, &load),
                         None => cursor.constant(access.ty, 0),
                     };
                     let value = cursor.zero_unless(access.guard, value);
