@@ -20,6 +20,8 @@ pub struct Footprint {
     pub stores_once: bool,
     /// Whether a load may see one of the launch's own stores.
     pub reads_back: bool,
+    /// Whether every load does, so that nothing from before the launch is read.
+    pub is_scratch: bool,
 }
 
 /// The uses of one buffer. Most often there is one.
@@ -59,6 +61,11 @@ pub struct Numbering {
 impl Footprint {
     pub fn writes(&self) -> bool {
         self.uses.iter().any(|found| found.writes)
+    }
+
+    /// The bytes whose contents from before the launch it may read.
+    pub fn exposed_reads(&self) -> impl Iterator<Item = Range<u64>> {
+        self.uses.iter().filter(|found| found.reads && !self.is_scratch).map(|found| found.bytes.clone())
     }
 
     /// How many bytes it may write, or else may read.

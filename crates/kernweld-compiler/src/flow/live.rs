@@ -68,7 +68,10 @@ impl Live {
                 }
             }
         }
-        self.read(task.uses());
+        for (buffer, footprint) in task.footprints() {
+            footprint.exposed_reads().for_each(|bytes| self.0.entry(buffer).or_default().insert(bytes));
+        }
+        self.read(task.body.grid.iter().filter_map(|&extent| super::stored_read(extent, task.span())));
     }
 
     /// Goes from after a loop to before it. `through` goes from the end of its body to the start.

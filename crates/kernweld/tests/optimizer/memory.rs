@@ -83,3 +83,30 @@ fn loads_are_not_widened_where_that_would_spread_the_stores() {
     assert!(has_wide_loads(1));
     assert!(!has_wide_loads(5));
 }
+
+#[test]
+fn what_a_fused_launch_reads_back_shares_storage_in_a_loop() {
+    let sweeps = |case: Case, between: &str| {
+        let forth = "if id.x < h { var sum = 0.0;
+            for (var k = 0u; k < w; k++) { sum = 0.5 * sum + src[id.x * w + k]; dst[id.x * w + k] = sum; } }";
+        let back = "if id.x < h { var sum = 0.0;
+            for (var k = i32(w) - 1; k >= 0; k--) { sum = 0.5 * sum - src[id.x * w + u32(k)]; dst[id.x * w + u32(k)] = sum; } }";
+        let case = case.launch(Spelling("64", "threads = ['h']", forth), &format!("src = 'output', dst = '{between}'"));
+        case.launch(Spelling("64", "threads = ['h']", back), &format!("src = '{between}', dst = 'output'"))
+    };
+    let case = Case::sized(200, 37).temps("a b").copy("input", "output");
+    let case = case.repeat("repeat = 3", |case| sweeps(sweeps(case, "a").node("{ barrier = true }"), "b"));
+    case.agrees();
+    assert_eq!(case.report(Backend::Cpu).final_memory_footprint, 3 * 4 * 200 * 37);
+}
+
+#[test]
+fn few_threads_load_all_their_cells_before_they_store_any() {
+    let body = "if id.x < 37 { var sum = 0.0;
+        for (var k = 0u; k < 8; k++) { sum += dst[k * 37 + id.x]; dst[k * 37 + id.x] = sum; } }";
+    let case = Case::new()
+        .buffer("rows", "f32", "len", "state")
+        .launch(Spelling("64", "threads = [37]", body), "dst = 'rows'");
+    let code = Plan::new(&case.graph(), &Backend::Cuda.typical(), &case.options).unwrap().emit(Language::Cuda).unwrap();
+    assert!(code.rfind("= bits<f32>(*(").unwrap() < code.find(") = bits<u32>(").unwrap(), "{code}");
+}

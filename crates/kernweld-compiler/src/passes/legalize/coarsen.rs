@@ -104,8 +104,9 @@ pub(super) fn in_workgroups(sketch: &mut Sketch, task: &Task, params: &ParamTabl
             *sketch = narrow;
         }
     }
-    let has_registers = has_few_threads && task.body.kernel.workgroup.is_some() && !task.body.is_tiled;
-    if is_written_out || has_registers {
+    let is_latency_bound = has_few_threads && !task.body.is_tiled;
+    let has_registers = is_latency_bound && task.body.kernel.workgroup.is_some();
+    if is_written_out || is_latency_bound {
         early_loads::load_early(sketch, has_registers);
     }
     if target.machine == Machine::Cuda && shuffles::shuffle_last_steps(sketch) {

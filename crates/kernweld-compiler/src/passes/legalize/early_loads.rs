@@ -117,7 +117,7 @@ pub(super) fn flattened_filter(sketch: &Sketch) -> Option<Sketch> {
 /// needs the registers more, or an atomic, which may be waiting for what the loads are to see.
 pub(super) fn load_early(sketch: &mut Sketch, has_registers: bool) {
     let facts = sketch.sites().facts;
-    let body = &mut sketch.kernel.body;
+    let body = within_bounds(&mut sketch.kernel.body);
     let may_pass = |stmt: &&Stmt| {
         let is_straight = matches!(stmt.kind, StmtKind::Let(..) | StmtKind::Store(..));
         (is_straight || has_registers)
@@ -133,6 +133,20 @@ pub(super) fn load_early(sketch: &mut Sketch, has_registers: bool) {
     }
     batch.finish(body);
     body.extend(rest);
+}
+
+/// The block that has all of a kernel's accesses. That is a branch, if the grid is rounded up to whole workgroups.
+fn within_bounds(body: &mut Block) -> &mut Block {
+    let is_pure = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Let(_, op) if op.is_pure());
+    let is_one_branch = matches!(&body[..], [before @ .., Stmt { kind: StmtKind::If(branch), .. }]
+        if branch.otherwise.is_empty() && before.iter().all(is_pure));
+    if !is_one_branch {
+        return body;
+    }
+    match body.last_mut() {
+        Some(Stmt { kind: StmtKind::If(branch), .. }) => &mut branch.then,
+        _ => unreachable!("the last statement is a branch"),
+    }
 }
 
 #[derive(Default)]

@@ -71,7 +71,7 @@ pub fn build(chain: &Chain<'_>, schedule: &Schedule, counter: Option<Slot>, para
 fn of_folded(old: &Footprint, bytes: u64, is_seam: bool) -> Footprint {
     let uses = [Use::of(0..bytes, is_seam, true, old.uses[0].span)].into();
     let overwritten = (!is_seam).then_some(0..bytes).into_iter().collect();
-    Footprint { uses, overwritten, reads_back: true, stores_once: false }
+    Footprint { uses, overwritten, reads_back: true, ..Footprint::default() }
 }
 
 /// Each stage's kernel, with the indices that its temporaries have once they are folded.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::demand::Excess;
+use crate::analysis::RangeSet;
 use crate::flow::{Body, ParamTable, Sketch, Task, origins_of};
 use crate::graph::BufferId;
 use crate::ir::{Block, Cursor};
@@ -111,6 +112,24 @@ pub fn finish(sketch: Sketch, parts: &[Part]) -> Arc<Body> {
         }
     }
     Arc::new(body)
+}
+
+/// As [`finish`], for a kernel that has no loads but those of its parts, which it runs in their order.
+pub fn finish_in_order(sketch: Sketch, parts: &[Part]) -> Arc<Body> {
+    let mut body = finish(sketch, parts);
+    let Some(Body { footprints, .. }) = Arc::get_mut(&mut body) else { unreachable!("the body is new") };
+    // For each binding, what the parts so far have overwritten, unless one of them has read anything else.
+    let mut own = vec![Some(RangeSet::default()); footprints.len()];
+    for part in parts {
+        let slots =
+            || part.slots.iter().zip(&part.body.footprints).filter_map(|(slot, it)| Some(((*slot)? as usize, it)));
+        for (slot, footprint) in slots() {
+            own[slot].take_if(|own| footprint.exposed_reads().any(|bytes| !own.covers(bytes)));
+        }
+        slots().for_each(|(slot, footprint)| own[slot].iter_mut().for_each(|own| own.extend(&footprint.overwritten)));
+    }
+    footprints.iter_mut().zip(own).for_each(|(footprint, own)| footprint.is_scratch = own.is_some());
+    body
 }
 
 /// Whether the cost model prefers the new tasks to the old. If not, it says so, and that it did not `action`.

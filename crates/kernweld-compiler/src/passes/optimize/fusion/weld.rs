@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::forward::forward_stores;
 use super::group::Host;
 use super::jam::jam_loops;
-use super::merge::{Part, finish};
+use super::merge::{Part, finish_in_order};
 use crate::flow::{Body, Count, Extent, Extents, ONE, ParamTable, Sketch};
 use crate::ir::{Binary, Builtin, Compare, Cursor, Emit, Kernel, Value};
 use crate::passes::simplify::simplify;
@@ -42,7 +42,7 @@ pub fn weld(parts: &[Part], lengths: Vec<u64>, params: &mut ParamTable) -> Arc<B
     if forward_stores(&mut sketch) | jam_loops(&mut sketch.kernel) {
         simplify(&mut sketch, params);
     }
-    finish(sketch, parts)
+    finish_in_order(sketch, parts)
 }
 
 /// A grid with a thread for every part's, and with the rows of the first part that has any.
