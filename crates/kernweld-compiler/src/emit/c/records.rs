@@ -15,6 +15,9 @@ use crate::ir::{Access, Op, Stmt, StmtKind};
 /// Fewer are as fast one by one.
 const MIN_TRANSPOSED_FIELDS: usize = 4;
 
+/// In cells. Shorter rows follow each other closely enough for the processor to see one stream.
+const MIN_PREFETCHED_ROW: u32 = 128;
+
 /// No gang has more threads.
 const MAX_GANG: i64 = 64;
 
@@ -148,6 +151,9 @@ impl Writer<'_> {
         let first = format!("{} + {index} + {first}", self.cells(anchor, "u32"));
         if is_first {
             self.line(format!("vu32 {fields}[LANES] = {{0}};"));
+            if self.loops > 0 && stride >= MIN_PREFETCHED_ROW {
+                self.line(format!("fetch_along_rows({first}, {stride}u);"));
+            }
         }
         match *kind {
             StmtKind::Let(value, Op::Load(_)) => {

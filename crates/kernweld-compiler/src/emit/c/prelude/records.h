@@ -27,6 +27,14 @@ INLINE void interleave(vu32 *vectors, u32 count) {
 #endif
 }
 
+// A processor follows only a few streams, and here each lane has one in each buffer. The loop may go either way.
+INLINE void fetch_along_rows(const u32 *first, u64 stride) {
+    UNROLLED for (u32 i = 0; i < LANES; i++) {
+        FETCH_ANYWHERE(first, i * stride + 2 * 16);
+        FETCH_ANYWHERE(first, i * stride - 2 * 16);
+    }
+}
+
 INLINE void load_records(const u32 *first, vu32 *fields, u64 stride, u32 cells) {
     vtruth mask = mask_from_words((vi32){LIST_LANES(IS_IN, cells)});
     UNROLLED for (u32 i = 0; i < LANES; i++)
