@@ -57,7 +57,7 @@ pub enum Operation<O = Operand> {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Deserialize)]
 pub enum Reduction {
     Sum,
     Min,

@@ -146,7 +146,7 @@ pub struct Carry {
 }
 
 /// Who waits at a barrier, and which of their stores it publishes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Deserialize)]
 pub enum Fence {
     /// The running threads of the subgroup; workgroup memory.
     Subgroup,

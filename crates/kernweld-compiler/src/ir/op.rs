@@ -109,7 +109,7 @@ pub enum Op {
 }
 
 /// Every one is a `U32`. Axes are 0, 1 and 2.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Deserialize)]
 pub enum Builtin {
     GlobalId(u8),
     LocalId(u8),
@@ -121,7 +121,7 @@ pub enum Builtin {
     SubgroupCount,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Deserialize)]
 pub enum Unary {
     /// Wraps on integers.
     Neg,
@@ -165,7 +165,7 @@ pub enum Unary {
     Atanh,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Deserialize)]
 pub enum Binary {
     Add,
     Sub,
@@ -190,7 +190,7 @@ pub enum Binary {
 }
 
 /// With a NaN operand, only `Ne` holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Deserialize)]
 pub enum Compare {
     Eq,
     Ne,
@@ -198,7 +198,7 @@ pub enum Compare {
     Le,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Deserialize)]
 pub enum AtomicOp {
     /// `Add`, `Min`, `Max`, `And`, `Or` or `Xor`. Floats have only `Add`.
     Apply(Binary),

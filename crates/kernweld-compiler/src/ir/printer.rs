@@ -12,7 +12,7 @@ pub struct Piece {
     pub style: Option<Style>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Deserialize)]
 pub struct Style {
     pub notation: Notation,
     pub width: usize,
@@ -20,7 +20,7 @@ pub struct Style {
     pub precision: Option<usize>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Deserialize)]
 pub enum Notation {
     #[default]
     Plain,

@@ -162,6 +162,19 @@ impl<'k> Place<'k> {
         Place { guard, shown: Some([&coordinates, shape].concat().into()), ..self.item_inside(index) }
     }
 
+    /// An item of a list that is seen as a strided array, which starts at the item `first`. Each axis has a coordinate, an
+    /// extent and a stride. The caller sees to it that the whole array is within the list.
+    pub fn strided(&self, first: u32, axes: &[(ScalarValue<'k>, u32, i64)]) -> Self {
+        let code = self.code;
+        let coordinates: Vec<_> = axes.iter().map(|(coordinate, ..)| coordinate.convert(Scalar::U32)).collect();
+        let extents: Vec<_> = axes.iter().map(|&(_, extent, _)| code.u32(extent)).collect();
+        let guard = coordinates.iter().zip(&extents).map(|(at, &extent)| at.lt(extent)).reduce(|all, own| all & own);
+        let steps = coordinates.iter().zip(axes).map(|(&at, &(.., stride))| at * code.u32(stride as u32));
+        let index = steps.fold(code.u32(first), |index, step| index + step);
+        let guard = guard.filter(|guard| guard.known_bits() != Some(1));
+        Place { guard, shown: guard.map(|_| [coordinates, extents].concat().into()), ..self.item_inside(index) }
+    }
+
     /// The items `start..end` of a list, cut to those that it has.
     pub fn range(&self, start: ScalarValue<'k>, end: Option<ScalarValue<'k>>) -> Self {
         let Kind::List(list) = &self.ty.kind else { unreachable!("only a list has items") };

@@ -3,7 +3,7 @@
 use crate::graph::Element;
 use crate::ir::Type;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Deserialize)]
 pub enum Scalar {
     Bool,
     I8,

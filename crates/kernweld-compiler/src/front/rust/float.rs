@@ -5,7 +5,7 @@ use crate::front::common::scalar_value::ScalarValue;
 use crate::ir::{Binary, Compare, Unary};
 
 /// Gives `None` for a method that floats lack.
-pub(super) fn call<'k>(method: M, operands: &[ScalarValue<'k>]) -> Option<ScalarValue<'k>> {
+pub fn call<'k>(method: M, operands: &[ScalarValue<'k>]) -> Option<ScalarValue<'k>> {
     let x = operands[0];
     if method == M::to_bits {
         return Some(x.bitcast(x.scalar.unsigned()));

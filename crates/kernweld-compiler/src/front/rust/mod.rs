@@ -6,7 +6,7 @@
 mod call;
 mod control;
 mod expression;
-mod float;
+pub(super) mod float;
 mod integer;
 mod intrinsic;
 mod method;
