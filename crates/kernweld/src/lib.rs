@@ -51,6 +51,13 @@ mod compile;
 mod describe;
 mod error;
 mod observe;
+/// For kernweld's own Python package, which is released with it. It is no part of the stable API.
+#[doc(hidden)]
+pub mod __binding {
+    pub use crate::describe::builder::TracedGraph;
+    pub use crate::run::packages::search_packages;
+    pub use crate::run::program::{Callable, Family, Given};
+}
 pub mod prelude;
 mod run;
 mod stack;

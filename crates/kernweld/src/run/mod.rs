@@ -8,6 +8,7 @@ pub(crate) mod device;
 pub(crate) mod driver;
 pub mod interop;
 pub(crate) mod interrupt;
+pub(crate) mod packages;
 pub(crate) mod program;
 pub(crate) mod queue;
 pub(crate) mod registry;

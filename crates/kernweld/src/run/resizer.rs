@@ -89,9 +89,20 @@ impl Resizer {
     }
 
     pub fn compile(&self, graph: &Graph, device: &Device) -> Result<(Plan, Arc<dyn Code>)> {
+        self.compile_among(graph, device, probes(graph))
+    }
+
+    /// `others` are the same graph at other sizes. They are planned only if there is a kernel to compile.
+    pub fn compile_among(
+        &self,
+        graph: &Graph,
+        device: &Device,
+        others: impl Iterator<Item = Graph>,
+    ) -> Result<(Plan, Arc<dyn Code>)> {
         let known = &mut *self.known.lock();
         let Candidate { recipe, mut plan, shapes } = self.choose(graph, device, known)?;
-        let others = if known.kernels.covers(&shapes) { Vec::new() } else { self.probe(graph, device, &recipe) };
+        let planned = others.filter_map(|other| Some(self.follow(&recipe, &other, device).ok()?.shapes));
+        let others = if known.kernels.covers(&shapes) { Vec::new() } else { planned.collect() };
         let inner = Arc::make_mut(&mut plan.inner);
         let mut loaded = with_deep_stack(|| Ok(known.kernels.substitute(inner, &shapes, &others)))?;
         let code = device.compile_plan(&mut plan, &mut loaded)?;
@@ -138,19 +149,19 @@ impl Resizer {
         }
         Ok(chosen)
     }
+}
 
-    /// The kernels at other sizes. Those at which the graph is not valid are left out.
-    fn probe(&self, graph: &Graph, device: &Device, recipe: &Arc<Recipe>) -> Vec<Shapes> {
-        let count = graph.resizable_sizes().count();
-        let at = |(turn, [one, others, step]): (usize, [usize; 3])| {
-            let moved = |(position, (name, size)): (usize, (_, usize))| {
-                let scaled = size.checked_mul(if position == turn % count { one } else { others })? / 8;
-                let scaled = if step == 0 { scaled } else { scaled / 4 * 4 + size % 4 };
-                Some((name, scaled.checked_add(step * (2 * position + 1))?))
-            };
-            let sizes: Vec<_> = graph.resizable_sizes().enumerate().map(moved).collect::<Option<_>>()?;
-            Some(self.follow(recipe, &graph.resized(&sizes).ok()?, device).ok()?.shapes)
+/// A graph at other sizes. Those at which it is not valid are left out.
+fn probes(graph: &Graph) -> impl Iterator<Item = Graph> {
+    let count = graph.resizable_sizes().count();
+    let at = move |(turn, [one, others, step]): (usize, [usize; 3])| {
+        let moved = |(position, (name, size)): (usize, (_, usize))| {
+            let scaled = size.checked_mul(if position == turn % count { one } else { others })? / 8;
+            let scaled = if step == 0 { scaled } else { scaled / 4 * 4 + size % 4 };
+            Some((name, scaled.checked_add(step * (2 * position + 1))?))
         };
-        PROBES.into_iter().enumerate().filter_map(at).collect()
-    }
+        let sizes: Vec<_> = graph.resizable_sizes().enumerate().map(moved).collect::<Option<_>>()?;
+        graph.resized(&sizes).ok()
+    };
+    PROBES.into_iter().enumerate().filter_map(at)
 }

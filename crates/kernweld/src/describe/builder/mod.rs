@@ -18,7 +18,8 @@
 //! | `scopes` | `scope` |
 //!
 //! The other files have the types of their arguments: `handles` for buffers, params and counters, `counts` for shapes
-//! and grids, and `launch`, `rust` and `wgsl` for a kernel with its arguments.
+//! and grids, and `launch`, `rust` and `wgsl` for a kernel with its arguments. `trace` builds a whole graph that another
+//! language has recorded.
 
 mod buffers;
 mod control;
@@ -34,6 +35,7 @@ mod scopes;
 mod setup;
 mod shapes;
 mod textures;
+mod trace;
 mod views;
 mod wgsl;
 
@@ -58,6 +60,7 @@ pub use rust::{Arg, Given, buffer, launch};
 pub(crate) use scopes::Scopes;
 pub use shapes::Domain;
 pub use textures::{Mips, TextureRef};
+pub use trace::TracedGraph;
 pub use views::Indices;
 pub(crate) use views::Views;
 pub(crate) use wgsl::table;

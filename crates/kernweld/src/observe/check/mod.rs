@@ -5,7 +5,6 @@ mod compare;
 mod report;
 mod seeds;
 
-use std::io::Write;
 use std::time::Instant;
 
 use kernweld_compiler::compile::Pass as Switch;
@@ -17,7 +16,7 @@ pub use report::{Check, Comparison, Difference, Finding, FindingKind, FindingPla
 
 use crate::describe::ranges::zeroed;
 use crate::run::driver::Stop;
-use crate::run::program::{Contents, Start};
+use crate::run::program::{Contents, Start, to_stderr};
 use crate::stack::with_deep_stack;
 use crate::{CompileOptions, Device, Error, ErrorKind, Graph, Pass, Program, Result, Role};
 
@@ -86,7 +85,8 @@ impl Program {
             start.results(graph, &reference, &as_written, runs)
         };
         let expect = |graph: &Graph| perturbed(graph, None);
-        let (findings, expected) = rayon::join(|| start.inspect(compiled.graph(), runs, true), || expect(graph));
+        let (findings, expected) =
+            rayon::join(|| start.inspect(compiled.graph(), runs, true, &mut to_stderr), || expect(graph));
         let (mut findings, expected) = (findings?, expected?);
         findings.extend(seeds::reused(&graph.inner, &start.values));
 
@@ -126,14 +126,20 @@ impl Program {
     }
 
     /// Prints what the kernels print in the next run. No plan keeps a print, so this interprets the run beforehand.
-    pub(crate) fn print(&mut self) -> Result<()> {
+    pub(crate) fn print(&mut self, print: &mut (dyn FnMut(&str) + Send)) -> Result<()> {
         let graph = self.compiled().graph().clone();
-        self.start()?.inspect(&graph, 1, false).map(drop)
+        self.start()?.inspect(&graph, 1, false, print).map(drop)
     }
 }
 
 impl Start {
-    fn inspect(&self, graph: &Graph, runs: u32, checks: bool) -> Result<Vec<inspect::Finding>> {
+    fn inspect(
+        &self,
+        graph: &Graph,
+        runs: u32,
+        checks: bool,
+        print: &mut (dyn FnMut(&str) + Send),
+    ) -> Result<Vec<inspect::Finding>> {
         let room = |(id, buffer): (BufferId, &kernweld_compiler::graph::Buffer)| {
             let mut bytes = zeroed::<u8>(&(0..buffer.bytes()), &format!("`{}`", buffer.name))?;
             self.contents.get(&id).inspect(|contents| bytes.copy_from_slice(contents));
@@ -141,8 +147,8 @@ impl Start {
         };
         let inspect = || {
             let (memory, mut stop) = (graph.inner.buffers.iter().map(room).collect::<Result<_>>()?, Stop::default());
-            let (halt, mut print) = (stop.halt.clone(), |line: &str| _ = writeln!(std::io::stderr(), "{line}"));
-            let mut inspector = Inspector::new(&graph.inner, self.values.clone(), memory, &halt.flag, &mut print);
+            let halt = stop.halt.clone();
+            let mut inspector = Inspector::new(&graph.inner, self.values.clone(), memory, &halt.flag, print);
             for run in 0..runs {
                 if run > 0 {
                     graph.count_run(&mut inspector.values);

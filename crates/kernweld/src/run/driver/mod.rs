@@ -34,6 +34,14 @@ pub(crate) trait Driver: Any + Send + Sync {
     /// `bytes` is a positive multiple of 16.
     fn allocate(&self, purpose: Purpose, bytes: u64) -> Result<Box<dyn Block>>;
 
+    /// A block for memory that the caller keeps, if kernels can use such an address.
+    ///
+    /// # Safety
+    /// The memory is the device's, and outlives every use of the block.
+    unsafe fn borrow(&self, _address: usize) -> Option<Box<dyn Block>> {
+        None
+    }
+
     /// The purpose whose blocks serve this one as well.
     fn pooled_as(&self, _purpose: Purpose) -> Purpose {
         Purpose::Storage
@@ -152,6 +160,14 @@ pub(crate) struct Order<'a> {
     pub stop: &'a Stop,
 }
 
+/// A CUDA stream of the caller's.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Stream {
+    pub handle: usize,
+    /// Whether nobody waits for its runs. They can then be neither cancelled nor timed out.
+    pub is_detached: bool,
+}
+
 /// What one program needs to run a plan. When a run fails, the device has either stopped using its memory or is lost.
 pub(crate) trait Executable: Send {
     /// How many runs may be started and not finished.
@@ -162,6 +178,14 @@ pub(crate) trait Executable: Send {
     /// Points the runs that are started from now on at this memory.
     fn bind(&mut self, _memories: &Memories) -> Result<()> {
         Ok(())
+    }
+
+    /// Puts the runs that are started from now on in a stream of the caller's, or else in its own. Only CUDA has those.
+    fn use_stream(&mut self, _stream: Option<Stream>) {}
+
+    /// Whether [`finish`](Executable::finish) would not have to wait.
+    fn is_oldest_done(&self) -> bool {
+        false
     }
 
     /// Puts a run in the device's queue, if it has one.

@@ -222,7 +222,7 @@ impl Program {
         })
     }
 
-    fn read_into(&self, visible: Visible, start: u64, bytes: &mut [u8]) -> Result<()> {
+    pub(super) fn read_into(&self, visible: Visible, start: u64, bytes: &mut [u8]) -> Result<()> {
         self.drain();
         let declared = self.declared(visible);
         let name = format!("`{}`", declared.name);

@@ -1,6 +1,7 @@
 //! A compiled graph with its buffers and params.
 
 mod buffers;
+mod callable;
 mod checkpointer;
 mod copies;
 mod loops;
@@ -11,6 +12,7 @@ mod slices;
 mod textures;
 
 use std::collections::{BTreeSet, HashMap};
+use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -21,14 +23,15 @@ use kernweld_compiler::graph::ParamId;
 use kernweld_compiler::plan::{AllocationId, Slot};
 use kernweld_compiler::{Arena, Id};
 
+pub use callable::{Callable, Family, Given};
 pub use checkpointer::Checkpointer;
 pub(crate) use copies::{Contents, Start};
 pub use slices::Slices;
 
 use crate::describe::builder::{Key, Private};
 use crate::run::compiled::Visible;
-use crate::run::driver::Memories;
 use crate::run::driver::memory::{Memory, Promise};
+use crate::run::driver::{Memories, Stream};
 use crate::run::queue::{Bindings, Job, RunQueue, Runner, Setup};
 use crate::run::statistics::FailedAt;
 use crate::{
@@ -79,6 +82,7 @@ pub struct Program {
     /// What follows from `backings`, until one changes.
     bindings: Option<Arc<Bindings>>,
     timeout: Option<Duration>,
+    stream: Option<Stream>,
     run_queue: Option<RunQueue>,
     /// Whether its kernels print, and its device shows that.
     prints: bool,
@@ -116,6 +120,7 @@ impl Program {
             backings: compiled.plan().inner.allocations.table(None),
             bindings: None,
             timeout: None,
+            stream: None,
             run_queue: None,
             prints: compiled.prints(),
             left_in_pool: 0..0,
@@ -216,13 +221,20 @@ impl Program {
 
     fn next_job(&mut self) -> Result<(&mut RunQueue, impl FnOnce(Promise) -> Job + use<>)> {
         let kept = self.require_setup_to_keep_given();
-        let printed = kept.and_then(|()| if self.prints { self.print() } else { Ok(()) });
+        let printed = kept.and_then(|()| if self.prints { self.print(&mut to_stderr) } else { Ok(()) });
         let prepared = printed.and_then(|()| Ok((self.slots()?, self.setup()?, self.prepare()?)));
         let (params, setup, bindings) = prepared.map_err(|error| self.compiled.failed_run(FailedAt::Before, error))?;
         self.given = None;
-        let timeout = self.timeout;
-        let job =
-            move |promise: Promise| Job { after: bindings.enlist(&promise), params, setup, bindings, timeout, promise };
+        let (timeout, stream) = (self.timeout, self.stream);
+        let job = move |promise: Promise| Job {
+            after: bindings.enlist(&promise),
+            params,
+            setup,
+            bindings,
+            timeout,
+            stream,
+            promise,
+        };
         Ok((self.run_queue.as_mut().unwrap_or_else(|| unreachable!("preparing makes the queue")), job))
     }
 
@@ -294,4 +306,9 @@ impl std::fmt::Debug for Program {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Program").field("graph", &self.compiled.name()).finish_non_exhaustive()
     }
+}
+
+/// Where a kernel's prints go.
+pub(crate) fn to_stderr(line: &str) {
+    _ = writeln!(std::io::stderr(), "{line}");
 }

@@ -21,6 +21,8 @@ pub(crate) struct RunQueue {
     shared: Arc<Shared>,
     /// The newest run that was submitted.
     last: Option<Arc<Ticket>>,
+    /// Whether it was [detached](RunQueue::detach) instead, so that no thread is going to finish it.
+    is_detached: bool,
 }
 
 struct Shared {
@@ -41,18 +43,26 @@ impl RunQueue {
     pub fn new(runner: Runner) -> RunQueue {
         static QUEUES: AtomicU64 = AtomicU64::new(0);
         let shared = Shared { runner: Mutex::new(Some(runner)), queue: Mutex::default(), changed: Condvar::new() };
-        RunQueue { id: QUEUES.fetch_add(1, Ordering::Relaxed), shared: Arc::new(shared), last: None }
+        RunQueue {
+            id: QUEUES.fetch_add(1, Ordering::Relaxed),
+            shared: Arc::new(shared),
+            last: None,
+            is_detached: false,
+        }
     }
 
     /// Waits for every run that was submitted.
     pub fn drain(&self) {
+        if self.is_detached {
+            self.shared.runner.lock().iter_mut().for_each(Runner::finish_all);
+        }
         self.last.iter().for_each(|last| last.wait_until_done());
     }
 
     /// Runs a job on the caller's thread.
     pub fn run(&mut self, job: impl FnOnce(Promise) -> Job) -> Result<()> {
         self.drain();
-        self.last = None;
+        (self.last, self.is_detached) = (None, false);
         let promise = Ticket::issue(Some(self.id));
         let ticket = Arc::clone(promise.ticket());
         if let Some(runner) = &mut *self.shared.runner.lock() {
@@ -62,7 +72,26 @@ impl RunQueue {
         ticket.wait()
     }
 
+    /// Starts a job on the caller's thread, and leaves it to the device. A later call finds out that it has ended.
+    pub fn detach(&mut self, job: impl FnOnce(Promise) -> Job) -> Result<()> {
+        if !self.is_detached {
+            self.drain();
+        }
+        let promise = Ticket::issue(Some(self.id));
+        let ticket = Arc::clone(self.last.insert(Arc::clone(promise.ticket())));
+        self.is_detached = true;
+        if let Some(runner) = &mut *self.shared.runner.lock() {
+            runner.start(job(promise));
+            runner.reap();
+        }
+        if ticket.is_done() { ticket.wait() } else { Ok(()) }
+    }
+
     pub fn submit(&mut self, job: impl FnOnce(Promise) -> Job) -> Result<Arc<Ticket>> {
+        if self.is_detached {
+            self.drain();
+            self.is_detached = false;
+        }
         let mut queue = self.shared.queue.lock();
         self.shared.changed.wait_while(&mut queue, |queue| queue.jobs.len() >= MAX_WAITING);
         if !queue.is_served {
@@ -111,6 +140,9 @@ impl Shared {
 impl Drop for RunQueue {
     /// Runs that are still queued go on, and the thread then frees what is left.
     fn drop(&mut self) {
+        if self.is_detached {
+            self.drain();
+        }
         self.shared.queue.lock().is_closed = true;
         self.shared.changed.notify_all();
         if self.last.as_ref().is_none_or(|last| last.is_done()) {

@@ -12,7 +12,7 @@ use kernweld_compiler::plan::Slot;
 
 use crate::run::compiled::Visible;
 use crate::run::driver::memory::{Condition, Memory, Promise, Ticket, enlist};
-use crate::run::driver::{Executable, Memories, Order, Stop, name_nodes};
+use crate::run::driver::{Executable, Memories, Order, Stop, Stream, name_nodes};
 use crate::run::statistics::FailedAt;
 use crate::{CompiledGraph, Error, ErrorKind, Result, Role};
 
@@ -29,6 +29,7 @@ pub(crate) struct Job {
     pub setup: Option<Setup>,
     pub bindings: Arc<Bindings>,
     pub timeout: Option<Duration>,
+    pub stream: Option<Stream>,
     /// What other programs and the host do first to its memory.
     pub after: Vec<Arc<Ticket>>,
     pub promise: Promise,
@@ -112,6 +113,7 @@ impl Runner {
             }
         }
         let mut stop = Stop { halt: Arc::clone(&job.promise.ticket().halt), deadline: None };
+        self.executable.use_stream(job.stream);
         if let Err(error) = stop.check().and_then(|()| self.admit(&job)) {
             self.finish_all();
             return self.fail(job, FailedAt::Before, error);
@@ -129,6 +131,13 @@ impl Runner {
         let is_alone = job.timeout.is_some();
         self.in_flight.push_back(Started { job, stop, at });
         if is_alone || self.in_flight.len() >= self.executable.depth() {
+            self.finish_oldest();
+        }
+    }
+
+    /// Finishes the runs that the device is done with.
+    pub fn reap(&mut self) {
+        while !self.is_idle() && self.executable.is_oldest_done() {
             self.finish_oldest();
         }
     }

@@ -86,7 +86,9 @@ impl Compiler {
             return Compiler::probe(command, isa, cache).map_err(missing);
         }
         let mut causes = Vec::new();
-        for command in setting("CC").into_iter().chain(COMMANDS.map(String::from)) {
+        let wheels = crate::run::packages::folders().into_iter().map(|folder| folder.join("ziglang/zig"));
+        let wheels = wheels.filter_map(|zig| Some(format!("\"{}\" cc", which::which(zig).ok()?.display())));
+        for command in setting("CC").into_iter().chain(COMMANDS.map(String::from)).chain(wheels) {
             match Compiler::probe(command, isa, cache) {
                 Ok(compiler) => return Ok(compiler),
                 Err(cause) => causes.push(cause.to_string()),

@@ -157,6 +157,13 @@ unsafe impl<T: Copy> Send for Owned<T> {}
 // SAFETY: as for `Send`. The only ones that are not safe for several threads at once are graphs, which one program owns.
 unsafe impl<T: Copy> Sync for Owned<T> {}
 
+impl<T: Copy> Owned<T> {
+    /// One that somebody else destroys.
+    pub fn borrowed(context: &Arc<Context>, handle: T) -> Owned<T> {
+        Owned { handle, destroy: |_| CUresult::CUDA_SUCCESS, context: Arc::clone(context) }
+    }
+}
+
 impl<T: Copy> Drop for Owned<T> {
     fn drop(&mut self) {
         if let Ok(_entered) = self.context.enter() {

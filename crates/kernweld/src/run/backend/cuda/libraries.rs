@@ -70,7 +70,8 @@ impl Names {
     fn folders(&self) -> Vec<PathBuf> {
         let mut roots: Vec<PathBuf> =
             ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"].into_iter().filter_map(folder_in).collect();
-        for packages in python_prefixes().iter().flat_map(|prefix| site_packages(prefix)) {
+        let others = python_prefixes().into_iter().flat_map(|prefix| site_packages(&prefix));
+        for packages in crate::run::packages::folders().into_iter().chain(others) {
             roots.extend(entries(&packages.join("nvidia"), "cu1"));
             // PyTorch's wheel for Windows has copies of its own.
             roots.extend([packages.join("nvidia").join(self.wheel), packages.join("torch")]);

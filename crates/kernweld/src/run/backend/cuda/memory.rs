@@ -51,6 +51,10 @@ fn copy(to: &mut [u8], from: &[u8]) {
 }
 
 impl OnDevice {
+    pub(super) fn borrowed(context: &Arc<Context>, address: u64) -> OnDevice {
+        OnDevice(Owned::borrowed(context, address))
+    }
+
     pub fn address(&self) -> u64 {
         self.0.handle
     }

@@ -146,6 +146,10 @@ impl Driver for Cuda {
         memory::allocate(&self.0, purpose, bytes)
     }
 
+    unsafe fn borrow(&self, address: usize) -> Option<Box<dyn Block>> {
+        Some(Box::new(OnDevice::borrowed(&self.0, address as u64)))
+    }
+
     fn pooled_as(&self, purpose: Purpose) -> Purpose {
         if matches!(purpose, Purpose::Upload | Purpose::Download) { Purpose::Upload } else { Purpose::Storage }
     }

@@ -1,5 +1,6 @@
 //! One program's stream: its params go in, its graph is launched, and its times come out.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -15,13 +16,18 @@ use super::context::{Owned, describe};
 use super::graph::Graph;
 use super::laps::Laps;
 use super::memory::{OnDevice, Pinned};
-use crate::Result;
 use crate::run::cache::Cache;
 use crate::run::driver::memory::{Account, Lease, padded};
-use crate::run::driver::{Alarm, Executable, GRACE, Lap, Memories, Mirror, Order, Purpose, Receipt, Stop, Visit};
+use crate::run::driver::{
+    Alarm, Executable, GRACE, Lap, Memories, Mirror, Order, Purpose, Receipt, Stop, Stream, Visit,
+};
+use crate::{Error, Result};
 
 /// Runs in the stream at once. It takes a few to hide the host's work on each.
 const DEPTH: usize = 4;
+/// The same, for runs that nobody waits for: as many as this much staging holds, within the driver's own queue.
+const DETACHED_STAGING_BYTES: u64 = 256 << 10;
+const MAX_DETACHED_DEPTH: usize = 1024;
 /// A wait spins at first, as the driver's own would. After this long, the error of a sleep no longer shows.
 const SPIN_TIME: Duration = Duration::from_millis(50);
 const NAP: Duration = Duration::from_micros(200);
@@ -45,13 +51,20 @@ pub(super) struct Replay {
     uploaded: Option<Vec<u64>>,
     /// The iterations of each loop in all the runs that have finished.
     tallies: Arena<LoopId, u64>,
-    /// For each run in the stream, around it.
-    timers: Vec<[Owned<sys::CUevent>; 2]>,
+    /// How many copies the staging has.
+    copies: usize,
+    /// For each run in the stream, around it; and those that are free again.
+    timers: VecDeque<Timers>,
+    spare_timers: Vec<Timers>,
     stream: Owned<sys::CUstream>,
+    callers_stream: Option<Stream>,
+    /// The one that the newest run went into.
+    last_stream: usize,
     started: usize,
-    finished: usize,
     laps: Option<Laps>,
 }
+
+type Timers = [Owned<sys::CUevent>; 2];
 
 enum Work {
     /// One kernel, which takes other buffers at no cost.
@@ -62,8 +75,7 @@ enum Work {
 impl Replay {
     pub fn new(kernels: Arc<Kernels>, account: &Account) -> Result<Replay> {
         let (context, cells) = (&kernels.context, Cells::new(&kernels.plan));
-        // The halt flag and the tallies are for one run at a time.
-        let depth = if kernels.loop_control.is_some() { 1 } else { DEPTH };
+        let copies = ((DETACHED_STAGING_BYTES / cells.bytes().max(1)) as usize).clamp(DEPTH, MAX_DETACHED_DEPTH);
         let block = account.take(Purpose::Storage, cells.bytes())?;
         block.clear(0..padded(cells.bytes()))?;
         let has_products = kernels.plan.launches().iter().any(|launch| launch.product.is_some());
@@ -73,12 +85,15 @@ impl Replay {
             work: None,
             blas: if has_products { Blas::new(context, account)? } else { None },
             block,
-            staging: account.take(Purpose::Upload, depth as u64 * cells.bytes())?,
+            staging: account.take(Purpose::Upload, copies as u64 * cells.bytes())?,
             uploaded: None,
-            timers: (0..depth).map(|_| Ok([context.timer()?, context.timer()?])).collect::<Result<_>>()?,
+            copies,
+            timers: VecDeque::new(),
+            spare_timers: Vec::new(),
+            callers_stream: None,
+            last_stream: 0,
             stream: context.stream()?,
             started: 0,
-            finished: 0,
             laps: None,
             cells,
             kernels,
@@ -88,13 +103,22 @@ impl Replay {
         Ok(replay)
     }
 
+    /// The stream that work goes into now.
+    fn current(&self) -> sys::CUstream {
+        self.callers_stream.map_or(self.stream.handle, |stream| std::ptr::with_exposed_provenance_mut(stream.handle))
+    }
+
+    fn is_detached(&self) -> bool {
+        self.callers_stream.is_some_and(|stream| stream.is_detached)
+    }
+
     fn on_device(&self, offset: u64) -> u64 {
         self.block.of_driver::<OnDevice>().address() + offset
     }
 
     /// In the copy for the run of this number.
     fn staged(&self, run: usize, offset: u64) -> *mut u64 {
-        let offset = (run % self.timers.len()) as u64 * self.cells.bytes() + offset;
+        let offset = (run % self.copies) as u64 * self.cells.bytes() + offset;
         self.staging.of_driver::<Pinned>().at(offset).cast()
     }
 
@@ -112,7 +136,7 @@ impl Replay {
         // with.
         self.kernels.context.check(unsafe {
             from.copy_from_nonoverlapping(uploaded.as_ptr(), uploaded.len());
-            sys::cuMemcpyHtoDAsync_v2(to, from.cast(), 8 * uploaded.len(), self.stream.handle)
+            sys::cuMemcpyHtoDAsync_v2(to, from.cast(), 8 * uploaded.len(), self.current())
         })?;
         self.uploaded = Some(uploaded);
         Ok(())
@@ -133,17 +157,25 @@ impl Replay {
     /// After a failure, part of the work may be in the stream.
     fn or_drain<T>(&self, outcome: Result<T>) -> Result<T> {
         // SAFETY: the stream is alive.
-        outcome.inspect_err(|_| _ = unsafe { sys::cuStreamSynchronize(self.stream.handle) })
+        outcome.inspect_err(|_| _ = unsafe { sys::cuStreamSynchronize(self.current()) })
     }
 
     fn enqueue(&mut self, order: &Order<'_>) -> Result<()> {
+        let stream = self.current();
+        if let Some([_, last]) = self.timers.back().filter(|_| stream.addr() != self.last_stream) {
+            // SAFETY: both are alive. The runs share their params and temporaries, so they must not overlap.
+            self.kernels.context.check(unsafe { sys::cuStreamWaitEvent(stream, last.handle, 0) })?;
+        }
+        self.last_stream = stream.addr();
         self.upload(order)?;
         if self.kernels.loop_control.is_some() {
             self.watch = None;
             self.watch(order.stop)?;
         }
-        let (context, stream) = (&self.kernels.context, self.stream.handle);
-        let [before, after] = self.timers[self.started % self.timers.len()].each_ref().map(|timer| timer.handle);
+        let context = &self.kernels.context;
+        let timers =
+            self.spare_timers.pop().map_or_else(|| Ok([context.timer()?, context.timer()?]), Ok::<_, Error>)?;
+        let [before, after] = timers.each_ref().map(|timer| timer.handle);
         // SAFETY: the job holds the memory that the work is bound to.
         unsafe {
             context.check(sys::cuEventRecord(before, stream))?;
@@ -152,8 +184,10 @@ impl Replay {
                 Some(Work::Graph(graph)) => graph.launch(stream),
                 None => unreachable!("binding makes the work"),
             })?;
-            context.check(sys::cuEventRecord(after, stream))
+            context.check(sys::cuEventRecord(after, stream))?;
         }
+        self.timers.push_back(timers);
+        Ok(())
     }
 
     /// Lets the graph's loops see a timeout or a cancellation, with no call of the driver's. Another thread may hold the
@@ -163,7 +197,9 @@ impl Replay {
         // SAFETY: the flag is inside the staging, which outlives the mirror, and is only written here.
         let write = move |value| unsafe { std::ptr::with_exposed_provenance_mut::<u64>(address).write_volatile(value) };
         write(0);
-        self.watch = Some((stop.halt.mirror(move || write(1)), stop.set_alarm()?));
+        if !self.is_detached() {
+            self.watch = Some((stop.halt.mirror(move || write(1)), stop.set_alarm()?));
+        }
         Ok(())
     }
 
@@ -197,7 +233,23 @@ impl Replay {
 
 impl Executable for Replay {
     fn depth(&self) -> usize {
-        self.timers.len()
+        match &self.kernels.loop_control {
+            _ if self.is_detached() => self.copies,
+            // The halt flag is for one run at a time, and so are the tallies if each run is to know its own.
+            Some(_) => 1,
+            None => DEPTH,
+        }
+    }
+
+    fn use_stream(&mut self, stream: Option<Stream>) {
+        self.callers_stream = stream;
+    }
+
+    fn is_oldest_done(&self) -> bool {
+        // SAFETY: the event is alive.
+        let is_done =
+            |[_, after]: &Timers| unsafe { sys::cuEventQuery(after.handle) } != sys::CUresult::CUDA_ERROR_NOT_READY;
+        self.timers.front().is_some_and(is_done)
     }
 
     fn bind(&mut self, memories: &Memories) -> Result<()> {
@@ -229,9 +281,10 @@ impl Executable for Replay {
     }
 
     fn finish(&mut self, order: &Order<'_>) -> Result<Receipt> {
-        let (context, run) = (&self.kernels.context, self.finished);
-        self.finished += 1;
-        let [before, after] = self.timers[run % self.timers.len()].each_ref().map(|timer| timer.handle);
+        let context = &self.kernels.context;
+        let Some(timers) = self.timers.pop_front() else { unreachable!("a run has been started") };
+        let [before, after] = timers.each_ref().map(|timer| timer.handle);
+        self.spare_timers.push(timers);
         let _entered = context.enter()?;
         let waited = self.wait(after, order.stop);
         self.watch = None;
@@ -261,7 +314,7 @@ impl Executable for Replay {
         };
         let mut calls: Vec<Call> = visits.iter().map(call).collect();
         let last = self.upload(order).and_then(|()| {
-            let stream = self.stream.handle;
+            let stream = self.current();
             laps.enqueue(visits.len(), stream, |number| {
                 match self.blas.as_ref().and_then(|blas| Some((blas, blas.product_of(visits[number].launch)?))) {
                     // SAFETY: the order holds the memory until they have been waited for.
