@@ -1,0 +1,152 @@
+"""Notices when something that a function reads from outside itself has changed, so that no stale code runs."""
+
+from __future__ import annotations
+
+import dis
+import inspect
+import sys
+from collections.abc import Callable, Iterable
+from functools import lru_cache, partial
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+#: Their globals are taken to stay as they are, and their functions are not compiled.
+_LIBRARIES = {*sys.stdlib_module_names, "kernweld", "numpy", "scipy", "torch", "jax", "jaxlib", "cupy", "ml_dtypes"}
+_PLAIN = (int, float, complex, str, bytes, np.generic, range, slice)
+#: A kernel takes an array of its enclosing scope as a constant if it has at most so many elements.
+MAX_CONSTANT_ELEMENTS = 1024
+
+
+def is_library(value: Any) -> bool:
+    name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None) or ""
+    if isinstance(value, FunctionType):
+        name = value.__globals__.get("__name__", "")
+    package = sys.modules.get(name.partition(".")[0])
+    if package is None or package.__name__ not in _LIBRARIES:
+        return False
+    # A user's own module may have the name of one in the standard library.
+    file = getattr(package, "__file__", None)
+    return package.__name__ not in sys.stdlib_module_names or not file or file.startswith(_STANDARD)
+
+
+_STANDARD = dis.__file__.removesuffix("dis.py").rstrip("/\\")
+
+
+def same(a: Any, b: Any) -> bool:
+    if a is b:
+        return True
+    if type(a) is not type(b):
+        return False
+    if type(a) is tuple:
+        return len(a) == len(b) and all(map(same, a, b))
+    return a == b if type(a) is bytes else isinstance(a, _PLAIN) and repr(a) == repr(b)
+
+
+@lru_cache(maxsize=1024)
+def _names(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
+    """The globals that some code reads, and the attributes."""
+    loads = [(it.opname, it.argval) for it in dis.get_instructions(code)]
+    own = {name for op, name in loads if op in ("LOAD_GLOBAL", "LOAD_NAME")}
+    attributes = {name for op, name in loads if op in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM")}
+    attributes |= {it for it in code.co_consts if isinstance(it, str) and "getattr" in own}
+    for inner in (_names(it) for it in code.co_consts if isinstance(it, CodeType)):
+        own, attributes = own | inner[0], attributes | inner[1]
+    return frozenset(own), frozenset(attributes)
+
+
+def _contents(cell: Any) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return None
+
+
+class Snapshot:
+    """All that some functions can reach: globals, closures, the attributes that their code names, and what those hold."""
+
+    def __init__(self, roots: Iterable[Any], written: Iterable[np.ndarray[Any, Any]] = ()) -> None:
+        self._guards: list[tuple[Callable[[], Any], Any]] = []
+        #: The arrays that the graph itself writes, whose contents are no constants.
+        self._written = list(written)
+        self._seen: dict[tuple[int, bool], Any] = {}
+        self._attributes = {"__call__", "__getitem__", "__init__"}
+        self._owners: list[tuple[Any, bool, set[str]]] = []
+        for root in roots:
+            self._visit(root, False)
+        # An attribute may be a method that names further attributes.
+        while pending := [owner for owner in self._owners if self._attributes - owner[2]]:
+            for owner, is_in_kernel, known in pending:
+                for name in self._attributes - known:
+                    known.add(name)
+                    self._visit_attribute(owner, name, is_in_kernel)
+
+    def holds(self) -> bool:
+        for get, old in self._guards:
+            if (now := get()) is not old and not same(now, old):
+                return False
+        return True
+
+    @property
+    def reached(self) -> Iterable[Any]:
+        return self._seen.values()
+
+    def _guard(self, get: Callable[[], Any], is_in_kernel: bool) -> None:
+        self._guards.append((get, value := get()))
+        self._visit(value, is_in_kernel)
+
+    def _visit(self, value: Any, is_in_kernel: bool) -> None:
+        if value is None or isinstance(value, _PLAIN) or (id(value), is_in_kernel) in self._seen:
+            return
+        self._seen[id(value), is_in_kernel] = value
+        if isinstance(value, FunctionType) and not is_library(value):
+            self._visit_function(value, is_in_kernel)
+        elif isinstance(value, MethodType):
+            self._visit((value.__func__, value.__self__), is_in_kernel)
+        elif isinstance(value, partial):
+            self._visit((value.func, value.args, value.keywords), is_in_kernel)
+        elif isinstance(value, np.ndarray):
+            is_read_by_python = not is_in_kernel or value.size <= MAX_CONSTANT_ELEMENTS
+            if is_read_by_python and not any(np.may_share_memory(value, other) for other in self._written):
+                self._guards.append((value.tobytes, value.tobytes()))
+        elif isinstance(value, tuple):
+            for item in value:
+                self._visit(item, is_in_kernel)
+        elif isinstance(value, dict):
+            self._guard(lambda: tuple(value.items()), is_in_kernel)
+        elif isinstance(value, list | set):
+            self._guard(partial(tuple, value), is_in_kernel)
+        elif (wrapped := inspect.getattr_static(value, "__wrapped__", None)) is not None:
+            self._visit(value.__wrapped__ if wrapped else None, is_in_kernel or hasattr(type(value), "is_kernel"))
+        elif not is_library(value if isinstance(value, ModuleType | type | FunctionType) else type(value)) or (
+            type(value).__module__ in ("types", "argparse") and hasattr(value, "__dict__")
+        ):
+            self._owners.append((value, is_in_kernel, set()))
+
+    def _visit_function(self, function: FunctionType, is_in_kernel: bool) -> None:
+        own, attributes = _names(function.__code__)
+        self._attributes |= attributes
+        # A notebook that reloads a module gives the old function new code.
+        self._guards.append((partial(getattr, function, "__code__"), function.__code__))
+        self._visit((function.__defaults__, function.__kwdefaults__), is_in_kernel)
+        for name in own & function.__globals__.keys():
+            self._guard(partial(function.__globals__.get, name), is_in_kernel)
+        for cell in function.__closure__ or ():
+            self._guard(partial(_contents, cell), is_in_kernel)
+
+    def _visit_attribute(self, owner: Any, name: str, is_in_kernel: bool) -> None:
+        found = inspect.getattr_static(owner, name, None)
+        if isinstance(found, property):
+            self._visit(found.fget, is_in_kernel)
+        elif inspect.isroutine(found) or isinstance(found, classmethod | staticmethod):
+            if not is_library(function := getattr(found, "__func__", found)) and isinstance(function, FunctionType):
+                self._guards.append((lambda: getattr(own := getattr(owner, name, None), "__func__", own), function))
+                self._visit(function, is_in_kernel)
+            elif isinstance(owner, ModuleType) or name in getattr(owner, "__dict__", ()):
+                self._guard(partial(vars(owner).get, name), is_in_kernel)
+        elif found is not None or not name.startswith("__") and hasattr(owner, name):
+            is_stored = name in getattr(owner, "__dict__", ())
+            get = partial(vars(owner).get, name) if is_stored else partial(getattr, owner, name, None)
+            # A descriptor may make a new object each time.
+            self._guard(get, is_in_kernel) if same(get(), get()) else self._visit(get(), is_in_kernel)

@@ -1,0 +1,310 @@
+"""`jit`: finds the graph that suits a call, and traces and compiles one if there is none."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any, overload
+
+import numpy as np
+
+from . import _device, _libraries, _native, _trace
+from ._array import Array
+from ._call import Entry, Sources
+from ._device import Device
+from ._guards import Snapshot
+from ._kernel import script
+from ._libraries import Stored, describe
+from ._numbers import Number, is_constant
+from ._reports import Check, Explanation, Profile, Report
+from ._tracing import Traced
+from ._trees import flatten, statics
+from .errors import InputError, KernelError, TraceError
+
+#: For each function: the graphs that it keeps, those that keep their temporaries too, and its structures of arguments.
+_MAX_GRAPHS, _MAX_WITH_MEMORY, _MAX_STRUCTURES = 256, 4, 64
+#: The graphs for one key that differ in the values that Python asked for.
+_MAX_PINNED = 32
+
+_functions: weakref.WeakSet[Function] = weakref.WeakSet()
+_arguments_of = _native.Arguments.of
+
+
+class _Variant:
+    """The graphs of a function for one structure of arguments."""
+
+    def __init__(self) -> None:
+        self.snapshot = Snapshot(())
+        self.entries: dict[Any, list[Entry]] = {}
+
+
+class Function:
+    """A function that runs as one graph. `kernweld.jit` makes one."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        device: str | Device | None = None,
+        optimize: bool = True,
+        flush_denormals: bool = False,
+    ) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function, self._device, self._options = function, device, (optimize, flush_denormals)
+        self._name = getattr(function, "__name__", type(function).__name__)
+        self._reset()
+        _functions.add(self)
+
+    def _reset(self) -> None:
+        self._lock = threading.RLock()
+        self._variants: dict[Any, _Variant] = {}
+        self._families: dict[Any, _native.Family] = {}
+        #: By their traces, so that a trace that is like an earlier one is not planned again.
+        self._programs: dict[Any, _native.Program] = {}
+        self._recent: list[_native.Program] = []
+
+    def __get__(self, owner: Any, _: Any = None) -> Any:
+        return self if owner is None else _Bound(self, owner)
+
+    def __reduce__(self) -> str:
+        return str(getattr(self, "__qualname__", self._name))
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        if _trace.active():
+            if script.active():
+                raise KernelError(
+                    f"`{self._name}` has `@kw.jit`, so a kernel cannot call it. A helper is a plain function"
+                )
+            return self._function(*arguments, **keywords)
+        entry, given, leaves = self._find(arguments, keywords)
+        return entry.call(given, leaves)
+
+    def explain(self, /, *arguments: Any, **keywords: Any) -> Explanation:
+        """What is fused for these arguments, and why the rest is not. Nothing runs."""
+        entry = self._find(arguments, keywords)[0]
+        return _explain(entry)
+
+    def profile(self, /, *arguments: Any, **keywords: Any) -> Profile:
+        """Times each launch, on copies of these arguments."""
+        return _profile(*self._find(arguments, keywords))
+
+    def check(self, /, *arguments: Any, **keywords: Any) -> Check:
+        """Interprets it on copies of these arguments, to find races and accesses out of bounds, and compares the device."""
+        return _check(*self._find(arguments, keywords))
+
+    def statistics(self) -> Report:
+        """The runs so far of the graph that it last used."""
+        if not self._recent:
+            raise InputError(f"`{self._name}` has not been called yet")
+        return Report(self._recent[0].statistics())
+
+    def clear(self) -> None:
+        """Forgets its graphs, and gives their memory back to the pool."""
+        self._reset()
+
+    def _find(
+        self, arguments: tuple[Any, ...], keywords: dict[str, Any], grid: Any = None
+    ) -> tuple[Entry, Any, tuple[Any, ...]]:
+        structure, leaves = None, arguments
+        given = None if keywords else _arguments_of(arguments, np.ndarray, describe)
+        if given is None:
+            structure, leaves, _ = _flatten(arguments, keywords, ())
+            given = _libraries.arguments(leaves)
+        variant = self._variants.get(structure)
+        if variant and variant.snapshot.holds():
+            for entry in variant.entries.get((grid, given.key), ()):
+                if entry.pins and not entry.holds_for(leaves):
+                    continue
+                if not entry.captured:
+                    if not self._recent or entry.program is not self._recent[0]:
+                        self._touch(entry.program)
+                    return entry, given, leaves
+                if (whole := _libraries.arguments(leaves + entry.captured)).key == entry.key:
+                    self._touch(entry.program)
+                    return entry, whole, leaves + entry.captured
+        with self._lock:
+            entry = self._add(arguments, keywords, structure, grid, given.key)
+        return entry, _libraries.arguments(leaves + entry.captured), leaves + entry.captured
+
+    def _add(self, arguments: tuple[Any, ...], keywords: dict[str, Any], known_as: Any, grid: Any, key: bytes) -> Entry:
+        structure, leaves, names = _flatten(arguments, keywords, self._parameters())
+        variant = self._variants.get(known_as)
+        variant = variant if variant and variant.snapshot.holds() else _Variant()
+        function = self._function if grid is None else functools.partial(self._function, grid)
+        device = None if self._device is None else _device.device(self._device)
+        traced = Traced(self._name, function, structure, leaves, names, device)
+        kinds = tuple(type(leaf) if is_constant(leaf) else _libraries.inspect(leaf)[0].dtype for leaf in leaves)
+        entry = Entry(traced, functools.partial(self._compile, traced.device, kinds))
+        self._touch(entry.program)
+
+        entries = [entry, *(other for others in variant.entries.values() for other in others)]
+        written = [array for own in entries for array in own.written if isinstance(array, np.ndarray)]
+        variant.snapshot = Snapshot([self._root, *statics(structure)], written)
+        for value in variant.snapshot.reached:
+            if (
+                isinstance(value, Array)
+                and getattr(value._storage, "trace", None) is traced.trace
+                or isinstance(value, Number)
+                and value.trace is traced.trace
+            ):
+                raise TraceError(
+                    f"`{self._name}` keeps an array or a number of its graph outside itself, where it has no value. "
+                    "Return it, or store to an array that is there, as in `self.u[...] = new`"
+                )
+        variant.entries[grid, key] = [entry, *variant.entries.get((grid, key), [])[: _MAX_PINNED - 1]]
+        self._variants[known_as] = variant
+        for cache, most in ((variant.entries, _MAX_GRAPHS), (self._variants, _MAX_STRUCTURES)):
+            if len(cache) > most:
+                del cache[next(iter(cache))]
+        return entry
+
+    @property
+    def _root(self) -> Any:
+        return self._function
+
+    def _parameters(self) -> tuple[str, ...]:
+        try:
+            parameters = inspect.signature(self._root).parameters.values()
+        except (TypeError, ValueError):
+            return ()
+        return tuple(it.name for it in parameters if it.kind in (it.POSITIONAL_ONLY, it.POSITIONAL_OR_KEYWORD))
+
+    def _compile(
+        self, device: Device, kinds: Any, trace: str, graph: _native.Graph, sources: Sources
+    ) -> _native.Program:
+        key = device, trace, tuple(sources)
+        if key not in self._programs:
+            family = self._families.setdefault((device, kinds), _native.Family())
+            self._programs[key] = family.compile(graph, device._native, sources, *self._options)
+            if len(self._programs) > _MAX_GRAPHS:
+                del self._programs[next(iter(self._programs))]
+        return self._programs[key]
+
+    def _touch(self, program: _native.Program) -> None:
+        recent = [program, *(other for other in self._recent if other is not program)]
+        self._recent = recent[:_MAX_WITH_MEMORY]
+        for other in recent[_MAX_WITH_MEMORY:]:
+            if not other.has_own_state():
+                other.free()
+
+
+class _Bound:
+    """A method that has `@kw.jit`, with its object."""
+
+    def __init__(self, function: Function, owner: Any) -> None:
+        self.__wrapped__, self._owner = function, owner
+        for name in ("explain", "profile", "check"):
+            setattr(self, name, functools.partial(getattr(function, name), owner))
+        self.statistics = function.statistics
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return self.__wrapped__(self._owner, *arguments, **keywords)
+
+
+def _explain(entry: Entry) -> Explanation:
+    report, plan = entry.program.explain()
+    return Explanation(report, plan, f"{entry.device.backend}: {entry.device.info['name']}", entry.program.emit)
+
+
+def _profile(entry: Entry, given: Any, leaves: tuple[Any, ...]) -> Profile:
+    return Profile(*entry.observe("profile", given, leaves))
+
+
+def _check(entry: Entry, given: Any, leaves: tuple[Any, ...]) -> Check:
+    report, verdict = entry.observe("check", given, leaves)
+    return Check(report, verdict == "passed")
+
+
+def _flatten(
+    arguments: tuple[Any, ...], keywords: dict[str, Any], parameters: tuple[str, ...]
+) -> tuple[Any, tuple[Any, ...], list[str]]:
+    leaves: list[Any] = []
+    names: list[str] = []
+
+    def take(name: str, value: Any) -> bool:
+        leaf = _as_number(value) if is_constant(value) else _libraries.as_leaf(value)
+        if leaf is not None:
+            leaves.append(leaf)
+            names.append(name)
+        return leaf is not None
+
+    titles = [*parameters, *(f"argument {at + 1}" for at in range(len(parameters), len(arguments)))]
+    positional = tuple(flatten(value, take, title) for value, title in zip(arguments, titles, strict=False))
+    return (tuple, None, ((tuple, None, positional), flatten(keywords, take))), tuple(leaves), names
+
+
+def _as_number(value: Any) -> Any:
+    """A subclass of a number, such as an `IntEnum`, is no leaf."""
+    if type(value) is int and not -(1 << 63) <= value < 1 << 64:
+        raise InputError(f"the integer {value} has more than 64 bits")
+    return value if type(value) in (int, float, bool) or isinstance(value, np.generic) else None
+
+
+@overload
+def jit(
+    function: Callable[..., Any],
+    /,
+    *,
+    device: str | Device | None = ...,
+    optimize: bool = ...,
+    flush_denormals: bool = ...,
+) -> Function: ...
+@overload
+def jit(
+    *, device: str | Device | None = ..., optimize: bool = ..., flush_denormals: bool = ...
+) -> Callable[[Callable[..., Any]], Function]: ...
+def jit(
+    function: Any = None, /, *, device: str | Device | None = None, optimize: bool = True, flush_denormals: bool = False
+) -> Any:
+    """Makes a function run as one graph, whose kernels and array operations fuse.
+
+    It is traced once for each set of types and shapes. Its numbers are params, so new values compile nothing. It runs on its arrays'
+    device unless `device` names another, and its results are of their library. `optimize=False` runs its launches as they were
+    written, and `flush_denormals` lets the device take denormal floats for zero.
+    """
+    make = functools.partial(Function, device=device, optimize=optimize, flush_denormals=flush_denormals)
+    return make if function is None else make(function)
+
+
+def statistics() -> Report:
+    """The totals over all the graphs that are compiled now."""
+    return Report(_native.aggregate([program for own in list(_functions) for program in own._programs.values()]))
+
+
+def asarray(array: Any, dtype: Any = None, *, device: str | Device | None = None) -> Array:
+    """An array of kernweld's on a device, which stays there between calls. It is a copy, unless it was one already."""
+    from ._array import adopted, dtype_or
+    from ._layout import Layout
+
+    if _trace.active():
+        own = adopted(array)
+        return own if dtype_or(dtype, own.dtype) == own.dtype else own.astype(dtype)
+    leaf = _libraries.as_leaf(array)
+    leaf = np.asarray(array, None if dtype is None else dtype_or(dtype, dtype)) if leaf is None else leaf
+    kind, shape, _ = _libraries.inspect(leaf)
+    to, wanted = _device.device(device or kind.device or "cpu"), dtype_or(dtype, kind.dtype)
+    if isinstance(array, Array) and (array.device, array.dtype) == (to, wanted):
+        return array
+    if kind.device and _device.device(kind.device) is not to:
+        return asarray(asarray(array).numpy(), dtype, device=to)
+    layout = Layout.dense(wanted, shape)
+    made = Array(Stored(to, layout.size * wanted.itemsize), layout)
+    if made._storage.buffer and isinstance(leaf, np.ndarray) and wanted == kind.dtype:  # type: ignore[union-attr]
+        dense = np.ascontiguousarray(leaf)
+        made._storage.buffer.write_from(_native.address(dense))  # type: ignore[union-attr]
+    else:
+        made[...] = array if not isinstance(leaf, np.ndarray) else leaf
+    return made
+
+
+def _forget() -> None:
+    for function in list(_functions):
+        _device.inherited.append(vars(function).copy())
+        function._reset()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget)

@@ -1,0 +1,179 @@
+"""Which type an operation on numbers is done in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._dtypes import BOOL, F32, F64, I32, DType, common, is_float, resolve
+from .._numbers import Bounds, is_constant
+from . import floats, integers
+from .scalars import (
+    Scalar,
+    bounds,
+    checked,
+    convert,
+    fits,
+    holder,
+    is_integer,
+    is_weak,
+    kind,
+    settled,
+    weak,
+    weak_float,
+    widest_float,
+)
+from .script import current
+
+_LOGICAL = {np.logical_and: "And", np.logical_or: "Or", np.logical_xor: "Xor"}
+_BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
+
+
+def operate(ufunc: np.ufunc, *operands: Any) -> Scalar:
+    """One of Python's operators. Among Python's own numbers, the result is one of those too."""
+    operands = tuple(map(settled, operands))
+    if not all(map(is_weak, operands)):
+        return of_numpy(ufunc, *operands)
+    are_integers = all(map(is_integer, operands))
+    if ufunc in _BITWISE and all(kind(operand) == BOOL for operand in operands):
+        result = integers.of_type(ufunc, BOOL, *operands)
+    elif are_integers and ufunc in integers.COMPARISONS:
+        result = integers.comparison(ufunc, *operands)
+    elif are_integers and ufunc is not np.true_divide and not (ufunc is np.power and bounds(operands[1])[1] < 0):
+        return integers.of_weak(ufunc, *operands)
+    elif ufunc in (*_BITWISE, np.invert, np.left_shift, np.right_shift):
+        raise TypeError(f"`{ufunc.__name__}` takes no floats")
+    else:
+        result = floats.of_type(ufunc, precision(*operands), *operands)
+    result.is_weak = True
+    return result
+
+
+def precision(*operands: Any) -> DType:
+    """The type that holds a Python float which is computed from these.
+
+    It has 64 bits, but `math` keeps the precision of a `float32`, and so does what follows from that and constants.
+    """
+    held = [it.dtype for it in operands if isinstance(it, Scalar) and is_float(it.dtype)]
+    return F32 if held and F64 not in held and not current().wants_f64 else widest_float()
+
+
+def of_numpy(ufunc: np.ufunc, *operands: Any) -> Scalar:
+    """One of NumPy's functions, or an operator with one of its numbers."""
+    operands = tuple(map(settled, operands))
+    if ufunc in _LOGICAL:
+        return integers.binary(_LOGICAL[ufunc], *(convert(operand, BOOL) for operand in operands))
+    if ufunc is np.logical_not:
+        return integers.negation(convert(operands[0], BOOL))
+    if ufunc in integers.COMPARISONS and all(map(is_integer, operands)):
+        return integers.comparison(ufunc, *operands)
+    dtype, *_, result = resolve(ufunc, *map(kind, operands))
+    if is_float(dtype):
+        return floats.of_type(ufunc, dtype, *operands)
+    for operand in filter(is_constant, operands):
+        checked(operand, dtype)
+    if dtype == I64 and fits(integers.bounds_after(ufunc, *map(bounds, operands)), I64):
+        # Indices come to this type through NumPy's constants, and should still be computed in 32 bits.
+        return convert(integers.of_weak(ufunc, *operands), result)
+    return convert(integers.of_type(ufunc, dtype, *operands), result)
+
+
+@dataclass(frozen=True)
+class Type:
+    """What a variable can hold."""
+
+    dtype: DType
+    is_weak: bool
+    bounds: Bounds = (0, 0)
+
+    @staticmethod
+    def of(value: Any) -> Type:
+        own = kind(value)
+        if own is int:
+            return Type(holder(bounds(value)), True, bounds(value))
+        if own is float:
+            return Type(value.dtype if isinstance(value, Scalar) else widest_float(), True)
+        assert isinstance(own, np.dtype)
+        return Type(own, is_weak(value))
+
+    @property
+    def is_weak_integer(self) -> bool:
+        return self.is_weak and self.dtype.kind in "iu"
+
+    def joined(self, other: Type) -> Type:
+        """Python gives a variable the type of each value in turn. Here it has one type for both."""
+        both = (self, other)
+        if self == other or not (self.is_weak and other.is_weak):
+            kinds: list[Any] = [it.dtype if not it.is_weak or it.dtype == BOOL else it.python_type for it in both]
+            return self if self == other else Type(common(*kinds), False)
+        if held := [it.dtype for it in both if is_float(it.dtype)]:
+            return Type(F64 if F64 in held else F32, True)
+        own = integers.hull(*(it.bounds if it.is_weak_integer else (0, 1) for it in both))
+        return Type(holder(own), True, own)
+
+    @property
+    def python_type(self) -> type:
+        return float if is_float(self.dtype) else int
+
+    def widened(self, later: Type) -> Type:
+        """As `joined`, for a loop. A bound that keeps moving goes to the end of a type, so that the search for it ends."""
+        both = self.joined(later)
+        if not (self.is_weak_integer and both.is_weak_integer):
+            return both
+        lowest = next((it for it in (0, -1, -(1 << 31)) if it <= both.bounds[0]), -(1 << 63))
+        ends = ((1 << 30), (1 << 31) - 1, (1 << 32) - 1, (1 << 63) - 1)
+        highest = next((it for it in ends if both.bounds[1] <= it), (1 << 64) - 1)
+        own = (
+            self.bounds[0] if both.bounds[0] == self.bounds[0] else lowest,
+            self.bounds[1] if both.bounds[1] == self.bounds[1] else highest,
+        )
+        # A count that grows without bound is taken to stay within 63 bits.
+        own = own if own[1] < 1 << 63 or own[0] >= 0 and self.bounds[1] != (1 << 63) - 1 else (own[0], (1 << 63) - 1)
+        return Type(holder(own), True, own)
+
+    @property
+    def cells(self) -> tuple[DType, ...]:
+        """The types of the parts that hold a value."""
+        return (self.dtype, I32) if self.is_weak_integer and not fits(self.bounds, I32) else (self.dtype,)
+
+    def whole(self, parts: list[Scalar]) -> Scalar:
+        if self.is_weak_integer:
+            return weak(parts[0], self.bounds, parts[-1])
+        return Scalar(parts[0].id, self.dtype, self.is_weak)
+
+
+def common_type(values: list[Any]) -> Type:
+    types = [Type.of(settled(value)) for value in values]
+    narrow = Type(F32, True)
+    if narrow in types:
+        # A constant does not widen what `math` made of a `float32`.
+        types = [
+            it if isinstance(value, Scalar) or kind(value) is not float else narrow
+            for it, value in zip(types, values, strict=True)
+        ]
+    found = types[0]
+    for other in types[1:]:
+        found = found.joined(other)
+    return found
+
+
+def choose(condition: Scalar, then: Any, otherwise: Any) -> Scalar:
+    own = common_type([then, otherwise])
+    return own.whole([integers.select(condition, convert(then, it), convert(otherwise, it)) for it in own.cells])
+
+
+def extreme(ufunc: np.ufunc, a: Any, b: Any) -> Scalar:
+    """Python's `min` or `max`, which gives its first operand unless the second beats it."""
+    a, b = settled(a), settled(b)
+    if is_integer(a) and is_integer(b):
+        return integers.of_weak(ufunc, a, b) if is_weak(a) and is_weak(b) else of_numpy(ufunc, a, b)
+    return choose(operate(np.less if ufunc is np.minimum else np.greater, b, a), b, a)
+
+
+def of_math(ufunc: np.ufunc, *operands: Any) -> Scalar:
+    """A function of `math`, which takes and gives Python's floats."""
+    operands = tuple(map(settled, operands))
+    result = floats.of_type(ufunc, precision(*operands), *operands)
+    return weak_float(result, result.dtype) if is_float(result.dtype) else Scalar(result.id, BOOL, True)

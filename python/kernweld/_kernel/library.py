@@ -1,0 +1,317 @@
+"""What stands in for the functions of Python, `math` and NumPy, where only the run knows an argument."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._dtypes import F32, I32, I64, dtype_of
+from .._numbers import Number, derived, is_constant, kind_of
+from ..errors import KernelError
+from . import floats
+from .arithmetic import extreme, of_math, of_numpy
+from .expressions import Text, all_of, any_of, loaded
+from .frames import Closure
+from .joins import StoredList
+from .scalars import NeedsConstant, Scalar, convert, is_integer, is_number, settled, truth, weak_float, weak_integer
+from .script import current
+from .sequences import Walk, backwards, enumerated, selected, unrolled, zipped
+from .views import MAX_ELEMENTS, View, default_float, elements, elementwise, packed, zeros
+
+
+def are_constant(*values: Any) -> bool:
+    return not any(
+        isinstance(value, Scalar | Number | View | Walk | StoredList | Text | Closure)
+        or isinstance(value, tuple | list | dict)
+        and not are_constant(*(value.values() if isinstance(value, dict) else value))
+        for value in values
+    )
+
+
+def call(function: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+    module = getattr(function, "__module__", None) or type(getattr(function, "__self__", function)).__module__
+    if module.partition(".")[0] in ("random", "_random", "time") or module.startswith("numpy.random"):
+        raise KernelError(
+            "this would be called once, for all threads and runs. Use `kw.random.Generator`, or pass it in"
+        )
+    if not module.startswith("kernweld") or function is getattr(np, getattr(function, "__name__", ""), None):
+        arguments = list(map(loaded, arguments))
+    if function is print:
+        return _print(*arguments, **keywords)
+    if function in (zip, enumerate, reversed) and any(isinstance(it, range) for it in arguments):
+        return _STAND_INS[function](*arguments, **keywords)
+    if are_constant(arguments, keywords) or module.startswith("kernweld"):
+        result = function(*arguments, **keywords)
+        is_new = isinstance(result, np.ndarray) and result.base is None and result.shape and result.dtype != object
+        return _own_array(result) if is_new and not any(result is it for it in arguments) else result
+    if not keywords and all(map(is_number, arguments)):
+        return call_on_numbers(function, arguments)
+    return _stand_in(function)(*arguments, **keywords)
+
+
+def call_of_kernweld(name: str, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+    """One of kernweld's operations on arrays, for the small arrays of a kernel."""
+    if name in ("empty", "zeros", "ones"):
+        return (lambda shape, dtype=None: zeros(shape, dtype_of(dtype or default_float()), int(name == "ones")))(
+            *arguments, **keywords
+        )
+    if (function := getattr(np.linalg if name == "norm" else np, name, None)) not in _STAND_INS:
+        raise KernelError(f"`kw.{name}` works on whole arrays, so it belongs in a `jit` function")
+    return _STAND_INS[function](*arguments, **keywords)
+
+
+def call_on_numbers(function: Any, arguments: list[Any]) -> Any:
+    arguments = [settled(argument) for argument in arguments]
+    is_on_host = not any(isinstance(argument, Scalar) for argument in arguments)
+    if is_on_host and function in (min, max) and len({kind_of(argument) for argument in arguments}) > 1:
+        # The result's type must not follow the values.
+        return functools.reduce(_STAND_INS[function], arguments)
+    if is_on_host and (function in _OF_NUMBERS or isinstance(function, type) and issubclass(function, np.generic)):
+        return derived(function, *arguments)
+    return _stand_in(function)(*arguments)
+
+
+def _stand_in(function: Any) -> Callable[..., Any]:
+    if function in _STAND_INS:
+        return _STAND_INS[function]
+    if isinstance(function, type) and issubclass(function, np.generic):
+        return lambda value: (
+            convert(value, dtype_of(function)) if is_number(value) else View.of(value, dtype_of(function))
+        )
+    if function in (isinstance, type, str, repr, id, hash):
+        raise KernelError(f"a kernel has `{function.__name__}` only of constants. An array has `dtype` and `shape`")
+    if isinstance(function, np.ufunc | type) or getattr(function, "__module__", "") in (
+        "_operator",
+        "_functools",
+        "builtins",
+    ):
+        return function  # type: ignore[no-any-return]
+    name = getattr(function, "__qualname__", repr(function))
+    raise NeedsConstant(f"a kernel has `{name}` only of constants. Write it out as a function of your own")
+
+
+def _own_array(array: np.ndarray[Any, Any]) -> Any:
+    """An array that NumPy has made in a kernel is the thread's, and can be stored to."""
+    if array.size and array.tobytes() == array.flat[0].tobytes() * array.size:
+        return zeros(array.shape, dtype_of(array.dtype), array.flat[0])
+    return View.of(array, dtype_of(array.dtype)) if array.size <= MAX_ELEMENTS else array
+
+
+def _integer(value: Any, rounding: np.ufunc = np.trunc) -> Any:
+    value = value.elements().item() if isinstance(value, View) else value
+    if is_integer(value):
+        return weak_integer(value)
+    number = weak_float(value) if not isinstance(value, Scalar) else value
+    rounded = number if rounding is np.trunc else floats.of_type(rounding, number.dtype, number)
+    return weak_integer(convert(rounded, I32 if number.dtype.itemsize <= F32.itemsize else I64))
+
+
+def _round(value: Any, digits: int | None = None) -> Any:
+    if digits is None:
+        return _integer(value, np.rint)
+    return value if is_integer(value) and digits >= 0 else _like(value, np.rint, value * 10.0**digits) / 10.0**digits
+
+
+def _like(model: Any, ufunc: np.ufunc, value: Any) -> Any:
+    return of_math(ufunc, value) if isinstance(model, Scalar) and model.is_weak else np.rint(value)
+
+
+def _extreme(ufunc: np.ufunc) -> Callable[..., Any]:
+    def of(*values: Any) -> Any:
+        def pair(a: Any, b: Any) -> Any:
+            return (
+                (min if ufunc is np.minimum else max)(a, b)
+                if is_constant(a) and is_constant(b)
+                else extreme(ufunc, a, b)
+            )
+
+        return functools.reduce(pair, unrolled(values[0]) if len(values) == 1 else values)
+
+    return of
+
+
+def _log(value: Any, base: Any = None) -> Any:
+    return of_math(np.log, value) if base is None else of_math(np.log, value) / call(math.log, [base], {})
+
+
+def _erf(value: Any) -> Any:
+    """Its series near zero, and beyond that the continued fraction of its complement. Both converge to a float's precision."""
+    x = of_math(np.positive, value)
+    terms, fractions, seam = (18, 12, 1.75) if x.dtype == F32 else (40, 48, 2.5)
+    size = of_math(np.absolute, x)
+    weight, total, tail = of_math(np.exp, -x * x) * (1 / math.sqrt(math.pi)), 1.0, size
+    for n in range(terms, 0, -1):
+        total = 1.0 + total * (x * x) * (2 / (2 * n + 1))
+    for n in range(fractions, 0, -1):
+        tail = size + (n / 2) / tail
+    return selected(size < seam, 2.0 * x * weight * total, of_math(np.copysign, 1.0 - weight / tail, x))
+
+
+def _norm(vector: Any) -> Any:
+    items = elements(vector).ravel()
+    return np.sqrt(np.dot(items, items))
+
+
+def _minor(matrix: np.ndarray[Any, Any], row: int, column: int) -> Any:
+    return _determinant(np.delete(np.delete(matrix, row, 0), column, 1)) * (-1) ** (row + column)
+
+
+def _determinant(matrix: Any) -> Any:
+    items = elements(matrix)
+    if items.shape != (len(items), len(items)) or len(items) > 4:
+        raise KernelError("a kernel takes the determinant or the inverse of a square matrix of at most 4 x 4")
+    if len(items) < 2:
+        return items[0, 0] if len(items) else 1
+    return functools.reduce(operator.add, (items[0, at] * _minor(items, 0, at) for at in range(len(items))))
+
+
+def _inverse(matrix: Any) -> Any:
+    items = elements(matrix)
+    scale, sides = 1 / _determinant(items), range(len(items))
+    return View.of([[_minor(items, column, row) * scale for column in sides] for row in sides])
+
+
+def _on_objects(function: Callable[..., Any], arrays: int) -> Callable[..., Any]:
+    """NumPy's own code, on arrays of objects."""
+    return lambda *values, **options: packed(function(*map(elements, values[:arrays]), *values[arrays:], **options))
+
+
+def _method(name: str) -> Callable[..., Any]:
+    return lambda array, *values, **options: getattr(array if isinstance(array, View) else View.of(array), name)(
+        *values, **options
+    )
+
+
+def _array(value: Any, dtype: Any = None) -> View:
+    return View.of(value, None if dtype is None else dtype_of(dtype))
+
+
+def _full_like(array: Any, value: Any, dtype: Any = None) -> View:
+    return zeros(array.shape, array.dtype if dtype is None else dtype_of(dtype), value)
+
+
+def _where(test: Any, then: Any, otherwise: Any) -> Any:
+    return elementwise(selected, test, then, otherwise)
+
+
+def _clip(value: Any, lowest: Any, highest: Any) -> Any:
+    return elementwise(lambda x, a, b: of_numpy(np.minimum, of_numpy(np.maximum, x, a), b), value, lowest, highest)
+
+
+_FORMAT = re.compile(r"(0?)(\d*)(?:\.(\d+))?([dfexXob]?)")
+_NOTATIONS = {"e": "Exponent", "x": "Hex", "X": "UpperHex", "o": "Octal", "b": "Binary", "": "Debug"}
+
+
+def _print(*values: Any, sep: str = " ") -> None:
+    pieces: list[Any] = []
+    text = ""
+
+    def add(value: Any, style: str = "") -> None:
+        nonlocal text
+        if isinstance(value, Text):
+            for piece in value.pieces:
+                add(*piece) if isinstance(piece, tuple) else add(piece)
+        elif isinstance(value, View | tuple | list | StoredList):
+            text += "(" if isinstance(value, tuple) else "["
+            for number, part in enumerate(unrolled(value)):
+                text += (" " if isinstance(value, View) else ", ") * (number > 0)
+                add(part, style)
+            text += ")" if isinstance(value, tuple) else "]"
+        elif not isinstance(value, Scalar | Number):
+            text += format(value, style)
+        elif (found := _FORMAT.fullmatch(style)) is None:
+            raise KernelError(
+                f"a kernel cannot print with the format `{style}`. It has a width, a precision and `dfexXob`"
+            )
+        else:
+            zero, width, digits, letter = found.groups()
+            precision = int(digits) if digits else 6 if letter in ("f", "e") else None
+            value = settled(value)
+            is_whole = is_integer(value) and letter not in ("f", "e")
+            number = (
+                weak_integer(value)
+                if is_whole
+                else value
+                if isinstance(value, Scalar) and not is_integer(value)
+                else weak_float(value)
+            )
+            described = {
+                "notation": _NOTATIONS.get(letter, "Plain"),
+                "width": int(width or 0),
+                "pads_with_zeros": bool(zero),
+            }
+            pieces.append((text, described | {"precision": precision}, number.id))
+            text = ""
+
+    for number, value in enumerate(values):
+        text += sep * (number > 0)
+        add(value)
+    current().prints = True
+    current().emit("Print", pieces, text)
+
+
+_MATH = {
+    **{name: name for name in ["sqrt", "exp", "exp2", "expm1", "log2", "log10", "log1p", "cbrt", "sin", "cos", "tan", "sinh", "cosh", "tanh"]},
+    **{name: name for name in ["fabs", "fmod", "copysign", "degrees", "radians", "isnan", "isinf", "isfinite"]},
+    **{f"a{name}": f"arc{name}" for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2"]},
+    "pow": "power",
+}
+#: Those that give a number of numbers.
+_OF_NUMBERS: dict[Any, Callable[..., Any]] = {
+    **{
+        getattr(math, name): functools.partial(of_math, getattr(np, own))
+        for name, own in _MATH.items()
+        if hasattr(math, name)
+    },
+    math.log: _log,
+    math.erf: _erf,
+    math.hypot: lambda *sides: functools.reduce(functools.partial(of_math, np.hypot), sides),
+    math.floor: functools.partial(_integer, rounding=np.floor),
+    math.ceil: functools.partial(_integer, rounding=np.ceil),
+    math.trunc: _integer,
+    int: _integer,
+    round: _round,
+    float: lambda value: weak_float(value.elements().item() if isinstance(value, View) else value),
+    bool: lambda value: all_of([truth(value)]),
+    min: _extreme(np.minimum),
+    max: _extreme(np.maximum),
+}
+_STAND_INS: dict[Any, Callable[..., Any]] = {
+    **_OF_NUMBERS,
+    range: Walk.of_range,
+    enumerate: enumerated,
+    zip: zipped,
+    reversed: backwards,
+    len: lambda value: value.count if isinstance(value, Walk) else len(value),
+    tuple: lambda value: tuple(unrolled(value)),
+    list: unrolled,
+    all: all_of,
+    any: any_of,
+    sum: lambda values, start=0: functools.reduce(operator.add, unrolled(values), start),
+    math.prod: lambda values, start=1: functools.reduce(operator.mul, unrolled(values), start),
+    np.array: _array,
+    np.asarray: lambda value, dtype=None: value if isinstance(value, View) and dtype is None else _array(value, dtype),
+    np.full: lambda shape, value, dtype=None: zeros(shape, _array(value, dtype).dtype, value),
+    np.full_like: _full_like,
+    np.zeros_like: functools.partial(_full_like, value=0),
+    np.empty_like: functools.partial(_full_like, value=0),
+    np.ones_like: functools.partial(_full_like, value=1),
+    np.where: _where,
+    np.clip: _clip,
+    np.round: np.rint,
+    np.linalg.norm: _norm,
+    np.linalg.det: _determinant,
+    np.linalg.inv: _inverse,
+    **{getattr(np, name): _on_objects(getattr(np, name), 2) for name in ("dot", "cross", "outer", "inner")},
+    **{getattr(np, name): _on_objects(getattr(np, name), 1) for name in ("trace", "diag", "stack", "roll", "cumsum")},
+    **{
+        getattr(np, name): _method(name)
+        for name in ["sum", "prod", "mean", "min", "max", "any", "all", "transpose", "reshape", "ravel", "copy"]
+    },
+}

@@ -1,0 +1,427 @@
+"""Arrays in a kernel: views of an argument, of workgroup memory, or of the thread's own.
+
+A vector or a matrix is a small array. Arithmetic on arrays goes element by element into a new one of the thread's, and the
+compiler keeps that in registers unless the run decides an index into it.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._dtypes import (
+    BOOL,
+    F32,
+    F64,
+    I32,
+    I64,
+    U8,
+    DType,
+    common,
+    dtype_of,
+    is_float,
+    is_record,
+    limits,
+    native,
+    scalar_name,
+)
+from .._layout import Layout, Pick, shape_of
+from .._numbers import UFUNCS, Number, is_constant, with_operators
+from ..errors import KernelError
+from . import integers
+from .arithmetic import Type, common_type, extreme, of_numpy
+from .scalars import (
+    NeedsConstant,
+    Scalar,
+    bounds,
+    checked,
+    constant,
+    convert,
+    describe,
+    emit,
+    is_integer,
+    is_number,
+    kind,
+    once,
+    settled,
+    weak_integer,
+)
+from .script import current
+
+#: The most elements in an array that a kernel computes on as a whole.
+MAX_ELEMENTS = 1024
+
+
+@dataclass(eq=False)
+class Memory:
+    """`space` is `Buffer`, `Workgroup` or `Private`."""
+
+    space: str
+    dtype: DType
+    bytes: int
+    name: str = ""
+    #: The position of its argument, if it is a buffer.
+    argument: int | None = None
+    #: Why it cannot be stored to, if so.
+    refusal: str | None = None
+
+    def number(self, cell: DType) -> int:
+        """Its memory in the script, as a list of such cells."""
+
+        def declare() -> int:
+            script, count = current(), self.bytes // cell.itemsize
+            script.bindings += [] if self.argument is None else [self.argument]
+            return script.memory(cell, {self.space: (self.name, count) if self.space == "Buffer" else count})
+
+        return int(once((self, cell), declare))
+
+
+def is_late(index: Any) -> bool:
+    return isinstance(index, Scalar | Number)
+
+
+class View:
+    """An array in a kernel. It is indexed as NumPy's are, and a small one has their arithmetic."""
+
+    memory: Memory
+    layout: Layout
+
+    def __init__(self, memory: Memory, layout: Layout) -> None:
+        self.__dict__.update(memory=memory, layout=layout)
+
+    @staticmethod
+    def new(space: str, shape: Any, dtype: DType) -> View:
+        if is_record(dtype):
+            raise KernelError("only an argument can have records. Keep their fields in variables, or in a tuple")
+        layout = Layout.dense(dtype, shape_of(shape))
+        return View(Memory(space, dtype, max(layout.size, 1) * dtype.itemsize), layout)
+
+    @staticmethod
+    def of(value: Any, dtype: DType | None = None, weak_floats: DType = F64) -> View:
+        """A new array, as `numpy.array` makes one."""
+        items = elements(value)
+        if dtype is None:
+            kinds = [kind(settled(item)) for item in items.flat] or [float]
+            dtype = common(*kinds)
+            has_floats = any(isinstance(it, np.dtype) and is_float(it) for it in kinds)
+            dtype = weak_floats if is_float(dtype) and not has_floats else dtype
+        made = View.new("Private", items.shape, dtype)
+        made.assign(items)
+        return made
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.layout.shape
+
+    @property
+    def dtype(self) -> DType:
+        return native(self.layout.dtype)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return self.layout.size
+
+    @property
+    def T(self) -> View:
+        return View(self.memory, self.layout.transposed())
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("this has no axis")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[position] for position in range(len(self)))
+
+    def part(self, key: Any) -> View:
+        """As indexing, but one element stays a view."""
+        keys = key if isinstance(key, tuple) else (key,)
+        if any(isinstance(it, View | list | np.ndarray) for it in keys):
+            raise KernelError("a kernel cannot index by an array or a list. Write `a[v[0], v[1]]`, or a loop")
+        try:
+            layout = self.layout.index(key, is_late)
+        except IndexError:
+            if not all(is_late(it) or isinstance(it, int) for it in keys) or len(keys) > self.ndim:
+                raise
+            # The line may be one that no thread gets to with this shape.
+            layout = self.layout.index(tuple(it if is_late(it) else weak_integer(it) for it in keys), is_late)
+        known = len(self.layout.picks)
+        return View(
+            self.memory, replace(layout, picks=layout.picks[:known] + tuple(map(from_start, layout.picks[known:])))
+        )
+
+    def value(self) -> Any:
+        return self if self.shape or is_record(self.dtype) else self.load()
+
+    def __getitem__(self, key: Any) -> Any:
+        part = self.part(key)
+        return part if any(it is Ellipsis for it in (key if isinstance(key, tuple) else (key,))) else part.value()
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.part(key).assign(value)
+
+    def _member(self, name: str) -> Any:
+        if self.layout.has_field(name):
+            return name
+        if name in tuple("xyzw") and self.ndim == 1 and "xyzw".index(name) < self.size <= 4:
+            return "xyzw".index(name)
+        raise AttributeError(f"{describe(self)} in a kernel has no attribute `{name}`")
+
+    def __getattr__(self, name: str) -> Any:
+        return self[self._member(name)]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self[self._member(name)] = value
+
+    def cell(self, stores: bool, byte: int | None = None) -> Any:
+        """The script's name for this one element, or for one of its bytes."""
+        memory, layout, script = self.memory, self.layout, current()
+        if stores and memory.refusal:
+            raise KernelError(memory.refusal)
+        if memory.argument is not None:
+            script.accesses.append((memory.argument, stores, next(iter(script.loops), None)))
+        cell = U8 if byte is not None or self.dtype == BOOL and memory.space == "Buffer" else self.dtype
+        axes = [(pick.index.id, pick.extent, pick.stride // cell.itemsize) for pick in layout.picks]
+        return memory.number(cell), (layout.offset + (byte or 0)) // cell.itemsize, axes
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether one access moves an element. Otherwise it is misaligned or in another byte order, and moves by bytes."""
+        steps = (self.layout.offset, *(pick.stride for pick in self.layout.picks))
+        return self.layout.dtype.isnative and all(step % self.dtype.itemsize == 0 for step in steps)
+
+    def _bytes(self) -> Iterator[tuple[int, int]]:
+        """Each byte of an element, with the shift that takes it to its place."""
+        order = range(self.dtype.itemsize)
+        return zip(order if self.layout.dtype.isnative else reversed(order), range(0, 64, 8), strict=False)
+
+    def load(self) -> Scalar:
+        dtype = self.dtype
+        if self.is_plain:
+            is_byte = dtype == BOOL and self.memory.space == "Buffer"
+            return convert(emit(U8 if is_byte else dtype, "Load", self.cell(False)), dtype)
+        word = np.dtype(f"u{dtype.itemsize}")
+        parts = (
+            integers.binary("Shl", convert(emit(U8, "Load", self.cell(False, at)), word), by)
+            for at, by in self._bytes()
+        )
+        return emit(
+            dtype, "Bitcast", scalar_name(dtype), functools.reduce(functools.partial(integers.binary, "Or"), parts)
+        )
+
+    def store(self, value: Any) -> None:
+        if isinstance(value, View) and value.size == 1:
+            value = value.elements().flat[0]
+        number = checked(value, self.dtype)
+        if self.is_plain:
+            is_byte = self.dtype == BOOL and self.memory.space == "Buffer"
+            emit(BOOL, "Store", self.cell(True), convert(number, U8) if is_byte else number)
+            return
+        word = np.dtype(f"u{self.dtype.itemsize}")
+        bits = emit(word, "Bitcast", scalar_name(word), number)
+        for at, by in self._bytes():
+            emit(BOOL, "Store", self.cell(True, at), convert(integers.binary("Shr", bits, by), U8))
+
+    def each(self) -> Iterator[tuple[tuple[int, ...], View]]:
+        if self.size > MAX_ELEMENTS:
+            raise KernelError(
+                f"this works on all {self.size} elements of an array in each thread, and the limit is {MAX_ELEMENTS}. "
+                "Index the array, or write a loop"
+            )
+        return ((at, View(self.memory, self.layout.index(at, is_late))) for at in np.ndindex(self.shape))
+
+    def elements(self) -> np.ndarray[Any, Any]:
+        """Its numbers, in an array of objects."""
+        if is_record(self.dtype):
+            raise KernelError(f"a record is no number. Take one of its fields: {', '.join(self.dtype.names or ())}")
+        found = np.empty(self.shape if self.size <= MAX_ELEMENTS else (), object)
+        for at, element in self.each():
+            found[at] = element.load()
+        return found
+
+    def assign(self, value: Any) -> None:
+        if is_record(self.dtype):
+            names = self.dtype.names or ()
+            if isinstance(value, View) and is_record(value.dtype):
+                value = tuple(value[name] for name in value.dtype.names or ())
+            parts = value if isinstance(value, tuple) else (value,) * len(names)
+            for name, part in zip(names, parts, strict=True):
+                self.part(name).assign(part)
+        elif not self.shape:
+            self.store(value)
+        else:
+            items = np.broadcast_to(elements(value), self.shape)
+            for at, element in self.each():
+                element.store(items[at])
+
+    def _operate(self, function: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
+        return elementwise(UFUNCS[function], *operands)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        from .._dispatch import apply
+
+        return apply(ufunc, method, operands, options)
+
+    def __matmul__(self, other: Any) -> Any:
+        return packed(np.matmul(self.elements(), elements(other)))
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return packed(np.matmul(elements(other), self.elements()))
+
+    def __bool__(self) -> bool:
+        raise KernelError("an array is neither true nor false. Index it, or use its `any()` or `all()`")
+
+    __hash__ = object.__hash__
+
+    def copy(self) -> View:
+        return View.of(self, self.dtype)
+
+    def astype(self, dtype: Any) -> View:
+        return View.of(self, dtype_of(dtype))
+
+    def fill(self, value: Any) -> None:
+        self.assign(value)
+
+    def reshape(self, *shape: Any) -> View:
+        whole = self if self.layout.is_contiguous else self.copy()
+        return View(whole.memory, whole.layout.reshaped(shape[0] if len(shape) == 1 else shape))
+
+    def ravel(self) -> View:
+        return self.reshape(-1)
+
+    def transpose(self, *axes: int) -> View:
+        return View(self.memory, self.layout.transposed(axes or None))
+
+    def dot(self, other: Any) -> Any:
+        return self @ other
+
+    def trace(self) -> Any:
+        return packed(np.trace(self.elements()))
+
+    def _reduce(self, combine: Callable[[Any, Any], Any], axis: int | None, dtype: DType | None = None) -> Any:
+        items = (self if dtype is None else self.astype(dtype)).elements()
+        return packed(np.frompyfunc(combine, 2, 1).reduce(items.ravel() if axis is None else items, axis or 0))
+
+    def sum(self, axis: int | None = None) -> Any:
+        return self._reduce(operator.add, axis, None if is_float(self.dtype) else np.zeros(0, self.dtype).sum().dtype)
+
+    def prod(self, axis: int | None = None) -> Any:
+        return self._reduce(operator.mul, axis, None if is_float(self.dtype) else np.zeros(0, self.dtype).sum().dtype)
+
+    def mean(self, axis: int | None = None) -> Any:
+        return self.sum(axis) / (self.size if axis is None else self.shape[axis])
+
+    def min(self, axis: int | None = None) -> Any:
+        return self._reduce(functools.partial(of_numpy, np.minimum), axis)
+
+    def max(self, axis: int | None = None) -> Any:
+        return self._reduce(functools.partial(of_numpy, np.maximum), axis)
+
+    def any(self, axis: int | None = None) -> Any:
+        return self._reduce(operator.or_, axis, BOOL)
+
+    def all(self, axis: int | None = None) -> Any:
+        return self._reduce(operator.and_, axis, BOOL)
+
+    def __repr__(self) -> str:
+        return describe(self)
+
+
+with_operators(View)
+
+
+def from_start(pick: Pick) -> Pick:
+    """The same with an `int32` that counts from the axis's start, and that is outside the axis if the index is."""
+    index = settled(pick.index)
+    if not is_integer(index) or kind(index) == BOOL:
+        raise IndexError(f"an index is an integer, and not {describe(index)}. Write `int(x)`, or divide with `//`")
+    lowest, highest = bounds(index)
+    if kind(index) is not int and highest > limits(I32)[1]:
+        index = extreme(np.minimum, weak_integer(index), limits(I32)[1])
+        index = extreme(np.maximum, index, limits(I32)[0]) if lowest < 0 else index
+    coordinate = convert(index, I32)
+    if lowest < 0:
+        from_end = integers.binary("Add", coordinate, pick.extent)
+        coordinate = integers.select(integers.compare("Lt", coordinate, 0), from_end, coordinate)
+    return replace(pick, index=coordinate)
+
+
+def elements(value: Any) -> np.ndarray[Any, Any]:
+    """The numbers of a number, an array or nested sequences, in an array of objects."""
+    if isinstance(value, View):
+        return value.elements()
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return value
+    if isinstance(value, Sequence | np.ndarray) and not isinstance(value, str) and getattr(value, "ndim", 1):
+        return np.stack([elements(item) for item in value]) if len(value) else np.empty(0, object)
+    value = value[()] if isinstance(value, np.ndarray) else value
+    if not is_number(value):
+        raise KernelError(f"a number is needed here, and not {describe(value)}")
+    found = np.empty((), object)
+    found[()] = value
+    return found
+
+
+def packed(items: Any) -> Any:
+    """An array of objects as an array of the thread's, or as its one number if it has no axis."""
+    if not isinstance(items, np.ndarray):
+        return items
+    return View.of(items) if items.shape else items[()]
+
+
+def elementwise(function: Any, *operands: Any) -> Any:
+    """A NumPy function, or any function of numbers, on arrays that broadcast."""
+    apply = functools.partial(of_numpy, function) if isinstance(function, np.ufunc) else function
+    arrays = np.broadcast_arrays(*map(elements, operands))
+    results = np.empty(arrays[0].shape, object)
+    for at in np.ndindex(results.shape):
+        results[at] = apply(*(array[at] for array in arrays))
+    return packed(results)
+
+
+def default_float() -> DType:
+    """That of a vector or a local array that has only Python's floats."""
+    return F64 if current().wants_f64 else F32
+
+
+def lookup(items: Sequence[Any], index: Any) -> Any:
+    """`items[index]` of a tuple, a list or a constant array, where only the run knows the index."""
+    items = list(items)
+    if items and all(map(is_number, items)):
+        own, at = common_type(items), from_start(Pick(index, len(items), 0)).index
+        if own.dtype == I64 and not own.is_weak and all(map(is_constant, items)):
+            # NumPy's integers have 64 bits unless they are asked for less, and most tables of them are offsets.
+            return convert(lookup([int(item) for item in items], index), I64)
+        own = own.joined(Type.of(0)) if own.is_weak_integer else own
+        return own.whole([emit(it, "Lookup", [convert(item, it).id for item in items], at) for it in own.cells])
+    if items and all(isinstance(item, tuple | list | np.ndarray) and len(item) == len(items[0]) for item in items):
+        row = tuple(lookup(column, index) for column in zip(*items, strict=True))
+        return View.of(row, items[0].dtype) if isinstance(items[0], np.ndarray) else row
+    raise NeedsConstant("only the run knows this index, so the items have to be numbers, or tuples that are alike")
+
+
+def zeros(shape: Any, dtype: DType, value: Any = 0) -> View:
+    """A new array of the thread's."""
+    made = View.new("Private", shape, dtype)
+    if made.size <= MAX_ELEMENTS // 8:
+        made.assign(value)
+        return made
+    script, flat = current(), made.ravel()
+    counter = (script.memory(I32, "Variable"), 0, ())
+    emit(BOOL, "Store", counter, constant(0, I32))
+    with script.region("Loop") as label:
+        position = emit(I32, "Load", counter)
+        with script.region("If", integers.negation(integers.compare("Lt", position, made.size)).id):
+            script.emit("Exit", label)
+        flat[position] = value
+        emit(BOOL, "Store", counter, integers.binary("Add", position, 1))
+    return made

@@ -1,0 +1,66 @@
+"""Takes arguments and results apart into their arrays and numbers, the *leaves*, and all else, the *structure*."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ._guards import same
+
+
+class Static:
+    """Any other value. A graph is for that very one."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Static) and same(self.value, other.value)
+
+    def __hash__(self) -> int:
+        return hash(type(self.value))
+
+
+def flatten(value: Any, leaf: Callable[[str, Any], bool], name: str = "") -> Any:
+    """Gives the structure. `leaf` is offered each value with its name, and says whether it takes it."""
+    if isinstance(value, tuple | list):
+        return type(value), None, tuple(flatten(item, leaf, f"{name}[{at}]") for at, item in enumerate(value))
+    if type(value) is dict:
+        return (
+            dict,
+            tuple(value),
+            tuple(flatten(item, leaf, f"{name}[{key!r}]" if name else key) for key, item in value.items()),
+        )
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        names = tuple(field.name for field in dataclasses.fields(value))
+        if getattr(value, "__dict__", {}).keys() <= set(names):
+            return type(value), names, tuple(flatten(getattr(value, own), leaf, f"{name}.{own}") for own in names)
+    return None if leaf(name, value) else Static(value)
+
+
+def unflatten(structure: Any, leaves: Iterator[Any]) -> Any:
+    if structure is None:
+        return next(leaves)
+    if isinstance(structure, Static):
+        return structure.value
+    cls, keys, parts = structure
+    items = [unflatten(part, leaves) for part in parts]
+    if keys is None:
+        return getattr(cls, "_make", cls)(items)
+    if cls is dict:
+        return dict(zip(keys, items, strict=True))
+    made = cls.__new__(cls)
+    for key, item in zip(keys, items, strict=True):
+        object.__setattr__(made, key, item)
+    return made
+
+
+def statics(structure: Any) -> Iterator[Any]:
+    """The values in a structure whose attributes a function may read."""
+    if isinstance(structure, Static):
+        yield structure.value
+    elif structure is not None:
+        yield structure[0]
+        for part in structure[2]:
+            yield from statics(part)
