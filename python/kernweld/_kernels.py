@@ -134,11 +134,13 @@ class Kernel(Launchable):
                     bound.arguments[name], annotation, f"`{name}` of `{function.__name__}`"
                 )
 
+        definition = source.require(function.__code__, function.__globals__)
+
         def run(context: Context, values: list[Any]) -> None:
-            if call(context, function, list(values[0]), values[1], ast.Pass()) is not None:
+            if call(context, function, list(values[0]), values[1], definition) is not None:
                 raise KernelError(f"`{function.__name__}` returns a value, which a kernel cannot. Store it to an array")
 
-        place = Place(function.__code__.co_filename, source.require(function.__code__, function.__globals__).lineno)
+        place = Place(function.__code__.co_filename, definition.lineno)
         launch(Work(function.__name__, place, run, self, self, self._workgroup), extents, [bound.args, bound.kwargs])
 
 
