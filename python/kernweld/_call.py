@@ -31,8 +31,8 @@ class Entry:
 
         used = {part.buffer for part in trace.parts}
         groups = [group for group in traced.groups if group.buffer in used]
-        described = trace.described([group.buffer for group in groups] + traced.result_buffers)
-        graph = _native.Graph(described)
+        given = [group.buffer for group in groups] + traced.result_buffers
+        described, graph = trace.described(given), _native.Graph(trace.described(given, has_defaults=True))
         writers = {
             group.buffer: writer for group, writer in zip(groups, graph.writers, strict=False) if writer is not None
         }

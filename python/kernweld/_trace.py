@@ -155,8 +155,11 @@ class Trace:
         name, is_reversed = _FORMULAS[function]
         return {"Apply": [name, *map(self.formula, operands[::-1] if is_reversed else operands)]}
 
-    def described(self, given: list[Buffer]) -> str:
-        """As JSON. The buffers that each call gives come first."""
+    def described(self, given: list[Buffer], has_defaults: bool = False) -> str:
+        """As JSON. The buffers that each call gives come first.
+
+        With `has_defaults` its integer params have this call's values, so that its loops are planned for those counts.
+        """
         order = {buffer: None for buffer in [*given, *(part.buffer for part in self.parts)]}
         numbers = {buffer: number for number, buffer in enumerate(order)}
         names: set[str] = set()
@@ -166,10 +169,13 @@ class Trace:
             names.add(name)
             return name, scalar_name(buffer.dtype), buffer.shape or (1,), buffer.use, self.places.number(buffer.place)
 
+        def default(number: Number) -> Any:
+            return literal(number.value if has_defaults and number.kind is int else 1 if number.kind is int else 1.0)
+
         trace = {
             "name": self.name,
             "buffers": [declared(buffer) for buffer in order],
-            "params": [(f"number {at + 1}", literal(number.kind(1))) for at, number in enumerate(self.params.values())],  # type: ignore[operator]
+            "params": [(f"number {at + 1}", default(number)) for at, number in enumerate(self.params.values())],
             "kernels": self.kernels,
             "nodes": self.nodes,
         }
