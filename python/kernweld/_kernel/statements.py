@@ -7,17 +7,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .._dtypes import BOOL, I32, I64, U32
+from .._dtypes import BOOL, I32, I64, U32, is_float
 from .._places import Place
 from ..errors import KernelError
 from . import integers
-from .expressions import OPERATORS, Condition, branch, closure, condition, evaluate, item, reference, set_item
-from .frames import RESULT, Exit, Frame, Retry, assigned
+from .expressions import OPERATORS, Condition, attribute, branch, closure, condition, evaluate, item, made_here, reference, set_item
+from .frames import RESULT, Exit, Frame, Retry, assigned, inherited, loads
 from .joins import Form, Names, Variable, form_of, store_all, widened
 from .scalars import NeedsConstant, bounds, convert, describe, emit, fits, is_number, weak
 from .script import current
 from .sequences import Walk, unrolled
-from .views import View
+from .views import MAX_ELEMENTS, View
 
 _INSTEAD: dict[type, str] = {
     ast.Try: "Nothing in a kernel raises, so test the operands with `if`",
@@ -123,16 +123,22 @@ def _update(frame: Frame, node: ast.AugAssign) -> None:
         case ast.Subscript():
             old = item(whole, key)
         case ast.Attribute():
-            old = getattr(whole, target.attr)
+            old = attribute(whole, target.attr)
     new = OPERATORS[type(node.op)](old, evaluate(frame, node.value))
     if isinstance(old, View):
+        if not is_float(old.dtype) and is_float(new.dtype):
+            raise KernelError(
+                f"this array has {old.dtype}, and cannot take floats in place. Make it of floats, as in `kw.vec(0.0, 0.0)`"
+            )
         old.assign(new)
+    elif isinstance(old, list) and isinstance(node.op, ast.Add) and frame.context.may_change(old):
+        old[:] = new
     elif isinstance(target, ast.Subscript):
         set_item(frame, whole, key, new)
     elif isinstance(target, ast.Attribute):
         _set_member(whole, target.attr, new)
     else:
-        frame.names[target.id] = new
+        frame.names[target.id] = made_here(frame, target, new)
 
 
 def leave(exit: Exit, names: Names) -> bool:
@@ -195,7 +201,7 @@ def _for(frame: Frame, node: ast.For) -> bool:
     try:
         return _counted(frame, node, walk)
     except NeedsConstant:
-        if not walk.is_fixed:
+        if not walk.is_fixed or walk.count > MAX_ELEMENTS:
             raise
         lessons.unrolled.add(site)
         raise Retry from None
@@ -255,7 +261,7 @@ def _loop(
             frame.context.regions.append(label)
             frame.names |= {name: variable.load() for name, variable in variables.items()}
             head, holds = dict(frame.names), test()
-            if branch(frame, holds.negated(), (lambda: leave(ends, frame.names), lambda: True)):
+            if _leave_unless(frame, holds, ends):
                 enter()
                 if _iteration(frame, node.body, breaks if node.orelse else ends):
                     script.place = place
@@ -268,6 +274,17 @@ def _loop(
         return frame.names if block(frame, node.orelse) else None
 
     return _goes_on(frame, scope(frame, run))
+
+
+def _leave_unless(frame: Frame, test: Condition, ends: Exit) -> bool:
+    """The path's stores come before the test, since the compiler takes only a bare exit for a loop's condition."""
+    if isinstance(test.value, bool):
+        return test.value or leave(ends, frame.names)
+    ends.join.arrive(frame.names)
+    with current().region("If", integers.negation(test.value).id):
+        current().emit("Exit", ends.label)
+    test.assume(frame, True)
+    return True
 
 
 def _carry(frame: Frame, site: Any, changed: dict[str, None]) -> dict[str, Variable]:
@@ -290,9 +307,10 @@ def _agreed(form: Form, own: Form, value: Any) -> Form:
 
 
 def _go_round(
-    frame: Frame, node: ast.stmt, changed: dict[str, None], head: Names, variables: dict[str, Variable]
+    frame: Frame, node: ast.For | ast.While, changed: dict[str, None], head: Names, variables: dict[str, Variable]
 ) -> None:
     lessons, site, stores = current().lessons, frame.site(node), []
+    outliving = _outliving(frame.node, node)
     for name in (name for name in changed if name in frame.names):
         value, variable = frame.names[name], variables.get(name)
         if variable:
@@ -302,7 +320,7 @@ def _go_round(
                 continue
         elif name in head and value is not head[name]:
             form = form_of([head[name], value], follows_memory=False)
-        elif name not in head and _is_read_after(frame, node, name):
+        elif name not in head and name in outliving:
             form = form_of([value], follows_memory=False)
         else:
             continue
@@ -310,10 +328,8 @@ def _go_round(
     store_all(stores)
 
 
-def _is_read_after(frame: Frame, loop: ast.stmt, name: str) -> bool:
-    """Whether the next that the function does with a name, further down, is to read it."""
-    uses = (it for it in ast.walk(frame.node) if isinstance(it, ast.Name) and it.id == name)
-    later = [it for it in uses if it.lineno > (loop.end_lineno or 0) - len(getattr(loop, "orelse", ()))]
-    return any(isinstance(it.ctx, ast.Load) for it in later) or any(
-        isinstance(it, ast.AugAssign) and it.target in later for it in ast.walk(frame.node)
-    )
+def _outliving(function: ast.AST, loop: ast.For | ast.While) -> set[str]:
+    """The names whose values may be read after the iteration that gives them."""
+    inside = {it for node in loop.body for it in loads(node)}
+    bound = set(assigned([loop.target] if isinstance(loop, ast.For) else []))
+    return inherited(loop.body, bound) | {it.id for it in loads(function) if it not in inside}

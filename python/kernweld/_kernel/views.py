@@ -34,7 +34,7 @@ from .._layout import Layout, Pick, shape_of
 from .._numbers import UFUNCS, Number, is_constant, with_operators
 from ..errors import KernelError
 from . import integers
-from .arithmetic import Type, common_type, extreme, of_numpy
+from .arithmetic import Type, choose, common_type, extreme, of_numpy
 from .scalars import (
     NeedsConstant,
     Scalar,
@@ -146,7 +146,9 @@ class View:
         """As indexing, but one element stays a view."""
         keys = key if isinstance(key, tuple) else (key,)
         if any(isinstance(it, View | list | np.ndarray) for it in keys):
-            raise KernelError("a kernel cannot index by an array or a list. Write `a[v[0], v[1]]`, or a loop")
+            raise KernelError("a kernel cannot index by an array or a list. Write `a[tuple(v)]`, or a loop")
+        if any(isinstance(end, Scalar) for it in keys if isinstance(it, slice) for end in (it.start, it.stop, it.step)):
+            raise NeedsConstant("the ends of a slice have to be constants. Write `for k in range(start, stop)`")
         try:
             layout = self.layout.index(key, is_late)
         except IndexError:
@@ -186,7 +188,7 @@ class View:
         """The script's name for this one element, or for one of its bytes."""
         memory, layout, script = self.memory, self.layout, current()
         if stores and memory.refusal:
-            raise KernelError(memory.refusal)
+            raise NeedsConstant(memory.refusal)
         if memory.argument is not None:
             script.accesses.append((memory.argument, stores, next(iter(script.loops), None)))
         cell = U8 if byte is not None or self.dtype == BOOL and memory.space == "Buffer" else self.dtype
@@ -326,6 +328,21 @@ class View:
     def max(self, axis: int | None = None) -> Any:
         return self._reduce(functools.partial(of_numpy, np.maximum), axis)
 
+    def _position_of(self, beats: np.ufunc) -> Any:
+        """That of the first element that no other beats, or of the first NaN."""
+        best, *rest = self.elements().flat
+        position: Any = 0
+        for at, own in enumerate(rest, 1):
+            wins = (beats(own, best) | np.isnan(own)) & ~np.isnan(best)
+            best, position = choose(wins, own, best), choose(wins, at, position)
+        return convert(position, I64)
+
+    def argmin(self) -> Any:
+        return self._position_of(np.less)
+
+    def argmax(self) -> Any:
+        return self._position_of(np.greater)
+
     def any(self, axis: int | None = None) -> Any:
         return self._reduce(operator.or_, axis, BOOL)
 
@@ -345,7 +362,8 @@ def from_start(pick: Pick) -> Pick:
     if not is_integer(index) or kind(index) == BOOL:
         raise IndexError(f"an index is an integer, and not {describe(index)}. Write `int(x)`, or divide with `//`")
     lowest, highest = bounds(index)
-    if kind(index) is not int and highest > limits(I32)[1]:
+    # A `uint32` that is too large wraps to a negative coordinate, which is outside too.
+    if kind(index) is not int and highest > limits(I32)[1] and (lowest < 0 or highest >> 32):
         index = extreme(np.minimum, weak_integer(index), limits(I32)[1])
         index = extreme(np.maximum, index, limits(I32)[0]) if lowest < 0 else index
     coordinate = convert(index, I32)
@@ -405,7 +423,9 @@ def lookup(items: Sequence[Any], index: Any) -> Any:
         return own.whole([emit(it, "Lookup", [convert(item, it).id for item in items], at) for it in own.cells])
     if items and all(isinstance(item, tuple | list | np.ndarray) and len(item) == len(items[0]) for item in items):
         row = tuple(lookup(column, index) for column in zip(*items, strict=True))
-        return View.of(row, items[0].dtype) if isinstance(items[0], np.ndarray) else row
+        if isinstance(items[0], np.ndarray):
+            return View.of(row, items[0].dtype)
+        return getattr(items[0], "_make", tuple)(row)
     raise NeedsConstant("only the run knows this index, so the items have to be numbers, or tuples that are alike")
 
 
