@@ -261,30 +261,21 @@ def _loop(
             frame.context.regions.append(label)
             frame.names |= {name: variable.load() for name, variable in variables.items()}
             head, holds = dict(frame.names), test()
-            if _leave_unless(frame, holds, ends):
+            # The compiler takes only a bare exit for a loop's condition, so this one carries no more than the test binds.
+            bound = {name: value for name, value in frame.names.items() if value is not head.get(name)}
+            if branch(frame, holds.negated(), (lambda: leave(ends, bound), lambda: True)):
                 enter()
-                if _iteration(frame, node.body, breaks if node.orelse else ends):
+                if _iteration(frame, node.body, breaks):
                     script.place = place
                     _go_round(frame, node, changed, head, variables)
                     advance()
             frame.context.regions.pop()
         if not ends.join.paths:
             return None
-        frame.names = ends.join.names()
+        frame.names = head | {name: variable.load() for name, variable in variables.items()} | ends.join.names()
         return frame.names if block(frame, node.orelse) else None
 
     return _goes_on(frame, scope(frame, run))
-
-
-def _leave_unless(frame: Frame, test: Condition, ends: Exit) -> bool:
-    """The path's stores come before the test, since the compiler takes only a bare exit for a loop's condition."""
-    if isinstance(test.value, bool):
-        return test.value or leave(ends, frame.names)
-    ends.join.arrive(frame.names)
-    with current().region("If", integers.negation(test.value).id):
-        current().emit("Exit", ends.label)
-    test.assume(frame, True)
-    return True
 
 
 def _carry(frame: Frame, site: Any, changed: dict[str, None]) -> dict[str, Variable]:
