@@ -64,10 +64,12 @@ def publish(options: argparse.Namespace) -> int:
     from benchmark import chart  # only this needs matplotlib
 
     by_device: dict[str, list[Report]] = {}
+    in_python: list[Report] = []
     for report in map(Report.load, options.reports):
-        by_device.setdefault(report.device, []).append(report)
+        (in_python if "python" in report.setting else by_device.setdefault(report.device, [])).append(report)
     picture = options.page.with_suffix(".svg")
     parts = {device: tables.section(reports) for device, reports in by_device.items()}
+    parts |= {"python": tables.in_python(in_python)} if in_python else {}
     parts["chart"] = f"![The speeds of kernweld, PyTorch and JAX in the tables below]({picture.name})"
     text = tables.rewrite(options.page.read_text(), parts)
     readme = tables.rewrite(options.readme.read_text(), {"headline": tables.headline(by_device)})

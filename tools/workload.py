@@ -20,14 +20,18 @@ SEED = 0
 COPY_NUMBERS = itertools.count()
 
 
-def load_reference(folder: Path) -> ModuleType:
+def load_module(file: Path) -> ModuleType:
     """A fresh copy. It has a name of its own in `sys.modules`, where torch.compile looks it up."""
-    name = f"workload_{next(COPY_NUMBERS)}_" + re.sub(r"\W", "_", folder.name)
-    spec = importlib.util.spec_from_file_location(name, folder / "reference.py")
+    name = f"workload_{next(COPY_NUMBERS)}_" + re.sub(r"\W", "_", file.parent.name)
+    spec = importlib.util.spec_from_file_location(name, file)
     assert spec and spec.loader
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+def load_reference(folder: Path) -> ModuleType:
+    return load_module(folder / "reference.py")
 
 
 class Workload:

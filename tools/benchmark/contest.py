@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 from benchmark import executables
 from benchmark.outcome import Failure, Outcome, sample, summary
-from benchmark.record import LIBRARY_PEERS, Entry, Report, Row
+from benchmark.record import KERNEL_PEERS, LIBRARY_PEERS, Entry, Report, Row
 from benchmark.team import Team
 from benchmark.worker import Job, Worker
 from workload import SIZE_NAMES, Arrays, Workload, worst_error
@@ -24,7 +24,7 @@ HALIDE_WORKLOADS = {file.stem.replace("_", "-") for file in Path(__file__).with_
 LEAST_TIME = 2
 # The cores for each of a library's workers, in the order in which the libraries compile. XLA chooses among kernels by
 # timing them briefly, so it goes first: PyTorch is then still loading, and its first runs cannot disturb that choice.
-CORES_PER_WORKER = {"jax": 3, "torch": 2, "halide": 1}
+CORES_PER_WORKER = {"jax": 3, "torch": 2, "halide": 1} | dict.fromkeys(KERNEL_PEERS, 16)
 
 
 def library_of(peer: str) -> str:
@@ -55,7 +55,7 @@ class Contest:
         print(f"{news} after {time.monotonic() - self.began:.0f} s", flush=True)
 
     def suits_device(self, peer: str) -> bool:
-        if peer in LIBRARY_PEERS:
+        if peer in (*LIBRARY_PEERS, *KERNEL_PEERS):
             return self.options.device in ("cpu", "cuda")
         if peer in ("wgpu", "rayon") and not self.options.plain:
             return False
@@ -68,6 +68,7 @@ class Contest:
         takes_part = {
             "torch-fused": hasattr(workload.reference, "torch_fused"),
             "jax-unroll": hasattr(workload.reference, "step"),
+            **dict.fromkeys(KERNEL_PEERS, (workload.folder / "kernels.py").is_file()),
             "halide": workload.name in HALIDE_WORKLOADS,
             "wgpu": workload.name in executables.PLAIN_WORKLOADS,
             "rayon": workload.name in executables.PLAIN_WORKLOADS,

@@ -7,8 +7,10 @@ from typing import Self
 
 # In the order in which they run. The first that finishes gives the results for the others to match.
 LIBRARY_PEERS = ["torch-compile", "torch-fused", "jax", "torch", "torch-tuned", "jax-unroll"]
-PEERS = [*LIBRARY_PEERS, "halide", "no-optimize", "vulkan", "wgpu", "rayon"]
-DEFAULT_PEERS = [peer for peer in PEERS if peer not in ("torch-tuned", "jax-unroll")]
+# Those that run kernels in Python, of which `python` is kernweld's own package.
+KERNEL_PEERS = ["python", "warp", "taichi", "numba"]
+PEERS = [*LIBRARY_PEERS, *KERNEL_PEERS, "halide", "no-optimize", "vulkan", "wgpu", "rayon"]
+DEFAULT_PEERS = [peer for peer in PEERS if peer not in ("torch-tuned", "jax-unroll", *KERNEL_PEERS)]
 
 
 @dataclass

@@ -3,8 +3,9 @@
 import re
 import statistics
 import textwrap
+from collections.abc import Sequence
 
-from benchmark.record import LIBRARY_PEERS, PEERS, Entry, Report, latest
+from benchmark.record import KERNEL_PEERS, LIBRARY_PEERS, PEERS, Entry, Report, latest
 
 HEADINGS = {
     "kernweld": "kernweld",
@@ -16,6 +17,10 @@ HEADINGS = {
     "torch-fused": "PyTorch's kernel",
     "jax": "JAX",
     "jax-unroll": "unrolled",
+    "python": "in Python",
+    "warp": "Warp",
+    "taichi": "Taichi",
+    "numba": "Numba",
     "halide": "Halide",
     "wgpu": "plain `wgpu`",
     "rayon": "`rayon`",
@@ -41,18 +46,29 @@ def cells(entry: Entry) -> dict[str, str]:
         row |= {"GB/s": figure(entry.bandwidth(ours)), "compile, s": f"{(ours.compile_ms or 0) / 1e3:.2f}"}
         if speeds:
             row["speed"] = f"**{speeds['kernweld']:.2f}**"
-        for peer in timings.keys() & {"vulkan", "halide"}:
+        for peer in timings.keys() & {"vulkan", "halide", *KERNEL_PEERS}:
             row[HEADINGS[peer]] += f" ({timings[peer].median_ms / ours.median_ms:.2f}x)"
     return row
 
 
-def table(entries: list[Entry]) -> str:
+def table(entries: list[Entry], left_out: Sequence[str] = ()) -> str:
     if not (rows := [cells(entry) for entry in entries]):
         return "Nothing was timed."
     order = ["program", "size", "speed", *HEADINGS.values(), "GB/s", "compile, s"]
-    headings = [heading for heading in order if any(heading in row for row in rows)]
+    headings = [heading for heading in order if heading not in left_out and any(heading in row for row in rows)]
     lines = [headings, ["---"] * len(headings), *([row.get(heading, "") for heading in headings] for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def in_python(reports: list[Report]) -> str:
+    """Of the runs that timed kernels in Python, a table for each device."""
+    by_device: dict[str, list[Report]] = {}
+    for report in reports:
+        by_device.setdefault(report.device, []).append(report)
+    return "\n\n".join(
+        f"{textwrap.fill(', '.join(own[-1].setting.values()), 120)}:\n\n{table(latest(own), ['GB/s', 'compile, s'])}"
+        for own in by_device.values()
+    )
 
 
 def mean_and_worst(entries: list[Entry], peers: list[str]) -> str | None:

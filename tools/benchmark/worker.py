@@ -14,6 +14,7 @@ from typing import Any
 
 from benchmark.library import CORES, Library
 from benchmark.outcome import Failure, summary
+from benchmark.record import KERNEL_PEERS
 from workload import Arrays, Workload
 
 
@@ -37,6 +38,11 @@ def load(name: str, device: str, peers: list[str], cache: Path) -> Library:
         from benchmark.with_halide import Halide
 
         return Halide()
+    if name in KERNEL_PEERS:
+        from benchmark.with_kernels import Kernweld, Rival
+
+        os.environ["KERNWELD_CACHE_DIR"] = os.environ["WARP_CACHE_PATH"] = str(cache)
+        return Kernweld(device) if name == "python" else Rival(name, device)
     if name == "torch":
         from benchmark.with_torch import Torch
 
