@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use super::{Boundary, Choice, Log, Pass, Recipe};
 use crate::Id;
 use crate::diagnostic::{Diagnostic, Result, Span};
-use crate::flow::{Flow, Printer, for_each_task};
+use crate::flow::{Count, Flow, ParamTable, Printer, for_each_task};
 use crate::graph::{BufferId, Graph};
 use crate::ir::verify;
 use crate::passes::optimize::Memo;
@@ -91,6 +91,16 @@ impl Context<'_> {
         flow.verify()?;
         self.running = None;
         Ok(task_count(flow) < before)
+    }
+
+    /// The iterations to plan a loop for: its count if that is fixed, and otherwise what the params' defaults make it.
+    /// Only prices may follow from this, since a run can have any other.
+    pub fn expected_iterations(&self, count: Count, params: &ParamTable) -> Option<u32> {
+        /// A smaller default is more likely a placeholder, or a warm-up.
+        const LEAST: u32 = 4;
+        let Count::Param(slot) = count else { return count.fixed() };
+        let count = params.evaluate(self.graph, &self.graph.defaults(), true).ok()?[slot] as u32;
+        (count >= LEAST && !self.options.is_resizable).then_some(count)
     }
 
     pub fn dump(&mut self, title: &str, flow: &Flow) {

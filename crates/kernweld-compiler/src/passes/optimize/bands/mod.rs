@@ -266,8 +266,9 @@ fn fuse_iterations(
     let size: usize = body.iter().map(|stage| stage.rows.sketch.kernel.size()).sum();
     let most =
         ((MAX_STAGES / body.len()).min(MAX_SIZE / size.max(1)) as u32).min(MAX_ITERATIONS / repeat.unrolling.min(4));
-    // A count that is a param may well be small.
-    let (count, most) = repeat.count.fixed().map_or((cost::TYPICAL_ITERATIONS, most.min(4)), |it| (it, most.min(it)));
+    // A count of which nothing is known may well be small.
+    let expected = context.expected_iterations(repeat.count, &flow.params);
+    let (count, most) = expected.map_or((cost::TYPICAL_ITERATIONS, most.min(4)), |it| (it, most.min(it)));
     let of_iteration = |iteration| body.iter().map(move |stage| BandStage { iteration, ..stage.clone() });
     let stages: Vec<BandStage> = (0..most).flat_map(of_iteration).collect();
 

@@ -142,13 +142,14 @@ fn fuse(
     // The iterations that are left over can still be tiled, one at a time.
     let single = offers.iter().filter(|offer| offer.tile.steps == 1 && rotation.iteration.len() > 1);
     let left_over = single.map(|offer| offer.seconds).fold(one_iteration, f64::min);
+    let expected = context.expected_iterations(most, &flow.params);
     offers.retain(|&Offer { tile: tile::Tile { steps, .. }, .. }| {
-        steps as usize * rotation.iteration.len() > 1 && most.fixed().is_none_or(|most| bodies(steps) <= most)
+        steps as usize * rotation.iteration.len() > 1 && expected.is_none_or(|most| bodies(steps) <= most)
     });
     let price = |offer: &Offer| {
-        let slow_share = most.fixed().map_or(0.0, |most| f64::from(most % bodies(offer.tile.steps)) / f64::from(most));
+        let slow_share = expected.map_or(0.0, |most| f64::from(most % bodies(offer.tile.steps)) / f64::from(most));
         let seconds = offer.seconds / f64::from(offer.tile.steps) * (1.0 - slow_share) + left_over * slow_share;
-        let penalty = most.fixed().filter(|_| slow_share > 0.0).map_or(0.0, |most| SECOND_KERNEL / f64::from(most));
+        let penalty = expected.filter(|_| slow_share > 0.0).map_or(0.0, |most| SECOND_KERNEL / f64::from(most));
         (seconds + penalty).min(one_iteration.max(seconds))
     };
     let offer = super::choose(offers, price, one_iteration, &format!("passes of {}", Origin::join(&origins)), context)?;
