@@ -1,19 +1,23 @@
 """Updates of one element that several threads may make at once. Each takes an array and an index, and gives the old value.
 
-The array has integers or floats of 32 or 64 bits. Floats have `add`, `sub`, `exchange`, `load` and `store`.
+The array has integers or floats of 32 or 64 bits. Floats lack `and_`, `or_`, `xor` and `compare_exchange`. Their `min` and
+`max` give no old value, and take several steps, so the element is right only once all threads have finished them.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from ._dtypes import is_float
+from ._kernel.arithmetic import Type
 from ._kernel.expressions import loaded
-from ._kernel.scalars import checked, describe, emit
+from ._kernel.joins import Variable
+from ._kernel.scalars import Scalar, checked, describe, emit
 from ._kernel.script import current
-from ._kernel.views import View, elementwise
+from ._kernel.views import View, elements, elementwise
+from ._numbers import with_operators
 from .errors import KernelError
 
 __all__ = ["add", "and_", "compare_exchange", "exchange", "load", "max", "min", "or_", "store", "sub", "xor"]
@@ -23,7 +27,8 @@ def _element(array: Any, index: Any) -> View:
     current()
     if not isinstance(array, View) or array.memory.space == "Private":
         raise KernelError(
-            f"an atomic takes an argument or workgroup memory and then an index, and not {describe(array)}"
+            f"an atomic takes an argument or workgroup memory and then an index, and not {describe(array)}. "
+            "Write `kw.atomic.add(a, i, value)`"
         )
     element = array.part(index)
     if element.dtype.kind not in "iuf" or element.dtype.itemsize < 4 or not element.is_plain:
@@ -31,51 +36,78 @@ def _element(array: Any, index: Any) -> View:
     return element
 
 
-def _update(op: Any, array: Any, index: Any, value: Any) -> Any:
+def _update(op: str, array: Any, index: Any, value: Any) -> Any:
     element = _element(array, index)
-    if is_float(element.dtype) and op not in ("Exchange", {"Apply": "Add"}, {"Apply": "Sub"}):
-        raise KernelError("only integers have this atomic. Use `kw.min` or `kw.max` on an array of the values")
+    if is_float(element.dtype) and op in ("And", "Or", "Xor"):
+        raise KernelError(f"only integers have this atomic, and this array has {element.dtype}")
+    if is_float(element.dtype) and op in ("Min", "Max"):
+        for (_, part), own in zip(element.each(), np.broadcast_to(elements(value), element.shape).flat, strict=True):
+            _keep_extreme(np.less if op == "Min" else np.greater, part, checked(own, element.dtype))
+        return _NoValue()
     if element.shape:
         places = np.empty(element.shape, object)
         for at, part in element.each():
             places[at] = part
         return elementwise(lambda part, own: _update(op, part, (), own), places, value)
-    return emit(element.dtype, "Atomic", op, element.cell(True), checked(loaded(value), element.dtype))
+    number = checked(loaded(value), element.dtype)
+    return emit(element.dtype, "Atomic", op if op == "Exchange" else {"Apply": op}, element.cell(True), number)
+
+
+@with_operators
+class _NoValue:
+    """What `min` and `max` of floats give."""
+
+    def _operate(self, *_: Any) -> NoReturn:
+        raise KernelError("an atomic `min` or `max` of floats gives no old value. Take a `kw.atomic.load` before it")
+
+    __bool__ = __float__ = _operate
+
+
+def _keep_extreme(beats: np.ufunc, element: View, number: Scalar) -> None:
+    """Devices have this only for integers. So a thread exchanges, and puts back whatever better value it has taken out."""
+    script, held = current(), Variable(Type(number.dtype, False))
+    held.store([number])
+    with script.region("Loop") as label:
+        own, seen = held.load(), emit(number.dtype, "AtomicLoad", element.cell(False))
+        is_better = beats(own, seen) | np.isnan(seen) & ~np.isnan(own)
+        with script.region("If", (~is_better).id):
+            script.emit("Exit", label)
+        held.store([emit(own.dtype, "Atomic", "Exchange", element.cell(True), own)])
 
 
 def add(array: Any, index: Any, value: Any) -> Any:
     """Adds. The order of a sum of floats is not fixed. An index that leaves an axis updates each element along it."""
-    return _update({"Apply": "Add"}, array, index, value)
+    return _update("Add", array, index, value)
 
 
 def sub(array: Any, index: Any, value: Any) -> Any:
     """Subtracts."""
-    return _update({"Apply": "Sub"}, array, index, value)
+    return _update("Sub", array, index, value)
 
 
 def min(array: Any, index: Any, value: Any) -> Any:
-    """Keeps the lesser."""
-    return _update({"Apply": "Min"}, array, index, value)
+    """Keeps the lesser. Any number beats a NaN, as in `numpy.fmin`."""
+    return _update("Min", array, index, value)
 
 
 def max(array: Any, index: Any, value: Any) -> Any:
-    """Keeps the greater."""
-    return _update({"Apply": "Max"}, array, index, value)
+    """Keeps the greater. Any number beats a NaN."""
+    return _update("Max", array, index, value)
 
 
 def and_(array: Any, index: Any, value: Any) -> Any:
     """Keeps the bits that both have."""
-    return _update({"Apply": "And"}, array, index, value)
+    return _update("And", array, index, value)
 
 
 def or_(array: Any, index: Any, value: Any) -> Any:
     """Sets bits."""
-    return _update({"Apply": "Or"}, array, index, value)
+    return _update("Or", array, index, value)
 
 
 def xor(array: Any, index: Any, value: Any) -> Any:
     """Flips bits."""
-    return _update({"Apply": "Xor"}, array, index, value)
+    return _update("Xor", array, index, value)
 
 
 def exchange(array: Any, index: Any, value: Any) -> Any:

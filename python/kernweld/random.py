@@ -10,7 +10,8 @@ import numpy as np
 from ._array import Array
 from ._dtypes import F32, I32, U32, U64
 from ._kernel.scalars import Scalar, convert
-from ._kernel.views import zeros
+from ._kernel.script import current
+from ._kernel.views import View
 from ._operations import draw
 from ._threads import coordinates
 
@@ -37,21 +38,19 @@ class Generator:
     """
 
     def __init__(self, seed: Any, stream: Any = None) -> None:
-        from ._kernel.script import current
-
         if stream is None:
             stream = 0
             for at, extent in zip(coordinates(), (0, *current().grid[1:]), strict=True):
                 stream = stream * extent + at
         wide = convert(seed, U64)
-        self._key = convert(wide, U32), convert(np.right_shift(wide, 32), U32)
-        self._stream, self._draws = convert(stream, U32), zeros(1, U32)
+        #: The two words of the key, the stream, and the count of draws. In an array, they outlast a branch.
+        self._state = View.of([convert(it, U32) for it in (wide, np.right_shift(wide, 32), stream, 0)])
 
     def _words(self) -> tuple[Any, Any]:
-        first: Any = self._key[0]
-        keys: Any = (*self._key, first ^ self._key[1] ^ 0x1BD11BDA)
-        a, b = keys[0] + self._stream, keys[1] + self._draws[0]
-        self._draws[0] += 1
+        low, high, stream, draws = self._state
+        keys = low, high, low ^ high ^ 0x1BD11BDA
+        a, b = low + stream, high + draws
+        self._state[3] = draws + 1
         for injection in range(1, 6):
             for rotation in _ROTATIONS[(injection - 1) % 2]:
                 a = a + b

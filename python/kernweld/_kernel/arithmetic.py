@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._dtypes import BOOL, F32, F64, I32, DType, common, is_float, resolve
+from .._dtypes import BOOL, F32, F64, I32, I64, U32, U64, DType, common, is_float, limits, resolve
 from .._numbers import Bounds, is_constant
 from . import floats, integers
 from .scalars import (
+    NeedsConstant,
     Scalar,
     bounds,
     checked,
@@ -18,16 +19,18 @@ from .scalars import (
     fits,
     holder,
     is_integer,
+    is_vague,
     is_weak,
     kind,
     settled,
     weak,
     weak_float,
     widest_float,
+    within_64_bits,
 )
 from .script import current
 
-_LOGICAL = {np.logical_and: "And", np.logical_or: "Or", np.logical_xor: "Xor"}
+_LOGICAL: dict[np.ufunc, str] = {np.logical_and: "And", np.logical_or: "Or", np.logical_xor: "Xor"}
 _BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
 
 
@@ -41,7 +44,7 @@ def operate(ufunc: np.ufunc, *operands: Any) -> Scalar:
         result = integers.of_type(ufunc, BOOL, *operands)
     elif are_integers and ufunc in integers.COMPARISONS:
         result = integers.comparison(ufunc, *operands)
-    elif are_integers and ufunc is not np.true_divide and not (ufunc is np.power and bounds(operands[1])[1] < 0):
+    elif are_integers and ufunc is not np.true_divide and not (ufunc is np.power and _gives_fractions(operands[1])):
         return integers.of_weak(ufunc, *operands)
     elif ufunc in (*_BITWISE, np.invert, np.left_shift, np.right_shift):
         raise TypeError(f"`{ufunc.__name__}` takes no floats")
@@ -49,6 +52,19 @@ def operate(ufunc: np.ufunc, *operands: Any) -> Scalar:
         result = floats.of_type(ufunc, precision(*operands), *operands)
     result.is_weak = True
     return result
+
+
+def _gives_fractions(exponent: Any) -> bool:
+    """Whether a power of one of Python's integers is a float, which follows the exponent's sign."""
+    lowest, highest = bounds(exponent)
+    if not isinstance(exponent, Scalar):
+        return bool(exponent < 0)
+    if lowest < 0 < highest:
+        raise NeedsConstant(
+            "this power is an integer or a float, by a sign that only the run knows. "
+            "Write `b ** max(e, 0)` for an integer, or `float(b) ** e`"
+        )
+    return lowest < 0
 
 
 def precision(*operands: Any) -> DType:
@@ -74,7 +90,12 @@ def of_numpy(ufunc: np.ufunc, *operands: Any) -> Scalar:
         return floats.of_type(ufunc, dtype, *operands)
     for operand in filter(is_constant, operands):
         checked(operand, dtype)
-    if dtype == I64 and fits(integers.bounds_after(ufunc, *map(bounds, operands)), I64):
+    if (
+        dtype == I64
+        and ufunc is not np.power
+        and all(fits(bounds(it), I64) for it in operands)
+        and fits(integers.bounds_after(ufunc, *map(bounds, operands)), I64)
+    ):
         # Indices come to this type through NumPy's constants, and should still be computed in 32 bits.
         return convert(integers.of_weak(ufunc, *operands), result)
     return convert(integers.of_type(ufunc, dtype, *operands), result)
@@ -105,16 +126,22 @@ class Type:
     def joined(self, other: Type) -> Type:
         """Python gives a variable the type of each value in turn. Here it has one type for both."""
         both = (self, other)
-        if self == other or not (self.is_weak and other.is_weak):
-            kinds: list[Any] = [it.dtype if not it.is_weak or it.dtype == BOOL else it.python_type for it in both]
-            return self if self == other else Type(common(*kinds), False)
+        if self == other:
+            return self
+        if not (self.is_weak and other.is_weak):
+            dtype = common(*(it.dtype if not it.is_weak or it.dtype == BOOL else it.python_type for it in both))
+            for own in (it.bounds for it in both if it.is_weak_integer and dtype.kind in "iu"):
+                # The -1 that stands for "none" must not become 255 beside a `uint8`. But a hash's seed has to let it wrap.
+                if not fits(own, dtype) and not (dtype in (U32, U64) and is_vague(own)):
+                    dtype = holder(integers.hull(own, limits(dtype)))
+            return Type(dtype, False)
         if held := [it.dtype for it in both if is_float(it.dtype)]:
             return Type(F64 if F64 in held else F32, True)
-        own = integers.hull(*(it.bounds if it.is_weak_integer else (0, 1) for it in both))
+        own = within_64_bits(integers.hull(*(it.bounds if it.is_weak_integer else (0, 1) for it in both)))
         return Type(holder(own), True, own)
 
     @property
-    def python_type(self) -> type:
+    def python_type(self) -> type[int] | type[float]:
         return float if is_float(self.dtype) else int
 
     def widened(self, later: Type) -> Type:
@@ -129,8 +156,7 @@ class Type:
             self.bounds[0] if both.bounds[0] == self.bounds[0] else lowest,
             self.bounds[1] if both.bounds[1] == self.bounds[1] else highest,
         )
-        # A count that grows without bound is taken to stay within 63 bits.
-        own = own if own[1] < 1 << 63 or own[0] >= 0 and self.bounds[1] != (1 << 63) - 1 else (own[0], (1 << 63) - 1)
+        own = within_64_bits(own)
         return Type(holder(own), True, own)
 
     @property
@@ -159,6 +185,12 @@ def common_type(values: list[Any]) -> Type:
     return found
 
 
+def as_scalar(value: Any) -> Scalar:
+    """Any number, as one of the run's of the same type."""
+    own = common_type([value])
+    return own.whole([convert(value, it) for it in own.cells])
+
+
 def choose(condition: Scalar, then: Any, otherwise: Any) -> Scalar:
     own = common_type([then, otherwise])
     return own.whole([integers.select(condition, convert(then, it), convert(otherwise, it)) for it in own.cells])
@@ -167,8 +199,12 @@ def choose(condition: Scalar, then: Any, otherwise: Any) -> Scalar:
 def extreme(ufunc: np.ufunc, a: Any, b: Any) -> Scalar:
     """Python's `min` or `max`, which gives its first operand unless the second beats it."""
     a, b = settled(a), settled(b)
-    if is_integer(a) and is_integer(b):
-        return integers.of_weak(ufunc, a, b) if is_weak(a) and is_weak(b) else of_numpy(ufunc, a, b)
+    if is_integer(a) and is_integer(b) and BOOL not in (Type.of(a).dtype, Type.of(b).dtype):
+        exact = integers.of_weak(ufunc, a, b)
+        if is_weak(a) and is_weak(b):
+            return exact
+        dtype = common(kind(a), kind(b))
+        return convert(exact, dtype if not is_float(dtype) and fits(exact.bounds, dtype) else exact.dtype)
     return choose(operate(np.less if ufunc is np.minimum else np.greater, b, a), b, a)
 
 

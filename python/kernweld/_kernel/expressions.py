@@ -6,15 +6,17 @@ import ast
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from .._dtypes import BOOL
-from .._numbers import Bounds
+from .._guards import is_library
+from .._numbers import Bounds, Number
 from ..errors import KernelError
 from . import integers
-from .arithmetic import common_type
+from .arithmetic import as_scalar, common_type
 from .frames import RESULT, Closure, Frame, Retry
 from .joins import Join, Mixed, StoredList
 from .scalars import NeedsConstant, Scalar, bounds, convert, is_integer, is_number, truth, weak
@@ -56,6 +58,8 @@ _GAPS: dict[type, tuple[tuple[Any, Any], ...]] = {
     ast.GtE: ((0, None), (None, -1)),
 }
 
+NO_COMPLEX = "a kernel has no complex numbers. Keep the two parts in variables, or in a `kw.vec`"
+
 Facts = list[tuple[str, Scalar, Bounds]]
 
 
@@ -86,21 +90,21 @@ class Text:
 
 def evaluate(frame: Frame, node: ast.expr) -> Any:
     match node:
+        case ast.Constant(value=complex()):
+            raise KernelError(NO_COMPLEX)
         case ast.Constant():
             return node.value
         case ast.Name():
             return loaded(frame.read(node.id))
         case ast.BinOp():
             left, right = evaluate(frame, node.left), evaluate(frame, node.right)
-            return made_here(frame, node, OPERATORS[type(node.op)](left, right))
+            return made_here(frame, node, operation(frame, node, left, right))
         case ast.UnaryOp(op=ast.Not()):
             return _boolean(condition(frame, node).value)
         case ast.UnaryOp():
             return OPERATORS[type(node.op)](evaluate(frame, node.operand))
-        case ast.Compare(ops=[op], comparators=[right]):
-            return _compare(op, evaluate(frame, node.left), evaluate(frame, right))
         case ast.Compare():
-            return _boolean(condition(frame, node).value)
+            return _compared(frame, evaluate(frame, node.left), list(zip(node.ops, node.comparators, strict=True)))
         case ast.BoolOp(values=[first, *rest]):
             left = evaluate(frame, first)
             later = rest[0] if len(rest) == 1 else ast.BoolOp(node.op, rest)
@@ -110,13 +114,16 @@ def evaluate(frame: Frame, node: ast.expr) -> Any:
             test = condition(frame, node.test)
             return choice(frame, test, lambda: evaluate(frame, node.body), lambda: evaluate(frame, node.orelse))
         case ast.Attribute():
-            return frame.context.capture(getattr(reference(frame, node.value), node.attr))
+            return frame.context.capture(attribute(frame, node, reference(frame, node.value)))
         case ast.Subscript():
-            return frame.context.capture(item(reference(frame, node.value), evaluate(frame, node.slice)))
+            found = frame.context.capture(item(reference(frame, node.value), key := evaluate(frame, node.slice)))
+            return made_here(frame, node, found) if isinstance(key, slice) else found
         case ast.Slice():
             return slice(*(part and evaluate(frame, part) for part in (node.lower, node.upper, node.step)))
         case ast.Tuple():
             return tuple(spread(frame, node.elts))
+        case ast.Set():
+            return frozenset(spread(frame, node.elts))
         case ast.List():
             return made_here(frame, node, spread(frame, node.elts))
         case ast.ListComp() | ast.GeneratorExp():
@@ -180,10 +187,41 @@ def made_here(frame: Frame, node: ast.expr, value: Any) -> Any:
     return value
 
 
+def _is_users(function: Any) -> bool:
+    return isinstance(function, FunctionType) and not is_library(function)
+
+
+def operation(frame: Frame, node: ast.BinOp | ast.AugAssign, left: Any, right: Any) -> Any:
+    """The operator of a user's class is inlined, as a helper is."""
+    from .functions import call
+
+    function = OPERATORS[type(node.op)]
+    name = function.__name__.rstrip("_")
+    for own, other, prefix in ((left, right, ""), (right, left, "r")):
+        if _is_users(method := getattr(type(own), f"__{prefix}{name}__", None)):
+            if (result := call(frame.context, method, [own, other], {}, node)) is not NotImplemented:
+                return result
+    return function(left, right)
+
+
+def attribute(frame: Frame, node: ast.Attribute, whole: Any) -> Any:
+    """A record's field hides a method of that name, and for an array of records all but those that NumPy has."""
+    from .functions import call
+
+    name = node.attr
+    if isinstance(found := getattr(type(whole), name, None), property) and _is_users(found.fget):
+        return call(frame.context, found.fget, [whole], {}, node)
+    if isinstance(whole, View) and whole.layout.has_field(name) and not (whole.shape and hasattr(np.ndarray, name)):
+        return whole[name]
+    return getattr(as_scalar(whole) if isinstance(whole, Number) else whole, name)
+
+
 def item(whole: Any, key: Any) -> Any:
     keys = key if isinstance(key, tuple) else (key,)
     if isinstance(whole, View | StoredList) or not any(map(is_late, keys)):
         return whole[key]
+    if isinstance(whole, np.ndarray) and any(own is None or own is Ellipsis for own in keys):
+        return View.of(whole, whole.dtype)[key]
     if isinstance(whole, np.ndarray) and len(keys) > 1:
         first = next(axis for axis, own in enumerate(keys) if is_late(own))
         return item(item(np.moveaxis(whole, first, 0), keys[first]), keys[:first] + keys[first + 1 :])
@@ -194,13 +232,13 @@ def set_item(frame: Frame, whole: Any, key: Any, value: Any) -> None:
     if isinstance(whole, View | StoredList):
         whole[key] = value
     elif id(whole) not in frame.context.lists:
-        raise KernelError(
-            "a kernel stores only to its arguments, and to the arrays and lists that it makes. "
-            "Give this to it as an argument, or start from `np.array(...)` of it"
+        raise NeedsConstant(
+            "a kernel stores only to its arguments, and to the arrays and lists that it makes, but not to a list that a "
+            "branch or an index has chosen. Give this to it as an argument, or start from `np.array(...)` of it"
         )
     else:
-        _, site, control = frame.context.lists[id(whole)]
-        if control == frame.context.control and not is_late(key):
+        site = frame.context.lists[id(whole)][1]
+        if frame.context.may_change(whole) and not is_late(key):
             whole[key] = value
         elif all(map(is_number, [*whole, value])):
             current().lessons.learn(site, common_type([*whole, value]))
@@ -232,7 +270,18 @@ def any_of(values: Any) -> Any:
     return _all(unrolled(values), False)
 
 
+def _compared(frame: Frame, left: Any, links: list[tuple[ast.cmpop, ast.expr]]) -> Any:
+    """The value of a chain of comparisons, which is that of the last one that Python gets to."""
+    (op, node), *rest = links
+    own = _compare(op, left, right := evaluate(frame, node))
+    return choice(frame, Condition(truth(own)), lambda: _compared(frame, right, rest), lambda: own) if rest else own
+
+
 def _compare(op: ast.cmpop, left: Any, right: Any) -> Any:
+    if not isinstance(op, ast.Is | ast.IsNot):
+        left, right = (list(it) if isinstance(it, StoredList) else it for it in (left, right))
+    elif any(map(is_late, (left, right))) and all(map(is_number, (left, right))):
+        raise KernelError("`is` does not compare numbers. Write `==`")
     if isinstance(op, ast.In | ast.NotIn):
         if isinstance(right, range) and is_late(left) and is_integer(left) and right.step == 1:
             found = all_of([right.start <= left, left < right.stop])
@@ -344,9 +393,15 @@ def _comprehend(frame: Frame, element: ast.expr, generators: list[ast.comprehens
     for number, value in enumerate(unrolled(evaluate(frame, generators[0].iter))):
         frame.context.path = (*path, number)
         assign(frame, generators[0].target, value)
-        if all(evaluate(frame, test) for test in generators[0].ifs):
+        if all(_is_kept(frame, test) for test in generators[0].ifs):
             yield from _comprehend(frame, element, generators[1:])
     frame.context.path = path
+
+
+def _is_kept(frame: Frame, test: ast.expr) -> bool:
+    if isinstance(holds := evaluate(frame, test), Scalar):
+        raise NeedsConstant("a list has a fixed length, so its `if` takes only constants. Write `x if test else 0`")
+    return bool(holds)
 
 
 def _text(frame: Frame, node: ast.JoinedStr) -> str | Text:

@@ -11,6 +11,7 @@ from typing import Any
 
 from ..errors import KernelError
 from .joins import Join, Mixed, Names
+from .scalars import NeedsConstant
 from .source import Definition
 
 #: The name under which a path brings the value of an expression or of a `return` to a join.
@@ -48,6 +49,10 @@ class Context:
         """Equal at two places if the same threads get to both, equally often."""
         return tuple(self.regions), sum(len(exit.join.paths) for exit in self.exits)
 
+    def may_change(self, items: Any) -> bool:
+        """Whether Python itself can change a list here, since every thread that has it does the same."""
+        return id(items) in self.lists and self.lists[id(items)][2] == self.control
+
 
 @dataclass
 class Closure:
@@ -82,7 +87,7 @@ class Frame:
     def read(self, name: str) -> Any:
         if name in self.names:
             if isinstance(value := self.names[name], Mixed):
-                raise KernelError(
+                raise NeedsConstant(
                     f"`{name}` is {value.values}, by the path that led here. A variable that a branch or a loop changes "
                     "has to stay a number, or a tuple or small array of one shape"
                 )
@@ -116,4 +121,26 @@ def assigned(nodes: list[Any]) -> dict[str, None]:
                 own = assigned(list(ast.iter_child_nodes(node)))
             node.assigned = own
         found |= own
+    return found
+
+
+def loads(node: ast.AST) -> list[ast.Name]:
+    """Each place in some code that reads a name."""
+    parts = list(ast.walk(node))
+    updated = [it.target for it in parts if isinstance(it, ast.AugAssign) and isinstance(it.target, ast.Name)]
+    return updated + [it for it in parts if isinstance(it, ast.Name) and isinstance(it.ctx, ast.Load)]
+
+
+def inherited(nodes: list[ast.stmt], bound: set[str]) -> set[str]:
+    """The names that some statements may read before they bind them. Those that they always bind are added to `bound`."""
+    found: set[str] = set()
+    for node in nodes:
+        head = node.iter if isinstance(node, ast.For) else node.test if isinstance(node, ast.If | ast.While) else node
+        found |= {it.id for it in loads(head)} - bound
+        if isinstance(node, ast.If | ast.For | ast.While):
+            then, otherwise = bound | set(assigned([node.target] if isinstance(node, ast.For) else [])), set(bound)
+            found |= inherited(node.body, then) | inherited(node.orelse, otherwise)
+            bound |= then & otherwise if isinstance(node, ast.If) else set()
+        elif isinstance(node, ast.Assign):
+            bound.update(assigned(node.targets))
     return found

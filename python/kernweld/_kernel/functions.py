@@ -13,6 +13,7 @@ import numpy as np
 from .._guards import is_library
 from ..errors import KernelError
 from . import library, source
+from .expressions import loaded
 from .frames import RESULT, Closure, Context, Exit, Frame, Retry
 from .joins import Mixed, Names
 from .scalars import NeedsConstant
@@ -22,6 +23,8 @@ from .statements import block, scope
 _Parameter = inspect.Parameter
 #: Calls nest no deeper, which ends a recursion that only the run could.
 MAX_DEPTH = 24
+#: The methods that leave a list, a dict or a set as it is.
+_READING = ("index", "count", "get", "copy", "keys", "values", "items")
 
 
 def call(context: Context, function: Any, arguments: list[Any], keywords: dict[str, Any], node: ast.AST) -> Any:
@@ -37,23 +40,18 @@ def call(context: Context, function: Any, arguments: list[Any], keywords: dict[s
             frame = Frame(context, source.require(function.__code__, function.__globals__), function, None, {})
             defaults = [context.capture(default) for default in function.__defaults__ or ()]
             return _inline(frame, defaults, function.__kwdefaults__ or {}, arguments, keywords, node)
+    if isinstance(method := getattr(type(function), "__call__", None), FunctionType) and not is_library(method):  # noqa: B004
+        return call(context, method, [function, *arguments], keywords, node)
     owner = getattr(function, "__self__", None)
-    if isinstance(owner, list | dict | set) and function.__name__ not in (
-        "index",
-        "count",
-        "get",
-        "copy",
-        "keys",
-        "values",
-        "items",
-    ):
+    if isinstance(owner, list | dict | set) and function.__name__ not in _READING:
         if id(owner) not in context.lists:
             raise KernelError("a kernel cannot change what it did not make")
-        if context.lists[id(owner)][2] != context.control:
+        if not context.may_change(owner):
             raise NeedsConstant(
                 "a list cannot change its length in a loop or a branch. Use `kw.local`, and count its items"
             )
-        return function(*arguments, **keywords)
+    if isinstance(owner, tuple | list | dict | set):
+        return function(*map(loaded, arguments), **keywords)
     if isinstance(owner, np.ndarray) and function.__name__ in ("fill", "sort", "put", "resize", "partition"):
         raise KernelError("a kernel cannot change what it did not make")
     return library.call(function, arguments, keywords)
@@ -69,7 +67,7 @@ def _inline(
 ) -> Any:
     context, script, definition = frame.context, current(), frame.node
     path, caller = context.path, script.place
-    if sum(isinstance(step, ast.Call) for step in path) > MAX_DEPTH:
+    if sum(isinstance(step, ast.expr | ast.AugAssign) for step in path) > MAX_DEPTH:
         raise KernelError("a kernel's calls are inlined, so it cannot recurse. Write a loop")
     frame.names = _bind(definition.args, defaults, keyword_defaults, arguments, keywords)
     body: list[Any] = (

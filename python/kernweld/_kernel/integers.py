@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from .._dtypes import BOOL, I32, I64, U32, U64, DType
-from .._numbers import LARGE, OPERATORS, Bounds, is_constant
+from .._numbers import OPERATORS, Bounds, is_constant
 from .scalars import Scalar, bounds, constant, convert, emit, fits, holder, weak
 
 #: The operations whose low bits follow from their operands' low bits.
-MODULAR = {
+MODULAR: dict[np.ufunc, str] = {
     np.add: "Add",
     np.subtract: "Sub",
     np.multiply: "Mul",
@@ -20,13 +20,17 @@ MODULAR = {
     np.bitwise_xor: "Xor",
 }
 #: Each with whether its operands change places.
-COMPARISONS = {
+COMPARISONS: dict[np.ufunc, tuple[str, bool]] = {
     np.less: ("Lt", False),
     np.less_equal: ("Le", False),
     np.greater: ("Lt", True),
     np.greater_equal: ("Le", True),
     np.equal: ("Eq", False),
     np.not_equal: ("Ne", False),
+}
+_OF_BOOLEANS: dict[np.ufunc, np.ufunc] = {
+    **dict.fromkeys((np.add, np.maximum, np.fmax), np.bitwise_or),
+    **dict.fromkeys((np.multiply, np.minimum, np.fmin), np.bitwise_and),
 }
 #: Bounds that no type holds.
 UNBOUNDED = (-(1 << 200), 1 << 200)
@@ -65,6 +69,8 @@ def bounds_after(ufunc: np.ufunc, a: Bounds, b: Bounds = (0, 0)) -> Bounds:
         case np.power if b[1] < 128:
             most = max(map(abs, (*a, 1))) ** max(b[1], 0)
             return (0 if a[0] >= 0 or b[0] == b[1] and b[0] % 2 == 0 else -most), most
+        case np.left_shift | np.power if a[0] >= 0:
+            return 0, UNBOUNDED[1]
         case np.bitwise_and if a[0] >= 0 or b[0] >= 0:
             return 0, min(own[1] for own in (a, b) if own[0] >= 0)
         case np.bitwise_and | np.bitwise_or | np.bitwise_xor:
@@ -108,23 +114,49 @@ def comparison(ufunc: np.ufunc, a: Any, b: Any) -> Scalar:
 def of_weak(ufunc: np.ufunc, *operands: Any) -> Scalar:
     """An operation on Python's integers. It is exact while its operands and its result have at most 64 bits."""
     a, b = operands[0], operands[-1]
-    if ufunc is np.remainder and is_constant(b) and b > 0 and b & (b - 1) == 0 and not fits(bounds(a), I32):
+    if (
+        ufunc is np.remainder
+        and is_constant(b)
+        and b > 0
+        and b & (b - 1) == 0
+        and not fits(hull(bounds(a), (b, b)), I32)
+    ):
         ufunc, operands = np.bitwise_and, (a, b - 1)
     each = [bounds(operand) for operand in operands]
     after = bounds_after(ufunc, *each)
     if ufunc in MODULAR or ufunc in (np.negative, np.invert):
         low = of_type(ufunc, I32, *operands)
         return weak(low if fits(after, I32) else of_type(ufunc, holder(after), *operands), after, low)
+    if not all(fits(own, I64) or fits(own, U64) for own in each):
+        raise OverflowError("an integer in a kernel has at most 64 bits")
+    if ufunc in (np.left_shift, np.right_shift, np.power):
+        return weak(of_type(ufunc, holder(hull(after, each[0], (0, max(each[1][1], 0)))), a, b), after)
     whole = hull(after, *each)
-    return weak(of_type(ufunc, holder(whole if fits(whole, U64) or fits(whole, I64) else LARGE), *operands), after)
+    if not fits(whole, I64) and not fits(whole, U64):
+        if ufunc in (np.minimum, np.maximum):
+            keeps = comparison(np.less if ufunc is np.minimum else np.greater, a, b)
+            return weak(select(keeps, convert(a, I64), convert(b, I64)), after)
+        if ufunc in (np.floor_divide, np.remainder) and each[0][0] >= 0:
+            return weak(_divide_unsigned(ufunc, a, b), after)
+    return weak(of_type(ufunc, holder(whole), *operands), after)
+
+
+def _divide_unsigned(ufunc: np.ufunc, a: Any, b: Any) -> Scalar:
+    """The dividend may need all 64 bits and the divisor a sign, so that no type holds both."""
+    size, is_negative = convert(of_type(np.absolute, I64, b), U64), comparison(np.less, b, 0)
+    rest = of_type(np.remainder, U64, a, size)
+    is_short = binary("And", is_negative, compare("Ne", rest, 0))
+    if ufunc is np.remainder:
+        return select(is_short, binary("Sub", rest, size), rest)
+    quotient = binary("Add", of_type(np.floor_divide, U64, a, size), convert(is_short, U64))
+    return select(is_negative, of_type(np.negative, U64, quotient), quotient)
 
 
 def of_type(ufunc: np.ufunc, dtype: DType, *operands: Any) -> Scalar:
     """NumPy's loop for a type of integer, or for booleans."""
     a, b = convert(operands[0], dtype), convert(operands[-1], dtype)
     if dtype == BOOL:
-        ufunc = {np.add: np.bitwise_or, np.maximum: np.bitwise_or, np.multiply: np.bitwise_and}.get(ufunc, ufunc)
-        ufunc = {np.minimum: np.bitwise_and, np.absolute: np.positive}.get(ufunc, ufunc)
+        ufunc = _OF_BOOLEANS.get(ufunc, ufunc)
     match ufunc:
         case _ if ufunc in MODULAR:
             return binary(MODULAR[ufunc], a, b)

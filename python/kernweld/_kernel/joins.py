@@ -6,9 +6,11 @@ leaves room at its end, and its stores are put there afterwards.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from .._dtypes import BOOL, I32, DType, common, is_record
 from .._layout import Layout
@@ -18,7 +20,7 @@ from .arithmetic import Type, common_type
 from .integers import hull
 from .scalars import Scalar, convert, describe, emit, is_number
 from .script import Block, current
-from .views import MAX_ELEMENTS, Memory, View
+from .views import MAX_ELEMENTS, Memory, View, elements
 
 Names = dict[str, Any]
 
@@ -32,10 +34,31 @@ class Mixed:
 
 @dataclass(frozen=True)
 class Items:
-    """The form of a tuple or a list."""
+    """The form of a tuple, a list, a dict or a dataclass. The last two have keys."""
 
-    make: Any
+    type: Any
+    keys: tuple[Any, ...] | None
     forms: tuple[Form, ...]
+
+    def make(self, items: list[Any]) -> Any:
+        if self.keys is None:
+            return getattr(self.type, "_make", self.type)(items)
+        if issubclass(self.type, dict):
+            return self.type(zip(self.keys, items, strict=True))
+        made = object.__new__(self.type)
+        for name, item in zip(self.keys, items, strict=True):
+            object.__setattr__(made, name, item)
+        return made
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """The form of an item that is no number and is the same on all paths, such as `None` or a function."""
+
+    value: Any
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Fixed) and self.value is other.value
 
 
 @dataclass(frozen=True)
@@ -55,27 +78,54 @@ class Copied:
     is_own: bool
 
 
-Form = Type | Items | Moving | Copied | Mixed
+Form = Type | Items | Fixed | Moving | Copied | Mixed
+
+
+def _keys(value: Any) -> tuple[Any, ...] | None:
+    if is_dataclass(value) and type(value).__module__.partition(".")[0] != "kernweld" and not isinstance(value, type):
+        return tuple(it.name for it in fields(value))
+    return tuple(value) if isinstance(value, dict) else None
+
+
+def items_of(value: Any) -> list[Any] | None:
+    """The items of what has the form `Items`."""
+    if isinstance(value, tuple | list | StoredList):
+        return list(value)
+    if (keys := _keys(value)) is None:
+        return None
+    return list(value.values()) if isinstance(value, dict) else [getattr(value, name) for name in keys]
 
 
 def form_of(values: list[Any], follows_memory: bool = True) -> Form:
     first = values[0]
     if all(map(is_number, values)):
         return common_type(values)
-    if all(isinstance(it, tuple | list) and len(it) == len(first) for it in values):
-        forms = tuple(form_of(list(column), follows_memory) for column in zip(*values, strict=True))
-        return Items(getattr(first, "_make", type(first)), forms)
-    if all(isinstance(it, View) and it.shape == first.shape for it in values):
-        forms = tuple(
-            Moving(it.memory, replace(it.layout, picks=tuple(replace(pick, index=None) for pick in it.layout.picks)))
-            for it in values
-        )
-        if len(set(forms)) == 1 and (follows_memory or first.memory.space != "Private"):
-            return forms[0]
+    rows = [items for it in values if (items := items_of(it)) is not None]
+    if len(rows) == len(values) and len({(len(row), _keys(it)) for row, it in zip(rows, values, strict=True)}) == 1:
+        forms = tuple(form_of(list(column), follows_memory) for column in zip(*rows, strict=True))
+        own = Items(list if isinstance(first, StoredList) else type(first), _keys(first), forms)
+        return next((form for form in forms if isinstance(form, Mixed)), own)
+    if all(isinstance(it, View | np.ndarray) and it.shape == first.shape for it in values):
+        moving = {_moving(it) if isinstance(it, View) else None for it in values}
+        if len(moving) == 1 and (only := moving.pop()) and (follows_memory or only.memory.space != "Private"):
+            return only
         if first.size <= MAX_ELEMENTS and not any(is_record(it.dtype) for it in values):
-            is_own = all(it.memory.space == "Private" and not it.memory.refusal for it in values)
-            return Copied(first.shape, common(*(it.dtype for it in values)), is_own)
+            return Copied(first.shape, common(*(it.dtype for it in values)), all(map(_is_own, values)))
+    if all(it is first for it in values):
+        return first if isinstance(first, Mixed) else Fixed(first)
     return Mixed(" or ".join(dict.fromkeys(it.values if isinstance(it, Mixed) else describe(it) for it in values)))
+
+
+def _moving(view: View) -> Moving:
+    picks = tuple(replace(pick, index=None) for pick in view.layout.picks)
+    return Moving(view.memory, replace(view.layout, picks=picks))
+
+
+def _is_own(array: Any) -> bool:
+    """Whether an array is a whole one of the thread's, so that a copy can take its place."""
+    if not isinstance(array, View) or array.memory.space != "Private" or array.memory.refusal:
+        return False
+    return array.size * array.dtype.itemsize == array.memory.bytes
 
 
 def widened(form: Form, later: Form) -> Form:
@@ -84,7 +134,7 @@ def widened(form: Form, later: Form) -> Form:
         case Type(), Type():
             return form.widened(later)
         case Items(), Items() if len(form.forms) == len(later.forms):
-            return Items(form.make, tuple(map(widened, form.forms, later.forms)))
+            return Items(form.type, form.keys, tuple(map(widened, form.forms, later.forms)))
         case Copied(), Copied() if form.shape == later.shape:
             return Copied(form.shape, common(form.dtype, later.dtype), form.is_own and later.is_own)
     return form if isinstance(form, Mixed) else later
@@ -125,12 +175,32 @@ def _parts(form: Form, value: Any) -> Iterator[Scalar]:
         case Type():
             yield from (convert(value, dtype) for dtype in form.cells)
         case Items():
-            for item, part in zip(form.forms, value, strict=True):
+            for item, part in zip(form.forms, items_of(value) or (), strict=True):
                 yield from _parts(item, part)
         case Moving():
             yield from (pick.index for pick in value.layout.picks)
         case Copied():
-            yield from (convert(element, form.dtype) for element in value.elements().flat)
+            yield from (convert(element, form.dtype) for element in _elements_on_arrival(value).flat)
+
+
+def _elements_on_arrival(array: Any) -> np.ndarray[Any, Any]:
+    """A path's stores are written last, when code that comes after it may have made the array stale."""
+    if not isinstance(array, View):
+        return elements(array)
+    was_stale, array.memory.is_stale = array.memory.is_stale, False
+    found = array.elements()
+    array.memory.is_stale = was_stale
+    return found
+
+
+def note_copies(joined: Any, value: Any) -> None:
+    """Notes which of the thread's arrays in a variable stand for those that a path has brought."""
+    if isinstance(joined, View) and isinstance(value, View):
+        if joined.memory is not value.memory and value.memory.space == "Private":
+            joined.memory.stands_for(value.memory)
+    elif not isinstance(value, StoredList):
+        for pair in zip(items_of(joined) or (), items_of(value) or (), strict=False):
+            note_copies(*pair)
 
 
 def _whole(form: Form, parts: Iterator[Scalar]) -> Any:
@@ -139,6 +209,8 @@ def _whole(form: Form, parts: Iterator[Scalar]) -> Any:
             return form.whole([next(parts) for _ in form.cells])
         case Items():
             return form.make([_whole(item, parts) for item in form.forms])
+        case Fixed():
+            return form.value
         case Moving():
             picks = tuple(replace(pick, index=next(parts)) for pick in form.layout.picks)
             return View(form.memory, replace(form.layout, picks=picks))
@@ -174,6 +246,8 @@ class Join:
             if merged[name] is _DIFFERENT:
                 stores.append((name, variable := Variable(form_of(values))))
                 merged[name] = variable.load()
+                for value in values:
+                    note_copies(merged[name], value)
         for slot, names in self.paths:
             with current().at(slot):
                 store_all([(variable, names[name]) for name, variable in stores if name in names])
@@ -188,7 +262,7 @@ class Join:
         if not isinstance(first, Scalar):
             is_same = all(is_number(it) and not isinstance(it, Scalar) and key_of(it) == key_of(first) for it in values)
             return first if is_same else _DIFFERENT
-        if all(isinstance(it, Scalar) and (it.id, it.kind) == (first.id, first.kind) for it in values):
+        if all(isinstance(it, Scalar) and (it.id, it.is_weak) == (first.id, first.is_weak) for it in values):
             same = Scalar(first.id, first.dtype, first.is_weak, hull(*(it.bounds for it in values)))
             same.low = first.low
             return same
@@ -199,9 +273,7 @@ class Join:
             return max(value.id, value.low) <= self.start
         if isinstance(value, View):
             return all(self._is_visible(pick.index) for pick in value.layout.picks)
-        if isinstance(value, dict):
-            return all(map(self._is_visible, value.values()))
-        return not isinstance(value, tuple | list) or all(map(self._is_visible, value))
+        return isinstance(value, StoredList) or all(map(self._is_visible, items_of(value) or ()))
 
 
 _DIFFERENT = object()
@@ -212,7 +284,7 @@ def store_all(assignments: list[tuple[Variable, Any]]) -> None:
         variable.store(parts)
 
 
-class StoredList:
+class StoredList(Sequence[Any]):
     """A list of numbers that is stored to in a loop or a branch, or by an index that only the run knows."""
 
     def __init__(self, site: Any, items: list[Any]) -> None:
@@ -228,6 +300,17 @@ class StoredList:
 
     def __iter__(self) -> Iterator[Any]:
         return (self[position] for position in range(len(self)))
+
+    def __add__(self, other: Any) -> list[Any]:
+        return [*self, *other]
+
+    def __radd__(self, other: Any) -> list[Any]:
+        return [*other, *self]
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("_") and hasattr(list, name):
+            raise KernelError(f"a list that changes in a loop or a branch has no `{name}`. Use `kw.local`")
+        raise AttributeError(name)
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):

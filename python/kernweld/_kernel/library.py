@@ -11,18 +11,31 @@ from typing import Any
 
 import numpy as np
 
-from .._dtypes import F32, I32, I64, dtype_of
+from .._dtypes import F32, F64, I32, I64, common, dtype_of, is_float
 from .._numbers import Number, derived, is_constant, kind_of
 from ..errors import KernelError
 from . import floats
 from .arithmetic import extreme, of_math, of_numpy
-from .expressions import Text, all_of, any_of, loaded
+from .expressions import NO_COMPLEX, Text, all_of, any_of, loaded
 from .frames import Closure
 from .joins import StoredList
-from .scalars import NeedsConstant, Scalar, convert, is_integer, is_number, settled, truth, weak_float, weak_integer
+from .scalars import (
+    NeedsConstant,
+    Scalar,
+    convert,
+    is_integer,
+    is_number,
+    is_weak,
+    kind,
+    settled,
+    truth,
+    weak_float,
+    weak_integer,
+    widest_float,
+)
 from .script import current
 from .sequences import Walk, backwards, enumerated, selected, unrolled, zipped
-from .views import MAX_ELEMENTS, View, default_float, elements, elementwise, packed, zeros
+from .views import MAX_ELEMENTS, View, default_float, elements, elementwise, operands_of, packed, zeros
 
 
 def are_constant(*values: Any) -> bool:
@@ -43,7 +56,7 @@ def call(function: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
     if not module.startswith("kernweld") or function is getattr(np, getattr(function, "__name__", ""), None):
         arguments = list(map(loaded, arguments))
     if function is print:
-        return _print(*arguments, **keywords)
+        return _apply(print, _print, arguments, keywords)
     if function in (zip, enumerate, reversed) and any(isinstance(it, range) for it in arguments):
         return _STAND_INS[function](*arguments, **keywords)
     if are_constant(arguments, keywords) or module.startswith("kernweld"):
@@ -52,7 +65,18 @@ def call(function: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
         return _own_array(result) if is_new and not any(result is it for it in arguments) else result
     if not keywords and all(map(is_number, arguments)):
         return call_on_numbers(function, arguments)
-    return _stand_in(function)(*arguments, **keywords)
+    return _apply(function, _stand_in(function), arguments, keywords)
+
+
+def _apply(function: Any, stand_in: Callable[..., Any], arguments: list[Any], keywords: dict[str, Any]) -> Any:
+    try:
+        return stand_in(*arguments, **keywords)
+    except TypeError as error:
+        # The traceback goes no deeper than here only if the call itself was refused.
+        if stand_in is function or error.__traceback__ and error.__traceback__.tb_next:
+            raise
+        given = ", ".join([*["..."] * len(arguments), *(f"{name}=..." for name in keywords)])
+        raise KernelError(f"a kernel has `{function.__name__}`, but not as `{function.__name__}({given})`") from None
 
 
 def call_of_kernweld(name: str, arguments: list[Any], keywords: dict[str, Any]) -> Any:
@@ -74,7 +98,7 @@ def call_on_numbers(function: Any, arguments: list[Any]) -> Any:
         return functools.reduce(_STAND_INS[function], arguments)
     if is_on_host and (function in _OF_NUMBERS or isinstance(function, type) and issubclass(function, np.generic)):
         return derived(function, *arguments)
-    return _stand_in(function)(*arguments)
+    return _apply(function, _stand_in(function), arguments, {})
 
 
 def _stand_in(function: Any) -> Callable[..., Any]:
@@ -84,6 +108,8 @@ def _stand_in(function: Any) -> Callable[..., Any]:
         return lambda value: (
             convert(value, dtype_of(function)) if is_number(value) else View.of(value, dtype_of(function))
         )
+    if function is complex:
+        raise KernelError(NO_COMPLEX)
     if function in (isinstance, type, str, repr, id, hash):
         raise KernelError(f"a kernel has `{function.__name__}` only of constants. An array has `dtype` and `shape`")
     if isinstance(function, np.ufunc | type) or getattr(function, "__module__", "") in (
@@ -115,11 +141,12 @@ def _integer(value: Any, rounding: np.ufunc = np.trunc) -> Any:
 def _round(value: Any, digits: int | None = None) -> Any:
     if digits is None:
         return _integer(value, np.rint)
-    return value if is_integer(value) and digits >= 0 else _like(value, np.rint, value * 10.0**digits) / 10.0**digits
-
-
-def _like(model: Any, ufunc: np.ufunc, value: Any) -> Any:
-    return of_math(ufunc, value) if isinstance(model, Scalar) and model.is_weak else np.rint(value)
+    if is_integer(value):
+        if digits < 0:
+            raise KernelError("a kernel cannot round an integer to tens. Write it with `//`")
+        return value
+    rint = functools.partial(of_math if is_weak(value) else of_numpy, np.rint)
+    return rint(value * 10.0**digits) / 10.0**digits if digits >= 0 else rint(value / 10.0**-digits) * 10.0**-digits
 
 
 def _extreme(ufunc: np.ufunc) -> Callable[..., Any]:
@@ -154,7 +181,8 @@ def _erf(value: Any) -> Any:
 
 
 def _norm(vector: Any) -> Any:
-    items = elements(vector).ravel()
+    array = vector if isinstance(vector, View) else View.of(vector)
+    items = elements(array if is_float(array.dtype) else array.astype(widest_float())).ravel()
     return np.sqrt(np.dot(items, items))
 
 
@@ -179,7 +207,11 @@ def _inverse(matrix: Any) -> Any:
 
 def _on_objects(function: Callable[..., Any], arrays: int) -> Callable[..., Any]:
     """NumPy's own code, on arrays of objects."""
-    return lambda *values, **options: packed(function(*map(elements, values[:arrays]), *values[arrays:], **options))
+    return lambda *values, **options: packed(function(*operands_of(*values[:arrays]), *values[arrays:], **options))
+
+
+def _joining(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda arrays, axis=0: packed(function(operands_of(*arrays), axis))
 
 
 def _method(name: str) -> Callable[..., Any]:
@@ -196,12 +228,29 @@ def _full_like(array: Any, value: Any, dtype: Any = None) -> View:
     return zeros(array.shape, array.dtype if dtype is None else dtype_of(dtype), value)
 
 
+def _of_numpy(value: Any) -> Scalar:
+    """A number as one of NumPy's."""
+    return convert(value, widest_float() if kind(value) is float else common(kind(value)))
+
+
 def _where(test: Any, then: Any, otherwise: Any) -> Any:
-    return elementwise(selected, test, then, otherwise)
+    def one(holds: Any, a: Any, b: Any) -> Any:
+        dtype = common(kind(a), kind(b))
+        dtype = widest_float() if dtype == F64 else dtype
+        return selected(holds, convert(a, dtype), convert(b, dtype))
+
+    return elementwise(one, test, then, otherwise)
 
 
 def _clip(value: Any, lowest: Any, highest: Any) -> Any:
-    return elementwise(lambda x, a, b: of_numpy(np.minimum, of_numpy(np.maximum, x, a), b), value, lowest, highest)
+    def limited(ufunc: np.ufunc, x: Any, limit: Any) -> Any:
+        # One of Python's integers may be beyond the other's type, and then limits nothing.
+        return extreme(ufunc, x, limit) if is_integer(x) and is_integer(limit) else of_numpy(ufunc, x, limit)
+
+    value = elementwise(_of_numpy, value)
+    for ufunc, limit in ((np.maximum, lowest), (np.minimum, highest)):
+        value = value if limit is None else elementwise(functools.partial(limited, ufunc), value, limit)
+    return value
 
 
 _FORMAT = re.compile(r"(0?)(\d*)(?:\.(\d+))?([dfexXob]?)")
@@ -257,7 +306,25 @@ def _print(*values: Any, sep: str = " ") -> None:
 
 
 _MATH = {
-    **{name: name for name in ["sqrt", "exp", "exp2", "expm1", "log2", "log10", "log1p", "cbrt", "sin", "cos", "tan", "sinh", "cosh", "tanh"]},
+    **{
+        name: name
+        for name in [
+            "sqrt",
+            "exp",
+            "exp2",
+            "expm1",
+            "log2",
+            "log10",
+            "log1p",
+            "cbrt",
+            "sin",
+            "cos",
+            "tan",
+            "sinh",
+            "cosh",
+            "tanh",
+        ]
+    },
     **{name: name for name in ["fabs", "fmod", "copysign", "degrees", "radians", "isnan", "isinf", "isfinite"]},
     **{f"a{name}": f"arc{name}" for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2"]},
     "pow": "power",
@@ -271,7 +338,9 @@ _OF_NUMBERS: dict[Any, Callable[..., Any]] = {
     },
     math.log: _log,
     math.erf: _erf,
-    math.hypot: lambda *sides: functools.reduce(functools.partial(of_math, np.hypot), sides),
+    math.hypot: lambda *sides: functools.reduce(
+        functools.partial(of_math, np.hypot), sides if sides[1:] else (0.0, *sides)
+    ),
     math.floor: functools.partial(_integer, rounding=np.floor),
     math.ceil: functools.partial(_integer, rounding=np.ceil),
     math.trunc: _integer,
@@ -294,24 +363,50 @@ _STAND_INS: dict[Any, Callable[..., Any]] = {
     all: all_of,
     any: any_of,
     sum: lambda values, start=0: functools.reduce(operator.add, unrolled(values), start),
+    math.dist: lambda p, q: _OF_NUMBERS[math.hypot](*(a - b for a, b in zip(p, q, strict=True))),
     math.prod: lambda values, start=1: functools.reduce(operator.mul, unrolled(values), start),
     np.array: _array,
     np.asarray: lambda value, dtype=None: value if isinstance(value, View) and dtype is None else _array(value, dtype),
     np.full: lambda shape, value, dtype=None: zeros(shape, _array(value, dtype).dtype, value),
+    np.zeros: lambda shape, dtype=float: zeros(shape, dtype_of(dtype)),
+    np.empty: lambda shape, dtype=float: zeros(shape, dtype_of(dtype)),
+    np.ones: lambda shape, dtype=float: zeros(shape, dtype_of(dtype), 1),
     np.full_like: _full_like,
-    np.zeros_like: functools.partial(_full_like, value=0),
-    np.empty_like: functools.partial(_full_like, value=0),
-    np.ones_like: functools.partial(_full_like, value=1),
+    np.zeros_like: lambda array, dtype=None: _full_like(array, 0, dtype),
+    np.empty_like: lambda array, dtype=None: _full_like(array, 0, dtype),
+    np.ones_like: lambda array, dtype=None: _full_like(array, 1, dtype),
     np.where: _where,
     np.clip: _clip,
-    np.round: np.rint,
+    np.round: lambda value, decimals=0: elementwise(lambda it: _round(_of_numpy(it), decimals), value),
     np.linalg.norm: _norm,
     np.linalg.det: _determinant,
     np.linalg.inv: _inverse,
     **{getattr(np, name): _on_objects(getattr(np, name), 2) for name in ("dot", "cross", "outer", "inner")},
-    **{getattr(np, name): _on_objects(getattr(np, name), 1) for name in ("trace", "diag", "stack", "roll", "cumsum")},
+    **{getattr(np, name): _on_objects(getattr(np, name), 1) for name in ("diag", "roll")},
+    np.stack: _joining(np.stack),
+    np.concatenate: _joining(np.concatenate),
+    np.shape: lambda array: array.shape if isinstance(array, View) else elements(array).shape,
+    np.divmod: lambda a, b: (np.floor_divide(a, b), np.remainder(a, b)),
+    divmod: lambda a, b: (a // b, a % b),
+    pow: lambda base, exp: base**exp,
     **{
         getattr(np, name): _method(name)
-        for name in ["sum", "prod", "mean", "min", "max", "any", "all", "transpose", "reshape", "ravel", "copy"]
+        for name in [
+            "sum",
+            "prod",
+            "mean",
+            "min",
+            "max",
+            "argmin",
+            "argmax",
+            "trace",
+            "cumsum",
+            "any",
+            "all",
+            "transpose",
+            "reshape",
+            "ravel",
+            "copy",
+        ]
     },
 }

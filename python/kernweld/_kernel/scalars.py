@@ -12,7 +12,22 @@ from typing import Any
 
 import numpy as np
 
-from .._dtypes import BOOL, F32, F64, I32, I64, U64, DType, Kind, bits_of, is_float, limits, name_of, scalar_name
+from .._dtypes import (
+    BOOL,
+    F32,
+    F64,
+    I32,
+    I64,
+    U64,
+    DType,
+    Kind,
+    bits_of,
+    dtype_of,
+    is_float,
+    limits,
+    name_of,
+    scalar_name,
+)
 from .._numbers import LARGE, UFUNCS, Bounds, Number, is_constant, kind_of, with_operators
 from ..errors import KernelError
 from .script import current
@@ -50,9 +65,26 @@ class Scalar:
         return apply(ufunc, method, operands, options)
 
     def astype(self, dtype: Any) -> Scalar:
-        from .._dtypes import dtype_of
-
         return convert(self, dtype_of(dtype))
+
+    def view(self, dtype: Any) -> Scalar:
+        """The same bits as another type."""
+        other = dtype_of(dtype)
+        if self.is_weak or other.itemsize != self.dtype.itemsize or BOOL in (self.dtype, other):
+            raise KernelError(
+                f"{self!r} has no `view` as {name_of(other)}. Convert it to a NumPy type of that size first"
+            )
+        return emit(other, "Bitcast", scalar_name(other), self)
+
+    def bit_count(self) -> Any:
+        count: Any = np.bitwise_count(convert(self, self.dtype))
+        return weak(count, (0, 64))
+
+    def bit_length(self) -> Any:
+        rest: Any = abs(weak_integer(self) if is_integer(self) else self)
+        for distance in (1, 2, 4, 8, 16, 32)[: 5 + (rest.dtype.itemsize == 8)]:
+            rest |= rest >> distance
+        return rest.bit_count()
 
     def item(self) -> Scalar:
         return self if self.dtype == BOOL else weak_float(self) if is_float(self.dtype) else weak_integer(self)
@@ -61,15 +93,19 @@ class Scalar:
         raise NeedsConstant("this needs a constant, and is given a number that only the run knows")
 
     def __bool__(self) -> bool:
-        raise NeedsConstant("this function needs the value of a number that only the run knows. Write it in the kernel")
+        raise NeedsConstant(
+            "this needs the value of a number that only the run knows. Write it out with `for` and `if`"
+        )
 
     def __float__(self) -> float:
         return float(bool(self))
 
-    __hash__ = object.__hash__
+    def __hash__(self) -> int:
+        raise NeedsConstant("a key has to be a constant. Index a tuple or an array instead")
 
     def __repr__(self) -> str:
-        return f"a {name_of(self.kind) if isinstance(self.kind, np.dtype) else self.kind.__name__} of the run"
+        name = name_of(self.kind) if isinstance(self.kind, np.dtype) else self.kind.__name__
+        return f"{'an' if name.startswith('i') else 'a'} `{name}`"
 
 
 with_operators(Scalar)
@@ -98,16 +134,26 @@ def is_weak(value: Any) -> bool:
 def bounds(value: Any) -> Bounds:
     if kind(value) == BOOL:
         return 0, 1
-    return value.bounds if isinstance(value, Scalar | Number) else (int(value), int(value))
+    return within_64_bits(value.bounds) if isinstance(value, Scalar | Number) else (int(value), int(value))
 
 
 def fits(inner: Bounds, dtype: DType) -> bool:
     return limits(dtype)[0] <= inner[0] and inner[1] <= limits(dtype)[1]
 
 
+def is_vague(own: Bounds) -> bool:
+    """Whether bounds come from a type or from an argument, and so say little about the values that occur."""
+    return own[1] - own[0] >= 1 << 31
+
+
+def within_64_bits(own: Bounds) -> Bounds:
+    """The bounds that a weak integer is taken to keep."""
+    return own if fits(own, I64) or fits(own, U64) else limits(U64) if own[0] >= 0 else LARGE
+
+
 def holder(own: Bounds) -> DType:
     """The type that holds a weak integer."""
-    return I32 if fits(own, I32) else U64 if fits(own, U64) and not fits(own, I64) else I64
+    return I32 if fits(own, I32) else U64 if own[0] >= 0 and not fits(own, I64) else I64
 
 
 def emit(dtype: DType, name: str, *operands: Any) -> Scalar:
@@ -165,6 +211,8 @@ def convert(value: Any, dtype: DType) -> Scalar:
         return constant(value, dtype)
     if not isinstance(value, Scalar):
         raise KernelError(f"a number is needed here, and not {describe(value)}")
+    if dtype == BOOL and value.dtype != BOOL:
+        return emit(BOOL, "Compare", "Ne", value, constant(0, value.dtype))
     if value.low != value.id and dtype.kind in "iu" and dtype.itemsize <= 4:
         value = Scalar(value.low, I32, bounds=value.bounds if fits(value.bounds, I32) else None)
     made = Scalar(value.id, dtype) if value.dtype == dtype else emit(dtype, "Convert", scalar_name(dtype), value)
@@ -184,7 +232,7 @@ def checked(value: Any, dtype: DType) -> Scalar:
 
 def weak(value: Scalar, own: Bounds, low: Scalar | None = None) -> Scalar:
     """An integer as one of Python's, given its bounds."""
-    own = own if fits(own, I64) or fits(own, U64) else LARGE
+    own = within_64_bits(own)
     low = convert(value, I32) if low is None else low
     made = Scalar(low.id if holder(own) == I32 else convert(value, holder(own)).id, holder(own), True, own)
     made.low = low.id
@@ -219,4 +267,6 @@ def describe(value: Any) -> str:
 
     if isinstance(value, View):
         return f"an array of shape {value.shape}" if value.shape else "a record"
+    if isinstance(value, tuple | list):
+        return f"a `{type(value).__name__}` of {len(value)}"
     return repr(value) if value is None or isinstance(value, Scalar) else f"a `{type(value).__name__}`"

@@ -26,13 +26,24 @@ def _first_line(node: Definition) -> int:
     return min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
 
 
+def _fingerprint(code: CodeType) -> Any:
+    constants = [_fingerprint(it) if isinstance(it, CodeType) else repr(it) for it in code.co_consts]
+    return code.co_code, code.co_names, code.co_varnames, constants
+
+
 def _has_code(node: ast.Lambda, code: CodeType) -> bool:
-    """Tells the lambdas of one line apart."""
-    outer = f"lambda {', '.join(code.co_freevars)}: {ast.unparse(node)}"
-    inner = compile(outer, "", "eval")
+    """Tells the lambdas of one line apart. From Python 3.11 on, code has columns."""
+    spans = {it for it in getattr(code, "co_positions", tuple)() if it[2] is not None and it[2] != it[3]}
+    if spans:
+        start, end = (node.body.lineno, node.body.col_offset), (node.end_lineno, node.end_col_offset)
+        inside = [start <= (line, column) and (last, stop) <= end for line, last, column, stop in spans]
+        # A `return` may be placed at the whole lambda.
+        whole = node.lineno, node.end_lineno, node.col_offset, node.end_col_offset
+        return all(is_inside or span == whole for is_inside, span in zip(inside, spans, strict=True))
+    inner = compile(f"lambda {', '.join(code.co_freevars)}: {ast.unparse(node)}", "", "eval")
     for _ in range(2):
         inner = next(constant for constant in reversed(inner.co_consts) if isinstance(constant, CodeType))
-    return (inner.co_code, inner.co_names, inner.co_consts) == (code.co_code, code.co_names, code.co_consts)
+    return bool(_fingerprint(inner) == _fingerprint(code))
 
 
 def find(code: CodeType, scope: dict[str, object]) -> Definition | None:
@@ -49,7 +60,8 @@ def find(code: CodeType, scope: dict[str, object]) -> Definition | None:
             found = [node for node in found if isinstance(node, ast.Lambda) and _has_code(node, code)]
         if not found:
             return None
-        _trees[code] = found[0]
+        # A lambda's columns are also within any lambda around it, which comes earlier.
+        _trees[code] = found[-1]
     return _trees[code]
 
 

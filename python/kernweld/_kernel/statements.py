@@ -11,9 +11,21 @@ from .._dtypes import BOOL, I32, I64, U32, is_float
 from .._places import Place
 from ..errors import KernelError
 from . import integers
-from .expressions import OPERATORS, Condition, attribute, branch, closure, condition, evaluate, item, made_here, reference, set_item
+from .expressions import (
+    Condition,
+    attribute,
+    branch,
+    closure,
+    condition,
+    evaluate,
+    item,
+    made_here,
+    operation,
+    reference,
+    set_item,
+)
 from .frames import RESULT, Exit, Frame, Retry, assigned, inherited, loads
-from .joins import Form, Names, Variable, form_of, store_all, widened
+from .joins import Form, Names, Variable, form_of, note_copies, store_all, widened
 from .scalars import NeedsConstant, bounds, convert, describe, emit, fits, is_number, weak
 from .script import current
 from .sequences import Walk, unrolled
@@ -109,7 +121,9 @@ def assign(frame: Frame, target: ast.expr, value: Any) -> None:
 
 def _set_member(whole: Any, name: str, value: Any) -> None:
     if not isinstance(whole, View):
-        raise KernelError(f"a kernel cannot set an attribute of {describe(whole)}. Store to an array instead")
+        raise KernelError(
+            f"a kernel cannot set an attribute of {describe(whole)}. Make a new one, or store to an array"
+        )
     setattr(whole, name, value)
 
 
@@ -123,8 +137,8 @@ def _update(frame: Frame, node: ast.AugAssign) -> None:
         case ast.Subscript():
             old = item(whole, key)
         case ast.Attribute():
-            old = attribute(whole, target.attr)
-    new = OPERATORS[type(node.op)](old, evaluate(frame, node.value))
+            old = attribute(frame, target, whole)
+    new = operation(frame, node, old, evaluate(frame, node.value))
     if isinstance(old, View):
         if not is_float(old.dtype) and is_float(new.dtype):
             raise KernelError(
@@ -259,10 +273,13 @@ def _loop(
         # The `else` clause runs after the test fails, and outside the loop.
         with script.region("Loop") as label, _open(frame, label) as ends:
             frame.context.regions.append(label)
-            frame.names |= {name: variable.load() for name, variable in variables.items()}
+            frame.names |= _loaded(variables, frame.names)
             head, holds = dict(frame.names), test()
             # The compiler takes only a bare exit for a loop's condition, so this one carries no more than the test binds.
             bound = {name: value for name, value in frame.names.items() if value is not head.get(name)}
+            if isinstance(node, ast.While):
+                # A helper in the test may have stored to an array, which its variable has not seen.
+                bound = {name: head[name] for name in variables if not is_number(head[name])} | bound
             if branch(frame, holds.negated(), (lambda: leave(ends, bound), lambda: True)):
                 enter()
                 if _iteration(frame, node.body, breaks):
@@ -272,10 +289,17 @@ def _loop(
             frame.context.regions.pop()
         if not ends.join.paths:
             return None
-        frame.names = head | {name: variable.load() for name, variable in variables.items()} | ends.join.names()
+        frame.names = head | _loaded(variables, head) | ends.join.names()
         return frame.names if block(frame, node.orelse) else None
 
     return _goes_on(frame, scope(frame, run))
+
+
+def _loaded(variables: dict[str, Variable], before: Names) -> Names:
+    names = {name: variable.load() for name, variable in variables.items()}
+    for name, value in names.items():
+        note_copies(value, before.get(name))
+    return names
 
 
 def _carry(frame: Frame, site: Any, changed: dict[str, None]) -> dict[str, Variable]:

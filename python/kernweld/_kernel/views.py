@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -69,6 +69,16 @@ class Memory:
     argument: int | None = None
     #: Why it cannot be stored to, if so.
     refusal: str | None = None
+    #: A variable that may be one of several arrays is a copy. These are the arrays that it may stand for, and its own copies.
+    origins: set[Memory] = field(default_factory=set)
+    copies: set[Memory] = field(default_factory=set)
+    #: Whether one of those has been stored to, so that Python might see other elements here.
+    is_stale: bool = False
+
+    def stands_for(self, other: Memory) -> None:
+        for origin in {other, *other.origins}:
+            self.origins.add(origin)
+            origin.copies.add(self)
 
     def number(self, cell: DType) -> int:
         """Its memory in the script, as a list of such cells."""
@@ -189,6 +199,13 @@ class View:
         memory, layout, script = self.memory, self.layout, current()
         if stores and memory.refusal:
             raise NeedsConstant(memory.refusal)
+        if memory.is_stale and not stores:
+            raise NeedsConstant(
+                "a branch or a loop has given this array a second name on only some paths, and that has been stored to. "
+                "Give each name its own `copy()`, or choose an index into one array"
+            )
+        for other in memory.origins | memory.copies if stores else ():
+            other.is_stale = True
         if memory.argument is not None:
             script.accesses.append((memory.argument, stores, next(iter(script.loops), None)))
         cell = U8 if byte is not None or self.dtype == BOOL and memory.space == "Buffer" else self.dtype
@@ -274,10 +291,10 @@ class View:
         return apply(ufunc, method, operands, options)
 
     def __matmul__(self, other: Any) -> Any:
-        return packed(np.matmul(self.elements(), elements(other)))
+        return packed(np.matmul(*operands_of(self, other)))
 
     def __rmatmul__(self, other: Any) -> Any:
-        return packed(np.matmul(elements(other), self.elements()))
+        return packed(np.matmul(*operands_of(other, self)))
 
     def __bool__(self) -> bool:
         raise KernelError("an array is neither true nor false. Index it, or use its `any()` or `all()`")
@@ -300,24 +317,35 @@ class View:
     def ravel(self) -> View:
         return self.reshape(-1)
 
-    def transpose(self, *axes: int) -> View:
-        return View(self.memory, self.layout.transposed(axes or None))
+    def flatten(self) -> View:
+        return self.copy().ravel()
+
+    def transpose(self, *axes: Any) -> View:
+        order: Any = axes[0] if len(axes) == 1 and isinstance(axes[0], Sequence) else axes
+        return View(self.memory, self.layout.transposed(order or None))
 
     def dot(self, other: Any) -> Any:
-        return self @ other
+        return packed(np.dot(*operands_of(self, other)))
 
     def trace(self) -> Any:
-        return packed(np.trace(self.elements()))
+        return View.of(np.diagonal(self.elements()), self.dtype).sum(-1)
+
+    @property
+    def _sum_type(self) -> DType:
+        return self.dtype if is_float(self.dtype) else np.zeros(0, self.dtype).sum().dtype
+
+    def cumsum(self, axis: int | None = None) -> Any:
+        return packed(np.cumsum(self.astype(self._sum_type).elements(), axis))
 
     def _reduce(self, combine: Callable[[Any, Any], Any], axis: int | None, dtype: DType | None = None) -> Any:
-        items = (self if dtype is None else self.astype(dtype)).elements()
+        items = (self if dtype is None or dtype == self.dtype else self.astype(dtype)).elements()
         return packed(np.frompyfunc(combine, 2, 1).reduce(items.ravel() if axis is None else items, axis or 0))
 
     def sum(self, axis: int | None = None) -> Any:
-        return self._reduce(operator.add, axis, None if is_float(self.dtype) else np.zeros(0, self.dtype).sum().dtype)
+        return self._reduce(operator.add, axis, self._sum_type)
 
     def prod(self, axis: int | None = None) -> Any:
-        return self._reduce(operator.mul, axis, None if is_float(self.dtype) else np.zeros(0, self.dtype).sum().dtype)
+        return self._reduce(operator.mul, axis, self._sum_type)
 
     def mean(self, axis: int | None = None) -> Any:
         return self.sum(axis) / (self.size if axis is None else self.shape[axis])
@@ -389,6 +417,12 @@ def elements(value: Any) -> np.ndarray[Any, Any]:
     return found
 
 
+def operands_of(*values: Any) -> list[np.ndarray[Any, Any]]:
+    """The elements of each. As in NumPy a sequence is made an array first, but here it does not widen an array of floats."""
+    has_floats = any(isinstance(it, View) and is_float(it.dtype) for it in values)
+    return [elements(View.of(it) if isinstance(it, Sequence) and not has_floats else it) for it in values]
+
+
 def packed(items: Any) -> Any:
     """An array of objects as an array of the thread's, or as its one number if it has no axis."""
     if not isinstance(items, np.ndarray):
@@ -399,7 +433,7 @@ def packed(items: Any) -> Any:
 def elementwise(function: Any, *operands: Any) -> Any:
     """A NumPy function, or any function of numbers, on arrays that broadcast."""
     apply = functools.partial(of_numpy, function) if isinstance(function, np.ufunc) else function
-    arrays = np.broadcast_arrays(*map(elements, operands))
+    arrays = np.broadcast_arrays(*operands_of(*operands))
     results = np.empty(arrays[0].shape, object)
     for at in np.ndindex(results.shape):
         results[at] = apply(*(array[at] for array in arrays))
@@ -413,6 +447,8 @@ def default_float() -> DType:
 
 def lookup(items: Sequence[Any], index: Any) -> Any:
     """`items[index]` of a tuple, a list or a constant array, where only the run knows the index."""
+    if not isinstance(items, np.ndarray) and kind(index) == BOOL:
+        index = weak_integer(index)
     items = list(items)
     if items and all(map(is_number, items)):
         own, at = common_type(items), from_start(Pick(index, len(items), 0)).index
