@@ -27,7 +27,7 @@ def coordinates() -> tuple[Any, ...]:
     extents = [bounds(extent)[1] if is_number(extent) else _MAX_INDEX for extent in grid]
     counts = (*extents[:-3:-1], *([math.prod(extents[:-2])] if len(grid) > 2 else []))
     sizes = (*sizes[::-1], 1, 1, 1)
-    ids = [
+    ids: list[Any] = [
         builtin({"GlobalId": axis}, min(max(-(-count // sizes[axis]) * sizes[axis] - 1, 0), _MAX_INDEX))
         for axis, count in enumerate(counts)
     ]
@@ -48,7 +48,7 @@ def local(shape: Any, dtype: Any = None) -> Any:
 
 
 def vec(*items: Any, dtype: Any = None) -> Any:
-    """A vector. In a kernel it has NumPy's arithmetic, and `x`, `y`, `z` and `w`. Python's floats take `local`'s type."""
+    """A vector, with NumPy's arithmetic and in a kernel `x`, `y`, `z` and `w`. Python's floats take `local`'s type."""
     own = None if dtype is None else dtype_of(dtype)
     values = items[0] if len(items) == 1 and not is_number(items[0]) else items
     if script.active():

@@ -1,7 +1,7 @@
-"""Updates of one element that several threads may make at once. Each takes an array and an index, and gives the old value.
+"""Updates of an element that threads may make at once. Each takes an array and an index, and gives what it held.
 
-The array has integers or floats of 32 or 64 bits. Floats lack `and_`, `or_`, `xor` and `compare_exchange`. Their `min` and
-`max` give no old value, and take several steps, so the element is right only once all threads have finished them.
+The array has integers or floats of 32 or 64 bits. Floats lack `and_`, `or_`, `xor` and `compare_exchange`. Their `min`
+and `max` give nothing, and take several steps, so the element is right only once all threads have finished them.
 """
 
 from __future__ import annotations
@@ -64,7 +64,7 @@ class _NoValue:
 
 
 def _keep_extreme(beats: np.ufunc, element: View, number: Scalar) -> None:
-    """Devices have this only for integers. So a thread exchanges, and puts back whatever better value it has taken out."""
+    """Devices have this only for integers. So a thread exchanges, and puts back any better value that it took out."""
     script, held = current(), Variable(Type(number.dtype, False))
     held.store([number])
     with script.region("Loop") as label:

@@ -34,7 +34,7 @@ def normal(shape: Any, seed: Any, dtype: Any = None) -> Array:
 class Generator:
     """A stream of numbers in a kernel. Each pair of a seed and a stream has its own.
 
-    The stream is the thread's position in its grid unless it is given. Its first number is then that element of `uniform`.
+    By default the stream is the thread's position in its grid. Its first number is then that element of `uniform`.
     """
 
     def __init__(self, seed: Any, stream: Any = None) -> None:
@@ -42,9 +42,9 @@ class Generator:
             stream = 0
             for at, extent in zip(coordinates(), (0, *current().grid[1:]), strict=True):
                 stream = stream * extent + at
-        wide = convert(seed, U64)
+        wide: Any = convert(seed, U64)
         #: The two words of the key, the stream, and the count of draws. In an array, they outlast a branch.
-        self._state = View.of([convert(it, U32) for it in (wide, np.right_shift(wide, 32), stream, 0)])
+        self._state = View.of([convert(it, U32) for it in (wide, wide >> 32, stream, 0)])
 
     def _words(self) -> tuple[Any, Any]:
         low, high, stream, draws = self._state
@@ -66,11 +66,11 @@ class Generator:
         """An `int32` from `low` up to but not including `high`, or from 0 up to `low`."""
         low, high = (0, low) if high is None else (low, high)
         parts: Any = [convert(it, U64) for it in (*self._words(), high - low)]
-        return np.add(convert(parts[0] * parts[2] + (parts[1] * parts[2] >> 32) >> 32, I32), low)
+        return low + convert(parts[0] * parts[2] + (parts[1] * parts[2] >> 32) >> 32, I32)
 
     def random(self) -> Any:
         """A `float32` from 0 up to but not including 1."""
-        return np.multiply(convert(self._words()[0] >> 8 << 8, F32), _WORD)
+        return (self._words()[0] >> 8 << 8).astype(F32) * _WORD
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0) -> Any:
         """A `float32` between two bounds."""

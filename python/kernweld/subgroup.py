@@ -15,8 +15,24 @@ from ._kernel.views import View
 from ._threads import builtin
 
 __all__ = [
-    *("all", "any", "ballot", "count", "exclusive_sum", "first", "id", "inclusive_sum", "lane", "max", "min", "prod"),
-    *("shuffle", "shuffle_down", "shuffle_up", "shuffle_xor", "size", "sum"),
+    "all",
+    "any",
+    "ballot",
+    "count",
+    "exclusive_sum",
+    "first",
+    "id",
+    "inclusive_sum",
+    "lane",
+    "max",
+    "min",
+    "prod",
+    "shuffle",
+    "shuffle_down",
+    "shuffle_up",
+    "shuffle_xor",
+    "size",
+    "sum",
 ]
 
 _MAX_LANES, _MAX_THREADS = 128, 1024

@@ -1,7 +1,7 @@
 """Writes random kernels whose results Python itself can give.
 
-Each variable keeps one type, since a kernel gives one type to what Python lets vary. Floats that reach a comparison or a
-variable are small multiples of a quarter, so that no rounding decides a branch. Other floats go only to the output.
+Each variable keeps one type, since a kernel gives one type to what Python lets vary. Floats that reach a comparison or
+a variable are small multiples of a quarter, so that no rounding decides a branch. Other floats go only to the output.
 """
 
 import math

@@ -19,7 +19,7 @@ MATRICES = RNG.uniform(-1, 1, (N, 3, 3)) + 3 * np.eye(3)
 
 @pytest.fixture
 def agrees(device):
-    """Checks that `function(i, *arguments)`, which gives a tuple of numbers, gives the same in a kernel as in Python."""
+    """Checks that `function(i, *arguments)` gives the same tuple of numbers in a kernel as in Python."""
 
     def check(function, *arguments, dtype=np.float64, tolerance=0.0):
         with np.errstate(all="ignore"):

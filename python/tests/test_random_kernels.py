@@ -9,12 +9,23 @@ from random_kernels import ROWS, SLOTS, Writer, arguments
 
 import kernweld as kw
 
-SEEDS = range(*map(int, os.environ.get("KERNWELD_TEST_SEEDS", "40").split(":")))
+
+def seeds(default):
+    return range(*map(int, os.environ.get("KERNWELD_TEST_SEEDS", default).split(":")))
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_random_kernel_means_what_python_means(seed, device, tmp_path):
-    path = tmp_path / "generated.py"
+@pytest.mark.parametrize("seed", seeds("40"))
+def test_on_the_reference_device(seed, tmp_path):
+    compare(seed, "reference", tmp_path / "generated.py")
+
+
+# A C compiler takes about a second for each.
+@pytest.mark.parametrize("seed", seeds("40:45"))
+def test_on_a_device(seed, device, tmp_path):
+    compare(seed, device, tmp_path / "generated.py")
+
+
+def compare(seed, device, path):
     path.write_text(Writer(seed).module())
     module, given = runpy.run_path(str(path)), arguments(seed)
     whole, real = np.zeros((2, ROWS, SLOTS), np.int64), np.zeros((2, ROWS, SLOTS))

@@ -1,7 +1,7 @@
 """The front end for kernels in Python. It runs a function's syntax tree on numbers that record what is done to them.
 
-Whatever does not depend on the thread or on an array is computed by Python itself, as the tree is walked. The rest becomes a
-*script* of scalar instructions, which the compiler turns into its IR.
+Whatever does not depend on the thread or on an array is computed by Python itself, as the tree is walked. The rest
+becomes a *script* of scalar instructions, which the compiler turns into its IR.
 
 | module | holds |
 | --- | --- |

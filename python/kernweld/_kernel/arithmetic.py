@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._dtypes import BOOL, F32, F64, I32, I64, U32, U64, DType, common, is_float, limits, resolve
+from .._dtypes import BOOL, F32, F64, I32, I64, U32, U64, DType, Kind, common, is_float, limits, resolve
 from .._numbers import Bounds, is_constant
 from . import floats, integers
 from .scalars import (
@@ -131,7 +131,7 @@ class Type:
         if not (self.is_weak and other.is_weak):
             dtype = common(*(it.dtype if not it.is_weak or it.dtype == BOOL else it.python_type for it in both))
             for own in (it.bounds for it in both if it.is_weak_integer and dtype.kind in "iu"):
-                # The -1 that stands for "none" must not become 255 beside a `uint8`. But a hash's seed has to let it wrap.
+                # A -1 must not become 255 beside a `uint8`, but a hash that starts from a seed has to wrap.
                 if not fits(own, dtype) and not (dtype in (U32, U64) and is_vague(own)):
                     dtype = holder(integers.hull(own, limits(dtype)))
             return Type(dtype, False)
@@ -141,11 +141,11 @@ class Type:
         return Type(holder(own), True, own)
 
     @property
-    def python_type(self) -> type[int] | type[float]:
+    def python_type(self) -> Kind:
         return float if is_float(self.dtype) else int
 
     def widened(self, later: Type) -> Type:
-        """As `joined`, for a loop. A bound that keeps moving goes to the end of a type, so that the search for it ends."""
+        """As `joined`, for a loop. A bound that moves goes to the end of a type, so that the search for it ends."""
         both = self.joined(later)
         if not (self.is_weak_integer and both.is_weak_integer):
             return both

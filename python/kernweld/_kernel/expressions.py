@@ -187,7 +187,7 @@ def made_here(frame: Frame, node: ast.expr, value: Any) -> Any:
     return value
 
 
-def _is_users(function: Any) -> bool:
+def is_users(function: Any) -> bool:
     return isinstance(function, FunctionType) and not is_library(function)
 
 
@@ -198,9 +198,9 @@ def operation(frame: Frame, node: ast.BinOp | ast.AugAssign, left: Any, right: A
     function = OPERATORS[type(node.op)]
     name = function.__name__.rstrip("_")
     for own, other, prefix in ((left, right, ""), (right, left, "r")):
-        if _is_users(method := getattr(type(own), f"__{prefix}{name}__", None)):
-            if (result := call(frame.context, method, [own, other], {}, node)) is not NotImplemented:
-                return result
+        method = getattr(type(own), f"__{prefix}{name}__", None)
+        if is_users(method) and (result := call(frame.context, method, [own, other], {}, node)) is not NotImplemented:
+            return result
     return function(left, right)
 
 
@@ -209,7 +209,7 @@ def attribute(frame: Frame, node: ast.Attribute, whole: Any) -> Any:
     from .functions import call
 
     name = node.attr
-    if isinstance(found := getattr(type(whole), name, None), property) and _is_users(found.fget):
+    if isinstance(found := getattr(type(whole), name, None), property) and is_users(found.fget):
         return call(frame.context, found.fget, [whole], {}, node)
     if isinstance(whole, View) and whole.layout.has_field(name) and not (whole.shape and hasattr(np.ndarray, name)):
         return whole[name]
@@ -233,8 +233,8 @@ def set_item(frame: Frame, whole: Any, key: Any, value: Any) -> None:
         whole[key] = value
     elif id(whole) not in frame.context.lists:
         raise NeedsConstant(
-            "a kernel stores only to its arguments, and to the arrays and lists that it makes, but not to a list that a "
-            "branch or an index has chosen. Give this to it as an argument, or start from `np.array(...)` of it"
+            "a kernel stores only to its arguments, and to the arrays and lists that it makes, but not to a list that "
+            "a branch or an index has chosen. Give this to it as an argument, or start from `np.array(...)` of it"
         )
     else:
         site = frame.context.lists[id(whole)][1]

@@ -88,8 +88,8 @@ class Frame:
         if name in self.names:
             if isinstance(value := self.names[name], Mixed):
                 raise NeedsConstant(
-                    f"`{name}` is {value.values}, by the path that led here. A variable that a branch or a loop changes "
-                    "has to stay a number, or a tuple or small array of one shape"
+                    f"`{name}` is {value.values}, by the path that led here. A variable that a branch or a loop "
+                    "changes has to stay a number, or a tuple or small array of one shape"
                 )
             return value
         if name in assigned([self.node.body] if isinstance(self.node, ast.Lambda) else self.node.body):
@@ -132,7 +132,7 @@ def loads(node: ast.AST) -> list[ast.Name]:
 
 
 def inherited(nodes: list[ast.stmt], bound: set[str]) -> set[str]:
-    """The names that some statements may read before they bind them. Those that they always bind are added to `bound`."""
+    """The names that some statements may read before they bind them. Those always bound are added to `bound`."""
     found: set[str] = set()
     for node in nodes:
         head = node.iter if isinstance(node, ast.For) else node.test if isinstance(node, ast.If | ast.While) else node

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
-from types import FunctionType, MethodType
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,10 @@ import numpy as np
 from .._guards import is_library
 from ..errors import KernelError
 from . import library, source
-from .expressions import loaded
+from .expressions import is_users, loaded
 from .frames import RESULT, Closure, Context, Exit, Frame, Retry
 from .joins import Mixed, Names
-from .scalars import NeedsConstant
+from .scalars import NeedsConstant, describe
 from .script import current
 from .statements import block, scope
 
@@ -35,12 +35,15 @@ def call(context: Context, function: Any, arguments: list[Any], keywords: dict[s
     if isinstance(function, Closure):
         frame = Frame(context, function.node, function.frame.function, function.frame, {})
         return _inline(frame, function.defaults, function.keyword_defaults, arguments, keywords, node)
-    if isinstance(function, FunctionType) and not is_library(function):
-        if source.find(function.__code__, function.__globals__) or not library.are_constant(arguments, keywords):
-            frame = Frame(context, source.require(function.__code__, function.__globals__), function, None, {})
-            defaults = [context.capture(default) for default in function.__defaults__ or ()]
-            return _inline(frame, defaults, function.__kwdefaults__ or {}, arguments, keywords, node)
-    if isinstance(method := getattr(type(function), "__call__", None), FunctionType) and not is_library(method):  # noqa: B004
+    if is_users(function) and (
+        source.find(function.__code__, function.__globals__) or not library.are_constant(arguments, keywords)
+    ):
+        frame = Frame(context, source.require(function.__code__, function.__globals__), function, None, {})
+        defaults = [context.capture(default) for default in function.__defaults__ or ()]
+        return _inline(frame, defaults, function.__kwdefaults__ or {}, arguments, keywords, node)
+    if not callable(function):
+        raise KernelError(f"{describe(function)} cannot be called")
+    if is_users(method := type(function).__call__):
         return call(context, method, [function, *arguments], keywords, node)
     owner = getattr(function, "__self__", None)
     if isinstance(owner, list | dict | set) and function.__name__ not in _READING:

@@ -1,7 +1,7 @@
 """Variables, which carry values to where paths meet: after a branch, at the head of a loop, and after an early exit.
 
-A variable's *form* has to suit the values of all the paths, so it is known only once they have all been written. Each path
-leaves room at its end, and its stores are put there afterwards.
+A variable's *form* has to suit the values of all the paths, so it is known only once they have all been written.
+Each path leaves room at its end, and its stores are put there afterwards.
 """
 
 from __future__ import annotations

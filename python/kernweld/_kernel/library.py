@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from .._dtypes import F32, F64, I32, I64, common, dtype_of, is_float
+from .._dtypes import F32, F64, I32, I64, DType, common, dtype_of, is_float
 from .._numbers import Number, derived, is_constant, kind_of
 from ..errors import KernelError
 from . import floats
-from .arithmetic import extreme, of_math, of_numpy
+from .arithmetic import as_scalar, extreme, of_math, of_numpy
 from .expressions import NO_COMPLEX, Text, all_of, any_of, loaded
 from .frames import Closure
 from .joins import StoredList
@@ -82,12 +82,10 @@ def _apply(function: Any, stand_in: Callable[..., Any], arguments: list[Any], ke
 def call_of_kernweld(name: str, arguments: list[Any], keywords: dict[str, Any]) -> Any:
     """One of kernweld's operations on arrays, for the small arrays of a kernel."""
     if name in ("empty", "zeros", "ones"):
-        return (lambda shape, dtype=None: zeros(shape, dtype_of(dtype or default_float()), int(name == "ones")))(
-            *arguments, **keywords
-        )
+        return _filled(int(name == "ones"), default_float())(*arguments, **keywords)
     if (function := getattr(np.linalg if name == "norm" else np, name, None)) not in _STAND_INS:
         raise KernelError(f"`kw.{name}` works on whole arrays, so it belongs in a `jit` function")
-    return _STAND_INS[function](*arguments, **keywords)
+    return _apply(function, _STAND_INS[function], arguments, keywords)
 
 
 def call_on_numbers(function: Any, arguments: list[Any]) -> Any:
@@ -145,7 +143,7 @@ def _round(value: Any, digits: int | None = None) -> Any:
         if digits < 0:
             raise KernelError("a kernel cannot round an integer to tens. Write it with `//`")
         return value
-    rint = functools.partial(of_math if is_weak(value) else of_numpy, np.rint)
+    rint: Any = functools.partial(of_math if is_weak(value) else of_numpy, np.rint)
     return rint(value * 10.0**digits) / 10.0**digits if digits >= 0 else rint(value / 10.0**-digits) * 10.0**-digits
 
 
@@ -168,11 +166,11 @@ def _log(value: Any, base: Any = None) -> Any:
 
 
 def _erf(value: Any) -> Any:
-    """Its series near zero, and beyond that the continued fraction of its complement. Both converge to a float's precision."""
-    x = of_math(np.positive, value)
+    """Its series near zero, and beyond that the continued fraction of its complement, each to a float's precision."""
+    x: Any = of_math(np.positive, value)
     terms, fractions, seam = (18, 12, 1.75) if x.dtype == F32 else (40, 48, 2.5)
-    size = of_math(np.absolute, x)
-    weight, total, tail = of_math(np.exp, -x * x) * (1 / math.sqrt(math.pi)), 1.0, size
+    size, bell = abs(x), call(math.exp, [-x * x], {})
+    weight, total, tail = bell * (1 / math.sqrt(math.pi)), 1.0, size
     for n in range(terms, 0, -1):
         total = 1.0 + total * (x * x) * (2 / (2 * n + 1))
     for n in range(fractions, 0, -1):
@@ -224,6 +222,10 @@ def _array(value: Any, dtype: Any = None) -> View:
     return View.of(value, None if dtype is None else dtype_of(dtype))
 
 
+def _filled(value: int, default: DType) -> Callable[..., View]:
+    return lambda shape, dtype=None: zeros(shape, default if dtype is None else dtype_of(dtype), value)
+
+
 def _full_like(array: Any, value: Any, dtype: Any = None) -> View:
     return zeros(array.shape, array.dtype if dtype is None else dtype_of(dtype), value)
 
@@ -242,7 +244,7 @@ def _where(test: Any, then: Any, otherwise: Any) -> Any:
     return elementwise(one, test, then, otherwise)
 
 
-def _clip(value: Any, lowest: Any, highest: Any) -> Any:
+def _clip(value: Any, lowest: Any = None, highest: Any = None) -> Any:
     def limited(ufunc: np.ufunc, x: Any, limit: Any) -> Any:
         # One of Python's integers may be beyond the other's type, and then limits nothing.
         return extreme(ufunc, x, limit) if is_integer(x) and is_integer(limit) else of_numpy(ufunc, x, limit)
@@ -282,20 +284,14 @@ def _print(*values: Any, sep: str = " ") -> None:
             zero, width, digits, letter = found.groups()
             precision = int(digits) if digits else 6 if letter in ("f", "e") else None
             value = settled(value)
-            is_whole = is_integer(value) and letter not in ("f", "e")
-            number = (
-                weak_integer(value)
-                if is_whole
-                else value
-                if isinstance(value, Scalar) and not is_integer(value)
-                else weak_float(value)
-            )
+            if is_integer(value):
+                value = weak_float(value) if letter in ("f", "e") else weak_integer(value)
             described = {
                 "notation": _NOTATIONS.get(letter, "Plain"),
                 "width": int(width or 0),
                 "pads_with_zeros": bool(zero),
             }
-            pieces.append((text, described | {"precision": precision}, number.id))
+            pieces.append((text, described | {"precision": precision}, as_scalar(value).id))
             text = ""
 
     for number, value in enumerate(values):
@@ -368,9 +364,9 @@ _STAND_INS: dict[Any, Callable[..., Any]] = {
     np.array: _array,
     np.asarray: lambda value, dtype=None: value if isinstance(value, View) and dtype is None else _array(value, dtype),
     np.full: lambda shape, value, dtype=None: zeros(shape, _array(value, dtype).dtype, value),
-    np.zeros: lambda shape, dtype=float: zeros(shape, dtype_of(dtype)),
-    np.empty: lambda shape, dtype=float: zeros(shape, dtype_of(dtype)),
-    np.ones: lambda shape, dtype=float: zeros(shape, dtype_of(dtype), 1),
+    np.zeros: _filled(0, F64),
+    np.empty: _filled(0, F64),
+    np.ones: _filled(1, F64),
     np.full_like: _full_like,
     np.zeros_like: lambda array, dtype=None: _full_like(array, 0, dtype),
     np.empty_like: lambda array, dtype=None: _full_like(array, 0, dtype),

@@ -1,7 +1,7 @@
 """A number that only the run knows, and its conversions.
 
-Python's own integers have no width. One here has bounds, and is held in 32 bits where those allow. Otherwise it has 64, and
-its low 32 bits are computed beside those, since an index needs no more. The compiler drops whichever is not used.
+Python's own integers have no width. One here has bounds, and is held in 32 bits where those allow. Otherwise it has
+64, and its low 32 bits are computed beside those, since an index needs no more. The compiler drops what is not used.
 """
 
 from __future__ import annotations
@@ -81,7 +81,8 @@ class Scalar:
         return weak(count, (0, 64))
 
     def bit_length(self) -> Any:
-        rest: Any = abs(weak_integer(self) if is_integer(self) else self)
+        rest: Any = weak_integer(self) if is_integer(self) else self
+        rest = abs(rest)
         for distance in (1, 2, 4, 8, 16, 32)[: 5 + (rest.dtype.itemsize == 8)]:
             rest |= rest >> distance
         return rest.bit_count()

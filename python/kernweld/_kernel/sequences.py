@@ -32,7 +32,9 @@ class Walk:
         for end in ends:
             if not is_number(end) or not is_integer(end):
                 raise TypeError(f"`range` takes integers, and not {describe(end)}")
-        integers = [operator.index(end) if is_constant(end) else weak_integer(end) for end in map(settled, ends)]
+        integers: list[Any] = [
+            operator.index(end) if is_constant(end) else weak_integer(end) for end in map(settled, ends)
+        ]
         start, stop, step = (0, *integers, 1) if len(ends) == 1 else (*integers, 1)[:3]
         if bounds(step)[0] > 0 or bounds(step)[1] < 0:
             return Walk(start, stop, step)

@@ -6,6 +6,7 @@ import ast
 import linecache
 from functools import lru_cache
 from types import CodeType
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from ..errors import KernelError

@@ -142,7 +142,7 @@ def _update(frame: Frame, node: ast.AugAssign) -> None:
     if isinstance(old, View):
         if not is_float(old.dtype) and is_float(new.dtype):
             raise KernelError(
-                f"this array has {old.dtype}, and cannot take floats in place. Make it of floats, as in `kw.vec(0.0, 0.0)`"
+                f"this array has {old.dtype}, and cannot take floats. Make it of floats, as in `kw.vec(0.0, 0.0)`"
             )
         old.assign(new)
     elif isinstance(old, list) and isinstance(node.op, ast.Add) and frame.context.may_change(old):
@@ -275,7 +275,7 @@ def _loop(
             frame.context.regions.append(label)
             frame.names |= _loaded(variables, frame.names)
             head, holds = dict(frame.names), test()
-            # The compiler takes only a bare exit for a loop's condition, so this one carries no more than the test binds.
+            # The compiler takes only a bare exit for a loop's condition, so it carries only what the test binds.
             bound = {name: value for name, value in frame.names.items() if value is not head.get(name)}
             if isinstance(node, ast.While):
                 # A helper in the test may have stored to an array, which its variable has not seen.
@@ -303,7 +303,7 @@ def _loaded(variables: dict[str, Variable], before: Names) -> Names:
 
 
 def _carry(frame: Frame, site: Any, changed: dict[str, None]) -> dict[str, Variable]:
-    """The variables of a loop, with their first values. An array or a tuple is taken to stay, until it is seen not to."""
+    """A loop's variables, with their first values. An array or a tuple is taken to stay, until it is seen not to."""
     lessons, variables = current().lessons, {}
     for name in changed:
         form: Form | None = lessons.types.get((site, name))

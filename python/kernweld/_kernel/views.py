@@ -1,7 +1,7 @@
 """Arrays in a kernel: views of an argument, of workgroup memory, or of the thread's own.
 
-A vector or a matrix is a small array. Arithmetic on arrays goes element by element into a new one of the thread's, and the
-compiler keeps that in registers unless the run decides an index into it.
+A vector or a matrix is a small array. Arithmetic on arrays goes element by element into a new one of the thread's,
+and the compiler keeps that in registers unless the run decides an index into it.
 """
 
 from __future__ import annotations
@@ -69,7 +69,7 @@ class Memory:
     argument: int | None = None
     #: Why it cannot be stored to, if so.
     refusal: str | None = None
-    #: A variable that may be one of several arrays is a copy. These are the arrays that it may stand for, and its own copies.
+    #: A variable that may be one of several arrays is a copy. These are those arrays, and the copies of it.
     origins: set[Memory] = field(default_factory=set)
     copies: set[Memory] = field(default_factory=set)
     #: Whether one of those has been stored to, so that Python might see other elements here.
@@ -201,8 +201,8 @@ class View:
             raise NeedsConstant(memory.refusal)
         if memory.is_stale and not stores:
             raise NeedsConstant(
-                "a branch or a loop has given this array a second name on only some paths, and that has been stored to. "
-                "Give each name its own `copy()`, or choose an index into one array"
+                "a branch or a loop has given this array a second name on only some paths, and that has been "
+                "stored to. Give each name its own `copy()`, or choose an index into one array"
             )
         for other in memory.origins | memory.copies if stores else ():
             other.is_stale = True
@@ -214,7 +214,7 @@ class View:
 
     @property
     def is_plain(self) -> bool:
-        """Whether one access moves an element. Otherwise it is misaligned or in another byte order, and moves by bytes."""
+        """Whether one access moves an element. One that is misaligned or in another byte order moves by bytes."""
         steps = (self.layout.offset, *(pick.stride for pick in self.layout.picks))
         return self.layout.dtype.isnative and all(step % self.dtype.itemsize == 0 for step in steps)
 
@@ -407,9 +407,9 @@ def elements(value: Any) -> np.ndarray[Any, Any]:
         return value.elements()
     if isinstance(value, np.ndarray) and value.dtype == object:
         return value
-    if isinstance(value, Sequence | np.ndarray) and not isinstance(value, str) and getattr(value, "ndim", 1):
-        return np.stack([elements(item) for item in value]) if len(value) else np.empty(0, object)
     value = value[()] if isinstance(value, np.ndarray) else value
+    if isinstance(value, Sequence | np.ndarray) and not isinstance(value, str):
+        return np.stack([elements(item) for item in value]) if len(value) else np.empty(0, object)
     if not is_number(value):
         raise KernelError(f"a number is needed here, and not {describe(value)}")
     found = np.empty((), object)
@@ -418,7 +418,7 @@ def elements(value: Any) -> np.ndarray[Any, Any]:
 
 
 def operands_of(*values: Any) -> list[np.ndarray[Any, Any]]:
-    """The elements of each. As in NumPy a sequence is made an array first, but here it does not widen an array of floats."""
+    """The elements of each. As in NumPy a sequence is made an array first, but it does not widen one of floats."""
     has_floats = any(isinstance(it, View) and is_float(it.dtype) for it in values)
     return [elements(View.of(it) if isinstance(it, Sequence) and not has_floats else it) for it in values]
 
@@ -445,7 +445,7 @@ def default_float() -> DType:
     return F64 if current().wants_f64 else F32
 
 
-def lookup(items: Sequence[Any], index: Any) -> Any:
+def lookup(items: Sequence[Any] | np.ndarray[Any, Any], index: Any) -> Any:
     """`items[index]` of a tuple, a list or a constant array, where only the run knows the index."""
     if not isinstance(items, np.ndarray) and kind(index) == BOOL:
         index = weak_integer(index)
