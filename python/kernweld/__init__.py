@@ -42,55 +42,40 @@ from numpy import (
 )
 
 from . import _native, atomic, errors, random, subgroup, workgroup
+from ._algorithms import argsort, compact, cumsum, dot, histogram, matmul, outer, sort, sort_by_key, top_k
 from ._array import Array
 from ._control import otherwise, repeat, until, when
 from ._device import Device, Pool, device, devices
 from ._dtypes import bfloat16
 from ._files import load
 from ._jit import Function, asarray, jit, statistics
-from ._kernels import Kernel, Launch, kernel, wgsl
+from ._kernels import Kernel, Launch, kernel
 from ._operations import (
-    all,
-    any,
     arange,
-    argmax,
-    argmin,
-    argsort,
     astype,
     clip,
-    compact,
     concatenate,
     copy,
-    cumsum,
-    dot,
+    diff,
     empty,
     empty_like,
     full,
     full_like,
-    histogram,
-    matmul,
-    max,
-    mean,
-    min,
-    norm,
     ones,
     ones_like,
+    pad,
     roll,
-    sort,
-    sort_by_key,
     stack,
-    std,
-    sum,
     swap,
     take,
-    top_k,
-    var,
     where,
     zeros,
     zeros_like,
 )
+from ._reductions import all, any, argmax, argmin, max, mean, min, norm, std, sum, var
 from ._reports import Check, Explanation, Profile, Report
 from ._threads import index, local, mat, vec
+from ._wgsl import wgsl
 from .errors import (
     CompileError,
     DeviceError,
@@ -153,6 +138,7 @@ __all__ = [
     "cumsum",
     "device",
     "devices",
+    "diff",
     "dot",
     "empty",
     "empty_like",
@@ -186,6 +172,8 @@ __all__ = [
     "ones",
     "ones_like",
     "otherwise",
+    "outer",
+    "pad",
     "random",
     "repeat",
     "roll",

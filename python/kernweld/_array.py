@@ -14,7 +14,7 @@ from ._device import Device
 from ._dtypes import DType, bfloat16, dtype_of, is_record, name_of, native, stored_as
 from ._layout import Layout
 from ._libraries import CODES, CPU, CUDA, Stored
-from ._numbers import OPERATORS, UFUNCS, Number, with_operators
+from ._numbers import OPERATORS, UFUNCS, Number, is_constant, with_operators
 from ._trace import Buffer, Part
 from .errors import InputError, TraceError
 
@@ -29,9 +29,9 @@ class Annotation:
 
 def _method(name: str) -> Any:
     def method(self: Array, *arguments: Any, **keywords: Any) -> Any:
-        from . import _operations
+        from ._elementwise import OPERATIONS
 
-        return getattr(_operations, name)(self, *arguments, **keywords)
+        return OPERATIONS[name](self, *arguments, **keywords)
 
     method.__doc__ = f"As `kernweld.{name}`."
     return method
@@ -40,8 +40,8 @@ def _method(name: str) -> Any:
 class Array:
     """An array with NumPy's arithmetic, indexing and reductions.
 
-    A `jit` function's arrays are of this class, and what is done to them becomes its graph. `kernweld.asarray` makes one on
-    a device, where each operation runs at once.
+    A `jit` function's arrays are of this class, and what is done to them becomes its graph. `kernweld.asarray` makes
+    one on a device, where each operation runs at once.
     """
 
     #: So that NumPy's arrays leave their operators to this class's.
@@ -109,6 +109,14 @@ class Array:
         return self._layout.size
 
     @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
     def device(self) -> Device:
         return self._storage.trace.device if isinstance(self._storage, Buffer) else self._storage.device
 
@@ -126,24 +134,24 @@ class Array:
         return self._viewed(self._layout.transposed(order and [operator.index(axis) for axis in order]))
 
     def swapaxes(self, first: int, second: int) -> Array:
-        order = list(range(self.ndim))
+        order, first, second = list(range(self.ndim)), operator.index(first), operator.index(second)
         order[first], order[second] = order[second], order[first]
         return self.transpose(order)
 
     def reshape(self, *shape: Any) -> Array:
-        """A view if it is contiguous, and otherwise a copy."""
+        """A view where NumPy gives one, and otherwise a copy."""
         extents = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple | list) else shape
-        whole = self if self._layout.is_contiguous else self.copy()
-        return whole._viewed(whole._layout.reshaped([operator.index(extent) for extent in extents]))
+        layout = self._layout.restrided([operator.index(extent) for extent in extents])
+        return self.copy().reshape(extents) if layout is None else self._viewed(layout)
 
     def ravel(self) -> Array:
-        return self.reshape(-1)
+        return (self if self._layout.is_contiguous else self.copy()).reshape(-1)
 
     def flatten(self) -> Array:
         return self.copy().ravel()
 
     def squeeze(self, axis: int | None = None) -> Array:
-        return self.reshape(np.broadcast_to(0, self.shape).squeeze(axis).shape)
+        return self._viewed(self._layout.viewed(lambda phantom: phantom.squeeze(axis)))
 
     def fill(self, value: Any) -> None:
         self[...] = value
@@ -156,23 +164,38 @@ class Array:
     def __iter__(self) -> Iterator[Array]:
         return (self[position] for position in range(len(self)))
 
-    def __getitem__(self, key: Any) -> Array:
+    def __getitem__(self, key: Any) -> Any:
         from ._operations import take
 
         if not _is_basic(key):
-            return take(self, key)  # type: ignore[no-any-return]
-        view = self._viewed(self._layout.index(key, _is_late))
+            return take(self, key)
+        view = self._indexed(key)
         # NumPy gives one element as a number, which later stores do not change.
-        is_element = not view.shape and not is_record(view.dtype) and Ellipsis not in map(_if_ellipsis, _keys(key))
-        return view.copy() if is_element else view  # type: ignore[no-any-return]
+        is_element = not view.shape and not is_record(view.dtype) and not any(it is Ellipsis for it in _keys(key))
+        return view.copy() if is_element else view
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        from ._operations import assign, assign_where
+        from ._elementwise import assign, assign_where
 
         if _is_basic(key):
-            assign(self._viewed(self._layout.index(key, _is_late)), value)
+            assign(self._indexed(key), value)
         else:
             assign_where(self, key, value)
+
+    def _indexed(self, key: Any) -> Array:
+        if any(isinstance(it, bool | np.bool_) for it in _keys(key)):
+            raise IndexError("kernweld takes no single boolean as an index")
+        layout = self._layout.index(key, _is_late)
+        if not layout.picks:
+            return self._viewed(layout)
+        trace = _trace.current()
+        if isinstance(self._storage, Stored):
+            return adopted(self)._indexed(key)
+        # In a branch or a loop, an index that is outside may never be used.
+        for pick in () if trace.open else layout.picks:
+            if pick.index.evaluate and not (-pick.extent <= pick.index < pick.extent):
+                raise IndexError(f"the index {pick.index.value} is outside an axis of {pick.extent}")
+        return self._viewed(layout)
 
     def _operate(self, function: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
         return self.__array_ufunc__(UFUNCS[function], "__call__", *operands)
@@ -195,6 +218,8 @@ class Array:
     def __rmatmul__(self, other: Any) -> Array:
         return self.__array_ufunc__(np.matmul, "__call__", other, self)  # type: ignore[no-any-return]
 
+    copy: Callable[..., Array]
+    astype: Callable[..., Array]
     copy, astype, clip, dot = map(_method, ("copy", "astype", "clip", "dot"))
     sum, mean, var, std, min, max = map(_method, ("sum", "mean", "var", "std", "min", "max"))
     argmin, argmax, any, all, cumsum, argsort = map(_method, ("argmin", "argmax", "any", "all", "cumsum", "argsort"))
@@ -202,10 +227,10 @@ class Array:
     def numpy(self) -> np.ndarray[Any, Any]:
         """Its contents on the host. On the CPU that is the same memory, and otherwise a copy."""
         storage, layout = self._storage, self._layout
-        if not isinstance(storage, Stored):
+        if not isinstance(storage, Stored) or _trace.active():
             raise TraceError(
-                "an array has no contents while its function is traced. For a branch write `with kw.when(condition):` or "
-                "`kw.where`, to end a loop `kw.until(condition)`, and to see it return it"
+                "an array has no contents while its function is traced. For a branch write `with "
+                "kw.when(condition):` or `kw.where`, to end a loop `kw.until(condition)`, and to see it return it"
             )
         if storage.buffer is None:
             host = storage.host
@@ -258,7 +283,7 @@ class Array:
         return _native.write_capsule(self._storage, (start + layout.offset, place, code, list(layout.shape), strides))
 
     def __repr__(self) -> str:
-        if not isinstance(self._storage, Stored) or self.dtype == bfloat16:
+        if not isinstance(self._storage, Stored) or self.dtype == bfloat16 or _trace.active():
             return f"Array(shape={self.shape}, dtype={name_of(self.dtype)})"
         text = np.array2string(self.numpy(), separator=", ", prefix="Array(")
         return f"Array({text}, dtype={self.dtype}, device='{self.device}')"
@@ -302,10 +327,6 @@ def _keys(key: Any) -> tuple[Any, ...]:
     return key if isinstance(key, tuple) else (key,)
 
 
-def _if_ellipsis(key: Any) -> Any:
-    return key if key is Ellipsis else None
-
-
 def _is_basic(key: Any) -> bool:
     return not any(isinstance(it, list) or hasattr(type(it), "__dlpack__") for it in _keys(key))
 
@@ -314,10 +335,20 @@ def _is_late(index: Any) -> bool:
     return isinstance(index, Number)
 
 
+def _has_traced(value: Any) -> bool:
+    return any(map(_has_traced, value)) if isinstance(value, list | tuple) else isinstance(value, Array | Number)
+
+
 def adopted(value: Any) -> Array:
     """Any array, or nested lists of numbers, as one of the graph that is being traced."""
     if isinstance(value, Array) and isinstance(value._storage, Buffer):
         return value
+    if isinstance(value, list | tuple) and _has_traced(value):
+        from ._operations import full, stack
+
+        return stack(
+            [adopted(it) if not is_constant(it) and not isinstance(it, Number) else full((), it) for it in value]
+        )
     array = _trace.current().capture(np.asarray(value) if isinstance(value, list | tuple) else value)
     if array is None:
         raise InputError(f"an array is needed here, and not a `{type(value).__name__}`")

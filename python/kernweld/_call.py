@@ -13,7 +13,7 @@ from ._numbers import Number
 from ._places import here
 from ._tracing import Group, Traced, original
 from ._trees import unflatten
-from .errors import InputError, KernelWarning
+from .errors import InputError, KernelWarning, TraceError
 
 #: Where the memory for a buffer is, as in `program.rs`.
 ON_HOST, CONSTANT, ON_CUDA, IN_BUFFER = range(4)
@@ -39,17 +39,15 @@ class Entry:
         written = [
             at for group in groups if group.buffer in writers for at in _written(traced, group, writers[group.buffer])
         ]
-        #: The arrays of enclosing scopes that it writes.
-        self.written = [traced.leaves[at] for at in written if at >= traced.given]
 
         places = [_place(traced, group, group.buffer in writers) for group in groups]
         sources: Sources = [
             (at, None if at == IN_BUFFER else traced.groups.index(own)) for at, own in zip(places, groups, strict=True)
         ]
         kinds = {at: kind for group in traced.groups for at, _, kind in group.members}
-        on_cuda = list(
-            dict.fromkeys(kind.library for kind in kinds.values() if kind.device and kind.library is not OWN)
-        )
+        on_cuda = list(dict.fromkeys(it.library for it in kinds.values() if it.device and it.library is not OWN))
+        # DLPack orders an array's work before the default stream, so a run with such an array has to go in that.
+        on_cuda.sort(key=lambda own: own.has_streams)
         sources += [(ON_CUDA if library in on_cuda else ON_HOST, None)] * len(traced.results)
         self.program = compile(described, graph, sources)
         for warning in self.program.warnings():
@@ -61,7 +59,8 @@ class Entry:
             library.maker(it.shape, it.dtype, self.device, self.program.needs_zeros) for it in traced.results
         ]
         self._finishers = [(at, own) for at, it in enumerate(traced.results) if (own := library.finisher(it.shape))]
-        self._memory, self._structure, self._outputs = library.memory, traced.structure, traced.outputs
+        self._memory, self._structure = library.memory, traced.structure
+        self._outputs = [it.evaluator() if isinstance(it, Number) else it for it in traced.outputs]
         self._returns_result = traced.structure is None and len(traced.results) == 1
 
         # A run goes in the stream of the first library that is on CUDA, once the others' work is done.
@@ -98,9 +97,7 @@ class Entry:
         if not self._outputs:
             return unflatten(self._structure, iter(()))
         arrays = [*map(original, leaves[: len(leaves) - len(self.captured)]), *results]
-        return unflatten(
-            self._structure, (it.now(leaves) if isinstance(it, Number) else arrays[it] for it in self._outputs)
-        )
+        return unflatten(self._structure, (arrays[it] if isinstance(it, int) else it(leaves) for it in self._outputs))
 
     def observe(self, what: str, arguments: _native.Arguments, leaves: tuple[Any, ...]) -> tuple[tuple[str, str], str]:
         _results, others, params = self._given(leaves)
@@ -134,6 +131,13 @@ def _written(traced: Traced, group: Group, writer: str) -> list[int]:
             raise InputError(
                 f"`{name}` {kind.refusal}, and {writer} writes to it. Work on its `copy()`, and return that"
             )
+    # Python may have computed with such an array too, or have made it while it was traced.
+    outside = [it for it in touched if it[0] >= traced.held and it[2].library is not OWN]
+    if outside and len(outside) == len(touched) and group.buffer not in traced.trace.by_reference:
+        raise TraceError(
+            f"{writer} writes to an array that is no argument of its `jit` function, and so a constant of the graph. "
+            "Give it as an argument, or make it with `kw.zeros` or `kw.asarray`"
+        )
     return [at for at, _, _ in touched]
 
 
@@ -144,5 +148,5 @@ def _place(traced: Traced, group: Group, is_written: bool) -> int:
     if kind.device:
         return ON_CUDA
     # The guards watch the contents of a NumPy array that Python can have read, so a GPU needs those only once.
-    is_watched = kind.library is NUMPY and at >= traced.given and group.buffer not in traced.trace.by_reference
+    is_watched = kind.library is NUMPY and at >= traced.held and group.buffer not in traced.trace.by_reference
     return CONSTANT if is_watched and not is_written else ON_HOST

@@ -1,5 +1,6 @@
 """The types of numbers, which are NumPy's, and their promotion, which is NumPy 2's."""
 
+import math
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -100,4 +101,4 @@ def bits_of(number: Any, dtype: DType) -> int:
         )
     if dtype != bfloat16:
         return bits
-    return 0x7FC0 if number != number else (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+    return 0x7FC0 if math.isnan(number) else (bits + 0x7FFF + (bits >> 16 & 1)) >> 16

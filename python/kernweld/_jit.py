@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import os
 import threading
 import weakref
@@ -13,13 +14,18 @@ from typing import Any, overload
 import numpy as np
 
 from . import _device, _libraries, _native, _trace
-from ._array import Array
-from ._call import Entry, Sources
+from ._array import Array, adopted, dtype_or
+from ._call import CONSTANT, Entry, Sources
 from ._device import Device
+from ._dtypes import native
 from ._guards import Snapshot
 from ._kernel import script
+from ._kernel.scalars import is_number
+from ._layout import Layout
 from ._libraries import Stored, describe
 from ._numbers import Number, is_constant
+from ._objects import Objects
+from ._operations import full
 from ._reports import Check, Explanation, Profile, Report
 from ._tracing import Traced
 from ._trees import flatten, statics
@@ -30,6 +36,9 @@ _MAX_GRAPHS, _MAX_WITH_MEMORY, _MAX_STRUCTURES = 256, 4, 64
 #: The graphs for one key that differ in the values that Python asked for.
 _MAX_PINNED = 32
 
+_LEAVES = frozenset([float, bool, np.ndarray])
+_TITLES = [f"argument {at}" for at in range(1, 33)]
+
 _functions: weakref.WeakSet[Function] = weakref.WeakSet()
 _arguments_of = _native.Arguments.of
 
@@ -37,8 +46,8 @@ _arguments_of = _native.Arguments.of
 class _Variant:
     """The graphs of a function for one structure of arguments."""
 
-    def __init__(self) -> None:
-        self.snapshot = Snapshot(())
+    def __init__(self, has_changed: bool) -> None:
+        self.snapshot, self.has_changed = Snapshot(()), has_changed
         self.entries: dict[Any, list[Entry]] = {}
 
 
@@ -92,7 +101,7 @@ class Function:
         return _profile(*self._find(arguments, keywords))
 
     def check(self, /, *arguments: Any, **keywords: Any) -> Check:
-        """Interprets it on copies of these arguments, to find races and accesses out of bounds, and compares the device."""
+        """Interprets it on copies, to find races and accesses out of bounds, and compares the device with that."""
         return _check(*self._find(arguments, keywords))
 
     def statistics(self) -> Report:
@@ -132,28 +141,34 @@ class Function:
     def _add(self, arguments: tuple[Any, ...], keywords: dict[str, Any], known_as: Any, grid: Any, key: bytes) -> Entry:
         structure, leaves, names = _flatten(arguments, keywords, self._parameters())
         variant = self._variants.get(known_as)
-        variant = variant if variant and variant.snapshot.holds() else _Variant()
+        # What has changed once, such as a time step in `self`, is likely to change again.
+        has_changed = variant is not None and (variant.has_changed or not variant.snapshot.holds())
+        variant = variant if variant and variant.snapshot.holds() else _Variant(has_changed)
         function = self._function if grid is None else functools.partial(self._function, grid)
         device = None if self._device is None else _device.device(self._device)
-        traced = Traced(self._name, function, structure, leaves, names, device)
+        others = list(statics(structure))
+        roots = [self._root, *(value for _, value in others)]
+        objects = Objects(others, Snapshot(roots).names if any(name for name, _ in others) else ())
+        held = [array for _, array in objects.arrays.values()]
+        before = Snapshot(roots, held)
+        traced = Traced(self._name, function, structure, leaves, names, device, objects, has_changed)
+        snapshot = Snapshot(roots, held)
+        if any(_is_of(traced, value) for value in snapshot.reached):
+            raise TraceError(
+                f"`{self._name}` keeps an array or a number of its graph outside itself, where it has no value. "
+                "Return it, or store to an array that is there, as in `self.u[...] = new`"
+            )
+        if changed := before.changed():
+            raise TraceError(
+                f"`{self._name}` changes {changed} outside itself, which would happen only while it is traced. "
+                "Change it in the caller, or give an array as an argument and store to that"
+            )
         kinds = tuple(type(leaf) if is_constant(leaf) else _libraries.inspect(leaf)[0].dtype for leaf in leaves)
         entry = Entry(traced, functools.partial(self._compile, traced.device, kinds))
         self._touch(entry.program)
-
-        entries = [entry, *(other for others in variant.entries.values() for other in others)]
-        written = [array for own in entries for array in own.written if isinstance(array, np.ndarray)]
-        variant.snapshot = Snapshot([self._root, *statics(structure)], written)
-        for value in variant.snapshot.reached:
-            if (
-                isinstance(value, Array)
-                and getattr(value._storage, "trace", None) is traced.trace
-                or isinstance(value, Number)
-                and value.trace is traced.trace
-            ):
-                raise TraceError(
-                    f"`{self._name}` keeps an array or a number of its graph outside itself, where it has no value. "
-                    "Return it, or store to an array that is there, as in `self.u[...] = new`"
-                )
+        # A trace is full of cycles, which would keep this call's arrays until the next collection.
+        traced.leaves.clear()
+        variant.snapshot = snapshot
         variant.entries[grid, key] = [entry, *variant.entries.get((grid, key), [])[: _MAX_PINNED - 1]]
         self._variants[known_as] = variant
         for cache, most in ((variant.entries, _MAX_GRAPHS), (self._variants, _MAX_STRUCTURES)):
@@ -181,6 +196,9 @@ class Function:
             self._programs[key] = family.compile(graph, device._native, sources, *self._options)
             if len(self._programs) > _MAX_GRAPHS:
                 del self._programs[next(iter(self._programs))]
+        elif not device.is_host and any(place == CONSTANT for place, _ in sources):
+            # It has copies of the constants, which it knows only by their addresses.
+            self._programs[key].free()
         return self._programs[key]
 
     def _touch(self, program: _native.Program) -> None:
@@ -196,12 +214,18 @@ class _Bound:
 
     def __init__(self, function: Function, owner: Any) -> None:
         self.__wrapped__, self._owner = function, owner
-        for name in ("explain", "profile", "check"):
-            setattr(self, name, functools.partial(getattr(function, name), owner))
-        self.statistics = function.statistics
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self.__dict__.get("__wrapped__"), name)
+        return functools.partial(found, self._owner) if name in ("explain", "profile", "check") else found
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         return self.__wrapped__(self._owner, *arguments, **keywords)
+
+
+def _is_of(traced: Traced, value: Any) -> bool:
+    holder = value._storage if isinstance(value, Array) else value if isinstance(value, Number) else None
+    return getattr(holder, "trace", None) is traced.trace
 
 
 def _explain(entry: Entry) -> Explanation:
@@ -225,15 +249,18 @@ def _flatten(
     names: list[str] = []
 
     def take(name: str, value: Any) -> bool:
-        leaf = _as_number(value) if is_constant(value) else _libraries.as_leaf(value)
+        leaf = value
+        if type(value) not in _LEAVES:
+            leaf = _as_number(value) if is_constant(value) else _libraries.as_leaf(value)
         if leaf is not None:
             leaves.append(leaf)
             names.append(name)
         return leaf is not None
 
-    titles = [*parameters, *(f"argument {at + 1}" for at in range(len(parameters), len(arguments)))]
-    positional = tuple(flatten(value, take, title) for value, title in zip(arguments, titles, strict=False))
-    return (tuple, None, ((tuple, None, positional), flatten(keywords, take))), tuple(leaves), names
+    titles = itertools.chain(parameters, _TITLES[len(parameters) :], itertools.repeat("an argument"))
+    positional = tuple([flatten(value, take, title) for value, title in zip(arguments, titles, strict=False)])
+    named = flatten(keywords, take) if keywords else (dict, (), ())
+    return (tuple, None, ((tuple, None, positional), named)), tuple(leaves), names
 
 
 def _as_number(value: Any) -> Any:
@@ -261,9 +288,9 @@ def jit(
 ) -> Any:
     """Makes a function run as one graph, whose kernels and array operations fuse.
 
-    It is traced once for each set of types and shapes. Its numbers are params, so new values compile nothing. It runs on its arrays'
-    device unless `device` names another, and its results are of their library. `optimize=False` runs its launches as they were
-    written, and `flush_denormals` lets the device take denormal floats for zero.
+    It is traced once for each set of types and shapes. Its numbers are params, so new values compile nothing. It runs
+    on its arrays' device unless `device` names another, and its results are of their library. `optimize=False` runs its
+    launches as they were written, and `flush_denormals` lets the device take denormal floats for zero.
     """
     make = functools.partial(Function, device=device, optimize=optimize, flush_denormals=flush_denormals)
     return make if function is None else make(function)
@@ -276,14 +303,13 @@ def statistics() -> Report:
 
 def asarray(array: Any, dtype: Any = None, *, device: str | Device | None = None) -> Array:
     """An array of kernweld's on a device, which stays there between calls. It is a copy, unless it was one already."""
-    from ._array import adopted, dtype_or
-    from ._layout import Layout
-
     if _trace.active():
-        own = adopted(array)
-        return own if dtype_or(dtype, own.dtype) == own.dtype else own.astype(dtype)
+        own = full((), array, dtype) if is_number(array) else adopted(array)
+        wanted = dtype_or(dtype, own.dtype)
+        return own if isinstance(array, Array) and wanted == own.dtype else own.astype(wanted)
     leaf = _libraries.as_leaf(array)
     leaf = np.asarray(array, None if dtype is None else dtype_or(dtype, dtype)) if leaf is None else leaf
+    leaf = leaf.astype(native(leaf.dtype), copy=False) if isinstance(leaf, np.ndarray) else leaf
     kind, shape, _ = _libraries.inspect(leaf)
     to, wanted = _device.device(device or kind.device or "cpu"), dtype_or(dtype, kind.dtype)
     if isinstance(array, Array) and (array.device, array.dtype) == (to, wanted):
@@ -291,12 +317,14 @@ def asarray(array: Any, dtype: Any = None, *, device: str | Device | None = None
     if kind.device and _device.device(kind.device) is not to:
         return asarray(asarray(array).numpy(), dtype, device=to)
     layout = Layout.dense(wanted, shape)
-    made = Array(Stored(to, layout.size * wanted.itemsize), layout)
-    if made._storage.buffer and isinstance(leaf, np.ndarray) and wanted == kind.dtype:  # type: ignore[union-attr]
-        dense = np.ascontiguousarray(leaf)
-        made._storage.buffer.write_from(_native.address(dense))  # type: ignore[union-attr]
+    made = Array(storage := Stored(to, layout.size * wanted.itemsize), layout)
+    if not isinstance(leaf, np.ndarray) or wanted != kind.dtype:
+        made[...] = leaf if isinstance(leaf, np.ndarray) else array
+    elif storage.buffer is None:
+        made.numpy().view(leaf.dtype)[...] = leaf
     else:
-        made[...] = array if not isinstance(leaf, np.ndarray) else leaf
+        dense = np.ascontiguousarray(leaf)
+        storage.buffer.write_from(_native.address(dense))
     return made
 
 

@@ -1,12 +1,10 @@
-"""Kernels in Python and in WGSL, and their launches."""
+"""Kernels, and their launches."""
 
 from __future__ import annotations
 
-import ast
 import functools
 import inspect
 import operator
-import re
 import typing
 from collections.abc import Callable
 from types import FunctionType
@@ -16,19 +14,17 @@ import numpy as np
 
 from . import _trace
 from ._array import Annotation, Array, adopted
-from ._control import count_formula
 from ._dtypes import dtype_of, name_of
 from ._jit import Function, _check, _explain, _profile
 from ._kernel import script, source
 from ._kernel.frames import Context
 from ._kernel.functions import call
 from ._kernel.scalars import is_integer, is_number
-from ._launch import Work, extents_of, launch, threads
+from ._launch import Work, extents_of, launch
 from ._numbers import Number, derived
-from ._places import Place, here
+from ._places import Place
 from ._reports import Check, Explanation, Profile
-from ._trace import NotAFormula, Trace
-from .errors import InputError, KernelError, TraceError
+from .errors import InputError, KernelError
 
 
 class Launch:
@@ -110,7 +106,7 @@ class Kernel(Launchable):
         self.__wrapped__ = function
         source.require(function.__code__, function.__globals__)
         sizes = workgroup if workgroup is None or isinstance(workgroup, tuple | list) else (workgroup,)
-        self._workgroup = sizes and tuple(map(operator.index, sizes))
+        self._workgroup = None if sizes is None else tuple(map(operator.index, sizes))
         if sizes is not None and not (1 <= len(sizes) <= 3 and all(0 < size < 1 << 16 for size in sizes)):
             raise InputError(f"a workgroup cannot have the size {workgroup}")
         self._alone = _Alone(self, function.__name__, device)
@@ -169,9 +165,8 @@ def _checked(value: Any, annotation: Any, what: str) -> Any:
         if dtype is not ... and not (
             np.issubdtype(array.dtype, dtype) if is_abstract else array.dtype == dtype_of(dtype)
         ):
-            raise KernelError(
-                f"{what} has {dtype.__name__ if is_abstract else name_of(dtype_of(dtype))}, and is given {name_of(array.dtype)}"
-            )
+            wanted = dtype.__name__ if is_abstract else name_of(dtype_of(dtype))
+            raise KernelError(f"{what} has {wanted}, and is given {name_of(array.dtype)}")
         if annotation.ndim not in (..., array.ndim):
             raise KernelError(f"{what} has {annotation.ndim} axes, and is given the shape {array.shape}")
     elif (
@@ -199,110 +194,11 @@ def kernel(*, workgroup: Any = ..., device: Any = ...) -> Callable[[Callable[...
 def kernel(function: Any = None, /, *, workgroup: Any = None, device: Any = None) -> Any:
     """Makes a function a kernel, which is launched as `function[grid](arguments)`.
 
-    Exactly the grid's threads run, unless it has a `workgroup` size. The grid is then rounded up to whole workgroups, and the extra
-    threads run too. `device` is for a launch outside any `jit` function.
+    Exactly the grid's threads run, unless it has a `workgroup` size. The grid is then rounded up to whole workgroups,
+    and the extra threads run too. `device` is for a launch outside any `jit` function.
     """
     return (
         functools.partial(Kernel, workgroup=workgroup, device=device)
         if function is None
         else Kernel(function, workgroup, device)
     )
-
-
-def named_value(trace: Trace, value: Any, staged: list[tuple[Array, Array]]) -> Any:
-    """An argument of WGSL or of a graph file. An array that is not dense goes through a copy, which is added to `staged`."""
-    if isinstance(value, tuple | list):
-        return {"List": [named_value(trace, item, staged) for item in value]}
-    if not is_number(value):
-        array = adopted(value)
-        if not array._is_dense:
-            staged.append((array, array := array.copy()))
-        return {"Part": array._part(True)}
-    try:
-        return {"Formula": trace.formula(trace.lifted(value))}
-    except NotAFormula:
-        if is_integer(value):
-            return {"Formula": count_formula(trace, value)}
-        raise TraceError("WGSL takes only integers that follow a loop's counter. Compute this in the kernel") from None
-
-
-def named_values(
-    trace: Trace, values: dict[str, Any], staged: list[tuple[Array, Array]], prefix: str = ""
-) -> list[Any]:
-    found = []
-    for name, value in values.items():
-        if isinstance(value, dict):
-            found += named_values(trace, value, staged, f"{prefix}{name}.")
-        else:
-            found.append((prefix + name, named_value(trace, value, staged)))
-    return found
-
-
-def copy_back(trace: Trace, staged: list[tuple[Array, Array]]) -> None:
-    """Only the compiler knows what the last node writes, so this asks it."""
-    from . import _native
-
-    if staged:
-        given = [copy._buffer for _, copy in staged]
-        last, outer = trace.nodes[-1:], trace.nodes
-        uses = [buffer.use for buffer in given]
-        trace.nodes = last
-        for buffer in given:
-            buffer.use = "Argument"
-        others = [buffer for buffer in trace.buffers if buffer.use != "Temporary" and buffer not in given]
-        try:
-            writers = _native.Graph(trace.described(given + others)).writers
-        finally:
-            trace.nodes = outer
-            for buffer, use in zip(given, uses, strict=True):
-                buffer.use = use
-        for (array, copy), writer in zip(staged, writers, strict=False):
-            if writer is not None:
-                array[...] = copy
-
-
-class WgslKernel(Launchable):
-    """One entry point of some WGSL."""
-
-    def __init__(self, name: str, text: str, entry: str) -> None:
-        self._source = {"name": name, "text": text, "entry": entry}
-        self._overrides = set(re.findall(r"\boverride\s+(\w+)", text))
-        self._alone = _Alone(self, entry, None)
-
-    def _add(self, grid: Any, /, *arguments: Any, **keywords: Any) -> None:
-        if arguments:
-            raise InputError("WGSL takes its arguments by the names of its bindings, as in `main[n](src=a, dst=b)`")
-        trace, staged = _trace.current(), []  # type: ignore[var-annotated]
-        for name in self._overrides & keywords.keys():
-            keywords[name] = (
-                keywords[name].pinned(lambda it: it) if isinstance(keywords[name], Number) else keywords[name]
-            )
-        values = named_values(trace, keywords, staged)
-        trace.add("Wgsl", **self._source, threads=threads(trace, extents_of(grid)), arguments=values)
-        copy_back(trace, staged)
-
-
-class Wgsl:
-    """A module of WGSL. Each attribute is the entry point of that name. `kernweld.wgsl` makes one."""
-
-    def __init__(self, text: str, name: str) -> None:
-        self._text, self._name = text, name
-
-    def __getattr__(self, entry: str) -> WgslKernel:
-        if entry.startswith("_"):
-            raise AttributeError(entry)
-        setattr(self, entry, found := WgslKernel(self._name, self._text, entry))
-        return found
-
-
-def wgsl(text: str, name: str | None = None) -> Wgsl:
-    """WGSL, to launch as `kw.wgsl(text).main[grid](src=a, dst=b)`. It fuses with kernels in Python.
-
-    The grid counts threads in NumPy's order, so its last axis is WGSL's x. A struct's members are a dict. Messages call it `name`.
-    """
-    return _module(text, name or f"WGSL at {here().file}:{here().line}")
-
-
-@functools.lru_cache(maxsize=256)
-def _module(text: str, name: str) -> Wgsl:
-    return Wgsl(text, name)

@@ -62,6 +62,12 @@ def mapped(change: Callable[[Any], Any], value: Any) -> Any:
     return change(value)
 
 
+def _leaves(value: Any) -> list[Any]:
+    found: list[Any] = []
+    mapped(found.append, value)
+    return found
+
+
 def extents_of(grid: Any) -> tuple[Any, ...]:
     extents = grid if isinstance(grid, tuple | list) else (grid,)
     extents = tuple(it if isinstance(it, Number | Array) else operator.index(it) for it in extents)
@@ -81,8 +87,7 @@ def threads(trace: Trace, grid: tuple[Any, ...]) -> list[Any]:
 def launch(work: Work, grid: tuple[Any, ...], arguments: list[Any]) -> None:
     trace = _trace.current()
     arguments = mapped(lambda value: trace.lifted(_as_argument(trace, value)), arguments)
-    arrays: list[Array] = []
-    mapped(lambda value: arrays.append(value) if isinstance(value, Array) else None, arguments)
+    arrays = [it for it in _leaves(arguments) if isinstance(it, Array)]
     buffers = [array._buffer for array in arrays]
     key = work.key, _key(grid), _key(arguments), tuple(map(buffers.index, buffers))
     known: _Written | None = trace.written.get(key)
@@ -182,6 +187,7 @@ def _write(trace: Trace, work: Work, grid: tuple[Any, ...], arguments: list[Any]
         lessons.are_new = False
         script = Script(work.name, work.place, grid, lessons, trace.device.info["limits"]["f64"])
         script.workgroup = work.workgroup
+        script.has_f64_functions = trace.device.info["limits"]["f64_functions"]
         try:
             captured = _attempt(script, work, arguments)
         except Retry:
@@ -198,8 +204,7 @@ def _write(trace: Trace, work: Work, grid: tuple[Any, ...], arguments: list[Any]
             raise KernelError(f"in the kernel `{work.name}`:\n{lines}\n{cause}") from None
         if not lessons.are_new:
             trace.kernels.append(script.described(trace.places))
-            objects: list[Any] = []
-            mapped(lambda it: None if isinstance(it, Array | Number) else objects.append(it), arguments)
+            objects = [it for it in _leaves(arguments) if not isinstance(it, Array | Number)]
             return _Written(len(trace.kernels) - 1, script, captured, Snapshot([work.function, *objects]))
     raise KernelError(f"the types of the variables of `{work.name}` do not settle")
 

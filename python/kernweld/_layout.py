@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
@@ -88,20 +88,20 @@ class Layout:
             raise IndexError("an index has at most one `...`")
         axes, kept = list(zip(self.shape, self.strides, strict=True)), []
         offset, picks = self.offset, self.picks
-        for key in keys:
-            if key is None:
+        for part in keys:
+            if part is None:
                 kept.append((1, 0))
-            elif key is Ellipsis:
+            elif part is Ellipsis:
                 kept += [axes.pop(0) for _ in range(len(self.shape) - used)]
-            elif isinstance(key, slice):
+            elif isinstance(part, slice):
                 extent, stride = axes.pop(0)
-                taken = range(*key.indices(extent))
+                taken = range(*part.indices(extent))
                 offset += taken.start * stride if taken else 0
                 kept.append((len(taken), taken.step * stride))
-            elif is_late(key):
-                picks += (Pick(key, *axes.pop(0)),)
+            elif is_late(part):
+                picks += (Pick(part, *axes.pop(0)),)
             else:
-                (extent, stride), position = axes.pop(0), operator.index(key)
+                (extent, stride), position = axes.pop(0), operator.index(part)
                 if not -extent <= position < extent:
                     raise IndexError(f"the index {position} is outside an axis of {extent}")
                 offset += position % extent * stride
@@ -136,10 +136,38 @@ class Layout:
         own = tuple(stride if extent != 1 else 0 for extent, stride in zip(self.shape, self.strides, strict=True))
         return replace(self, shape=shape, strides=(0,) * (len(shape) - len(own)) + own[extra:])
 
+    def viewed(self, view: Callable[[Any], Any]) -> Layout:
+        """What a function of NumPy's that reads no element makes of it."""
+        whole = replace(self, picks=())._phantom()
+        part = view(whole)
+        shift = part.__array_interface__["data"][0] - whole.__array_interface__["data"][0]
+        return replace(self, shape=part.shape, strides=part.strides, offset=self.offset + shift)
+
+    def resolved(self, shape: Sequence[int]) -> tuple[int, ...]:
+        """A shape for its elements, of which one extent may be -1."""
+        return np.broadcast_to(np.False_, self.size).reshape(shape).shape
+
     def reshaped(self, shape: Sequence[int]) -> Layout:
-        """The same elements in another shape, of which one extent may be -1. It has to be contiguous."""
-        resolved = np.broadcast_to(np.False_, self.size).reshape(shape).shape
-        return replace(Layout.dense(self.dtype, resolved, self.offset), picks=self.picks)
+        """The same elements in another shape. It has to be contiguous."""
+        return replace(Layout.dense(self.dtype, self.resolved(shape), self.offset), picks=self.picks)
+
+    def restrided(self, shape: Sequence[int]) -> Layout | None:
+        """The same elements in another shape, if any strides can say that."""
+        if self.is_contiguous:
+            return self.reshaped(shape)
+        shape, strides = self.resolved(shape), []
+        axes = [axis for axis in zip(self.shape, self.strides, strict=True) if axis[0] > 1]
+        # From the last axis on, this many steps of one stride are left to deal out.
+        left, stride = axes.pop()
+        for extent in reversed(shape):
+            while left % extent:
+                outer, step = axes.pop()
+                if left > 1 and step != left * stride:
+                    return None
+                left, stride = left * outer, stride if left > 1 else step
+            strides.append(stride)
+            left, stride = left // extent, stride * extent
+        return replace(self, shape=shape, strides=tuple(reversed(strides)))
 
 
 def shape_of(shape: Any) -> tuple[int, ...]:

@@ -6,7 +6,7 @@ import itertools
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -88,8 +88,10 @@ class Torch(Library):
             # Autograd then refuses a backward pass that needs the old contents.
             torch.autograd.graph.increment_version(tensor)
         if stream and self is TORCH_ON_CUDA:
+            # A tensor that was made in another stream and is freed now must not be reused before the run has ended.
+            current = torch.cuda.current_stream(arrays[0].device)
             for tensor in arrays:
-                tensor.record_stream(torch.cuda.current_stream(tensor.device))
+                tensor.record_stream(current)
 
 
 class CuPy(Library):
@@ -158,7 +160,7 @@ class Stored:
     """The zeroed memory of an array of kernweld's."""
 
     _serials = itertools.count()
-    _free_serials: list[int] = []
+    _free_serials: ClassVar[list[int]] = []
 
     def __init__(self, device: Device, bytes: int) -> None:
         self.device, self.bytes = device, bytes
@@ -292,6 +294,10 @@ def _describer(cls: type) -> Callable[[Any], Any]:
     return next((known[name] for name in names & known.keys()), lambda _: None)
 
 
+def is_array(value: Any) -> bool:
+    return hasattr(type(value), "__dlpack__")
+
+
 def as_leaf(value: Any) -> Any:
     """An array in a form that `describe` takes, or `None` if it is no array."""
     if isinstance(value, np.ma.MaskedArray if "numpy.ma" in sys.modules else ()):
@@ -300,7 +306,7 @@ def as_leaf(value: Any) -> Any:
         return np.asarray(value)
     if isinstance(describe(value), tuple):
         return value
-    return Capsule(value) if hasattr(type(value), "__dlpack__") else None
+    return Capsule(value) if is_array(value) else None
 
 
 def inspect(leaf: Any) -> tuple[Kind, tuple[int, ...], tuple[int, ...]]:

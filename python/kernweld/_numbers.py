@@ -1,7 +1,8 @@
 """The numbers that a traced function is given, and what it computes from them.
 
 A `Number` is an expression. Python itself evaluates it before each run, and the graph gets the value as a param. So its
-arithmetic is exactly Python's, and new values compile nothing. Only an expression with a loop's counter is the device's.
+arithmetic is exactly Python's, and new values compile nothing. Only an expression with a loop's counter is the
+device's.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._dtypes import BOOL, DType, Kind, is_float, limits
+from ._dtypes import BOOL, F64, DType, Kind, is_float, limits
 from .errors import TraceError
 
 if TYPE_CHECKING:
@@ -24,6 +25,9 @@ Bounds = tuple[int, int]
 
 #: The bounds of an integer argument that is small, as in `arguments.rs`, and of one that is not.
 SMALL, LARGE = (-(1 << 30), 1 << 30), (-(1 << 63), (1 << 63) - 1)
+
+_CONSTANTS = (int, float, np.integer, np.floating, np.bool_)
+_MAX_F32 = float(np.finfo(np.float32).max)
 
 #: Python's operators, by the NumPy function that each is on arrays.
 OPERATORS: dict[np.ufunc, Callable[..., Any]] = {
@@ -72,7 +76,7 @@ def with_operators(cls: Any) -> Any:
 
 
 def is_constant(value: Any) -> bool:
-    return isinstance(value, int | float | np.integer | np.floating | np.bool_)
+    return isinstance(value, _CONSTANTS)
 
 
 def kind_of_constant(value: Any) -> Kind:
@@ -84,8 +88,8 @@ def kind_of_constant(value: Any) -> Kind:
 class Number:
     """A number in a `jit` function that may differ from call to call, or from one iteration of a loop to the next.
 
-    It has Python's arithmetic. Where Python needs its value, as for a shape, a `range` or an `if`, the graph is for that
-    value alone.
+    It has Python's arithmetic. Where Python needs its value, as for a shape, a `range` or an `if`, the graph is for
+    that value alone.
     """
 
     def __init__(self, trace: Trace, key: Any, value: Any, evaluate: Evaluator | None, bounds: Bounds) -> None:
@@ -132,17 +136,38 @@ class Number:
         self.trace.pins.append((lambda leaves: repr(convert(evaluate(leaves))), repr(value)))
         return value
 
-    def now(self, leaves: Sequence[Any]) -> Any:
-        """Its value in a call."""
-        return self.evaluate(leaves) if self.evaluate else self.pinned(repr)
+    def evaluator(self) -> Evaluator:
+        """What gives its value in a call."""
+        if self.evaluate is None:
+            raise TraceError("a loop's counter has no value after its loop. Count in an array, as `kw.zeros((), int)`")
+        return self.evaluate
 
     def converted(self, dtype: DType) -> Number:
         """The same as a number of Python's that a param of this type takes."""
         if is_float(dtype):
-            return self if self.kind is float else derived(float, self)
+            wide = self if self.kind is float else derived(float, self)
+            return wide if dtype == F64 or self.kind is not float and self.kind != F64 else wide._narrowed()
         if self.kind is int and limits(dtype)[0] <= self.bounds[0] and self.bounds[1] <= limits(dtype)[1]:
             return self
         return derived(_truth, self) if dtype == BOOL else derived(_wrapped, self, *limits(dtype))
+
+    def _narrowed(self) -> Number:
+        """The runtime refuses a float that is too large for 32 bits, where NumPy takes it for infinite."""
+        if (evaluate := self.evaluate) is None:
+            return self
+
+        def narrowed(leaves: Sequence[Any]) -> Any:
+            return value if abs(value := evaluate(leaves)) <= _MAX_F32 else _overflowed(value)
+
+        return Number(self.trace, (_overflowed, self.key), self.value, narrowed, self.bounds)
+
+    def require_fit(self, dtype: DType) -> None:
+        """NumPy refuses one of Python's integers that an array's type cannot hold."""
+        if self.kind is int and dtype.kind in "iu" and self.evaluate and not self.trace.open:
+            lowest, highest = limits(dtype)
+            is_small = lowest <= self.bounds[0] and self.bounds[1] <= highest
+            if not is_small and not self.pinned(lambda value: lowest <= value <= highest):
+                raise OverflowError(f"the integer {self.value} does not fit in {dtype}")
 
     def __bool__(self) -> bool:
         return bool(self.pinned(bool))
@@ -177,6 +202,11 @@ class Number:
 
 
 with_operators(Number)
+
+
+def _overflowed(value: float) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.float32(value))
 
 
 def _truth(value: Any) -> int:
@@ -225,7 +255,7 @@ def derived(function: Callable[..., Any], *operands: Any) -> Number:
         bounds = bounds_after(UFUNCS[function], *(it.bounds if isinstance(it, Number) else (it, it) for it in operands))
     elif function in (min, max) and all(kind_of(it) is int for it in operands):
         sides = zip(*(it.bounds if isinstance(it, Number) else (it, it) for it in operands), strict=True)
-        bounds = tuple(map(function, sides))  # type: ignore[assignment]
+        bounds = tuple(map(function, sides))
     number = Number(numbers[0].trace, (function, *map(key_of, operands)), value, evaluate, bounds)
     number.source = function, operands
     return number

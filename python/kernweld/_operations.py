@@ -1,147 +1,29 @@
-"""Operations on whole arrays. In a `jit` function each adds launches that fuse, and outside one it runs at once."""
+"""Operations that make arrays, or move their elements."""
 
 from __future__ import annotations
 
-import builtins
-import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index
 
 from . import _trace
 from ._array import Array, adopted, dtype_or
-from ._dtypes import BOOL, F32, F64, I32, I64, U32, U64, DType, common, dtype_of, is_float, is_record, resolve
-from ._kernel import script
-from ._kernel.arithmetic import of_numpy
-from ._kernel.scalars import checked, convert, is_number, kind
+from ._dtypes import BOOL, I64, common, dtype_of
+from ._elementwise import apply, assign, each, kind_of, mapped, operands_of, operation
+from ._kernel.scalars import checked, is_integer, is_number
 from ._kernel.sequences import selected
 from ._kernel.views import View
 from ._layout import shape_of
 from ._numbers import is_constant
-from ._places import here
-from ._threads import coordinates
 from .errors import InputError, TraceError
 
-P = ParamSpec("P")
-R = TypeVar("R")
 
-#: The names of those that NumPy has too, with the same meaning.
-LIKE_NUMPY: set[str] = set()
-
-
-def operation(function: Callable[P, R]) -> Callable[P, R]:
-    """Has a function of traced arrays work outside a trace too, and in a kernel if NumPy's of that name does."""
-    compiled: list[Any] = []
-    name = function.__name__
-    LIKE_NUMPY.update([name] if hasattr(np, name) else [])
-
-    @functools.wraps(function)
-    def dispatch(*arguments: Any, **keywords: Any) -> Any:
-        if script.active():
-            from ._kernel.library import call_of_kernweld
-
-            return call_of_kernweld(name, list(arguments), keywords)
-        if _trace.active():
-            return function(*arguments, **keywords)
-        from ._jit import Function
-
-        compiled[:] = compiled or [Function(function)]
-        return compiled[0](*arguments, **keywords)
-
-    return dispatch
-
-
-def each(name: str, body: Callable[..., None], shape: tuple[int, ...], *operands: Any, key: Any = None) -> None:
-    """Launches `body(coordinates, *operands)` for each place in a shape."""
-    from ._launch import Work, launch
-
-    work = Work(
-        name, here(), lambda _, values: body(coordinates()[: len(shape)], *values), (name, key), is_elementwise=True
-    )
-    launch(work, shape or (1,), list(operands))
-
-
-def mapped(
-    name: str, function: Callable[..., Any], dtype: DType, *operands: Any, out: Array | None = None, key: Any = None
-) -> Array:
-    """`function` of the elements of operands that broadcast."""
-    values = [it if is_number(it) else adopted(it) for it in operands]
-    shape = out.shape if out is not None else np.broadcast_shapes(*(it.shape for it in values if isinstance(it, Array)))
-    result = Array._new(shape, dtype, name) if out is None else out
-    if (
-        0 in (stride for extent, stride in zip(shape, result._layout.strides, strict=True) if extent > 1)
-        and result.size
-    ):
-        raise InputError("this array repeats its elements, so it cannot be written as a whole")
-
-    def body(at: tuple[Any, ...], to: View, *sources: Any) -> None:
-        to[at] = function(*(source[at] if isinstance(source, View) else source for source in sources))
-
-    views = [it._viewed(it._layout.broadcast(shape)) if isinstance(it, Array) else it for it in values]
-    each(name, body, shape, result, *views, key=key)
-    return result
-
-
-def _kind(operand: Any) -> Any:
-    return kind(operand) if is_number(operand) else operand.dtype
-
-
-def _operands(*values: Any) -> list[Any]:
-    return [value if is_number(value) else adopted(value) for value in values]
-
-
-@operation
-def apply(ufunc: np.ufunc, operands: tuple[Any, ...], out: Any) -> Array:
-    values = _operands(*operands)
-    dtype = resolve(ufunc, *map(_kind, values))[-1]
-    if out is not None:
-        out = adopted(out)
-        if not np.can_cast(F32 if is_float(dtype) else dtype, F32 if is_float(out.dtype) else out.dtype, "same_kind"):
-            raise TypeError(f"the {dtype} of `{ufunc.__name__}` cannot be stored to an array of {out.dtype}")
-    return mapped(ufunc.__name__, functools.partial(of_numpy, ufunc), dtype, *values, out=out)
-
-
-@operation
-def assign(to: Array, value: Any) -> None:
-    to, trace = adopted(to), _trace.current()
-    value = (
-        trace.lifted(value) if is_number(value) or is_record(to.dtype) and isinstance(value, tuple) else adopted(value)
-    )
-    if isinstance(value, Array) and value._buffer is to._buffer and value._layout == to._layout:
-        return
-    if is_constant(value) and to._is_dense and (value == 0 and math.copysign(1, value) > 0):
-        trace.add("Fill", to._part(True), _trace.literal(0))
-    elif (
-        isinstance(value, Array)
-        and (value.shape, value.dtype) == (to.shape, to.dtype)
-        and to._is_dense
-        and value._is_dense
-    ):
-        trace.add("Copy", value._part(), to._part(True))
-    elif isinstance(value, tuple):
-        for name, part in zip(to.dtype.names or (), value, strict=True):
-            assign(to[name], part)
-    else:
-        mapped("copy" if isinstance(value, Array) else "fill", lambda element: element, to.dtype, value, out=to)
-
-
-@operation
-def assign_where(to: Array, mask: Any, value: Any) -> None:
-    if (
-        isinstance(mask, tuple)
-        or (mask := adopted(mask)).dtype != BOOL
-        or not is_number(value)
-        and adopted(value).shape
-    ):
-        raise TraceError("by an array, kernweld assigns only one number under a mask. Write a kernel that scatters")
-    mask = mask[(..., *[None] * (to.ndim - mask.ndim))]
-    mapped(
-        "assign", lambda test, new, old: selected(test, checked(new, old.dtype), old), to.dtype, mask, value, to, out=to
-    )
+def _is_whole(index: Any) -> bool:
+    return isinstance(index, slice) and index.start is None and index.stop is None and index.step is None
 
 
 @operation
@@ -149,13 +31,21 @@ def take(array: Array, indices: Any, axis: int = 0) -> Array:
     """`array[indices]` for arrays of integers, from `axis` on. An index that is out of range gives 0."""
     array, picks = adopted(array), indices if isinstance(indices, tuple) else (indices,)
     axis = normalize_axis_index(operator.index(axis), array.ndim)
-    while isinstance(picks[0], slice) and picks[0] == slice(None):
+    if picks[0] is Ellipsis:
+        axis, picks = array.ndim - len(picks) + 1, picks[1:]
+    while _is_whole(picks[0]):
         axis, picks = axis + 1, picks[1:]
-    if builtins.any(isinstance(pick, slice) or pick is None or pick is Ellipsis for pick in picks):
-        raise TraceError("an index with arrays can have only whole axes before them. Take the slices first")
-    values = _operands(*picks)
-    if builtins.any(_kind(value) == BOOL for value in values):
+    while picks[-1] is Ellipsis or _is_whole(picks[-1]):
+        picks = picks[:-1]
+    if axis < 0 or axis + len(picks) > array.ndim:
+        raise IndexError(f"this array has {array.ndim} axes, and is given more indices")
+    if any(isinstance(pick, slice) or pick is None or pick is Ellipsis for pick in picks):
+        raise TraceError("an index with arrays can have only whole axes around them. Take the slices first")
+    values = operands_of(*picks)
+    if any(kind_of(value) == BOOL for value in values):
         raise TraceError("the shape of `array[mask]` would follow the data. Use `kw.where`, or `kw.compact`")
+    if any(np.dtype(kind_of(value)).kind not in "iu" for value in values):
+        raise IndexError("an array that is an index has integers")
     inner = np.broadcast_shapes(*(value.shape for value in values if isinstance(value, Array)))
     result = Array._new((*array.shape[:axis], *inner, *array.shape[axis + len(values) :]), array.dtype, "take")
 
@@ -170,9 +60,6 @@ def take(array: Array, indices: Any, axis: int = 0) -> Array:
     return result
 
 
-LIKE_NUMPY.discard("take")
-
-
 @operation
 def empty(shape: Any, dtype: Any = None) -> Array:
     """A new array. Its type is `float32` unless it is given, or an argument of the function has `float64`."""
@@ -182,7 +69,7 @@ def empty(shape: Any, dtype: Any = None) -> Array:
 @operation
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Array:
     """A new array with one value."""
-    own = _kind(*_operands(fill_value))
+    own = kind_of(*operands_of(fill_value))
     result = empty(shape, dtype_or(dtype, _trace.current().default_float if own is float else np.dtype(own)))
     result._buffer.name = "zeros" if is_constant(fill_value) and fill_value == 0 else "full"
     # A temporary starts each run as zero, but not each iteration of a loop.
@@ -233,8 +120,8 @@ def ones_like(array: Array, dtype: Any = None) -> Array:
 def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Array:
     """As NumPy's."""
     start, stop = (0, start) if stop is None else (start, stop)
-    is_whole = builtins.all(kind(end) is int for end in (start, stop, step))
-    count = builtins.max(int(-((start - stop) // step)), 0)
+    is_whole = all(map(is_integer, (start, stop, step)))
+    count = max(operator.index(math.ceil((stop - start) / step)), 0)
     result = empty(count, dtype_or(dtype, I64 if is_whole else _trace.current().default_float))
     each(
         "arange", lambda at, to, first, gap: to.__setitem__(at, first + at[0] * gap), result.shape, result, start, step
@@ -273,8 +160,8 @@ def swap(a: Array, b: Array) -> None:
 @operation
 def where(condition: Any, x: Any, y: Any) -> Array:
     """`x` where the condition holds, and `y` elsewhere."""
-    values = _operands(condition, x, y)
-    kinds = [_kind(value) for value in values[1:]]
+    values = operands_of(condition, x, y)
+    kinds = [kind_of(value) for value in values[1:]]
     dtype = _trace.current().default_float if set(kinds) in ({float}, {int, float}) else common(*kinds)
     return mapped("where", lambda test, a, b: selected(test, checked(a, dtype), checked(b, dtype)), dtype, *values)
 
@@ -292,12 +179,14 @@ def roll(array: Array, shift: Any, axis: Any = None) -> Array:
     array = adopted(array)
     if axis is None:
         return roll(array.ravel(), shift, 0).reshape(array.shape)
+    if isinstance(shift, tuple | list) and not isinstance(axis, tuple | list):
+        axis = [axis] * len(shift)
     axes = [
         normalize_axis_index(operator.index(it), array.ndim)
         for it in (axis if isinstance(axis, tuple | list) else [axis])
     ]
     shifts = shift if isinstance(shift, tuple | list) else [shift] * len(axes)
-    total = [builtins.sum(by for by, it in zip(shifts, axes, strict=True) if it == own) for own in range(array.ndim)]
+    total = [sum(by for by, it in zip(shifts, axes, strict=True) if it == own) for own in range(array.ndim)]
 
     def body(at: tuple[Any, ...], to: View, source: View, by: list[Any]) -> None:
         to[at] = source[tuple((own - moved) % extent for own, moved, extent in zip(at, by, to.shape, strict=True))]
@@ -314,7 +203,7 @@ def concatenate(arrays: Sequence[Array], axis: int = 0) -> Array:
     axis = normalize_axis_index(operator.index(axis), parts[0].ndim)
     if len({(part.shape[:axis], part.shape[axis + 1 :]) for part in parts}) > 1:
         raise InputError(f"arrays of the shapes {[part.shape for part in parts]} cannot be joined along axis {axis}")
-    shape = (*parts[0].shape[:axis], builtins.sum(part.shape[axis] for part in parts), *parts[0].shape[axis + 1 :])
+    shape = (*parts[0].shape[:axis], sum(part.shape[axis] for part in parts), *parts[0].shape[axis + 1 :])
     result, start = empty(shape, common(*(part.dtype for part in parts))), 0
     for part in parts:
         result[(*[slice(None)] * axis, slice(start, start := start + part.shape[axis]))] = part
@@ -329,211 +218,37 @@ def stack(arrays: Sequence[Array], axis: int = 0) -> Array:
     return concatenate([part[(*[slice(None)] * axis, None)] for part in parts], axis)
 
 
-def _reduce(reduction: str, array: Array, axis: Any, keepdims: bool) -> Array:
-    """Over each run of neighbouring axes in turn."""
-    axes = range(array.ndim) if axis is None else axis if isinstance(axis, tuple | list) else (axis,)
-    axes = sorted(normalize_axis_tuple([operator.index(it) for it in axes], array.ndim))
-    kept = [1 if at in axes else extent for at, extent in enumerate(array.shape) if keepdims or at not in axes]
-    shape, result = list(array.shape), array
-    while True:
-        end = start = axes.pop() + 1 if axes else 0
-        start -= end > 0
-        while axes and axes[-1] == start - 1:
-            start = axes.pop()
-        sides = [math.prod(shape[:start]), math.prod(shape[start:end]), math.prod(shape[end:])]
-        if sides[1] == 0 and reduction != "Sum":
-            raise InputError(f"no elements have a `{reduction.lower()}`")
-        shape[start:end] = []
-        source = result.reshape(sides if sides[2] != 1 else sides[:2] if sides[0] != 1 else sides[1])
-        result = Array._new(tuple(shape), U32 if reduction.startswith("Arg") else array.dtype, reduction.lower())
-        _trace.current().add("Reduce", reduction, source._part(), result._part(True), 1 if source.ndim > 1 else None)
-        if not axes:
-            return result.reshape(kept)
-
-
-def _summed_as(array: Array, dtype: Any) -> Array:
-    """NumPy adds integers up in 64 bits."""
-    own = dtype_or(dtype, array.dtype if is_float(array.dtype) else U64 if array.dtype.kind == "u" else I64)
-    return array if own == array.dtype else astype(array, own)
+@operation
+def diff(array: Array, n: int = 1, axis: int = -1) -> Array:
+    """As NumPy's."""
+    lines = adopted(array).swapaxes(axis, 0)
+    for _ in range(n):
+        lines = lines[1:] != lines[:-1] if lines.dtype == BOOL else lines[1:] - lines[:-1]
+    return lines.swapaxes(axis, 0)
 
 
 @operation
-def sum(array: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
-    """The sum of all elements, or along some axes. Floats are added in a fixed tree."""
-    return _reduce("Sum", _summed_as(adopted(array), dtype), axis, bool(keepdims))
-
-
-@operation
-def mean(array: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
-    """The mean of all elements, or along some axes."""
+def pad(array: Array, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Array:
+    """As NumPy's, with the modes `constant`, `edge` and `wrap`."""
     array = adopted(array)
-    own = dtype_or(dtype, array.dtype if is_float(array.dtype) else F64)
-    total = sum(array, axis, F32 if own.itemsize < 4 else own, keepdims=keepdims)
-    result = total / (array.size // builtins.max(total.size, 1))
-    return result if result.dtype == own else astype(result, own)
+    if mode not in ("constant", "edge", "wrap") or not is_number(constant_values):
+        raise TraceError("`pad` has the modes `edge` and `wrap`, and `constant` with one value")
+    widths = [shape_of(list(pair)) for pair in np.broadcast_to(np.array(pad_width, object), (array.ndim, 2))]
+    starts, extents = tuple(pair[0] for pair in widths), array.shape
+    shape = tuple(extent + before + after for extent, (before, after) in zip(extents, widths, strict=True))
+    if mode == "constant":
+        result = full(shape, constant_values, array.dtype)
+        result[tuple(slice(start, start + extent) for start, extent in zip(starts, extents, strict=True))] = array
+        return result
 
+    def inside(at: Any, start: int, extent: int) -> Any:
+        return (at - start) % extent if mode == "wrap" else np.minimum(np.maximum(at - start, 0), extent - 1)
 
-@operation
-def var(array: Array, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Array:
-    """The variance, from the differences to the mean."""
-    array = adopted(array)
-    deviation = array - mean(array, axis, keepdims=True)
-    total = sum(deviation * deviation, axis, keepdims=keepdims)
-    return total / (array.size // builtins.max(total.size, 1) - ddof)
+    def body(at: tuple[Any, ...], to: View, source: View) -> None:
+        to[at] = source[tuple(map(inside, at, starts, extents))]
 
-
-@operation
-def std(array: Array, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Array:
-    """The root of the variance."""
-    return apply(np.sqrt, (var(array, axis, ddof=ddof, keepdims=keepdims),), None)
-
-
-@operation
-def norm(array: Array, *, axis: Any = None, keepdims: bool = False) -> Array:
-    """The root of the sum of squares."""
-    array = adopted(array)
-    array = array if is_float(array.dtype) else astype(array, F64)
-    return apply(np.sqrt, (sum(array * array, axis, keepdims=keepdims),), None)
-
-
-LIKE_NUMPY.add("norm")
-
-
-@operation
-def min(array: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    """The least of all elements, or along some axes. A NaN makes it NaN."""
-    return _reduce("Min", adopted(array), axis, bool(keepdims))
-
-
-@operation
-def max(array: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    """The greatest of all elements, or along some axes. A NaN makes it NaN."""
-    return _reduce("Max", adopted(array), axis, bool(keepdims))
-
-
-@operation
-def argmin(array: Array, axis: int | None = None, *, keepdims: bool = False) -> Array:
-    """The position of the first NaN, or else of the first least element."""
-    return astype(_reduce("ArgMin", adopted(array), axis, bool(keepdims)), I64)
-
-
-@operation
-def argmax(array: Array, axis: int | None = None, *, keepdims: bool = False) -> Array:
-    """The position of the first NaN, or else of the first greatest element."""
-    return astype(_reduce("ArgMax", adopted(array), axis, bool(keepdims)), I64)
-
-
-@operation
-def any(array: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    """Whether some element is not zero."""
-    return astype(sum(astype(array, BOOL), axis, U32, keepdims=keepdims), BOOL)
-
-
-@operation
-def all(array: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    """Whether no element is zero."""
-    return ~any(~astype(array, BOOL), axis, keepdims=keepdims)
-
-
-def _line(name: str, array: Array, axis: Any) -> Array:
-    """The library scans and sorts one line."""
-    if axis is not None and array.size != array.shape[normalize_axis_index(operator.index(axis), array.ndim)]:
-        raise TraceError(f"`{name}` takes one line, or all elements with `axis=None`. For many lines, write a kernel")
-    return array if axis is not None else array.ravel()
-
-
-@operation
-def cumsum(array: Array, axis: int | None = None, dtype: Any = None, *, exclusive: bool = False) -> Array:
-    """Running sums. With `exclusive`, each leaves its own element out."""
-    source = _line("cumsum", _summed_as(adopted(array), dtype), axis)
-    result = empty_like(source)
-    _trace.current().add("Scan", source._part(), result._part(True), bool(exclusive))
+    each("pad", body, shape, result := empty(shape, array.dtype), array, key=(mode, starts))
     return result
-
-
-@operation
-def sort(array: Array, axis: int | None = -1) -> Array:
-    """A sorted copy, with NaNs last."""
-    result = copy(_line("sort", adopted(array), axis))
-    _trace.current().add("Sort", result.ravel()._part(True), None)
-    return result
-
-
-@operation
-def sort_by_key(keys: Array, values: Array) -> tuple[Array, Array]:
-    """Copies of both in the order of the keys, which is stable. `values` has an element or a row for each key."""
-    keys, values = copy(keys), copy(values)
-    _trace.current().add("Sort", keys._part(True), values._part(True))
-    return keys, values
-
-
-@operation
-def argsort(array: Array, axis: int | None = -1) -> Array:
-    """The positions that sort it, stably."""
-    line = _line("argsort", adopted(array), axis)
-    return astype(sort_by_key(line.ravel(), arange(line.size, dtype=I32))[1], I64).reshape(line.shape)
-
-
-@operation
-def top_k(array: Array, k: int) -> tuple[Array, Array]:
-    """The `k` greatest elements along the last axis in descending order, and their positions."""
-    array = adopted(array)
-    values, positions = (empty((*array.shape[:-1], k), dtype) for dtype in (array.dtype, U32))
-    _trace.current().add("TopK", array._part(), values._part(True), positions._part(True))
-    return values, astype(positions, I64)
-
-
-@operation
-def compact(array: Array, keep: Array) -> tuple[Array, Array]:
-    """An array of the same shape with the rows that `keep` holds for at its front, then zeros; and how many they are."""
-    array, flags = adopted(array), astype(astype(keep, BOOL), U32)
-    result, count = zeros_like(array), empty((), U32)
-    _trace.current().add("Compact", array._part(), flags._part(), result._part(True), count._part(True))
-    return result, count
-
-
-@operation
-def histogram(bins: Array, count: int) -> Array:
-    """How often each integer below `count` comes, as `uint32`. Others are ignored."""
-    bins, result = adopted(bins), empty(count, U32)
-    if bins.dtype.kind not in "iub":
-        raise InputError(f"`histogram` takes the numbers of bins, and not {bins.dtype}. Scale them, and use `astype`")
-    size = result.size
-    inside = mapped(
-        "bins", lambda at: selected((0 <= at) & (at < size), convert(at, U32), np.uint32(size)), U32, bins, key=size
-    )
-    _trace.current().add("Histogram", inside._part(), result._part(True))
-    return result
-
-
-LIKE_NUMPY.discard("histogram")
-
-
-@operation
-def matmul(a: Array, b: Array) -> Array:
-    """`a @ b`, with NumPy's shapes. A transposed view is not copied."""
-    a, b = adopted(a), adopted(b)
-    dtype = resolve(np.matmul, a.dtype, b.dtype)[-1]
-    if not a.shape or not b.shape or a.shape[-1] != b.shape[-builtins.min(b.ndim, 2)]:
-        raise InputError(f"arrays of the shapes {a.shape} and {b.shape} have no matrix product")
-    shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *b.shape[builtins.max(b.ndim - 1, 1) :])
-    own = I32 if dtype == BOOL else dtype
-    factors = [it if it.dtype == own or is_float(it.dtype) and is_float(own) else astype(it, own) for it in (a, b)]
-    flips = [it.ndim > 1 and not it._is_dense and it.mT._is_dense for it in factors]
-    parts = [(it.mT if is_flipped else it)._part() for it, is_flipped in zip(factors, flips, strict=True)]
-    result = Array._new(shape, own, "matmul")
-    _trace.current().add("Matmul", *parts, result._part(True), flips)
-    return result if own == dtype else astype(result, dtype)
-
-
-@operation
-def dot(a: Array, b: Array) -> Array:
-    """The product of two vectors, or of matrices and vectors."""
-    a, b = adopted(a), adopted(b)
-    if b.ndim > 2:
-        raise TraceError("`dot` takes vectors and matrices. For batches, write `a @ b`")
-    # A sum fuses with the launch before it, and a product does not.
-    return sum(a * b, dtype=common(a.dtype, b.dtype)) if a.ndim == b.ndim == 1 and a.shape == b.shape else matmul(a, b)
 
 
 @operation

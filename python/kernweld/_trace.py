@@ -118,10 +118,10 @@ class Trace:
         self.parts.append(part := Part(buffer, offset, shape or (1,), is_written))
         return part
 
-    def node(self, name: str, *operands: Any, **members: Any) -> Any:
+    def node(self, name: str, /, *operands: Any, **members: Any) -> Any:
         return self.places.number(here()), {name: members or operands}
 
-    def add(self, name: str, *operands: Any, **members: Any) -> None:
+    def add(self, name: str, /, *operands: Any, **members: Any) -> None:
         self.nodes.append(self.node(name, *operands, **members))
 
     def lifted(self, value: Any) -> Any:

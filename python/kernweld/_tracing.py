@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,6 +18,7 @@ from ._dtypes import F64, U8, is_record, stored_as
 from ._layout import Layout
 from ._libraries import NUMPY, OWN, Capsule, Kind, Library
 from ._numbers import Number, is_constant
+from ._objects import Objects
 from ._trace import Buffer, Trace
 from ._trees import flatten, unflatten
 from .errors import InputError, TraceError
@@ -46,11 +48,21 @@ class Traced:
         leaves: tuple[Any, ...],
         names: list[str],
         device: Device | None,
+        objects: Objects,
+        lifts_floats: bool,
     ) -> None:
         self.given, self.leaves, self.names = len(leaves), list(leaves), list(names)
+        self._objects, self._positions = objects, {key: at for at, key in enumerate(objects.arrays, self.given)}
+        for title, array in objects.arrays.values():
+            self.leaves.append(_libraries.as_leaf(array))
+            self.names.append(title)
+        #: The leaves from this one on come from enclosing scopes.
+        self.held = len(self.leaves)
         self.device, self.library = self._place(device)
         while True:
             self.trace = Trace(name, self.device, self._capture)
+            self.trace.lifts_floats = lifts_floats
+            self._contents: dict[int, bytes] = {}
             self.groups: list[Group] = []
             self.arrays: dict[int, Array] = {}
             try:
@@ -82,24 +94,35 @@ class Traced:
             self.arrays[at] if at in self.arrays else Number.argument(trace, at, leaf)
             for at, leaf in enumerate(self.leaves[: self.given])
         ]
-        arguments, keywords = unflatten(structure, iter(values))
+        arguments, keywords = unflatten(structure, iter(values), self._objects.stand_ins(self._held))
         returned = function(*arguments, **keywords)
         if trace.open:
             raise TraceError(LEFT_EARLY)
+        self._objects.require_unchanged()
+        for at in self._contents:
+            self._require_unchanged(at)
         after: list[Any] = []
-        if flatten((arguments, keywords), lambda _, it: _keep(after, it)) != structure or not all(
-            map(_is, after, values)
-        ):
+        now = flatten((arguments, keywords), lambda _, it: _keep(after, it), static=self._objects.original)
+        if now != structure or not all(map(operator.is_, after, values)):
             raise TraceError(
-                "this function puts something new in a list, a dict or a dataclass that it is given, which its caller would not "
-                "see. Return it, or store to the array that is there, as in `state.u[...] = new`"
+                "this function puts something new in a list, a dict or a dataclass that it is given, which its "
+                "caller would not see. Return it, or store to the array that is there, as in `state.u[...] = new`"
             )
         outputs: list[Any] = []
-        self.structure = flatten(returned, lambda _, it: _keep(outputs, it))
+        self.structure = flatten(returned, lambda _, it: _keep(outputs, it), static=self._objects.original)
         self.results: list[Array] = []
         #: For each leaf of what it returns: a `Number`, or a position among the call's leaves and then the results.
         self.outputs = [output if isinstance(output, Number) else self._result(output) for output in outputs]
         self.result_buffers = [result._buffer for result in self.results]
+
+    def _held(self, array: Any) -> Array:
+        return self.arrays[self._positions[id(array)]]
+
+    def _require_unchanged(self, at: int) -> None:
+        """The graph reads an array of NumPy's when it runs, and so would see only what Python left in it last."""
+        now = leaf.tobytes() if isinstance(leaf := self.leaves[at], np.ndarray) else b""
+        if self._contents.setdefault(at, now) != now:
+            raise TraceError("this function changes a NumPy array that it has given to its graph. Make a new one")
 
     def _result(self, array: Array) -> int:
         if not isinstance(array._storage, Buffer):
@@ -141,14 +164,16 @@ class Traced:
             pair = _libraries.arguments((self.leaves[at], leaf))
             is_alike = _libraries.inspect(leaf) == _libraries.inspect(self.leaves[at])
             if is_alike and pair.members[0][1:] == pair.members[1][1:]:
+                self._require_unchanged(at)
                 return self.arrays[at]
         self.leaves.append(leaf)
-        self.names.append(f"an array from outside #{len(self.leaves) - self.given}")
+        self.names.append(f"an array from outside #{len(self.leaves) - self.held}")
         kind = _libraries.inspect(leaf)[0]
         is_apart = len(_libraries.arguments(tuple(self.leaves)).spans) == len(self.groups) + 1
         if not is_apart or kind.device and open_device(kind.device) is not self.device:
             raise _Overlaps
         self._declare()
+        self._require_unchanged(len(self.leaves) - 1)
         return self.arrays[len(self.leaves) - 1]
 
 
@@ -156,10 +181,6 @@ def _keep(found: list[Any], value: Any) -> bool:
     if isinstance(value, Array | Number):
         found.append(value)
     return isinstance(value, Array | Number)
-
-
-def _is(a: Any, b: Any) -> bool:
-    return a is b
 
 
 def _buffer_for(layouts: list[Layout], bytes: int) -> tuple[np.dtype[Any], tuple[int, ...]]:
