@@ -44,6 +44,7 @@ CASES = [
     ("kw.atomic.add(b, i, 1)", "32 or 64 bits"),
     ("kw.atomic.xor(a, i, 1)", "only integers"),
     ("a[i] = kw.atomic.min(a, 0, 1) < 1", "no old value"),
+    ("total = a[0, ...]\ntotal += 1", "Update `total[()]`"),
     ("v = kw.vec(0, 0)\nv += a[i]", "kw.vec(0.0, 0.0)"),
     ("x = None\nif i > 1:\n    x = i\na[i] = x", "`x` is an `int` or None"),
     ("x = (1, 2) if i else (1, 2, 3)", "a `tuple` of 2 or a `tuple` of 3"),

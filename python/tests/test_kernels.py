@@ -226,6 +226,31 @@ def test_lists_and_local_arrays(agrees):
     agrees(row, INTEGERS)
 
 
+def test_a_loop_sees_what_it_stores_to_its_list(agrees):
+    def row(i):
+        items, queue = [i, 1, 1], [1]
+        for k, x in enumerate(items):
+            if k < 2:
+                items[k + 1] = x + i
+        for x in queue:
+            if len(queue) < 3:
+                queue.append(x + i)
+        return *items, *queue
+
+    agrees(row)
+
+
+def test_an_array_with_no_axis_is_a_number(agrees):
+    def row(i, total, count):
+        if i > count:
+            total = 0.5
+        for _ in range(count):
+            count = count * 2 + i
+        return total, count
+
+    agrees(row, np.array(2.0), np.array(3))
+
+
 WEIGHTS = np.array([[1, 2, 1], [2, 4, 2], [1, 2, 1]], np.float32) / 16
 OFFSETS = ((0, 1), (1, 0), (-1, -1))
 LARGE = np.arange(5000, dtype=np.int32) ** 2
@@ -310,11 +335,19 @@ def test_structured_arrays(device, is_aligned):
 
 def test_pythons_integers_are_exact_up_to_64_bits(agrees):
     def row(i, a, modulus, shift):
-        state = 5
+        state = i - shift
         for _ in range(i):
             state = (state * 0x1851F42D4C957F2D + 1) % 2**64
         mixed = (state ^ state >> 31) * 0x94D049BB133111EB & 0xFFFFFFFFFFFFFFFF
         signed = int(a[i])
+        both = (
+            signed // mixed,
+            signed % mixed >> 2,
+            state > 0,
+            int(state / 2**60),
+            state.bit_length(),
+            max(state, 0) % 7,
+        )
         return (
             *(
                 state >> 33,
@@ -325,7 +358,7 @@ def test_pythons_integers_are_exact_up_to_64_bits(agrees):
                 max(mixed, signed) >> 1,
             ),
             *(signed % 2**64 >> 40, (1 << i + 40) >> 1, (i + 99999) ** 3, mixed.bit_count(), signed.bit_length()),
-            *(mixed.bit_length(), 2**-i * 2**30, 2.0 ** (i - 3) * 8, i ** (shift - 15), mixed > signed),
+            *(mixed.bit_length(), 2**-i * 2**30, 2.0 ** (i - 3) * 8, i ** (shift - 15), mixed > signed, *both),
         )
 
     agrees(row, INTEGERS, 1000003, 17, dtype=np.int64)
@@ -355,7 +388,11 @@ def test_math(agrees, dtype, tolerance):
             *(np.exp2(x), np.hypot(x, 2), np.sign(x), np.maximum(x, np.nan), np.fmax(x, np.nan), x**-2, x**i / 4**i),
         )
 
-    agrees(row, FLOATS.astype(dtype), tolerance=tolerance)
+    agrees(row, FLOATS.astype(dtype), dtype=dtype, tolerance=tolerance)
+
+
+def test_math_of_pythons_numbers_runs_on_any_device(agrees):
+    agrees(lambda i: (math.sin(i / 7), 1.1**i, math.log(i + 1, 3)), dtype=np.float32, tolerance=1e-5)
 
 
 def test_every_type(agrees):

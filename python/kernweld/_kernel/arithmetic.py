@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,7 +28,6 @@ from .scalars import (
     weak,
     weak_float,
     widest_float,
-    within_64_bits,
 )
 from .script import current
 
@@ -37,6 +38,8 @@ _BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
 def operate(ufunc: np.ufunc, *operands: Any) -> Scalar:
     """One of Python's operators. Among Python's own numbers, the result is one of those too."""
     operands = tuple(map(settled, operands))
+    if any(map(has_sign, operands)):
+        return _by_sign(functools.partial(operate, ufunc), operands)
     if not all(map(is_weak, operands)):
         return of_numpy(ufunc, *operands)
     are_integers = all(map(is_integer, operands))
@@ -49,9 +52,20 @@ def operate(ufunc: np.ufunc, *operands: Any) -> Scalar:
     elif ufunc in (*_BITWISE, np.invert, np.left_shift, np.right_shift):
         raise TypeError(f"`{ufunc.__name__}` takes no floats")
     else:
-        result = floats.of_type(ufunc, precision(*operands), *operands)
+        result = floats.of_type(ufunc, precision(ufunc, *operands), *operands)
     result.is_weak = True
     return result
+
+
+def has_sign(value: Any) -> bool:
+    return isinstance(value, Scalar) and value.sign is not None
+
+
+def _by_sign(function: Callable[..., Scalar], operands: tuple[Any, ...]) -> Scalar:
+    """Computes it for a negative operand and for an unsigned one, and chooses."""
+    split = next(filter(has_sign, operands))
+    sides = (weak(split, own, convert(split, I32)) for own in ((limits(I64)[0], -1), limits(U64)))
+    return choose(split.sign, *(function(*(side if it is split else it for it in operands)) for side in sides))
 
 
 def _gives_fractions(exponent: Any) -> bool:
@@ -67,13 +81,14 @@ def _gives_fractions(exponent: Any) -> bool:
     return lowest < 0
 
 
-def precision(*operands: Any) -> DType:
+def precision(ufunc: np.ufunc, *operands: Any) -> DType:
     """The type that holds a Python float which is computed from these.
 
     It has 64 bits, but `math` keeps the precision of a `float32`, and so does what follows from that and constants.
     """
     held = [it.dtype for it in operands if isinstance(it, Scalar) and is_float(it.dtype)]
-    return F32 if held and F64 not in held and not current().wants_f64 else widest_float()
+    is_lacking = not current().has_f64_functions and floats.is_approximated(ufunc, *operands)
+    return F32 if (held and F64 not in held or is_lacking) and not current().wants_f64 else widest_float()
 
 
 def of_numpy(ufunc: np.ufunc, *operands: Any) -> Scalar:
@@ -112,6 +127,8 @@ class Type:
     @staticmethod
     def of(value: Any) -> Type:
         own = kind(value)
+        if has_sign(value):
+            return Type(I64, True, integers.hull(limits(I64), limits(U64)))
         if own is int:
             return Type(holder(bounds(value)), True, bounds(value))
         if own is float:
@@ -137,7 +154,7 @@ class Type:
             return Type(dtype, False)
         if held := [it.dtype for it in both if is_float(it.dtype)]:
             return Type(F64 if F64 in held else F32, True)
-        own = within_64_bits(integers.hull(*(it.bounds if it.is_weak_integer else (0, 1) for it in both)))
+        own = integers.hull(*(it.bounds if it.is_weak_integer else (0, 1) for it in both))
         return Type(holder(own), True, own)
 
     @property
@@ -156,17 +173,30 @@ class Type:
             self.bounds[0] if both.bounds[0] == self.bounds[0] else lowest,
             self.bounds[1] if both.bounds[1] == self.bounds[1] else highest,
         )
-        own = within_64_bits(own)
         return Type(holder(own), True, own)
+
+    @property
+    def _needs_sign(self) -> bool:
+        return self.bounds[0] < 0 and self.bounds[1] > limits(I64)[1]
 
     @property
     def cells(self) -> tuple[DType, ...]:
         """The types of the parts that hold a value."""
+        if self._needs_sign:
+            return I64, BOOL, I32
         return (self.dtype, I32) if self.is_weak_integer and not fits(self.bounds, I32) else (self.dtype,)
+
+    def parts(self, value: Any) -> list[Scalar]:
+        if not self._needs_sign:
+            return [convert(value, dtype) for dtype in self.cells]
+        sign = value.sign if has_sign(value) else integers.comparison(np.less, settled(value), 0)
+        return [convert(value, I64), sign, convert(value, I32)]
 
     def whole(self, parts: list[Scalar]) -> Scalar:
         if self.is_weak_integer:
-            return weak(parts[0], self.bounds, parts[-1])
+            made = weak(parts[0], self.bounds, parts[-1])
+            made.sign = parts[1] if self._needs_sign else None
+            return made
         return Scalar(parts[0].id, self.dtype, self.is_weak)
 
 
@@ -188,17 +218,21 @@ def common_type(values: list[Any]) -> Type:
 def as_scalar(value: Any) -> Scalar:
     """Any number, as one of the run's of the same type."""
     own = common_type([value])
-    return own.whole([convert(value, it) for it in own.cells])
+    return own.whole(own.parts(value))
 
 
 def choose(condition: Scalar, then: Any, otherwise: Any) -> Scalar:
     own = common_type([then, otherwise])
-    return own.whole([integers.select(condition, convert(then, it), convert(otherwise, it)) for it in own.cells])
+    return own.whole(
+        [integers.select(condition, *it) for it in zip(own.parts(then), own.parts(otherwise), strict=True)]
+    )
 
 
 def extreme(ufunc: np.ufunc, a: Any, b: Any) -> Scalar:
     """Python's `min` or `max`, which gives its first operand unless the second beats it."""
     a, b = settled(a), settled(b)
+    if has_sign(a) or has_sign(b):
+        return _by_sign(functools.partial(extreme, ufunc), (a, b))
     if is_integer(a) and is_integer(b) and BOOL not in (Type.of(a).dtype, Type.of(b).dtype):
         exact = integers.of_weak(ufunc, a, b)
         if is_weak(a) and is_weak(b):
@@ -211,5 +245,5 @@ def extreme(ufunc: np.ufunc, a: Any, b: Any) -> Scalar:
 def of_math(ufunc: np.ufunc, *operands: Any) -> Scalar:
     """A function of `math`, which takes and gives Python's floats."""
     operands = tuple(map(settled, operands))
-    result = floats.of_type(ufunc, precision(*operands), *operands)
+    result = floats.of_type(ufunc, precision(ufunc, *operands), *operands)
     return weak_float(result, result.dtype) if is_float(result.dtype) else Scalar(result.id, BOOL, True)

@@ -16,7 +16,7 @@ from .._guards import is_library
 from .._numbers import Bounds, Number
 from ..errors import KernelError
 from . import integers
-from .arithmetic import as_scalar, common_type
+from .arithmetic import as_scalar, common_type, has_sign
 from .frames import RESULT, Closure, Frame, Retry
 from .joins import Join, Mixed, StoredList
 from .scalars import NeedsConstant, Scalar, bounds, convert, is_integer, is_number, truth, weak
@@ -318,7 +318,7 @@ def _chain(frame: Frame, left_node: ast.expr, left: Any, links: list[tuple[ast.c
     (op, right_node), *rest = links
     right = evaluate(frame, right_node)
     own = Condition(truth(_compare(op, left, right)))
-    if type(op) in _GAPS and all(is_number(it) and is_integer(it) for it in (left, right)):
+    if type(op) in _GAPS and all(is_number(it) and is_integer(it) and not has_sign(it) for it in (left, right)):
         far = integers.UNBOUNDED
         for facts, (least, most) in zip(own.facts, _GAPS[type(op)], strict=True):
             least, most = far[0] if least is None else least, far[1] if most is None else most

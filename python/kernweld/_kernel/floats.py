@@ -93,10 +93,21 @@ def of_type(ufunc: np.ufunc, dtype: DType, *operands: Any) -> Scalar:
     raise NotImplementedError(f"a kernel has no `{ufunc.__name__}`")
 
 
+def is_approximated(ufunc: np.ufunc, *operands: Any) -> bool:
+    """Whether it takes one of the device's transcendental functions."""
+    if ufunc is np.power:
+        return not (is_constant(operands[1]) and (operands[1] == 0.5 or _is_multiplied(operands[1])))
+    return ufunc.__name__.startswith(("exp", "log", "sin", "cos", "tan", "arc", "cbrt"))
+
+
+def _is_multiplied(exponent: Any) -> bool:
+    return bool(abs(exponent) <= _MAX_MULTIPLIED and exponent == int(exponent))
+
+
 def _power(base: Scalar, exponent: Scalar, written: Any) -> Scalar:
     if is_constant(written) and written == 0.5:
         return emit(base.dtype, "Unary", "Sqrt", base)
-    if is_constant(written) and abs(written) <= _MAX_MULTIPLIED and written == int(written):
+    if is_constant(written) and _is_multiplied(written):
         return function(base.dtype, "IntegerPower", base, constant(int(written), I32))
     return binary("Pow", base, exponent)
 

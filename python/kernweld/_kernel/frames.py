@@ -89,7 +89,7 @@ class Frame:
             if isinstance(value := self.names[name], Mixed):
                 raise NeedsConstant(
                     f"`{name}` is {value.values}, by the path that led here. A variable that a branch or a loop "
-                    "changes has to stay a number, or a tuple or small array of one shape"
+                    "changes has to stay a number, or a tuple or small array of one shape. Else keep an index"
                 )
             return value
         if name in assigned([self.node.body] if isinstance(self.node, ast.Lambda) else self.node.body):

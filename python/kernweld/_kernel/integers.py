@@ -106,7 +106,8 @@ def comparison(ufunc: np.ufunc, a: Any, b: Any) -> Scalar:
         if is_constant(own) and not bounds(other)[0] <= own <= bounds(other)[1]:
             return constant(op == "Ne" or op != "Eq" and (own < bounds(other)[0]) == is_first, BOOL)
     is_first_signed = bounds(a)[0] < 0
-    is_negative = compare("Lt", convert(a if is_first_signed else b, I64), 0)
+    signed = a if is_first_signed else b
+    is_negative = compare("Lt", convert(signed, holder(bounds(signed))), 0)
     if_so = constant(op == "Ne" or op != "Eq" and is_first_signed, BOOL)
     return select(is_negative, if_so, compare(op, convert(a, U64), convert(b, U64)))
 
@@ -136,20 +137,24 @@ def of_weak(ufunc: np.ufunc, *operands: Any) -> Scalar:
         if ufunc in (np.minimum, np.maximum):
             keeps = comparison(np.less if ufunc is np.minimum else np.greater, a, b)
             return weak(select(keeps, convert(a, I64), convert(b, I64)), after)
-        if ufunc in (np.floor_divide, np.remainder) and each[0][0] >= 0:
-            return weak(_divide_unsigned(ufunc, a, b), after)
+        if ufunc in (np.floor_divide, np.remainder) and not fits(hull(*each), I64):
+            return weak(_divide_magnitudes(ufunc, a, b), after)
     return weak(of_type(ufunc, holder(whole), *operands), after)
 
 
-def _divide_unsigned(ufunc: np.ufunc, a: Any, b: Any) -> Scalar:
-    """The dividend may need all 64 bits and the divisor a sign, so that no type holds both."""
-    size, is_negative = convert(of_type(np.absolute, I64, b), U64), comparison(np.less, b, 0)
-    rest = of_type(np.remainder, U64, a, size)
-    is_short = binary("And", is_negative, compare("Ne", rest, 0))
+def _divide_magnitudes(ufunc: np.ufunc, a: Any, b: Any) -> Scalar:
+    """One operand may need all 64 bits and the other a sign, so that no type holds both."""
+
+    def signed(is_negative: Scalar, value: Scalar) -> Scalar:
+        return select(is_negative, of_type(np.negative, U64, value), value)
+
+    signs = [comparison(np.less, it, 0) for it in (a, b)]
+    top, bottom = (signed(sign, convert(it, U64)) for sign, it in zip(signs, (a, b), strict=True))
+    rest, differ = of_type(np.remainder, U64, top, bottom), binary("Xor", *signs)
+    is_short = binary("And", differ, compare("Ne", rest, 0))
     if ufunc is np.remainder:
-        return select(is_short, binary("Sub", rest, size), rest)
-    quotient = binary("Add", of_type(np.floor_divide, U64, a, size), convert(is_short, U64))
-    return select(is_negative, of_type(np.negative, U64, quotient), quotient)
+        return signed(signs[1], select(is_short, binary("Sub", bottom, rest), rest))
+    return signed(differ, binary("Add", of_type(np.floor_divide, U64, top, bottom), convert(is_short, U64)))
 
 
 def of_type(ufunc: np.ufunc, dtype: DType, *operands: Any) -> Scalar:

@@ -20,7 +20,7 @@ from .arithmetic import Type, common_type
 from .integers import hull
 from .scalars import Scalar, convert, describe, emit, is_number
 from .script import Block, current
-from .views import MAX_ELEMENTS, Memory, View, elements
+from .views import MAX_ELEMENTS, Memory, View, elements, is_one_number
 
 Names = dict[str, Any]
 
@@ -97,6 +97,7 @@ def items_of(value: Any) -> list[Any] | None:
 
 
 def form_of(values: list[Any], follows_memory: bool = True) -> Form:
+    values = [Scalar(0, it.dtype) if is_one_number(it) else it for it in values]
     first = values[0]
     if all(map(is_number, values)):
         return common_type(values)
@@ -173,7 +174,7 @@ def _types(form: Form) -> list[DType]:
 def _parts(form: Form, value: Any) -> Iterator[Scalar]:
     match form:
         case Type():
-            yield from (convert(value, dtype) for dtype in form.cells)
+            yield from form.parts(value.load() if is_one_number(value) else value)
         case Items():
             for item, part in zip(form.forms, items_of(value) or (), strict=True):
                 yield from _parts(item, part)
@@ -264,7 +265,7 @@ class Join:
             return first if is_same else _DIFFERENT
         if all(isinstance(it, Scalar) and (it.id, it.is_weak) == (first.id, first.is_weak) for it in values):
             same = Scalar(first.id, first.dtype, first.is_weak, hull(*(it.bounds for it in values)))
-            same.low = first.low
+            same.low, same.sign = first.low, first.sign
             return same
         return _DIFFERENT
 
@@ -321,5 +322,5 @@ class StoredList(Sequence[Any]):
         if not is_number(value) or isinstance(index, slice):
             raise KernelError("a list that changes in a loop or a branch takes one number at a time. Use `kw.local`")
         current().lessons.learn(self.site, current().lessons.types[self.site].widened(common_type([value])))
-        for array in self.arrays:
-            array[index] = convert(value, array.dtype)
+        for array, part in zip(self.arrays, self.type.parts(value), strict=True):
+            array[index] = part

@@ -34,13 +34,13 @@ from .scalars import (
     widest_float,
 )
 from .script import current
-from .sequences import Walk, backwards, enumerated, selected, unrolled, zipped
+from .sequences import Together, Walk, backwards, enumerated, selected, unrolled, zipped
 from .views import MAX_ELEMENTS, View, default_float, elements, elementwise, operands_of, packed, zeros
 
 
 def are_constant(*values: Any) -> bool:
     return not any(
-        isinstance(value, Scalar | Number | View | Walk | StoredList | Text | Closure)
+        isinstance(value, Scalar | Number | View | Walk | Together | StoredList | Text | Closure)
         or isinstance(value, tuple | list | dict)
         and not are_constant(*(value.values() if isinstance(value, dict) else value))
         for value in values

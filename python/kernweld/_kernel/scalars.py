@@ -49,6 +49,8 @@ class Scalar:
         self.bounds: Bounds = bounds or ((0, 0) if is_float(dtype) else limits(dtype))
         #: Its low 32 bits as an `int32`, if it is an integer of 64 and those are known apart.
         self.low = id
+        #: Whether it is negative, where one path brings a sign and another all 64 bits, as a seed and its hash do.
+        self.sign: Scalar | None = None
 
     @property
     def kind(self) -> Kind:
@@ -77,7 +79,8 @@ class Scalar:
         return emit(other, "Bitcast", scalar_name(other), self)
 
     def bit_count(self) -> Any:
-        count: Any = np.bitwise_count(convert(self, self.dtype))
+        own: Any = self
+        count: Any = np.bitwise_count(convert(abs(own), U64) if self.kind is int else own)
         return weak(count, (0, 64))
 
     def bit_length(self) -> Any:
@@ -105,8 +108,7 @@ class Scalar:
         raise NeedsConstant("a key has to be a constant. Index a tuple or an array instead")
 
     def __repr__(self) -> str:
-        name = name_of(self.kind) if isinstance(self.kind, np.dtype) else self.kind.__name__
-        return f"{'an' if name.startswith('i') else 'a'} `{name}`"
+        return _with_article(name_of(self.kind) if isinstance(self.kind, np.dtype) else self.kind.__name__)
 
 
 with_operators(Scalar)
@@ -212,6 +214,9 @@ def convert(value: Any, dtype: DType) -> Scalar:
         return constant(value, dtype)
     if not isinstance(value, Scalar):
         raise KernelError(f"a number is needed here, and not {describe(value)}")
+    if value.sign is not None and is_float(dtype):
+        signed = Scalar(value.id, I64)
+        return emit(dtype, "Select", value.sign, convert(signed, dtype), convert(convert(signed, U64), dtype))
     if dtype == BOOL and value.dtype != BOOL:
         return emit(BOOL, "Compare", "Ne", value, constant(0, value.dtype))
     if value.low != value.id and dtype.kind in "iu" and dtype.itemsize <= 4:
@@ -267,7 +272,11 @@ def describe(value: Any) -> str:
     from .views import View
 
     if isinstance(value, View):
-        return f"an array of shape {value.shape}" if value.shape else "a record"
+        return f"an array of shape {value.shape}" if value.shape or not value.dtype.names else "a record"
     if isinstance(value, tuple | list):
         return f"a `{type(value).__name__}` of {len(value)}"
-    return repr(value) if value is None or isinstance(value, Scalar) else f"a `{type(value).__name__}`"
+    return repr(value) if value is None or isinstance(value, Scalar) else _with_article(type(value).__name__)
+
+
+def _with_article(name: str) -> str:
+    return f"{'an' if name[0] in 'aeioAEIO' else 'a'} `{name}`"

@@ -41,6 +41,8 @@ class Script:
         self.place = place
         self.workgroup: tuple[int, ...] | None = None
         self.has_f64 = has_f64
+        #: Whether it also has `exp`, `sin` and the like of those, which graphics drivers lack.
+        self.has_f64_functions = has_f64
         #: Whether an argument has 64-bit floats, so that `math` has to keep them all.
         self.wants_f64 = False
         self.prints = False

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,26 +61,45 @@ class Walk:
     def nth(self, number: Any) -> Any:
         return self.item(self.start + number * self.step)
 
+    def __iter__(self) -> Iterator[Any]:
+        return one_by_one(self)
 
-def unrolled(value: Any) -> list[Any]:
-    """All the items of a sequence of a fixed length."""
+
+@dataclass
+class Together:
+    """`zip` or `enumerate` of sequences that are unrolled. It reads each item only when it gets there."""
+
+    sequences: tuple[Any, ...]
+    item: Callable[..., Any]
+
+    def __iter__(self) -> Iterator[Any]:
+        columns = zip(*map(one_by_one, self.sequences), strict=False)
+        return (self.item(number, *items) for number, items in enumerate(columns))
+
+
+def one_by_one(value: Any) -> Iterator[Any]:
+    """The items of a sequence of a fixed length. A loop's body may store to those that are still to come."""
     if isinstance(value, Walk) and not value.is_fixed:
         raise NeedsConstant("only the run knows how many items this has. Write a `for` statement")
     if (walk := Walk.of(value)) is None:
-        return list(value)
+        items: Iterator[Any] = iter(value)
+        return items
     if walk.count > MAX_ELEMENTS:
         raise KernelError(
             f"this needs all {walk.count} items at once, and the limit is {MAX_ELEMENTS}. Write a `for` statement"
         )
-    return [walk.nth(number) for number in range(walk.count)]
+    return map(walk.nth, range(walk.count))
+
+
+def unrolled(value: Any) -> list[Any]:
+    return list(one_by_one(value))
 
 
 def _together(sequences: tuple[Any, ...], item: Callable[..., Any]) -> Any:
     """`item(number, *items)` for as long as all have any."""
     walks = [walk for sequence in sequences if (walk := Walk.of(sequence))]
     if len(walks) < len(sequences):
-        columns = zip(*map(unrolled, sequences), strict=False)
-        return tuple(item(number, *items) for number, items in enumerate(columns))
+        return Together(sequences, item)
     count = walks[0].count
     for other in (walk.count for walk in walks[1:]):
         count = min(count, other) if is_constant(count) and is_constant(other) else extreme(np.minimum, count, other)

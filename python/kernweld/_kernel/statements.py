@@ -28,8 +28,8 @@ from .frames import RESULT, Exit, Frame, Retry, assigned, inherited, loads
 from .joins import Form, Names, Variable, form_of, note_copies, store_all, widened
 from .scalars import NeedsConstant, bounds, convert, describe, emit, fits, is_number, weak
 from .script import current
-from .sequences import Walk, unrolled
-from .views import MAX_ELEMENTS, View
+from .sequences import Walk, one_by_one, unrolled
+from .views import MAX_ELEMENTS, View, is_one_number
 
 _INSTEAD: dict[type, str] = {
     ast.Try: "Nothing in a kernel raises, so test the operands with `if`",
@@ -133,7 +133,11 @@ def _update(frame: Frame, node: ast.AugAssign) -> None:
     key = evaluate(frame, target.slice) if isinstance(target, ast.Subscript) else None
     match target:
         case ast.Name():
-            old = frame.read(target.id)
+            if is_one_number(old := frame.read(name := target.id)):
+                raise KernelError(
+                    f"`{name}` is an array with no axis, which all threads share. Update `{name}[()]` to store to it, "
+                    f"or start with `{name} = {name}[()]` for a number of the thread's own"
+                )
         case ast.Subscript():
             old = item(whole, key)
         case ast.Attribute():
@@ -211,7 +215,7 @@ def _for(frame: Frame, node: ast.For) -> bool:
     sequence, lessons = evaluate(frame, node.iter), current().lessons
     walk, site = Walk.of(sequence), frame.site(node)
     if walk is None or site in lessons.unrolled or walk.is_fixed and walk.count <= 1:
-        return _unrolled(frame, node, unrolled(sequence))
+        return _unrolled(frame, node, one_by_one(sequence))
     try:
         return _counted(frame, node, walk)
     except NeedsConstant:
@@ -221,7 +225,7 @@ def _for(frame: Frame, node: ast.For) -> bool:
         raise Retry from None
 
 
-def _unrolled(frame: Frame, node: ast.For, items: list[Any]) -> bool:
+def _unrolled(frame: Frame, node: ast.For, items: Iterator[Any]) -> bool:
     path = frame.context.path
 
     def run(breaks: Exit) -> Names | None:

@@ -95,6 +95,11 @@ def is_late(index: Any) -> bool:
     return isinstance(index, Scalar | Number)
 
 
+def is_one_number(value: Any) -> bool:
+    """Whether it is an array with no axis, such as the result of a sum, which reads as a number."""
+    return isinstance(value, View) and not value.shape and not is_record(value.dtype)
+
+
 class View:
     """An array in a kernel. It is indexed as NumPy's are, and a small one has their arithmetic."""
 
@@ -456,7 +461,8 @@ def lookup(items: Sequence[Any] | np.ndarray[Any, Any], index: Any) -> Any:
             # NumPy's integers have 64 bits unless they are asked for less, and most tables of them are offsets.
             return convert(lookup([int(item) for item in items], index), I64)
         own = own.joined(Type.of(0)) if own.is_weak_integer else own
-        return own.whole([emit(it, "Lookup", [convert(item, it).id for item in items], at) for it in own.cells])
+        columns = zip(*map(own.parts, items), strict=True)
+        return own.whole([emit(column[0].dtype, "Lookup", [it.id for it in column], at) for column in columns])
     if items and all(isinstance(item, tuple | list | np.ndarray) and len(item) == len(items[0]) for item in items):
         row = tuple(lookup(column, index) for column in zip(*items, strict=True))
         if isinstance(items[0], np.ndarray):
