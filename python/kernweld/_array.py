@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from . import _native, _trace
 from ._device import Device
 from ._dtypes import DType, bfloat16, dtype_of, is_record, name_of, native, stored_as
 from ._layout import Layout
-from ._libraries import CODES, CPU, CUDA, Stored
+from ._libraries import CODES, CPU, CUDA, Stored, is_array
 from ._numbers import OPERATORS, UFUNCS, Number, is_constant, with_operators
 from ._trace import Buffer, Part
 from .errors import InputError, TraceError
@@ -239,7 +240,20 @@ class Array:
         return np.ndarray(layout.shape, layout.dtype, host, layout.offset if layout.size else 0, layout.strides)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        if copy is False and not self.device.is_host:
+            raise ValueError(f"an array on {self.device} comes to NumPy only as a copy")
         return np.array(self.numpy(), dtype, copy=copy)
+
+    def __copy__(self) -> Array:
+        return self.copy()
+
+    def __deepcopy__(self, _: Any) -> Array:
+        return self.copy()
+
+    def __reduce__(self) -> Any:
+        from ._jit import asarray
+
+        return partial(asarray, device=str(self.device)), (self.numpy(),)
 
     def item(self) -> Any:
         return self.numpy().item()
@@ -328,7 +342,7 @@ def _keys(key: Any) -> tuple[Any, ...]:
 
 
 def _is_basic(key: Any) -> bool:
-    return not any(isinstance(it, list) or hasattr(type(it), "__dlpack__") for it in _keys(key))
+    return not any(isinstance(it, list) or is_array(it) for it in _keys(key))
 
 
 def _is_late(index: Any) -> bool:

@@ -7,12 +7,14 @@ gets a buffer that carries it round.
 
 from __future__ import annotations
 
+import ast
 import dis
 import inspect
+import linecache
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from types import FrameType, FunctionType, MethodType
 from typing import Any
 
@@ -291,9 +293,34 @@ def until(condition: Any) -> None:
     trace.open[-1].ends.append(_flag(condition))
 
 
+@lru_cache(maxsize=16)
+def _lines_of_withs_that_jump(source: str) -> frozenset[int]:
+    """The first lines of each `with` whose body may be left by `return`, `break` or `continue`."""
+
+    def jumps(node: ast.AST, is_in_loop: bool) -> bool:
+        if isinstance(node, ast.Return | ast.Break | ast.Continue):
+            return isinstance(node, ast.Return) or not is_in_loop
+        inside = () if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) else ast.iter_child_nodes(node)
+        return any(jumps(it, is_in_loop or isinstance(node, ast.For | ast.While) and it in node.body) for it in inside)
+
+    try:
+        withs = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.With) and jumps(node, False)]
+    except SyntaxError:
+        return frozenset()
+    return frozenset(line for it in withs for line in range(it.lineno, max(it.body[0].lineno, it.lineno + 1)))
+
+
 @contextmanager
 def _branch(trace: Trace, formula: Any) -> Iterator[None]:
-    with _Block(trace, users_frame(), is_loop=False) as block:
+    frame = users_frame()
+    # Python would take such a jump whatever the condition is, and to a `with` it looks like the body's end.
+    source = "".join(linecache.getlines(frame.f_code.co_filename, frame.f_globals))
+    if frame.f_lineno in _lines_of_withs_that_jump(source):
+        raise TraceError(
+            "`return`, `break` and `continue` cannot leave a `kw.when`, which Python always runs. Put the rest in "
+            "`with kw.otherwise():`, or end a loop with `kw.until(condition)`"
+        )
+    with _Block(trace, frame, is_loop=False) as block:
         yield
         block.carry()
     trace.add("When", formula, block.nodes)

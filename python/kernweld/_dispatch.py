@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from . import _elementwise
+from . import _elementwise, _trace
 from ._algorithms import matmul
 from ._array import Array
 from ._elementwise import OPERATIONS
@@ -16,6 +17,7 @@ from ._kernel.scalars import Scalar, is_number
 from ._kernel.views import View, elementwise
 from ._libraries import Stored
 from ._numbers import Number, derived, is_constant
+from ._operations import concatenate
 from .errors import TraceError
 
 _REDUCTIONS = {np.add: "sum", np.minimum: "min", np.maximum: "max", np.logical_and: "all", np.logical_or: "any"}
@@ -25,6 +27,24 @@ _UNLIKE_NUMPY = ("histogram",)
 _METHODS = ("transpose", "swapaxes", "reshape", "ravel", "squeeze")
 #: These look only at an array's shape and strides.
 _VIEWS = ("expand_dims", "flip", "fliplr", "flipud", "moveaxis", "broadcast_to", "diagonal", "sliding_window_view")
+
+
+def _rounded(array: Array, decimals: int = 0) -> Any:
+    if array.dtype.kind in "biu":
+        return array.copy() if decimals >= 0 else _rounded(array.astype(float), decimals).astype(array.dtype)
+    scale = 10.0 ** abs(decimals)
+    return np.rint(array * scale) / scale if decimals >= 0 else np.rint(array / scale) * scale
+
+
+#: These are short for other operations.
+_SPELLED_OUT: dict[str, Callable[..., Any]] = {
+    "count_nonzero": lambda a, axis=None: (a != 0).sum(axis),
+    "hstack": lambda parts: concatenate(parts, 0 if np.ndim(parts[0]) == 1 else 1),
+    "vstack": lambda parts: concatenate([it if np.ndim(it) > 1 else it.reshape(1, -1) for it in parts]),
+    "round": _rounded,
+    "trace": lambda a: np.diagonal(a).sum(-1),
+    "vdot": lambda a, b: np.dot(np.ravel(a), np.ravel(b)),
+}
 
 
 def apply(ufunc: np.ufunc, method: str, operands: tuple[Any, ...], options: dict[str, Any]) -> Any:
@@ -56,6 +76,8 @@ def apply_function(function: Any, arguments: tuple[Any, ...], keywords: dict[str
         if name == "take" and len(arguments) == 2 and keywords.get("axis") is None:
             arguments, keywords = (arguments[0].ravel(), arguments[1]), keywords | {"axis": 0}
         return OPERATIONS[name](*arguments, **{_RENAMED.get(key, key): value for key, value in keywords.items()})
+    if name in _SPELLED_OUT and _trace.active():
+        return _SPELLED_OUT[name](*arguments, **keywords)
     if name in _METHODS and keywords.keys() <= {"axes", "axis", "shape"}:
         return getattr(arguments[0], name)(*arguments[1:], *keywords.values())
     if name in _VIEWS and isinstance(array := arguments[0], Array):

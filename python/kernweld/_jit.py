@@ -9,6 +9,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, overload
 
 import numpy as np
@@ -148,6 +149,8 @@ class Function:
         device = None if self._device is None else _device.device(self._device)
         others = list(statics(structure))
         roots = [self._root, *(value for _, value in others)]
+        if grid is None and not isinstance(function, FunctionType):
+            others.append(("self", getattr(function, "__self__", function)))
         objects = Objects(others, Snapshot(roots).names if any(name for name, _ in others) else ())
         held = [array for _, array in objects.arrays.values()]
         before = Snapshot(roots, held)

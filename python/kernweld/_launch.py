@@ -17,6 +17,7 @@ from ._guards import MAX_CONSTANT_ELEMENTS, Snapshot
 from ._kernel.frames import Context, Retry
 from ._kernel.script import Lessons, Script
 from ._kernel.views import Memory, View, from_start
+from ._libraries import is_array
 from ._numbers import Number, is_constant, key_of
 from ._places import Place
 from ._trace import Trace
@@ -117,7 +118,7 @@ def launch(work: Work, grid: tuple[Any, ...], arguments: list[Any]) -> None:
 
 
 def _as_argument(trace: Trace, value: Any) -> Any:
-    if isinstance(value, Array) or hasattr(type(value), "__dlpack__"):
+    if is_array(value):
         return adopted(value)
     if getattr(value, "__dataclass_fields__", None) and not isinstance(value, type):
         return _Fields(
@@ -232,7 +233,7 @@ def _attempt(script: Script, work: Work, arguments: list[Any]) -> list[Array]:
     def capture(value: Any) -> Any:
         if isinstance(value, np.ndarray) and value.size <= MAX_CONSTANT_ELEMENTS:
             return value[()] if not value.shape else value
-        if not isinstance(value, Array) and not hasattr(type(value), "__dlpack__"):
+        if not is_array(value):
             return value
         if id(value) not in captured:
             with script.at(script.prologue):

@@ -295,7 +295,8 @@ def _describer(cls: type) -> Callable[[Any], Any]:
 
 
 def is_array(value: Any) -> bool:
-    return hasattr(type(value), "__dlpack__")
+    """In later releases of NumPy, its numbers have DLPack too."""
+    return hasattr(type(value), "__dlpack__") and not isinstance(value, np.generic)
 
 
 def as_leaf(value: Any) -> Any:

@@ -188,6 +188,9 @@ class Number:
     def __round__(self, *digits: int) -> Any:
         return derived(round, self, *digits)
 
+    def __trunc__(self) -> Any:
+        return derived(math.trunc, self)
+
     def __floor__(self) -> Any:
         return derived(math.floor, self)
 
@@ -198,7 +201,10 @@ class Number:
         return f"Number({self.value!r})" if self.evaluate else "Number(a counter)"
 
     def __format__(self, style: str) -> str:
-        return format(self.value, style) if self.evaluate else repr(self)
+        return str(self.pinned(lambda value: format(value, style))) if self.evaluate else repr(self)
+
+    def __str__(self) -> str:
+        return format(self)
 
 
 with_operators(Number)

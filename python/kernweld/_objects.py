@@ -10,14 +10,18 @@ import copy
 from collections.abc import Callable, Collection
 from typing import Any
 
+import numpy as np
+
 from ._guards import attributes, same
 from ._libraries import is_array
 from .errors import TraceError
 
 
 class Objects:
-    def __init__(self, roots: list[tuple[str, Any]], names: Collection[str]) -> None:
-        """Looks only at the attributes that have one of these names."""
+    """Some objects, each with how it is written, and the arrays in them."""
+
+    def __init__(self, roots: list[tuple[str, Any]], names: Collection[str] | None) -> None:
+        """Looks only at the attributes that have one of these names, if there are any."""
         self._names = names
         #: Each array, with how it is written.
         self.arrays: dict[int, tuple[str, Any]] = {}
@@ -30,7 +34,7 @@ class Objects:
 
     def _find(self, name: str, value: Any, seen: set[int]) -> bool:
         if is_array(value):
-            if getattr(getattr(value, "dtype", None), "kind", "f") not in "biufV":
+            if isinstance(value, np.ndarray) and value.dtype.kind not in "biufV":
                 return False
             self.arrays.setdefault(id(value), (name, value))
             self._holders.add(id(value))
@@ -39,7 +43,7 @@ class Objects:
             is_keyed = isinstance(value, tuple | list | dict)
             for key, item in _items(value).items():
                 title = f"{name}[{key!r}]" if is_keyed else f"{name}.{key}"
-                if (is_keyed or key in self._names) and self._find(title, item, seen):
+                if (is_keyed or self._names is None or key in self._names) and self._find(title, item, seen):
                     self._holders.add(id(value))
         return id(value) in self._holders
 

@@ -136,9 +136,11 @@ def copy(array: Array) -> Array:
 
 
 @operation
-def astype(array: Array, dtype: Any) -> Array:
+def astype(array: Array, dtype: Any, *, copy: bool = True) -> Array:
     """A copy in another type. A float that an integer cannot hold goes to the nearest that it can."""
     array = adopted(array)
+    if not copy and array.dtype == dtype_of(dtype):
+        return array
     assign(result := Array._new(array.shape, dtype_of(dtype), f"a copy of {array._buffer.name}"), array)
     return result
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from ._libraries import NUMPY, OWN, Capsule, Kind, Library
 from ._numbers import Number, is_constant
 from ._objects import Objects
 from ._trace import Buffer, Trace
-from ._trees import flatten, unflatten
+from ._trees import flatten, statics, unflatten
 from .errors import InputError, TraceError
 
 
@@ -94,8 +95,11 @@ class Traced:
             self.arrays[at] if at in self.arrays else Number.argument(trace, at, leaf)
             for at, leaf in enumerate(self.leaves[: self.given])
         ]
-        arguments, keywords = unflatten(structure, iter(values), self._objects.stand_ins(self._held))
-        returned = function(*arguments, **keywords)
+        stand_in = self._objects.stand_ins(self._held)
+        arguments, keywords = unflatten(structure, iter(values), stand_in)
+        if isinstance(function, MethodType):
+            function = MethodType(function.__func__, stand_in(function.__self__))
+        returned = stand_in(function)(*arguments, **keywords)
         if trace.open:
             raise TraceError(LEFT_EARLY)
         self._objects.require_unchanged()
@@ -109,11 +113,20 @@ class Traced:
                 "caller would not see. Return it, or store to the array that is there, as in `state.u[...] = new`"
             )
         outputs: list[Any] = []
-        self.structure = flatten(returned, lambda _, it: _keep(outputs, it), static=self._objects.original)
+        self.structure = flatten(
+            returned, lambda _, it: _keep(outputs, self._as_output(it)), static=self._objects.original
+        )
+        for name, array in Objects(list(statics(self.structure)), None).arrays.values():
+            if isinstance(array, Array) and isinstance(array._storage, Buffer):
+                raise TraceError(f"the result `{name}` is in an object. Return a tuple, a list, a dict or a dataclass")
         self.results: list[Array] = []
         #: For each leaf of what it returns: a `Number`, or a position among the call's leaves and then the results.
         self.outputs = [output if isinstance(output, Number) else self._result(output) for output in outputs]
         self.result_buffers = [result._buffer for result in self.results]
+
+    def _as_output(self, value: Any) -> Any:
+        """An array that Python has made is copied, since a caller may change one call's result before the next."""
+        return self._capture(value) if isinstance(value, np.ndarray) and value.dtype.kind in "biuf" else value
 
     def _held(self, array: Any) -> Array:
         return self.arrays[self._positions[id(array)]]

@@ -1,5 +1,7 @@
 """Operations on whole arrays, against NumPy's."""
 
+import copy
+import pickle
 import random
 
 import numpy as np
@@ -53,6 +55,8 @@ np.roll(a, 1), np.roll(a, -1, 0), np.roll(a, (1, 8), (0, 1)); np.concatenate([a,
 np.diff(a), np.diff(n, 2, axis=0), np.pad(a, 1), np.pad(a, ((0, 2), (1, 0)), "edge"), np.pad(n, (1, 2), mode="wrap")
 a.astype("i2"), n.astype(bool), a.astype("f8"), a.copy(), np.copy(a.T), (a > 0).astype("f4"), (a > 0) + (b > 0)
 np.zeros_like(a), np.ones_like(n), np.full_like(a, -0.0), np.full_like(n, 7), np.zeros_like(a, bool); a - [a[0, 0]] * 6
+np.round(a, 1), np.round(n), np.round(n * 7, -1), np.count_nonzero(n), np.vdot(a, b), np.trace(a)
+np.hstack([a, b]), np.hstack([a[0], n[0]]), np.vstack([a, b[0]]), a.astype(a.dtype, copy=False)
 a[:0] + 1, a[:0].sum(), a[:0].sum(0), a[:0].sum(1), a[:0].T @ b[:0], a[0, :0].cumsum(), np.sort(a[0, :0]), a[:0].any()
 a[0, 0] * b[1, 1], a[0, 0, ...] + 1, a[0, 0].reshape(1, 1), len(a) * a, sum(a), np.concatenate([a[:0], b])
 """
@@ -264,6 +268,9 @@ def test_kernwelds_arrays_work_at_once(device):
     assert float(total) == pytest.approx((expected + 1).sum(), abs=1e-4)
     assert_same(x[::-1, 2], expected[::-1, 2])
     assert_same(np.median(x), np.median(expected))
+    duplicates = copy.copy(x), copy.deepcopy(x), pickle.loads(pickle.dumps(x))
+    x.fill(0)
+    assert all(it.device is x.device and np.array_equal(it, expected) for it in duplicates)
     assert kw.asarray(x) is x and "device=" in repr(x)
 
 

@@ -262,6 +262,19 @@ def breaks(x):
         break
 
 
+def returns_from_a_branch(x):
+    with kw.when(x[0] > 5):
+        return x * 2
+    return x * 3
+
+
+def continues_from_a_branch(x):
+    for step in kw.repeat(3):
+        with kw.when(step == 1):
+            continue
+        x += 1
+
+
 def sums_a_generator(x):
     return sum(x * step for step in kw.repeat(3))
 
@@ -291,6 +304,7 @@ def has_no_first_branch(x):
     [
         *(changes_a_number, exchanges_names, starts_from_numpy, starts_from_none, appends, changes_a_shape),
         *(shares_its_start, shares_its_start_with_a_callers_closure, keeps_the_one_before, breaks, sums_a_generator),
+        *(returns_from_a_branch, continues_from_a_branch),
         *(asks_for_the_counter, uses_the_counter_afterwards, ends_no_loop, has_no_first_branch),
     ],
 )

@@ -142,3 +142,25 @@ def test_an_example_runs_on_arrays_of_any_size():
     u[2, 3] = 0
     kw.load(ROOT / "examples/gray-scott/graph.toml", device="reference")(u=u, v=v, steps=1, feed=0.0)
     assert u.sum() == pytest.approx(53) and 0 < u[2, 3] < u[2, 4] < 1
+
+
+@pytest.mark.parametrize(("speed", "cell"), [("f32", "f4"), ("u32", "u1")])
+def test_a_buffer_of_structs_takes_records_or_their_cells(tmp_path, speed, cell):
+    (tmp_path / "graph.toml").write_text(
+        'sizes = { n = 1 }\nnodes = [{ kernel = "move.wgsl:main", threads = ["n"] }]\n'
+        'buffers.bodies = { type = "move.wgsl:Body", shape = ["n"], role = "state" }'
+    )
+    (tmp_path / "move.wgsl").write_text(
+        """
+        struct Body { at: f32, speed: f32 }
+        @group(0) @binding(0) var<storage, read_write> bodies: array<Body>;
+        @compute @workgroup_size(1)
+        fn main(@builtin(global_invocation_id) id: vec3<u32>) { bodies[id.x].at += f32(bodies[id.x].speed); }
+        """.replace("speed: f32", f"speed: {speed}")
+    )
+    run = kw.load(tmp_path / "graph.toml", device="reference")
+    bodies = np.array([(0, 1), (5, 2)], [("at", "f4"), ("speed", f"{speed[0]}4")])
+    run(bodies=bodies)
+    run(bodies=bodies.view(cell).reshape(2, -1))
+    kw.wgsl((tmp_path / "move.wgsl").read_text()).main[2](bodies=bodies)
+    assert bodies["at"].tolist() == [3, 11]

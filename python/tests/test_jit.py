@@ -87,7 +87,7 @@ def test_a_number_that_python_needs_chooses_the_graph():
     def function(x, count, negates):
         for _ in range(count):
             x = x[1:] + 1
-        return -x if negates else x, count * 2
+        return -x if negates else x, count * 2, f"{count:03}"
 
     compiled = interpreted(function)
     for numbers in [(1, False), (2, False), (1, True), (1, False)]:
@@ -112,10 +112,10 @@ def test_structures_go_in_and_out():
 
 
 def test_results_are_new_each_time(device):
-    compiled = kw.jit(lambda x: (x + 1, kw.zeros(2), x[1:]), device=device)
+    compiled = kw.jit(lambda x: (x + 1, kw.zeros(2), x[1:], np.zeros(2, "f4")), device=device)
     first = compiled(x := ramp())
-    first[1][:] = 7
-    assert compiled(x * 2)[1].tolist() == [0, 0] and first[0].tolist() == [2, 3, 4, 5]
+    first[1][:] = first[3][:] = 7
+    assert not np.any(compiled(x * 2)[1::2]) and first[0].tolist() == [2, 3, 4, 5]
 
 
 def gained(x):
@@ -201,6 +201,7 @@ def test_a_method_works_on_its_objects_arrays():
             spring.dt *= 1 + step % 2
             spring.x = spring.x + 1 if step == 2 else spring.x
     np.testing.assert_allclose([ours.x, other.x], [numpys.x] * 2, rtol=1e-5)
+    assert interpreted(ours.plain)() == pytest.approx(numpys.plain())
     assert ours.step.explain().launches > 0
 
 
@@ -223,6 +224,7 @@ def test_what_would_happen_only_once_is_refused():
         lambda spring, x: np.add(outside, x, out=outside),
         lambda spring, x: np.zeros(4, "f4").__iadd__(x),
         lambda spring, x: kept.append(x + 1),
+        lambda spring, x: SimpleNamespace(y=x + 1),
         counts,
         changes_a_constant,
     ]:
