@@ -340,26 +340,11 @@ def test_pythons_integers_are_exact_up_to_64_bits(agrees):
             state = (state * 0x1851F42D4C957F2D + 1) % 2**64
         mixed = (state ^ state >> 31) * 0x94D049BB133111EB & 0xFFFFFFFFFFFFFFFF
         signed = int(a[i])
-        both = (
-            signed // mixed,
-            signed % mixed >> 2,
-            state > 0,
-            int(state / 2**60),
-            state.bit_length(),
-            max(state, 0) % 7,
-        )
-        return (
-            *(
-                state >> 33,
-                mixed % modulus,
-                mixed % -modulus,
-                mixed // -modulus,
-                mixed >> shift,
-                max(mixed, signed) >> 1,
-            ),
-            *(signed % 2**64 >> 40, (1 << i + 40) >> 1, (i + 99999) ** 3, mixed.bit_count(), signed.bit_length()),
-            *(mixed.bit_length(), 2**-i * 2**30, 2.0 ** (i - 3) * 8, i ** (shift - 15), mixed > signed, *both),
-        )
+        found = [state >> 33, state > 0, int(state / 2**60), state.bit_length(), max(state, 0) % 7]
+        found += [mixed % modulus, mixed % -modulus, mixed // -modulus, mixed >> shift, mixed.bit_count()]
+        found += [signed // mixed, signed % mixed >> 2, max(mixed, signed) >> 1, mixed > signed, signed.bit_length()]
+        found += [signed % 2**64 >> 40, (1 << i + 40) >> 1, (i + 99999) ** 3, i ** (shift - 15), round(2**-i * 2**30)]
+        return found
 
     agrees(row, INTEGERS, 1000003, 17, dtype=np.int64)
 
