@@ -112,6 +112,13 @@ impl ParamTable {
         self.derive(Type::U32, Op::Binary(op, a, b), |value| Slot::new(value.index()))
     }
 
+    /// The greatest value of a slot that is the remainder of a division by a constant.
+    pub fn greatest_remainder(&self, slot: Slot) -> Option<u32> {
+        let Entry::Derived(Op::Binary(Binary::Rem, _, by)) = self.entries[slot].1 else { return None };
+        let Entry::Derived(Op::Const(by)) = self.entries[Slot::new(by.index())].1 else { return None };
+        (by as u32).checked_sub(1)
+    }
+
     pub fn live_end(&mut self, end: LiveEnd, output: Option<BufferId>) -> Slot {
         self.live_ends.push((end, output));
         self.intern(Type::U64, Entry::LiveEnd(self.live_ends.len() - 1), Span::NONE)

@@ -93,14 +93,16 @@ impl Context<'_> {
         Ok(task_count(flow) < before)
     }
 
-    /// The iterations to plan a loop for: its count if that is fixed, and otherwise what the params' defaults make it.
-    /// Only prices may follow from this, since a run can have any other.
+    /// The iterations to plan a loop for: its count if that is fixed, the most that unrolling can have left over, or else
+    /// what the params' defaults make it. Only prices may follow from this, since a run can have any other.
     pub fn expected_iterations(&self, count: Count, params: &ParamTable) -> Option<u32> {
         /// A smaller default is more likely a placeholder, or a warm-up.
         const LEAST: u32 = 4;
         let Count::Param(slot) = count else { return count.fixed() };
-        let count = params.evaluate(self.graph, &self.graph.defaults(), true).ok()?[slot] as u32;
-        (count >= LEAST && !self.options.is_resizable).then_some(count)
+        params.greatest_remainder(slot).or_else(|| {
+            let count = params.evaluate(self.graph, &self.graph.defaults(), true).ok()?[slot] as u32;
+            (count >= LEAST && !self.options.is_resizable).then_some(count)
+        })
     }
 
     pub fn dump(&mut self, title: &str, flow: &Flow) {
