@@ -1,14 +1,13 @@
 //! A plan's kernels as loaded native code, and launching them.
 
 use std::ffi::c_void;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use kernweld_compiler::Arena;
 use kernweld_compiler::emit::c;
 use kernweld_compiler::plan::{KernelId, Plan};
-use rayon::prelude::*;
 
 use super::Cpu;
 use super::library::Library;
@@ -18,7 +17,7 @@ use crate::run::backend::host::{self, Bytes, Call, Kernels};
 use crate::run::cache::Cache;
 use crate::run::driver::memory::{Account, Lease, padded};
 use crate::run::driver::{Block, Code, Executable, Loaded, Purpose, load_missing, name_nodes};
-use crate::stack::with_deep_stack;
+use crate::stack::{together, with_deep_stack};
 use crate::{Error, ErrorKind, Result};
 
 /// Starting the C compiler takes about as long as compiling this many statements.
@@ -114,7 +113,10 @@ fn compile_kernels(
         (cache.in_memory(compiler.key(source), unit.len(), || compiler.build(source, cache)))
             .map_err(|error| error.at_node(|| name_nodes(plan, |launch| unit.contains(&launch.kernel))))
     };
-    let libraries: Vec<Arc<Library>> = units.par_iter().zip(&sources).map(build).collect::<Result<_>>()?;
+    // There is at most one unit for each core, and rayon's pool has no threads in a process that was forked.
+    let built: Vec<OnceLock<Result<Arc<Library>>>> = units.iter().map(|_| OnceLock::new()).collect();
+    together(units.len(), &|at| _ = built[at].set(build((&units[at], &sources[at]))));
+    let libraries: Vec<Arc<Library>> = built.into_iter().filter_map(OnceLock::into_inner).collect::<Result<_>>()?;
 
     let mut kernels = Vec::new();
     for (unit, library) in units.iter().zip(&libraries) {
