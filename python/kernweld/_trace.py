@@ -1,4 +1,4 @@
-"""The graph that is being recorded. `describe/builder/trace.rs` reads it."""
+"""The graph that is being recorded. `describe/trace.rs` reads it."""
 
 from __future__ import annotations
 

@@ -165,7 +165,8 @@ impl Reader {
         let mut order: SmallVec<[usize; 8]> = (0..self.arrays.len()).collect();
         order.sort_unstable_by_key(|&array| self.arrays[array].span.start);
         // Each run of spans that overlap, with its arrays. An empty span overlaps nothing.
-        let mut runs: SmallVec<[(Range<u64>, SmallVec<[usize; 2]>); 8]> = SmallVec::new();
+        type Run = (Range<u64>, SmallVec<[usize; 2]>);
+        let mut runs: SmallVec<[Run; 8]> = SmallVec::new();
         for array in order {
             let span = self.arrays[array].span.clone();
             match runs.iter_mut().rfind(|(run, _)| !run.is_empty()) {

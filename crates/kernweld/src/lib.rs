@@ -54,9 +54,10 @@ mod observe;
 /// For kernweld's own Python package, which is released with it. It is no part of the stable API.
 #[doc(hidden)]
 pub mod __binding {
-    pub use crate::describe::builder::TracedGraph;
+    pub use crate::describe::trace::TracedGraph;
+    pub use crate::run::family::Family;
     pub use crate::run::packages::search_packages;
-    pub use crate::run::program::{Callable, Family, Given};
+    pub use crate::run::program::{Callable, Given};
 }
 pub mod prelude;
 mod run;

@@ -5,7 +5,8 @@
 //! | `graph` | [`Graph`](crate::Graph), and what can be asked of one |
 //! | `builder` | the methods of `Graph` that add to it, and the handles that they give |
 //! | `graph_file` | the loading of graph files, and calls of them |
-//! | `resolve` | what those two share: names, values, WGSL kernels and the binding of their arguments |
+//! | `trace` | the reading of graphs that another language has recorded |
+//! | `resolve` | what those share: names, values, WGSL kernels and the binding of their arguments |
 //! | `resizable` | making a graph again at other sizes |
 //! | `ops` | the library's operations: their methods of `Graph`, and their expansion into launches |
 //! | `lang` | the types, traits and functions that Rust kernels use |
@@ -28,3 +29,4 @@ pub(crate) mod ops;
 pub(crate) mod ranges;
 pub(crate) mod resizable;
 pub(crate) mod resolve;
+pub(crate) mod trace;

@@ -6,6 +6,7 @@ pub(crate) mod checkpoint;
 pub(crate) mod compiled;
 pub(crate) mod device;
 pub(crate) mod driver;
+pub(crate) mod family;
 pub mod interop;
 pub(crate) mod interrupt;
 pub(crate) mod packages;

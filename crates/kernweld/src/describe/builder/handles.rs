@@ -26,7 +26,7 @@ impl Stamp {
     const NONE: Stamp = Stamp { index: usize::MAX, serial: 0 };
 
     /// For a view or a formula, which is no declaration of the graph's.
-    pub(super) fn fresh() -> Stamp {
+    pub(in crate::describe) fn fresh() -> Stamp {
         static ISSUED: AtomicU64 = AtomicU64::new(1);
         Stamp { serial: ISSUED.fetch_add(1, Ordering::Relaxed), ..Stamp::NONE }
     }
@@ -153,7 +153,7 @@ impl<T> Param<T> {
     /// Of a declaration that failed.
     pub(super) const NONE: Self = Self::new(Stamp::NONE);
 
-    pub(super) const fn new(stamp: Stamp) -> Self {
+    pub(in crate::describe) const fn new(stamp: Stamp) -> Self {
         Param { stamp, value: PhantomData }
     }
 }

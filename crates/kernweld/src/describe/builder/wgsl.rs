@@ -110,7 +110,7 @@ impl WgslLaunch {
         self
     }
 
-    pub(super) fn bind(self, graph: &mut Graph, grid: graph::Grid, span: Span) -> Result<graph::Launch> {
+    pub(in crate::describe) fn bind(self, graph: &mut Graph, grid: graph::Grid, span: Span) -> Result<graph::Launch> {
         let mut source = WgslSource::new(self.source.texts, self.source.package);
         self.source.constants.iter().try_for_each(|(name, constant)| source.define(name, *constant, span))?;
         let entry_point = graph.entry_point(source, &self.entry, span)?;

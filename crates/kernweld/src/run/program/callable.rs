@@ -12,20 +12,7 @@ use crate::run::backend::host;
 use crate::run::compiled::Visible;
 use crate::run::driver::Stream;
 use crate::run::driver::memory::{Condition, Memory};
-use crate::run::resizer::Resizer;
-use crate::{Backend, Buffer, CompileOptions, CompiledGraph, Device, Error, Graph, Number, Result, Role};
-
-/// So many graphs of a family get kernels of their own, which are the fastest.
-const EXACT_MEMBERS: usize = 2;
-/// How many of its latest graphs show which constants of a new kernel follow the shapes.
-const REMEMBERED_MEMBERS: usize = 8;
-
-/// The graphs that one function has had for different shapes. The later ones share generic kernels.
-#[derive(Default)]
-pub struct Family {
-    members: Vec<Graph>,
-    resizer: Option<Resizer>,
-}
+use crate::{Backend, Buffer, CompiledGraph, Error, Number, Result, Role};
 
 /// The memory for one of a graph's first buffers.
 #[derive(Clone, Copy, Debug)]
@@ -47,29 +34,6 @@ pub struct Callable {
     pub program: Program,
     /// For each buffer, the address that its backing borrows or has a lasting copy of. Calls often repeat those.
     addresses: Vec<Option<usize>>,
-}
-
-impl std::fmt::Debug for Family {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Family").field("members", &self.members).finish_non_exhaustive()
-    }
-}
-
-impl Family {
-    /// Compiles one more graph.
-    pub fn compile(&mut self, graph: &Graph, device: &Device, options: &CompileOptions) -> Result<Callable> {
-        let compiled = if self.members.len() < EXACT_MEMBERS {
-            device.compile_graph(graph, options)?
-        } else {
-            let resizer = self.resizer.get_or_insert_with(|| Resizer::new(graph, options));
-            let compiled = resizer.compile_among(graph, device, self.members.iter().cloned());
-            let (plan, code) = compiled.map_err(|error| error.in_graph(graph.name()))?;
-            CompiledGraph::new(device.clone(), plan, code)
-        };
-        self.members.insert(0, graph.clone());
-        self.members.truncate(REMEMBERED_MEMBERS);
-        Callable::new(&compiled)
-    }
 }
 
 impl Callable {
@@ -142,8 +106,8 @@ impl Callable {
         }
         let device = program.compiled.device().clone();
         let block = match (is_host, device.info().backend) {
-            // SAFETY: the memory outlives each run that uses the block.
             (true, Backend::Cpu | Backend::Reference) => {
+                // SAFETY: the memory outlives each run that uses the block.
                 Some(Box::new(unsafe { host::Bytes::lent(at(address, bytes)) }) as _)
             }
             (true, _) => {

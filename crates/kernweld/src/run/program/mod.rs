@@ -23,7 +23,7 @@ use kernweld_compiler::graph::ParamId;
 use kernweld_compiler::plan::{AllocationId, Slot};
 use kernweld_compiler::{Arena, Id};
 
-pub use callable::{Callable, Family, Given};
+pub use callable::{Callable, Given};
 pub use checkpointer::Checkpointer;
 pub(crate) use copies::{Contents, Start};
 pub use slices::Slices;

@@ -16,18 +16,20 @@ use kernweld_compiler::graph::{
 };
 use serde::Deserialize;
 
-use super::handles::Stamp;
+use super::builder::handles::Stamp;
 use crate::describe::resolve::Meaning;
 use crate::stack::with_deep_stack;
 use crate::{Error, ErrorKind, Graph, GraphCall, Number, Param, Role, Wgsl, WgslValue};
+
+/// A file, a line's number, and the bytes of that line's code if the file has a text.
+type Line = (usize, u32, Option<(usize, usize)>);
 
 #[derive(Deserialize)]
 struct Trace {
     name: String,
     /// Each with its name and its text.
     files: Vec<(String, String)>,
-    /// A file, a line, and the bytes of that line's code if the file has a text.
-    places: Vec<(usize, u32, Option<(usize, usize)>)>,
+    places: Vec<Line>,
     /// Each with its name, its shape and its place. The temporaries come last.
     buffers: Vec<(String, Scalar, Vec<u64>, Use, usize)>,
     params: Vec<(String, Literal)>,
@@ -231,7 +233,10 @@ impl Reader {
                 let call = arguments.iter().try_fold(GraphCall::new(path), |call, (name, value)| {
                     Ok(call.arg(name, self.named_value(graph, value, span)?))
                 })?;
-                graph.on_behalf(span, |graph| Ok(graph.call(call)))?;
+                graph.on_behalf(span, |graph| {
+                    graph.call(call);
+                    Ok(())
+                })?;
             } else {
                 let kind = self.node(graph, step, span)?;
                 graph.add_node(kind, None, span);
