@@ -108,6 +108,8 @@ fn of_i64() -> Case {
         "i32(x)" => (x as i32).into(),
         "u32(x)" => (x as u32).into(),
         "bitcast<u64>(x) >> 32u" => (x as u64 >> 32) as i64,
+        "i64(i32(x)) < 0" => (i64::from(x as i32) < 0).into(),
+        "5 <= i64(i32(x))" => (5 <= i64::from(x as i32)).into(),
     ));
     table.strict_only().exact::<f32>(rows!(x y z: "x" => x as f32)).case()
 }

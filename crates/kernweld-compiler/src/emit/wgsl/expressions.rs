@@ -79,9 +79,12 @@ pub(super) fn unary(op: Unary, ty: Type, a: Value) -> String {
 /// WGSL stops at the last integer that the float type holds, and leaves NaN open.
 pub(super) fn convert(a: Value, from: Type, to: Type) -> String {
     if from.is_integer() && to.is_integer() && from.size() < to.size() {
-        // naga's SPIR-V extends by the sign of the wider type.
-        let wide = if from.is_signed() { Type::I64 } else { Type::U64 };
-        return reinterpret(format!("{wide}({a})"), wide, to);
+        // naga's SPIR-V extends by the sign of the wider type. Mesa 22.3 compares a plain sign extension wrongly with a
+        // constant, so the shifts extend it again.
+        return match from.is_signed() {
+            true => reinterpret(format!("((i64({a}) << 32u) >> 32u)"), Type::I64, to),
+            false => reinterpret(format!("u64({a})"), Type::U64, to),
+        };
     }
     if !from.is_float() || to.is_float() {
         return format!("{to}({a})");
