@@ -26,6 +26,7 @@ class Entry:
     def __init__(self, traced: Traced, compile: Callable[[str, _native.Graph, Sources], _native.Program]) -> None:
         trace, library = traced.trace, traced.library
         self.device, self.pins, self.prints = traced.device, trace.pins, trace.prints
+        self.lines = [f"{place.file}:{place.line}: {', '.join(names)}" for place, names in trace.lines.items()]
         self.captured = tuple(traced.leaves[traced.given :])
         self.key = _libraries.arguments(tuple(traced.leaves)).key
 

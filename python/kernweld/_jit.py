@@ -233,7 +233,8 @@ def _is_of(traced: Traced, value: Any) -> bool:
 
 def _explain(entry: Entry) -> Explanation:
     report, plan = entry.program.explain()
-    return Explanation(report, plan, f"{entry.device.backend}: {entry.device.info['name']}", entry.program.emit)
+    device = f"{entry.device.backend}: {entry.device.info['name']}"
+    return Explanation(report, plan, device, entry.lines, entry.program.emit)
 
 
 def _profile(entry: Entry, given: Any, leaves: tuple[Any, ...]) -> Profile:

@@ -19,6 +19,7 @@ from ._kernel.sequences import selected
 from ._kernel.views import View
 from ._layout import shape_of
 from ._numbers import is_constant
+from ._places import assigned_name
 from .errors import InputError, TraceError
 
 
@@ -63,7 +64,7 @@ def take(array: Array, indices: Any, axis: int = 0) -> Array:
 @operation
 def empty(shape: Any, dtype: Any = None) -> Array:
     """A new array. Its type is `float32` unless it is given, or an argument of the function has `float64`."""
-    return Array._new(shape_of(shape), dtype_or(dtype, _trace.current().default_float), "empty")
+    return Array._new(shape_of(shape), dtype_or(dtype, _trace.current().default_float), assigned_name() or "empty")
 
 
 @operation
@@ -71,7 +72,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None) -> Array:
     """A new array with one value."""
     own = kind_of(*operands_of(fill_value))
     result = empty(shape, dtype_or(dtype, _trace.current().default_float if own is float else np.dtype(own)))
-    result._buffer.name = "zeros" if is_constant(fill_value) and fill_value == 0 else "full"
+    result._buffer.name = assigned_name() or ("zeros" if is_constant(fill_value) and fill_value == 0 else "full")
     # A temporary starts each run as zero, but not each iteration of a loop.
     if _trace.current().open or not (
         is_constant(fill_value) and repr(abs(fill_value)) == repr(fill_value) and fill_value == 0

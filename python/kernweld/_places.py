@@ -1,12 +1,15 @@
 """The lines of users' code, as messages and reports show them."""
 
+import dis
 import linecache
 import os
 import sys
-from types import FrameType
+from functools import lru_cache
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
+_STORES = ("STORE_FAST", "STORE_DEREF")
 
 
 class Place(NamedTuple):
@@ -35,6 +38,24 @@ def users_frame() -> FrameType:
 def here() -> Place:
     frame = users_frame()
     return Place(frame.f_code.co_filename, frame.f_lineno)
+
+
+@lru_cache(maxsize=64)
+def _stores(code: CodeType) -> list[tuple[int, str | None]]:
+    """Each instruction's offset, with the name that it stores to."""
+    return [
+        (
+            it.offset,
+            (it.argval if isinstance(it.argval, str) else it.argval[0]) if it.opname.startswith(_STORES) else None,
+        )
+        for it in dis.get_instructions(code)
+    ]
+
+
+def assigned_name() -> str | None:
+    """The variable that the user's code is about to bind to the result of its current call."""
+    frame = users_frame()
+    return next((name for offset, name in _stores(frame.f_code) if offset > frame.f_lasti), None)
 
 
 class Places:

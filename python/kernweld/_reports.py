@@ -39,13 +39,16 @@ class Report:
 class Explanation(Report):
     """What the optimizer did: the plan, and each decision with its reason."""
 
-    def __init__(self, report: tuple[str, str], plan: str, device: str, emit: Callable[[str], str]) -> None:
+    def __init__(
+        self, report: tuple[str, str], plan: str, device: str, lines: list[str], emit: Callable[[str], str]
+    ) -> None:
         super().__init__(report)
         self._emit = emit
         bullet = {"width": 100, "initial_indent": "  - ", "subsequent_indent": "    ", "break_long_words": False}
         steps = [textwrap.fill(step, break_on_hyphens=False, **bullet) for step in self.optimization_steps]  # type: ignore[arg-type]
         sections = [
             f"graph     {self.graph_name}\ndevice    {device}\n{report[0]}\n",
+            "".join(["Lines\n", *(f"  {line}\n" for line in lines)]),
             f"Plan\n{textwrap.indent(plan, '  ')}",
         ]
         self._text = "\n".join([*sections, *(["Decisions", *steps] if steps else [])])

@@ -74,6 +74,8 @@ class Trace:
         #: Gives the array for one that is no argument, and `None` for what is no array.
         self.capture = capture
         self.places = Places()
+        #: The names of the kernels and operations that each line adds.
+        self.lines: dict[Place, dict[str, None]] = {}
         self.buffers: list[Buffer] = []
         self.parts: list[Part] = []
         #: The arrays that its nodes may store to, and the buffers that kernels have taken from their enclosing scopes.
@@ -123,6 +125,9 @@ class Trace:
 
     def add(self, name: str, /, *operands: Any, **members: Any) -> None:
         self.nodes.append(self.node(name, *operands, **members))
+        if name not in ("Repeat", "When"):
+            title = self.kernels[operands[0]]["name"] if name == "Launch" else members.get("entry", name.lower())
+            self.lines.setdefault(here(), {})[operands[0].lower() if name == "Reduce" else title] = None
 
     def lifted(self, value: Any) -> Any:
         """A float that may follow from an argument becomes a param, so that other values give the same graph."""

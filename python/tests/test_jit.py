@@ -363,3 +363,15 @@ def test_a_notebooks_cell_is_named_and_escaped(monkeypatch):
     assert not check.passed and f"{name}:3" in str(check) and x.tolist() == [1, 2, 3, 4]
     for page in (check._repr_html_(), run.explain(x)._repr_html_(), profile._repr_html_(), profile.html):
         assert "<script>" not in page
+
+
+def test_explain_has_the_lines_and_the_variables_of_a_graph_that_fuses_whole():
+    @kw.jit(device="reference")
+    def run(x):
+        doubled = kw.empty_like(x)
+        doubled[...] = 2 * x
+        return doubled + 1
+
+    text, first = str(run.explain(np.ones(8))), run.__wrapped__.__code__.co_firstlineno
+    assert f"{__file__}:{first + 3}: multiply, copy" in text and f"{__file__}:{first + 4}: add" in text
+    assert "doubled" in text
