@@ -94,6 +94,35 @@ class Launchable:
         )
 
 
+class _Method:
+    """A kernel of a class, with the object that is its first argument."""
+
+    is_kernel = True
+
+    def __init__(self, kernel: Kernel, owner: Any) -> None:
+        self.__wrapped__, self.__self__ = kernel, owner
+
+    def __getitem__(self, grid: Any) -> Launch:
+        return _BoundLaunch(self.__wrapped__, grid, self.__self__)
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return self.__wrapped__(*arguments, **keywords)
+
+
+class _BoundLaunch(Launch):
+    __slots__ = ("_owner",)
+
+    def __init__(self, kernel: Kernel, grid: Any, owner: Any) -> None:
+        super().__init__(kernel, grid)
+        self._owner = owner
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> None:
+        Launch(self._kernel, self._grid)(self._owner, *arguments, **keywords)
+
+    def _find(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        return super()._find((self._owner, *arguments), keywords)
+
+
 class Kernel(Launchable):
     """A function that each thread of a grid runs. `kernweld.kernel` makes one."""
 
@@ -110,6 +139,11 @@ class Kernel(Launchable):
         if sizes is not None and not (1 <= len(sizes) <= 3 and all(0 < size < 1 << 16 for size in sizes)):
             raise InputError(f"a workgroup cannot have the size {workgroup}")
         self._alone = _Alone(self, function.__name__, device)
+
+    def __get__(self, owner: Any, _: Any = None) -> Any:
+        """It is a method if its first parameter is `self`. A class may also just hold a kernel of arrays."""
+        is_method = owner is not None and self.__wrapped__.__code__.co_varnames[:1] == ("self",)
+        return _Method(self, owner) if is_method else self
 
     def __reduce__(self) -> str:
         return self.__wrapped__.__qualname__

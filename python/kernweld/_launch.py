@@ -14,7 +14,7 @@ from . import _trace
 from ._array import Array, adopted
 from ._dtypes import F64, U8, is_record, stored_as
 from ._guards import MAX_CONSTANT_ELEMENTS, Snapshot
-from ._kernel.frames import Context, Retry
+from ._kernel.frames import Context, Fields, Retry
 from ._kernel.script import Lessons, Script
 from ._kernel.views import Memory, View, from_start
 from ._libraries import is_array
@@ -55,7 +55,7 @@ class _Written:
 def mapped(change: Callable[[Any], Any], value: Any) -> Any:
     """Applies a function to the leaves of nested tuples, lists and dicts."""
     if isinstance(value, dict):
-        return (_Fields if isinstance(value, _Fields) else dict)(
+        return (Fields if isinstance(value, Fields) else dict)(
             {key: mapped(change, item) for key, item in value.items()}
         )
     if isinstance(value, tuple | list):
@@ -121,22 +121,9 @@ def _as_argument(trace: Trace, value: Any) -> Any:
     if is_array(value):
         return adopted(value)
     if getattr(value, "__dataclass_fields__", None) and not isinstance(value, type):
-        return _Fields(
-            {
-                name: mapped(lambda it: _as_argument(trace, it), getattr(value, name))
-                for name in value.__dataclass_fields__
-            }
-        )
+        own = {name: getattr(value, name) for name in value.__dataclass_fields__}
+        return Fields(mapped(lambda it: _as_argument(trace, it), own), __class__=type(value))
     return value
-
-
-class _Fields(dict[str, Any]):
-    """A dataclass, as a kernel sees it."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in self:
-            raise AttributeError(f"this has no field `{name}`")
-        return self[name]
 
 
 def _key(value: Any) -> Any:

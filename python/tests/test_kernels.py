@@ -461,3 +461,113 @@ def test_print(capfd):
     show[2](np.array([0.5, 2.0], np.float32), 3)
     lines = "".join(capfd.readouterr()).splitlines()
     assert lines == ["at 0 0.50 000a 3 [0 2] (0.5, 0)", "at 1 2.00 000b 3 [1 2] (2.0, 1)"]
+
+
+def test_complex_numbers(agrees):
+    shift = 0.3 - 0.1j
+
+    def row(i, a, given):
+        c, z, w = complex(i / 10 - 2, a[i] / 9), 0j, 0
+        for _ in range(12):
+            z = z * z + c
+            w += z
+            if abs(z) > 2:
+                break
+        q = (1 - c) ** 3 / (c.conjugate() + shift) + 2 * c**-2 - i * 1j + given
+        total = sum(c * k for k in range(i)) + sum([c, -c / 2])
+        return (
+            np.real(z),
+            np.imag(z),
+            pow(w, 2).real,
+            q.real,
+            q.imag,
+            np.abs(np.float64(2) * c),
+            total.imag,
+            i == 0j,
+            c != z,
+        )
+
+    agrees(row, FLOATS, 2j, tolerance=1e-5)
+
+
+@pytest.mark.parametrize("count", [1, 2, 6, 9])
+def test_sorts_and_medians(agrees, count):
+    def row(i, a, n):
+        window = [n[(i + k) % N] for k in range(count)]
+        floats = np.array([a[(i + k) % N] for k in range(count)])
+        ordered = sorted([*window, 3], reverse=True)
+        window.sort()
+        return *ordered, *window, *np.sort(floats), np.median(floats), np.median(window), np.array(a[i])[()]
+
+    agrees(row, np.where(np.arange(N) == 5, np.nan, FLOATS), INTEGERS)
+
+
+def test_slices_that_move_with_the_thread(agrees):
+    def row(i, n, m):
+        around = 0
+        if 0 < i < N - 2:
+            around = (n[i - 1 : i + 2] * np.array([1, 2, 4])).sum() + n[i : 3 + i : 2][1]
+        j = i % 2
+        return around, m[..., j : j + 2][i, 1, 1], m[i, None, j : j + 2, j + 1 : j + 2].max()
+
+    agrees(row, INTEGERS, MATRICES)
+    agrees(lambda i, m: (m[i].var(), np.std(m[i, 0])), MATRICES, tolerance=1e-12)
+
+
+def test_folds_of_a_length_that_only_the_run_knows(agrees):
+    def row(i, n):
+        pairs = sum(n[j] * k for j in range(i) if n[j] > 0 for k in range(j % 3))
+        return (
+            pairs,
+            any(n[j] > 30 for j in range(i)),
+            all(n[j] != n[5] for j in range(i, N)),
+            sum(x for x in n if x > i),
+        )
+
+    agrees(row, INTEGERS)
+
+
+def test_a_kernel_is_a_method():
+    class Field:
+        def __init__(self):
+            self.u, self.gain = np.arange(3.0), 2.0
+
+        @kw.kernel(device="reference")
+        def grow(self, offset):
+            i = kw.index()
+            self.u[i] = self.u[i] * self.gain + offset
+
+        @kw.jit(device="reference")
+        def step(self):
+            self.grow[self.u.shape](offset=1)
+
+    field, other = Field(), Field()
+    field.step()
+    field.grow[3](0.5)
+    field.gain = 1.0
+    field.grow[3](0.5)
+    other.grow[3](0.5)
+    assert field.grow[3].check(1.0).passed
+    assert (field.u.tolist(), other.u.tolist()) == ([3, 7, 11], [0.5, 2.5, 4.5])
+
+
+def test_a_dataclass_that_is_an_argument_keeps_its_methods(agrees):
+    @dataclass
+    class Table:
+        values: np.ndarray
+        gain: float
+
+        @property
+        def half(self):
+            return self.gain / 2
+
+        def at(self, i):
+            return self.values[i] * self.gain
+
+        def __call__(self, i):
+            return self.at(i) + 1
+
+        def __mul__(self, other):
+            return self.gain * other
+
+    agrees(lambda i, table: (table.at(i), table.half, table(i), table * i), Table(INTEGERS, 2.0))

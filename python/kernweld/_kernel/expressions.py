@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,9 @@ from .._dtypes import BOOL
 from .._guards import is_library
 from .._numbers import Bounds, Number
 from ..errors import KernelError
-from . import integers
+from . import complexes, integers
 from .arithmetic import as_scalar, common_type, has_sign
-from .frames import RESULT, Closure, Frame, Retry
+from .frames import RESULT, Closure, Fields, Frame, Retry
 from .joins import Join, Mixed, StoredList
 from .scalars import NeedsConstant, Scalar, bounds, convert, is_integer, is_number, truth, weak
 from .script import current
@@ -58,8 +59,6 @@ _GAPS: dict[type, tuple[tuple[Any, Any], ...]] = {
     ast.GtE: ((0, None), (None, -1)),
 }
 
-NO_COMPLEX = "a kernel has no complex numbers. Keep the two parts in variables, or in a `kw.vec`"
-
 Facts = list[tuple[str, Scalar, Bounds]]
 
 
@@ -90,8 +89,6 @@ class Text:
 
 def evaluate(frame: Frame, node: ast.expr) -> Any:
     match node:
-        case ast.Constant(value=complex()):
-            raise KernelError(NO_COMPLEX)
         case ast.Constant():
             return node.value
         case ast.Name():
@@ -136,13 +133,22 @@ def evaluate(frame: Frame, node: ast.expr) -> Any:
         case ast.Call():
             from .functions import call
 
-            function, arguments = evaluate(frame, node.func), spread(frame, node.args, reference)
+            function = evaluate(frame, node.func)
+            if (site := frame.site(node)) in current().lessons.folded:
+                return call(frame.context, closure(frame, _as_loop(node, function)), [], {}, node)
+            try:
+                arguments = spread(frame, node.args, reference)
+            except NeedsConstant:
+                if not _is_fold(node, function):
+                    raise
+                current().lessons.folded.add(site)
+                raise Retry from None
             keywords: dict[str, Any] = {}
             for keyword in node.keywords:
                 value = evaluate(frame, keyword.value)
                 keywords |= {keyword.arg: value} if keyword.arg else value
             result = call(frame.context, function, arguments, keywords, node)
-            return made_here(frame, node, result) if function is list else result
+            return made_here(frame, node, result) if function is list or function is sorted else result
         case ast.Lambda():
             return closure(frame, node)
         case ast.NamedExpr():
@@ -153,6 +159,36 @@ def evaluate(frame: Frame, node: ast.expr) -> Any:
     raise KernelError(
         f"a kernel cannot have `{ast.unparse(node)}`. It has numbers, arrays, tuples and lists of a fixed length"
     )
+
+
+#: For each function that folds a comprehension: its first value, and its step with `ITEM` for an item.
+_FOLDS: dict[Any, tuple[str, str]] = {
+    sum: ("0", "RESULT = RESULT + ITEM"),
+    any: ("False", "if ITEM: return True"),
+    all: ("True", "if not ITEM: return False"),
+}
+
+
+def _is_fold(node: ast.Call, function: Any) -> bool:
+    is_plain = len(node.args) == 1 and not node.keywords and isinstance(node.args[0], ast.GeneratorExp | ast.ListComp)
+    return is_plain and any(function is it for it in _FOLDS)
+
+
+def _as_loop(node: Any, function: Any) -> ast.FunctionDef:
+    """`sum(... for ...)` as a function with loops, whose lengths may be the run's. Sites need it made only once."""
+    if function not in vars(node).setdefault("loops", {}):
+        first, step = _FOLDS[function]
+        lines = []
+        for part in node.args[0].generators:
+            lines.append(f"for {ast.unparse(part.target)} in ({ast.unparse(part.iter)}):")
+            lines += [f"if ({ast.unparse(test)}):" for test in part.ifs]
+        lines.append(step.replace("RESULT", "__fold__").replace("ITEM", f"({ast.unparse(node.args[0].elt)})"))
+        body = "".join(f"{' ' * depth}{line}\n" for depth, line in enumerate(lines, 1))
+        made = node.loops[function] = ast.parse(f"def fold():\n __fold__ = {first}\n{body} return __fold__").body[0]
+        for part in ast.walk(made):
+            ast.copy_location(part, node)
+    found: ast.FunctionDef = node.loops[function]
+    return found
 
 
 def reference(frame: Frame, node: ast.expr) -> Any:
@@ -191,6 +227,10 @@ def is_users(function: Any) -> bool:
     return isinstance(function, FunctionType) and not is_library(function)
 
 
+def class_of(value: Any) -> Any:
+    return value["__class__"] if isinstance(value, Fields) else type(value)
+
+
 def operation(frame: Frame, node: ast.BinOp | ast.AugAssign, left: Any, right: Any) -> Any:
     """The operator of a user's class is inlined, as a helper is."""
     from .functions import call
@@ -198,10 +238,10 @@ def operation(frame: Frame, node: ast.BinOp | ast.AugAssign, left: Any, right: A
     function = OPERATORS[type(node.op)]
     name = function.__name__.rstrip("_")
     for own, other, prefix in ((left, right, ""), (right, left, "r")):
-        method = getattr(type(own), f"__{prefix}{name}__", None)
+        method = getattr(class_of(own), f"__{prefix}{name}__", None)
         if is_users(method) and (result := call(frame.context, method, [own, other], {}, node)) is not NotImplemented:
             return result
-    return function(left, right)
+    return complexes.operate(function, left, right)
 
 
 def attribute(frame: Frame, node: ast.Attribute, whole: Any) -> Any:
@@ -209,8 +249,13 @@ def attribute(frame: Frame, node: ast.Attribute, whole: Any) -> Any:
     from .functions import call
 
     name = node.attr
-    if isinstance(found := getattr(type(whole), name, None), property) and is_users(found.fget):
+    if isinstance(found := getattr(class_of(whole), name, None), property) and is_users(found.fget):
         return call(frame.context, found.fget, [whole], {}, node)
+    if isinstance(whole, Fields):
+        if name in whole:
+            return whole[name]
+        is_method = isinstance(inspect.getattr_static(class_of(whole), name, None), FunctionType)
+        return MethodType(found, whole) if found and is_method else getattr(class_of(whole), name)
     if isinstance(whole, View) and whole.layout.has_field(name) and not (whole.shape and hasattr(np.ndarray, name)):
         return whole[name]
     return getattr(as_scalar(whole) if isinstance(whole, Number) else whole, name)
@@ -293,7 +338,7 @@ def _compare(op: ast.cmpop, left: Any, right: Any) -> Any:
     if isinstance(op, ast.Eq | ast.NotEq) and isinstance(left, tuple | list) and isinstance(right, type(left)):
         same = len(left) == len(right) and all_of([_compare(ast.Eq(), a, b) for a, b in zip(left, right, strict=True)])
         return same if isinstance(op, ast.Eq) else _boolean(Condition(truth(same)).negated().value)
-    return OPERATORS[type(op)](left, right)
+    return complexes.operate(OPERATORS[type(op)], left, right)
 
 
 def condition(frame: Frame, node: ast.expr) -> Condition:

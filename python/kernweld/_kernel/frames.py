@@ -22,6 +22,15 @@ class Retry(Exception):
     """The kernel has to be written again from its start, with a new lesson."""
 
 
+class Fields(dict[str, Any]):
+    """A dataclass among a kernel's arguments. Its class is one more item, so that keys and guards cover that too."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"this has no field `{name}`")
+        return self[name]
+
+
 @dataclass
 class Exit:
     """Where a `return`, a `break` or a `continue` goes."""

@@ -13,7 +13,7 @@ import numpy as np
 from .._guards import is_library
 from ..errors import KernelError
 from . import library, source
-from .expressions import is_users, loaded
+from .expressions import class_of, is_users, loaded
 from .frames import RESULT, Closure, Context, Exit, Frame, Retry
 from .joins import Mixed, Names
 from .scalars import NeedsConstant, describe
@@ -41,18 +41,21 @@ def call(context: Context, function: Any, arguments: list[Any], keywords: dict[s
         frame = Frame(context, source.require(function.__code__, function.__globals__), function, None, {})
         defaults = [context.capture(default) for default in function.__defaults__ or ()]
         return _inline(frame, defaults, function.__kwdefaults__ or {}, arguments, keywords, node)
+    if is_users(method := class_of(function).__call__):
+        return call(context, method, [function, *arguments], keywords, node)
     if not callable(function):
         raise KernelError(f"{describe(function)} cannot be called")
-    if is_users(method := type(function).__call__):
-        return call(context, method, [function, *arguments], keywords, node)
     owner = getattr(function, "__self__", None)
     if isinstance(owner, list | dict | set) and function.__name__ not in _READING:
         if id(owner) not in context.lists:
             raise KernelError("a kernel cannot change what it did not make")
         if not context.may_change(owner):
             raise NeedsConstant(
-                "a list cannot change its length in a loop or a branch. Use `kw.local`, and count its items"
+                "a list cannot change its length or order in a loop or a branch. Use `kw.local`, and count its items"
             )
+    if isinstance(owner, list) and function.__name__ == "sort":
+        owner[:] = library.call(sorted, [owner, *arguments], keywords)
+        return None
     if isinstance(owner, tuple | list | dict | set):
         return function(*map(loaded, arguments), **keywords)
     if isinstance(owner, np.ndarray) and function.__name__ in ("fill", "sort", "put", "resize", "partition"):

@@ -127,7 +127,11 @@ def of_weak(ufunc: np.ufunc, *operands: Any) -> Scalar:
     after = bounds_after(ufunc, *each)
     if ufunc in MODULAR or ufunc in (np.negative, np.invert):
         low = of_type(ufunc, I32, *operands)
-        return weak(low if fits(after, I32) else of_type(ufunc, holder(after), *operands), after, low)
+        made = weak(low if fits(after, I32) else of_type(ufunc, holder(after), *operands), after, low)
+        base, shift = (b, a) if ufunc is np.add and is_constant(a) else (a, b)
+        if ufunc in (np.add, np.subtract) and isinstance(base, Scalar) and is_constant(shift):
+            made.origin = base.origin[0], OPERATORS[ufunc](base.origin[1], int(shift))
+        return made
     if not all(fits(own, I64) or fits(own, U64) for own in each):
         raise OverflowError("an integer in a kernel has at most 64 bits")
     if ufunc in (np.left_shift, np.right_shift, np.power):

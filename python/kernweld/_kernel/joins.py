@@ -17,6 +17,7 @@ from .._layout import Layout
 from .._numbers import key_of
 from ..errors import KernelError
 from .arithmetic import Type, common_type
+from .complexes import Complex, is_complex
 from .integers import hull
 from .scalars import Scalar, convert, describe, emit, is_number
 from .script import Block, current
@@ -82,6 +83,8 @@ Form = Type | Items | Fixed | Moving | Copied | Mixed
 
 
 def _keys(value: Any) -> tuple[Any, ...] | None:
+    if is_complex(value):
+        return "real", "imag"
     if is_dataclass(value) and type(value).__module__.partition(".")[0] != "kernweld" and not isinstance(value, type):
         return tuple(it.name for it in fields(value))
     return tuple(value) if isinstance(value, dict) else None
@@ -98,6 +101,8 @@ def items_of(value: Any) -> list[Any] | None:
 
 def form_of(values: list[Any], follows_memory: bool = True) -> Form:
     values = [Scalar(0, it.dtype) if is_one_number(it) else it for it in values]
+    if any(map(is_complex, values)):
+        values = [Complex.of(it) if is_complex(it) or is_number(it) else it for it in values]
     first = values[0]
     if all(map(is_number, values)):
         return common_type(values)
@@ -176,6 +181,7 @@ def _parts(form: Form, value: Any) -> Iterator[Scalar]:
         case Type():
             yield from form.parts(value.load() if is_one_number(value) else value)
         case Items():
+            value = Complex.of(value) if form.type is Complex else value
             for item, part in zip(form.forms, items_of(value) or (), strict=True):
                 yield from _parts(item, part)
         case Moving():

@@ -16,7 +16,8 @@ from .._numbers import Number, derived, is_constant, kind_of
 from ..errors import KernelError
 from . import floats
 from .arithmetic import as_scalar, extreme, of_math, of_numpy
-from .expressions import NO_COMPLEX, Text, all_of, any_of, loaded
+from .complexes import Complex, is_complex, operate
+from .expressions import Text, all_of, any_of, loaded
 from .frames import Closure
 from .joins import StoredList
 from .scalars import (
@@ -35,12 +36,12 @@ from .scalars import (
 )
 from .script import current
 from .sequences import Together, Walk, backwards, enumerated, selected, unrolled, zipped
-from .views import MAX_ELEMENTS, View, default_float, elements, elementwise, operands_of, packed, zeros
+from .views import MAX_ELEMENTS, View, default_float, elements, elementwise, in_order, operands_of, packed, zeros
 
 
 def are_constant(*values: Any) -> bool:
     return not any(
-        isinstance(value, Scalar | Number | View | Walk | Together | StoredList | Text | Closure)
+        isinstance(value, Scalar | Number | View | Walk | Together | StoredList | Text | Closure | Complex)
         or isinstance(value, tuple | list | dict)
         and not are_constant(*(value.values() if isinstance(value, dict) else value))
         for value in values
@@ -106,8 +107,6 @@ def _stand_in(function: Any) -> Callable[..., Any]:
         return lambda value: (
             convert(value, dtype_of(function)) if is_number(value) else View.of(value, dtype_of(function))
         )
-    if function is complex:
-        raise KernelError(NO_COMPLEX)
     if function in (isinstance, type, str, repr, id, hash):
         raise KernelError(f"a kernel has `{function.__name__}` only of constants. An array has `dtype` and `shape`")
     if isinstance(function, np.ufunc | type) or getattr(function, "__module__", "") in (
@@ -159,6 +158,32 @@ def _extreme(ufunc: np.ufunc) -> Callable[..., Any]:
         return functools.reduce(pair, unrolled(values[0]) if len(values) == 1 else values)
 
     return of
+
+
+def _complex(real: Any = 0.0, imag: Any = 0.0) -> Any:
+    if is_complex(real) or is_complex(imag):
+        return operate(operator.add, real, operate(operator.mul, imag, 1j))
+    return Complex(call(float, [real], {}), call(float, [imag], {}))
+
+
+def _sorted(values: Any, *, reverse: bool = False) -> list[Any]:
+    items = unrolled(values)
+    if not all(map(is_number, items)):
+        raise NeedsConstant("a kernel sorts only numbers. Write it out with `for` and `if`")
+    return in_order(items)[:: -1 if reverse else 1]
+
+
+def _sort(array: Any) -> View:
+    (result := View.of(array)).sort()
+    return result
+
+
+def _median(array: Any) -> Any:
+    items = in_order(list(elements(View.of(array)).flat))
+    middle = View.of(items[(len(items) - 1) // 2 : len(items) // 2 + 1])
+    if not is_float(middle.dtype):
+        return middle.astype(widest_float()).mean()
+    return selected(np.isnan(items[-1]), items[-1], middle.mean())
 
 
 def _log(value: Any, base: Any = None) -> Any:
@@ -356,9 +381,11 @@ _STAND_INS: dict[Any, Callable[..., Any]] = {
     len: lambda value: value.count if isinstance(value, Walk) else len(value),
     tuple: lambda value: tuple(unrolled(value)),
     list: unrolled,
+    sorted: _sorted,
+    complex: _complex,
     all: all_of,
     any: any_of,
-    sum: lambda values, start=0: functools.reduce(operator.add, unrolled(values), start),
+    sum: lambda values, start=0: functools.reduce(functools.partial(operate, operator.add), unrolled(values), start),
     math.dist: lambda p, q: _OF_NUMBERS[math.hypot](*(a - b for a, b in zip(p, q, strict=True))),
     math.prod: lambda values, start=1: functools.reduce(operator.mul, unrolled(values), start),
     np.array: _array,
@@ -371,6 +398,10 @@ _STAND_INS: dict[Any, Callable[..., Any]] = {
     np.zeros_like: lambda array, dtype=None: _full_like(array, 0, dtype),
     np.empty_like: lambda array, dtype=None: _full_like(array, 0, dtype),
     np.ones_like: lambda array, dtype=None: _full_like(array, 1, dtype),
+    np.real: lambda value: value.real if is_complex(value) else value,
+    np.imag: lambda value: Complex.of(value).imag,
+    np.sort: _sort,
+    np.median: _median,
     np.where: _where,
     np.clip: _clip,
     np.round: lambda value, decimals=0: elementwise(lambda it: _round(_of_numpy(it), decimals), value),
@@ -384,13 +415,15 @@ _STAND_INS: dict[Any, Callable[..., Any]] = {
     np.shape: lambda array: array.shape if isinstance(array, View) else elements(array).shape,
     np.divmod: lambda a, b: (np.floor_divide(a, b), np.remainder(a, b)),
     divmod: lambda a, b: (a // b, a % b),
-    pow: lambda base, exp: base**exp,
+    pow: lambda base, exp: operate(operator.pow, base, exp),
     **{
         getattr(np, name): _method(name)
         for name in [
             "sum",
             "prod",
             "mean",
+            "var",
+            "std",
             "min",
             "max",
             "argmin",

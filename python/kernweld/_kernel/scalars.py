@@ -51,6 +51,8 @@ class Scalar:
         self.low = id
         #: Whether it is negative, where one path brings a sign and another all 64 bits, as a seed and its hash do.
         self.sign: Scalar | None = None
+        #: It as another integer plus a constant, so that a slice's length can be known when its ends are not.
+        self.origin = id, 0
 
     @property
     def kind(self) -> Kind:
@@ -138,6 +140,13 @@ def bounds(value: Any) -> Bounds:
     if kind(value) == BOOL:
         return 0, 1
     return within_64_bits(value.bounds) if isinstance(value, Scalar | Number) else (int(value), int(value))
+
+
+def distance(start: Any, stop: Any) -> int | None:
+    """`stop - start`, if both are one integer plus a constant."""
+    if isinstance(start, Scalar) and isinstance(stop, Scalar) and start.origin[0] == stop.origin[0]:
+        return stop.origin[1] - start.origin[1]
+    return None
 
 
 def fits(inner: Bounds, dtype: DType) -> bool:

@@ -27,6 +27,8 @@ class Lessons:
     #: The type of each variable at the head of a loop, and of the items of each list that has to be in memory.
     types: dict[Any, Any] = field(default_factory=dict)
     unrolled: set[Any] = field(default_factory=set)
+    #: The calls such as `sum(... for ...)` that have to be loops.
+    folded: set[Any] = field(default_factory=set)
     are_new: bool = False
 
     def learn(self, site: Any, form: Any) -> None:

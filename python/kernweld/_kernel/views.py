@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -43,6 +44,7 @@ from .scalars import (
     constant,
     convert,
     describe,
+    distance,
     emit,
     is_integer,
     is_number,
@@ -126,7 +128,7 @@ class View:
             has_floats = any(isinstance(it, np.dtype) and is_float(it) for it in kinds)
             dtype = weak_floats if is_float(dtype) and not has_floats else dtype
         made = View.new("Private", items.shape, dtype)
-        made.assign(items)
+        made.assign(items[()])
         return made
 
     @property
@@ -163,7 +165,7 @@ class View:
         if any(isinstance(it, View | list | np.ndarray) for it in keys):
             raise KernelError("a kernel cannot index by an array or a list. Write `a[tuple(v)]`, or a loop")
         if any(isinstance(end, Scalar) for it in keys if isinstance(it, slice) for end in (it.start, it.stop, it.step)):
-            raise NeedsConstant("the ends of a slice have to be constants. Write `for k in range(start, stop)`")
+            return self._window(keys)
         try:
             layout = self.layout.index(key, is_late)
         except IndexError:
@@ -175,6 +177,31 @@ class View:
         return View(
             self.memory, replace(layout, picks=layout.picks[:known] + tuple(map(from_start, layout.picks[known:])))
         )
+
+    def _window(self, keys: tuple[Any, ...]) -> View:
+        """Indexes by slices such as `y - 1 : y + 2`. Each becomes a pick of its start, and a slice from 0."""
+        layout, axis, rest = self.layout, 0, []
+        for key in keys:
+            if isinstance(key, slice) and any(isinstance(end, Scalar) for end in (key.start, key.stop, key.step)):
+                length = None if isinstance(key.step, Scalar) else distance(key.start, key.stop)
+                if length is None or length <= 0 or (key.step or 1) < 0 or axis >= self.ndim:
+                    raise NeedsConstant(
+                        "the ends of a slice have to be constants, or one index plus constants as in `i - 1 : i + 2`. "
+                        "Write `for k in range(start, stop)`"
+                    )
+                if bounds(key.start)[0] < 0 or bounds(key.stop)[1] > self.shape[axis]:
+                    raise NeedsConstant(
+                        "this slice may pass an end of its axis, where Python would shorten it. Keep the index inside "
+                        "with an `if` or a smaller grid, or write `for k in range(start, stop)`"
+                    )
+                pick = from_start(Pick(key.start, self.shape[axis] - length + 1, layout.strides[axis]))
+                layout, key = replace(layout, picks=(*layout.picks, pick)), slice(0, length, key.step)
+            rest.append(key)
+            if key is Ellipsis:
+                axis += self.ndim - sum(it is not None and it is not Ellipsis for it in keys)
+            elif key is not None:
+                axis += 1
+        return View(self.memory, layout).part(tuple(rest))
 
     def value(self) -> Any:
         return self if self.shape or is_record(self.dtype) else self.load()
@@ -355,11 +382,22 @@ class View:
     def mean(self, axis: int | None = None) -> Any:
         return self.sum(axis) / (self.size if axis is None else self.shape[axis])
 
+    def var(self) -> Any:
+        return elementwise(np.square, elementwise(np.subtract, self, self.mean())).mean()
+
+    def std(self) -> Any:
+        return np.sqrt(self.var())
+
     def min(self, axis: int | None = None) -> Any:
         return self._reduce(functools.partial(of_numpy, np.minimum), axis)
 
     def max(self, axis: int | None = None) -> Any:
         return self._reduce(functools.partial(of_numpy, np.maximum), axis)
+
+    def sort(self) -> None:
+        for at in np.ndindex(self.shape[:-1]):
+            line = self.part(at)
+            line.assign(in_order(list(line.elements())))
 
     def _position_of(self, beats: np.ufunc) -> Any:
         """That of the first element that no other beats, or of the first NaN."""
@@ -445,6 +483,25 @@ def elementwise(function: Any, *operands: Any) -> Any:
     return packed(results)
 
 
+def in_order(numbers: list[Any]) -> list[Any]:
+    """Sorted, with NaNs last, by Batcher's merge exchange. It has no branches, and what is not used is dropped."""
+    items, count = list(numbers), len(numbers)
+    sizes = [1 << bit for bit in reversed(range(max(count - 1, 0).bit_length()))]
+    for size in sizes:
+        for gap, side in [(size, 0), *((larger - size, size) for larger in sizes if larger > size)]:
+            for at in (at for at in range(count - gap) if at & size == side):
+                a, b = items[at], items[at + gap]
+                if is_constant(a) and is_constant(b):
+                    pair = (b, a) if b < a or np.isnan(a) else (a, b)
+                elif is_integer(a) and is_integer(b):
+                    pair = extreme(np.minimum, a, b), extreme(np.maximum, a, b)
+                else:
+                    swaps = convert((b < a) | np.isnan(a), BOOL)
+                    pair = choose(swaps, b, a), choose(swaps, a, b)
+                items[at], items[at + gap] = pair
+    return items
+
+
 def default_float() -> DType:
     """That of a vector or a local array that has only Python's floats."""
     return F64 if current().wants_f64 else F32
@@ -477,13 +534,20 @@ def zeros(shape: Any, dtype: DType, value: Any = 0) -> View:
     if made.size <= MAX_ELEMENTS // 8:
         made.assign(value)
         return made
-    script, flat = current(), made.ravel()
+    with counting(made.size) as position:
+        made.ravel()[position] = value
+    return made
+
+
+@contextmanager
+def counting(count: int) -> Iterator[Scalar]:
+    """A loop of the kernel's around the body of a `with`, which gets the counter."""
+    script = current()
     counter = (script.memory(I32, "Variable"), 0, ())
     emit(BOOL, "Store", counter, constant(0, I32))
     with script.region("Loop") as label:
         position = emit(I32, "Load", counter)
-        with script.region("If", integers.negation(integers.compare("Lt", position, made.size)).id):
+        with script.region("If", integers.negation(integers.compare("Lt", position, count)).id):
             script.emit("Exit", label)
-        flat[position] = value
+        yield position
         emit(BOOL, "Store", counter, integers.binary("Add", position, 1))
-    return made
