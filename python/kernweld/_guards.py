@@ -82,6 +82,12 @@ def attributes(value: Any) -> dict[str, Any]:
     return {name: item for name, item in slots.items() if not name.startswith("__")} | getattr(value, "__dict__", {})
 
 
+def _special_methods(cls: type) -> set[str]:
+    """Those of a user's class, such as `__mul__`. Code calls them without naming them."""
+    names = {name for own in cls.__mro__ if not is_library(own) for name, it in vars(own).items() if callable(it)}
+    return {name for name in names if name.startswith("__") and name.endswith("__")} - {"__repr__", "__str__"}
+
+
 class Snapshot:
     """All that some functions can reach: globals, closures, the attributes that they name, and what those hold."""
 
@@ -152,10 +158,12 @@ class Snapshot:
         elif isinstance(value, list | set | deque):
             self._guard(partial(tuple, value), is_in_kernel, f"a {type(value).__name__}")
         elif (wrapped := inspect.getattr_static(value, "__wrapped__", None)) is not None:
-            self._visit(value.__wrapped__ if wrapped else None, is_in_kernel or hasattr(type(value), "is_kernel"))
+            parts = value.__wrapped__ if wrapped else None, getattr(value, "__dict__", {}).get("__self__")
+            self._visit(parts, is_in_kernel or hasattr(type(value), "is_kernel"))
         elif not is_library(value if isinstance(value, ModuleType | type | FunctionType) else type(value)) or (
             type(value).__module__ in ("types", "argparse") and hasattr(value, "__dict__")
         ):
+            self.names |= _special_methods(value if isinstance(value, type) else type(value))
             self._owners.append((value, is_in_kernel, set()))
 
     def _visit_function(self, function: FunctionType, is_in_kernel: bool) -> None:
@@ -182,6 +190,11 @@ class Snapshot:
                 self._visit(function, is_in_kernel)
             elif isinstance(owner, ModuleType) or name in getattr(owner, "__dict__", ()):
                 self._guard(partial(vars(owner).get, name), is_in_kernel, f"`.{name}`")
+            elif hasattr(function, "__wrapped__"):
+                # A class's kernel or `jit` function is another object each time that it is bound.
+                for cls in (owner if isinstance(owner, type) else type(owner)).__mro__:
+                    if name in vars(cls):
+                        self._guard(partial(vars(cls).get, name), is_in_kernel, f"`.{name}`")
         elif found is not None or not name.startswith("__") and hasattr(owner, name):
             is_stored = name in getattr(owner, "__dict__", ())
             get = partial(vars(owner).get, name) if is_stored else partial(getattr, owner, name, None)

@@ -216,14 +216,14 @@ class _Bound:
     """A method that has `@kw.jit`, with its object."""
 
     def __init__(self, function: Function, owner: Any) -> None:
-        self.__wrapped__, self._owner = function, owner
+        self.__wrapped__, self.__self__ = function, owner
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self.__dict__.get("__wrapped__"), name)
-        return functools.partial(found, self._owner) if name in ("explain", "profile", "check") else found
+        return functools.partial(found, self.__self__) if name in ("explain", "profile", "check") else found
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        return self.__wrapped__(self._owner, *arguments, **keywords)
+        return self.__wrapped__(self.__self__, *arguments, **keywords)
 
 
 def _is_of(traced: Traced, value: Any) -> bool:

@@ -375,3 +375,53 @@ def test_explain_has_the_lines_and_the_variables_of_a_graph_that_fuses_whole():
     text, first = str(run.explain(np.ones(8))), run.__wrapped__.__code__.co_firstlineno
     assert f"{__file__}:{first + 3}: multiply, copy" in text and f"{__file__}:{first + 4}: add" in text
     assert "doubled" in text
+
+
+def test_a_method_that_another_function_calls_is_not_stale():
+    scale = 1.0
+
+    class Model:
+        gain = 1.0
+
+        @kw.jit
+        def inner(self, x):
+            return x * self.gain * scale
+
+        @kw.kernel
+        def kernel(self, x):
+            x[0] *= self.gain * scale
+
+        @kw.jit(device="reference")
+        def outer(self, x):
+            return self.inner(x)
+
+    def launching(find):
+        def function(x):
+            find()[1](copy := x.copy())
+            return copy
+
+        return kw.jit(function, device="reference")
+
+    model, x = Model(), np.ones(1)
+    inner, kernel = model.inner, model.kernel
+    functions = [model.outer, kw.jit(lambda x: inner(x), device="reference")]
+    functions += [launching(lambda: model.kernel), launching(lambda: kernel)]
+    assert [function(x)[0] for function in functions] == [1] * 4
+    model.gain = 2.0
+    assert [function(x)[0] for function in functions] == [2] * 4
+    scale = 3.0
+    assert [function(x)[0] for function in functions] == [6] * 4
+
+
+def test_what_an_operator_of_a_class_reads_is_not_stale():
+    class Gain:
+        value = 1.0
+
+        def __mul__(self, x):
+            return x * self.value
+
+    gain = Gain()
+    function = kw.jit(lambda x: gain * x, device="reference")
+    assert function(np.ones(1))[0] == 1
+    gain.value = 2.0
+    assert function(np.ones(1))[0] == 2
