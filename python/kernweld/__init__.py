@@ -72,7 +72,7 @@ from ._operations import (
     zeros,
     zeros_like,
 )
-from ._reductions import all, any, argmax, argmin, max, mean, min, norm, std, sum, var
+from ._reductions import all, any, argmax, argmin, max, mean, min, norm, prod, std, sum, var
 from ._reports import Check, Explanation, Profile, Report
 from ._threads import index, local, mat, vec
 from ._wgsl import wgsl
@@ -174,6 +174,7 @@ __all__ = [
     "otherwise",
     "outer",
     "pad",
+    "prod",
     "random",
     "repeat",
     "roll",

@@ -11,34 +11,61 @@ from numpy.lib.array_utils import normalize_axis_index
 from . import _trace
 from ._array import Array, adopted
 from ._dtypes import BOOL, I32, I64, U32, common, is_float, resolve
-from ._elementwise import mapped, operation
+from ._elementwise import each, mapped, operation
 from ._kernel.scalars import convert
 from ._kernel.sequences import selected
-from ._operations import arange, astype, copy, empty, empty_like, zeros_like
+from ._kernel.views import View, counting
+from ._operations import arange, astype, copy, empty, empty_like, take, zeros_like
 from ._reductions import sum, summed_as
 from .errors import InputError, TraceError
 
 
-def _line(name: str, array: Array, axis: Any) -> Array:
+def _lines(array: Array, axis: Any) -> tuple[Array, int]:
+    """It with an axis last, or flat if none is given; and the axis to swap back."""
+    if axis is None:
+        return array.ravel(), 0
+    axis = normalize_axis_index(operator.index(axis), array.ndim)
+    return array.swapaxes(axis, -1), axis
+
+
+def _is_one(lines: Array) -> bool:
     """The library scans and sorts one line."""
-    if axis is not None and array.size != array.shape[normalize_axis_index(operator.index(axis), array.ndim)]:
-        raise TraceError(f"`{name}` takes one line, or all elements with `axis=None`. For many lines, write a kernel")
-    return array if axis is not None else array.ravel()
+    return lines.size == lines.shape[-1]
+
+
+def _order(lines: Array) -> Array:
+    """The flat positions that sort each line. Both sorts are stable, so the second keeps the order within a line."""
+    order = sort_by_key(lines.ravel(), arange(lines.size, dtype=I32))[1]
+    return (order if _is_one(lines) else sort_by_key(order // lines.shape[-1], order)[1]).reshape(lines.shape)
 
 
 @operation
 def cumsum(array: Array, axis: int | None = None, dtype: Any = None, *, exclusive: bool = False) -> Array:
     """Running sums. With `exclusive`, each leaves its own element out."""
-    source = _line("cumsum", summed_as(adopted(array), dtype), axis)
-    result = empty_like(source)
-    _trace.current().add("Scan", source._part(), result._part(True), bool(exclusive))
+    source, axis = _lines(summed_as(adopted(array), dtype), axis)
+    result, exclusive = empty_like(source.swapaxes(axis, -1)), bool(exclusive)
+
+    def along_a_line(at: tuple[Any, ...], to: View, line: View) -> None:
+        total = View.of(0, to.dtype)
+        with counting(line.shape[-1]) as position:
+            before = total.load()
+            total.store(after := before + line[(*at, position)])
+            to[(*at, position)] = before if exclusive else after
+
+    if _is_one(source):
+        _trace.current().add("Scan", source._part(), result._part(True), exclusive)
+    else:
+        each("cumsum", along_a_line, source.shape[:-1], result.swapaxes(axis, -1), source, key=exclusive)
     return result
 
 
 @operation
 def sort(array: Array, axis: int | None = -1) -> Array:
     """A sorted copy, with NaNs last."""
-    result = copy(_line("sort", adopted(array), axis))
+    lines, axis = _lines(adopted(array), axis)
+    if not _is_one(lines):
+        return take(lines.ravel(), _order(lines)).swapaxes(axis, -1)
+    result = copy(lines.swapaxes(axis, -1))
     _trace.current().add("Sort", result.ravel()._part(True), None)
     return result
 
@@ -54,8 +81,9 @@ def sort_by_key(keys: Array, values: Array) -> tuple[Array, Array]:
 @operation
 def argsort(array: Array, axis: int | None = -1) -> Array:
     """The positions that sort it, stably."""
-    line = _line("argsort", adopted(array), axis)
-    return astype(sort_by_key(line.ravel(), arange(line.size, dtype=I32))[1], I64).reshape(line.shape)
+    lines, axis = _lines(adopted(array), axis)
+    order = _order(lines) if _is_one(lines) else _order(lines) % lines.shape[-1]
+    return astype(order.swapaxes(axis, -1), I64)
 
 
 @operation

@@ -154,6 +154,9 @@ class Array:
     def squeeze(self, axis: int | None = None) -> Array:
         return self._viewed(self._layout.viewed(lambda phantom: phantom.squeeze(axis)))
 
+    def round(self, decimals: int = 0) -> Any:
+        return np.round(self, decimals)
+
     def fill(self, value: Any) -> None:
         self[...] = value
 
@@ -176,12 +179,13 @@ class Array:
         return view.copy() if is_element else view
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        from ._elementwise import assign, assign_where
+        from ._elementwise import assign
+        from ._operations import scatter
 
         if _is_basic(key):
             assign(self._indexed(key), value)
         else:
-            assign_where(self, key, value)
+            scatter(self, key, value)
 
     def _indexed(self, key: Any) -> Array:
         if any(isinstance(it, bool | np.bool_) for it in _keys(key)):
@@ -222,7 +226,7 @@ class Array:
     copy: Callable[..., Array]
     astype: Callable[..., Array]
     copy, astype, clip, dot = map(_method, ("copy", "astype", "clip", "dot"))
-    sum, mean, var, std, min, max = map(_method, ("sum", "mean", "var", "std", "min", "max"))
+    sum, prod, mean, var, std, min, max = map(_method, ("sum", "prod", "mean", "var", "std", "min", "max"))
     argmin, argmax, any, all, cumsum, argsort = map(_method, ("argmin", "argmax", "any", "all", "cumsum", "argsort"))
 
     def numpy(self) -> np.ndarray[Any, Any]:

@@ -116,6 +116,11 @@ class _Block:
 
         carried = []
         for name, old, new in moves:
+            if other := next((it for it, before, now in moves if before is new and now is old), None):
+                raise TraceError(
+                    f"`{name}` and `{other}` exchange their arrays in a body that Python runs only once. Write "
+                    f"`kw.swap({name}, {other})`"
+                )
             own = [part for part in parts if part.buffer is old._buffer]
             aliases = _sharing(self.before, old)
             is_new = new._buffer in trace.buffers[self.first_buffer :]

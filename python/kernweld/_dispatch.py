@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,17 +9,25 @@ import numpy as np
 from . import _elementwise, _trace
 from ._algorithms import matmul
 from ._array import Array
+from ._composites import COMPOSITES
 from ._elementwise import OPERATIONS
 from ._kernel import script
 from ._kernel.arithmetic import of_numpy
+from ._kernel.complexes import Complex
 from ._kernel.scalars import Scalar, is_number
 from ._kernel.views import View, elementwise
 from ._libraries import Stored
 from ._numbers import Number, derived, is_constant
-from ._operations import concatenate
 from .errors import TraceError
 
-_REDUCTIONS = {np.add: "sum", np.minimum: "min", np.maximum: "max", np.logical_and: "all", np.logical_or: "any"}
+_REDUCTIONS = {
+    np.add: "sum",
+    np.multiply: "prod",
+    np.minimum: "min",
+    np.maximum: "max",
+    np.logical_and: "all",
+    np.logical_or: "any",
+}
 _RENAMED = {"amin": "min", "amax": "max", "copyto": "assign", "a_min": "min", "a_max": "max"}
 #: NumPy's operations of these names mean something else.
 _UNLIKE_NUMPY = ("histogram",)
@@ -29,28 +36,14 @@ _METHODS = ("transpose", "swapaxes", "reshape", "ravel", "squeeze")
 _VIEWS = ("expand_dims", "flip", "fliplr", "flipud", "moveaxis", "broadcast_to", "diagonal", "sliding_window_view")
 
 
-def _rounded(array: Array, decimals: int = 0) -> Any:
-    if array.dtype.kind in "biu":
-        return array.copy() if decimals >= 0 else _rounded(array.astype(float), decimals).astype(array.dtype)
-    scale = 10.0 ** abs(decimals)
-    return np.rint(array * scale) / scale if decimals >= 0 else np.rint(array / scale) * scale
-
-
-#: These are short for other operations.
-_SPELLED_OUT: dict[str, Callable[..., Any]] = {
-    "count_nonzero": lambda a, axis=None: (a != 0).sum(axis),
-    "hstack": lambda parts: concatenate(parts, 0 if np.ndim(parts[0]) == 1 else 1),
-    "vstack": lambda parts: concatenate([it if np.ndim(it) > 1 else it.reshape(1, -1) for it in parts]),
-    "round": _rounded,
-    "trace": lambda a: np.diagonal(a).sum(-1),
-    "vdot": lambda a, b: np.dot(np.ravel(a), np.ravel(b)),
-}
-
-
 def apply(ufunc: np.ufunc, method: str, operands: tuple[Any, ...], options: dict[str, Any]) -> Any:
     operands = tuple(it[()] if isinstance(it, np.ndarray) and not it.shape else it for it in operands)
+    if any(isinstance(it, Complex) for it in operands):
+        return NotImplemented
     if method == "reduce" and ufunc in _REDUCTIONS and isinstance(operands[0], Array):
         return OPERATIONS[_REDUCTIONS[ufunc]](operands[0], options.pop("axis", 0), **options)
+    if method == "at" and ufunc is np.add and script.active() is None:
+        return OPERATIONS["scatter"](*operands, adds=True)
     (out,) = options.pop("out", (None,))
     if method != "__call__" or options or ufunc.nout != 1:
         raise TraceError(f"kernweld has `{ufunc.__name__}` only as a plain call with one result")
@@ -73,11 +66,14 @@ def apply(ufunc: np.ufunc, method: str, operands: tuple[Any, ...], options: dict
 def apply_function(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     name = _RENAMED.get(function.__name__, function.__name__)
     if name in OPERATIONS and name not in _UNLIKE_NUMPY:
+        if name in ("sort", "argsort"):
+            # Every sort here is stable, which suits each of NumPy's kinds.
+            keywords = {key: value for key, value in keywords.items() if key not in ("kind", "stable")}
         if name == "take" and len(arguments) == 2 and keywords.get("axis") is None:
             arguments, keywords = (arguments[0].ravel(), arguments[1]), keywords | {"axis": 0}
         return OPERATIONS[name](*arguments, **{_RENAMED.get(key, key): value for key, value in keywords.items()})
-    if name in _SPELLED_OUT and _trace.active():
-        return _SPELLED_OUT[name](*arguments, **keywords)
+    if name in COMPOSITES and _trace.active():
+        return COMPOSITES[name](*arguments, **keywords)
     if name in _METHODS and keywords.keys() <= {"axes", "axis", "shape"}:
         return getattr(arguments[0], name)(*arguments[1:], *keywords.values())
     if name in _VIEWS and isinstance(array := arguments[0], Array):

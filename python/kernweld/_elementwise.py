@@ -11,7 +11,7 @@ import numpy as np
 
 from . import _trace
 from ._array import Array, adopted
-from ._dtypes import BOOL, F32, DType, is_float, is_record, resolve
+from ._dtypes import F32, DType, is_float, is_record, resolve
 from ._kernel import script
 from ._kernel.arithmetic import of_numpy
 from ._kernel.scalars import checked, is_number, kind
@@ -130,15 +130,9 @@ def assign(to: Array, value: Any) -> None:
         mapped("copy" if isinstance(value, Array) else "fill", lambda element: element, to.dtype, value, out=to)
 
 
-@operation
-def assign_where(to: Array, mask: Any, value: Any) -> None:
-    if (
-        isinstance(mask, tuple)
-        or (mask := adopted(mask)).dtype != BOOL
-        or not is_number(value)
-        and adopted(value).shape
-    ):
-        raise TraceError("by an array, kernweld assigns only one number under a mask. Write a kernel that scatters")
+def assign_where(to: Array, mask: Array, value: Any) -> None:
+    if not is_number(value) and value.shape:
+        raise TraceError("under a mask, kernweld assigns only one number. Use `kw.where`")
     if mask.shape != to.shape[: mask.ndim]:
         raise IndexError(f"a mask of the shape {mask.shape} does not fit an array of {to.shape}")
     mask = mask[(..., *[None] * (to.ndim - mask.ndim))]

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from . import _trace
+from . import _trace, atomic
 from ._array import Array, adopted, dtype_or
 from ._dtypes import BOOL, I64, common, dtype_of
-from ._elementwise import apply, assign, each, kind_of, mapped, operands_of, operation
+from ._elementwise import apply, assign, assign_where, each, kind_of, mapped, operands_of, operation
 from ._kernel.scalars import checked, is_integer, is_number
 from ._kernel.sequences import selected
 from ._kernel.views import View
@@ -27,10 +27,9 @@ def _is_whole(index: Any) -> bool:
     return isinstance(index, slice) and index.start is None and index.stop is None and index.step is None
 
 
-@operation
-def take(array: Array, indices: Any, axis: int = 0) -> Array:
-    """`array[indices]` for arrays of integers, from `axis` on. An index that is out of range gives 0."""
-    array, picks = adopted(array), indices if isinstance(indices, tuple) else (indices,)
+def _picked(array: Array, indices: Any, axis: int) -> tuple[tuple[int, ...], int, list[Any]]:
+    """The shape of `array[indices]`, the first axis that they index, and the indices, broadcast."""
+    picks = indices if isinstance(indices, tuple) else (indices,)
     axis = normalize_axis_index(operator.index(axis), array.ndim)
     if picks[0] is Ellipsis:
         axis, picks = array.ndim - len(picks) + 1, picks[1:]
@@ -48,17 +47,44 @@ def take(array: Array, indices: Any, axis: int = 0) -> Array:
     if any(np.dtype(kind_of(value)).kind not in "iu" for value in values):
         raise IndexError("an array that is an index has integers")
     inner = np.broadcast_shapes(*(value.shape for value in values if isinstance(value, Array)))
-    result = Array._new((*array.shape[:axis], *inner, *array.shape[axis + len(values) :]), array.dtype, "take")
+    views = [it._viewed(it._layout.broadcast(inner)) if isinstance(it, Array) else it for it in values]
+    return (*array.shape[:axis], *inner, *array.shape[axis + len(values) :]), axis, views
+
+
+def _place(at: tuple[Any, ...], axis: int, picks: Sequence[Any]) -> tuple[Any, ...]:
+    """Where the element `at` of `array[indices]` is in the array."""
+    end = axis + max((it.ndim for it in picks if isinstance(it, View)), default=0)
+    return (*at[:axis], *(it[at[axis:end]] if isinstance(it, View) else it for it in picks), *at[end:])
+
+
+@operation
+def take(array: Array, indices: Any, axis: int = 0) -> Array:
+    """`array[indices]` for arrays of integers, from `axis` on. An index that is out of range gives 0."""
+    shape, axis, picks = _picked(array := adopted(array), indices, axis)
 
     def body(at: tuple[Any, ...], to: View, source: View, *all: Any) -> None:
-        within = at[axis : axis + len(inner)]
-        to[at] = source[
-            (*at[:axis], *(it[within] if isinstance(it, View) else it for it in all), *at[axis + len(inner) :])
-        ]
+        to[at] = source[_place(at, axis, all)]
 
-    views = [it._viewed(it._layout.broadcast(inner)) if isinstance(it, Array) else it for it in values]
-    each("take", body, result.shape, result, array, *views, key=axis)
+    each("take", body, shape, result := Array._new(shape, array.dtype, "take"), array, *picks, key=axis)
     return result
+
+
+@operation
+def scatter(array: Array, indices: Any, values: Any, adds: bool = False) -> None:
+    """`array[indices] = values`, or `np.add.at`. An index that is out of range is dropped."""
+    array, (values,) = adopted(array), operands_of(values)
+    if not adds and not isinstance(indices, tuple) and (indices := adopted(indices)).dtype == BOOL:
+        return assign_where(array, indices, values)
+    shape, axis, picks = _picked(array, indices, 0)
+    values = values if is_number(values) else values._viewed(values._layout.broadcast(shape))
+    # A thread stores to other elements than it loads, so even an operand of the same layout has to be read first.
+    operands = [it.copy() if isinstance(it, Array) and it._buffer is array._buffer else it for it in (values, *picks)]
+
+    def body(at: tuple[Any, ...], to: View, source: Any, *all: Any) -> None:
+        store = atomic.add if adds else View.__setitem__
+        store(to, _place(at, axis, all), source[at] if isinstance(source, View) else source)
+
+    each("scatter", body, shape, array, *operands, key=(axis, bool(adds)))
 
 
 @operation

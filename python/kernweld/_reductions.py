@@ -14,7 +14,7 @@ from . import _trace
 from ._array import Array, adopted, dtype_or
 from ._dtypes import BOOL, F32, F64, I64, U32, U64, is_float
 from ._elementwise import apply, operation
-from ._operations import astype
+from ._operations import astype, ones
 from .errors import InputError, TraceError
 
 
@@ -50,6 +50,22 @@ def summed_as(array: Array, dtype: Any) -> Array:
 def sum(array: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
     """The sum of all elements, or along some axes. Floats are added in a fixed tree."""
     return _reduce("Sum", summed_as(adopted(array), dtype), axis, bool(keepdims))
+
+
+@operation
+def prod(array: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+    """The product of all elements, or along some axes. The library has none, so each launch halves an axis."""
+    result = summed_as(adopted(array), dtype).copy()
+    axes = range(result.ndim) if axis is None else axis if isinstance(axis, tuple | list) else (axis,)
+    axes = normalize_axis_tuple([operator.index(it) for it in axes], result.ndim)
+    for own in axes:
+        lines = result.swapaxes(own, 0)
+        lines = lines if len(lines) else ones((1, *lines.shape[1:]), lines.dtype)
+        while half := len(lines) // 2:
+            lines[:half] *= lines[-half:]
+            lines = lines[:-half]
+        result = lines.swapaxes(own, 0)
+    return result if keepdims else result.reshape([extent for at, extent in enumerate(result.shape) if at not in axes])
 
 
 @operation

@@ -292,9 +292,8 @@ def test_asarray_copies(source, device):
         (lambda a: a @ a, kw.InputError),
         (lambda a: a[:0].max(), kw.InputError),
         (lambda a: a.reshape(5), ValueError),
-        (lambda a: a.cumsum(0), kw.TraceError),
         (lambda a: a if a.sum() > 0 else -a, kw.TraceError),
-        (lambda a: np.median(a), kw.TraceError),
+        (lambda a: np.unique(a), kw.TraceError),
         (lambda a: a.astype("i4").__iadd__(a), TypeError),
         (lambda a: a.astype("u1") + 300, OverflowError),
         (lambda a: a.astype(complex), kw.UnsupportedError),
@@ -303,3 +302,34 @@ def test_asarray_copies(source, device):
 def test_what_cannot_be_done_raises(function, error):
     with pytest.raises(error):
         kw.jit(function, device="reference")(A)
+
+
+COMPOSITES = """
+a.cumsum(1), np.cumsum(n, 0), a[:1].cumsum(1), a[:, :1].cumsum(0); np.sort(a), np.sort(n, 0), np.sort(a[:, :1], 0)
+np.argsort(n, kind="stable"), np.argsort(n, 0, kind="stable"); np.median(a), np.median(n, 1), np.median(a[:3], 0)
+a.prod(), n.prod(1), np.prod(a[:3], 0, keepdims=True), a[:0].prod(0), np.multiply.reduce(n[:1])
+np.tile(a, 2), np.tile(n[0], (2, 3)), np.repeat(a, 2), np.repeat(n, 3, -2); np.ptp(a, 0), a.round(1)
+np.average(a), np.average(a, 0, b[:, 0]), np.average(n, weights=abs(n)); np.cross(a[:, :3], b[0, :3])
+np.tril(a), np.triu(n, 1), np.tril(a[0] > 0, -1), np.diag(a), np.diag(n[0], -1), np.nan_to_num(a / (n // 5))
+np.isclose(a, b, atol=0.5), np.isclose(n, 3), np.allclose(a, a); np.gradient(a, 0.5, 2.0); np.gradient(n[0])
+np.convolve(a[0], b[0, :4], "same"), np.convolve([1, 2, 3], n[0]), np.convolve(a[0], b[0, :3], "valid")
+"""
+
+
+@pytest.mark.filterwarnings("ignore:divide by zero")
+@pytest.mark.parametrize("source", COMPOSITES.strip().replace("\n", "; ").split("; "))
+def test_functions_that_are_made_of_others(source):
+    assert_like_numpy(eval(f"lambda a, b, n: ({source})"), A, B, N)
+
+
+def test_scatters():
+    def scatter(a, b, picks, order):
+        a[picks[:2]] = b[:2]
+        a[:, picks] += 1
+        b[picks[:2], picks[1:]] = 7
+        a[0][a[0].argmax()] = 0
+        a[order] = a
+        np.add.at(b, picks, a[0])
+        np.add.at(order, order // 2, 1)
+
+    assert_like_numpy(scatter, A, B, PICKS, np.array([2, 0, 3, 1]))
