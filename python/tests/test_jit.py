@@ -314,7 +314,7 @@ own = kw.asarray(np.ones(1 << 20, "f4"))
 total(own)
 if os.fork() == 0:
     signal.alarm(20)
-    print(total(own).item(), total(own.numpy()), flush=True)
+    print(total(own).item(), total(own.numpy()).item(), flush=True)
 else:
     os.wait()
 """,
