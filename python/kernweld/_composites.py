@@ -70,7 +70,7 @@ def _is_close(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
     return (abs(a - b * 1.0) <= atol + rtol * abs(b * 1.0)) & np.isfinite(b) | (a == b)
 
 
-def _nan_to_num(x: Array, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Array:
+def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     if x.dtype.kind in "biu":
         return x.copy()
     most = float(np.finfo(x.dtype).max)
@@ -90,7 +90,7 @@ def _diag(v: Any, k: Any = 0) -> Any:
     if v.ndim != 1:
         return np.diagonal(v, k)
     result = zeros((len(v) + abs(k),) * 2, v.dtype)
-    np.diagonal(result, k)[...] = v  # type: ignore[index]
+    np.diagonal(result, k)[...] = v
     return result
 
 

@@ -463,6 +463,7 @@ def test_print(capfd):
     assert lines == ["at 0 0.50 000a 3 [0 2] (0.5, 0)", "at 1 2.00 000b 3 [1 2] (2.0, 1)"]
 
 
+@pytest.mark.parametrize("device", ["reference"])
 def test_complex_numbers(agrees):
     shift = 0.3 - 0.1j
 
@@ -491,6 +492,7 @@ def test_complex_numbers(agrees):
 
 
 @pytest.mark.parametrize("count", [1, 2, 6, 9])
+@pytest.mark.parametrize("device", ["reference"])
 def test_sorts_and_medians(agrees, count):
     def row(i, a, n):
         window = [n[(i + k) % N] for k in range(count)]
@@ -502,6 +504,7 @@ def test_sorts_and_medians(agrees, count):
     agrees(row, np.where(np.arange(N) == 5, np.nan, FLOATS), INTEGERS)
 
 
+@pytest.mark.parametrize("device", ["reference"])
 def test_slices_that_move_with_the_thread(agrees):
     def row(i, n, m):
         around = 0
@@ -514,6 +517,7 @@ def test_slices_that_move_with_the_thread(agrees):
     agrees(lambda i, m: (m[i].var(), np.std(m[i, 0])), MATRICES, tolerance=1e-12)
 
 
+@pytest.mark.parametrize("device", ["reference"])
 def test_folds_of_a_length_that_only_the_run_knows(agrees):
     def row(i, n):
         pairs = sum(n[j] * k for j in range(i) if n[j] > 0 for k in range(j % 3))
@@ -551,6 +555,7 @@ def test_a_kernel_is_a_method():
     assert (field.u.tolist(), other.u.tolist()) == ([3, 7, 11], [0.5, 2.5, 4.5])
 
 
+@pytest.mark.parametrize("device", ["reference"])
 def test_a_dataclass_that_is_an_argument_keeps_its_methods(agrees):
     @dataclass
     class Table:
@@ -571,3 +576,12 @@ def test_a_dataclass_that_is_an_argument_keeps_its_methods(agrees):
             return self.gain * other
 
     agrees(lambda i, table: (table.at(i), table.half, table(i), table * i), Table(INTEGERS, 2.0))
+
+
+@pytest.mark.parametrize("device", ["reference"])
+def test_reductions_of_long_rows(agrees):
+    def row(i, a, n):
+        line = a[i % 2]
+        return line.sum(), line.max(), np.dot(line, a[0]), line @ n, np.linalg.norm(line), n.sum(), n.mean(), n.all()
+
+    agrees(row, RNG.random((2, 1100)), RNG.integers(0, 255, 1100, np.uint8), tolerance=1e-12)

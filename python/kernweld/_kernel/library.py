@@ -205,8 +205,9 @@ def _erf(value: Any) -> Any:
 
 def _norm(vector: Any) -> Any:
     array = vector if isinstance(vector, View) else View.of(vector)
-    items = elements(array if is_float(array.dtype) else array.astype(widest_float())).ravel()
-    return np.sqrt(np.dot(items, items))
+    array = array if is_float(array.dtype) else array.astype(widest_float())
+    line = array if array.ndim == 1 else array.ravel()
+    return np.sqrt(line.dot(line))
 
 
 def _minor(matrix: np.ndarray[Any, Any], row: int, column: int) -> Any:
@@ -400,6 +401,7 @@ _STAND_INS: dict[Any, Callable[..., Any]] = {
     np.ones_like: lambda array, dtype=None: _full_like(array, 1, dtype),
     np.real: lambda value: value.real if is_complex(value) else value,
     np.imag: lambda value: Complex.of(value).imag,
+    np.dot: lambda a, b: a.dot(b) if isinstance(a, View) else _on_objects(np.dot, 2)(a, b),
     np.sort: _sort,
     np.median: _median,
     np.where: _where,
@@ -408,7 +410,7 @@ _STAND_INS: dict[Any, Callable[..., Any]] = {
     np.linalg.norm: _norm,
     np.linalg.det: _determinant,
     np.linalg.inv: _inverse,
-    **{getattr(np, name): _on_objects(getattr(np, name), 2) for name in ("dot", "cross", "outer", "inner")},
+    **{getattr(np, name): _on_objects(getattr(np, name), 2) for name in ("cross", "outer", "inner")},
     **{getattr(np, name): _on_objects(getattr(np, name), 1) for name in ("diag", "roll")},
     np.stack: _joining(np.stack),
     np.concatenate: _joining(np.concatenate),

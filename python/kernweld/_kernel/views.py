@@ -57,6 +57,8 @@ from .script import current
 
 #: The most elements in an array that a kernel computes on as a whole.
 MAX_ELEMENTS = 1024
+#: Fills and reductions of more elements are loops.
+_MAX_UNROLLED = 128
 
 
 @dataclass(eq=False)
@@ -323,6 +325,8 @@ class View:
         return apply(ufunc, method, operands, options)
 
     def __matmul__(self, other: Any) -> Any:
+        if self._is_long and isinstance(other, View) and other.shape == self.shape:
+            return folded(operator.add, self.size, lambda at: self[at] * other[at])
         return packed(np.matmul(*operands_of(self, other)))
 
     def __rmatmul__(self, other: Any) -> Any:
@@ -357,7 +361,8 @@ class View:
         return View(self.memory, self.layout.transposed(order or None))
 
     def dot(self, other: Any) -> Any:
-        return packed(np.dot(*operands_of(self, other)))
+        is_product = self._is_long and isinstance(other, View) and other.ndim == 1
+        return self @ other if is_product else packed(np.dot(*operands_of(self, other)))
 
     def trace(self) -> Any:
         return View.of(np.diagonal(self.elements()), self.dtype).sum(-1)
@@ -369,7 +374,14 @@ class View:
     def cumsum(self, axis: int | None = None) -> Any:
         return packed(np.cumsum(self.astype(self._sum_type).elements(), axis))
 
+    @property
+    def _is_long(self) -> bool:
+        """Whether it is a line that a loop goes through, since an operation for each element would be too much code."""
+        return self.ndim == 1 and self.size > _MAX_UNROLLED and not is_record(self.dtype)
+
     def _reduce(self, combine: Callable[[Any, Any], Any], axis: int | None, dtype: DType | None = None) -> Any:
+        if self._is_long and axis in (None, 0, -1):
+            return folded(combine, self.size, lambda at: convert(self[at], self.dtype if dtype is None else dtype))
         items = (self if dtype is None or dtype == self.dtype else self.astype(dtype)).elements()
         return packed(np.frompyfunc(combine, 2, 1).reduce(items.ravel() if axis is None else items, axis or 0))
 
@@ -531,7 +543,7 @@ def lookup(items: Sequence[Any] | np.ndarray[Any, Any], index: Any) -> Any:
 def zeros(shape: Any, dtype: DType, value: Any = 0) -> View:
     """A new array of the thread's."""
     made = View.new("Private", shape, dtype)
-    if made.size <= MAX_ELEMENTS // 8:
+    if made.size <= _MAX_UNROLLED:
         made.assign(value)
         return made
     with counting(made.size) as position:
@@ -539,15 +551,23 @@ def zeros(shape: Any, dtype: DType, value: Any = 0) -> View:
     return made
 
 
+def folded(combine: Callable[[Any, Any], Any], count: int, item: Callable[[Any], Scalar]) -> Scalar:
+    """`functools.reduce` of some items of one type, as a loop."""
+    total = View.of(item(0))
+    with counting(count, 1) as position:
+        total.store(combine(total.load(), item(position)))
+    return total.load()
+
+
 @contextmanager
-def counting(count: int) -> Iterator[Scalar]:
+def counting(count: int, start: int = 0) -> Iterator[Scalar]:
     """A loop of the kernel's around the body of a `with`, which gets the counter."""
     script = current()
     counter = (script.memory(I32, "Variable"), 0, ())
-    emit(BOOL, "Store", counter, constant(0, I32))
+    emit(BOOL, "Store", counter, constant(start, I32))
     with script.region("Loop") as label:
         position = emit(I32, "Load", counter)
         with script.region("If", integers.negation(integers.compare("Lt", position, count)).id):
             script.emit("Exit", label)
-        yield position
+        yield Scalar(position.id, I32, bounds=(start, max(count - 1, start)))
         emit(BOOL, "Store", counter, integers.binary("Add", position, 1))
