@@ -160,6 +160,15 @@ impl<'a> Cuda<'a> {
             AtomicOp::Exchange => ("Exch".to_owned(), false),
             AtomicOp::Apply(op) => (format!("{op:?}"), matches!(op, Binary::Min | Binary::Max)),
         };
+        if op == AtomicOp::Exchange && access.ty == Type::F64 {
+            // CUDA exchanges 64 bits only as an integer.
+            let bits = reinterpret(value, Type::F64, Type::U64);
+            return reinterpret(
+                format!("atomicExch({}, {bits})", self.pointer(access, Type::U64)),
+                Type::U64,
+                Type::F64,
+            );
+        }
         let ty = if by_type || access.ty.is_float() { access.ty } else { unsigned(access.ty) };
         format!("atomic{name}({}, ({ty}){value})", self.pointer(access, ty))
     }
