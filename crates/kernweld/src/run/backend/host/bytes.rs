@@ -64,7 +64,9 @@ fn on_pages(len: usize) -> Option<(*mut u8, Owner)> {
     static MADE: AtomicUsize = AtomicUsize::new(0);
     // Kernels walk several buffers at one index. If they all started on a page, those cells would compete for one set
     // of each cache, and the processor would take a load from one for a load of its last store to another.
-    let stagger = MADE.fetch_add(1, Ordering::Relaxed) % 32 * (PAGE + 11 * CACHE_LINE);
+    // The lines near a page's start are left to the caller's own arrays, since `malloc` puts every large one there.
+    let number = MADE.fetch_add(1, Ordering::Relaxed) % 32;
+    let stagger = number * PAGE + (8 + (24 + 11 * number) % 48) * CACHE_LINE;
     let start = if len < HUGE_PAGE { stagger % PAGE } else { stagger };
     let pages = MmapRaw::from(MmapMut::map_anon(start.checked_add(len)?).ok()?);
     #[cfg(target_os = "linux")]
