@@ -9,7 +9,10 @@ import pytest
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/python-coming-from.md", "docs/python-jit.md"])
+@pytest.mark.parametrize(
+    "page",
+    ["README.md", "docs/python.md", "docs/python-coming-from.md", "docs/python-jit.md", "docs/python-kernels.md"],
+)
 def test_page_runs(page, tmp_path):
     script = "\n".join(re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.DOTALL | re.MULTILINE))
     assert "assert " in script
