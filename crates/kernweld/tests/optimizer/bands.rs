@@ -101,9 +101,10 @@ fn fields_may_be_updated_in_place_and_in_part() {
         case.launch(Spelling("8, 8", "threads = ['w - 2', 'h - 2']", &electric), "src = 'field', dst = 'output'")
             .launch(Spelling("8, 8", "threads = ['w - 2', 'h - 2']", &magnetic), "src = 'output', dst = 'field'")
     });
-    for steps in [0, 1, 4, 11] {
+    // The param's default chooses the passes, unless it is too small to say anything.
+    for (steps, passes) in [(0, 4), (1, 4), (4, 4), (11, 11), (19, 16)] {
         case.params = format!("steps = {steps}");
-        assert!(case.clone().in_bands_at_any_cost().says("fused 4 passes"));
+        assert!(case.clone().in_bands_at_any_cost().says(&format!("fused {passes} passes")), "{steps}");
     }
 }
 
