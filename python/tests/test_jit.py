@@ -288,6 +288,8 @@ def spin(x, count):
             x[...] = np.sin(x[::-1]) + 1
         kw.until(x[0] > 9)
 spin(x := np.zeros(64, "f4"), 1)
+# A shell's background jobs inherit a SIGINT that is ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 threading.Timer(0.2, lambda: print("running", flush=True)).start()
 try:
     spin(x, 10**5)
