@@ -65,7 +65,7 @@ def mapped(
     name: str, function: Callable[..., Any], dtype: DType, *operands: Any, out: Array | None = None, key: Any = None
 ) -> Array:
     """`function` of the elements of operands that broadcast."""
-    values = [it if is_number(it) else adopted(it) for it in operands]
+    values = operands_of(*operands)
     shape = out.shape if out is not None else np.broadcast_shapes(*(it.shape for it in values if isinstance(it, Array)))
     result = Array._new(shape, dtype, name) if out is None else out
     if (
@@ -77,8 +77,7 @@ def mapped(
     def body(at: tuple[Any, ...], to: View, *sources: Any) -> None:
         to[at] = function(*(source[at] if isinstance(source, View) else source for source in sources))
 
-    views = [it._viewed(it._layout.broadcast(shape)) if isinstance(it, Array) else it for it in values]
-    each(name, body, shape, result, *views, key=key)
+    each(name, body, shape, result, *broadcast(values, shape), key=key)
     return result
 
 
@@ -88,6 +87,11 @@ def kind_of(operand: Any) -> Any:
 
 def operands_of(*values: Any) -> list[Any]:
     return [value if is_number(value) else adopted(value) for value in values]
+
+
+def broadcast(operands: list[Any], shape: tuple[int, ...]) -> list[Any]:
+    """Each array becomes a view of that shape, and each number stays as it is."""
+    return [it._viewed(it._layout.broadcast(shape)) if isinstance(it, Array) else it for it in operands]
 
 
 @operation

@@ -13,7 +13,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from . import _trace, atomic
 from ._array import Array, adopted, dtype_or
 from ._dtypes import BOOL, I64, common, dtype_of
-from ._elementwise import apply, assign, assign_where, each, kind_of, mapped, operands_of, operation
+from ._elementwise import apply, assign, assign_where, broadcast, each, kind_of, mapped, operands_of, operation
 from ._kernel.scalars import checked, is_integer, is_number
 from ._kernel.sequences import selected
 from ._kernel.views import View
@@ -47,8 +47,7 @@ def _picked(array: Array, indices: Any, axis: int) -> tuple[tuple[int, ...], int
     if any(np.dtype(kind_of(value)).kind not in "iu" for value in values):
         raise IndexError("an array that is an index has integers")
     inner = np.broadcast_shapes(*(value.shape for value in values if isinstance(value, Array)))
-    views = [it._viewed(it._layout.broadcast(inner)) if isinstance(it, Array) else it for it in values]
-    return (*array.shape[:axis], *inner, *array.shape[axis + len(values) :]), axis, views
+    return (*array.shape[:axis], *inner, *array.shape[axis + len(values) :]), axis, broadcast(values, inner)
 
 
 def _place(at: tuple[Any, ...], axis: int, picks: Sequence[Any]) -> tuple[Any, ...]:
@@ -76,7 +75,7 @@ def scatter(array: Array, indices: Any, values: Any, adds: bool = False) -> None
     if not adds and not isinstance(indices, tuple) and (indices := adopted(indices)).dtype == BOOL:
         return assign_where(array, indices, values)
     shape, axis, picks = _picked(array, indices, 0)
-    values = values if is_number(values) else values._viewed(values._layout.broadcast(shape))
+    (values,) = broadcast([values], shape)
     # A thread stores to other elements than it loads, so even an operand of the same layout has to be read first.
     operands = [it.copy() if isinstance(it, Array) and it._buffer is array._buffer else it for it in (values, *picks)]
 

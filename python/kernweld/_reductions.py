@@ -18,10 +18,15 @@ from ._operations import astype, ones
 from .errors import InputError, TraceError
 
 
+def _axes(axis: Any, ndim: int) -> tuple[int, ...]:
+    """The axes that an `axis` argument names, counted from the first."""
+    named = range(ndim) if axis is None else axis if isinstance(axis, tuple | list) else (axis,)
+    return normalize_axis_tuple([operator.index(it) for it in named], ndim)
+
+
 def _reduce(reduction: str, array: Array, axis: Any, keepdims: bool) -> Array:
     """Over each run of neighbouring axes in turn."""
-    axes = range(array.ndim) if axis is None else axis if isinstance(axis, tuple | list) else (axis,)
-    axes = sorted(normalize_axis_tuple([operator.index(it) for it in axes], array.ndim))
+    axes = sorted(_axes(axis, array.ndim))
     kept = [1 if at in axes else extent for at, extent in enumerate(array.shape) if keepdims or at not in axes]
     shape, result = list(array.shape), array
     while True:
@@ -56,8 +61,7 @@ def sum(array: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = F
 def prod(array: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
     """The product of all elements, or along some axes. The library has none, so each launch halves an axis."""
     result = summed_as(adopted(array), dtype).copy()
-    axes = range(result.ndim) if axis is None else axis if isinstance(axis, tuple | list) else (axis,)
-    axes = normalize_axis_tuple([operator.index(it) for it in axes], result.ndim)
+    axes = _axes(axis, result.ndim)
     for own in axes:
         lines = result.swapaxes(own, 0)
         lines = lines if len(lines) else ones((1, *lines.shape[1:]), lines.dtype)
