@@ -163,7 +163,7 @@ impl Trace {
     fn build(&self, graph: &mut Graph) -> Result<Vec<Option<String>>> {
         let sources = &mut graph.edit().sources;
         let files: Vec<_> = self.files.iter().map(|(name, text)| sources.add(name, text)).collect();
-        let span = |&(file, line, bytes): &(usize, u32, Option<(usize, usize)>)| match bytes {
+        let span = |&(file, line, bytes): &Line| match bytes {
             Some((start, end)) => Span::new(files[file], start..end),
             None => sources.point(&self.files[file].0, line, 1),
         };

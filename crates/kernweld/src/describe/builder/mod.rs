@@ -18,8 +18,7 @@
 //! | `scopes` | `scope` |
 //!
 //! The other files have the types of their arguments: `handles` for buffers, params and counters, `counts` for shapes
-//! and grids, and `launch`, `rust` and `wgsl` for a kernel with its arguments. `trace` builds a whole graph that another
-//! language has recorded.
+//! and grids, and `launch`, `rust` and `wgsl` for a kernel with its arguments.
 
 mod buffers;
 mod control;
