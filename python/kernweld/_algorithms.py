@@ -12,9 +12,10 @@ from . import _trace
 from ._array import Array, adopted
 from ._dtypes import BOOL, I32, I64, U32, common, is_float, resolve
 from ._elementwise import each, mapped, operation
+from ._kernel.loops import counting
 from ._kernel.scalars import convert
 from ._kernel.sequences import selected
-from ._kernel.views import View, counting
+from ._kernel.views import View
 from ._operations import arange, astype, copy, empty, empty_like, take, zeros_like
 from ._reductions import sum, summed_as
 from .errors import InputError, TraceError

@@ -15,8 +15,10 @@ from ._array import Array, adopted
 from ._dtypes import F64, U8, is_record, stored_as
 from ._guards import MAX_CONSTANT_ELEMENTS, Snapshot
 from ._kernel.frames import Context, Fields, Retry
+from ._kernel.indices import from_start
+from ._kernel.memory import Memory
 from ._kernel.script import Lessons, Script
-from ._kernel.views import Memory, View, from_start
+from ._kernel.views import View
 from ._libraries import is_array
 from ._numbers import Number, is_constant, key_of
 from ._places import Place

@@ -19,11 +19,13 @@ from ..errors import KernelError
 from . import complexes, integers
 from .arithmetic import as_scalar, common_type, has_sign
 from .frames import RESULT, Closure, Fields, Frame, Retry
+from .indices import is_late
 from .joins import Join, Mixed, StoredList
 from .scalars import NeedsConstant, Scalar, bounds, convert, is_integer, is_number, truth, weak
 from .script import current
 from .sequences import unrolled
-from .views import View, is_late, lookup
+from .tables import lookup
+from .views import View
 
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,

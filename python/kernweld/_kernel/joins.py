@@ -19,9 +19,10 @@ from ..errors import KernelError
 from .arithmetic import Type, common_type
 from .complexes import Complex, is_complex
 from .integers import hull
+from .memory import Memory
 from .scalars import Scalar, convert, describe, emit, is_number
 from .script import Block, current
-from .views import MAX_ELEMENTS, Memory, View, elements, is_one_number
+from .views import MAX_ELEMENTS, View, elements, is_one_number
 
 Names = dict[str, Any]
 

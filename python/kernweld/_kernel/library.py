@@ -36,7 +36,8 @@ from .scalars import (
 )
 from .script import current
 from .sequences import Together, Walk, backwards, enumerated, selected, unrolled, zipped
-from .views import MAX_ELEMENTS, View, default_float, elements, elementwise, in_order, operands_of, packed, zeros
+from .sorting import in_order
+from .views import MAX_ELEMENTS, View, default_float, elements, elementwise, operands_of, packed, zeros
 
 
 def are_constant(*values: Any) -> bool:
