@@ -8,11 +8,11 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _libraries, _native
-from ._libraries import NUMPY, OWN, Library
+from ._libraries import NUMPY, OWN
 from ._numbers import Number
 from ._places import here
 from ._tracing import Group, Traced, original
-from ._trees import unflatten
+from ._trees import Static, unflatten
 from .errors import InputError, KernelWarning, TraceError
 
 #: Where the memory for a buffer is, as in `program.rs`.
@@ -23,17 +23,19 @@ Sources = list[tuple[int, int | None]]
 
 
 class Entry:
-    def __init__(self, traced: Traced, compile: Callable[[str, _native.Graph, Sources], _native.Program]) -> None:
+    def __init__(self, traced: Traced, compile: Callable[[Any, _native.Graph, Sources], _native.Program]) -> None:
         trace, library = traced.trace, traced.library
         self.device, self.pins, self.prints = traced.device, trace.pins, trace.prints
         self.lines = [f"{place.file}:{place.line}: {', '.join(names)}" for place, names in trace.lines.items()]
-        self.captured = tuple(traced.leaves[traced.given :])
+        #: The arrays of enclosing scopes, which follow a call's leaves and those that its objects hold.
+        self.captured, self._count = tuple(traced.leaves[traced.held :]), traced.given
         self.key = _libraries.arguments(tuple(traced.leaves)).key
 
         used = {part.buffer for part in trace.parts}
         groups = [group for group in traced.groups if group.buffer in used]
         given = [group.buffer for group in groups] + traced.result_buffers
-        described, graph = trace.described(given), _native.Graph(trace.described(given, has_defaults=True))
+        identity, described = trace.described(given)
+        graph = _native.Graph(described)
         writers = {
             group.buffer: writer for group, writer in zip(groups, graph.writers, strict=False) if writer is not None
         }
@@ -50,7 +52,7 @@ class Entry:
         # DLPack orders an array's work before the default stream, so a run with such an array has to go in that.
         on_cuda.sort(key=lambda own: own.has_streams)
         sources += [(ON_CUDA if library in on_cuda else ON_HOST, None)] * len(traced.results)
-        self.program = compile(described, graph, sources)
+        self.program = compile(identity, graph, sources)
         for warning in self.program.warnings():
             warnings.warn_explicit(warning, KernelWarning, *here())
 
@@ -62,21 +64,30 @@ class Entry:
         self._finishers = [(at, own) for at, it in enumerate(traced.results) if (own := library.finisher(it.shape))]
         self._memory, self._structure = library.memory, traced.structure
         self._outputs = [it.evaluator() if isinstance(it, Number) else it for it in traced.outputs]
+        self._returns_none = traced.structure == Static(None, "")
         self._returns_result = traced.structure is None and len(traced.results) == 1
 
         # A run goes in the stream of the first library that is on CUDA, once the others' work is done.
-        self._on_cuda = on_cuda
+        self._on_cuda, self._awaited = on_cuda, on_cuda[1:]
         self._stream = on_cuda[0].stream(self.device) if on_cuda else None
         is_all_there = all(place in (ON_CUDA, CONSTANT) for place, _ in sources)
         self._waits = not (len(on_cuda) == 1 and on_cuda[0].has_streams and is_all_there and library is on_cuda[0])
-        self._uses = [
-            (own, [at for at in kinds if kinds[at].library is own], [at for at in written if kinds[at].library is own])
+        self._notices = [
+            notice
             for own in {kind.library for kind in kinds.values()}
-            if type(own).use is not Library.use
+            for notice in own.notices(
+                [at for at in kinds if kinds[at].library is own],
+                [at for at in written if kinds[at].library is own],
+                self.device,
+                self._waits,
+            )
         ]
 
     def holds_for(self, leaves: tuple[Any, ...]) -> bool:
-        return all(evaluate(leaves) == answer for evaluate, answer in self.pins)
+        for evaluate, answer in self.pins:
+            if evaluate(leaves) != answer:
+                return False
+        return True
 
     def call(self, arguments: _native.Arguments, leaves: tuple[Any, ...]) -> Any:
         if self.prints:
@@ -85,19 +96,18 @@ class Entry:
         stream = None
         if self._stream:
             stream = self._stream()
-            for library in self._on_cuda[1:]:
+            for library in self._awaited:
                 library.synchronize(self.device)
-        for library, used, written in self._uses:
-            if written or stream:
-                library.use([leaves[at] for at in used], [leaves[at] for at in written], stream)
+        for notice in self._notices:
+            notice(leaves, stream)
         self.program.run(arguments, others, params, stream, self._waits)
         for at, finish in self._finishers:
             results[at] = finish(results[at])
         if self._returns_result:
             return results[0]
-        if not self._outputs:
-            return unflatten(self._structure, iter(()))
-        arrays = [*map(original, leaves[: len(leaves) - len(self.captured)]), *results]
+        if self._returns_none:
+            return None
+        arrays = [*map(original, leaves[: self._count]), *results]
         return unflatten(self._structure, (arrays[it] if isinstance(it, int) else it(leaves) for it in self._outputs))
 
     def observe(self, what: str, arguments: _native.Arguments, leaves: tuple[Any, ...]) -> tuple[tuple[str, str], str]:

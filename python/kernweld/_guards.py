@@ -37,6 +37,11 @@ def is_library(value: Any) -> bool:
 _STANDARD = dis.__file__.removesuffix("dis.py").rstrip("/\\")
 
 
+def is_same_only_as_itself(cls: type) -> bool:
+    """Whether `same` tells all objects of a class apart."""
+    return not issubclass(cls, (tuple, *_PLAIN))
+
+
 def same(a: Any, b: Any) -> bool:
     if a is b:
         return True

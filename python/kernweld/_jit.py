@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import itertools
 import os
 import threading
 import weakref
@@ -15,11 +14,12 @@ from typing import Any, overload
 import numpy as np
 
 from . import _device, _libraries, _native, _trace
+from ._arguments import named_leaves, split
 from ._array import Array, adopted, dtype_or
 from ._call import CONSTANT, Entry, Sources
 from ._device import Device
 from ._dtypes import native
-from ._guards import Snapshot
+from ._guards import Snapshot, same
 from ._kernel import script
 from ._kernel.scalars import is_number
 from ._layout import Layout
@@ -29,7 +29,7 @@ from ._objects import Objects
 from ._operations import full
 from ._reports import Check, Explanation, Profile, Report
 from ._tracing import Traced
-from ._trees import flatten, statics
+from ._trees import statics
 from .errors import InputError, KernelError, TraceError
 
 #: For each function: the graphs that it keeps, those that keep their temporaries too, and its structures of arguments.
@@ -37,17 +37,19 @@ _MAX_GRAPHS, _MAX_WITH_MEMORY, _MAX_STRUCTURES = 256, 4, 64
 #: The graphs for one key that differ in the values that Python asked for.
 _MAX_PINNED = 32
 
-_LEAVES = frozenset([float, bool, np.ndarray])
-_TITLES = [f"argument {at}" for at in range(1, 33)]
-
 _functions: weakref.WeakSet[Function] = weakref.WeakSet()
-_arguments_of = _native.Arguments.of
+# NumPy's module has a `__getattr__`, so Python looks up its attributes the slow way.
+_arguments_of, _ndarray = _native.Arguments.of, np.ndarray
 
 
 class _Variant:
     """The graphs of a function for one structure of arguments."""
 
-    def __init__(self, has_changed: bool) -> None:
+    def __init__(self, structure: Any, arrays: tuple[Any, ...], has_changed: bool) -> None:
+        #: It keeps alive the objects that the variant's key knows by their `id`.
+        self.structure = structure
+        #: The arrays that those objects hold, and the same as leaves. They follow each call's own in its key.
+        self.arrays, self.held = arrays, tuple(map(_libraries.as_leaf, arrays))
         self.snapshot, self.has_changed = Snapshot(()), has_changed
         self.entries: dict[Any, list[Entry]] = {}
 
@@ -118,33 +120,38 @@ class Function:
     def _find(
         self, arguments: tuple[Any, ...], keywords: dict[str, Any], grid: Any = None
     ) -> tuple[Entry, Any, tuple[Any, ...]]:
-        structure, leaves = None, arguments
-        given = None if keywords else _arguments_of(arguments, np.ndarray, describe)
-        if given is None:
-            structure, leaves, _ = _flatten(arguments, keywords, ())
-            given = _libraries.arguments(leaves)
-        variant = self._variants.get(structure)
+        # Most calls have only leaves, and their keywords are then all of their structure.
+        known_as: Any = None
+        leaves = arguments
+        if keywords:
+            known_as, leaves = tuple(keywords), (*arguments, *keywords.values())
+        if (given := _arguments_of(leaves, _ndarray, describe)) is None:
+            others, leaves = split(leaves)
+            known_as = known_as, others
+        variant = self._variants.get(known_as)
         if variant and variant.snapshot.holds():
+            if given is None or variant.held:
+                leaves += variant.held
+                given = _libraries.arguments(leaves)
             for entry in variant.entries.get((grid, given.key), ()):
                 if entry.pins and not entry.holds_for(leaves):
                     continue
-                if not entry.captured:
+                whole = _libraries.arguments(leaves + entry.captured) if entry.captured else given
+                if whole is given or whole.key == entry.key:
                     if not self._recent or entry.program is not self._recent[0]:
                         self._touch(entry.program)
-                    return entry, given, leaves
-                if (whole := _libraries.arguments(leaves + entry.captured)).key == entry.key:
-                    self._touch(entry.program)
                     return entry, whole, leaves + entry.captured
         with self._lock:
-            entry = self._add(arguments, keywords, structure, grid, given.key)
-        return entry, _libraries.arguments(leaves + entry.captured), leaves + entry.captured
+            entry, leaves = self._add(arguments, keywords, known_as, grid)
+        return entry, _libraries.arguments(leaves), leaves
 
-    def _add(self, arguments: tuple[Any, ...], keywords: dict[str, Any], known_as: Any, grid: Any, key: bytes) -> Entry:
-        structure, leaves, names = _flatten(arguments, keywords, self._parameters())
+    def _add(
+        self, arguments: tuple[Any, ...], keywords: dict[str, Any], known_as: Any, grid: Any
+    ) -> tuple[Entry, tuple[Any, ...]]:
+        structure, leaves, names = named_leaves(arguments, keywords, self._parameters())
         variant = self._variants.get(known_as)
         # What has changed once, such as a time step in `self`, is likely to change again.
         has_changed = variant is not None and (variant.has_changed or not variant.snapshot.holds())
-        variant = variant if variant and variant.snapshot.holds() else _Variant(has_changed)
         function = self._function if grid is None else functools.partial(self._function, grid)
         device = None if self._device is None else _device.device(self._device)
         others = list(statics(structure))
@@ -152,7 +159,9 @@ class Function:
         if grid is None and not isinstance(function, FunctionType):
             others.append(("self", getattr(function, "__self__", function)))
         objects = Objects(others, Snapshot(roots).names if any(name for name, _ in others) else ())
-        held = [array for _, array in objects.arrays.values()]
+        held = tuple(array for _, array in objects.arrays.values())
+        if not (variant and variant.snapshot.holds() and same(held, variant.arrays)):
+            variant = _Variant(structure, held, has_changed)
         before = Snapshot(roots, held)
         traced = Traced(self._name, function, structure, leaves, names, device, objects, has_changed)
         snapshot = Snapshot(roots, held)
@@ -171,13 +180,13 @@ class Function:
         self._touch(entry.program)
         # A trace is full of cycles, which would keep this call's arrays until the next collection.
         traced.leaves.clear()
-        variant.snapshot = snapshot
+        variant.snapshot, key = snapshot, _libraries.arguments(leaves + variant.held).key
         variant.entries[grid, key] = [entry, *variant.entries.get((grid, key), [])[: _MAX_PINNED - 1]]
         self._variants[known_as] = variant
         for cache, most in ((variant.entries, _MAX_GRAPHS), (self._variants, _MAX_STRUCTURES)):
             if len(cache) > most:
                 del cache[next(iter(cache))]
-        return entry
+        return entry, leaves + variant.held + entry.captured
 
     @property
     def _root(self) -> Any:
@@ -191,7 +200,7 @@ class Function:
         return tuple(it.name for it in parameters if it.kind in (it.POSITIONAL_ONLY, it.POSITIONAL_OR_KEYWORD))
 
     def _compile(
-        self, device: Device, kinds: Any, trace: str, graph: _native.Graph, sources: Sources
+        self, device: Device, kinds: Any, trace: Any, graph: _native.Graph, sources: Sources
     ) -> _native.Program:
         key = device, trace, tuple(sources)
         if key not in self._programs:
@@ -212,18 +221,20 @@ class Function:
                 other.free()
 
 
-class _Bound:
-    """A method that has `@kw.jit`, with its object."""
+class _Bound(functools.partial[Any]):
+    """A method that has `@kw.jit`, with its object. As a `partial` it is made and called with no code of Python's."""
 
-    def __init__(self, function: Function, owner: Any) -> None:
-        self.__wrapped__, self.__self__ = function, owner
+    @property
+    def __wrapped__(self) -> Any:
+        return self.func
+
+    @property
+    def __self__(self) -> Any:
+        return self.args[0]
 
     def __getattr__(self, name: str) -> Any:
-        found = getattr(self.__dict__.get("__wrapped__"), name)
-        return functools.partial(found, self.__self__) if name in ("explain", "profile", "check") else found
-
-    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        return self.__wrapped__(self.__self__, *arguments, **keywords)
+        found = getattr(self.func, name)
+        return functools.partial(found, *self.args) if name in ("explain", "profile", "check") else found
 
 
 def _is_of(traced: Traced, value: Any) -> bool:
@@ -244,34 +255,6 @@ def _profile(entry: Entry, given: Any, leaves: tuple[Any, ...]) -> Profile:
 def _check(entry: Entry, given: Any, leaves: tuple[Any, ...]) -> Check:
     report, verdict = entry.observe("check", given, leaves)
     return Check(report, verdict == "passed")
-
-
-def _flatten(
-    arguments: tuple[Any, ...], keywords: dict[str, Any], parameters: tuple[str, ...]
-) -> tuple[Any, tuple[Any, ...], list[str]]:
-    leaves: list[Any] = []
-    names: list[str] = []
-
-    def take(name: str, value: Any) -> bool:
-        leaf = value
-        if type(value) not in _LEAVES:
-            leaf = _as_number(value) if is_constant(value) else _libraries.as_leaf(value)
-        if leaf is not None:
-            leaves.append(leaf)
-            names.append(name)
-        return leaf is not None
-
-    titles = itertools.chain(parameters, _TITLES[len(parameters) :], itertools.repeat("an argument"))
-    positional = tuple([flatten(value, take, title) for value, title in zip(arguments, titles, strict=False)])
-    named = flatten(keywords, take) if keywords else (dict, (), ())
-    return (tuple, None, ((tuple, None, positional), named)), tuple(leaves), names
-
-
-def _as_number(value: Any) -> Any:
-    """A subclass of a number, such as an `IntEnum`, is no leaf."""
-    if type(value) is int and not -(1 << 63) <= value < 1 << 64:
-        raise InputError(f"the integer {value} has more than 64 bits")
-    return value if type(value) in (int, float, bool) or isinstance(value, np.generic) else None
 
 
 @overload

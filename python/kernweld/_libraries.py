@@ -6,6 +6,7 @@ import itertools
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -24,6 +25,8 @@ CODES = {"i": 0, "u": 1, "f": 2, "V": 4, "b": 6}
 DEFAULT_STREAM = 1
 
 Maker = Callable[[], Any]
+#: It is given a call's leaves and its stream.
+Notice = Callable[[tuple[Any, ...], Any], None]
 
 
 class Library:
@@ -36,7 +39,7 @@ class Library:
         """What makes the memory for a result."""
         make = np.zeros if is_zero else np.empty
         own = np.dtype("bfloat16") if dtype == bfloat16 and "ml_dtypes" in sys.modules else dtype
-        return lambda: make(shape, own)
+        return partial(make, shape, own)
 
     def memory(self, result: Any) -> Any:
         """Its address, or its buffer."""
@@ -52,8 +55,9 @@ class Library:
     def synchronize(self, device: Device) -> None:
         pass
 
-    def use(self, arrays: list[Any], written: list[Any], stream: int | None) -> None:
-        """Tells the library what a run does with its arrays."""
+    def notices(self, used: list[int], written: list[int], device: Device, is_waited_for: bool) -> list[Notice]:
+        """What tells the library that a run uses these leaves, and writes those."""
+        return []
 
 
 class Torch(Library):
@@ -63,7 +67,8 @@ class Torch(Library):
         torch = sys.modules["torch"]
         make, own = torch.zeros if is_zero else torch.empty, getattr(torch, name_of(dtype))
         place = torch.device(str(device) if self is TORCH_ON_CUDA else "cpu")
-        return lambda: make(shape, dtype=own, device=place)
+        # PyTorch takes half as long again if the shape is not named.
+        return partial(make, size=shape, dtype=own, device=place)
 
     def memory(self, result: Any) -> Any:
         return result.data_ptr()
@@ -75,23 +80,35 @@ class Torch(Library):
         torch, index = sys.modules["torch"], device.info["index"]
         # The public way makes an object, which takes several microseconds.
         if raw := getattr(torch._C, "_cuda_getCurrentRawStream", None):
-            return lambda: raw(index)
+            return partial(raw, index)
         return lambda: torch.cuda.current_stream(index).cuda_stream
 
     def synchronize(self, device: Device) -> None:
         if self is TORCH_ON_CUDA:
             sys.modules["torch"].cuda.current_stream(device.info["index"]).synchronize()
 
-    def use(self, arrays: list[Any], written: list[Any], stream: int | None) -> None:
+    def notices(self, used: list[int], written: list[int], device: Device, is_waited_for: bool) -> list[Notice]:
         torch = sys.modules["torch"]
-        for tensor in written:
-            # Autograd then refuses a backward pass that needs the old contents.
-            torch.autograd.graph.increment_version(tensor)
-        if stream and self is TORCH_ON_CUDA:
-            # A tensor that was made in another stream and is freed now must not be reused before the run has ended.
-            current = torch.cuda.current_stream(arrays[0].device)
-            for tensor in arrays:
-                tensor.record_stream(current)
+        increment_version = torch.autograd.graph.increment_version
+
+        def of_stores(leaves: tuple[Any, ...], _: Any) -> None:
+            """Autograd then refuses a backward pass that needs the old contents."""
+            for at in written:
+                increment_version(leaves[at])
+
+        @lru_cache(maxsize=64)
+        def current(_handle: int) -> Any:
+            """PyTorch takes several microseconds to make the object for its current stream, which has this handle."""
+            return torch.cuda.current_stream(device.info["index"])
+
+        def of_stream(leaves: tuple[Any, ...], handle: int) -> None:
+            """A tensor that was made in another stream and is freed now must not be reused before the run has ended."""
+            if handle:
+                stream = current(handle)
+                for at in used:
+                    leaves[at].record_stream(stream)
+
+        return [of_stores] * bool(written) + [of_stream] * (self is TORCH_ON_CUDA and not is_waited_for)
 
 
 class CuPy(Library):
@@ -231,21 +248,29 @@ class Capsule:
         self.description = _number(kind, lambda: kind), address, dtype.itemsize, tuple(shape), tuple(steps), alignment
 
 
+#: For a tensor's type and device: the number of its kind, its item size and its alignment.
+_tensor_kinds: dict[Any, tuple[int, int, int]] = {}
+
+
 def _describe_tensor(tensor: Any) -> Any:
+    """It runs for each tensor of each call, so it asks PyTorch as little as it can."""
     if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
         raise UnsupportedError(
             "this would lose a tensor's gradient. Give its `detach()`, or call under `torch.no_grad()`"
         )
-    place, size = tensor.device, tensor.itemsize
-    number = _numbers.get((tensor.dtype, place))
-    if number is None:
-        if place.type not in ("cpu", "cuda"):
-            raise UnsupportedError(f"a tensor is on {place}. Bring it to the CPU, and use `kw.jit(device=...)`")
-        library, name = (TORCH_ON_CUDA, str(place)) if tensor.is_cuda else (TORCH, None)
-        number = _number((tensor.dtype, place), lambda: Kind(library, name, dtype_of(tensor.dtype)))
+    number, size, alignment = _tensor_kinds.get((tensor.dtype, tensor.device)) or _add_tensor_kind(tensor)
     if tensor.is_neg():
         raise UnsupportedError("a tensor is a negated view. Give its `resolve_neg()`")
-    return number, tensor.data_ptr(), size, tensor.shape, tensor.stride(), _CUDA_ALIGNMENT if tensor.is_cuda else size
+    return number, tensor.data_ptr(), size, tensor.shape, tensor.stride(), alignment
+
+
+def _add_tensor_kind(tensor: Any) -> tuple[int, int, int]:
+    place, size = tensor.device, tensor.itemsize
+    if place.type not in ("cpu", "cuda"):
+        raise UnsupportedError(f"a tensor is on {place}. Bring it to the CPU, and use `kw.jit(device=...)`")
+    library, name, alignment = (TORCH_ON_CUDA, str(place), _CUDA_ALIGNMENT) if tensor.is_cuda else (TORCH, None, size)
+    kind = Kind(library, name, dtype_of(tensor.dtype))
+    return _tensor_kinds.setdefault((tensor.dtype, place), (_number(kind, lambda: kind), size, alignment))
 
 
 def _describe_cupy(array: Any) -> Any:

@@ -109,8 +109,12 @@ class Number:
     def argument(trace: Trace, position: int, value: Any) -> Number:
         if isinstance(value, np.integer):
             bounds = limits(value.dtype)
+        elif isinstance(value, int) and value > LARGE[1]:
+            bounds = 0, (1 << 64) - 1
+            # A call's key does not tell it from an integer of more than 64 bits, which has to be refused.
+            trace.pins.append((lambda leaves: repr(leaves[position] >> 64), "0"))
         elif isinstance(value, int) and not SMALL[0] <= value <= SMALL[1]:
-            bounds = LARGE if LARGE[0] <= value <= LARGE[1] else (0, (1 << 64) - 1)
+            bounds = LARGE
         else:
             bounds = SMALL
         return Number(trace, ("argument", position), value, operator.itemgetter(position), bounds)

@@ -160,10 +160,10 @@ class Trace:
         name, is_reversed = _FORMULAS[function]
         return {"Apply": [name, *map(self.formula, operands[::-1] if is_reversed else operands)]}
 
-    def described(self, given: list[Buffer], has_defaults: bool = False) -> str:
-        """As JSON. The buffers that each call gives come first.
+    def described(self, given: list[Buffer]) -> tuple[Any, str]:
+        """What is equal for traces that can share a program, and the JSON. The buffers that each call gives come first.
 
-        With `has_defaults` its integer params have this call's values, so that its loops are planned for those counts.
+        Only the JSON has this call's values of the integer params, so that its loops are planned for those counts.
         """
         order = {buffer: None for buffer in [*given, *(part.buffer for part in self.parts)]}
         numbers = {buffer: number for number, buffer in enumerate(order)}
@@ -174,17 +174,19 @@ class Trace:
             names.add(name)
             return name, scalar_name(buffer.dtype), buffer.shape or (1,), buffer.use, self.places.number(buffer.place)
 
-        def default(number: Number) -> Any:
-            return literal(number.value if has_defaults and number.kind is int else 1 if number.kind is int else 1.0)
-
         trace = {
             "name": self.name,
             "buffers": [declared(buffer) for buffer in order],
-            "params": [(f"number {at + 1}", default(number)) for at, number in enumerate(self.params.values())],
             "kernels": self.kernels,
             "nodes": self.nodes,
         }
-        return json.dumps(trace | self.places.tables(), default=lambda it: (numbers[it.buffer], it.offset, it.shape))
+        text = json.dumps(trace | self.places.tables(), default=lambda it: (numbers[it.buffer], it.offset, it.shape))
+        params = [
+            (f"number {at}", literal(number.value if number.kind is int else 1.0))
+            for at, number in enumerate(self.params.values(), 1)
+        ]
+        identity = text, tuple(number.kind is int for number in self.params.values())
+        return identity, f'{{"params": {json.dumps(params)}, {text[1:]}'
 
 
 def literal(number: Any) -> Any:

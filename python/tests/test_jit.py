@@ -427,3 +427,51 @@ def test_what_an_operator_of_a_class_reads_is_not_stale():
     assert function(np.ones(1))[0] == 1
     gain.value = 2.0
     assert function(np.ones(1))[0] == 2
+
+
+def test_keywords_and_structures_find_their_own_graphs():
+    def function(a=0.0, b=0.0, how=None):
+        return ramp() * sum(a if isinstance(a, list) else [a]) - b * (2 if how == "twice" else 1)
+
+    compiled = interpreted(function)
+    calls = [
+        ((1.0, 2.0), {}),
+        ((1.0,), {"b": 3.0}),
+        ((), {"a": 1.0, "b": 4.0}),
+        ((), {"b": 1.0, "a": 4.0}),
+        ((), {"b": 5.0}),
+        (([1.0, 2.0],), {}),
+        ((), {"b": 1.0, "a": [2.0, 3.0]}),
+        ((1.0, 2.0, "twice"), {}),
+        ((1.0, 2.0, None), {}),
+        ((), {"how": "twice", "b": ramp()}),
+        ((), {"how": "once", "b": ramp()}),
+    ]
+    for arguments, keywords in calls * 2:
+        np.testing.assert_array_equal(compiled(*arguments, **keywords), function(*arguments, **keywords))
+
+
+def test_objects_that_come_and_go_are_not_mistaken():
+    class Scaler:
+        def __init__(self, gain):
+            self.gain, self.offset = gain, ramp() * gain
+
+        @interpreted
+        def apply(self, x):
+            return x * self.gain + self.offset
+
+    for gain in range(80):
+        scaler = Scaler(float(gain))
+        for count in (1, 4, 1):
+            np.testing.assert_array_equal(scaler.apply(x=ramp(count)), (ramp(count) + ramp()) * gain)
+    scaler.offset = np.zeros(1, np.float32)
+    np.testing.assert_array_equal(scaler.apply(x=ramp()), ramp() * gain)
+
+
+@pytest.mark.parametrize("number", [1 << 64, -(1 << 63) - 1])
+def test_an_integer_of_more_than_64_bits_is_refused_after_one_of_64(number):
+    compiled = interpreted(lambda x, count: x * float(count > 0) + count % 2)
+    for call in (lambda it: compiled(ramp(), it), lambda it: compiled(ramp(), count=it)):
+        np.testing.assert_array_equal(call((1 << 63) + 1), ramp() + 1)
+        with pytest.raises(kw.InputError, match="more than 64 bits"):
+            call(number)
