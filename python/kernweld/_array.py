@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,7 @@ import numpy as np
 from . import _native, _trace
 from ._device import Device
 from ._dtypes import DType, bfloat16, dtype_of, is_record, name_of, native, stored_as
-from ._layout import Layout
+from ._layout import Layout, inverse
 from ._libraries import CODES, CPU, CUDA, Stored, is_array
 from ._numbers import OPERATORS, UFUNCS, Number, is_constant, with_operators
 from ._trace import Buffer, Part
@@ -55,8 +55,10 @@ class Array:
         return Annotation(*key) if isinstance(key, tuple) else Annotation(key)
 
     @staticmethod
-    def _new(shape: tuple[int, ...], dtype: DType, name: str) -> Array:
-        """A temporary of the trace."""
+    def _new(shape: tuple[int, ...], dtype: DType, name: str, order: Sequence[int] | None = None) -> Array:
+        """A temporary of the trace. It is dense if its axes are taken in the `order`."""
+        if order:
+            return Array._new(tuple(shape[axis] for axis in order), dtype, name).transpose(inverse(order))
         dtype = dtype if is_record(dtype) else native(dtype)
         return Array(
             _trace.current().buffer(name, stored_as(dtype), in_cells(shape, dtype)), Layout.dense(dtype, shape)

@@ -17,6 +17,7 @@ from ._kernel.arithmetic import of_numpy
 from ._kernel.scalars import checked, is_number, kind
 from ._kernel.sequences import selected
 from ._kernel.views import View
+from ._layout import shared_order
 from ._numbers import Number, is_constant
 from ._places import here
 from ._threads import coordinates
@@ -64,10 +65,16 @@ def each(name: str, body: Callable[..., None], shape: tuple[int, ...], *operands
 def mapped(
     name: str, function: Callable[..., Any], dtype: DType, *operands: Any, out: Array | None = None, key: Any = None
 ) -> Array:
-    """`function` of the elements of operands that broadcast."""
+    """`function` of the elements of operands that broadcast.
+
+    The threads follow the order of the arrays in memory, and so does a new result, as in NumPy. Otherwise each access
+    to a transposed array would touch another cache line.
+    """
     values = operands_of(*operands)
     shape = out.shape if out is not None else np.broadcast_shapes(*(it.shape for it in values if isinstance(it, Array)))
-    result = Array._new(shape, dtype, name) if out is None else out
+    values = broadcast(values, shape)
+    order = shared_order((it._layout for it in (values if out is None else [out]) if isinstance(it, Array)), len(shape))
+    result = Array._new(shape, dtype, name, order) if out is None else out
     if (
         0 in (stride for extent, stride in zip(shape, result._layout.strides, strict=True) if extent > 1)
         and result.size
@@ -77,7 +84,8 @@ def mapped(
     def body(at: tuple[Any, ...], to: View, *sources: Any) -> None:
         to[at] = function(*(source[at] if isinstance(source, View) else source for source in sources))
 
-    each(name, body, shape, result, *broadcast(values, shape), key=key)
+    ordered = [it.transpose(order) if isinstance(it, Array) else it for it in (result, *values)]
+    each(name, body, ordered[0].shape, *ordered, key=key)
     return result
 
 
@@ -118,6 +126,10 @@ def assign(to: Array, value: Any) -> None:
         value.require_fit(to.dtype)
     if isinstance(value, Array) and value._buffer is to._buffer and value._layout == to._layout:
         return
+    if (order := to._layout.order) and order != tuple(range(to.ndim)):
+        # In that order they may be dense, and the optimizer knows more of a copy or a fill than of a kernel.
+        value = broadcast([value], to.shape)[0].transpose(order) if isinstance(value, Array) else value
+        to = to.transpose(order)
     if is_constant(value) and to._is_dense and (value == 0 and math.copysign(1, value) > 0):
         trace.add("Fill", to._part(True), _trace.literal(0))
     elif (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
@@ -57,6 +57,20 @@ class Layout:
     def is_contiguous(self) -> bool:
         axes = zip(self.shape, self.strides, Layout.dense(self.dtype, self.shape).strides, strict=True)
         return self.size == 0 or all(extent == 1 or own == dense for extent, own, dense in axes)
+
+    @property
+    def order(self) -> tuple[int, ...] | None:
+        """Its axes from the outermost in memory to the innermost, unless it repeats elements or its axes interleave.
+
+        An axis with one element stays where it is.
+        """
+        long = [axis for axis, extent in enumerate(self.shape) if extent > 1]
+        outwards, reach = sorted(long, key=lambda axis: abs(self.strides[axis])), self.dtype.itemsize
+        for axis in outwards:
+            if abs(self.strides[axis]) < reach:
+                return None
+            reach += (self.shape[axis] - 1) * abs(self.strides[axis])
+        return tuple(outwards.pop() if axis in long else axis for axis in range(len(self.shape)))
 
     def overlaps(self, other: Layout) -> bool:
         """Whether the two may have a byte in common, if they are of one memory."""
@@ -168,6 +182,17 @@ class Layout:
             strides.append(stride)
             left, stride = left // extent, stride * extent
         return replace(self, shape=shape, strides=tuple(reversed(strides)))
+
+
+def shared_order(layouts: Iterable[Layout], rank: int) -> tuple[int, ...]:
+    """The order in memory of all those that have one, or C's if they differ."""
+    orders = {layout.order for layout in layouts} - {None}
+    return (orders.pop() if len(orders) == 1 else None) or tuple(range(rank))
+
+
+def inverse(order: Sequence[int]) -> list[int]:
+    """The order of axes that undoes a transposition."""
+    return sorted(range(len(order)), key=order.__getitem__)
 
 
 def shape_of(shape: Any) -> tuple[int, ...]:

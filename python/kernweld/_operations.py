@@ -12,12 +12,12 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from . import _trace, atomic
 from ._array import Array, adopted, dtype_or
-from ._dtypes import BOOL, I64, common, dtype_of
+from ._dtypes import BOOL, I64, DType, common, dtype_of
 from ._elementwise import apply, assign, assign_where, broadcast, each, kind_of, mapped, operands_of, operation
 from ._kernel.scalars import checked, is_integer, is_number
 from ._kernel.sequences import selected
 from ._kernel.views import View
-from ._layout import shape_of
+from ._layout import shape_of, shared_order
 from ._numbers import is_constant
 from ._places import assigned_name
 from .errors import InputError, TraceError
@@ -158,7 +158,8 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Ar
 @operation
 def copy(array: Array) -> Array:
     """A new, dense array with the same contents."""
-    return astype(array, adopted(array).dtype)
+    array = adopted(array)
+    return _copied(array, array.dtype, None)
 
 
 @operation
@@ -167,7 +168,11 @@ def astype(array: Array, dtype: Any, *, copy: bool = True) -> Array:
     array = adopted(array)
     if not copy and array.dtype == dtype_of(dtype):
         return array
-    assign(result := Array._new(array.shape, dtype_of(dtype), f"a copy of {array._buffer.name}"), array)
+    return _copied(array, dtype_of(dtype), array._layout.order)
+
+
+def _copied(array: Array, dtype: DType, order: Sequence[int] | None) -> Array:
+    assign(result := Array._new(array.shape, dtype, f"a copy of {array._buffer.name}", order), array)
     return result
 
 
@@ -177,6 +182,8 @@ def swap(a: Array, b: Array) -> None:
     a, b = adopted(a), adopted(b)
     if (a.shape, a.dtype) != (b.shape, b.dtype):
         raise InputError(f"`swap` takes two arrays that are alike, and not {a} and {b}")
+    order = shared_order([a._layout, b._layout], a.ndim)
+    a, b = a.transpose(order), b.transpose(order)
     if a._is_dense and b._is_dense and not (a._buffer is b._buffer and a._layout.overlaps(b._layout)):
         _trace.current().add("Swap", a._part(True), b._part(True))
     else:
@@ -197,7 +204,7 @@ def where(condition: Any, x: Any, y: Any) -> Array:
 @operation
 def clip(array: Array, min: Any = None, max: Any = None) -> Array:
     """Each element, kept between two bounds."""
-    raised = copy(array) if min is None else apply(np.maximum, (array, min), None)
+    raised = astype(array, adopted(array).dtype) if min is None else apply(np.maximum, (array, min), None)
     return raised if max is None else apply(np.minimum, (raised, max), None)
 
 
@@ -219,8 +226,10 @@ def roll(array: Array, shift: Any, axis: Any = None) -> Array:
     def body(at: tuple[Any, ...], to: View, source: View, by: list[Any]) -> None:
         to[at] = source[tuple((own - moved) % extent for own, moved, extent in zip(at, by, to.shape, strict=True))]
 
-    result = empty_like(array)
-    each("roll", body, array.shape, result, array, total)
+    order = shared_order([array._layout], array.ndim)
+    result = Array._new(array.shape, array.dtype, assigned_name() or "roll", order)
+    to, source = result.transpose(order), array.transpose(order)
+    each("roll", body, to.shape, to, source, [total[axis] for axis in order])
     return result
 
 

@@ -14,6 +14,7 @@ from . import _trace
 from ._array import Array, adopted, dtype_or
 from ._dtypes import BOOL, F32, F64, I64, U32, U64, is_float
 from ._elementwise import apply, operation
+from ._layout import inverse, shared_order
 from ._operations import astype, ones
 from .errors import InputError, TraceError
 
@@ -25,9 +26,18 @@ def _axes(axis: Any, ndim: int) -> tuple[int, ...]:
 
 
 def _reduce(reduction: str, array: Array, axis: Any, keepdims: bool) -> Array:
-    """Over each run of neighbouring axes in turn."""
-    axes = sorted(_axes(axis, array.ndim))
-    kept = [1 if at in axes else extent for at, extent in enumerate(array.shape) if keepdims or at not in axes]
+    """With the axes in their order in memory, so that a transposed array needs no copy."""
+    axes = _axes(axis, array.ndim)
+    # A position among several axes counts in C's order.
+    is_free = len(axes) == 1 or not reduction.startswith("Arg")
+    order = shared_order([array._layout] * is_free, array.ndim)
+    result = _reduce_runs(reduction, array.transpose(order), sorted(map(order.index, axes))).transpose(inverse(order))
+    return result if keepdims else result.reshape([extent for at, extent in enumerate(result.shape) if at not in axes])
+
+
+def _reduce_runs(reduction: str, array: Array, axes: list[int]) -> Array:
+    """Over each run of neighbouring axes in turn. Each of them keeps one element."""
+    kept = [1 if at in axes else extent for at, extent in enumerate(array.shape)]
     shape, result = list(array.shape), array
     while True:
         end = start = axes.pop() + 1 if axes else 0

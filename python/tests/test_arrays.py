@@ -333,3 +333,56 @@ def test_scatters():
         np.add.at(order, order // 2, 1)
 
     assert_like_numpy(scatter, A, B, PICKS, np.array([2, 0, 3, 1]))
+
+
+def _in_place(a, b):
+    a += b * a
+    a[1:] -= a[:-1]
+    b[...] = a[0]
+    a[a > 1] = 0
+    a[:, 0] = 0
+
+
+def _through_a_view(a, b):
+    doubled = a * 2
+    doubled.T.reshape(-1)[1] = 7
+    doubled.copy().ravel()[0] = 9
+    return doubled, doubled.ravel(), (a + b).reshape(4, -1)
+
+
+IN_ANY_ORDER = [
+    lambda a, b: (a + b, a * a[0], np.where(a > 0, a, b), a.astype("i4"), np.clip(a, None, 0), a[:, :1] - a[::-1]),
+    lambda a, b: [(a * a).sum(axis) for axis in (None, 0, 1, 2, (0, 2), (1, 2), ())],
+    lambda a, b: (a.max((0, 1), keepdims=True), a.var(1), (a > 0).sum(0), (a > 1).any(2), (a + 1).prod(1)),
+    lambda a, b: (a.argmax(), (a > 0).astype("i4").argmax(), a.argmin(0), a.argmax(2, keepdims=True)),
+    lambda a, b: (np.roll(a, (1, -2), (0, 2)), np.roll(a, 5), np.sort(-a, 1), (-a).argsort(0), (-a).cumsum(1)),
+    lambda a, b: ((a * 2) @ (b + 1).mT, np.concatenate([-a, b]), (-a)[PICKS % 2]),
+    _in_place,
+    _through_a_view,
+]
+
+
+@pytest.mark.parametrize("function", IN_ANY_ORDER)
+@pytest.mark.parametrize("orders", [("210", "210"), ("120", "120"), ("201", "012"), ("012", "102")], ids="-".join)
+def test_arrays_may_lie_in_any_order(function, orders):
+    def lying(array, order):
+        axes = list(map(int, order))
+        return array.reshape(2, 3, 4).transpose(axes).copy().transpose(np.argsort(axes))
+
+    assert_like_numpy(function, lying(A, orders[0]), lying(B, orders[1]))
+
+
+def test_transposed_arrays_are_planned_as_their_memory_is():
+    def steps(u, v):
+        for _ in kw.repeat(5):
+            u += 0.1 * (np.roll(u, 1, 0) + np.roll(u, 1, 1)) * (v > 0).astype(np.float32)
+            kw.swap(u, v)
+        return u.sum(), v.max()
+
+    def transposed(u, v):
+        return steps(u.T, v.T)
+
+    u, v = RNG.normal(size=(2, 64, 64)).astype(np.float32)
+    plain, turned = (kw.jit(it).explain(u, v) for it in (steps, transposed))
+    assert (turned.original_node_count, turned.launches) == (plain.original_node_count, plain.launches)
+    assert "copy" not in str(kw.jit(lambda u: (u.T * u.T).sum(1)).explain(u))
