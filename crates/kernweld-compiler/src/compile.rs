@@ -115,6 +115,9 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
     context.run(Pass::DeadStores, flow, |flow, context| {
         optimize::remove_dead_stores(flow, Removable::KeepingSwaps, context)
     })?;
+    if !context.graph.held.is_empty() {
+        context.run(Pass::DeadStores, flow, optimize::cut_capacities)?;
+    }
     context.run(Pass::Copies, flow, optimize::store_copied_borders)?;
     context.run(Pass::Versions, flow, optimize::split_versions)?;
     // These passes do nothing without a loop or a transfer, and walking a large graph for nothing is not cheap.
@@ -131,8 +134,19 @@ fn pipeline(context: &mut Context<'_>, opening: Opening) -> Result<Plan> {
     let is_small = unfused <= MAX_TASKS_TO_RETRY;
     let is_gpu = context.target.machine != Machine::Host;
     match opening {
-        Opening::Usual if is_small && optimize::has_short_loops(&flow.items) => context.log.offer(Opening::TilesAlone),
-        Opening::Usual => {}
+        Opening::Usual => {
+            if is_small && optimize::has_short_loops(&flow.items) {
+                context.log.offer(Opening::TilesAlone);
+            }
+            let has_tiles = is_gpu || !context.runs(Pass::CostModel);
+            if is_small && has_tiles && optimize::has_reductions_in_loops(&flow.items) {
+                context.log.offer(Opening::Reductions);
+            }
+        }
+        Opening::Reductions => {
+            context.run(Pass::Tile, flow, optimize::bring_reductions_to_stencils)?;
+            tile(flow, Groups::Stencils, context)?;
+        }
         Opening::Recomputing => {
             let producers = Producers::AcrossReductions;
             if context.run(Pass::Reader, flow, |flow, context| optimize::inline_producers(flow, producers, context))? {

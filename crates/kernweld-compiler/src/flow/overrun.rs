@@ -1,16 +1,20 @@
 //! Finds a length in a param that is past the capacity of its buffers.
 //!
-//! A store outside its buffer is dropped, and kernels rely on that at an edge and in their last workgroup. So only this
-//! counts: the first and the last thread that were asked for store to cells that no buffer of that length could both hold.
+//! An access outside its buffer is dropped, and kernels rely on that at an edge and in their last workgroup. So only this
+//! counts: one statement touches cells that no buffer of that length could both hold, either in the first and the last
+//! thread that were asked for, or in the first and the last iteration of a loop whose bound follows params.
 
 use std::sync::Arc;
 
 use super::{Count, Extents, ParamTable, Slot};
 use crate::diagnostic::{Diagnostic, Result, Span};
-use crate::ir::{Access, Builtin, Kernel, Memory, Op, Stmt, StmtKind, Value, eval, steering_values, walk_mut};
+use crate::ir::{
+    Access, Binary, Builtin, Compare, Kernel, Loop, Memory, Op, Stmt, StmtKind, Type, Unary, Value, eval,
+    steering_values, walk, walk_mut,
+};
 use crate::{Arena, Id};
 
-/// A launch whose grid follows params.
+/// A launch whose grid, or the bound of one of whose loops, follows params.
 #[derive(Clone, Debug)]
 pub struct Demand {
     /// Its [outline](Demand::outline) as it was bound, when its bounds checks could still be told from its own tests.
@@ -29,6 +33,8 @@ pub struct Demand {
 pub struct Stretch {
     /// Its ends as they were written, as `I64`s that count units.
     pub ends: [Slot; 2],
+    /// Whether its start follows params too. It is then a window, which may be meant to be cut where it passes the end.
+    pub is_window: bool,
     /// The bytes in a unit, in an element, and in the array that it is cut from.
     pub bytes: [u64; 3],
     pub name: Arc<str>,
@@ -40,28 +46,33 @@ const CURE: &str = "make the buffer larger, or limit the length with `min`";
 impl Stretch {
     pub(super) fn check(&self, bits: &Arena<Slot, u64>) -> Result<()> {
         let ([start, end], [unit, element, room]) = (self.ends.map(|slot| i128::from(bits[slot] as i64)), self.bytes);
-        let [needed, room] = [(end - start) * i128::from(unit), room.into()].map(|bytes| bytes / i128::from(element));
+        let units = if self.is_window { end - start } else { end - start.min(0) };
+        let [needed, room] = [units * i128::from(unit), room.into()].map(|bytes| bytes / i128::from(element));
         if needed <= room {
             return Ok(());
         }
-        let message = format!("with these params `{}` has {needed} elements, and its buffer holds {room}", self.name);
+        let message = format!("with these params `{}` needs {needed} elements, and its buffer holds {room}", self.name);
         Err(Diagnostic::input(self.span, message).note(CURE))
     }
 }
 
 impl Demand {
-    /// All of a bound kernel that the check follows: where its stores outside loops go, and when. It is not one to run.
+    /// All of a bound kernel that the check follows: where its accesses go, and when. It is not one to run.
     pub fn outline(mut kernel: Kernel) -> Arc<Kernel> {
-        fn retain(kernel: &mut Kernel, is_kept: &dyn Fn(&StmtKind) -> bool) {
-            kernel.body.retain(|stmt| is_kept(&stmt.kind));
-            walk_mut(&mut kernel.body, &mut |stmt| {
-                stmt.kind.blocks_mut().for_each(|block| block.retain(|stmt| is_kept(&stmt.kind)));
-            });
-        }
-        retain(&mut kernel, &|kind| !kind.is_loop() && !kind.reads());
         let steers = steering_values(&kernel, |memory| matches!(memory, Memory::Binding(_)));
-        retain(&mut kernel, &|kind| !matches!(*kind, StmtKind::Let(value, _) if !steers[value]));
+        let is_kept = |stmt: &Stmt| !matches!(stmt.kind, StmtKind::Let(value, op) if op.is_pure() && !steers[value]);
+        kernel.body.retain(is_kept);
+        walk_mut(&mut kernel.body, &mut |stmt| stmt.kind.blocks_mut().for_each(|block| block.retain(is_kept)));
         Arc::new(kernel)
+    }
+
+    /// Whether there is anything to check.
+    pub fn follows_params(&self) -> bool {
+        self.has_param_grid() || !counted_by_params(&self.kernel).is_empty()
+    }
+
+    fn has_param_grid(&self) -> bool {
+        self.grid.iter().any(|extent| extent.fixed().is_none())
     }
 
     pub(super) fn check(&self, params: &ParamTable, bits: &Arena<Slot, u64>) -> Result<()> {
@@ -74,28 +85,38 @@ impl Demand {
             [0, 1, 2].map(|axis| if self.counts_threads { counts[axis].div_ceil(size[axis]) } else { counts[axis] });
         let last =
             [0, 1, 2].map(|axis| (counts[axis] - 1).saturating_mul(if self.counts_threads { 1 } else { size[axis] }));
-        let [first, last] = [[0; 3], last].map(|id| {
-            let mut thread = Thread {
-                kernel: &self.kernel,
-                params,
-                bits,
-                id,
-                groups,
-                values: self.kernel.types.table(None),
-                reached: Vec::new(),
-            };
-            thread.run(&self.kernel.body);
+        let follow = |id: [u32; 3], to_end: &[Counted]| {
+            let (values, reached) = (self.kernel.types.table(None), Vec::new());
+            let mut thread = Thread { kernel: &self.kernel, params, bits, id, groups, values, reached, short_by: 0 };
+            thread.run(&self.kernel.body, to_end);
             thread
-        });
-        for &store in last.reached.iter().filter(|store| first.reached.contains(store)) {
-            let Some(binding) = self.kernel.binding_of(store.memory) else { continue };
-            let passes = |thread: &Thread<'_>| store.guard.map_or(Some(1), |guard| thread.values[guard]);
-            let (Some(from), Some(to)) = (first.values[store.index], last.values[store.index]) else { continue };
+        };
+        let (first, loops) = (follow([0; 3], &[]), counted_by_params(&self.kernel));
+        if self.has_param_grid() {
+            self.compare(&first, &follow(last, &[]))?;
+        }
+        if !loops.is_empty() {
+            let ended = follow([0; 3], &loops);
+            // In a grid-stride loop, the last element is a later thread's.
+            let is_thread = (1..u64::from(groups[0]) * u64::from(size[0])).contains(&ended.short_by);
+            self.compare(&first, &if is_thread { follow([ended.short_by as u32, 0, 0], &loops) } else { ended })?;
+        }
+        Ok(())
+    }
+
+    fn compare(&self, first: &Thread<'_>, last: &Thread<'_>) -> Result<()> {
+        // The stores come first, so that a message names a result.
+        let mut accesses: Vec<_> = last.reached.iter().filter(|access| first.reached.contains(access)).collect();
+        accesses.sort_by_key(|&&(_, writes)| !writes);
+        for (access, _) in accesses {
+            let Some(binding) = self.kernel.binding_of(access.memory) else { continue };
+            let passes = |thread: &Thread<'_>| access.guard.map_or(Some(1), |guard| thread.values[guard]);
+            let (Some(from), Some(to)) = (first.values[access.index], last.values[access.index]) else { continue };
             let (buffer, bytes, element) = &self.buffers[binding];
             // An index that is negative as an `i32` has wrapped, and is no sign of a long launch.
-            let is_dropped = [passes(&first), passes(&last)] == [Some(1), Some(0)] && to <= i32::MAX as u64;
-            if is_dropped && (to + 1).saturating_sub(from) * store.ty.size() > *bytes {
-                let (needed, room) = (((to + 1) * store.ty.size()).div_ceil(*element), bytes / element);
+            let is_dropped = [passes(first), passes(last)] == [Some(1), Some(0)] && to <= i32::MAX as u64;
+            if is_dropped && (to + 1).saturating_sub(from) * access.ty.size() > *bytes {
+                let (needed, room) = (((to + 1) * access.ty.size()).div_ceil(*element), bytes / element);
                 let message = format!(
                     "with these params `{}` needs {needed} elements of `{buffer}`, which holds {room}",
                     self.name
@@ -107,7 +128,54 @@ impl Demand {
     }
 }
 
-/// Follows one thread as far as its ids and the params decide.
+/// `while counter < bound { ...; counter += step }`, or the same with `<=`.
+#[derive(Clone, Copy)]
+struct Counted {
+    counter: Value,
+    bound: Value,
+    step: Value,
+    is_inclusive: bool,
+}
+
+/// The loops whose bounds follow params.
+fn counted_by_params(kernel: &Kernel) -> Vec<Counted> {
+    let (definitions, mut follows, mut found) = (kernel.definitions(), kernel.types.table(false), Vec::new());
+    walk(&kernel.body, &mut |stmt| {
+        if let StmtKind::Let(value, op) = stmt.kind {
+            follows[value] = matches!(op, Op::Param(_));
+            op.for_each_operand(|operand| follows[value] |= follows[operand]);
+        }
+    });
+    // The kernel has not been simplified, so a value may be a copy of another, or its negation.
+    let bare = |mut value: Value| {
+        let mut is_negated = false;
+        while let Some(op @ (Op::Bitcast(inner) | Op::Unary(Unary::Not, inner))) = definitions[value]
+            && (kernel.types[inner] == Type::Bool
+                || matches!(op, Op::Bitcast(_)) && kernel.types[inner] == kernel.types[value])
+        {
+            (value, is_negated) = (inner, is_negated ^ matches!(op, Op::Unary(..)));
+        }
+        (value, is_negated)
+    };
+    let counted = |repeat: &Loop| {
+        let (condition, is_negated) = bare(repeat.condition);
+        let Op::Compare(test @ (Compare::Lt | Compare::Le), a, b) = definitions[condition]? else { return None };
+        let (counter, bound) = if is_negated { (bare(b).0, a) } else { (bare(a).0, b) };
+        let carry = repeat.carried.iter().find(|carry| carry.current == counter)?;
+        let Op::Binary(Binary::Add, a, b) = definitions[bare(carry.next).0]? else { return None };
+        let step = if bare(a).0 == counter { b } else { (bare(b).0 == counter).then_some(a)? };
+        let is_inclusive = (test == Compare::Le) != is_negated;
+        (follows[bound] && kernel.types[counter].is_integer()).then_some(Counted { counter, bound, step, is_inclusive })
+    };
+    walk(&kernel.body, &mut |stmt| {
+        if let StmtKind::Loop(repeat) = &stmt.kind {
+            found.extend(counted(repeat));
+        }
+    });
+    found
+}
+
+/// Follows one thread as far as its ids and the params decide, through one iteration of each loop.
 struct Thread<'a> {
     kernel: &'a Kernel,
     params: &'a ParamTable,
@@ -115,25 +183,55 @@ struct Thread<'a> {
     id: [u32; 3],
     groups: [u32; 3],
     values: Arena<Value, Option<u64>>,
-    /// The stores that it is sure to come to.
-    reached: Vec<Access>,
+    /// The accesses that it is sure to come to, each with whether it writes.
+    reached: Vec<(Access, bool)>,
+    /// The most by which a counter's last value fell short of the greatest that its bound allows.
+    short_by: u64,
 }
 
 impl Thread<'_> {
-    fn run(&mut self, block: &[Stmt]) {
+    /// It takes the last iteration of the loops in `to_end`, and the first of any other.
+    fn run(&mut self, block: &[Stmt], to_end: &[Counted]) {
         for stmt in block {
+            self.reached.extend(stmt.kind.access().map(|access| (access, stmt.kind.writes())));
             match &stmt.kind {
                 &StmtKind::Let(value, op) => self.values[value] = self.value(value, op),
-                StmtKind::Store(access, _) => self.reached.push(*access),
                 StmtKind::If(branch) if let Some(truth) = self.values[branch.condition] => {
-                    self.run(if truth != 0 { &branch.then } else { &branch.otherwise });
+                    self.run(if truth != 0 { &branch.then } else { &branch.otherwise }, to_end);
                     for merge in &branch.merges {
                         self.values[merge.result] = self.values[if truth != 0 { merge.then } else { merge.otherwise }];
+                    }
+                }
+                StmtKind::Loop(repeat) => {
+                    match to_end.iter().find(|it| repeat.carried.iter().any(|carry| carry.current == it.counter)) {
+                        Some(&counted) => self.values[counted.counter] = self.last_value(repeat, counted),
+                        None => repeat.carried.iter().for_each(|it| self.values[it.current] = self.values[it.initial]),
+                    }
+                    self.run(&repeat.test, to_end);
+                    if self.values[repeat.condition].is_some_and(|truth| truth != 0) {
+                        self.run(&repeat.body, to_end);
                     }
                 }
                 _ => {}
             }
         }
+    }
+
+    /// The counter in the loop's last iteration. While the loop's variables are unknown, only what they do not change
+    /// gets a value.
+    fn last_value(&mut self, repeat: &Loop, Counted { counter, bound, step, is_inclusive }: Counted) -> Option<u64> {
+        for stmt in repeat.test.iter().chain(&repeat.body) {
+            if let StmtKind::Let(value, op) = stmt.kind {
+                self.values[value] = self.value(value, op);
+            }
+        }
+        let initial = repeat.carried.iter().find(|carry| carry.current == counter)?.initial;
+        // A number that is negative as an `i32` is no length.
+        let natural = |value: Value| self.values[value].filter(|&bits| bits <= i32::MAX as u64);
+        let greatest = natural(bound)?.checked_sub((!is_inclusive).into())?;
+        let short_by = greatest.checked_sub(natural(initial)?)?.checked_rem(natural(step)?)?;
+        self.short_by = self.short_by.max(short_by);
+        Some(greatest - short_by)
     }
 
     fn value(&self, value: Value, op: Op) -> Option<u64> {
@@ -151,6 +249,10 @@ impl Thread<'_> {
             Op::Builtin(Builtin::LocalId(axis)) => along(axis, |id, size| id % size),
             Op::Builtin(Builtin::GroupId(axis)) => along(axis, |id, size| id / size),
             Op::Builtin(Builtin::GroupCount(axis)) => Some(self.groups[usize::from(axis)].into()),
+            Op::Select(condition, then, otherwise) => {
+                self.values[if self.values[condition]? != 0 { then } else { otherwise }]
+            }
+            Op::Binary(Binary::And, a, b) if [a, b].iter().any(|&side| self.values[side] == Some(0)) => Some(0),
             _ if op.is_arithmetic() && !types[value].is_float() => {
                 let mut is_known = true;
                 op.for_each_operand(|operand| is_known &= self.values[operand].is_some());

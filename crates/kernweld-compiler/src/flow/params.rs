@@ -51,6 +51,8 @@ pub struct ParamTable {
     /// The launches and the ranges that each run has to keep within their buffers.
     pub demands: Vec<Demand>,
     pub stretches: Vec<Stretch>,
+    /// The bits of the formulas that follow only [held](Graph::held) params.
+    pub held: FxHashMap<Slot, u64>,
     /// Whether it is yet to get the constants that follow the graph's sizes, for [generic](crate::plan::GenericKernels)
     /// kernels.
     pub is_resizable: bool,
@@ -162,6 +164,22 @@ impl ParamTable {
             }
             _ => return None,
         })
+    }
+
+    /// The bits of each slot that follows only held params.
+    pub fn held_bits(&self) -> Arena<Slot, Option<u64>> {
+        let mut known: Arena<Slot, Option<u64>> = Arena::default();
+        let mut bits = Arena::default();
+        for (slot, &(_, entry, _)) in self.entries.iter() {
+            let mut follows = matches!(entry, Entry::Derived(_));
+            if let Entry::Derived(op) = entry {
+                op.for_each_operand(|operand| follows &= known[Slot::new(operand.index())].is_some());
+            }
+            let own = if follows { self.following(slot, &bits) } else { self.held.get(&slot).copied() };
+            known.push(own);
+            bits.push(own.unwrap_or(0));
+        }
+        known
     }
 
     /// Refuses any run in which this product does not fit in a `u32`.

@@ -29,7 +29,6 @@ impl Flow {
         });
         let mut verifier = Verifier { flow: self, launch_counts, written: self.buffers.table(RangeSet::default()) };
         for end in &self.unwritten {
-            verifier.require_inside(end.buffer, &end.range(), Span::NONE)?;
             verifier.written[end.buffer].insert(end.range());
         }
         verifier.items(&self.items)?;

@@ -2,6 +2,7 @@
 
 mod formula;
 mod function;
+mod lengths;
 mod node;
 mod number;
 mod operands;
@@ -63,6 +64,8 @@ pub struct Graph {
     pub params: Arena<ParamId, Param>,
     /// The params that follow others, each after those that it follows.
     pub derived: Vec<(ParamId, Formula)>,
+    /// The params that a plan may take to have these values. It is then right for no others.
+    pub held: Vec<(ParamId, Number)>,
     /// Their names.
     pub counters: Arena<CounterId, String>,
     pub nodes: Vec<Node>,

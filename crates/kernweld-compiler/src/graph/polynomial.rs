@@ -22,11 +22,6 @@ impl Polynomial {
         self.0.keys().all(Vec::is_empty).then(|| self.0.values().sum())
     }
 
-    /// Whether it is one product, such as `3 * w * h`, and not a sum.
-    pub fn is_product(&self) -> bool {
-        self.0.len() == 1
-    }
-
     /// The positive integer by which it is a multiple of `other`.
     pub fn over(&self, other: &Polynomial) -> Option<u64> {
         let ratio = self.0.values().next()?.checked_div(*other.0.values().next()?)?;

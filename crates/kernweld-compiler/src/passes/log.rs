@@ -60,6 +60,8 @@ pub(crate) enum Opening {
     Tiles,
     /// As `Tiles`, but not even same-thread fusion goes before it.
     TilesAlone,
+    /// As `TilesAlone`, with the first levels of a loop's reductions among the stencils.
+    Reductions,
 }
 
 impl Opening {
@@ -68,6 +70,7 @@ impl Opening {
             Opening::Usual => "the usual one",
             Opening::Recomputing => "first recompute what a reduction would keep in memory",
             Opening::TilesAlone => "tiles before any other fusion",
+            Opening::Reductions => "tiles that take the first levels of reductions",
             Opening::Tiles => "tiles before recomputing",
         }
     }

@@ -179,6 +179,14 @@ impl Plan {
         collect(&self.steps, false).0
     }
 
+    /// How many of its launches take bands, or tiles of stencils. A line of tiles that exchange nothing saves only a launch.
+    pub fn tiled_launches(&self) -> usize {
+        let subjects = self.launches().into_iter().filter_map(|launch| launch.subject.as_ref());
+        let is_stencil =
+            |kernel: &Kernel| kernel.workgroup_bytes() > 0 || kernel.workgroup.is_some_and(|size| size[1] > 1);
+        subjects.filter(|Subject { body, .. }| body.is_banded || body.is_tiled && is_stencil(&body.kernel)).count()
+    }
+
     /// Every loop, outer ones first.
     pub fn all_loops(&self) -> Vec<&Loop> {
         let (mut loops, mut pending) = (Vec::new(), vec![&self.steps]);

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use kernweld_compiler::compile::{self, Boundary, Choice, Recipe};
+use kernweld_compiler::graph::ParamId;
 use kernweld_compiler::target::{Limits, Machine, Target};
-use kernweld_compiler::{emit, plan};
+use kernweld_compiler::{Arena, emit, plan};
 
 use super::isa;
 use crate::stack::{together, with_deep_stack};
-use crate::{Backend, DeviceInfo, Error, ErrorKind, Graph, OptimizationReport, Pass, Result};
+use crate::{Backend, DeviceInfo, Error, ErrorKind, Graph, Number, OptimizationReport, Pass, Result};
 
 /// How to [compile](crate::Device::compile_with) a graph. Start from the default, and set the fields.
 #[derive(Clone, Debug)]
@@ -25,8 +26,8 @@ pub struct CompileOptions {
     /// Lets the device take denormal floats for zero, which some processors are many times slower on. Results that pass
     /// through that range then differ between devices, and may differ with the optimizer.
     pub flush_denormals: bool,
-    /// Lets a run go ahead with a length in a param that is past its buffers' capacity. Ranges are then cut to fit, and
-    /// stores past the end are dropped.
+    /// Lets a run go ahead with a length in a param that is past its buffers' capacity. Ranges are then cut to fit, stores
+    /// past the end are dropped, and loads from there give zero.
     pub allow_overruns: bool,
     /// How the reference perturbs its rounding, for a check.
     pub(crate) perturbation: Option<u32>,
@@ -128,9 +129,37 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Optimizes a graph for a device, which may be a [typical](Backend::typical) one.
+    /// Optimizes a graph for a device, which may be a [typical](Backend::typical) one. Where lengths are params, this
+    /// is the plan for their defaults.
     pub fn new(graph: &Graph, device: &DeviceInfo, options: &CompileOptions) -> Result<Plan> {
+        let general = Plan::exact(graph, device, options)?;
+        let held = (!graph.is_resizable()).then(|| general.tiled_for(&graph.inner.defaults(), device));
+        Ok(held.flatten().unwrap_or(general))
+    }
+
+    /// One that holds no lengths but those that the graph does.
+    pub(crate) fn exact(graph: &Graph, device: &DeviceInfo, options: &CompileOptions) -> Result<Plan> {
         Plan::made_with(graph, device, options, &options.for_the_compiler())
+    }
+
+    /// Its graph with the lengths held at these values, if it has any, and they fit its buffers.
+    pub(crate) fn holding(&self, values: &Arena<ParamId, Number>) -> Option<Graph> {
+        let (mut graph, mut values) = (self.written.clone(), values.clone());
+        (self.options.optimize && !graph.inner.lengths().is_empty()).then_some(())?;
+        graph.inner.derive_params(&mut values).ok()?;
+        self.inner.params.evaluate(&self.graph.inner, &values, true).ok()?;
+        graph.edit().hold_lengths(&values);
+        Some(graph)
+    }
+
+    /// The plan for these lengths alone, if that has tiles or bands.
+    pub(crate) fn tiled_for(&self, values: &Arena<ParamId, Number>, device: &DeviceInfo) -> Option<Plan> {
+        let plan = Plan::exact(&self.holding(values)?, device, &self.options).ok()?;
+        (plan.inner.tiled_launches() > self.inner.tiled_launches()).then_some(plan)
+    }
+
+    pub(crate) fn has_tiles(&self) -> bool {
+        self.inner.tiled_launches() > 0
     }
 
     /// One whose kernels are likely to have the same shapes at other sizes.

@@ -67,13 +67,15 @@ impl Program {
     ///
     /// If the plan changes, so does the [compiled graph](Program::compiled): its statistics start again under a new
     /// monitor, and other programs keep the old plan. A tuned plan lasts until the program is
-    /// [resized](Program::resize).
+    /// [resized](Program::resize), or if it is one for the lengths in some params, until those change.
     pub fn tune(&mut self) -> Result<Tuning> {
+        self.take_plan_for_lengths()?;
         let (device, plan) = (self.compiled().device().clone(), self.plan().clone());
         let compile = |picks: &[usize]| {
             device.compile_graph(&plan.written, &CompileOptions { picks: picks.to_vec(), ..plan.options.clone() })
         };
-        let is_usual = plan.options.picks.is_empty() && self.compiled().resizer().is_none();
+        let is_generic = self.compiled().resizer().is_some() || !plan.written.inner.held.is_empty();
+        let is_usual = plan.options.picks.is_empty() && !is_generic;
         let usual = if is_usual { self.compiled().renamed(self.compiled().name()) } else { compile(&[])? };
         let (backend, code) = (device.info().backend.to_string(), usual.plan().emit(Language::Ir)?);
         let choices = usual.plan().choices.iter().flat_map(|choice| choice.ways.iter().chain([&choice.subject]));

@@ -8,6 +8,7 @@ use kernweld_compiler::plan::AllocationId;
 
 use crate::run::driver::Code;
 use crate::run::driver::memory::{Account, Memory};
+use crate::run::lengths::HeldPlans;
 use crate::run::resizer::Resizer;
 use crate::run::statistics::FailedAt;
 use crate::{Backend, Device, Error, Graph, GraphStatistics, Monitor, Plan, Program, Result, Role};
@@ -34,6 +35,7 @@ pub struct CompiledGraph {
     shared: Arc<Shared>,
     monitor: Monitor,
     resizer: Option<Arc<Resizer>>,
+    held_plans: Option<Arc<HeldPlans>>,
 }
 
 struct Shared {
@@ -70,6 +72,7 @@ impl CompiledGraph {
             shared: Arc::new(Shared { device, plan, code, visible, roles, prints }),
             monitor,
             resizer: None,
+            held_plans: None,
         }
     }
 
@@ -115,8 +118,25 @@ impl CompiledGraph {
     pub(crate) fn resized(&self, graph: &Graph) -> Result<CompiledGraph> {
         let resizer = self.resizer.clone().unwrap_or_else(|| Arc::new(Resizer::new(graph, &self.plan().options)));
         let (plan, code) = resizer.compile(graph, self.device())?;
-        let CompiledGraph { shared, .. } = CompiledGraph::new(self.device().clone(), plan, code);
-        Ok(CompiledGraph { shared, monitor: self.monitor.clone(), resizer: Some(resizer) })
+        Ok(self.with_plan(plan, code).with_resizer(Some(resizer)))
+    }
+
+    /// Another plan, with the same statistics.
+    pub(crate) fn with_plan(&self, plan: Plan, code: Arc<dyn Code>) -> CompiledGraph {
+        CompiledGraph::new(self.device().clone(), plan, code).in_place_of(self)
+    }
+
+    /// The same code, with all else of another.
+    pub(crate) fn in_place_of(self, other: &CompiledGraph) -> CompiledGraph {
+        CompiledGraph { shared: self.shared, ..other.clone() }
+    }
+
+    pub(crate) fn with_held_plans(self, held_plans: Option<Arc<HeldPlans>>) -> CompiledGraph {
+        CompiledGraph { held_plans, ..self }
+    }
+
+    pub(crate) fn held_plans(&self) -> Option<&Arc<HeldPlans>> {
+        self.held_plans.as_ref()
     }
 
     /// The graph that the user has the handles of, if its sizes have changed since.

@@ -9,6 +9,7 @@ pub(crate) mod driver;
 pub(crate) mod family;
 pub mod interop;
 pub(crate) mod interrupt;
+pub(crate) mod lengths;
 pub(crate) mod packages;
 pub(crate) mod program;
 pub(crate) mod queue;

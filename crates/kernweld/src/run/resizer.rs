@@ -83,13 +83,28 @@ impl Class {
     }
 }
 
+impl Known {
+    /// `others` show which constants of a new kernel follow the sizes.
+    fn load(&mut self, candidate: Candidate, others: &[Shapes], device: &Device) -> Result<(Plan, Arc<dyn Code>)> {
+        let Candidate { mut plan, shapes, .. } = candidate;
+        let inner = Arc::make_mut(&mut plan.inner);
+        let mut loaded = with_deep_stack(|| Ok(self.kernels.substitute(inner, &shapes, others)))?;
+        let code = device.compile_plan(&mut plan, &mut loaded)?;
+        self.kernels.keep(&shapes, &loaded);
+        Ok((plan, code))
+    }
+}
+
 impl Resizer {
     pub fn new(first: &Graph, options: &CompileOptions) -> Resizer {
         Resizer { first: first.clone(), options: options.clone(), known: Mutex::default() }
     }
 
     pub fn compile(&self, graph: &Graph, device: &Device) -> Result<(Plan, Arc<dyn Code>)> {
-        self.compile_among(graph, device, probes(graph))
+        let (names, sizes): (Vec<&str>, Vec<usize>) = graph.resizable_sizes().unzip();
+        // Sizes at which the graph is not valid are left out.
+        let resized = |sizes: Vec<usize>| graph.resized(&Vec::from_iter(names.iter().copied().zip(sizes))).ok();
+        self.compile_among(graph, device, probes(sizes).filter_map(resized))
     }
 
     /// `others` are the same graph at other sizes. They are planned only if there is a kernel to compile.
@@ -100,14 +115,24 @@ impl Resizer {
         others: impl Iterator<Item = Graph>,
     ) -> Result<(Plan, Arc<dyn Code>)> {
         let known = &mut *self.known.lock();
-        let Candidate { recipe, mut plan, shapes } = self.choose(graph, device, known)?;
-        let planned = others.filter_map(|other| Some(self.follow(&recipe, &other, device).ok()?.shapes));
-        let others = if known.kernels.covers(&shapes) { Vec::new() } else { planned.collect() };
-        let inner = Arc::make_mut(&mut plan.inner);
-        let mut loaded = with_deep_stack(|| Ok(known.kernels.substitute(inner, &shapes, &others)))?;
-        let code = device.compile_plan(&mut plan, &mut loaded)?;
-        known.kernels.keep(&shapes, &loaded);
-        Ok((plan, code))
+        let chosen = self.choose(graph, device, known)?;
+        let planned = others.filter_map(|other| Some(self.follow(&chosen.recipe, &other, device).ok()?.shapes));
+        let others = if known.kernels.covers(&chosen.shapes) { Vec::new() } else { planned.collect() };
+        known.load(chosen, &others, device)
+    }
+
+    /// A plan by any recipe that is known, if it is wanted and all its kernels have been compiled.
+    pub fn without_compiling(
+        &self,
+        graph: &Graph,
+        device: &Device,
+        is_wanted: impl Fn(&Plan) -> bool,
+    ) -> Option<(Plan, Arc<dyn Code>)> {
+        let known = &mut *self.known.lock();
+        let mut candidates = known.recipes.values().flatten().filter_map(|it| self.follow(it, graph, device).ok());
+        let found = candidates.find(|it| is_wanted(&it.plan) && known.kernels.covers(&it.shapes))?;
+        drop(candidates);
+        known.load(found, &[], device).ok()
     }
 
     fn follow(&self, recipe: &Arc<Recipe>, graph: &Graph, device: &Device) -> Result<Candidate> {
@@ -151,17 +176,15 @@ impl Resizer {
     }
 }
 
-/// A graph at other sizes. Those at which it is not valid are left out.
-fn probes(graph: &Graph) -> impl Iterator<Item = Graph> {
-    let count = graph.resizable_sizes().count();
+/// Other sizes than these.
+pub(super) fn probes(sizes: Vec<usize>) -> impl Iterator<Item = Vec<usize>> {
     let at = move |(turn, [one, others, step]): (usize, [usize; 3])| {
-        let moved = |(position, (name, size)): (usize, (_, usize))| {
-            let scaled = size.checked_mul(if position == turn % count { one } else { others })? / 8;
+        let moved = |(position, &size): (usize, &usize)| {
+            let scaled = size.checked_mul(if position == turn % sizes.len() { one } else { others })? / 8;
             let scaled = if step == 0 { scaled } else { scaled / 4 * 4 + size % 4 };
-            Some((name, scaled.checked_add(step * (2 * position + 1))?))
+            scaled.checked_add(step * (2 * position + 1))
         };
-        let sizes: Vec<_> = graph.resizable_sizes().enumerate().map(moved).collect::<Option<_>>()?;
-        graph.resized(&sizes).ok()
+        sizes.iter().enumerate().map(moved).collect()
     };
     PROBES.into_iter().enumerate().filter_map(at)
 }

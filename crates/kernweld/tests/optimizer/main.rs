@@ -6,6 +6,7 @@ mod band_stages;
 mod bands;
 mod borders;
 mod boundaries;
+mod chunks;
 mod counters;
 mod division;
 mod early_start;

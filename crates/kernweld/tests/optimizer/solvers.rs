@@ -258,7 +258,9 @@ fn a_sum_in_the_loop_leaves_one_launch_for_the_stencils() {
         })
     });
     assert_says(&report, &["allocated nothing for slope"]);
-    assert_eq!(report.final_node_count, 3, "{report:#}");
+    // The first level of the maximum is in the tile, and also before the loop.
+    assert_says(&report, &["k0 + k1 + max: chunks", "takes a tile"]);
+    assert_eq!(report.final_node_count, 4, "{report:#}");
 }
 
 #[test]

@@ -77,7 +77,7 @@ pub struct Loop {
 /// The params of one run.
 #[derive(Clone, Copy, Debug)]
 pub struct Run {
-    /// How far `n` is below `len`, where it is a param.
+    /// How far `n` is below `len`, or `w` and `h` below the case's, where they are params.
     pub unused: u32,
     pub steps: u32,
 }
@@ -90,6 +90,8 @@ pub struct Case {
     pub w: u32,
     pub h: u32,
     pub param_length: bool,
+    /// If `w` and `h` are params, how much greater they are in the buffers' shapes.
+    pub spare: Option<u32>,
     pub buffers: Vec<Buffer>,
     pub nodes: Vec<Node>,
     pub runs: Vec<Run>,
@@ -118,7 +120,12 @@ impl Case {
 
     pub fn params(&self, run: Run) -> Vec<(&'static str, u32)> {
         let length = self.param_length.then(|| ("n", (self.w * self.h).saturating_sub(run.unused)));
-        length.into_iter().chain([("steps", run.steps)]).collect()
+        let sides = [("w", self.w), ("h", self.h)].map(|(name, side)| (name, side.saturating_sub(run.unused).max(1)));
+        length
+            .into_iter()
+            .chain(self.spare.and(Some(sides)).into_iter().flatten())
+            .chain([("steps", run.steps)])
+            .collect()
     }
 
     fn files(&self) -> Vec<(String, String)> {
@@ -154,7 +161,8 @@ impl Case {
 
     fn toml(&self, nodes: &[Node], call: Option<&Call>) -> String {
         let Case { w, h, .. } = self;
-        let mut text = format!("nodes = [\n{}]\n[sizes]\nw = {w}\nh = {h}\nlen = {}\n", self.list(nodes, 1), w * h);
+        let mut text = format!("nodes = [\n{}]\n[sizes]\nlen = {}\n", self.list(nodes, 1), w * h);
+        text += &self.spare.map_or(format!("w = {w}\nh = {h}\n"), |by| format!("W = {}\nH = {}\n", w + by, h + by));
         if !self.param_length {
             text += &format!("n = {}\n", w * h);
         }
@@ -167,6 +175,7 @@ impl Case {
         for Buffer { name, element, role, shape, .. } in &self.buffers {
             let is_passed = call.is_some_and(|call| !call.own.contains(name));
             let role = if is_passed && *role != "input" { "state" } else { role };
+            let shape = if self.spare.is_some() { shape.to_uppercase() } else { shape.clone() };
             text += &format!("{name} = {{ type = '{element}', shape = [{shape}], role = '{role}' }}\n");
         }
         text

@@ -59,6 +59,9 @@ fn compare(case: &Case, device: &Device) -> Result<Vec<String>, Fault> {
     options.disabled = case.disabled.iter().map(|pass| pass.to_string().parse().unwrap()).collect();
     options.limits = case.apple_limits.then_some(Limits::APPLE);
     let mut program = device.compile_with(&graph, &options).map_err(fault(Symptom::FailsOptimized))?;
+    if case.spare.is_some() {
+        program.allocate().map_err(fault(Symptom::FailsOptimized))?;
+    }
     let report = program.plan().report().clone();
     if !report.success {
         return Err(fault(Symptom::PassFails)(report.error_message.unwrap_or_default()));
@@ -92,6 +95,10 @@ fn results(case: &Case, graph: &Graph, program: &mut Program) -> kernweld::Resul
     for (number, &run) in case.runs.iter().enumerate() {
         for (param, value) in case.params(run) {
             program.set(param, value)?;
+        }
+        if case.spare.is_some() {
+            // Otherwise new lengths would get a plan of their own only after several runs.
+            program.allocate()?;
         }
         program.run_on(lent.iter_mut().fold(Slices::new(), |slices, lent| lent.lend(slices)))?;
         for buffer in graph.buffers().filter(|buffer| matches!(buffer.role, Role::Output | Role::State)) {

@@ -19,7 +19,8 @@ const ON_THE_HOST: [&str; 8] = [
 const ON_A_GPU: [&str; 1] = ["that its mask drops"];
 
 /// Words that the steps of each other kind contain.
-const KINDS: [&str; 23] = [
+const KINDS: [&str; 24] = [
+    "planned for",
     "each thread uses only its own results",
     "visits each element exactly once",
     "stores to each element exactly once",
@@ -45,8 +46,13 @@ const KINDS: [&str; 23] = [
     "kept",
 ];
 
-#[derive(Default)]
-pub struct Decisions([u64; KINDS.len() + ON_THE_HOST.len() + ON_A_GPU.len()]);
+pub struct Decisions(Vec<u64>);
+
+impl Default for Decisions {
+    fn default() -> Decisions {
+        Decisions(kinds().map(|_| 0).collect())
+    }
+}
 
 fn kinds() -> impl Iterator<Item = &'static str> {
     KINDS.into_iter().chain(ON_THE_HOST).chain(ON_A_GPU)
@@ -62,13 +68,13 @@ impl Decisions {
     pub fn missing(&self, backend: Backend) -> Vec<&'static str> {
         let is_host = matches!(backend, Backend::Reference | Backend::Cpu);
         let is_due = |kind| !if is_host { &ON_A_GPU[..] } else { &ON_THE_HOST }.contains(&kind);
-        let counts = kinds().zip(self.0);
+        let counts = kinds().zip(self.0.iter().copied());
         counts.filter(|&(kind, count)| count == 0 && is_due(kind)).map(|(kind, _)| kind).collect()
     }
 }
 
 impl fmt::Display for Decisions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        kinds().zip(self.0).try_for_each(|(kind, count)| writeln!(f, "{count:8}  {kind}"))
+        kinds().zip(&self.0).try_for_each(|(kind, count)| writeln!(f, "{count:8}  {kind}"))
     }
 }

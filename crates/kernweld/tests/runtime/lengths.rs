@@ -11,6 +11,9 @@ cases![
     a_reduction_needs_no_copy_of_its_range on ALL,
     a_bound_output_is_zeroed_whole on ALL,
     a_length_past_its_buffers_is_refused on ALL,
+    so_is_one_that_only_loads_or_a_loop_reach on ALL,
+    operations_cost_what_is_live on ALL,
+    lengths_that_stay_get_tiles_with_no_compiler on ALL,
 ];
 
 /// Enough for zeroing to be worth cutting short.
@@ -111,7 +114,7 @@ fn a_length_past_its_buffers_is_refused(device: &Device) -> Outcome {
     let mut program = device.compile(&graph)?;
     program.run()?;
     for (param, text) in
-        [(n, "needs 11 elements of `x`, which holds 10"), (live, "has 11 elements, and its buffer holds 10")]
+        [(n, "needs 11 elements of `x`, which holds 10"), (live, "needs 11 elements, and its buffer holds 10")]
     {
         program.set(param, 11)?;
         assert_fails(program.run(), Input, text);
@@ -126,5 +129,143 @@ fn a_length_past_its_buffers_is_refused(device: &Device) -> Outcome {
     program.set(n, 11)?;
     program.run()?;
     assert_eq!(program.read(total)?, [10]);
+    Ok(())
+}
+
+#[kernel]
+fn add_up(x: &[u32], total: &mut u32, n: u32) {
+    if thread::x() < n as usize {
+        atomic::add(total, x[thread::x()]);
+    }
+}
+
+#[kernel]
+fn stride_over(x: &mut [u32], n: u32) {
+    for i in (thread::x()..n as usize).step_by(256) {
+        x[i] += 1;
+    }
+}
+
+/// Its taps pass the end by design.
+#[kernel]
+fn window(x: &[u32], y: &mut [u32], taps: u32) {
+    for tap in 0..taps as usize {
+        y[thread::x()] += x[thread::x() + tap];
+    }
+}
+
+fn so_is_one_that_only_loads_or_a_loop_reach(device: &Device) -> Outcome {
+    let mut graph = Graph::new("short");
+    let (x, y, total) =
+        (graph.state::<u32>("x", 1000), graph.output::<u32>("y", 1000), graph.output::<u32>("total", 1));
+    let [loaded, strided, taps, walked, end] = ["a", "b", "c", "d", "e"].map(|name| graph.param(name, 1000_u32));
+    graph.launch(loaded, add_up(x, total, loaded));
+    graph.launch(256, stride_over(x, strided));
+    graph.launch(1000, window(x, y, taps));
+    let walk =
+        "@group(0) @binding(0) var<storage, read_write> x: array<u32>; @group(0) @binding(1) var<uniform> d: i32;
+        @compute @workgroup_size(1) fn main() { for (var i = 1; i <= d; i++) { x[i - 1] += 1; } }";
+    let walk = Wgsl::new("walk.wgsl", walk).entry("main");
+    graph.launch(1, walk.arg("x", x).arg("d", walked));
+    graph.fill(graph.range(y, 500, end), 7);
+
+    let mut program = device.compile(&graph)?;
+    program.run()?;
+    for param in [loaded, strided, taps, walked, end] {
+        program.set(param, 1001)?;
+        assert_fails(program.run(), Input, "needs 1001 elements");
+        program.set(param, 1000)?;
+    }
+    program.run()?;
+    assert_eq!(program.read(total)?, [2000]);
+    Ok(())
+}
+
+fn operations_cost_what_is_live(device: &Device) -> Outcome {
+    const ROOM: usize = 33_000;
+    let mut graph = Graph::new("operations");
+    let (x, n) = (graph.input::<u32>("x", ROOM), graph.param("n", 0_u32));
+    let [sums, sorted, kept, drawn] = ["sums", "sorted", "kept", "drawn"].map(|name| graph.output::<u32>(name, ROOM));
+    let [bins, count, best, places] =
+        [("bins", 9), ("count", 1), ("best", 2), ("places", 2)].map(|(name, len)| graph.output::<u32>(name, len));
+    let [x_live, sums_live, sorted_live, kept_live, drawn_live] =
+        [x, sums, sorted, kept, drawn].map(|all| graph.range(all, 0, n));
+    graph.scan(x_live, sums_live);
+    graph.copy(x_live, sorted_live);
+    graph.sort(sorted_live);
+    graph.compact(x_live, x_live, kept_live, count);
+    graph.histogram(x_live, bins);
+    graph.top_k(x_live, best, places);
+    graph.random(drawn_live, 5);
+
+    let (mut program, mut random) = (device.compile(&graph)?, fastrand::Rng::with_seed(3));
+    let data: Vec<u32> = (0..ROOM).map(|_| random.u32(..9)).collect();
+    program.write(x, &data)?;
+    let (mut bytes, mut all_drawn) = (Vec::new(), None);
+    for live in [ROOM, 8251, 8250, 2, 100, 100] {
+        program.monitor().reset();
+        program.set(n, live as u32)?;
+        program.run()?;
+        bytes.push(program.statistics().total_memory_transferred);
+        let (data, padded) = (&data[..live], |start: Vec<u32>| [&start[..], &vec![0; ROOM - start.len()]].concat());
+        let running = data.iter().scan(0, |sum, next| Some(*sum + next).inspect(|&total| *sum = total));
+        let mut ordered = data.to_vec();
+        ordered.sort_unstable();
+        assert_eq!(program.read(best)?, [ordered[live - 1], ordered[live - 2]]);
+        assert!(program.read(sums)? == padded(running.collect()) && program.read(sorted)? == padded(ordered), "{live}");
+        assert!(program.read(kept)? == padded(data.iter().copied().filter(|&it| it != 0).collect()), "{live}");
+        assert_eq!(
+            program.read(bins)?,
+            Vec::from_iter((0..9).map(|bin| data.iter().filter(|&&it| it == bin).count() as u32))
+        );
+        let drawn = program.read(drawn)?;
+        assert!(drawn == padded(all_drawn.get_or_insert(drawn.clone())[..live].to_vec()), "{live}");
+    }
+    assert!(3 * bytes[5] < bytes[0], "{bytes:?}");
+    Ok(())
+}
+
+#[kernel]
+fn blur(src: &[f32], dst: &mut [f32], w: u32, h: u32, dx: u32, dy: u32) {
+    let (x, y) = (thread::x() as u32, thread::y() as u32);
+    if x < w && y < h {
+        let ahead = (y + dy).min(h - 1) * w + (x + dx).min(w - 1);
+        let behind = (y.max(dy) - dy) * w + x.max(dx) - dx;
+        dst[(y * w + x) as usize] = src[ahead as usize] / w as f32 + 0.3 * h as f32 + src[behind as usize];
+    }
+}
+
+fn lengths_that_stay_get_tiles_with_no_compiler(device: &Device) -> Outcome {
+    const ROOM: usize = 30_001;
+    let mut graph = Graph::new("blurs");
+    let (x, y) = (graph.input::<f32>("x", ROOM), graph.output::<f32>("y", ROOM));
+    let ([a, b], [w, h]) = (
+        [(); 2].map(|()| graph.temp::<f32>(ROOM)),
+        [("w", 132_u32), ("h", 100)].map(|(name, it)| graph.param(name, it)),
+    );
+    for (from, to, dx, dy) in [(x, a, 1_u32, 0_u32), (a, b, 0, 1), (b, y, 1, 1)] {
+        graph.launch([w, h], blur(from, to, w, h, dx, dy));
+    }
+    let mut options = CompileOptions::default();
+    options.disabled = ["cost-model", "reader"].map(|pass| pass.parse().unwrap()).into();
+    let mut program = device.compile_with(&graph, &options)?;
+    options.optimize = false;
+    let mut as_written = device.compile_with(&graph, &options)?;
+    let (calls, mut tiled) = (device.cache_statistics().compiler_calls, Vec::new());
+    let data: Vec<f32> = (0..ROOM).map(|i| (i as f32).sin()).collect();
+    for (width, height, runs) in [(132, 100, 1), (140, 100, 4), (120, 96, 2), (0, 7, 1), (131, 99, 16), (1, 1, 1)] {
+        for program in [&mut as_written, &mut program] {
+            program.write(x, &data)?;
+            program.set(w, width)?;
+            program.set(h, height)?;
+            (0..runs).try_for_each(|_| program.run())?;
+        }
+        assert!(program.read(y)? == as_written.read(y)?, "{width} x {height}");
+        tiled.push(program.plan().report().optimization_steps.iter().any(|step| step.contains("planned for")));
+    }
+    assert_eq!(tiled, [true, true, false, false, true, false]);
+    assert_eq!((device.cache_statistics().compiler_calls, program.statistics().total_executions), (calls, 25));
+    program.set(w, 40_000)?;
+    assert_fails(program.run(), Input, "needs 40000 elements");
     Ok(())
 }

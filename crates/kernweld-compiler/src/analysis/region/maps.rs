@@ -32,6 +32,15 @@ pub struct Reach {
     pub is_dense: bool,
 }
 
+impl AccessMap {
+    /// That of a load which reads each element's first channel from its own position.
+    pub fn load_of_all(binding: usize, layout: &Layout) -> AccessMap {
+        let (all, offsets) = (layout.bounds(), Bounds::by_axis(|_| Interval::point(0)));
+        let reach = Reach { threads: all, channels: vec![0], cells: all, offsets, is_dense: false };
+        AccessMap { binding, loads: true, stores: false, reaches: vec![reach] }
+    }
+}
+
 /// One map for each of the kernel's sites that goes to a binding with a layout.
 pub fn access_maps(kernel: &Kernel, sites: &Sites, layouts: &[Option<Layout>]) -> Vec<Option<AccessMap>> {
     spaced_access_maps(kernel, sites, layouts, [1; 3])

@@ -133,9 +133,9 @@ fn record_stride(shapes: &Shapes<'_>, access: Access) -> Option<u32> {
 }
 
 impl Record {
-    /// Whether the threads' records make up whole vectors, and interleaving by halves gives those.
+    /// Whether the threads' records make up whole vectors, and a few shuffles give those.
     fn is_whole(self) -> bool {
-        self.stride.is_power_of_two() && self.cells.count_ones() == self.stride
+        (self.stride.is_power_of_two() || self.stride == 3) && self.cells.count_ones() == self.stride
     }
 }
 

@@ -16,6 +16,8 @@ use crate::passes::simplify::simplify;
 use crate::passes::{Context, Pass, Tally};
 use crate::target::{Machine, Target};
 
+/// A launch with this many times fewer threads than a GPU holds has a multiprocessor for each 256 of them.
+const ALONE: f64 = 8.0;
 /// The most statements in a kernel that is coarsened only for wide accesses. A larger one is bound by arithmetic, so
 /// those would not make it faster.
 const MAX_WIDENED_SIZE: usize = 600;
@@ -107,7 +109,8 @@ pub(super) fn in_workgroups(sketch: &mut Sketch, task: &Task, params: &ParamTabl
     let is_latency_bound = has_few_threads && !task.body.is_tiled;
     let has_registers = is_latency_bound && task.body.kernel.workgroup.is_some();
     if is_written_out || is_latency_bound {
-        early_loads::load_early(sketch, has_registers);
+        let is_alone = task.body.work.threads * ALONE <= f64::from(target.resident_threads);
+        early_loads::load_early(sketch, has_registers, is_alone);
     }
     if target.machine == Machine::Cuda && shuffles::shuffle_last_steps(sketch) {
         simplify(sketch, params);

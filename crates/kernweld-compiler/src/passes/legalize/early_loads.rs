@@ -24,7 +24,10 @@ use crate::ir::{
 const MAX_ITERATIONS: i128 = 16;
 /// The same, for a launch that leaves half of the GPU's registers unused.
 const MAX_ITERATIONS_OF_FEW_THREADS: i128 = 32;
-const MAX_EARLY_LOADS: usize = 40;
+/// The most loads that wait together, and the same for a workgroup that has a multiprocessor's registers to itself.
+const MAX_EARLY_LOADS: [usize; 2] = [40, 96];
+/// A larger workgroup's threads cannot have all the registers that a thread may.
+const MAX_LONE_THREADS: u32 = 256;
 
 /// Gives a counter from 0 to each loop that has few iterations in every thread, so that the simplifier can unroll it.
 /// Returns whether there was such a loop.
@@ -115,8 +118,12 @@ pub(super) fn flattened_filter(sketch: &Sketch) -> Option<Sketch> {
 /// Moves loads up, a batch at a time, with the indices that they need. Those that come after a branch or a barrier
 /// hold their registers for long, so they move only if the kernel `has_registers` to spare. None passes a loop, which
 /// needs the registers more, or an atomic, which may be waiting for what the loads are to see.
-pub(super) fn load_early(sketch: &mut Sketch, has_registers: bool) {
+/// `is_alone` says that no multiprocessor gets more than one workgroup.
+pub(super) fn load_early(sketch: &mut Sketch, has_registers: bool, is_alone: bool) {
+    let most = MAX_EARLY_LOADS[usize::from(has_registers && is_alone && sketch.group_threads() <= MAX_LONE_THREADS)];
     let facts = sketch.sites().facts;
+    let bindings = sketch.kernel.memories.ids().filter_map(|id| Some((id, sketch.kernel.binding_of(id)?)));
+    let mut unwritten: FxHashMap<MemoryId, u64> = bindings.map(|(id, slot)| (id, sketch.lengths[slot])).collect();
     let body = within_bounds(&mut sketch.kernel.body);
     let may_pass = |stmt: &&Stmt| {
         let is_straight = matches!(stmt.kind, StmtKind::Let(..) | StmtKind::Store(..));
@@ -125,14 +132,38 @@ pub(super) fn load_early(sketch: &mut Sketch, has_registers: bool) {
     };
     let rest = body.split_off(body.iter().take_while(may_pass).count());
     let (mut batch, mut written) = (Batch::default(), FxHashSet::default());
-    for stmt in std::mem::take(body) {
+    for mut stmt in std::mem::take(body) {
+        for load in take_scalar_loads(&mut stmt, &facts, &mut unwritten) {
+            batch.add(load, &facts, &mut written);
+        }
         batch.add(stmt, &facts, &mut written);
-        if batch.loads == MAX_EARLY_LOADS {
+        if batch.loads >= most {
             std::mem::take(&mut batch).finish(body);
         }
     }
     batch.finish(body);
     body.extend(rest);
+}
+
+/// Takes the loads of fixed cells out of a branch. One thread often does a kernel's scalar work there, while the others wait.
+/// `unwritten` has the bytes of each binding that no statement so far stores to.
+fn take_scalar_loads(stmt: &mut Stmt, facts: &Facts, unwritten: &mut FxHashMap<MemoryId, u64>) -> Block {
+    let mut taken = Block::new();
+    for block in stmt.kind.blocks_mut() {
+        block.retain_mut(|inner| {
+            taken.extend(take_scalar_loads(inner, facts, unwritten));
+            let StmtKind::Let(_, Op::Load(Access { memory, ty, index, guard: None })) = inner.kind else { return true };
+            let cell = facts.op(index).and_then(|op| if let Op::Const(cell) = op { Some(cell) } else { None });
+            let is_inside =
+                cell.zip(unwritten.get(&memory)).is_some_and(|(cell, &bytes)| (cell + 1) * ty.size() <= bytes);
+            taken.extend(is_inside.then(|| inner.clone()));
+            !is_inside
+        });
+    }
+    if let Some(access) = stmt.kind.access().filter(|_| stmt.kind.writes()) {
+        unwritten.remove(&access.memory);
+    }
+    taken
 }
 
 /// The block that has all of a kernel's accesses. That is a branch, if the grid is rounded up to whole workgroups.

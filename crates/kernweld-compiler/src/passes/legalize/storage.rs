@@ -30,7 +30,9 @@ pub(super) fn assign(flow: &Flow, context: &mut Context<'_>) -> Result<(Arena<Al
     let (mut allocations, mut homes) = (Arena::default(), flow.buffers.table(None));
     let mut sharers: Vec<(Range<usize>, BufferId)> = Vec::new();
     for (id, buffer) in flow.buffers.iter() {
-        let (bytes, limit) = (buffer.bytes(), context.target.limits.max_buffer_bytes);
+        let is_visible = buffer.role != Role::Temp && context.is_declared(id);
+        let bytes = if is_visible { context.graph.buffers[id].bytes() } else { buffer.bytes() };
+        let limit = context.target.limits.max_buffer_bytes;
         match lifetimes.get(&id) {
             None if buffer.role == Role::Temp && (context.runs(Pass::DeadStores) || !context.is_declared(id)) => {}
             _ if bytes > limit => {

@@ -106,7 +106,12 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn host_slot(&mut self, formula: &Formula, element: Element, span: Span) -> Slot {
-        self.flow.params.formula(formula, element, self.condition, span)
+        let slot = self.flow.params.formula(formula, element, self.condition, span);
+        if !self.graph.held.is_empty() && element.size() >= 4 && !element.is_float() {
+            let bits = self.graph.with_held(formula).fixed().and_then(|number| element.encode(number));
+            self.flow.params.held.extend(bits.map(|bits| (slot, bits & element.cell().mask())));
+        }
+        slot
     }
 }
 

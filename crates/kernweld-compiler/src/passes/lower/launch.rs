@@ -10,6 +10,7 @@ use crate::graph::{
     Argument, Binding, BindingKind, BufferId, Element, Field, Formula, Function, Grid, Launch, Motion, Operator, Slice,
     View, Vouched, store,
 };
+use crate::ir::{StmtKind, any_stmt};
 
 /// The most fixed numbers of a storage binding that become a kernel's own constants.
 const MAX_INLINE_SCALARS: usize = 16;
@@ -62,7 +63,7 @@ impl Lowering<'_, '_> {
         Ok(())
     }
 
-    /// Has each run check a kernel whose grid follows params against its buffers.
+    /// Has each run check a kernel whose grid or loops follow params against its buffers.
     fn require_room(
         &mut self,
         launch: &Launch,
@@ -75,31 +76,33 @@ impl Lowering<'_, '_> {
             Count::Param(slot) => self.flow.params.counter_name(slot).is_none(),
             other => !other.is_stored(),
         };
-        let follows_params = grid.iter().all(is_known) && grid.iter().any(|extent| extent.fixed().is_none());
-        if follows_params && origin.kind == OriginKind::Kernel && !self.context.options.allows_overruns {
+        let has_loop = || any_stmt(&launch.function.kernel.body, &StmtKind::is_loop);
+        let may_follow =
+            grid.iter().any(|extent| extent.fixed().is_none()) || !self.graph.params.is_empty() && has_loop();
+        let is_checked = origin.kind == OriginKind::Kernel && !self.context.options.allows_overruns;
+        if is_checked && may_follow && grid.iter().all(is_known) {
             let kernel = Demand::outline(bind(&launch.function, arguments, lengths, &self.flow.params)?);
             let declared = buffers.iter().map(|&buffer| &self.flow.buffers[buffer]);
             let buffers = declared.map(|buffer| (buffer.name.clone(), buffer.bytes(), buffer.element.size())).collect();
             let (name, span) = (origin.name.clone(), origin.span);
-            self.flow.params.demands.push(Demand { kernel, grid, counts_threads, buffers, name, span });
+            let demand = Demand { kernel, grid, counts_threads, buffers, name, span };
+            self.flow.params.demands.extend(Some(demand).filter(Demand::follows_params));
         }
         Ok(())
     }
 
-    /// The same for a range whose length is a product of params. Any other is a window that may be meant to be cut.
+    /// The same for a range whose length follows params.
     fn require_room_for_range(&mut self, view: &View, origin: &Origin) {
-        let is_length = |motion: &&Motion| {
-            let [start, end] = &motion.ends;
-            start.fixed().is_some() && !end.needs_device() && motion.uncut_bytes().is_some_and(|it| it.is_product())
-        };
+        let is_length = |motion: &&Motion| !motion.ends.iter().any(Formula::needs_device);
         let Some(motion) = view.stretching().filter(|motion| view.is_elastic() && is_length(motion)) else {
             return;
         };
         if !self.context.options.allows_overruns {
             let ends = motion.ends.each_ref().map(|end| self.host_slot(end, Element::I64, origin.span));
             let bytes = [motion.unit, view.element.size(), view.frame_bytes()];
-            let (stretch, known) =
-                (Stretch { ends, bytes, name: view.name.clone(), span: origin.span }, &mut self.flow.params.stretches);
+            let is_window = motion.ends[0].fixed().is_none();
+            let stretch = Stretch { ends, is_window, bytes, name: view.name.clone(), span: origin.span };
+            let known = &mut self.flow.params.stretches;
             known.extend((!known.contains(&stretch)).then_some(stretch));
         }
     }

@@ -12,6 +12,7 @@
 //! | --- | --- |
 //! | `launch`, `moves`, `control`, `formulas` | each kind of node, and the numbers that it takes |
 //! | `zeroing`, `outcome` | what a graph only implies: buffers start as zero, and loops report how they ended |
+//! | `held` | the lengths in params that this plan may take for constants |
 //! | `specialize` | one kernel, by way of all the other files |
 
 mod barriers;
@@ -19,6 +20,7 @@ mod bind;
 mod contract;
 mod control;
 mod formulas;
+mod held;
 mod hoist;
 mod launch;
 mod moves;
@@ -38,8 +40,8 @@ use rustc_hash::FxHashMap;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::flow::{Body, Flow, Item, Origin, OriginKind, Slot, Transfer};
 use crate::graph::{BufferId, CounterId, Element, Function, Graph, Node, NodeKind, Role};
-use crate::passes::Context;
 use crate::passes::transfers::Transfers;
+use crate::passes::{Context, Tally};
 
 pub fn lower(graph: &Graph, context: &mut Context<'_>) -> Result<Flow> {
     graph.warnings.iter().for_each(|warning| context.warn(warning.clone()));
@@ -54,6 +56,12 @@ pub fn lower(graph: &Graph, context: &mut Context<'_>) -> Result<Flow> {
         condition: None,
     };
     lowering.flow.params.is_resizable = lowering.context.options.is_resizable;
+    if !graph.held.is_empty() {
+        let lengths = graph.held.iter().filter(|(id, _)| !graph.is_derived(*id));
+        let lengths = Vec::from_iter(lengths.map(|(id, value)| format!("{} = {value}", graph.params[*id].name)));
+        let decision = format!("planned for {}: other lengths get another plan", lengths.join(", "));
+        lowering.context.decide(Tally::None, decision);
+    }
     let items = lowering.nodes(&graph.nodes)?;
     lowering.flow.items = lowering.with_zeroing(items);
     Ok(lowering.flow)
@@ -77,6 +85,7 @@ impl Lowering<'_, '_> {
     fn nodes(&mut self, nodes: &[Node]) -> Result<Vec<Item>> {
         let mut items = Vec::new();
         for node in nodes {
+            let node = held::in_node(node, self.graph);
             let (origin, items) = (|kind| Origin { name: node.name.clone(), span: node.span, kind }, &mut items);
             match &node.kind {
                 NodeKind::Launch(launch) => self.launch(launch, origin(OriginKind::Kernel), items)?,

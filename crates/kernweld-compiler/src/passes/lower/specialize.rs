@@ -10,13 +10,14 @@
 //!
 //! - [`bind`](super::bind) substitutes the arguments;
 //! - [`hoist`] and [`contract`] settle how floats are rounded;
+//! - [`held`] puts in the lengths that the plan is for;
 //! - [`regrid`] frees the kernel from its workgroups, or else [`barriers`] and [`workgroup_memory`] make those safe;
 //! - [`tables`] moves constant arrays out, and [`support`] refuses what the device lacks;
 //! - [`subgroups`] adds to the analysis what the device's subgroups show.
 
 use super::bind::bind;
 use super::launch::Signature;
-use super::{Lowering, barriers, contract, hoist, regrid, subgroups, support, tables, workgroup_memory};
+use super::{Lowering, barriers, contract, held, hoist, regrid, subgroups, support, tables, workgroup_memory};
 use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::flow::{Body, Count, ParamTable, Sketch};
 use crate::graph::Function;
@@ -71,19 +72,16 @@ impl Lowering<'_, '_> {
             settle_floats(&mut sketch, params);
         }
 
+        [&mut sketch].into_iter().chain(&mut split).for_each(|sketch| held::in_kernel(sketch, params));
+        let [grid, asked] = [grid, signature.grid].map(|grid| held::in_grid(grid, params));
+
         if let Some(split) = split.filter(|_| self.context.runs(Pass::Regrid)) {
             let threads = split.grid;
             sketch = split;
             regrid::free(&mut sketch, threads, threads, params, span);
         } else if self.context.runs(Pass::Regrid) && regrid::can_free(&sketch) {
             let threads = [0, 1, 2].map(|axis| params.combine(Binary::Mul, grid[axis], size[axis]));
-            regrid::free(
-                &mut sketch,
-                threads,
-                if signature.counts_threads { signature.grid } else { threads },
-                params,
-                span,
-            );
+            regrid::free(&mut sketch, threads, if signature.counts_threads { asked } else { threads }, params, span);
         } else {
             if let Some(barrier) = barriers::converge(&mut sketch.kernel) {
                 self.context.warn(

@@ -41,9 +41,13 @@ pub use loops::double_buffering::double_buffer;
 pub use loops::invariants::hoist_invariants;
 pub use loops::last_iteration::peel_last_iterations;
 pub use loops::scalar_expansion::expand_scalars;
+pub use memory::capacity::cut_capacities;
 pub use memory::copies::{explain_copies, remove_copies};
 pub use memory::dead_stores::{Removable, remove_dead_stores};
 pub use memory::live_lengths::{Lowered, cut_to_live_lengths};
 pub use memory::padding::store_padding;
 pub use memory::versions::split_versions;
-pub use overlapped_tiling::{Groups, has_short_loops, tile_chains, tile_loops, unroll_short_loops};
+pub use overlapped_tiling::{
+    Groups, bring_reductions_to_stencils, has_reductions_in_loops, has_short_loops, tile_chains, tile_loops,
+    unroll_short_loops,
+};

@@ -38,6 +38,8 @@ use crate::ir::{
 const MAX_ROUNDS: usize = 10;
 /// The workgroups or threads that [`simplify_for_any_grid`] imagines past the end of each axis.
 const OVERHANG: u32 = 2;
+/// So many stores to other cells of a memory may come between a store and a load that takes its value.
+const MAX_PASSED_STORES: usize = 8;
 
 pub fn simplify(sketch: &mut Sketch, params: &ParamTable) {
     simplify_with(sketch, params, Mode::default());
@@ -126,6 +128,8 @@ struct Simplifier {
     scoped: Vec<Known>,
     /// For each memory, a number that changes whenever its contents may have.
     versions: Arena<MemoryId, u32>,
+    /// The latest stores to each memory.
+    stores: Arena<MemoryId, Vec<Access>>,
     written: Arena<MemoryId, bool>,
     /// An estimate of the new kernel's statements.
     size: usize,
@@ -174,6 +178,7 @@ impl Simplifier {
             known: FxHashMap::with_capacity_and_hasher(size, FxBuildHasher),
             scoped: Vec::with_capacity(size),
             versions: old.memories.table(0),
+            stores: old.memories.table(Vec::new()),
             written: old.written_memories(),
             size,
             reshaped: false,
@@ -280,7 +285,18 @@ impl Simplifier {
             value = then;
         }
         self.store(access, value);
+        // The fields of one record are a constant apart, so a store to one leaves the others as they were.
+        let index = self.facts.form(access.index);
+        let is_elsewhere = |other: &Access| {
+            let distance = self.facts.form(other.index).plus(-1, &index).as_constant();
+            other.ty == access.ty && distance.is_some_and(|distance| distance as u32 != 0)
+        };
+        let earlier =
+            self.stores[access.memory].iter().rev().take(MAX_PASSED_STORES).rev().filter(|it| is_elsewhere(it));
+        let kept: Vec<_> = earlier.filter_map(|&it| Some((it, *self.known.get(&self.contents(it))?))).collect();
         self.versions[access.memory] += 1;
+        self.stores[access.memory] = kept.iter().map(|&(other, _)| other).chain([access]).collect();
+        kept.into_iter().for_each(|(other, value)| self.remember(self.contents(other), value));
         if access.ty == access.ty.register() {
             let loaded = self.zero_unless(access.guard, value);
             self.remember(self.contents(access), loaded);

@@ -11,12 +11,13 @@
 //! The kernels are written in the kernel language, so they fuse with the user's. Their shapes follow only from the
 //! lengths and the kind of device, so results are the same from run to run.
 //!
-//! `methods` and `factor` have the builder's side, `staging` the copies that an operand may need, and each other module
-//! one operation.
+//! `methods` and `factor` have the builder's side, `staging` the copies that an operand may need, `lengths` the versions
+//! for a length in a param, and each other module one operation.
 
 mod compact;
 mod factor;
 mod histogram;
+mod lengths;
 mod matmul;
 mod methods;
 mod random;
@@ -117,23 +118,25 @@ impl Graph {
         if walk(&self.inner.nodes).any(|node| matches!(node.kind, NodeKind::Operation(_))) {
             matmul::transposes::fold(graph.edit());
             let nodes = std::mem::take(&mut graph.edit().nodes);
-            graph.add_expanded(nodes, target)?;
+            graph.add_expanded(nodes, target, false)?;
         }
         Ok(graph)
     }
 
-    fn add_expanded(&mut self, nodes: Vec<Node>, target: &Target) -> Result<()> {
+    fn add_expanded(&mut self, nodes: Vec<Node>, target: &Target, is_in_loop: bool) -> Result<()> {
         for mut node in nodes {
             if let NodeKind::Operation(operation) = &node.kind {
                 let (name, span, operation) = (&*node.name, node.span, operation.with_arrays(node.span)?);
                 self.on_behalf(span, |graph| {
-                    Expander { graph, target, name, span, first: 0 }.staged(operation);
+                    Expander { graph, target, name, span, first: 0, is_in_loop }.by_live_length(operation);
                     Ok(())
                 })?;
                 continue;
             }
+            let is_in_loop = is_in_loop || matches!(node.kind, NodeKind::Loop(_));
             for block in node.kind.blocks_mut() {
-                let (expanded, outcome) = self.nested(|graph| graph.add_expanded(std::mem::take(block), target));
+                let (expanded, outcome) =
+                    self.nested(|graph| graph.add_expanded(std::mem::take(block), target, is_in_loop));
                 *block = outcome.map(|()| expanded)?;
             }
             self.push_node(node);
@@ -151,6 +154,7 @@ struct Expander<'a> {
     span: Span,
     /// The position of its first node.
     first: usize,
+    is_in_loop: bool,
 }
 
 impl Expander<'_> {

@@ -8,6 +8,9 @@
 //!
 //! A short run takes one thread. A long one takes a workgroup, whose threads stride over it and then combine their
 //! results in workgroup memory.
+//!
+//! In a loop on a GPU, all of a large grid is first reduced by *chunks* of its rows. The tiles that compute the grid can do
+//! that as they store it, whatever their shape. Where there are none, the chunks are inlined into the next level.
 
 use kernweld_compiler::graph::{Array, Reduction};
 
@@ -26,6 +29,9 @@ const GPU_LINE: usize = 4096;
 /// Longer lines are cut into about this many runs in all, which fill a GPU, but none is longer than `GPU_RUN`.
 const GPU_GROUPS: usize = 1024;
 const GPU_RUN: usize = 1 << 16;
+const CHUNK: usize = 8;
+/// The fewest elements, and the shortest row, of a grid that is reduced by chunks. Reading a smaller one again is quick.
+const MIN_CHUNKED: [usize; 2] = [1 << 18, 128];
 
 #[derive(Clone, Copy, PartialEq, Value)]
 enum Goal {
@@ -116,6 +122,19 @@ fn by_threads<T: Wide>(x: &[T], from: &[u32], y: &mut [T], to: &mut [u32], level
     put(y, to, thread::x(), found, level);
 }
 
+/// A thread for each run of each line, with its loop unrolled.
+#[kernel]
+fn by_chunks<T: Wide>(x: &[T], y: &mut [T], level: Level) {
+    let (line, first) = (thread::y() * level.len, thread::x() * CHUNK);
+    let mut found = (x[line + first], 0);
+    for cell in 1..CHUNK {
+        if first + cell < level.len {
+            found = combine(found, (x[line + first + cell], 0), false, level);
+        }
+    }
+    y[thread::y() * level.parts + thread::x()] = found.0;
+}
+
 /// A workgroup for each run of adjacent elements.
 #[kernel(workgroup_size(THREADS))]
 fn by_workgroups<T: Wide, const THREADS: usize>(x: &[T], from: &[u32], y: &mut [T], to: &mut [u32], level: Level) {
@@ -182,9 +201,26 @@ impl Expander<'_> {
                 let extremes = self.temp("extremes", lines * inner);
                 self.levels(x, unused(x), extremes, self.handle(output), level);
             } else {
+                let chunks = self.row_to_chunk(input, len).map(|row| self.chunks(x, Level { len: row, ..level }));
+                let (x, level) = chunks.map_or((x, level), |chunks| (chunks, Level { len: chunks.len(), ..level }));
                 self.narrowed::<T, W>(self.handle(output), |this, y| this.levels(x, unused(x), y, unused(x), level));
             }
         });
+    }
+
+    /// The length of an input's rows, if reducing `len` of its elements into one is to start with chunks of those.
+    fn row_to_chunk(&self, input: &Array, len: usize) -> Option<usize> {
+        let [.., _, row] = input.shape[..] else { return None };
+        let is_large = len >= MIN_CHUNKED[0] && row as usize >= MIN_CHUNKED[1];
+        let is_whole = len as u64 == input.elements() && input.view.motion.is_none();
+        (self.is_gpu() && self.is_in_loop && is_large && is_whole).then_some(row as usize)
+    }
+
+    fn chunks<T: Wide>(&mut self, x: BufferRef<T>, level: Level) -> BufferRef<T> {
+        let (parts, rows) = (level.len.div_ceil(CHUNK), x.len() / level.len);
+        let chunks = self.temp("chunks", rows * parts);
+        self.launch("chunks", [parts, rows], by_chunks(x, chunks, Level { parts, ..level }));
+        chunks
     }
 
     fn levels<T: Wide>(

@@ -6,12 +6,17 @@ use super::reduce::can_reduce_in_place;
 use super::{Expander, convert, with_bits};
 use crate::Scalar;
 
+/// Whether it is a reduction that needs no copy of its input, though that is a range.
+pub(super) fn reads_in_place(operation: &Operation<Array>) -> bool {
+    matches!(operation, Operation::Reduce { input, output, axis: None, .. }
+        if can_reduce_in_place(input) && !output.view.may_overlap(&input.view))
+}
+
 impl Expander<'_> {
     /// Expands an operation, between the copies in and out of its [ranges that move](Array::needs_copy).
     pub(super) fn staged(&mut self, mut operation: Operation<Array>) {
         let mut results = Vec::new();
-        let reads_in_place = matches!(&operation, Operation::Reduce { input, output, axis: None, .. }
-            if can_reduce_in_place(input) && !output.view.may_overlap(&input.view));
+        let reads_in_place = reads_in_place(&operation);
         let is_staged =
             |array: &Array| array.needs_copy() && !(reads_in_place && matches!(array.usage, Usage::Reads(_)));
         for array in operation.operands_mut().into_iter().flatten().filter(|array| is_staged(array)) {

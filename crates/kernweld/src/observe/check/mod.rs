@@ -73,6 +73,7 @@ impl Program {
         if tolerance.is_nan() || tolerance < 0.0 {
             return Err(Error::input(format!("the tolerance is {tolerance}, and must be 0 or more")));
         }
+        self.take_plan_for_lengths()?;
         let (start, compiled, runs) = (self.start()?, self.compiled(), runs.max(1));
         let (graph, own_options) = (&compiled.plan().written, &compiled.plan().options);
         let _span = tracing::info_span!("check", graph = graph.name()).entered();
@@ -82,7 +83,7 @@ impl Program {
             let disabled = [Switch::Coarsen, Switch::LoadAhead, Switch::PrivateSums].map(Pass).into();
             let as_written =
                 CompileOptions { optimize: false, disabled, flush_denormals, perturbation, ..Default::default() };
-            start.results(graph, &reference, &as_written, runs)
+            start.results(&graph.holding_nothing(), &reference, &as_written, runs)
         };
         let expect = |graph: &Graph| perturbed(graph, None);
         let (findings, expected) =

@@ -77,6 +77,7 @@ impl Program {
 
     /// [`Program::profile`], with options.
     pub fn profile_with(&mut self, options: &ProfileOptions) -> Result<Profile> {
+        self.take_plan_for_lengths()?;
         let (compiled, plan) = (self.compiled().renamed(self.compiled().name()), self.plan().clone());
         let (device, _span) = (compiled.device(), tracing::info_span!("profile", graph = compiled.name()).entered());
         let mut copy = self.understudy(compiled.clone())?;
@@ -135,8 +136,10 @@ impl Program {
         if !options.optimize {
             return Ok(None);
         }
-        let compiled =
-            device.compile_graph(written, &CompileOptions { optimize: false, picks: Vec::new(), ..options.clone() })?;
+        let compiled = device.compile_graph(
+            &written.holding_nothing(),
+            &CompileOptions { optimize: false, picks: Vec::new(), ..options.clone() },
+        )?;
         let options = ProfileOptions { runs: Some(runs), ..ProfileOptions::default() };
         let (_, time) = median_time(&mut self.understudy(compiled.clone())?, &options)?;
         Ok(Some((compiled.plan().clone(), time)))

@@ -12,6 +12,7 @@ use crate::run::backend::reference::Reference;
 use crate::run::cache::Cache;
 use crate::run::driver::memory::{Condition, Memory};
 use crate::run::driver::{Code, Driver, Found, Loaded, Purpose};
+use crate::run::lengths::HeldPlans;
 use crate::run::resizer::Resizer;
 use crate::stack::with_deep_stack;
 use crate::{
@@ -110,7 +111,9 @@ impl Device {
     /// [`Device::compile`], with options.
     pub fn compile_with(&self, graph: &Graph, options: &CompileOptions) -> Result<Program> {
         if !graph.is_resizable() {
-            return self.compile_graph(graph, options)?.program();
+            let general = self.compile_graph(graph, options)?;
+            let held = HeldPlans::new(&general).map_err(|error| error.in_graph(graph.name()))?;
+            return general.with_held_plans(held).program();
         }
         let _span = tracing::info_span!("compile", graph = graph.name(), device = self.info().name).entered();
         let resizer = Resizer::new(graph, options);
@@ -122,7 +125,7 @@ impl Device {
     pub(crate) fn compile_graph(&self, graph: &Graph, options: &CompileOptions) -> Result<CompiledGraph> {
         let _span = tracing::info_span!("compile", graph = graph.name(), device = self.info().name).entered();
         let named = |error: Error| error.in_graph(graph.name());
-        let mut plan = Plan::new(graph, self.info(), options).map_err(named)?;
+        let mut plan = Plan::exact(graph, self.info(), options).map_err(named)?;
         let mut loaded = plan.inner.kernels.table(None);
         let code = self.compile_plan(&mut plan, &mut loaded).map_err(named)?;
         Ok(CompiledGraph::new(self.clone(), plan, code))

@@ -1,6 +1,7 @@
 //! What each back end implements. A driver gives out its device's memory, compiles plans and runs them, and decides nothing.
 
 pub(crate) mod memory;
+mod patience;
 mod stop;
 mod walk;
 
@@ -12,6 +13,7 @@ use std::time::Duration;
 use kernweld_compiler::Arena;
 use kernweld_compiler::plan::{AllocationId, KernelId, Launch, LoopId, Origin, Plan, Slot};
 
+pub(crate) use patience::Patience;
 pub(crate) use stop::{Alarm, Halt, Mirror, Stop};
 pub(crate) use walk::{Visit, Walk};
 

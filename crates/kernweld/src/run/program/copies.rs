@@ -63,7 +63,10 @@ impl Program {
     /// Goes on with another plan of the same graph on the same device.
     pub(crate) fn switch_to(&mut self, compiled: CompiledGraph) -> Result<()> {
         let compiled = compiled.with_resizer(self.compiled.resizer().cloned());
-        *self = self.copy_as(compiled, |_, backing| Some(Some(backing.clone())))?;
+        let compiled = compiled.with_held_plans(self.compiled.held_plans().cloned());
+        let mut next = self.copy_as(compiled, |_, backing| Some(Some(backing.clone())))?;
+        self.carry_outcomes(&mut next);
+        *self = Program { prints: self.prints, stream: self.stream, patience: self.patience.clone(), ..next };
         Ok(())
     }
 

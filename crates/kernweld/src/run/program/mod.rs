@@ -4,6 +4,7 @@ mod buffers;
 mod callable;
 mod checkpointer;
 mod copies;
+mod lengths;
 mod loops;
 mod resize;
 mod resume;
@@ -31,7 +32,7 @@ pub use slices::Slices;
 use crate::describe::builder::{Key, Private};
 use crate::run::compiled::Visible;
 use crate::run::driver::memory::{Memory, Promise};
-use crate::run::driver::{Memories, Stream};
+use crate::run::driver::{Memories, Patience, Stream};
 use crate::run::queue::{Bindings, Job, RunQueue, Runner, Setup};
 use crate::run::statistics::FailedAt;
 use crate::{
@@ -88,6 +89,8 @@ pub struct Program {
     prints: bool,
     /// When the blocks of its last sizes went back to the pool, by that one's clock.
     left_in_pool: Range<u64>,
+    /// For the lengths in its params.
+    patience: Patience<Vec<Number>>,
 }
 
 #[derive(Clone)]
@@ -124,6 +127,7 @@ impl Program {
             run_queue: None,
             prints: compiled.prints(),
             left_in_pool: 0..0,
+            patience: Patience::default(),
             compiled,
         }
     }
@@ -182,6 +186,8 @@ impl Program {
 
     /// Allocates now what the first run would, so that a lack of memory shows early.
     pub fn allocate(&mut self) -> Result<()> {
+        // Params that do not fit are for a run to refuse.
+        _ = self.take_plan_for_lengths();
         self.prepare().map(drop).map_err(|error| self.compiled.failed(error))
     }
 
@@ -192,11 +198,11 @@ impl Program {
 
     /// Its graph, at the sizes that it has now.
     pub fn graph(&self) -> &Graph {
-        let Plan { written, .. } = self.plan();
+        let Plan { written, .. } = self.compiled.held_plans().map_or(self.plan(), |plans| plans.general.plan());
         written
     }
 
-    /// What the graph became.
+    /// What the graph became. Where lengths are params, it may be the plan for those of the last run alone.
     pub fn plan(&self) -> &Plan {
         self.compiled.plan()
     }
@@ -220,7 +226,7 @@ impl Program {
     }
 
     fn next_job(&mut self) -> Result<(&mut RunQueue, impl FnOnce(Promise) -> Job + use<>)> {
-        let kept = self.require_setup_to_keep_given();
+        let kept = self.follow_lengths().and_then(|()| self.require_setup_to_keep_given());
         let printed = kept.and_then(|()| if self.prints { self.print(&mut to_stderr) } else { Ok(()) });
         let prepared = printed.and_then(|()| Ok((self.slots()?, self.setup()?, self.prepare()?)));
         let (params, setup, bindings) = prepared.map_err(|error| self.compiled.failed_run(FailedAt::Before, error))?;
@@ -254,6 +260,7 @@ impl Program {
             return Ok(Arc::clone(slots));
         }
         self.compiled.graph().inner.derive_params(&mut self.values).map_err(|error| self.error(&error))?;
+        self.leave_plan_for_other_lengths()?;
         let slots = self.slots_for(self.is_first_run)?;
         Ok(Arc::clone(self.slots.insert(slots)))
     }

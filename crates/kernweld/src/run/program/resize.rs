@@ -85,7 +85,7 @@ impl Program {
         }
     }
 
-    fn carry_outcomes(&self, new: &mut Program) {
+    pub(super) fn carry_outcomes(&self, new: &mut Program) {
         let (old, plan) = (&self.plan().inner, Arc::clone(&new.plan().inner));
         for (then, now) in old.outcomes.iter().zip(&plan.outcomes).filter(|(then, now)| then.name == now.name) {
             if let Some((from, to)) = old.homes[then.buffer].zip(plan.homes[now.buffer]) {

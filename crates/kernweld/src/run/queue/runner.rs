@@ -189,6 +189,11 @@ impl Runner {
             self.bound = Weak::new();
             self.forget_what_is_clean();
             job.bindings.memories.items().iter().try_for_each(|memory| memory.scrub())?;
+            // The plan for other lengths may have written more of the outputs.
+            if !self.graph.graph().inner.held.is_empty() {
+                let mut outputs = self.visible(job, &[Role::Output]);
+                outputs.try_for_each(|(&visible, memory)| self.graph.zero_unwritten(visible, memory))?;
+            }
             without_panic(|| self.executable.bind(&job.bindings.memories))?;
             self.bound = Arc::downgrade(&job.bindings);
         }

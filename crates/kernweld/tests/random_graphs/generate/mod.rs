@@ -116,6 +116,7 @@ pub fn generate(seed: u64, device: &DeviceInfo) -> Case {
         w,
         h,
         param_length: dice.percent(if is_large { 10 } else { 20 }),
+        spare: None,
         buffers: generator.declarations(),
         nodes,
         runs: vec![run(), run()],

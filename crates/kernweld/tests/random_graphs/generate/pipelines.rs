@@ -77,6 +77,7 @@ pub fn generate(seed: u64, dice: &Dice) -> Case {
         w,
         h,
         param_length: false,
+        spare: None,
         buffers,
         nodes,
         runs: vec![run(), run()],

@@ -58,6 +58,7 @@ pub fn generate(seed: u64, dice: &Dice, device: &DeviceInfo) -> Case {
         w,
         h,
         param_length: false,
+        spare: None,
         buffers: arrays.into_iter().chain(tables).collect(),
         nodes,
         runs: vec![run(), run()],

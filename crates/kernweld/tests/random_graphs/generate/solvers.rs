@@ -1,5 +1,5 @@
 //! Whole programs of the kind that tiles and bands are for: stencils on arrays with unequal halos, planes or half the
-//! resolution, with boundary kernels, point sources, receivers, copies, counters and clocks between them.
+//! resolution, with boundary kernels, point sources, receivers, reductions, copies, counters and clocks between them.
 
 use kernweld::{Backend, DeviceInfo};
 use kernweld_compiler::compile::Pass;
@@ -72,6 +72,8 @@ pub fn generate(seed: u64, dice: &Dice, device: &DeviceInfo) -> Case {
     }
     let role = dice.pick(&["state", "temp", "output"]);
     buffers.push(Buffer { name: "clock".into(), element: "f32", len: "", role, shape: "3".into() });
+    let (role, shape) = (dice.pick(&["temp", "temp", "state"]), "'4 * (w + 6) * (h + 2) + 1'".into());
+    buffers.push(Buffer { name: "chunks".into(), element: "f32", len: "", role, shape });
     let mut nodes = if dice.percent(70) { vec![solver.repeat()] } else { solver.steps() };
     if dice.percent(30) {
         nodes.extend(solver.steps());
@@ -83,16 +85,18 @@ pub fn generate(seed: u64, dice: &Dice, device: &DeviceInfo) -> Case {
         Pass::Reader | Pass::SameThread => dice.percent(15),
         _ => dice.percent(3),
     };
-    let run = || Run { unused: 0, steps: dice.roll(..12) };
+    let spare = dice.percent(15).then(|| dice.pick(&[0, 5, 40]));
+    let run = |unused| Run { unused, steps: dice.roll(..12) };
     Case {
         seed,
         arithmetic: Arithmetic::Whole,
         w,
         h,
         param_length: false,
+        spare,
         buffers,
         nodes,
-        runs: vec![run(), run()],
+        runs: vec![run(0), run(spare.map_or(0, |_| dice.roll(..5)))],
         disabled: Pass::ALL.iter().copied().filter(is_off).collect(),
         apple_limits: dice.percent(15),
     }
@@ -153,7 +157,7 @@ impl Solver<'_> {
         let bound = self.arrays.iter().filter(|array| body.contains(&format!("{}[", array.name)));
         let mut declarations: Vec<_> =
             bound.map(|array| format!("var<storage, read_write> {}: array<f32>;", array.name)).collect();
-        let others = [("trace", "f32"), ("tally", "atomic<u32>"), ("clock", "f32")];
+        let others = [("trace", "f32"), ("tally", "atomic<u32>"), ("clock", "f32"), ("chunks", "f32")];
         let others = others.into_iter().filter(|(name, _)| body.contains(name));
         declarations.extend(others.map(|(name, ty)| format!("var<storage, read_write> {name}: array<{ty}>;")));
         let mut args = Vec::new();
@@ -333,6 +337,28 @@ impl Solver<'_> {
         self.launch(&["1".into()], &format!("if id.x == 0 {{ clock[{to}] = wrap(clock[{from}] + {step} + 1); }}"))
     }
 
+    /// A reduction in two launches: a thread for each chunk of each row, and then one thread for all of those.
+    fn reduction(&mut self, array: usize) -> [Node; 2] {
+        let (source, len) = (self.arrays[array].clone(), self.dice.pick(&[4, 8, 16]));
+        let ([width, height, depth], size) = (&source.form.extents, source.form.size());
+        let counts = [format!("({width} + {len} - 1) / {len}"), format!("({height}) * ({depth})")];
+        let [across, rows] = counts.each_ref().map(|count| format!("u32({count})"));
+        let cell = source.at(&format!("vec3(x, i32(id.y) % {size}.y, i32(id.y) / {size}.y)"), 0);
+        let cell = if source.form.channels == 1 { format!("{}[i32(id.y) * {size}.x + x]", source.name) } else { cell };
+        let first = format!(
+            "if id.x < {across} && id.y < {rows} {{ var sum = {};
+            for (var k = 0; k < {len}; k++) {{ let x = {len} * i32(id.x) + k; if x < {size}.x {{ sum += f32(k + 1) * {cell}; }} }}
+            chunks[id.y * {across} + id.x] = sum; }}",
+            self.constant()
+        );
+        let second = format!(
+            "if id.x == 0 {{ var sum = 0.0; for (var i = 0u; i < {across} * {rows}; i++) {{ sum = wrap(3 * sum + chunks[i]); }}
+            clock[{}] = sum; }}",
+            self.dice.roll(..3)
+        );
+        [self.launch(&counts, &first), self.launch(&["1".into()], &second)]
+    }
+
     /// A reduction by atomics.
     fn tally(&self, value: &str) -> String {
         format!("atomic{}(&tally[{}], u32(abs({value})));", self.dice.pick(&["Add", "Max"]), self.time())
@@ -351,8 +377,10 @@ impl Solver<'_> {
     }
 
     fn steps(&mut self) -> Vec<Node> {
-        let mut nodes = vec![self.stencil()];
+        let mut nodes = Vec::from_iter(self.dice.percent(12).then(|| self.reduction(1)).into_iter().flatten());
+        nodes.push(self.stencil());
         for _ in 0..self.dice.roll(1..5) {
+            nodes.extend(self.dice.percent(8).then(|| self.reduction(self.newest)).into_iter().flatten());
             nodes.push(match self.dice.roll(..28) {
                 0..8 => self.stencil(),
                 8..13 => self.boundary(),

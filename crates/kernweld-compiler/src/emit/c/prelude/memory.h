@@ -8,14 +8,25 @@
 // small array is passed as an i32, so that it runs through zero instead and this test folds away.
 INLINE truth wraps(i64 first, u32 stride) { return RARELY(first > -1u - stride * (LANES - 1)); }
 
+#ifndef HAS_NARROW_CELLS
+#define widen_u8(cells) CONVERT(u32, cells)
+#define widen_u16(cells) CONVERT(u32, cells)
+#define narrow_u8(words) CONVERT(u8, words)
+#define narrow_u16(words) CONVERT(u16, words)
+#endif
+#define widen_u32(cells) (cells)
+#define widen_u64(cells) (cells)
+#define narrow_u32(words) (words)
+#define narrow_u64(words) (words)
+
 // `Cell` is the type in memory, and `Word` the type in a register.
 #define WHOLE_VECTORS(Cell, Word)                                                      \
     typedef v##Cell unaligned_##Cell __attribute__((aligned(sizeof(Cell))));           \
     INLINE v##Word load_##Cell(const Cell *cells, u64 first) {                         \
-        return CONVERT(Word, *(const unaligned_##Cell *)(cells + first));              \
+        return widen_##Cell(*(const unaligned_##Cell *)(cells + first));               \
     }                                                                                  \
     INLINE void store_##Cell(Cell *cells, u64 first, v##Word value) {                  \
-        *(unaligned_##Cell *)(cells + first) = CONVERT(Cell, value);                   \
+        *(unaligned_##Cell *)(cells + first) = narrow_##Cell(value);                   \
     }                                                                                  \
     OUTLINE void scatter_##Cell(Cell *cells, vu32 index, v##Word value, vtruth mask) { \
         FOR_LANES(lane, mask) cells[index[lane]] = value[lane];                        \
@@ -205,6 +216,9 @@ INLINE vu32 load_upsampled(const u32 *cells, u32 phase, u32 divisor) {
 #define UPSAMPLED(lane, phase) cells[(phase + lane) / divisor]
 INLINE vu32 load_upsampled(const u32 *cells, u32 phase, u32 divisor) { return (vu32){LIST_LANES(UPSAMPLED, phase)}; }
 #endif
+
+// The lanes up to the next address at which a vector lies within one cache line.
+INLINE u32 lanes_to_boundary(const u32 *cells, u32 index) { return LANES - ((__UINTPTR_TYPE__)cells / 4 + index) % LANES; }
 
 // A streaming store saves reading the line that it overwrites.
 #ifndef HAS_STREAMS

@@ -51,7 +51,19 @@ INLINE void store_records(u32 *first, vu32 *fields, u64 stride, u32 cells) {
     }
 }
 
+// A vector of records of three has a third of its cells in each field, and never two of one field in the same lane. So each
+// field is permuted once, to where its cells go, and each vector is then a blend of the three.
+#define CELL_IN_LANE(lane, field) ((lane + (field + 3 - lane % 3) * (LANES % 3) % 3 * LANES) / 3)
+#define IF_FIELD(lane, vector, field) ((vector * LANES + lane) % 3 == field ? LANES + lane : lane)
+#define BLEND_THREE(vector) SHUFFLE(SHUFFLE(x, y, IF_FIELD, vector, 1), z, IF_FIELD, vector, 2)
+INLINE void interleave_three(vu32 *fields) {
+    vu32 x = SHUFFLE(fields[0], fields[0], CELL_IN_LANE, 0), y = SHUFFLE(fields[1], fields[1], CELL_IN_LANE, 1);
+    vu32 z = SHUFFLE(fields[2], fields[2], CELL_IN_LANE, 2);
+    fields[0] = BLEND_THREE(0), fields[1] = BLEND_THREE(1), fields[2] = BLEND_THREE(2);
+}
+
 INLINE void store_whole_records(u32 *first, vu32 *fields, u32 stride, truth streams) {
-    interleave(fields, stride);
+    if (stride == 3) interleave_three(fields);
+    else interleave(fields, stride);
     UNROLLED for (u32 i = 0; i < stride; i++) store_output(first + i * LANES, fields[i], streams);
 }

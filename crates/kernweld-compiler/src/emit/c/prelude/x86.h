@@ -43,6 +43,30 @@ INLINE vu32 permute_words(vu32 words, vu32 lanes) { return words_at(lanes, words
 BINARY(at_most, vf32, "vminps") BINARY(at_least, vf32, "vmaxps")
 UNARY(pack_halves, vu16, vf32, "vcvtps2ph $0,") UNARY(unpack_halves, vf32, vu16, "vcvtph2ps")
 
+// gcc converts a vector to one of wider or narrower integers lane by lane.
+#define HAS_NARROW_CELLS
+#define WIDEN(Cell, instruction)                                    \
+    INLINE vu32 widen_##Cell(v##Cell cells) {                       \
+        vu32 words;                                                 \
+        __asm__(instruction " %1, %0" : "=v"(words) : "m"(cells));  \
+        return words;                                               \
+    }
+WIDEN(u8, "vpmovzxbd") WIDEN(u16, "vpmovzxwd")
+#if LANES == 16
+UNARY(narrow_u8, vu8, vu32, "vpmovdb") UNARY(narrow_u16, vu16, vu32, "vpmovdw")
+#else
+BINARY(bytes_at, vu32, "vpshufb")
+// Each half of the vector gathers its own bytes first.
+#define NARROW(Cell, low, high, ...)                                                                        \
+    INLINE v##Cell narrow_##Cell(vu32 words) {                                                              \
+        vu32 packed = permute_words(bytes_at(words, (vu32){low, high, 0, 0, low, high}), (vu32){__VA_ARGS__}); \
+        v##Cell cells;                                                                                      \
+        __builtin_memcpy(&cells, &packed, sizeof cells);                                                    \
+        return cells;                                                                                       \
+    }
+NARROW(u8, 0x0c080400, 0, 0, 4) NARROW(u16, 0x05040100, 0x0d0c0908, 0, 1, 4, 5)
+#endif
+
 #define HAS_STREAMS
 INLINE void stream_words(u32 *cells, vu32 value) { __asm__("vmovntdq %1, %0" : "=m"(*(vu32 *)cells) : "v"(value)); }
 INLINE void finish_streams(void) { __asm__ volatile("sfence" ::: "memory"); }

@@ -21,7 +21,8 @@ pub(super) type Cell = (PlaneId, BlockOffset);
 
 /// The cells that a piece's threads in a box read of their neighbours' blocks.
 pub(super) fn borrowed_by(tile: Tile, instance: &Instance<'_>, piece: &Piece, threads: Bounds) -> BTreeSet<Cell> {
-    let offsets: BTreeSet<_> = instance.stage.reads(piece, threads).collect();
+    // A chunk reader has its cells staged.
+    let offsets: BTreeSet<_> = instance.stage.reads(piece, threads).filter(|_| piece.chunks.is_none()).collect();
     let read = offsets.into_iter().flat_map(|(component, [x, y, z])| {
         tile.places().map(move |place| (instance.sources[&(component, z)], [place[0] + x, place[1] + y]))
     });

@@ -176,7 +176,8 @@ impl Job {
         self.needs[0][component].meets(self.chain.interior) && self.outputs.iter().any(is_stored)
     }
 
-    /// The bytes that its stages load straight from memory, from the buffers that it does not hold in registers.
+    /// The bytes that its stages load straight from memory, from the buffers that it does not hold in registers, and
+    /// those that its chunk readers store.
     pub fn other_bytes(&self) -> f64 {
         let mut bytes = vec![0.0; self.chain.buffers.len()];
         let is_left_out = |slot: usize| {
@@ -187,7 +188,8 @@ impl Job {
             let each = stage.slots.iter().zip(&piece.loaded).filter(|&(&slot, _)| is_left_out(slot));
             each.for_each(|(&slot, loaded)| bytes[slot] += loaded * piece.region.volume() as f64);
         }
-        bytes.iter().zip(&self.chain.lengths).map(|(bytes, &length)| bytes.min(length as f64)).sum()
+        let loaded = bytes.iter().zip(&self.chain.lengths).map(|(bytes, &length)| bytes.min(length as f64));
+        loaded.chain(self.chain.chunks().map(|(.., chunks)| chunks.stored)).sum()
     }
 }
 

@@ -16,10 +16,11 @@
 //!
 //! | files | do |
 //! | --- | --- |
+//! | `reductions` | brings the first levels of reductions next to the stencils that they read |
 //! | `loops`, `chains` | find the launches, and put the fused one in their place |
 //! | `job`, `halo` | say what has to be loaded and stored, and how far tiles overlap |
 //! | `tile`, `schedule`, `price` | list the shapes that a tile may have, what each does in turn, and its cost |
-//! | `kernel`, `writer`, `exchange`, `positions`, `edge_rule` | write the kernel |
+//! | `kernel`, `writer`, `exchange`, `staging`, `positions`, `edge_rule` | write the kernel |
 //!
 //! [`super::stencils`] puts the launches on one grid first.
 
@@ -32,7 +33,9 @@ mod kernel;
 mod loops;
 mod positions;
 mod price;
+mod reductions;
 mod schedule;
+mod staging;
 mod tile;
 mod writer;
 
@@ -50,6 +53,7 @@ use tile::Tile;
 
 pub use chains::{Groups, tile_chains};
 pub use loops::{has_short_loops, tile_loops, unroll_short_loops};
+pub use reductions::{bring_reductions_to_stencils, has_reductions_in_loops};
 
 /// The most stages in a chain, or in one iteration of a loop.
 const MAX_STAGES: usize = 16;

@@ -10,6 +10,7 @@ use std::collections::BTreeSet;
 use super::exchange::{self, Cell, borrowed_by, lent_for};
 use super::job::Job;
 use super::schedule::Schedule;
+use super::staging::staged_by;
 use super::tile::Tile;
 use crate::analysis::{ACCESS_OPERATIONS, Bounds};
 use crate::flow::Work;
@@ -88,7 +89,11 @@ impl<'a> Estimate<'a> {
                 if Tile::is_thin(piece, chain) {
                     exchange(&borrowed_by(tile, instance, piece, Bounds::of_size(chain.size)), share);
                 }
-                let from_memory = (piece.taps.len() - instance.stage.taps(piece).count()) as f64;
+                let mut from_memory = (piece.taps.len() - instance.stage.taps(piece).count()) as f64;
+                if let Some(chunks) = &piece.chunks {
+                    from_memory /= f64::from(chunks.len);
+                    instructions += 2.0 * (BARRIER + EXCHANGE * block * staged_by(instance.stage, piece).len() as f64);
+                }
                 instructions += share * block * (piece.arithmetic.operations + ACCESS_OPERATIONS * from_memory);
                 branches += share * block * piece.arithmetic.branches;
             }

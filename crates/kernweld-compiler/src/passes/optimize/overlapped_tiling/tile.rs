@@ -7,7 +7,7 @@ use super::halo::Reads;
 use super::job::Job;
 use super::price::{Estimate, residency};
 use super::schedule::Schedule;
-use super::{Offer, exchange};
+use super::{Offer, exchange, staging};
 use crate::analysis::{Bounds, Interval};
 use crate::ir::Type;
 use crate::passes::cost::Rates;
@@ -67,13 +67,17 @@ pub(super) fn offers(
     target: &Target,
 ) -> Vec<Offer> {
     let (chain, reads) = (&job.chain, [0, 1].map(|axis| Reads::new(job, axis)));
-    if job.outputs.is_empty() || job.lengths().len() + usize::from(job.counter.is_some()) > limits.max_bindings as usize
+    let longest_chunk = chain.chunks().map(|(.., chunks)| chunks.len).max();
+    if job.outputs.is_empty() && longest_chunk.is_none()
+        || job.lengths().len() + usize::from(job.counter.is_some()) > limits.max_bindings as usize
     {
         return Vec::new();
     }
     // Only tiles at the edges run thin pieces, so their statements count for less.
-    let statements =
-        |piece: &Piece| piece.sketch.kernel.size() / if piece.region.meets(chain.interior) { 1 } else { 2 };
+    let statements = |piece: &Piece| match &piece.chunks {
+        Some(chunks) => piece.sketch.kernel.size() / chunks.len as usize,
+        None => piece.sketch.kernel.size() / if piece.region.meets(chain.interior) { 1 } else { 2 },
+    };
     let statements: usize = chain.pieces().map(|(_, piece)| statements(piece)).sum();
     let mut offers = Vec::new();
     for steps in steps {
@@ -84,9 +88,9 @@ pub(super) fn offers(
             let fits = (0..2).all(|axis| threads[axis] <= limits.max_workgroup_size[axis])
                 && threads[0] * threads[1] <= limits.max_workgroup_threads;
             (fits && held as usize * statements <= MAX_BLOCK_SIZE).then_some(())?;
-            // Whole blocks along x keep the accesses wide.
+            // Whole blocks along x keep the accesses wide, and the middle has to be whole chunks.
             let halo = [
-                reads[0].halo(threads[0] * block[0], block[0], steps)?,
+                reads[0].halo(threads[0] * block[0], block[0].max(longest_chunk.unwrap_or(0) / 2), steps)?,
                 reads[1].halo(threads[1] * block[1], 1, steps)?,
             ];
             let tile =
@@ -197,7 +201,8 @@ impl Tile {
         };
         let types: BTreeSet<Type> = job.chain.layouts.iter().flatten().map(|layout| layout.cell).collect();
         let array = types.iter().map(|ty| ty.size()).sum::<u64>() * u64::from(self.threads[0] * self.threads[1]);
-        let arrays = (u64::from(limits.max_workgroup_memory_bytes.min(wanted)) / array) as usize;
+        let left = u64::from(limits.max_workgroup_memory_bytes).checked_sub(staging::bytes(self, &job.chain))?;
+        let arrays = (left.min(wanted) / array) as usize;
         let grid = Bounds::of_size(job.chain.size);
         let exchanges = exchange::plan(Tile { batch: arrays / 2, ..self }, schedule, &job.chain, grid);
         let sizes: Vec<usize> = exchanges.iter().map(|borrowed| exchange::lent_for(self, borrowed).len()).collect();

@@ -7,6 +7,7 @@ use super::exchange::{self, Cell, Exchanger};
 use super::job::Job;
 use super::positions::Positions;
 use super::schedule::{Instance, PlaneId, Schedule};
+use super::staging::{Stager, staged_by};
 use super::tile::{BlockOffset, Tile};
 use crate::Id;
 use crate::analysis::Region;
@@ -32,6 +33,7 @@ pub(super) struct Writer<'a> {
     /// Whether the tiles in the interior get a version of their own.
     pub has_interior: bool,
     exchanger: Exchanger,
+    stager: Stager,
 }
 
 impl<'a> Writer<'a> {
@@ -42,6 +44,7 @@ impl<'a> Writer<'a> {
             positions: Positions::new(cursor, &job.chain, tile),
             has_interior,
             exchanger: Exchanger::new(cursor, tile),
+            stager: Stager::new(cursor, tile, &job.chain),
         }
     }
 
@@ -172,6 +175,14 @@ impl<'a> Writer<'a> {
             if !self.positions.may_run(piece) {
                 continue;
             }
+            if let Some(chunks) = &piece.chunks {
+                let plane = |own: usize| (own, (self.type_of(own), &planes[&instance.sources[&(own, 0)]]));
+                let staged = staged_by(stage, piece).into_iter().map(plane).collect();
+                self.stager.read_chunks(cursor, (stage, piece, chunks), &staged, at, |cursor, kind| {
+                    self.push(cursor, kind, at)
+                });
+                continue;
+            }
             // A thin piece runs only in the tiles that touch it. All threads of a workgroup agree on that.
             let is_thin = Tile::is_thin(piece, &self.job.chain);
             let runs =
@@ -200,6 +211,20 @@ impl<'a> Writer<'a> {
         stage.writes.iter().map(written).collect()
     }
 
+    /// Emits a statement of a piece. The loop's counter has come to count launches, so the iteration is worked out from it.
+    fn push(&self, cursor: &mut Cursor<'_>, kind: StmtKind, at: Moment) {
+        match kind {
+            StmtKind::Let(result, op @ Op::Param(slot))
+                if self.job.counter.is_some_and(|counter| counter.index() == slot as usize) =>
+            {
+                let (launch, steps) = (cursor.op(Type::U32, op), cursor.u32(self.tile.steps));
+                let iteration = cursor.multiply_add(launch, steps, at.step);
+                cursor.define(result, iteration);
+            }
+            kind => cursor.push(kind),
+        }
+    }
+
     /// A piece's kernel at one place, with what the thread holds in place of its fields.
     fn element(
         &self,
@@ -215,13 +240,6 @@ impl<'a> Writer<'a> {
         });
         let (mut taps, position) = (piece.taps.iter(), self.positions.of(cursor, place, at.z));
         let mut replace = |cursor: &mut Cursor<'_>, mut kind: StmtKind| {
-            if let StmtKind::Let(result, op @ Op::Param(slot)) = kind
-                && self.job.counter.is_some_and(|counter| counter.index() == slot as usize)
-            {
-                let (launch, steps) = (cursor.op(Type::U32, op), cursor.u32(self.tile.steps));
-                let iteration = cursor.multiply_add(launch, steps, at.step);
-                return cursor.define(result, iteration);
-            }
             let tap = kind.access().and_then(|_| taps.next()?.as_ref());
             let Some((tap, first)) = tap.and_then(|tap| Some((tap, stage.field_of(tap)?))) else {
                 let writes = kind.writes();
@@ -230,7 +248,7 @@ impl<'a> Writer<'a> {
                 {
                     sink.guard = Some(self.if_own(cursor, sink.guard, place, at.is_own_plane));
                 }
-                return cursor.push(kind);
+                return self.push(cursor, kind, at);
             };
             let sources: Vec<&Source> =
                 tap.sources.iter().flatten().filter(|it| it.threads.meets(self.positions.reachable)).collect();

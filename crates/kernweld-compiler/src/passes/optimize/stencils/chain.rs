@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Grid, Offset, Piece, Size, Source, Stencil, Tap};
+use super::{Chunks, Grid, Offset, Piece, Size, Source, Stencil, Tap};
 use crate::analysis::{Bounds, Interval, Layout, Region};
 use crate::flow::{Flow, Task, slot_of};
 use crate::graph::BufferId;
@@ -102,6 +102,11 @@ impl Chain {
     /// Each piece, with its stage.
     pub fn pieces(&self) -> impl Iterator<Item = (&Stage, &Piece)> + Clone {
         self.stages.iter().flat_map(|stage| stage.stencil.pieces.iter().map(move |piece| (stage, piece)))
+    }
+
+    /// Those of its chunk readers, each with its stage.
+    pub fn chunks(&self) -> impl Iterator<Item = (&Stage, &Piece, &Chunks)> {
+        self.pieces().filter_map(|(stage, piece)| Some((stage, piece, piece.chunks.as_ref()?)))
     }
 
     /// The region of each component that is needed before each stage, given those that are needed after the last.

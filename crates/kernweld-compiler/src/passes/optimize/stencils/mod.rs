@@ -17,6 +17,7 @@
 //! | `grid` | guesses the grid, and each field's layout |
 //! | `pieces`, `inverse`, `point` | find the thread that stores to a position |
 //! | `sinks` | checks the writes to buffers that are not on the grid |
+//! | `chunks` | takes the first level of a reduction as a stage |
 //! | `stencil`, `taps`, `arithmetic` | rewrite a launch, list what each of its accesses touches, and count the rest |
 //! | `chain` | joins stencils, and walks back from the region that is needed after them |
 //! | `liveness` | finds that region |
@@ -24,6 +25,7 @@
 
 mod arithmetic;
 mod chain;
+mod chunks;
 mod grid;
 mod inverse;
 mod liveness;
@@ -37,6 +39,7 @@ mod taps;
 use std::sync::Arc;
 
 pub use chain::{Chain, Stage};
+pub use chunks::{Chunks, may_read_chunks};
 pub use grid::{Grid, Size, without_planes};
 pub use liveness::Liveness;
 pub use refusal::Refusal;

@@ -7,7 +7,7 @@
 use super::arithmetic::Arithmetic;
 use super::pieces::Launch;
 use super::sinks::SinkWrite;
-use super::{Refusal, Size, Source, Tap};
+use super::{Chunks, Refusal, Size, Source, Tap, chunks};
 use crate::analysis::{AccessMap, Bounds, Layout, Region, Site, access_maps};
 use crate::flow::{Body, ParamTable, Sketch};
 use crate::ir::{AtomicOp, Builtin, Op, StmtKind, any_stmt};
@@ -30,6 +30,8 @@ pub struct Piece {
     /// The bytes that one thread loads of each binding.
     pub loaded: Vec<f64>,
     pub arithmetic: Arithmetic,
+    /// If it is a [chunk reader](super::chunks). Its kernel then has the launch's own grid.
+    pub chunks: Option<Chunks>,
 }
 
 /// The regions of each channel of a field that a launch touches.
@@ -50,7 +52,12 @@ impl Effect {
         Effect::of_maps(body, access_maps(&body.kernel, &body.sites(), &layouts).iter().flatten(), binding, layout)
     }
 
-    fn of_maps<'a>(body: &Body, maps: impl Iterator<Item = &'a AccessMap>, binding: usize, layout: &Layout) -> Effect {
+    pub(super) fn of_maps<'a>(
+        body: &Body,
+        maps: impl Iterator<Item = &'a AccessMap>,
+        binding: usize,
+        layout: &Layout,
+    ) -> Effect {
         let nowhere = vec![Region::default(); layout.channels() as usize];
         let mut effect = Effect { required: nowhere.clone(), written: nowhere.clone(), provided: nowhere };
         for map in maps.filter(|map| map.binding == binding) {
@@ -77,6 +84,9 @@ impl Effect {
 impl Stencil {
     pub fn of(body: &Body, size: Size, layouts: &[Option<Layout>], params: &ParamTable) -> Result<Stencil, Refusal> {
         let sites = body.sites();
+        if let Some(stencil) = chunks::as_stencil(body, &sites, layouts) {
+            return Ok(stencil);
+        }
         let is_used = body.kernel.used_values();
         for (statement, site) in body.kernel.accesses().into_iter().zip(&sites.sites).filter(|(_, site)| site.atomic) {
             let is_update =
@@ -140,7 +150,7 @@ impl Piece {
             }
         }
         let arithmetic = Arithmetic::of(&sketch.kernel);
-        Ok(Piece { sketch, region: region.rounded(), taps, loaded, arithmetic })
+        Ok(Piece { sketch, region: region.rounded(), taps, loaded, arithmetic, chunks: None })
     }
 
     pub fn has_loop(&self) -> bool {

@@ -14,7 +14,7 @@ use super::call::{Addresses, Argument, Call};
 use super::cells::{self, Cells};
 use super::context::Owned;
 use super::nodes::Nodes;
-use super::rounds::{Rounds, split};
+use super::rounds::{Known, Rounds, count_of, split};
 use crate::Result;
 
 pub(super) struct Graph {
@@ -37,6 +37,7 @@ impl Graph {
         cells: &Cells,
         [block, staging]: [u64; 2],
         addresses: &Addresses,
+        known: Known<'_>,
         stream: sys::CUstream,
     ) -> Result<Graph> {
         let context = &kernels.context;
@@ -49,6 +50,7 @@ impl Graph {
             block,
             staging,
             addresses,
+            known,
             calls: Vec::new(),
             recorded: Vec::new(),
             launches: HashSet::new(),
@@ -106,6 +108,7 @@ struct Builder<'a> {
     block: u64,
     staging: u64,
     addresses: &'a Addresses,
+    known: Known<'a>,
     calls: Vec<(sys::CUgraphNode, Call)>,
     recorded: Vec<(AllocationId, u64)>,
     /// The nodes that run the plan's kernels.
@@ -161,7 +164,7 @@ impl Builder<'_> {
                     self.launches.extend(nodes.added.last());
                 }
                 Step::Loop(repeat) => {
-                    let (written_out, looped) = split(repeat);
+                    let (written_out, looped) = split(repeat, self.known);
                     (0..written_out).try_for_each(|_| self.steps(nodes, &repeat.body))?;
                     looped.into_iter().try_for_each(|rounds| self.repeat(nodes, step, repeat, rounds))?;
                 }
@@ -181,7 +184,7 @@ impl Builder<'_> {
         let [host_tally, halt] = [Cells::tally(repeat.id), cells::HALT].map(|at| self.staging + at);
         let [iterations, tally, last_look] =
             [self.cells.offset(step), Cells::tally(repeat.id), cells::HALT].map(|at| self.block + at);
-        let (count, stored_count) = match repeat.count {
+        let (count, stored_count) = match count_of(repeat, self.known) {
             Count::Fixed(count) => (count, Argument::Value(0)),
             Count::Param(_) => (0, Argument::Value(iterations + 8)),
             Count::Stored(word) => (0, word.into()),

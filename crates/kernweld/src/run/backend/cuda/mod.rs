@@ -161,7 +161,7 @@ impl Driver for Cuda {
         Ok(Arc::new(Kernels {
             starts_early: plan.kernels.items().iter().map(|kernel| can_overlap && kernel.starts_early()).collect(),
             functions: modules::load_kernels(plan, loaded, &self.0, cache)?,
-            loop_control: if rounds::has_while_nodes(&plan.steps) { load_control()?.pop() } else { None },
+            loop_control: if rounds::has_while_nodes(&plan.steps, None) { load_control()?.pop() } else { None },
             context: Arc::clone(&self.0),
             plan: Arc::clone(plan),
         }))

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use cudarc::driver::sys;
 use kernweld_compiler::Arena;
-use kernweld_compiler::plan::{LoopId, Step};
+use kernweld_compiler::plan::{Count, Loop, LoopId, Slot, Step};
 
 use super::Kernels;
 use super::blas::Blas;
@@ -16,10 +16,11 @@ use super::context::{Owned, describe};
 use super::graph::Graph;
 use super::laps::Laps;
 use super::memory::{OnDevice, Pinned};
+use super::rounds::Known;
 use crate::run::cache::Cache;
 use crate::run::driver::memory::{Account, Lease, padded};
 use crate::run::driver::{
-    Alarm, Executable, GRACE, Lap, Memories, Mirror, Order, Purpose, Receipt, Stop, Stream, Visit,
+    Alarm, Executable, GRACE, Lap, Memories, Mirror, Order, Patience, Purpose, Receipt, Stop, Stream, Visit,
 };
 use crate::{Error, Result};
 
@@ -40,6 +41,12 @@ pub(super) struct Replay {
     /// While a run with loops is in the stream. It comes first, since it points into the staging.
     watch: Option<(Mirror, Option<Alarm>)>,
     work: Option<Work>,
+    /// The params that count loops, and the graph that is written out for some values of those.
+    counts: Vec<Slot>,
+    written_out: Option<(Vec<u64>, Graph)>,
+    patience: Patience<Vec<u64>>,
+    /// The addresses that were bound last.
+    addresses: Addresses,
     /// If the plan has a matrix product, and cuBLAS can do it.
     blas: Option<Blas>,
     kernels: Arc<Kernels>,
@@ -79,10 +86,18 @@ impl Replay {
         let block = account.take(Purpose::Storage, cells.bytes())?;
         block.clear(0..padded(cells.bytes()))?;
         let has_products = kernels.plan.launches().iter().any(|launch| launch.product.is_some());
+        let count = |repeat: &Loop| match repeat.count {
+            Count::Param(slot) if !repeat.follows_data() => Some(slot),
+            _ => None,
+        };
         let replay = Replay {
             tallies: kernels.plan.loops.table(0),
             watch: None,
             work: None,
+            counts: kernels.plan.all_loops().into_iter().filter_map(count).collect(),
+            written_out: None,
+            patience: Patience::default(),
+            addresses: Addresses::default(),
             blas: if has_products { Blas::new(context, account)? } else { None },
             block,
             staging: account.take(Purpose::Upload, copies as u64 * cells.bytes())?,
@@ -142,9 +157,10 @@ impl Replay {
         Ok(())
     }
 
-    fn graph(&self, addresses: &Addresses) -> Result<Graph> {
+    fn graph(&self, known: Known<'_>) -> Result<Graph> {
         let blocks = [self.on_device(0), self.staged(0, 0).addr() as u64];
-        let build = |blas| Graph::new(&self.kernels, blas, &self.cells, blocks, addresses, self.stream.handle);
+        let build =
+            |blas| Graph::new(&self.kernels, blas, &self.cells, blocks, &self.addresses, known, self.stream.handle);
         match build(self.blas.as_ref()) {
             Err(error) if self.blas.is_some() => {
                 tracing::warn!(%error, "cuBLAS does not go into this graph, so `matmul` runs as a tiled kernel");
@@ -152,6 +168,21 @@ impl Replay {
             }
             outcome => outcome,
         }
+    }
+
+    /// A `WHILE` node costs some microseconds for each iteration. So counts that stay get a graph of their own, which has
+    /// their loops written out as fixed ones are. Says whether this run has one.
+    fn write_out(&mut self, params: &Arena<Slot, u64>) -> Result<bool> {
+        if self.counts.is_empty() {
+            return Ok(false);
+        }
+        let counts: Vec<u64> = self.counts.iter().map(|&slot| params[slot]).collect();
+        let has_graph = self.written_out.as_ref().is_some_and(|(known, _)| *known == counts);
+        if self.patience.runs_out(counts.clone()) && !has_graph {
+            self.written_out = Some((counts, self.graph(Some(params))?));
+            return Ok(true);
+        }
+        Ok(has_graph)
     }
 
     /// After a failure, part of the work may be in the stream.
@@ -172,6 +203,14 @@ impl Replay {
             self.watch = None;
             self.watch(order.stop)?;
         }
+        let graph = match (self.write_out(order.params)?, &self.work) {
+            (true, _) => self.written_out.as_mut().map(|(_, graph)| graph),
+            (false, None) => {
+                self.work = Some(Work::Graph(self.graph(None)?));
+                None
+            }
+            (false, Some(_)) => None,
+        };
         let context = &self.kernels.context;
         let timers =
             self.spare_timers.pop().map_or_else(|| Ok([context.timer()?, context.timer()?]), Ok::<_, Error>)?;
@@ -179,10 +218,10 @@ impl Replay {
         // SAFETY: the job holds the memory that the work is bound to.
         unsafe {
             context.check(sys::cuEventRecord(before, stream))?;
-            context.check(match &mut self.work {
-                Some(Work::Direct(call)) => call.launch(stream),
-                Some(Work::Graph(graph)) => graph.launch(stream),
-                None => unreachable!("binding makes the work"),
+            context.check(match (graph, &mut self.work) {
+                (Some(graph), _) | (None, Some(Work::Graph(graph))) => graph.launch(stream),
+                (None, Some(Work::Direct(call))) => call.launch(stream),
+                (None, None) => unreachable!("the work has been made"),
             })?;
             context.check(sys::cuEventRecord(after, stream))?;
         }
@@ -254,19 +293,27 @@ impl Executable for Replay {
 
     fn bind(&mut self, memories: &Memories) -> Result<()> {
         let _entered = self.kernels.context.enter()?;
-        let addresses = addresses_of(memories);
+        self.addresses = addresses_of(memories);
+        if let Some((counts, mut graph)) = self.written_out.take().filter(|(_, it)| !it.is_outdated(&self.addresses)) {
+            graph.bind(&self.addresses)?;
+            self.written_out = Some((counts, graph));
+        } else {
+            self.patience = Patience::default();
+        }
         let mut work = match (self.work.take(), &self.kernels.plan.steps[..]) {
-            (Some(work), _) if !matches!(&work, Work::Graph(graph) if graph.is_outdated(&addresses)) => work,
+            (Some(work), _) if !matches!(&work, Work::Graph(graph) if graph.is_outdated(&self.addresses)) => work,
             (None, [step @ Step::Launch(launch)])
                 if self.blas.is_none() && launch.bindings.len() <= MAX_DIRECT_BINDINGS =>
             {
                 Work::Direct(Call::of_launch(launch, self.on_device(self.cells.offset(step)), &self.kernels))
             }
-            _ => Work::Graph(self.graph(&addresses)?),
+            // The graph for any counts may never be needed.
+            _ if !self.counts.is_empty() => return Ok(()),
+            _ => Work::Graph(self.graph(None)?),
         };
         match &mut work {
-            Work::Direct(call) => _ = call.bind(&addresses),
-            Work::Graph(graph) => graph.bind(&addresses)?,
+            Work::Direct(call) => _ = call.bind(&self.addresses),
+            Work::Graph(graph) => graph.bind(&self.addresses)?,
         }
         self.work = Some(work);
         Ok(())
