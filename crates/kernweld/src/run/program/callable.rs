@@ -7,6 +7,7 @@ use kernweld_compiler::Id;
 use kernweld_compiler::ir::{StmtKind, any_stmt};
 use kernweld_compiler::plan::Count;
 
+use super::shifted::Shifted;
 use super::{Backing, Program};
 use crate::run::backend::host;
 use crate::run::compiled::Visible;
@@ -34,13 +35,15 @@ pub struct Callable {
     pub program: Program,
     /// For each buffer, the address that its backing borrows or has a lasting copy of. Calls often repeat those.
     addresses: Vec<Option<usize>>,
+    /// It comes after the program, which borrows from it.
+    shifted: Shifted,
 }
 
 impl Callable {
     /// A new program, with no memory yet.
     pub fn new(compiled: &CompiledGraph) -> Result<Callable> {
         let program = Program { prints: false, ..compiled.program()? };
-        Ok(Callable { program, addresses: vec![None; compiled.visible().len()] })
+        Ok(Callable { program, addresses: vec![None; compiled.visible().len()], shifted: Shifted::default() })
     }
 
     /// Whether the memory for an output has to be zero when it is given, since the plan does not write all of it.
@@ -80,6 +83,13 @@ impl Callable {
             program.slots = None;
         }
         program.stream = stream.map(|handle| Stream { handle, is_detached: false });
+        if program.compiled.device().info().backend == Backend::Cpu {
+            let arrays = memory.iter().zip(program.compiled.visible()).filter_map(|(given, &visible)| match *given {
+                Given::Host(address) => Some((program.declared(visible).bytes(), address)),
+                _ => None,
+            });
+            arrays.max().map_or(Ok(()), |largest| self.shifted.follow(largest, program))?;
+        }
         // SAFETY: the caller has promised the same.
         memory.iter().enumerate().try_for_each(|(position, &given)| unsafe { self.give_one(position, given) })
     }

@@ -9,6 +9,7 @@ mod loops;
 mod resize;
 mod resume;
 mod setup;
+mod shifted;
 mod slices;
 mod textures;
 
@@ -42,7 +43,7 @@ use crate::{
 /// A graph on a device, ready to run again and again.
 ///
 /// Its memory is allocated when it is first written or run, so a buffer that is [bound](Program::bind) before then
-/// replaces nothing. Later runs allocate none.
+/// replaces nothing. Later runs allocate none, unless new lengths in its params give it another plan.
 ///
 /// ```
 /// use kernweld::prelude::*;
@@ -184,7 +185,8 @@ impl Program {
         Ok(Run(ticket))
     }
 
-    /// Allocates now what the first run would, so that a lack of memory shows early.
+    /// Allocates now what the first run would, so that a lack of memory shows early. If the lengths in its params
+    /// can have a plan of their own, it takes that now.
     pub fn allocate(&mut self) -> Result<()> {
         // Params that do not fit are for a run to refuse.
         _ = self.take_plan_for_lengths();

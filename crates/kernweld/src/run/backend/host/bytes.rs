@@ -10,7 +10,7 @@ use crate::run::driver::memory::Pool;
 use crate::run::driver::{Block, Piece};
 use crate::{Error, ErrorKind, Result};
 
-const CACHE_LINE: usize = 64;
+pub(crate) const CACHE_LINE: usize = 64;
 const PAGE: usize = 4096;
 const HUGE_PAGE: usize = 2 << 20;
 /// A smaller block would waste much of its pages, and comes from the heap.

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use kernweld_compiler::Arena;
 use kernweld_compiler::plan::{Launch, Loop, LoopId, Plan, Word};
 
-pub(crate) use bytes::Bytes;
+pub(crate) use bytes::{Bytes, CACHE_LINE};
 
 use crate::Result;
 use crate::run::cache::Cache;
