@@ -67,7 +67,7 @@ fn a_reduction_that_opens_a_pass_joins_the_pass_before() {
 fn a_gpu_takes_a_library_reduction_as_its_tile_stores() {
     let with = |op: &str, size| {
         let node = format!("{{ name = 'residual', op = '{op}', args = {{ input = 'change', output = 'total' }} }}");
-        diffusing(size, 1, |case, step| step(case).node(&node))
+        diffusing(size, 0, |case, step| step(case).node(&node))
     };
     for op in ["sum", "max"] {
         let report = with(op, [4096, 4096]).report(Backend::Cuda);
@@ -75,7 +75,14 @@ fn a_gpu_takes_a_library_reduction_as_its_tile_stores() {
         assert_says(&report, &["allocated nothing", "change"]);
     }
     if kernweld::Device::open("vulkan").is_ok() {
-        let case = with("max", [645, 420]).only(Pass::Tile).without(&[Pass::CostModel]);
+        let case = with("max", [644, 420]).only(Pass::Tile).without(&[Pass::CostModel]);
         assert!(results_on("vulkan", &case.graph(), &case.options) == results_on("vulkan", &case.graph(), &literal()));
     }
+}
+
+#[test]
+fn a_grid_with_ghost_cells_is_not_reduced_by_chunks() {
+    let node = "{ name = 'residual', op = 'max', args = { input = 'change', output = 'total' } }";
+    let report = diffusing([4098, 4098], 1, |case, step| step(case).node(node)).report(Backend::Cuda);
+    assert!(!format!("{report:#}").contains("chunks"), "{report:#}");
 }

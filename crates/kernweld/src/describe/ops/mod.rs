@@ -9,7 +9,7 @@
 //! ```
 //!
 //! The kernels are written in the kernel language, so they fuse with the user's. Their shapes follow only from the
-//! lengths and the kind of device, so results are the same from run to run.
+//! graph and the kind of device, so results are the same from run to run.
 //!
 //! `methods` and `factor` have the builder's side, `staging` the copies that an operand may need, `lengths` the versions
 //! for a length in a param, and each other module one operation.

@@ -209,11 +209,17 @@ impl Expander<'_> {
     }
 
     /// The length of an input's rows, if reducing `len` of its elements into one is to start with chunks of those.
+    ///
+    /// Outside a tile, chunks need wide loads to keep up: narrow ones took over twice as long on an H200. The input may be
+    /// computed on the spot from other grids, and ghost cells would put the rows of those out of line.
     fn row_to_chunk(&self, input: &Array, len: usize) -> Option<usize> {
         let [.., _, row] = input.shape[..] else { return None };
         let is_large = len >= MIN_CHUNKED[0] && row as usize >= MIN_CHUNKED[1];
         let is_whole = len as u64 == input.elements() && input.view.motion.is_none();
-        (self.is_gpu() && self.is_in_loop && is_large && is_whole).then_some(row as usize)
+        let has_ghosts = |cells: usize| cells > len && (1..len / 8).contains(&(cells % len));
+        let is_aligned =
+            row.is_multiple_of(4) && !self.graph.inner.buffers.iter().any(|(_, it)| has_ghosts(it.elements() as usize));
+        (self.is_gpu() && self.is_in_loop && is_large && is_whole && is_aligned).then_some(row as usize)
     }
 
     fn chunks<T: Wide>(&mut self, x: BufferRef<T>, level: Level) -> BufferRef<T> {

@@ -131,7 +131,9 @@ impl<'a> Estimate<'a> {
             let is_wide = is_aligned && tile.block[0] == 4;
             accesses += block * share * if is_wide { WIDE_ACCESS } else { ACCESS };
             let moved = share * Bounds::of_size(job.chain.size).volume() as f64 * layout.cell.size() as f64;
-            let narrow = if is_aligned { 0.0 } else { NARROW * f64::from(tile.block[0] - 1) };
+            // A cell of 16 bytes takes an access of its own.
+            let is_joined = is_aligned && layout.cell.size() < 16;
+            let narrow = if is_joined { 0.0 } else { NARROW * f64::from(tile.block[0] - 1) };
             let is_in_place = !is_wide && tile.block[0] > 1 && job.is_in_place(component);
             let narrow = if is_in_place { NARROW_IN_PLACE } else { narrow };
             bytes += moved;
