@@ -61,8 +61,9 @@ def _key_of(value: Any, leaves: list[Any]) -> Any:
         return leaf is not None
 
     structure, cls = flatten(value, take), value.__class__
-    # Whether a dataclass is taken apart depends on the attributes of each object.
-    if isinstance(structure, Static) and is_same_only_as_itself(cls) and not hasattr(cls, "__dataclass_fields__"):
+    # A proxy of an array is no leaf though the array is, and only some objects of a dataclass are taken apart.
+    is_typical = cls is type(value) and not hasattr(cls, "__dataclass_fields__")
+    if isinstance(structure, Static) and is_typical and is_same_only_as_itself(cls):
         _object_classes.add(cls)
         return id(value)
     return structure

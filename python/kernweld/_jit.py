@@ -8,7 +8,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any, overload
 
 import numpy as np
@@ -65,6 +65,9 @@ class Function:
         flush_denormals: bool = False,
     ) -> None:
         functools.update_wrapper(self, function, updated=())
+        if isinstance(function, _Bound):
+            # A trace finds the arrays of a method's object only through a `MethodType`.
+            function = MethodType(function.func, function.__self__)
         self._function, self._device, self._options = function, device, (optimize, flush_denormals)
         self._name = getattr(function, "__name__", type(function).__name__)
         self._reset()

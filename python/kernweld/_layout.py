@@ -185,9 +185,23 @@ class Layout:
 
 
 def shared_order(layouts: Iterable[Layout], rank: int) -> tuple[int, ...]:
-    """The order in memory of all those that have one, or C's if they differ."""
-    orders = {layout.order for layout in layouts} - {None}
-    return (orders.pop() if len(orders) == 1 else None) or tuple(range(rank))
+    """The order in memory that NumPy gives a result of these. Two axes stay in C's order unless all would swap them.
+
+    It has to be NumPy's, since it decides whether a `reshape` of that result is a view.
+    """
+    layouts = list(layouts)
+    steps = [[abs(step) * (extent > 1) for extent, step in zip(it.shape, it.strides, strict=True)] for it in layouts]
+    long = [axis for axis in range(rank) if any(it.shape[axis] > 1 for it in layouts)]
+    outwards: list[int] = []
+    for axis in reversed(long):
+        place = len(outwards)
+        for at, other in reversed(list(enumerate(outwards))):
+            votes = [own[axis] < own[other] for own in steps if own[axis] and own[other]]
+            if not all(votes):
+                break
+            place = at if votes else place
+        outwards.insert(place, axis)
+    return tuple(outwards.pop() if axis in long else axis for axis in range(rank))
 
 
 def inverse(order: Sequence[int]) -> list[int]:

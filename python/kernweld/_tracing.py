@@ -120,8 +120,11 @@ class Traced:
             if isinstance(array, Array) and isinstance(array._storage, Buffer):
                 raise TraceError(f"the result `{name}` is in an object. Return a tuple, a list, a dict or a dataclass")
         self.results: list[Array] = []
+        # An array that it returns twice is one result, even if that has to be a copy.
+        distinct = {id(output): output for output in outputs}
+        found = {key: it if isinstance(it, Number) else self._result(it) for key, it in distinct.items()}
         #: For each leaf of what it returns: a `Number`, or a position among the call's leaves and then the results.
-        self.outputs = [output if isinstance(output, Number) else self._result(output) for output in outputs]
+        self.outputs = [found[id(output)] for output in outputs]
         self.result_buffers = [result._buffer for result in self.results]
 
     def _as_output(self, value: Any) -> Any:

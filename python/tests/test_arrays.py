@@ -386,3 +386,39 @@ def test_transposed_arrays_are_planned_as_their_memory_is():
     plain, turned = (kw.jit(it).explain(u, v) for it in (steps, transposed))
     assert (turned.original_node_count, turned.launches) == (plain.original_node_count, plain.launches)
     assert "copy" not in str(kw.jit(lambda u: (u.T * u.T).sum(1)).explain(u))
+
+
+@pytest.mark.parametrize("order", ["012", "021", "102", "120", "201", "210"])
+def test_a_reshaped_result_is_a_view_where_numpys_is(order):
+    def marked(a, b):
+        results = [a + other for other in (b, b[:1], b[:, :1], b[..., :1], b.T.copy().T, b.mT.copy().mT)]
+        for result in results:
+            for mark, shape in enumerate([(6, 4), (2, 12)]):
+                result.reshape(shape)[0, mark] = 7
+        return results
+
+    axes = list(map(int, order))
+    assert_like_numpy(marked, A.reshape(2, 3, 4).transpose(axes).copy().transpose(np.argsort(axes)), B.reshape(2, 3, 4))
+
+
+def test_a_transposed_result_that_is_returned_twice_is_one_array():
+    first, second = kw.jit(lambda a: (a.T * 2,) * 2, device="reference")(A)
+    assert first is second
+    assert_same(first, A.T * 2)
+
+
+def test_a_kernel_reshapes_a_transposed_result():
+    @kw.kernel
+    def mark(a, shape):
+        a.reshape(shape)[kw.index()] = 7
+
+    def marked(a, shape):
+        mark[1](result := a.T * 2, shape)
+        return result
+
+    a = np.ones((50, 60), np.float32)
+    expected = a.T * 2
+    expected.reshape(30, 2, 50)[0] = 7
+    assert_same(kw.jit(lambda a: marked(a, (30, 2, 50)), device="reference")(a), expected)
+    with pytest.raises(kw.KernelError, match="does not lie in C's order"):
+        kw.jit(lambda a: marked(a, (3000,)), device="reference")(a)

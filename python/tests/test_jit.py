@@ -475,3 +475,38 @@ def test_an_integer_of_more_than_64_bits_is_refused_after_one_of_64(number):
         np.testing.assert_array_equal(call((1 << 63) + 1), ramp() + 1)
         with pytest.raises(kw.InputError, match="more than 64 bits"):
             call(number)
+
+
+def test_a_bound_jit_method_can_be_compiled_again():
+    class Counter:
+        def __init__(self):
+            self.total = ramp()
+
+        @interpreted
+        def add(self, amount):
+            self.total += amount
+
+    counter = Counter()
+    add = kw.jit(counter.add, device="reference", optimize=False)
+    for _ in range(3):
+        add(2.0)
+    np.testing.assert_array_equal(counter.total, ramp() + 6)
+
+
+def test_a_proxy_of_an_array_does_not_make_its_class_a_constant():
+    class Foreign:
+        def __init__(self):
+            self.export = ramp().__dlpack__
+
+        def __dlpack__(self, **options):
+            return self.export(**options)
+
+        def __dlpack_device__(self):
+            return 1, 0
+
+    first = Foreign()
+    interpreted(lambda _, x: x * 2)(weakref.proxy(first), ramp())
+    compiled = interpreted(lambda x: x * 2)
+    for _ in range(3):
+        np.testing.assert_array_equal(compiled(Foreign()), ramp() * 2)
+    assert compiled._find((Foreign(),), {})[0] is compiled._find((Foreign(),), {})[0]

@@ -182,11 +182,16 @@ class View(Located):
         self.assign(value)
 
     def reshape(self, *shape: Any) -> View:
-        whole = self if self.layout.is_contiguous else self.copy()
-        return View(whole.memory, whole.layout.reshaped(shape[0] if len(shape) == 1 else shape))
+        layout = self.layout.restrided(shape[0] if len(shape) == 1 else shape)
+        return self.ravel().reshape(*shape) if layout is None else View(self.memory, layout)
 
     def ravel(self) -> View:
-        return self.reshape(-1)
+        if not self.layout.is_contiguous and self.size > MAX_ELEMENTS:
+            raise KernelError(
+                "this array does not lie in C's order, so each thread would copy all of it for this shape. "
+                "Give the kernel its `copy()`, or index it by its axes"
+            )
+        return (self if self.layout.is_contiguous else self.copy()).reshape(-1)
 
     def flatten(self) -> View:
         return self.copy().ravel()
