@@ -22,6 +22,8 @@ pub struct Demand {
     pub grid: Extents,
     /// Whether the grid counts threads, and not workgroups.
     pub counts_threads: bool,
+    /// The host's counts for the branches and loops around it. It runs only if none is 0.
+    pub gates: Vec<Slot>,
     /// The name of each binding's buffer, its bytes, and those of one element.
     pub buffers: Vec<(String, u64, u64)>,
     pub name: String,
@@ -59,6 +61,7 @@ impl Stretch {
 impl Demand {
     /// All of a bound kernel that the check follows: where its accesses go, and when. It is not one to run.
     pub fn outline(mut kernel: Kernel) -> Arc<Kernel> {
+        excuse_selected_loads(&mut kernel);
         let steers = steering_values(&kernel, |memory| matches!(memory, Memory::Binding(_)));
         let is_kept = |stmt: &Stmt| !matches!(stmt.kind, StmtKind::Let(value, op) if op.is_pure() && !steers[value]);
         kernel.body.retain(is_kept);
@@ -77,7 +80,7 @@ impl Demand {
 
     pub(super) fn check(&self, params: &ParamTable, bits: &Arena<Slot, u64>) -> Result<()> {
         let counts = self.grid.map(|extent| Count::resolve(extent, bits, |_| 0));
-        if counts.contains(&0) {
+        if counts.contains(&0) || self.gates.iter().any(|&gate| bits[gate] == 0) {
             return Ok(());
         }
         let size = self.kernel.workgroup.unwrap_or([1; 3]);
@@ -98,8 +101,10 @@ impl Demand {
         if !loops.is_empty() {
             let ended = follow([0; 3], &loops);
             // In a grid-stride loop, the last element is a later thread's.
-            let is_thread = (1..u64::from(groups[0]) * u64::from(size[0])).contains(&ended.short_by);
-            self.compare(&first, &if is_thread { follow([ended.short_by as u32, 0, 0], &loops) } else { ended })?;
+            let asked = if self.counts_threads { counts[0] } else { groups[0].saturating_mul(size[0]) };
+            let later =
+                (1..asked.into()).contains(&ended.short_by).then(|| follow([ended.short_by as u32, 0, 0], &loops));
+            self.compare(&first, &later.filter(|thread| thread.short_by == 0).unwrap_or(ended))?;
         }
         Ok(())
     }
@@ -126,6 +131,26 @@ impl Demand {
         }
         Ok(())
     }
+}
+
+/// `select(0, x[i], i < n)` loads in every thread, and may drop what is past the end. Such a load loses its bounds check.
+fn excuse_selected_loads(kernel: &mut Kernel) {
+    let (mut is_needed, mut arithmetic) = (kernel.types.table(false), Vec::new());
+    walk(&kernel.body, &mut |stmt| match stmt.kind {
+        StmtKind::Let(value, op) if op.is_pure() => arithmetic.push((value, op)),
+        _ => stmt.kind.for_each_operand(|operand| is_needed[operand] = true),
+    });
+    for (value, op) in arithmetic.into_iter().rev() {
+        let passes = is_needed[value];
+        match op {
+            Op::Select(condition, ..) => is_needed[condition] |= passes,
+            _ => op.for_each_operand(|operand| is_needed[operand] |= passes),
+        }
+    }
+    walk_mut(&mut kernel.body, &mut |stmt| match &mut stmt.kind {
+        StmtKind::Let(value, Op::Load(access)) if !is_needed[*value] => access.guard = None,
+        _ => {}
+    });
 }
 
 /// `while counter < bound { ...; counter += step }`, or the same with `<=`.

@@ -2,7 +2,7 @@
 
 use kernweld::ErrorKind::Input;
 use kernweld::prelude::*;
-use kernweld::{Backend, CompileOptions};
+use kernweld::{Backend, CompileOptions, Slices};
 
 use crate::{ALL, Outcome, assert_fails, cases};
 
@@ -12,6 +12,8 @@ cases![
     a_bound_output_is_zeroed_whole on ALL,
     a_length_past_its_buffers_is_refused on ALL,
     so_is_one_that_only_loads_or_a_loop_reach on ALL,
+    an_overrun_that_nothing_sees_is_allowed on ALL,
+    slices_are_given_back_when_the_plan_changes on ALL,
     operations_cost_what_is_live on ALL,
     lengths_that_stay_get_tiles_with_no_compiler on ALL,
 ];
@@ -178,6 +180,47 @@ fn so_is_one_that_only_loads_or_a_loop_reach(device: &Device) -> Outcome {
     }
     program.run()?;
     assert_eq!(program.read(total)?, [2000]);
+    Ok(())
+}
+
+fn an_overrun_that_nothing_sees_is_allowed(device: &Device) -> Outcome {
+    let text = "@group(0) @binding(0) var<storage> x: array<u32>; @group(0) @binding(2) var<uniform> n: u32;
+        @group(0) @binding(1) var<storage, read_write> y: array<u32>;
+        @compute @workgroup_size(64) fn pad(@builtin(global_invocation_id) id: vec3u) {
+            if id.x < n { y[id.x] = select(7u, 2 * x[id.x], id.x < arrayLength(&x)); } }
+        @compute @workgroup_size(64) fn rows(@builtin(global_invocation_id) id: vec3u) {
+            for (var i = 0u; i < n; i += 4) { y[id.x] += x[id.x * n + i]; } }";
+    let (mut graph, kernels) = (Graph::new("short"), Wgsl::new("short.wgsl", text));
+    let (x, y, sums) = (graph.input::<u32>("x", 64), graph.output::<u32>("y", 100), graph.output::<u32>("sums", 2));
+    let [long, row, passes] = [("long", 100_u32), ("row", 32), ("passes", 0)].map(|(name, it)| graph.param(name, it));
+    let launch = |entry: &str, y, n| kernels.entry(entry).arg("x", x).arg("y", y).arg("n", n);
+    graph.launch(long, launch("pad", y, long));
+    graph.launch(2, launch("rows", sums, row));
+    graph.repeat(passes, |graph, _| _ = graph.launch(1, launch("rows", sums, long)));
+
+    let mut program = device.compile(&graph)?;
+    program.write(x, &[1; 64])?;
+    program.run()?;
+    assert_eq!((&program.read(y)?[63..65], &program.read(sums)?[..]), (&[2, 7][..], &[8, 8][..]));
+    program.set(passes, 1)?;
+    assert_fails(program.run(), Input, "needs 97 elements");
+    Ok(())
+}
+
+fn slices_are_given_back_when_the_plan_changes(device: &Device) -> Outcome {
+    let mut graph = Graph::new("blurs");
+    let ([w, h], between) = ([("w", 132_u32), ("h", 100)].map(|(name, it)| graph.param(name, it)), graph.temp(13_200));
+    let (x, y) = (graph.state::<f32>("x", 13_200), graph.output::<f32>("y", 13_200));
+    graph.launch([w, h], blur(x, between, w, h, 0_u32, 1_u32));
+    graph.launch([w, h], blur(between, y, w, h, 1_u32, 1_u32));
+    let mut options = CompileOptions::default();
+    options.disabled = ["cost-model", "reader", "share-storage"].map(|pass| pass.parse().unwrap()).into();
+    let mut program = device.compile_with(&graph, &options)?;
+    program.write(x, &[2.0; 13_200])?;
+    let mut lent = vec![0.0; 13_200];
+    program.run_on(Slices::new().output(x, &mut [1.0; 13_200]).output(y, &mut lent))?;
+    assert!(program.plan().report().optimization_steps.iter().any(|step| step.contains("planned for")));
+    assert!(program.read(x)? == [2.0; 13_200] && lent[0] > 60.0);
     Ok(())
 }
 

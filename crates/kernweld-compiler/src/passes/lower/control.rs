@@ -15,6 +15,7 @@ use super::Lowering;
 use crate::diagnostic::Result;
 use crate::flow::{Control, Count, Counter, Extent, Item, Loop, Origin, Slot, Word};
 use crate::graph::{self, Branch, BufferId, Call, Element, Formula, Leaf, Node, Operator, Role, walk};
+use crate::ir::Type;
 use crate::passes::counters;
 
 /// The counter of a loop whose body is being lowered.
@@ -41,6 +42,19 @@ impl Lowering<'_, '_> {
         }
     }
 
+    /// Lowers nodes that run so many times.
+    fn counted(&mut self, count: Extent, nodes: &[Node]) -> Result<Vec<Item>> {
+        let outer = self.gates.len();
+        match count {
+            Count::Fixed(0) => self.gates.push(self.flow.params.constant(Type::U32, 0)),
+            Count::Param(slot) => self.gates.push(slot),
+            _ => {}
+        }
+        let items = self.nodes(nodes);
+        self.gates.truncate(outer);
+        items
+    }
+
     pub(super) fn repeat(&mut self, repeat: &graph::Loop, origin: Origin, items: &mut Vec<Item>) -> Result<()> {
         let count = match self.known_count(&repeat.count, &origin) {
             Some(count) => count,
@@ -56,7 +70,7 @@ impl Lowering<'_, '_> {
                 OpenCounter { value: self.flow.params.counter(&self.graph.counters[id]), last, cell: None },
             );
         }
-        let mut body = self.nodes(&repeat.body)?;
+        let mut body = self.counted(count, &repeat.body)?;
         let until = repeat.until.as_ref().map(|flag| match flag.fixed().filter(|slice| slice.len > 0) {
             Some(slice) => Ok(Word { allocation: slice.buffer, index: (slice.start / 4) as u32 }),
             None => self.store_words(("flag", &origin), [flag.word(0)], &mut body).map(|[word]| word),
@@ -89,7 +103,7 @@ impl Lowering<'_, '_> {
         for (count, side) in counts.into_iter().zip([&branch.then, &branch.otherwise]) {
             let outer = self.condition;
             self.condition = if let Count::Param(slot) = count { Some(slot) } else { outer };
-            let body = if count == Count::Fixed(0) { Vec::new() } else { self.nodes(side)? };
+            let body = if count == Count::Fixed(0) { Vec::new() } else { self.counted(count, side)? };
             self.condition = outer;
             match count {
                 Count::Fixed(_) => items.extend(body),

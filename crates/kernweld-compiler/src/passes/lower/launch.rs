@@ -85,7 +85,7 @@ impl Lowering<'_, '_> {
             let declared = buffers.iter().map(|&buffer| &self.flow.buffers[buffer]);
             let buffers = declared.map(|buffer| (buffer.name.clone(), buffer.bytes(), buffer.element.size())).collect();
             let (name, span) = (origin.name.clone(), origin.span);
-            let demand = Demand { kernel, grid, counts_threads, buffers, name, span };
+            let demand = Demand { kernel, grid, counts_threads, gates: self.gates.clone(), buffers, name, span };
             self.flow.params.demands.extend(Some(demand).filter(Demand::follows_params));
         }
         Ok(())

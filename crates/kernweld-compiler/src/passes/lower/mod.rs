@@ -54,6 +54,7 @@ pub fn lower(graph: &Graph, context: &mut Context<'_>) -> Result<Flow> {
         moves: FxHashMap::default(),
         counters: FxHashMap::default(),
         condition: None,
+        gates: Vec::new(),
     };
     lowering.flow.params.is_resizable = lowering.context.options.is_resizable;
     if !graph.held.is_empty() {
@@ -79,6 +80,8 @@ struct Lowering<'a, 'b> {
     counters: FxHashMap<CounterId, control::OpenCounter>,
     /// The condition of the innermost enclosing branch that the host decides.
     condition: Option<Slot>,
+    /// The counts of all the enclosing branches and loops that the host decides.
+    gates: Vec<Slot>,
 }
 
 impl Lowering<'_, '_> {

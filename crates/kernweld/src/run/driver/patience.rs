@@ -20,6 +20,11 @@ impl<T> Default for Patience<T> {
 }
 
 impl<T: PartialEq> Patience<T> {
+    /// Ends the streak, so that the next run starts one whatever its numbers.
+    pub fn interrupt(&mut self) {
+        self.last = None;
+    }
+
     /// Counts a run. It is true once for each streak of runs that is long enough.
     pub fn runs_out(&mut self, now: T) -> bool {
         if self.last.as_ref() != Some(&now) {

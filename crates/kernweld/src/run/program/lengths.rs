@@ -28,6 +28,7 @@ impl Program {
             // Only the copies that profiles and checks make have none.
             None => self.compiled.device().compile_graph(&plan.written.holding_nothing(), &plan.options)?,
         };
+        self.patience.interrupt();
         self.change_plan(general)
     }
 

@@ -66,7 +66,11 @@ struct Loan<'a> {
 
 impl Drop for Loan<'_> {
     fn drop(&mut self) {
-        self.replaced.drain(..).for_each(|(visible, backing)| _ = self.program.replace(visible.home, backing));
+        for (lent, backing) in self.replaced.drain(..) {
+            // The run may have taken another plan, in which the buffer has another home.
+            let now = self.program.compiled.visible().iter().find(|it| it.buffer == lent.buffer).unwrap_or(&lent);
+            self.program.replace(now.home, backing);
+        }
     }
 }
 
