@@ -15,6 +15,7 @@ use crate::diagnostic::{Blame, Diagnostic, Result, Span};
 use crate::flow::{Flow, Printer, for_each_task};
 use crate::graph::Graph;
 pub use crate::passes::desugar::desugar;
+pub use crate::passes::gradient::differentiate;
 use crate::passes::optimize::{self, Groups, Joiners, Memo, Producers, Removable};
 pub use crate::passes::{Boundary, Choice, Log, Options, Pass, Recipe};
 use crate::passes::{Context, EFFORT, Opening, cost, counters, legalize::legalize, lower::lower, task_count};

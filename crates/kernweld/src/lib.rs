@@ -69,8 +69,8 @@ pub use compile::{
     Availability, Backend, CompileOptions, DeviceInfo, GraphAnalysis, Language, OptimizationReport, Pass, Plan,
 };
 pub use describe::builder::{
-    Arg, BufferKey, BufferRef, Count, Countable, Counter, Domain, Expr, Formula, Grid, Indices, Launch, NodeRef, Param,
-    ParamKey, ParamValue, Shape, Wgsl, WgslLaunch, WgslValue,
+    Arg, BufferKey, BufferRef, Count, Countable, Counter, Domain, Expr, Formula, Gradient, Grid, Indices, Launch,
+    NodeRef, Param, ParamKey, ParamValue, Shape, Wgsl, WgslLaunch, WgslValue,
 };
 #[doc(hidden)]
 pub use describe::expansion as __private;
@@ -79,8 +79,8 @@ pub use describe::graph::{BoundByName, BufferInfo, Graph, NameKind, ParamInfo};
 pub use describe::graph_file::{GraphCall, GraphFile};
 pub use describe::image_range::ImageRange;
 pub use describe::lang::{
-    Cast, Coordinate, Coordinates, Data, Float, Int, Scalar, Shaped, Value, Vec2, Vec3, Vec4, atomic, math, subgroup,
-    thread, workgroup,
+    Cast, Coordinate, Coordinates, Data, Float, Int, Scalar, Shaped, Value, Vec2, Vec3, Vec4, atomic, math,
+    stop_gradient, subgroup, thread, with_gradient, workgroup,
 };
 pub use describe::ops::Factor;
 pub use error::{Error, ErrorKind, Result};

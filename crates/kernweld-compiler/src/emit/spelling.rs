@@ -31,7 +31,7 @@ pub(super) fn operator(op: Binary) -> Option<&'static str> {
         Binary::Xor => "^",
         Binary::Shl => "<<",
         Binary::Shr => ">>",
-        Binary::Min | Binary::Max | Binary::Pow | Binary::Atan2 => return None,
+        Binary::Min | Binary::Max | Binary::Pow | Binary::Atan2 | Binary::WithGradient => return None,
     })
 }
 

@@ -6,7 +6,7 @@
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
-use super::{CounterId, Fault, Graph, Number, Operator, ParamId, Slice};
+use super::{BufferId, CounterId, Fault, Graph, Number, Operator, ParamId, Slice};
 use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::{Arena, Id};
 
@@ -167,6 +167,15 @@ impl Formula {
     pub fn redirect(&mut self, from: Slice, to: Slice) {
         let loads = self.0.iter_mut().filter(|term| **term == Term::Apply(Operator::Load(from)));
         loads.for_each(|term| *term = Term::Apply(Operator::Load(to)));
+    }
+
+    /// Has it load from other buffers of the same shapes.
+    pub fn rebind(&mut self, other: impl Fn(BufferId) -> BufferId) {
+        for term in &mut self.0 {
+            if let Term::Apply(Operator::Load(from)) = term {
+                from.buffer = other(from.buffer);
+            }
+        }
     }
 
     /// Whether only the device can work it out.

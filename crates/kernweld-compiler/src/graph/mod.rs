@@ -20,7 +20,9 @@ use std::sync::Arc;
 
 pub use formula::{Formula, Leaf, Term};
 pub use function::{Binding, BindingKind, Function, Layout, Member};
-pub use node::{Argument, Branch, Call, Field, Grid, Launch, Loop, Node, NodeKind, iteration_of, walk};
+pub use node::{
+    Argument, Branch, Call, Field, Gradient, Grid, Launch, Loop, Node, NodeKind, Variable, iteration_of, walk,
+};
 pub use number::{Element, Number, extremes, store};
 pub use operands::{Array, Usage};
 pub use operation::{MAX_OPERAND_ELEMENTS, Operand, Operation, Reduction, Vouched};
@@ -72,6 +74,8 @@ pub struct Graph {
     pub sources: Sources,
     /// What its front end found doubtful.
     pub warnings: Vec<Diagnostic>,
+    /// What the passes from graph to graph decided.
+    pub notes: Vec<String>,
 }
 
 impl Graph {

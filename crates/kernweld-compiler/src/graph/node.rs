@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{BufferId, CounterId, Element, Fault, Formula, Function, Layout, Leaf, Operation, Operator, View, Vouched};
+use super::{
+    BufferId, CounterId, Element, Fault, Formula, Function, Layout, Leaf, Operation, Operator, ParamId, View, Vouched,
+};
 use crate::diagnostic::Span;
 
 #[derive(Clone, Debug)]
@@ -36,6 +38,8 @@ pub enum NodeKind {
     Setup(Vec<Node>),
     /// The library replaces it with launches, before the graph is lowered or inspected.
     Operation(Box<Operation>),
+    /// The derivatives of what the nodes above it in its list compute. It is replaced before operations are.
+    Gradient(Box<Gradient>),
 }
 
 #[derive(Clone, Debug)]
@@ -103,6 +107,23 @@ pub struct Call {
     pub body: Vec<Node>,
 }
 
+#[derive(Clone, Debug)]
+pub struct Gradient {
+    /// It is that of the sum of these results, each with a weight for each element. One with no weights has one element.
+    pub of: Vec<(View, Option<View>)>,
+    /// Each with the view that gets its derivative.
+    pub by: Vec<(Variable, View)>,
+    /// The bytes that one loop may keep.
+    pub memory: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Variable {
+    /// As it was before the first of the nodes.
+    Buffer(View),
+    Param(ParamId),
+}
+
 impl Grid {
     pub fn line(threads: impl Into<Formula>) -> Grid {
         Grid::Threads([threads.into(), 1.into(), 1.into()])
@@ -159,6 +180,11 @@ macro_rules! parts {
                 NodeKind::Copy { from: a, to: b } | NodeKind::Swap(a, b) => vec![a, b],
                 NodeKind::Fill { to, .. } | NodeKind::Loop(Loop { until: Some(to), .. }) => vec![to],
                 NodeKind::Call(call) => call.outputs.$iter().collect(),
+                NodeKind::Gradient(gradient) => {
+                    let Gradient { of, by, .. } = & $($mutable)? **gradient;
+                    let given = by.$iter().flat_map(|(from, to)| if let Variable::Buffer(from) = from { vec![from, to] } else { vec![to] });
+                    of.$iter().flat_map(|(result, weights)| std::iter::once(result).chain(weights)).chain(given).collect()
+                }
                 NodeKind::Operation(operation) => {
                     operation.$operands().into_iter().flatten().map(|operand| & $($mutable)? operand.view).collect()
                 }
@@ -214,6 +240,7 @@ impl NodeKind {
         match self {
             NodeKind::Launch(launch) => launch.written(),
             NodeKind::Copy { to, .. } => vec![to],
+            NodeKind::Gradient(gradient) => gradient.by.iter().map(|(_, to)| to).collect(),
             NodeKind::Fill { .. } | NodeKind::Swap(..) | NodeKind::Call(_) => self.views(),
             NodeKind::Operation(operation) => operation.operands()[1].iter().map(|operand| &operand.view).collect(),
             _ => Vec::new(),

@@ -50,6 +50,11 @@ impl Element {
         matches!(self, Element::F16 | Element::BF16 | Element::F32 | Element::F64)
     }
 
+    /// The type in which kernels compute with it, if it is a float.
+    pub(crate) fn wide(self) -> Element {
+        if self.packing().is_some() { Element::F32 } else { self }
+    }
+
     pub(crate) fn cell(self) -> Type {
         match self {
             Element::U8 | Element::I8 => Type::U8,

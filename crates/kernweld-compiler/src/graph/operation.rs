@@ -84,6 +84,8 @@ pub struct Vouched {
     pub stores_once: bool,
     /// What it computes, if a back end may have its own routine for that. Such a launch fuses with nothing.
     pub product: Option<Product<usize>>,
+    /// Whether its multiply-adds are settled. An adjoint computes a value several times, and each has to round alike.
+    pub is_contracted: bool,
 }
 
 macro_rules! operands {

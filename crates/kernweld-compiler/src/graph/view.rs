@@ -286,6 +286,21 @@ impl View {
         steps.iter().all(|bytes| bytes.is_multiple_of(element.size())).then_some(view)
     }
 
+    /// The same part of another buffer, which has an `element` for each `size` bytes of this one's.
+    pub fn mirrored(&self, size: u64, buffer: BufferId, element: Element) -> Option<View> {
+        let like = [Element::U8, Element::U16, Element::U32, Element::U64].into_iter().find(|it| it.size() == size)?;
+        let (mut view, scaled) = (self.reinterpreted(like)?, |bytes: u64| bytes / size * element.size());
+        view.motion.iter_mut().map(Arc::make_mut).for_each(|motion| motion.unit = scaled(motion.unit));
+        let bounds = Slice { buffer, start: scaled(self.bounds.start), len: scaled(self.bounds.len) };
+        Some(View {
+            name: format!("the adjoint of {}", self.name).into(),
+            bounds,
+            element,
+            is_read_only: false,
+            ..view
+        })
+    }
+
     /// Its `u32` at a position, or 0 if it is too short.
     pub fn word(&self, position: u64) -> Formula {
         match (self.fixed(), &self.motion) {

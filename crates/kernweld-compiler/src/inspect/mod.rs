@@ -121,8 +121,8 @@ impl<'a> Inspector<'a> {
                 self.watch.written.forget();
             }
             NodeKind::Setup(_) => {}
-            NodeKind::Operation(_) => {
-                return Err(Halt::Fault(Diagnostic::bug(node.span, "an operation was not expanded")));
+            NodeKind::Operation(_) | NodeKind::Gradient(_) => {
+                return Err(Halt::Fault(Diagnostic::bug(node.span, "this node was not expanded")));
             }
         }
         Ok(())

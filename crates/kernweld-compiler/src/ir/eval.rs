@@ -172,6 +172,7 @@ fn binary(op: Binary, ty: Type, a: &[u64], b: &[u64], out: &mut [u64]) {
             Binary::Min => zip(out, a, b, |a: T, b: T| if b < a || a.is_nan() { b } else { a }),
             Binary::Max => zip(out, a, b, |a: T, b: T| if b > a || a.is_nan() { b } else { a }),
             Binary::Pow => zip(out, a, b, |a: T, b: T| libm::pow(a as f64, b as f64) as T),
+            Binary::WithGradient => zip(out, a, b, |a: T, _: T| a),
             Binary::Atan2 => zip(out, a, b, |a: T, b: T| libm::atan2(a as f64, b as f64) as T),
             _ => unreachable!("the verifier refuses {op:?} on {ty}"),
         }),

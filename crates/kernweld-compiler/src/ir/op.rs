@@ -187,6 +187,8 @@ pub enum Binary {
     /// As C's `pow`.
     Pow,
     Atan2,
+    /// The first operand, but with the derivative of the second. Lowering removes it.
+    WithGradient,
 }
 
 /// With a NaN operand, only `Ne` holds.

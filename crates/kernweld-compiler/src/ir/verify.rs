@@ -145,7 +145,7 @@ impl Verifier<'_> {
         let combines = |op: Binary| match op {
             And | Or | Xor => !ty.is_float(),
             Shl | Shr => ty.is_integer(),
-            Pow | Atan2 => ty.is_float(),
+            Pow | Atan2 | WithGradient => ty.is_float(),
             Add | Sub | Mul | Div | Rem | Min | Max => ty != Type::Bool,
         };
         match op {

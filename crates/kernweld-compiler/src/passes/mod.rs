@@ -2,7 +2,7 @@
 //!
 //! | folder | from | to |
 //! | --- | --- | --- |
-//! | `desugar` | graph | graph |
+//! | `desugar`, `gradient` | graph | graph |
 //! | `lower` | graph | flow |
 //! | `optimize`, `counters` | flow | flow |
 //! | `legalize` | flow | plan |
@@ -14,6 +14,7 @@
 pub mod cost;
 pub mod counters;
 pub mod desugar;
+pub mod gradient;
 pub mod legalize;
 pub mod lower;
 pub mod optimize;

@@ -192,8 +192,8 @@ impl Plan {
         require_a_thread(&target.limits)?;
         let _span = tracing::debug_span!("optimize", graph = graph.name()).entered();
         let written = graph.clone();
-        let graph =
-            &desugared.expanded(&target).map_err(|error| Error::from_diagnostic(&error, &written.inner.sources))?;
+        let graph = &with_deep_stack(|| Ok(desugared.expanded(&target)))?
+            .map_err(|error| Error::from_diagnostic(&error, &written.inner.sources))?;
         let (sources, maps_buffers) = (&graph.inner.sources, device.unified_memory && target.machine != Machine::Host);
         let (start_time, started) = (jiff::Timestamp::now(), Instant::now());
         let compiled = with_deep_stack(|| {

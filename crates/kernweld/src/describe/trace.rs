@@ -12,7 +12,7 @@ use kernweld_compiler::front::rust::Scalar;
 use kernweld_compiler::front::script::{self, Script};
 use kernweld_compiler::graph::{
     self, Argument, Branch, BufferId, CounterId, Field, Function, Leaf, Loop, NodeKind, Operand, Operation, Operator,
-    ParamId, Reduction, View,
+    ParamId, Reduction, Variable, View,
 };
 use serde::Deserialize;
 
@@ -86,6 +86,13 @@ enum Step {
     Histogram(Part, Part),
     Matmul(Part, Part, Part, [bool; 2]),
     Random(Part, Formula, bool),
+    Gradient {
+        /// Each result, with its weights.
+        of: Vec<(Part, Option<Part>)>,
+        /// Each array or param, with the array for its derivative.
+        by: Vec<(Value, Part)>,
+        memory: Option<u64>,
+    },
 }
 
 /// A buffer, the first byte of a dense array in it, and that array's shape.
@@ -192,7 +199,7 @@ impl Trace {
 
         let mut writers = vec![None; self.buffers.iter().filter(|buffer| buffer.3 != Use::Temporary).count()];
         for node in graph::walk(&graph.inner.nodes) {
-            for writer in written(&node.kind).iter().map(|view| view.bounds.buffer.index()) {
+            for writer in node.kind.written().iter().map(|view| view.bounds.buffer.index()) {
                 if let Some(unknown @ None) = writers.get_mut(writer) {
                     *unknown = Some(graph.inner.sources.place(node.span).unwrap_or_default());
                 }
@@ -204,18 +211,6 @@ impl Trace {
             }
         }
         Ok(writers)
-    }
-}
-
-/// What a node itself stores to.
-fn written(kind: &NodeKind) -> Vec<&View> {
-    match kind {
-        NodeKind::Launch(launch) => launch.written(),
-        NodeKind::Copy { to, .. } | NodeKind::Fill { to, .. } => vec![to],
-        NodeKind::Swap(a, b) => vec![a, b],
-        NodeKind::Call(call) => call.outputs.iter().collect(),
-        NodeKind::Operation(operation) => operation.operands()[1].iter().map(|operand| &operand.view).collect(),
-        NodeKind::Barrier | NodeKind::Loop(_) | NodeKind::Branch(_) | NodeKind::Setup(_) => Vec::new(),
     }
 }
 
@@ -287,6 +282,17 @@ impl Reader {
             Step::When(condition, body) => {
                 let condition = self.formula(graph, condition, span)?;
                 NodeKind::Branch(Branch { condition, then: self.body(graph, body)?, otherwise: Vec::new() })
+            }
+            Step::Gradient { of, by, memory } => {
+                let variable = |(value, to): &(Value, Part)| match *value {
+                    Value::Part(ref part) => Ok((Variable::Buffer(part.view(graph)), to.view(graph))),
+                    Value::Formula(Formula::Param(param)) => Ok((Variable::Param(ParamId::new(param)), to.view(graph))),
+                    _ => Err(Diagnostic::bug(span, "a gradient is only by arrays and params")),
+                };
+                let of =
+                    of.iter().map(|(result, weights)| (result.view(graph), weights.as_ref().map(|it| it.view(graph))));
+                let by = by.iter().map(variable).collect::<Result<_>>()?;
+                NodeKind::Gradient(Box::new(graph::Gradient { of: of.collect(), by, memory: *memory }))
             }
             operation => NodeKind::Operation(Box::new(self.operation(graph, operation, span)?)),
         })

@@ -16,7 +16,7 @@ impl<'k> Importer<'k> {
         let size = match (self.workgroup, intrinsic) {
             (Some(size), _) => size,
             (None, Intrinsic::Builtin(Builtin::GlobalId(_)) | Intrinsic::ThreadCount(_)) => [1; 3],
-            (None, Intrinsic::Index(_) | Intrinsic::Atomic(_) | Intrinsic::Swap) => [1; 3],
+            (None, Intrinsic::Index(_) | Intrinsic::Atomic(_) | Intrinsic::Swap | Intrinsic::WithGradient) => [1; 3],
             (None, _) => {
                 return Err(Diagnostic::input(code.span(), "this needs a kernel that has a workgroup size")
                     .note("give it one, as in `#[kernel(workgroup_size(256))]`"));
@@ -42,6 +42,10 @@ impl<'k> Importer<'k> {
             }
             Intrinsic::Atomic(op) => atomic(code, op, arguments)?,
             Intrinsic::Subgroup(op) => subgroup(code, op, arguments)?,
+            Intrinsic::WithGradient => {
+                let lanes = arguments.into_iter().map(|argument| argument.lane(code)).collect::<Result<Vec<_>>>()?;
+                lanes[0].binary(Binary::WithGradient, lanes.get(1).copied().unwrap_or(lanes[0].like(0))).into()
+            }
             Intrinsic::Swap => match &arguments[..] {
                 [Value::Reference(a), Value::Reference(b)] if !arguments.iter().any(is_slice) => swap(a, b)?,
                 _ => return Err(refuse(code, "swap references", "swap their items")),

@@ -222,6 +222,8 @@ pub enum Intrinsic {
     Subgroup(Subgroup),
     /// `std::mem::swap`
     Swap,
+    /// A float, and maybe another whose derivative it is to have.
+    WithGradient,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -1,6 +1,7 @@
 //! The rules of a graph, however it was written down. Nothing downstream checks them again.
 
 mod formulas;
+mod gradient;
 mod launch;
 mod operation;
 
@@ -91,6 +92,7 @@ impl Validator<'_> {
                 self.value(value, to.element, self.span, "`value`").map(drop)
             }
             NodeKind::Barrier => Ok(()),
+            NodeKind::Gradient(gradient) => self.gradient(gradient),
             NodeKind::Loop(repeat) => self.repeat(repeat),
             NodeKind::Branch(branch) => self.branch(branch),
             NodeKind::Call(call) => self.nodes(&call.body).map_err(|error| error.called_at(node.span)),

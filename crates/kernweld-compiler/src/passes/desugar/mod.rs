@@ -6,9 +6,10 @@ mod unroll;
 
 use crate::diagnostic::Result;
 use crate::graph::Graph;
+pub(super) use names::tell_apart;
 
 pub fn desugar(graph: &mut Graph) -> Result<()> {
-    names::tell_apart(graph);
+    tell_apart(graph);
     unroll::unroll(graph)?;
     snapshot::snapshot_loads(graph);
     Ok(())

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use crate::diagnostic::{Sources, Span};
 use crate::graph::{Graph, Node};
 
-pub(super) fn tell_apart(graph: &mut Graph) {
+pub fn tell_apart(graph: &mut Graph) {
     rename(&mut graph.nodes, &graph.sources, &mut FxHashMap::default());
 }
 

@@ -20,7 +20,7 @@ use crate::{Arena, Id};
 
 /// An argument. In place of each buffer it has a `slot`, which is the number of a binding of the bound kernel.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) enum Bound {
+pub enum Bound {
     /// A range of a binding. For a view that moves, these bytes are its bounds, and `motion` says where it is in them.
     Bytes { slot: u32, start: u64, len: u64, motion: Option<BoundMotion> },
     /// The offset, type and value of each scalar.
@@ -29,7 +29,7 @@ pub(super) enum Bound {
 
 /// A [`crate::graph::Motion`] whose formulas have been lowered.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct BoundMotion {
+pub struct BoundMotion {
     pub unit: u64,
     pub start: Source,
     pub len: Source,

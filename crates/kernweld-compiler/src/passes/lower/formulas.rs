@@ -18,7 +18,7 @@ use crate::ir::{Access, Binary, Compare, Cursor, Emit, MemoryId, Op, Type, Unary
 
 /// Where a kernel gets a number from.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) enum Source {
+pub enum Source {
     Bits(u64),
     Host(Slot),
     Device(Arc<DeviceFormula>),
@@ -26,7 +26,7 @@ pub(super) enum Source {
 
 /// The part of a formula that a kernel computes. Its loads name bindings in place of buffers.
 #[derive(PartialEq, Eq, Hash)]
-pub(super) struct DeviceFormula(Vec<Term<Input>>);
+pub struct DeviceFormula(Vec<Term<Input>>);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Input {

@@ -23,6 +23,7 @@ pub(super) struct Signature {
     pub grid: Extents,
     /// Whether the grid counts threads, and not workgroups. A stored count is always one of workgroups.
     pub counts_threads: bool,
+    pub is_contracted: bool,
     pub arguments: Vec<Bound>,
     pub lengths: Vec<u64>,
 }
@@ -40,6 +41,7 @@ impl Lowering<'_, '_> {
             function: Arc::as_ptr(&launch.function),
             grid: self.grid(launch, &origin, items)?,
             counts_threads: matches!(launch.grid, Grid::Threads(_)),
+            is_contracted: launch.vouched.is_contracted,
             arguments,
             lengths: buffers.iter().map(|&buffer| self.flow.buffers[buffer].bytes()).collect(),
         };

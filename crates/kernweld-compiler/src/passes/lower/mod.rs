@@ -42,9 +42,13 @@ use crate::flow::{Body, Flow, Item, Origin, OriginKind, Slot, Transfer};
 use crate::graph::{BufferId, CounterId, Element, Function, Graph, Node, NodeKind, Role};
 use crate::passes::transfers::Transfers;
 use crate::passes::{Context, Tally};
+pub(super) use bind::{Bound, BoundMotion};
+pub(super) use formulas::Source;
+pub(super) use specialize::standalone;
 
 pub fn lower(graph: &Graph, context: &mut Context<'_>) -> Result<Flow> {
     graph.warnings.iter().for_each(|warning| context.warn(warning.clone()));
+    graph.notes.iter().for_each(|note| context.decide(Tally::None, note.clone()));
     let mut lowering = Lowering {
         graph,
         flow: Flow { buffers: graph.buffers.clone(), ..Flow::default() },
@@ -100,7 +104,9 @@ impl Lowering<'_, '_> {
                 NodeKind::Branch(branch) => self.branch(branch, origin(OriginKind::Control), items)?,
                 NodeKind::Call(call) => self.call(call, origin(OriginKind::Control), items)?,
                 NodeKind::Setup(body) => self.setup(body, origin(OriginKind::Control), items)?,
-                NodeKind::Operation(_) => return Err(Diagnostic::bug(node.span, "an operation was not expanded")),
+                NodeKind::Operation(_) | NodeKind::Gradient(_) => {
+                    return Err(Diagnostic::bug(node.span, "this node was not expanded"));
+                }
             }
         }
         Ok(items)

@@ -15,13 +15,13 @@
 //! - [`tables`] moves constant arrays out, and [`support`] refuses what the device lacks;
 //! - [`subgroups`] adds to the analysis what the device's subgroups show.
 
-use super::bind::bind;
+use super::bind::{Bound, bind};
 use super::launch::Signature;
 use super::{Lowering, barriers, contract, held, hoist, regrid, subgroups, support, tables, workgroup_memory};
 use crate::diagnostic::{Diagnostic, Result, Span};
-use crate::flow::{Body, Count, ParamTable, Sketch};
+use crate::flow::{Body, Count, Extents, ParamTable, Sketch};
 use crate::graph::Function;
-use crate::ir::{Binary, verify};
+use crate::ir::{Binary, Kernel, Op, StmtKind, any_stmt, verify, walk_mut};
 use crate::passes::Pass;
 use crate::passes::simplify::{simplify, simplify_keeping_loops};
 
@@ -49,13 +49,14 @@ impl Lowering<'_, '_> {
                 ));
             }
         }
-        let kernel = bind(function, &signature.arguments, &signature.lengths, params)?;
+        let mut kernel = bind(function, &signature.arguments, &signature.lengths, params)?;
+        drop_surrogates(&mut kernel);
         let mut sketch = Sketch { kernel, grid, lengths: signature.lengths.clone() };
 
         // These come before anything that can be switched off, so that the bits of a result do not depend on it.
         let settle_floats = |sketch: &mut Sketch, params: &mut ParamTable| {
             hoist::hoist_params(&mut sketch.kernel, params);
-            if target.fma {
+            if target.fma && !signature.is_contracted {
                 contract::contract(&mut sketch.kernel);
             }
         };
@@ -107,4 +108,47 @@ impl Lowering<'_, '_> {
         debug_assert_eq!(verify(&sketch.kernel), Ok(()));
         Ok((subgroups::prove_overwritten(sketch.analyze(), target.machine, params), table))
     }
+}
+
+fn drop_surrogates(kernel: &mut Kernel) {
+    walk_mut(&mut kernel.body, &mut |stmt| {
+        if let StmtKind::Let(result, Op::Binary(Binary::WithGradient, value, _)) = stmt.kind {
+            stmt.kind = StmtKind::Let(result, Op::Bitcast(value));
+        }
+    });
+}
+
+/// A kernel as far as it can be specialized and still be launched by a graph: its params are those of its arguments, and a grid
+/// that is not fixed stays as it is. `grid` counts workgroups.
+pub fn standalone(
+    function: &Function,
+    arguments: &[Bound],
+    lengths: &[u64],
+    grid: Extents,
+    params: &mut ParamTable,
+    contracts: bool,
+) -> Result<Sketch> {
+    let mut sketch = Sketch { kernel: bind(function, arguments, lengths, params)?, grid, lengths: lengths.into() };
+    simplify(&mut sketch, params);
+    if contracts {
+        contract::contract(&mut sketch.kernel);
+    }
+    let size = function.kernel.workgroup.unwrap_or([1; 3]);
+    if let Some(groups) = sketch.fixed_grid().filter(|_| regrid::can_free(&sketch)) {
+        let (mut freed, threads) = (sketch.clone(), [0, 1, 2].map(|axis| Count::Fixed(groups[axis] * size[axis])));
+        regrid::free(&mut freed, threads, threads, params, function.span);
+        let is_new = |kind: &StmtKind| match kind {
+            StmtKind::Let(_, op @ Op::Param(_)) => {
+                !any_stmt(&sketch.kernel.body, &|old| matches!(old, StmtKind::Let(_, own) if own == op))
+            }
+            _ => false,
+        };
+        if freed.fixed_grid().is_some() && !any_stmt(&freed.kernel.body, &is_new) {
+            return Ok(freed);
+        }
+    }
+    if barriers::converge(&mut sketch.kernel).is_some() {
+        simplify(&mut sketch, params);
+    }
+    Ok(sketch)
 }

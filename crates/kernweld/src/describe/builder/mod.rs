@@ -25,6 +25,7 @@ mod control;
 mod counts;
 mod elementwise;
 mod formulas;
+mod gradient;
 pub(super) mod handles;
 mod launch;
 mod nodes;
@@ -49,6 +50,7 @@ pub(crate) use buffers::require_settable;
 pub use counts::{Count, Countable, Grid, Shape};
 pub use elementwise::{Expr, binary, unary};
 pub use formulas::Formula;
+pub use gradient::Gradient;
 pub use handles::{BufferKey, BufferRef, Counter, Param, ParamKey};
 pub(crate) use handles::{Key, Stamps, Window};
 pub use launch::Launch;
@@ -97,11 +99,15 @@ impl Graph {
             Ok(built.and_then(|()| compile::desugar(graph.edit())).and_then(|()| graph::validate(&graph.inner)))
         });
         checked?.map_err(|error| Error::from_diagnostic(&error, &self.inner.sources))?;
-        // Operations are expanded through handles, also to the buffers that desugaring has added.
-        for _ in self.inner.buffers.len()..graph.inner.buffers.len() {
-            graph.scope_mut().stamps.issue(NameKind::Buffer);
+        Ok(graph.with_handles_since(self))
+    }
+
+    /// Operations are expanded through handles, also to the buffers that a pass has added.
+    pub(crate) fn with_handles_since(mut self, before: &Graph) -> Graph {
+        for _ in before.inner.buffers.len()..self.inner.buffers.len() {
+            self.scope_mut().stamps.issue(NameKind::Buffer);
         }
-        Ok(graph)
+        self
     }
 
     pub(crate) fn edit(&mut self) -> &mut graph::Graph {

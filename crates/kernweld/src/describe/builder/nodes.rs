@@ -102,6 +102,7 @@ fn name_for(kind: &NodeKind) -> String {
         NodeKind::Fill { to, .. } => format!("fill {}", to.short_name()),
         NodeKind::Swap(a, b) => format!("swap {} and {}", a.short_name(), b.short_name()),
         NodeKind::Barrier => "barrier".into(),
+        NodeKind::Gradient(_) => "gradient".into(),
         NodeKind::Loop(_) => "loop".into(),
         NodeKind::Branch(_) => "branch".into(),
         NodeKind::Call(_) => "call".into(),

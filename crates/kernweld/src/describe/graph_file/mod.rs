@@ -2,6 +2,7 @@
 
 mod call;
 mod declarations;
+mod gradient;
 mod load;
 mod nodes;
 mod operations;

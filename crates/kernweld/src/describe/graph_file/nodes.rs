@@ -9,6 +9,7 @@ use kernweld_compiler::graph::{
 };
 
 use super::call::Calls;
+use super::gradient::gradient;
 use super::operations::operation;
 use super::templates;
 use crate::describe::resolve::document::{Entry, Kind, Table, Value};
@@ -16,7 +17,7 @@ use crate::describe::resolve::{Meaning, require_name};
 use crate::{Graph, NameKind};
 
 /// The keys of each kind of node, besides `name`. The first says which kind it is.
-const KINDS: [&[&str]; 9] = [
+const KINDS: [&[&str]; 10] = [
     &["kernel", "args", "threads", "groups", "indirect", "defines"],
     &["copy", "to"],
     &["fill", "value"],
@@ -26,6 +27,7 @@ const KINDS: [&[&str]; 9] = [
     &["when", "body", "otherwise"],
     &["graph", "args"],
     &["op", "args"],
+    &["gradient", "by", "weights", "memory"],
 ];
 
 pub(super) struct Loader {
@@ -63,6 +65,7 @@ impl Loader {
         let kind = match &**key {
             "kernel" => NodeKind::Launch(self.launch(graph, table, value, name)?),
             "op" => NodeKind::Operation(Box::new(operation(graph, table, value, name)?)),
+            "gradient" => NodeKind::Gradient(Box::new(gradient(graph, table, value)?)),
             "copy" => NodeKind::Copy {
                 from: graph.view_of(value, "`copy`")?,
                 to: graph.view_of(table.require("to", "a copy")?, "`to`")?,

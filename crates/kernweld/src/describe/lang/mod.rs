@@ -3,6 +3,7 @@
 pub mod atomic;
 mod data;
 pub mod expansion;
+mod gradient;
 mod lookup;
 pub mod math;
 mod number;
@@ -16,6 +17,7 @@ pub mod workgroup;
 
 pub use data::Data;
 pub(crate) use data::HostType;
+pub use gradient::{stop_gradient, with_gradient};
 pub use number::{Cast, Float, Int, Scalar};
 pub use shaped::{Coordinate, Coordinates, Shaped};
 pub use value::Value;

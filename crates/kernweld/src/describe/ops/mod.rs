@@ -28,6 +28,7 @@ mod staging;
 mod top_k;
 mod transpose;
 
+use kernweld_compiler::compile::differentiate;
 use kernweld_compiler::diagnostic::{Result, Span};
 use kernweld_compiler::graph::{Array, Node, NodeKind, Operation, Vouched, walk};
 use kernweld_compiler::target::{Machine, Target};
@@ -111,11 +112,15 @@ fn convert<From: Scalar, To: Scalar>(x: &[From], y: &mut [To], padding: To) {
 }
 
 impl Graph {
-    /// The graph with launches in place of its operations. It has passed validation, and the result is not validated
+    /// The graph with launches in place of its gradients and operations. It has passed validation, and the result is not validated
     /// again: an operation that only moves elements takes them as bits, whatever their type.
     pub(crate) fn expanded(&self, target: &Target) -> Result<Graph> {
         let mut graph = self.clone();
-        if walk(&self.inner.nodes).any(|node| matches!(node.kind, NodeKind::Operation(_))) {
+        if walk(&self.inner.nodes).any(|node| matches!(node.kind, NodeKind::Gradient(_))) {
+            differentiate(graph.edit(), target)?;
+            graph = graph.with_handles_since(self);
+        }
+        if walk(&graph.inner.nodes).any(|node| matches!(node.kind, NodeKind::Operation(_))) {
             matmul::transposes::fold(graph.edit());
             let nodes = std::mem::take(&mut graph.edit().nodes);
             graph.add_expanded(nodes, target, false)?;

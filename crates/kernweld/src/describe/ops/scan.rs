@@ -227,7 +227,7 @@ impl Expander<'_> {
             _ => by_threads::<T, LEAST_TILE>(x, y, starts, messages, scan),
         };
         // No analysis can see that tickets give each tile to one workgroup.
-        let vouched = Vouched { overwrites: vec![1], stores_once: true, product: None };
+        let vouched = Vouched { overwrites: vec![1], stores_once: true, ..Vouched::default() };
         self.launch_vouching("scan tiles", Grid::groups(tiles), kernel, vouched);
     }
 }

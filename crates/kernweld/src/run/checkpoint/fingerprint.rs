@@ -9,7 +9,7 @@ use std::mem::discriminant;
 use std::path::Path;
 use std::sync::Arc;
 
-use kernweld_compiler::graph::{Function, Launch, NodeKind, Operation, walk};
+use kernweld_compiler::graph::{Function, Launch, NodeKind, Operation, Variable, walk};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -268,6 +268,13 @@ fn hash_node(node: &NodeKind, hash: &mut Digester, kernels: &mut HashMap<*const 
                 _ => None,
             };
             (operation.name(), option).hash(hash);
+        }
+        NodeKind::Gradient(gradient) => {
+            gradient.of.iter().for_each(|(_, weights)| weights.is_some().hash(hash));
+            gradient
+                .by
+                .iter()
+                .for_each(|(by, _)| if let Variable::Param(id) = by { Some(id) } else { None }.hash(hash));
         }
         _ => {}
     }

@@ -88,6 +88,8 @@ const BY_VALUE: &[(&str, Callee, Signatures)] = &[
     ("acos", unary(Unary::Acos), FLOAT_1),
     ("atan", unary(Unary::Atan), FLOAT_1),
     ("atan2", math(Math::Binary(Binary::Atan2)), FLOAT_2),
+    ("with_gradient", math(Math::Binary(Binary::WithGradient)), FLOAT_2),
+    ("stop_gradient", math(Math::StopGradient), FLOAT_1),
     ("sinh", unary(Unary::Sinh), FLOAT_1),
     ("cosh", unary(Unary::Cosh), FLOAT_1),
     ("tanh", unary(Unary::Tanh), FLOAT_1),

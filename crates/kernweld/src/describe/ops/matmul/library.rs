@@ -89,7 +89,7 @@ impl Expander<'_> {
             motion: moves[which].then_some((3, 4 * which as u64)),
         });
         let overwrites = if moves[2] { Vec::new() } else { vec![0] };
-        let vouched = Vouched { overwrites, stores_once: false, product: Some(Product { sides, matrices }) };
+        let vouched = Vouched { overwrites, product: Some(Product { sides, matrices }), ..Vouched::default() };
         self.launch_vouching("multiply", grid, kernel, vouched);
     }
 

@@ -139,7 +139,7 @@ impl Expander<'_> {
         c: BufferRef<C>,
         operands: Operands<A, B>,
     ) {
-        let (vouched, len) = (Vouched { overwrites: vec![0], stores_once: true, product: None }, c.len());
+        let (vouched, len) = (Vouched { overwrites: vec![0], stores_once: true, ..Vouched::default() }, c.len());
         if way.parts() == 1 {
             let (grid, kernel) = way.launch::<A, B, C, W>(c, operands);
             return self.launch_vouching("multiply", grid, kernel, vouched);
