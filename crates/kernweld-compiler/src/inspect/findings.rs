@@ -21,8 +21,9 @@ pub enum Fault {
     SkippedBarrier,
     Unwritten,
     Nan,
-    /// An inspection sees no operations, so the caller looks for this one.
+    /// An inspection sees no operations and no gradients, so the caller looks for these two.
     ReusedSeed,
+    Gradient,
 }
 
 #[derive(Clone, Debug)]

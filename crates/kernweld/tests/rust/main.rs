@@ -13,6 +13,7 @@ mod data;
 mod examples;
 mod fusion;
 mod generics;
+mod gradients;
 mod items;
 mod math;
 mod numbers;
@@ -36,6 +37,8 @@ fn main() -> ExitCode {
         examples::CASES,
         fusion::CASES,
         generics::CASES,
+        gradients::CASES,
+        gradients::random::CASES,
         items::CASES,
         math::CASES,
         #[cfg(feature = "glam")]

@@ -2,6 +2,7 @@
 
 mod blame;
 mod compare;
+mod gradients;
 mod report;
 mod seeds;
 
@@ -43,7 +44,8 @@ impl Default for CheckOptions {
 
 impl Program {
     /// Interprets the next run, and reports races, accesses out of bounds, barriers that threads miss, reads of what
-    /// nothing wrote, and the first NaN. Then compares this device's results with the reference's.
+    /// nothing wrote, and the first NaN. Then compares gradients with finite differences, and this device's results with
+    /// the reference's.
     ///
     /// The program stays as it is. The interpreter does some millions of threads a second, so check at small sizes.
     ///
@@ -90,6 +92,9 @@ impl Program {
             rayon::join(|| start.inspect(compiled.graph(), runs, true, &mut to_stderr), || expect(graph));
         let (mut findings, expected) = (findings?, expected?);
         findings.extend(seeds::reused(&graph.inner, &start.values));
+        let plain = CompileOptions { optimize: false, flush_denormals, ..Default::default() };
+        let once = |start: &Start, graph: &Graph| start.results(&graph.holding_nothing(), &reference, &plain, 1);
+        findings.extend(gradients::mismatches(graph, &start, &once)?);
 
         let compare = |device: &Device| {
             let run = |graph: &Graph, options: &CompileOptions| start.results(graph, device, options, runs);

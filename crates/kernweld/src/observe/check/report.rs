@@ -61,6 +61,8 @@ pub enum FindingKind {
     Nan,
     /// Two draws of random numbers have the same seed.
     ReusedSeed,
+    /// A derivative disagrees with finite differences.
+    Gradient,
 }
 
 /// Where a [`Finding`] happened.
@@ -141,6 +143,7 @@ impl Finding {
             Fault::SkippedBarrier => (FindingKind::Barrier, true),
             Fault::Unwritten => (FindingKind::Unwritten, true),
             Fault::Nan => (FindingKind::Nan, true),
+            Fault::Gradient => (FindingKind::Gradient, true),
             Fault::ReusedSeed => (FindingKind::ReusedSeed, true),
         };
         let mut diagnostic = Diagnostic::input(Span::NONE, &found.message);

@@ -19,6 +19,7 @@ type Snapshot = (Arc<Arena<Slot, u64>>, Arc<Bindings>, Option<Duration>);
 pub(crate) type Contents = BTreeMap<BufferId, Vec<u8>>;
 
 /// All that a program's next run depends on, on the host.
+#[derive(Clone)]
 pub(crate) struct Start {
     pub values: Arena<ParamId, Number>,
     pub is_first_run: bool,
