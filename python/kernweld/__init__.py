@@ -48,6 +48,7 @@ from ._control import otherwise, repeat, until, when
 from ._device import Device, Pool, device, devices
 from ._dtypes import bfloat16
 from ._files import load
+from ._gradients import grad, value_and_grad, vjp
 from ._jit import Function, asarray, jit, statistics
 from ._kernels import Kernel, Launch, kernel
 from ._operations import (
@@ -74,6 +75,7 @@ from ._operations import (
 )
 from ._reductions import all, any, argmax, argmin, max, mean, min, norm, prod, std, sum, var
 from ._reports import Check, Explanation, Profile, Report
+from ._surrogates import stop_gradient, with_gradient
 from ._threads import index, local, mat, vec
 from ._wgsl import wgsl
 from .errors import (
@@ -150,6 +152,7 @@ __all__ = [
     "floor",
     "full",
     "full_like",
+    "grad",
     "histogram",
     "index",
     "int8",
@@ -185,6 +188,7 @@ __all__ = [
     "stack",
     "statistics",
     "std",
+    "stop_gradient",
     "subgroup",
     "sum",
     "swap",
@@ -197,11 +201,14 @@ __all__ = [
     "uint32",
     "uint64",
     "until",
+    "value_and_grad",
     "var",
     "vec",
+    "vjp",
     "wgsl",
     "when",
     "where",
+    "with_gradient",
     "workgroup",
     "zeros",
     "zeros_like",

@@ -92,6 +92,9 @@ class Array:
             buffer, layout.offset if layout.size else 0, in_cells(layout.shape, layout.dtype), is_written
         )
 
+    def _overlaps(self, other: Array) -> bool:
+        return self._storage is other._storage and self._layout.overlaps(other._layout)
+
     def _viewed(self, layout: Layout) -> Array:
         return Array(self._storage, layout)
 

@@ -42,6 +42,11 @@ class Entry:
         written = [
             at for group in groups if group.buffer in writers for at in _written(traced, group, writers[group.buffer])
         ]
+        #: The leaves that it may store to, and whether one of them shares memory with another leaf.
+        self.written = tuple(sorted(written))
+        self.stores_to_alias = any(
+            at != own and traced.arrays[at]._overlaps(array) for at in written for own, array in traced.arrays.items()
+        )
 
         places = [_place(traced, group, group.buffer in writers) for group in groups]
         sources: Sources = [

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable
@@ -23,7 +24,7 @@ from ._guards import Snapshot, same
 from ._kernel import script
 from ._kernel.scalars import is_number
 from ._layout import Layout
-from ._libraries import Stored, describe
+from ._libraries import RequiresGradient, Stored, describe
 from ._numbers import Number, is_constant
 from ._objects import Objects
 from ._operations import full
@@ -36,6 +37,8 @@ from .errors import InputError, KernelError, TraceError
 _MAX_GRAPHS, _MAX_WITH_MEMORY, _MAX_STRUCTURES = 256, 4, 64
 #: The graphs for one key that differ in the values that Python asked for.
 _MAX_PINNED = 32
+#: The attribute in which a function keeps those that `grad` and the like have made of it.
+DERIVED = "_kernweld_derived"
 
 _functions: weakref.WeakSet[Function] = weakref.WeakSet()
 # NumPy's module has a `__getattr__`, so Python looks up its attributes the slow way.
@@ -94,21 +97,27 @@ class Function:
                     f"`{self._name}` has `@kw.jit`, so a kernel cannot call it. A helper is a plain function"
                 )
             return self._function(*arguments, **keywords)
-        entry, given, leaves = self._find(arguments, keywords)
-        return entry.call(given, leaves)
+        try:
+            entry, given, leaves = self._find(arguments, keywords)
+        except RequiresGradient:
+            pass
+        else:
+            return entry.call(given, leaves)
+        from ._autograd import call
+
+        return call(self, arguments, keywords)
 
     def explain(self, /, *arguments: Any, **keywords: Any) -> Explanation:
         """What is fused for these arguments, and why the rest is not. Nothing runs."""
-        entry = self._find(arguments, keywords)[0]
-        return _explain(entry)
+        return _explain(self._find_detached(arguments, keywords)[0])
 
     def profile(self, /, *arguments: Any, **keywords: Any) -> Profile:
         """Times each launch, on copies of these arguments."""
-        return _profile(*self._find(arguments, keywords))
+        return _profile(*self._find_detached(arguments, keywords))
 
     def check(self, /, *arguments: Any, **keywords: Any) -> Check:
         """Interprets it on copies, to find races and accesses out of bounds, and compares the device with that."""
-        return _check(*self._find(arguments, keywords))
+        return _check(*self._find_detached(arguments, keywords))
 
     def statistics(self) -> Report:
         """The runs so far of the graph that it last used."""
@@ -119,6 +128,16 @@ class Function:
     def clear(self) -> None:
         """Forgets its graphs, and gives their memory back to the pool."""
         self._reset()
+        vars(self).pop(DERIVED, None)
+
+    def _find_detached(
+        self, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> tuple[Entry, Any, tuple[Any, ...]]:
+        try:
+            return self._find(arguments, keywords)
+        except RequiresGradient:
+            with sys.modules["torch"].no_grad():
+                return self._find(arguments, keywords)
 
     def _find(
         self, arguments: tuple[Any, ...], keywords: dict[str, Any], grid: Any = None

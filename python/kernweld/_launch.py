@@ -92,7 +92,7 @@ def launch(work: Work, grid: tuple[Any, ...], arguments: list[Any]) -> None:
     arguments = mapped(lambda value: trace.lifted(_as_argument(trace, value)), arguments)
     arrays = [it for it in _leaves(arguments) if isinstance(it, Array)]
     buffers = [array._buffer for array in arrays]
-    key = work.key, _key(grid), _key(arguments), tuple(map(buffers.index, buffers))
+    key = work.key, _key(grid), _key(arguments), tuple(map(buffers.index, buffers)), trace.is_differentiated
     known: _Written | None = trace.written.get(key)
     if known is None or not known.snapshot.holds():
         known = trace.written[key] = _write(trace, work, grid, arguments)
@@ -176,7 +176,7 @@ def _write(trace: Trace, work: Work, grid: tuple[Any, ...], arguments: list[Any]
     for _ in range(_MAX_ATTEMPTS):
         lessons.are_new = False
         script = Script(work.name, work.place, grid, lessons, trace.device.info["limits"]["f64"])
-        script.workgroup = work.workgroup
+        script.workgroup, script.is_differentiated = work.workgroup, trace.is_differentiated
         script.has_f64_functions = trace.device.info["limits"]["f64_functions"]
         try:
             captured = _attempt(script, work, arguments)

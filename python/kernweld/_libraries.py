@@ -248,6 +248,10 @@ class Capsule:
         self.description = _number(kind, lambda: kind), address, dtype.itemsize, tuple(shape), tuple(steps), alignment
 
 
+class RequiresGradient(UnsupportedError):
+    """A tensor is part of autograd's graph. It is raised, so that other calls pay nothing to look for one."""
+
+
 #: For a tensor's type and device: the number of its kind, its item size and its alignment.
 _tensor_kinds: dict[Any, tuple[int, int, int]] = {}
 
@@ -255,8 +259,9 @@ _tensor_kinds: dict[Any, tuple[int, int, int]] = {}
 def _describe_tensor(tensor: Any) -> Any:
     """It runs for each tensor of each call, so it asks PyTorch as little as it can."""
     if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
-        raise UnsupportedError(
-            "this would lose a tensor's gradient. Give its `detach()`, or call under `torch.no_grad()`"
+        raise RequiresGradient(
+            "this would lose a tensor's gradient. Make it an argument of a `jit` function, give its `detach()`, or "
+            "call under `torch.no_grad()`"
         )
     number, size, alignment = _tensor_kinds.get((tensor.dtype, tensor.device)) or _add_tensor_kind(tensor)
     if tensor.is_neg():

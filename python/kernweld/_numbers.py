@@ -104,6 +104,8 @@ class Number:
         self.evaluate = evaluate
         self.bounds = bounds
         self.kind = kind_of_constant(value)
+        #: The keys of the numbers that a gradient is by, and that this one has a derivative by.
+        self.variables: frozenset[Any] = frozenset()
 
     @staticmethod
     def argument(trace: Trace, position: int, value: Any) -> Number:
@@ -163,7 +165,9 @@ class Number:
         def narrowed(leaves: Sequence[Any]) -> Any:
             return value if abs(value := evaluate(leaves)) <= _MAX_F32 else _overflowed(value)
 
-        return Number(self.trace, (_overflowed, self.key), self.value, narrowed, self.bounds)
+        made = Number(self.trace, (_overflowed, self.key), self.value, narrowed, self.bounds)
+        made.source, made.variables = (operator.pos, (self,)), self.variables
+        return made
 
     def require_fit(self, dtype: DType) -> None:
         """NumPy refuses one of Python's integers that an array's type cannot hold."""
@@ -182,11 +186,20 @@ class Number:
     def __int__(self) -> int:
         return int(self.pinned(int))
 
+    def _require_no_derivative(self) -> None:
+        if self.variables & self.trace.variables:
+            raise TraceError(
+                "this takes the value of a number that a gradient is by, and would lose its derivative. Use NumPy's "
+                "functions, as `np.exp(x)` for `math.exp(x)`, or hold it constant with `kw.stop_gradient`"
+            )
+
     def __float__(self) -> float:
+        self._require_no_derivative()
         self.trace.lifts_floats = True
         return float(self.pinned(float))
 
     def __hash__(self) -> int:
+        self._require_no_derivative()
         return hash(self.pinned(lambda value: value))
 
     def __round__(self, *digits: int) -> Any:
@@ -268,7 +281,15 @@ def derived(function: Callable[..., Any], *operands: Any) -> Number:
         bounds = tuple(map(function, sides))
     number = Number(numbers[0].trace, (function, *map(key_of, operands)), value, evaluate, bounds)
     number.source = function, operands
+    if isinstance(value, float | np.floating):
+        moving = operands[1:] if function is first_of else operands
+        number.variables = frozenset().union(*(it.variables for it in moving if isinstance(it, Number)))
     return number
+
+
+def first_of(value: Any, surrogate: Any) -> Any:
+    """`with_gradient`, as the function that a `Number` is derived by."""
+    return value
 
 
 def kind_of(value: Any) -> Kind:

@@ -95,6 +95,9 @@ class Trace:
         self.open: list[Any] = []
         self.last_branch: Any = None
         self.serial = 0
+        #: Whether the nodes that are added now will be differentiated, and the keys of the numbers that they are by.
+        self.is_differentiated = False
+        self.variables: frozenset[Any] = frozenset()
 
     @contextmanager
     def recording(self) -> Iterator[None]:

@@ -65,6 +65,17 @@ def unflatten(structure: Any, leaves: Iterator[Any], static: Callable[[Any], Any
     return made
 
 
+def taken_apart(value: Any, is_leaf: Callable[[Any], bool]) -> tuple[Any, list[Any]]:
+    """The structure and the leaves."""
+    leaves: list[Any] = []
+
+    def take(_: str, item: Any) -> bool:
+        leaves.extend([item] * (found := is_leaf(item)))
+        return found
+
+    return flatten(value, take), leaves
+
+
 def statics(structure: Any) -> Iterator[tuple[str, Any]]:
     """The values in a structure whose attributes a function may read, with their names."""
     if isinstance(structure, Static):

@@ -11,7 +11,14 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", "docs/python.md", "docs/python-coming-from.md", "docs/python-jit.md", "docs/python-kernels.md"],
+    [
+        "README.md",
+        "docs/python.md",
+        "docs/python-coming-from.md",
+        "docs/python-gradients.md",
+        "docs/python-jit.md",
+        "docs/python-kernels.md",
+    ],
 )
 def test_page_runs(page, tmp_path):
     script = "\n".join(re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.DOTALL | re.MULTILINE))

@@ -186,8 +186,8 @@ def test_bfloat16(torch, device):
 
 def test_gradients_are_not_lost_in_silence(torch, device):
     weights, x = torch.ones(4, device=device, requires_grad=True), torch.ones(4, device=device)
-    with pytest.raises(kw.UnsupportedError, match="gradient"):
-        affine(weights, 2.0)
+    affine(weights, 2.0).sum().backward()
+    assert weights.grad.tolist() == [2] * 4
     with torch.no_grad():
         assert affine(weights, 2.0).tolist() == [3] * 4
     loss = (weights * x).sum()

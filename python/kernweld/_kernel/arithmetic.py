@@ -228,6 +228,14 @@ def choose(condition: Scalar, then: Any, otherwise: Any) -> Scalar:
     )
 
 
+def with_gradient(value: Any, surrogate: Any) -> Any:
+    """The first number, with the derivative of the second."""
+    if is_integer(value) and is_integer(surrogate):
+        return value
+    own = common_type([value] if is_integer(surrogate) else [value, surrogate])
+    return own.whole([integers.binary("WithGradient", *own.parts(value), *own.parts(surrogate))])
+
+
 def extreme(ufunc: np.ufunc, a: Any, b: Any) -> Scalar:
     """Python's `min` or `max`, which gives its first operand unless the second beats it."""
     a, b = settled(a), settled(b)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from .._dtypes import BOOL, F32, I32, DType
 from .._numbers import is_constant
 from .integers import COMPARISONS, binary, compare, select
 from .scalars import Scalar, constant, convert, emit
+from .script import current
 
 _UNARY = {
     np.negative: "Neg",
@@ -48,6 +50,11 @@ def function(dtype: DType, name: str, *operands: Scalar) -> Scalar:
     return emit(dtype, "Float", name, [operand.id for operand in operands])
 
 
+def _derived_as(value: Scalar, surrogate: Callable[[], Any]) -> Scalar:
+    """For steps that give the right value, but not everywhere the right derivative."""
+    return binary("WithGradient", value, surrogate()) if current().is_differentiated else value
+
+
 def of_type(ufunc: np.ufunc, dtype: DType, *operands: Any) -> Scalar:
     """NumPy's loop for a type of float."""
     a, b = convert(operands[0], dtype), convert(operands[-1], dtype)
@@ -76,14 +83,16 @@ def of_type(ufunc: np.ufunc, dtype: DType, *operands: Any) -> Scalar:
         case np.minimum | np.maximum:
             # A NaN on either side is the result.
             keeps = compare("Le", a, b) if ufunc is np.minimum else compare("Le", b, a)
-            return select(binary("Or", keeps, compare("Ne", a, a)), a, b)
+            chosen = select(binary("Or", keeps, compare("Ne", a, a)), a, b)
+            return _derived_as(chosen, lambda: binary("Min" if ufunc is np.minimum else "Max", a, b))
         case np.sign:
             negative = select(compare("Lt", a, 0), constant(-1, dtype), emit(dtype, "Unary", "Abs", a))
             return select(compare("Lt", constant(0, dtype), a), constant(1, dtype), negative)
         case np.logaddexp:
             gap = emit(dtype, "Unary", "Neg", emit(dtype, "Unary", "Abs", binary("Sub", a, b)))
             extra = function(dtype, "Log1p", emit(dtype, "Unary", "Exp", select(compare("Ne", a, b), gap, 0)))
-            return binary("Add", of_type(np.maximum, dtype, a, b), extra)
+            greater = of_type(np.maximum, dtype, a, b)
+            return _derived_as(binary("Add", greater, extra), lambda: _smooth_maximum(a, b, greater))
         case np.power | np.float_power:
             return _power(a, b, operands[1])
         case np.floor_divide | np.remainder if dtype.itemsize == 2:
@@ -112,6 +121,13 @@ def _power(base: Scalar, exponent: Scalar, written: Any) -> Scalar:
     return binary("Pow", base, exponent)
 
 
+def _smooth_maximum(a: Scalar, b: Scalar, greater: Scalar) -> Scalar:
+    """`logaddexp` less a constant, with no kink where the two are equal."""
+    shift = binary("WithGradient", greater, 0)
+    powers = [emit(a.dtype, "Unary", "Exp", binary("Sub", it, shift)) for it in (a, b)]
+    return select(function(BOOL, "IsFinite", shift), emit(a.dtype, "Unary", "Log", binary("Add", *powers)), greater)
+
+
 def _divide(ufunc: np.ufunc, a: Scalar, b: Scalar) -> Scalar:
     """The remainder has the divisor's sign, and the quotient agrees with it: `1 // 0.1` is 9."""
     dtype, rest = a.dtype, binary("Rem", a, b)
@@ -119,10 +135,10 @@ def _divide(ufunc: np.ufunc, a: Scalar, b: Scalar) -> Scalar:
     differ = binary("Xor", compare("Lt", rest, 0), compare("Lt", b, 0))
     is_short = select(is_whole, constant(False, BOOL), differ)
     if ufunc is np.remainder:
-        zero = function(dtype, "CopySign", constant(0, dtype), b)
+        zero = _derived_as(function(dtype, "CopySign", constant(0, dtype), b), lambda: rest)
         return select(is_whole, zero, select(is_short, binary("Add", rest, b), rest))
     exact = binary("Div", binary("Sub", a, rest), b)
     quotient = emit(dtype, "Unary", "Round", binary("Sub", exact, convert(is_short, dtype)))
     plain = binary("Div", a, b)
     signed = select(compare("Eq", quotient, 0), function(dtype, "CopySign", quotient, plain), quotient)
-    return select(compare("Eq", b, 0), plain, signed)
+    return _derived_as(select(compare("Eq", b, 0), plain, signed), lambda: 0)

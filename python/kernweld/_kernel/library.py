@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from .._dtypes import F32, F64, I32, I64, DType, common, dtype_of, is_float
-from .._numbers import Number, derived, is_constant, kind_of
+from .._numbers import Number, derived, first_of, is_constant, kind_of
 from ..errors import KernelError
 from . import floats
-from .arithmetic import as_scalar, extreme, of_math, of_numpy
+from .arithmetic import as_scalar, extreme, of_math, of_numpy, with_gradient
 from .complexes import Complex, is_complex, operate
 from .expressions import Text, all_of, any_of, loaded
 from .frames import Closure
@@ -373,6 +373,7 @@ _OF_NUMBERS: dict[Any, Callable[..., Any]] = {
     bool: lambda value: all_of([truth(value)]),
     min: _extreme(np.minimum),
     max: _extreme(np.maximum),
+    first_of: with_gradient,
 }
 _STAND_INS: dict[Any, Callable[..., Any]] = {
     **_OF_NUMBERS,

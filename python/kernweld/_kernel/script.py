@@ -48,6 +48,8 @@ class Script:
         #: Whether an argument has 64-bit floats, so that `math` has to keep them all.
         self.wants_f64 = False
         self.prints = False
+        #: Whether a gradient is taken of it, so that some functions have to bring their own derivatives.
+        self.is_differentiated = False
         #: Whether two of its arguments are of one buffer.
         self.has_aliases = False
         self.memories: list[tuple[str, Any]] = []
