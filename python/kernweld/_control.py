@@ -11,7 +11,7 @@ import ast
 import dis
 import inspect
 import linecache
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
@@ -64,6 +64,8 @@ class _Block:
     may_be_skipped: bool = True
     ends: list[Array] = field(default_factory=list)
     nodes: list[Any] = field(default_factory=list)
+    #: What has to be checked once the whole body is known.
+    checks: list[Callable[[], None]] = field(default_factory=list)
 
     def __enter__(self) -> _Block:  # noqa: PYI034 (Python 3.10 has no `Self`.)
         trace, code = self.trace, self.frame.f_code
@@ -84,6 +86,8 @@ class _Block:
             if self.trace.open.pop() is not self:
                 raise TraceError(LEFT_EARLY)
             self.trace.nodes = self.outer
+            for check in self.checks:
+                check()
 
     def latest(self, array: Any) -> Any:
         """What the body has bound to the name that an array had before it."""

@@ -53,29 +53,43 @@ def vjp(function: Callable[..., Any], /, *arguments: Any, memory: int | None = N
     The pullback takes weights in the form of the results, and gives a tuple with the derivative of their weighted sum
     by each argument. That is `None` for what has no floats. It runs the function again, on copies that it keeps.
     """
-    trace = _trace.active()
-    first_part = len(trace.parts) if trace else 0
-    structure, leaves = taken_apart(arguments, is_leaf)
-    earlier = set(trace.buffers) if trace else set()
     results = _made(_forward, function, ())(*arguments)
-    # The arguments are copied, so only what the function finds in its enclosing scopes has to stay as it is.
-    own = {it._storage for it in leaves if isinstance(it, Array)}
-    used = {it.buffer for it in trace.parts[first_part:]} & earlier - own if trace else set()
+    structure, leaves = taken_apart(arguments, is_leaf)
     copies = unflatten(structure, map(kept, leaves))
-    return results, Pullback(_made(_backward, function, (), _bytes(memory)), copies, watch(function, structure), used)
+    return results, Pullback(_made(_backward, function, (), _bytes(memory)), copies, watch(function, structure))
 
 
 class Pullback:
     """The second result of `kernweld.vjp`. It has the reports of a `jit` function."""
 
-    def __init__(self, function: Function, arguments: tuple[Any, ...], watched: Snapshot, used: set[Any]) -> None:
-        self._function, self._arguments, self._watched, self._used = function, arguments, watched, used
-        self._first_part = len(trace.parts) if (trace := _trace.active()) else 0
+    def __init__(self, function: Function, arguments: tuple[Any, ...], watched: Snapshot) -> None:
+        self._function, self._arguments, self._watched = function, arguments, watched
+        trace = _trace.active()
+        self._first_part, self._blocks = (len(trace.parts), list(trace.open)) if trace else (0, [])
 
     def _apply(self, method: Callable[..., Any], weights: Any) -> Any:
-        since = trace.parts[self._first_part :] if (trace := _trace.active()) else []
-        require_unchanged(self._watched, any(it.is_written and it.buffer in self._used for it in since))
-        return method(*self._arguments, **{WEIGHTS: weights})
+        require_unchanged(self._watched)
+        if (trace := _trace.active()) is None:
+            return method(*self._arguments, **{WEIGHTS: weights})
+        start = len(trace.parts)
+        structure, leaves = taken_apart(weights, is_leaf)
+        own = [kept(it) for it in leaves]
+        first, earlier = len(trace.parts), set(trace.buffers)
+        found = method(*self._arguments, **{WEIGHTS: unflatten(structure, iter(own))})
+        # These are the copies, and the arrays that the function finds in its enclosing scopes.
+        used = {part.buffer for part in trace.parts[first:] if part.buffer in earlier or part.buffer.use == "Argument"}
+
+        def check() -> None:
+            since = trace.parts[self._first_part : start] + trace.parts[first:]
+            if any(part.is_written and part.buffer in used for part in since):
+                raise _stale("an array")
+
+        check()
+        # In a loop, a store further down comes before the next iteration.
+        for block in trace.open:
+            if block.is_loop and not any(block is it for it in self._blocks):
+                block.checks.append(check)
+        return found
 
     def __call__(self, weights: Any) -> Any:
         return self._apply(self._function, weights)
@@ -107,12 +121,16 @@ def watch(function: Any, structure: Any) -> Snapshot:
     return Snapshot([function, *(value for _, value in statics(structure))])
 
 
-def require_unchanged(watched: Snapshot, is_stored_to: bool = False) -> None:
-    if is_stored_to or not watched.holds():
-        raise InputError(
-            f"the backward pass runs the function again, and {watched.changed() or 'something'} that it reads from "
-            "outside has changed since. Give that as an argument"
-        )
+def require_unchanged(watched: Snapshot) -> None:
+    if not watched.holds():
+        raise _stale(watched.changed() or "something")
+
+
+def _stale(what: str) -> InputError:
+    return InputError(
+        f"the backward pass runs the function again, and {what} that it reads from outside has changed since. "
+        "Give that as an argument"
+    )
 
 
 def _positions(argnums: int | Sequence[int]) -> Positions:

@@ -291,9 +291,15 @@ def test_a_pullback_refuses_what_has_changed():
         gain[0] = 5
         return pullback(x)
 
-    for own in (run, kw.jit(run)):
+    def in_a_loop(x, total):
+        pullback = kw.vjp(lambda y: x * y, x)[1]
+        for _ in kw.repeat(2):
+            total += pullback(total)[0]
+            x[0] = 5
+
+    for own in (run, kw.jit(run), kw.jit(in_a_loop)):
         with pytest.raises(kw.InputError, match="changed"):
-            own(X, np.ones(4))
+            own(X.copy(), np.ones(4))
 
 
 def test_surrogates():
