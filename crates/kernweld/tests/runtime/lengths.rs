@@ -296,7 +296,7 @@ fn lengths_that_stay_get_tiles_with_no_compiler(device: &Device) -> Outcome {
     let mut as_written = device.compile_with(&graph, &options)?;
     let (calls, mut tiled) = (device.cache_statistics().compiler_calls, Vec::new());
     let data: Vec<f32> = (0..ROOM).map(|i| (i as f32).sin()).collect();
-    for (width, height, runs) in [(132, 100, 1), (136, 104, 4), (120, 96, 2), (0, 7, 1), (131, 99, 16), (1, 1, 1)] {
+    for (width, height, runs) in [(132, 100, 1), (140, 100, 4), (120, 96, 2), (0, 7, 1), (131, 99, 16), (1, 1, 1)] {
         for program in [&mut as_written, &mut program] {
             program.write(x, &data)?;
             program.set(w, width)?;

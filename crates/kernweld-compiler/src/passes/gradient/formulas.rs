@@ -46,6 +46,8 @@ impl Differentiation<'_> {
                     let [strictly, loosely] = tests.map(|test| own.clone().with(test, other.clone()));
                     strictly.with(Add, loosely).with(Mul, float(0.5))
                 };
+                // Where the inner derivative is zero, so is the whole, and the outer one must not be infinite.
+                let is_flat = da.clone().unwrap_or(0.into()).with(Eq, 0);
                 let slopes = match operator {
                     Add => [1.into(), 1.into()],
                     Sub => [1.into(), float(-1.0)],
@@ -53,11 +55,17 @@ impl Differentiation<'_> {
                     Div => [float(1.0).with(Div, b.clone()), float(-1.0).with(Mul, y.clone()).with(Div, b.clone())],
                     Rem => [1.into(), y.clone().with(Sub, a.clone()).with(Div, b.clone())],
                     Min | Max => [wins(&a, &b), wins(&b, &a)],
-                    Sqrt => [float(0.5).with(Div, y.clone()), 0.into()],
+                    Sqrt => [float(0.5).with(Div, y.clone().with(Add, is_flat)), 0.into()],
                     Pow if db.is_some() => {
                         return Err(refuse("has a variable in an exponent, which only a kernel can differentiate"));
                     }
-                    Pow => [b.clone().with(Mul, a.clone().with(Pow, b.clone().with(Sub, float(1.0)))), 0.into()],
+                    Pow => {
+                        let lift = a.clone().with(Eq, 0).with(Mul, is_flat.with(Max, b.clone().with(Eq, 0)));
+                        [
+                            b.clone().with(Mul, a.clone().with(Add, lift).with(Pow, b.clone().with(Sub, float(1.0)))),
+                            0.into(),
+                        ]
+                    }
                     Shl | Shr | Log2 | Floor | Ceil | Lt | Le | Eq | Ne | Ge | Gt | Load(_) => return Ok((y, None)),
                 };
                 let terms = slopes.into_iter().zip([da, db]).filter_map(|(slope, inner)| Some(slope.with(Mul, inner?)));

@@ -127,7 +127,7 @@ impl Differentiation<'_> {
     fn cells(&self, prepared: &Prepared) -> Vec<Cells> {
         let cells = |(view, has_fields): &(View, bool)| Cells {
             types: self.varied.get(&view.bounds.buffer).cloned().unwrap_or_default(),
-            has_fields: *has_fields,
+            has_fields: *has_fields && !self.graph.buffers[view.bounds.buffer].element.is_float(),
         };
         prepared.views.iter().map(cells).collect()
     }
@@ -186,19 +186,22 @@ impl Differentiation<'_> {
             let cells = self.temporary(&format!("a part of the {}", self.name), float_of(part.ty()), &shape);
             views.push(cells.clone());
             before.extend(threads.is_none().then(|| self.fill(&cells, 0)));
-            if let Part::Neighbour(neighbour) = part {
-                gathered.entry(neighbour.slot).or_default().push((neighbour, cells));
-                continue;
-            }
-            let total = self.temporary(&format!("a sum of the {}", self.name), cells.element, &[1]);
-            after.push(self.sum(&cells, None, &total));
             match part {
-                Part::Cell { slot, ty, index } => {
-                    let (shadow, size) = (self.shadow(&views[slot], ty.size())?, total.element.size());
-                    after.push(self.add(&total, &shadow.part(u64::from(index) * size, size), None));
+                Part::Neighbour(neighbour) => gathered.entry(neighbour.slot).or_default().push((neighbour, cells)),
+                Part::Broadcast { slot, ty, first, shape } => {
+                    let (shadow, size) = (self.shadow(&views[slot], ty.size())?, cells.element.size());
+                    let totals = self.totals(cells, shape.map(u64::from), &mut after);
+                    let start = (u64::from(first) * size).min(shadow.most_bytes());
+                    after.push(self.add(
+                        &totals,
+                        &shadow.part(start, totals.most_bytes().min(shadow.most_bytes() - start)),
+                        None,
+                    ));
                 }
-                Part::Param { slot, .. } => after.extend(self.formula(&self.kernels.formulas[&slot].0, &total)?),
-                Part::Neighbour(_) => {}
+                Part::Param { slot, .. } => {
+                    let total = self.totals(cells, [shape.iter().product(), 1, 1], &mut after);
+                    after.extend(self.formula(&self.kernels.formulas[&slot].0, &total)?);
+                }
             }
         }
         for (slot, parts) in gathered {
@@ -226,6 +229,18 @@ impl Differentiation<'_> {
             rebind(&mut adjoint, &|own| if own == buffer { scratch.bounds.buffer } else { own });
         }
         Ok(before.into_iter().chain(adjoint).chain(after).collect())
+    }
+
+    /// Sums a part over the first and the last axis of this shape.
+    fn totals(&mut self, mut part: View, [outer, len, inner]: [u64; 3], nodes: &mut Vec<Node>) -> View {
+        for (shape, axis) in
+            [([outer * len, inner], 1), ([outer, len], 0)].into_iter().filter(|(shape, axis)| shape[*axis] > 1)
+        {
+            let sums = self.temporary(&format!("a sum of the {}", self.name), part.element, &[shape[1 - axis]]);
+            nodes.push(self.sum(&part.reshaped(shape.into()), Some(axis as i128), &sums));
+            part = sums;
+        }
+        part
     }
 
     /// Leaves a kernel only the views that it uses, and one more binding for its params.

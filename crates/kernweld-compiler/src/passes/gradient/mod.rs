@@ -13,6 +13,7 @@
 //!
 //! | files | do |
 //! | --- | --- |
+//! | `variables` | marks what the gradient is by, and refuses what would be lost |
 //! | `activity` | finds the buffers that need shadows, and the nodes that have to run again |
 //! | `blocks`, `loops` | reverse a list of nodes, a branch and a loop, and save what is overwritten |
 //! | `launches`, `kernel/` | differentiate a launch |
@@ -28,10 +29,11 @@ mod loops;
 mod nodes;
 mod operations;
 mod transfers;
+mod variables;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::diagnostic::{Result, Span};
+use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::graph::{BufferId, Call, Gradient, Graph, Node, NodeKind, ParamId, Variable, View, too_many_nodes, walk};
 use crate::ir::Type;
 use crate::passes::desugar;
@@ -42,19 +44,30 @@ type Buffers = BTreeSet<BufferId>;
 
 /// Replaces each gradient node of a valid graph.
 pub fn differentiate(graph: &mut Graph, target: &Target) -> Result<()> {
-    if walk(&graph.nodes).any(|node| matches!(node.kind, NodeKind::Gradient(_))) {
+    if has_gradient(&graph.nodes) {
         let nodes = std::mem::take(&mut graph.nodes);
-        graph.nodes = expand(nodes, graph, target, &mut Kernels::default())?;
+        graph.nodes = expand(nodes, &[], graph, target, &mut Kernels::default())?;
         desugar::tell_apart(graph);
     }
     Ok(())
 }
 
-fn expand(nodes: Vec<Node>, graph: &mut Graph, target: &Target, kernels: &mut Kernels) -> Result<Vec<Node>> {
+fn has_gradient(nodes: &[Node]) -> bool {
+    walk(nodes).any(|node| matches!(node.kind, NodeKind::Gradient(_)))
+}
+
+/// `earlier` has the nodes before the one that these are the body of.
+fn expand(
+    nodes: Vec<Node>,
+    earlier: &[Node],
+    graph: &mut Graph,
+    target: &Target,
+    kernels: &mut Kernels,
+) -> Result<Vec<Node>> {
     let mut expanded: Vec<Node> = Vec::new();
     for mut node in nodes {
-        for block in node.kind.blocks_mut() {
-            *block = expand(std::mem::take(block), graph, target, kernels)?;
+        for block in node.kind.blocks_mut().into_iter().filter(|block| has_gradient(block)) {
+            *block = expand(std::mem::take(block), &[earlier, &expanded].concat(), graph, target, kernels)?;
         }
         let NodeKind::Gradient(gradient) = &node.kind else {
             expanded.push(node);
@@ -74,7 +87,10 @@ fn expand(nodes: Vec<Node>, graph: &mut Graph, target: &Target, kernels: &mut Ke
             name: node.name.clone(),
             span: node.span,
         };
-        expanded.extend(pass.gradient(&above, gradient).map_err(|error| error.label(node.span, "for this gradient"))?);
+        let earlier = [earlier, &expanded].concat();
+        expanded.extend(
+            pass.gradient(&earlier, &above, gradient).map_err(|error| error.label(node.span, "for this gradient"))?,
+        );
         if walk(&expanded).count() > 10 * crate::graph::MAX_NODES {
             return Err(too_many_nodes("with its gradient, ", node.span));
         }
@@ -120,26 +136,20 @@ struct Differentiation<'a> {
 }
 
 impl Differentiation<'_> {
-    fn gradient(&mut self, above: &[Node], gradient: &Gradient) -> Result<Vec<Node>> {
+    fn gradient(&mut self, earlier: &[Node], above: &[Node], gradient: &Gradient) -> Result<Vec<Node>> {
         let (name, span) = (self.name.clone(), self.span);
-        for (variable, to) in &gradient.by {
-            match variable {
-                Variable::Buffer(view) => {
-                    _ = self.varied.entry(view.bounds.buffer).or_default().insert(view.element.cell())
-                }
-                Variable::Param(id) => {
-                    let shadow = self.temporary(
-                        &format!("the adjoint of {}", self.graph.params[*id].name),
-                        to.element.wide(),
-                        &[1],
-                    );
-                    self.params.insert(*id, shadow);
-                }
-            }
-        }
+        let outside = self.start_varied(earlier, gradient)?;
         self.find_varied(above)?;
         let mut useful: Buffers = gradient.of.iter().map(|(result, _)| result.bounds.buffer).collect();
+        if !useful.iter().any(|result| self.varied.contains_key(result)) {
+            self.graph.warnings.push(Diagnostic::input(
+                span,
+                "this gradient is zero, since nothing that it is by affects its result smoothly",
+            ));
+        }
         let (mut nodes, backward) = self.reverse(above, &mut useful)?;
+        self.require_no_path_outside(earlier, &(&outside & &useful))?;
+        self.require_variables_to_come_first(earlier, above, gradient)?;
 
         (self.name, self.span) = (name, span);
         let mut seeds = Vec::new();

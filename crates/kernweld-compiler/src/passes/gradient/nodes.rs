@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::kernel::adjoint_type;
+use super::kernel::{adjoint_type, times};
 use super::{Buffers, Differentiation};
 use crate::Id;
 use crate::diagnostic::{Diagnostic, Result};
@@ -187,7 +187,7 @@ impl Differentiation<'_> {
             if field.is_some() {
                 let factor = cursor.cell(cells[2].memory, element.cell(), 0);
                 let factor = cursor.load(factor);
-                value = cursor.binary(Binary::Mul, factor, value);
+                value = times(cursor, factor, value);
             }
             cells[1].add(cursor, index, value);
         })

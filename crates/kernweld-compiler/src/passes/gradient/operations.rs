@@ -128,7 +128,8 @@ impl Rule<'_, '_> {
         self.nodes.push(self.pass.map(count, [&x, &best, &wins], |cursor, index, [x, best, wins]| {
             let line = line_of(cursor, index);
             let (own, best, exists) = (x.get(cursor, index), best.get(cursor, line), x.holds(cursor, index));
-            let (is_best, one) = (cursor.compare(Compare::Eq, own, best), cursor.u32(1));
+            let (is_equal, is_nan) = (cursor.compare(Compare::Eq, own, best), cursor.compare(Compare::Ne, own, own));
+            let (is_best, one) = (cursor.binary(Binary::Or, is_equal, is_nan), cursor.u32(1));
             let has_won = cursor.binary(Binary::And, exists, is_best);
             let count = cursor.zero_unless(Some(has_won), one);
             wins.set(cursor, index, count);

@@ -14,6 +14,11 @@ pub(super) fn gradient(graph: &mut Graph, table: Table<'_>, result: &Value) -> R
         let name = Value { kind: Kind::Text(key.clone()), span: *key_span };
         let variable = match graph.scope.names.named(&name) {
             Some(Meaning::Param(id)) => Variable::Param(id),
+            Some(Meaning::Bound(_)) => {
+                let error =
+                    name.error(format!("a gradient cannot be by `{key}`, which is a param of a graph that is called"));
+                return Err(error.note("put the gradient in the graph that calls it"));
+            }
             _ => Variable::Buffer(graph.view_of(&name, "a key of `by`")?),
         };
         by.push((variable, graph.view_of(value, "the place for a derivative")?));

@@ -6,7 +6,9 @@ use crate::{CompiledGraph, Graph, Result};
 impl Program {
     /// Before a run, takes a plan for its lengths once they have stayed for long enough.
     pub(super) fn follow_lengths(&mut self) -> Result<()> {
-        let Some(plans) = self.compiled.held_plans() else { return Ok(()) };
+        let Some(plans) = self.compiled.held_plans().cloned() else { return Ok(()) };
+        // Leaving a plan ends a streak, which this run is no part of.
+        self.slots()?;
         if self.patience.runs_out(plans.key(&self.values)) { self.take_plan_for_lengths() } else { Ok(()) }
     }
 

@@ -75,6 +75,7 @@ fn a_branch_that_is_not_taken_makes_no_nan(device: &Device) -> Outcome {
         graph.map(roots, y, expr!(|root| if root > 0.0 { root } else { 0.0 }));
     })?;
     assert!(found[..2] == [0.0; 2] && (found[2] - 0.25).abs() < 1e-6, "{found:?}");
+    assert_eq!(slopes(device, &[3.0], |graph, x, y| _ = graph.map(x, y, expr!(|x| (0.0 * x).sqrt())))?, [0.0]);
     Ok(())
 }
 
@@ -203,6 +204,11 @@ fn pack(x: &[f32], y: &mut [f32], next: &mut u32) {
     y[atomic::add(next, 1) as usize] = x[thread::x()];
 }
 
+#[kernel]
+fn add_rounded(x: &[f32], total: &mut u32) {
+    atomic::add(total, (256.0 * x[thread::x()]).round() as u32);
+}
+
 fn what_has_no_derivative_is_refused(device: &Device) -> Outcome {
     let bits = graph_of(2, |graph, x, y| _ = graph.map(x, y, expr!(|x| f32::from_bits(x.to_bits() >> 1))));
     assert_fails(device.compile(&bits), Unsupported, "works on the bits of a float");
@@ -213,6 +219,28 @@ fn what_has_no_derivative_is_refused(device: &Device) -> Outcome {
     assert_fails(device.compile(&racing), Unsupported, "follows the order of the threads");
     let many = graph_of(2, |graph, x, y| _ = graph.gradient(Gradient::of(x).by(x, y)));
     assert_fails(device.compile(&many), Input, "needs 1 float here");
+    let fixed_point = graph_of(2, |graph, x, y| {
+        let total = graph.temp::<u32>(1);
+        graph.launch(2, add_rounded(x, total));
+        graph.map(total, y.slice(..1), expr!(|total| total as f32 / 256.0));
+    });
+    assert_fails(device.compile(&fixed_point), Unsupported, "a sum in fixed point");
+    let between = graph_of(1, |graph, x, y| {
+        graph.copy(x, y);
+        graph.gradient(Gradient::of(y).by(y, x));
+    });
+    assert_fails(device.compile(&between), Input, "but those compute");
+    let outside = graph_of(1, |graph, x, y| {
+        graph.copy(x, y);
+        graph.repeat(2, |graph, _| _ = graph.gradient(Gradient::of(y).by(x, x)));
+    });
+    assert_fails(device.compile(&outside), Unsupported, "only the nodes above it in its own list");
+    let set_up = graph_of(1, |graph, x, y| {
+        let rate = graph.param("rate", 1.0_f32);
+        graph.setup(|graph| _ = graph.fill(x, rate));
+        graph.gradient(Gradient::of(x).by_param(rate, y));
+    });
+    assert_fails(device.compile(&set_up), Unsupported, "only the nodes above it in its own list");
     Ok(())
 }
 

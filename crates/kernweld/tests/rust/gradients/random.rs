@@ -41,7 +41,10 @@ impl Writer {
         let array = self.pick(&["a", "b"]);
         match self.0.u32(..12) {
             0..5 => format!("{array}[({row}) * 8 + {column}]"),
-            5 => format!("{array}[{}]", self.pick(&["3", "i + 9", "x * 8 + y", "i * i % 64"])),
+            5 => format!(
+                "{array}[{}]",
+                self.pick(&["3", "x + 2", "y", "i % 4", "i / 16", "i + 9", "x * 8 + y", "i * i % 64"])
+            ),
             6 => format!("q[{}]", self.pick(&["0", "i % 6", "(i + t) % 6"])),
             _ => self.pick(&["u", "v", "u", "v", "p", "out[i]"]).into(),
         }

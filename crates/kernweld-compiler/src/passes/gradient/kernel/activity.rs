@@ -68,6 +68,13 @@ impl Dependences {
             }
             let Some(memory) = stmt.kind.access().map(|access| values + access.memory.index()) else { return };
             edges.extend(stored_by(&stmt.kind).map(|value| (value.index(), memory)));
+            // A sum in fixed point is a step function, but nobody means it as one. It counts as varied, and so is refused.
+            if let StmtKind::Let(_, Op::Atomic(AtomicOp::Apply(Binary::Add), access, term)) = stmt.kind
+                && access.ty.is_integer()
+            {
+                edges
+                    .extend(sources(kernel, &definitions, term).into_iter().map(|value| (value.index(), term.index())));
+            }
             if let StmtKind::Let(result, _) = stmt.kind {
                 edges.push((memory, result.index()));
             }
@@ -142,8 +149,7 @@ fn causes(
     match op {
         Op::Unary(Floor | Ceil | Round | Trunc | CountOnes | LeadingZeros, _) | Op::Compare(..) => {}
         Op::Convert(from) => {
-            let [from_float, to_float] = [from, result].map(|value| kernel.types[value].is_float());
-            if from_float == to_float {
+            if kernel.types[result].is_float() || !kernel.types[from].is_float() {
                 visit(from);
             }
         }
@@ -152,6 +158,22 @@ fn causes(
         _ if op.access().is_some() || is_sign(kernel, definitions, result) => {}
         _ => op.for_each_operand(visit),
     }
+}
+
+/// The nearest values that a number was computed from, past any rounding.
+fn sources(kernel: &Kernel, definitions: &Arena<Value, Option<Op>>, value: Value) -> Vec<Value> {
+    const MOST: usize = 32;
+    let (mut found, mut next) = (vec![value], 0);
+    while next < found.len().min(MOST) {
+        if let Some(op) = definitions[found[next]].filter(Op::is_arithmetic) {
+            let is_held = matches!(op, Op::Binary(Binary::WithGradient, ..));
+            op.for_each_operand(|operand| {
+                found.extend((!is_held && kernel.types[operand] != Type::Bool).then_some(operand))
+            });
+        }
+        next += 1;
+    }
+    found.split_off(1)
 }
 
 /// Whether an integer has no bit but a float's sign.

@@ -32,7 +32,7 @@ pub use outline::{hoist_indices, number_iterations};
 use primal::Frame;
 pub use routes::{Neighbour, Part, threads_of};
 use routes::{Route, Routes};
-pub use rules::adjoint_type;
+pub use rules::{adjoint_type, times};
 
 use crate::Arena;
 use crate::analysis::is_group_barrier;

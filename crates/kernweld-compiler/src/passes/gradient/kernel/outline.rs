@@ -10,6 +10,11 @@ use crate::ir::{
     Binary, Block, Carry, Compare, Emit, Kernel, Loop, MemoryId, Op, Stmt, StmtKind, Type, Unary, Value, walk,
 };
 
+/// How many ways through a loop's body are followed.
+const MAX_WAYS: usize = 64;
+/// A greater bound on a loop is only that of its counter's type.
+const MAX_BOUND: u32 = 1 << 20;
+
 /// Gives each loop a last variable that counts its iterations. Its `current` is the loop's name from then on.
 pub fn number_iterations(kernel: &mut Kernel) {
     kernel.rewrite(|cursor, mut kind| {
@@ -144,7 +149,9 @@ impl<'a> Outline<'a> {
                 ..=-1 if high == carry.current => (start.hi - end.lo - gap, end.lo + gap + step >= any.lo),
                 _ => return None,
             };
-            let most = u32::try_from((distance.div_euclid(step.abs()) + 1).max(0)).ok().filter(|_| stays)?;
+            let most = u32::try_from((distance.div_euclid(step.abs()) + 1).max(0))
+                .ok()
+                .filter(|&most| stays && most < MAX_BOUND)?;
             Some((most, tests.len() == 1 && start.count() == 1 && end.count() == 1))
         })
     }
@@ -191,5 +198,3 @@ impl<'a> Outline<'a> {
         None
     }
 }
-
-const MAX_WAYS: usize = 64;

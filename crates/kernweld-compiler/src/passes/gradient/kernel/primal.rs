@@ -307,7 +307,7 @@ impl Sweep<'_> {
             let error = Diagnostic::unsupported(span, message).label(own.span, "the loop");
             self.refuse(error.note(
                 "it comes from other threads or from an array that the kernel changes, so it cannot be computed again",
-            ));
+            ).note("bound the loop by a size or a constant, or make it a loop of launches"));
             1
         });
         let tape = array(cursor, ty, cells as u32);

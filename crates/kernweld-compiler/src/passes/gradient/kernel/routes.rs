@@ -8,7 +8,7 @@
 //!                                             dx[i] += left[i + 1] + right[i - 1]
 //! ```
 //!
-//! A param, or a cell that all threads load, gets a part that is summed. Anything else takes atomics.
+//! A param, or a cell that all threads of a row, a column or the grid load, gets a part that is summed. Anything else takes atomics.
 
 use std::collections::BTreeMap;
 
@@ -41,8 +41,17 @@ pub enum Route {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Part {
     Neighbour(Neighbour),
-    Cell { slot: usize, ty: Type, index: u32 },
-    Param { slot: u32, ty: Type },
+    /// With the threads as an array of this shape, each loads the cell `first + ` its place along the middle axis.
+    Broadcast {
+        slot: usize,
+        ty: Type,
+        first: u32,
+        shape: [u32; 3],
+    },
+    Param {
+        slot: u32,
+        ty: Type,
+    },
 }
 
 /// One channel of the element at an offset from each thread. The offset counts modulo `period`.
@@ -70,7 +79,7 @@ impl Part {
     pub fn ty(self) -> Type {
         match self {
             Part::Neighbour(neighbour) => adjoint_type(neighbour.layout.cell),
-            Part::Cell { ty, .. } | Part::Param { ty, .. } => adjoint_type(ty),
+            Part::Broadcast { ty, .. } | Part::Param { ty, .. } => adjoint_type(ty),
         }
     }
 }
@@ -147,13 +156,15 @@ impl Routes {
             let gathered = slot.and_then(|slot| neighbours(sketch, sites, slot, &positions, left));
             for (number, &(position, value)) in loads.iter().enumerate() {
                 let site = &sites.sites[position];
-                let parts = match (&gathered, slot.zip(site.cells.as_point())) {
-                    (Some(each), _) => Some(each[number].iter().copied().map(Part::Neighbour).collect()),
-                    (None, Some((slot, index))) if routes.parts.len() < room.min(MAX_PARTS) => {
-                        Some(vec![Part::Cell { slot, ty: site.access.ty, index: index as u32 }])
-                    }
-                    _ => None,
-                };
+                let parts =
+                    match (&gathered, slot.zip(threads_of(sketch).and_then(|threads| broadcast(sites, site, threads))))
+                    {
+                        (Some(each), _) => Some(each[number].iter().copied().map(Part::Neighbour).collect()),
+                        (None, Some((slot, (first, shape)))) if routes.parts.len() < room.min(MAX_PARTS) => {
+                            Some(vec![Part::Broadcast { slot, ty: site.access.ty, first, shape }])
+                        }
+                        _ => None,
+                    };
                 let route = parts
                     .map_or(Route::Atomic, |all| Route::Parts(all.into_iter().map(|it| routes.part(it)).collect()));
                 routes.loads.insert(value, route);
@@ -168,6 +179,31 @@ impl Routes {
             self.parts.len() - 1
         })
     }
+}
+
+/// The first cell and the shape of a [`Part::Broadcast`], if a load is one.
+fn broadcast(sites: &Sites, site: &Site, threads: [u32; 3]) -> Option<(u32, [u32; 3])> {
+    let product = |extents: &[u32]| extents.iter().product::<u32>();
+    if let Some(cell) = site.cells.as_point() {
+        return Some((cell as u32, [product(&threads), 1, 1]));
+    }
+    let (first, &[(term, 1)]) = (u32::try_from(site.index.constant).ok()?, site.index.terms()) else { return None };
+    let divisor =
+        |value| sites.facts.constant(value).map(|bits| bits as u32).filter(|&by| threads[0].is_multiple_of(by));
+    let [columns, rows] = [threads[0], product(&threads[1..])];
+    let shape = match sites.facts.op(term.as_atom()?)? {
+        Op::Builtin(Builtin::GlobalId(axis)) => {
+            let (inner, outer) = threads.split_at(axis.into());
+            [product(&outer[1..]), outer[0], product(inner)]
+        }
+        Op::Binary(op, id, by) if Some(id) == sites.id(Builtin::GlobalId(0)) => match (op, divisor(by)?) {
+            (Binary::Rem, by) => [rows * (columns / by), by, 1],
+            (Binary::Div, by) => [rows, columns / by, by],
+            _ => return None,
+        },
+        _ => return None,
+    };
+    Some((first, shape))
 }
 
 /// The neighbours that each of these loads may reach, in the layout that has the fewest.

@@ -36,7 +36,7 @@ fn zero_if(cursor: &mut Cursor<'_>, condition: Value, value: Value) -> Value {
     cursor.select(condition, zero, value)
 }
 
-fn times(cursor: &mut Cursor<'_>, a: Value, b: Value) -> Value {
+pub fn times(cursor: &mut Cursor<'_>, a: Value, b: Value) -> Value {
     let (product, [x, y]) = (cursor.binary(Binary::Mul, a, b), [a, b].map(|factor| is_zero(cursor, factor)));
     let either = cursor.binary(Binary::Or, x, y);
     zero_if(cursor, either, product)
@@ -62,7 +62,7 @@ impl Sweep<'_> {
             Op::Unary(Unary::ToHalf | Unary::FromHalf | Unary::ToBfloat | Unary::FromBfloat, a) => {
                 self.pass(cursor, a, |_, _| g)
             }
-            Op::Convert(a) if is_float || self.forward.types[a].size() == self.forward.types[result].size() => {
+            Op::Convert(a) if self.keeps_derivative(a, result) => {
                 self.pass(cursor, a, |this, cursor| cursor.op(adjoint_type(this.forward.types[a]), Op::Convert(g)));
             }
             Op::Select(condition, a, b) => {
@@ -90,10 +90,19 @@ impl Sweep<'_> {
                 });
             }
             _ => self.refuse(
-                Diagnostic::unsupported(cursor.span, "this works on the bits of a float, so it has no derivative")
-                    .note("`stop_gradient` holds a value constant"),
+                Diagnostic::unsupported(
+                    cursor.span,
+                    "this works on the bits of a float or on a sum in fixed point, so it has no derivative",
+                )
+                .note("`stop_gradient` holds a value constant, and a float atomic adds floats"),
             ),
         }
+    }
+
+    /// Whether a conversion is between floats, or leaves an integer's bits as they are.
+    fn keeps_derivative(&self, from: Value, to: Value) -> bool {
+        let [from, to] = [from, to].map(|value| self.forward.types[value]);
+        from.is_float() == to.is_float() && (to.is_float() || from.size() == to.size())
     }
 
     /// `bits`, if combining it with `other` changes at most its sign, as `copysign` does.
@@ -113,15 +122,15 @@ impl Sweep<'_> {
 
     /// `g * factor`, for a value of the forward sweep.
     fn scaled(&mut self, cursor: &mut Cursor<'_>, g: Value, factor: Value) -> Value {
-        let (is_finite, factor) = (self.is_finite(factor), self.primal(cursor, factor));
-        if is_finite { cursor.binary(Binary::Mul, g, factor) } else { times(cursor, g, factor) }
+        let (is_ordinary, factor) = (self.is_ordinary(factor), self.primal(cursor, factor));
+        if is_ordinary { cursor.binary(Binary::Mul, g, factor) } else { times(cursor, g, factor) }
     }
 
-    /// Whether it is a finite constant.
-    fn is_finite(&self, value: Value) -> bool {
+    /// Whether it is a constant that is neither zero nor infinite.
+    fn is_ordinary(&self, value: Value) -> bool {
         match (self.outline.definitions[value], self.forward.types[value]) {
-            (Some(Op::Const(bits)), Type::F64) => f64::from_bits(bits).is_finite(),
-            (Some(Op::Const(bits)), _) => f32::from_bits(bits as u32).is_finite(),
+            (Some(Op::Const(bits)), Type::F64) => f64::from_bits(bits).is_normal(),
+            (Some(Op::Const(bits)), _) => f32::from_bits(bits as u32).is_normal(),
             _ => false,
         }
     }
