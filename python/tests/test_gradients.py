@@ -157,10 +157,7 @@ def test_special_places(text, x, expected):
 
 @pytest.mark.parametrize(
     ("dtype", "tolerance"),
-    [
-        pytest.param(np.float32, 2e-6, marks=pytest.mark.xfail(reason="The compiler refuses `copysign` of these.")),
-        (np.float64, 1e-13),
-    ],
+    [(np.float32, 2e-6), (np.float64, 1e-13)],
 )
 def test_erf(dtype, tolerance):
     @kw.kernel
@@ -263,7 +260,6 @@ def test_second_derivatives():
     assert np.isclose(kw.grad(kw.grad(lambda x: np.logaddexp(x, 0)))(np.zeros(())), 0.25)
 
 
-@pytest.mark.xfail(reason="The compiler's rule for a product has no derivative where a factor is zero.")
 def test_second_derivatives_at_zero():
     assert kw.grad(lambda x: kw.grad(lambda y: (y * y).sum())(x).sum())(np.arange(2.0)).tolist() == [2, 2]
 

@@ -130,6 +130,7 @@ impl<'k> ScalarValue<'k> {
         let result = ScalarValue::apply(self.scalar, [self, other], |[a, b]| Op::Binary(op, a, b));
         match op {
             Binary::Min | Binary::Max | Binary::And | Binary::Or | Binary::Xor | Binary::Shr | Binary::Rem => result,
+            Binary::WithGradient => result,
             _ => result.narrowed(),
         }
     }

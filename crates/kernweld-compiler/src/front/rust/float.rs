@@ -111,7 +111,7 @@ fn is_nan(x: ScalarValue<'_>) -> ScalarValue<'_> {
 }
 
 fn copysign<'k>(x: ScalarValue<'k>, from: ScalarValue<'k>) -> ScalarValue<'k> {
-    (magnitude(x) | sign(from)).bitcast(x.scalar)
+    (magnitude(x) | sign(from)).bitcast(x.scalar).binary(Binary::WithGradient, sign(x).eq(sign(from)).select(x, -x))
 }
 
 /// A known exponent is multiplied out by squaring, as Rust does.
@@ -135,7 +135,9 @@ fn powi<'k>(x: ScalarValue<'k>, exponent: ScalarValue<'k>) -> ScalarValue<'k> {
 fn cbrt(x: ScalarValue<'_>) -> ScalarValue<'_> {
     let guess = abs(x).binary(Binary::Pow, 1.0 / 3.0);
     let root = guess + (abs(x) / (guess * guess) - guess) / 3.0;
-    (magnitude(x).eq(0) | !magnitude(x).lt(infinity(x))).select(x, copysign(root, x))
+    // At zero the slope is infinite, and at infinity it is zero.
+    let own = x.binary(Binary::WithGradient, x / abs(x).binary(Binary::WithGradient, 0.0));
+    (magnitude(x).eq(0) | !magnitude(x).lt(infinity(x))).select(own, copysign(root, x))
 }
 
 /// No square overflows or vanishes.

@@ -16,6 +16,9 @@ use crate::graph::{Argument, Element, Field, Formula, Function, Grid, Launch, La
 use crate::ir::{Binary, Builtin, Emit, Kernel, Memory, Op, StmtKind, walk, walk_mut};
 use crate::passes::lower::{Bound, BoundMotion, Source, standalone};
 
+/// A kernel by its address, its grid, its arguments, and the lengths of their views.
+type Signature = (*const Function, Extents, Vec<Bound>, Vec<u64>);
+
 /// The kernels that have been prepared.
 #[derive(Default)]
 pub struct Kernels {
@@ -23,7 +26,7 @@ pub struct Kernels {
     slots: FxHashMap<(Formula, Element), Slot>,
     formulas: FxHashMap<u32, (Formula, Element)>,
     /// Each function is kept, so that no other gets its address.
-    known: FxHashMap<(*const Function, Extents, Vec<Bound>, Vec<u64>), (Arc<Function>, Arc<Analyzed>)>,
+    known: FxHashMap<Signature, (Arc<Function>, Arc<Analyzed>)>,
 }
 
 pub struct Analyzed {

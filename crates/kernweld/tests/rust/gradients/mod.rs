@@ -83,6 +83,10 @@ fn ties_share_and_abs_is_flat_at_zero(device: &Device) -> Outcome {
     let found =
         slopes(device, &[-1.0, 0.0, 2.0], |graph, x, y| _ = graph.map(x, y, expr!(|x| x.abs() + 4.0 * x.max(2.0))))?;
     assert_eq!(found, [-1.0, 0.0, 3.0]);
+    assert_eq!(
+        slopes(device, &[-1.0, 2.0], |graph, x, y| _ = graph.map(x, y, expr!(|x| x.copysign(-1.0))))?,
+        [1.0, -1.0]
+    );
     assert_eq!(slopes(device, &[5.0, 1.0, 5.0], |graph, x, y| _ = graph.max(x, y.slice(..1)))?, [0.5, 0.0, 0.5]);
     Ok(())
 }

@@ -50,7 +50,7 @@ impl Dependences {
         walk(&kernel.body, &mut |stmt| {
             let mut flows = |from: Value, to: Value| edges.push((from.index(), to.index()));
             match &stmt.kind {
-                StmtKind::Let(result, op) => causes(kernel, &definitions, *result, *op, |cause| flows(cause, *result)),
+                StmtKind::Let(result, op) => causes(kernel, *result, *op, |cause| flows(cause, *result)),
                 StmtKind::If(branch) => {
                     branch
                         .merges
@@ -138,13 +138,7 @@ impl Dependences {
 }
 
 /// Visits the operands that a result has a derivative by. A step function has none.
-fn causes(
-    kernel: &Kernel,
-    definitions: &Arena<Value, Option<Op>>,
-    result: Value,
-    op: Op,
-    mut visit: impl FnMut(Value),
-) {
+fn causes(kernel: &Kernel, result: Value, op: Op, mut visit: impl FnMut(Value)) {
     use Unary::{Ceil, CountOnes, Floor, LeadingZeros, Round, Trunc};
     match op {
         Op::Unary(Floor | Ceil | Round | Trunc | CountOnes | LeadingZeros, _) | Op::Compare(..) => {}
@@ -155,7 +149,7 @@ fn causes(
         }
         Op::Binary(Binary::WithGradient, _, surrogate) => visit(surrogate),
         Op::Subgroup(Subgroup::Shuffle(_), a) => visit(a),
-        _ if op.access().is_some() || is_sign(kernel, definitions, result) => {}
+        _ if op.access().is_some() => {}
         _ => op.for_each_operand(visit),
     }
 }
@@ -174,13 +168,6 @@ fn sources(kernel: &Kernel, definitions: &Arena<Value, Option<Op>>, value: Value
         next += 1;
     }
     found.split_off(1)
-}
-
-/// Whether an integer has no bit but a float's sign.
-pub fn is_sign(kernel: &Kernel, definitions: &Arena<Value, Option<Op>>, value: Value) -> bool {
-    let ty = kernel.types[value];
-    let is_mask = |value: Value| ty.is_integer() && definitions[value] == Some(Op::Const(ty.mask() / 2 + 1));
-    is_mask(value) || matches!(definitions[value], Some(Op::Binary(Binary::And, a, b)) if is_mask(a) || is_mask(b))
 }
 
 pub fn stored_by(kind: &StmtKind) -> Option<Value> {

@@ -132,7 +132,7 @@ impl Routes {
             }
             _ => {}
         });
-        let mut by_memory: BTreeMap<MemoryId, (Vec<(usize, Value)>, Vec<&Site>)> = BTreeMap::new();
+        let mut by_memory: BTreeMap<MemoryId, (Vec<_>, Vec<&Site>)> = BTreeMap::new();
         for (position, (kind, site)) in kernel.accesses().into_iter().zip(&sites.sites).enumerate() {
             let (loads, stores) = by_memory.entry(site.access.memory).or_default();
             match *kind {

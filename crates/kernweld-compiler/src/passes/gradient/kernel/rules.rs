@@ -5,10 +5,12 @@
 
 use std::f64::consts::LN_2;
 
-use super::activity::is_sign;
 use super::{Sweep, Target};
 use crate::diagnostic::Diagnostic;
 use crate::ir::{Access, Binary, Builtin, Compare, Cursor, Emit, Op, Subgroup, Type, Unary, Value};
+
+/// [`times`] or [`over`].
+type Apply = fn(&mut Cursor<'_>, Value, Value) -> Value;
 
 /// The type of a value's adjoint, or of a cell's.
 pub fn adjoint_type(ty: Type) -> Type {
@@ -36,15 +38,21 @@ fn zero_if(cursor: &mut Cursor<'_>, condition: Value, value: Value) -> Value {
     cursor.select(condition, zero, value)
 }
 
+/// As [`zero_if`], for a value that is zero or NaN there anyway. A second derivative still has to see it change.
+fn settled(cursor: &mut Cursor<'_>, condition: Value, value: Value) -> Value {
+    let chosen = zero_if(cursor, condition, value);
+    cursor.binary(Binary::WithGradient, chosen, value)
+}
+
 pub fn times(cursor: &mut Cursor<'_>, a: Value, b: Value) -> Value {
     let (product, [x, y]) = (cursor.binary(Binary::Mul, a, b), [a, b].map(|factor| is_zero(cursor, factor)));
     let either = cursor.binary(Binary::Or, x, y);
-    zero_if(cursor, either, product)
+    settled(cursor, either, product)
 }
 
 fn over(cursor: &mut Cursor<'_>, a: Value, b: Value) -> Value {
     let (quotient, is_nothing) = (cursor.binary(Binary::Div, a, b), is_zero(cursor, a));
-    zero_if(cursor, is_nothing, quotient)
+    settled(cursor, is_nothing, quotient)
 }
 
 fn negated_if(cursor: &mut Cursor<'_>, condition: Value, value: Value) -> Value {
@@ -78,17 +86,7 @@ impl Sweep<'_> {
                 self.binary(cursor, Binary::Mul, [a, b, result], g);
                 self.pass(cursor, c, |_, _| g);
             }
-            Op::Binary(op, a, b) if let Some(bits) = self.kept_bits(op, a, b).or(self.kept_bits(op, b, a)) => {
-                self.pass(cursor, bits, |this, cursor| {
-                    let ty = this.forward.types[result];
-                    let [before, after] = [bits, result].map(|value| this.primal(cursor, value));
-                    let (changed, sign) =
-                        (cursor.binary(Binary::Xor, before, after), cursor.constant(ty, ty.mask() / 2 + 1));
-                    let flipped = cursor.binary(Binary::And, changed, sign);
-                    let is_flipped = cursor.compare(Compare::Eq, flipped, sign);
-                    negated_if(cursor, is_flipped, g)
-                });
-            }
+            Op::Binary(op, a, b) if self.keeps_half(op, a, b) => self.pass(cursor, a, |_, _| g),
             _ => self.refuse(
                 Diagnostic::unsupported(
                     cursor.span,
@@ -105,19 +103,11 @@ impl Sweep<'_> {
         from.is_float() == to.is_float() && (to.is_float() || from.size() == to.size())
     }
 
-    /// `bits`, if combining it with `other` changes at most its sign, as `copysign` does.
-    fn kept_bits(&self, op: Binary, bits: Value, other: Value) -> Option<Value> {
-        let (definitions, ty) = (&self.outline.definitions, self.forward.types[bits]);
-        let is_half = matches!(
-            definitions[bits],
-            Some(Op::Unary(Unary::ToHalf | Unary::ToBfloat, _) | Op::Load(Access { ty: Type::U16, .. }))
-        );
-        let keeps = match op {
-            Binary::And => definitions[other] == Some(Op::Const(if is_half { 0xffff } else { ty.mask() / 2 })),
-            Binary::Or | Binary::Xor => !is_half && is_sign(self.forward, definitions, other),
-            _ => false,
-        };
-        keeps.then_some(bits)
+    /// Whether it only masks the bits of a 16-bit float, as a store that has been forwarded does.
+    fn keeps_half(&self, op: Binary, bits: Value, mask: Value) -> bool {
+        let [bits, mask] = [bits, mask].map(|value| self.outline.definitions[value]);
+        matches!(bits, Some(Op::Unary(Unary::ToHalf | Unary::ToBfloat, _) | Op::Load(Access { ty: Type::U16, .. })))
+            && matches!((op, mask), (Binary::And, Some(Op::Const(0xffff))) | (Binary::Rem, Some(Op::Const(0x1_0000))))
     }
 
     /// `g * factor`, for a value of the forward sweep.
@@ -148,7 +138,7 @@ impl Sweep<'_> {
             let sum = with(cursor, number, op, square);
             cursor.unary(Sqrt, sum)
         };
-        let (apply, slope): (fn(&mut Cursor<'_>, Value, Value) -> Value, Value) = match op {
+        let (apply, slope): (Apply, Value) = match op {
             Abs => {
                 let zero = float(cursor, x, 0.0);
                 let (is_negative, is_kink) = (cursor.compare(Compare::Lt, x, zero), is_zero(cursor, x));
@@ -179,8 +169,13 @@ impl Sweep<'_> {
             Sinh => (times, cursor.unary(Cosh, x)),
             Cosh => (times, cursor.unary(Sinh, x)),
             Tanh => (times, with(cursor, 1.0, Sub, square)),
-            Asinh => (over, root(cursor, 1.0, Add)),
-            Acosh => (over, root(cursor, -1.0, Add)),
+            Asinh | Acosh => {
+                // The square of a large number overflows.
+                let (root, size) = (root(cursor, if op == Asinh { 1.0 } else { -1.0 }, Add), cursor.unary(Abs, x));
+                let large = float(cursor, x, 1e9);
+                let is_large = cursor.compare(Compare::Lt, large, size);
+                (over, cursor.select(is_large, size, root))
+            }
             Atanh => (over, with(cursor, 1.0, Sub, square)),
             Neg | Not | CountOnes | LeadingZeros | ReverseBits | ToHalf | FromHalf | ToBfloat | FromBfloat | Floor
             | Ceil | Round | Trunc => unreachable!("{op} has a rule of its own, or no active result"),
