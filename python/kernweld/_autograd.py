@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ._adjoints import STORES_TO_ALIAS, differentiate, is_leaf
-from ._gradients import WEIGHTS, kept, require_unchanged, watch, wrapped
+from ._gradients import WEIGHTS, kept, wrapped
 from ._jit import Function
 from ._libraries import is_array
+from ._surroundings import Surroundings
 from ._trees import taken_apart, unflatten
 from .errors import InputError, UnsupportedError
 
@@ -64,7 +65,7 @@ class _Node(torch.autograd.Function):  # type: ignore[name-defined, misc]
         if not all(it is None or torch.is_tensor(it) for it in outputs):
             raise UnsupportedError("these results are not tensors, and would lose a gradient. Give only tensors")
         own.form = form, sources
-        context.own, context.watched = own, watch(own.function, own.structure)
+        context.own, context.watched = own, Surroundings(own.function, arguments, keywords)
         context.others = [None if torch.is_tensor(it) else it for it in inputs]
         context.save_for_backward(*(it if torch.is_tensor(it) else None for it in inputs))
         context.set_materialize_grads(False)
@@ -74,7 +75,7 @@ class _Node(torch.autograd.Function):  # type: ignore[name-defined, misc]
     def backward(context: Any, *weights: Any) -> tuple[Any, ...]:
         own = context.own
         leaves = [other if it is None else it for it, other in zip(context.saved_tensors, context.others, strict=True)]
-        require_unchanged(context.watched)
+        context.watched.require_unchanged()
         chosen = tuple(at for at, is_needed in enumerate(context.needs_input_grad[1:]) if is_needed)
         arguments, keywords = unflatten(own.structure, iter(leaves))
         # The weights come last, under a name that the keywords of a backward pass do not have already.

@@ -28,7 +28,7 @@ class Entry:
         self.device, self.pins, self.prints = traced.device, trace.pins, trace.prints
         self.lines = [f"{place.file}:{place.line}: {', '.join(names)}" for place, names in trace.lines.items()]
         #: The arrays of enclosing scopes, which follow a call's leaves and those that its objects hold.
-        self.captured, self._count = tuple(traced.leaves[traced.held :]), traced.given
+        self.captured, self.given = tuple(traced.leaves[traced.held :]), traced.given
         self.key = _libraries.arguments(tuple(traced.leaves)).key
 
         used = {part.buffer for part in trace.parts}
@@ -112,7 +112,7 @@ class Entry:
             return results[0]
         if self._returns_none:
             return None
-        arrays = [*map(original, leaves[: self._count]), *results]
+        arrays = [*map(original, leaves[: self.given]), *results]
         return unflatten(self._structure, (arrays[it] if isinstance(it, int) else it(leaves) for it in self._outputs))
 
     def observe(self, what: str, arguments: _native.Arguments, leaves: tuple[Any, ...]) -> tuple[tuple[str, str], str]:

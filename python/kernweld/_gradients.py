@@ -14,11 +14,11 @@ from . import _trace
 from ._adjoints import differentiate, has_floats, is_leaf
 from ._array import Array
 from ._dtypes import is_record
-from ._guards import Snapshot
 from ._jit import DERIVED, Function, _Bound
 from ._kernel.scalars import is_number
 from ._kernels import Launchable
-from ._trees import Static, statics, taken_apart, unflatten
+from ._surroundings import Surroundings, stale
+from ._trees import Static, taken_apart, unflatten
 from .errors import InputError
 
 #: The keyword that brings the weights. It is no identifier, so that no function has it for a parameter.
@@ -53,22 +53,25 @@ def vjp(function: Callable[..., Any], /, *arguments: Any, memory: int | None = N
     The pullback takes weights in the form of the results, and gives a tuple with the derivative of their weighted sum
     by each argument. That is `None` for what has no floats. It runs the function again, on copies that it keeps.
     """
-    results = _made(_forward, function, ())(*arguments)
+    forward = _made(_forward, function, ())
+    results = forward(*arguments)
     structure, leaves = taken_apart(arguments, is_leaf)
     copies = unflatten(structure, map(kept, leaves))
-    return results, Pullback(_made(_backward, function, (), _bytes(memory)), copies, watch(function, structure))
+    return results, Pullback(
+        _made(_backward, function, (), _bytes(memory)), copies, Surroundings(forward, arguments, {})
+    )
 
 
 class Pullback:
     """The second result of `kernweld.vjp`. It has the reports of a `jit` function."""
 
-    def __init__(self, function: Function, arguments: tuple[Any, ...], watched: Snapshot) -> None:
+    def __init__(self, function: Function, arguments: tuple[Any, ...], watched: Surroundings) -> None:
         self._function, self._arguments, self._watched = function, arguments, watched
         trace = _trace.active()
         self._first_part, self._blocks = (len(trace.parts), list(trace.open)) if trace else (0, [])
 
     def _apply(self, method: Callable[..., Any], weights: Any) -> Any:
-        require_unchanged(self._watched)
+        self._watched.require_unchanged()
         if (trace := _trace.active()) is None:
             return method(*self._arguments, **{WEIGHTS: weights})
         start = len(trace.parts)
@@ -82,7 +85,7 @@ class Pullback:
         def check() -> None:
             since = trace.parts[self._first_part : start] + trace.parts[first:]
             if any(part.is_written and part.buffer in used for part in since):
-                raise _stale("an array")
+                raise stale("an array")
 
         check()
         # In a loop, a store further down comes before the next iteration.
@@ -114,23 +117,6 @@ def kept(leaf: Any) -> Any:
     if isinstance(leaf, np.ndarray | Array):
         return leaf.astype(leaf.dtype)
     return leaf.clone() if hasattr(leaf, "clone") else leaf.copy()
-
-
-def watch(function: Any, structure: Any) -> Snapshot:
-    """All that a call reads besides its leaves."""
-    return Snapshot([function, *(value for _, value in statics(structure))])
-
-
-def require_unchanged(watched: Snapshot) -> None:
-    if not watched.holds():
-        raise _stale(watched.changed() or "something")
-
-
-def _stale(what: str) -> InputError:
-    return InputError(
-        f"the backward pass runs the function again, and {what} that it reads from outside has changed since. "
-        "Give that as an argument"
-    )
 
 
 def _positions(argnums: int | Sequence[int]) -> Positions:

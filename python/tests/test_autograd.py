@@ -57,3 +57,15 @@ def test_no_gradient_is_lost_or_stale():
     gains[0] = 3.0
     with pytest.raises(kw.InputError, match="changed"):
         result.backward()
+
+
+def test_a_backward_pass_sees_into_arrays_from_outside():
+    gain, module = torch.ones(3, dtype=torch.float64), torch.nn.Linear(3, 1).requires_grad_(False)
+    function = kw.jit(lambda x: (x * gain * module.weight).sum())
+    # Neither store shows in a version that the function's own scopes lead to.
+    for changed in (gain.numpy(), module.weight):
+        function(tensor(3)).backward()
+        result = function(tensor(3))
+        changed[0] = 5
+        with pytest.raises(kw.InputError, match="changed"):
+            result.backward()

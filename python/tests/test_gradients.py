@@ -298,6 +298,42 @@ def test_a_pullback_refuses_what_has_changed():
             own(X.copy(), np.ones(4))
 
 
+@pytest.mark.parametrize("make", [np.array, kw.asarray])
+def test_a_pullback_sees_into_arrays_that_only_a_kernel_names(make):
+    gain = make(np.r_[np.full(2000, 2.0), np.nan])
+
+    @kw.kernel
+    def scale(x):
+        x[kw.index()] *= gain[kw.index()]
+
+    def function(x):
+        scale[4](x)
+        return x
+
+    pullback = kw.vjp(function, X)[1]
+    assert pullback(X)[0].tolist() == (2 * X).tolist()
+    with pytest.raises(kw.InputError, match="same `jit` function"):
+        kw.jit(lambda weights: pullback(weights))(X)
+    gain[0] = 5
+    with pytest.raises(kw.InputError, match="changed"):
+        pullback(X)
+
+
+def test_a_pullback_sees_into_the_arrays_of_an_object(device):
+    class Model:
+        gain = kw.asarray(np.float32([1, 2, 3, 4]), device=device)[::2]
+
+        def apply(self, x):
+            return x * self.gain
+
+    ones = np.ones(2, np.float32)
+    pullback = kw.vjp(Model().apply, ones)[1]
+    assert pullback(ones)[0].tolist() == [1, 3]
+    Model.gain[0] = 5
+    with pytest.raises(kw.InputError, match="changed"):
+        pullback(ones)
+
+
 def test_surrogates():
     @kw.kernel
     def held(x, y, a):
