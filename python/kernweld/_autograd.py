@@ -10,7 +10,7 @@ from ._adjoints import STORES_TO_ALIAS, differentiate, is_leaf
 from ._gradients import WEIGHTS, kept, wrapped
 from ._jit import Function
 from ._libraries import is_array
-from ._surroundings import Surroundings
+from ._surroundings import Surroundings, without_draws
 from ._trees import taken_apart, unflatten
 from .errors import InputError, UnsupportedError
 
@@ -101,4 +101,5 @@ def _backward(
     def seeds(results: list[Any]) -> list[tuple[Any, Any]]:
         return [pair for pair in zip(results, weights, strict=True) if pair[1] is not None]
 
-    return differentiate(outputs, (arguments, keywords), chosen, seeds, None)[1]
+    with without_draws(function, arguments, keywords):
+        return differentiate(outputs, (arguments, keywords), chosen, seeds, None)[1]

@@ -17,7 +17,7 @@ from ._dtypes import is_record
 from ._jit import DERIVED, Function, _Bound
 from ._kernel.scalars import is_number
 from ._kernels import Launchable
-from ._surroundings import Surroundings, stale
+from ._surroundings import Surroundings, stale, without_draws
 from ._trees import Static, taken_apart, unflatten
 from .errors import InputError
 
@@ -230,7 +230,8 @@ def _backward(
     weights, spans = keywords.pop(WEIGHTS), _spans(arguments)[bound:]
     chosen = [at for _, leaves in spans for at, leaf in leaves.items() if has_floats(leaf)]
     given = arguments, keywords
-    found = differentiate(function, given, chosen, lambda returned: _paired(returned, weights), memory)[1]
+    with without_draws(function, given):
+        found = differentiate(function, given, chosen, lambda returned: _paired(returned, weights), memory)[1]
     by_leaf = dict(zip(chosen, found, strict=True))
     return tuple(unflatten(form, map(by_leaf.get, leaves), lambda _: None) for form, leaves in spans)
 

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import pickle
+import random
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -50,6 +54,26 @@ class Surroundings:
             )
         if any(_contents(array) != before for array, before in self._arrays):
             raise stale("an array")
+
+
+@contextmanager
+def without_draws(*roots: Any) -> Iterator[None]:
+    """Python's random numbers are constants of a trace, so those of a backward pass would not be the call's."""
+    reached, torch = list(Snapshot(roots).reached), sys.modules.get("torch")
+    generators = [it for it in reached if type(it) in (np.random.Generator, np.random.RandomState, random.Random)]
+    of_torch = [torch.default_generator, *(it for it in reached if type(it) is torch.Generator)] if torch else []
+
+    def states() -> bytes:
+        own = [it.get_state().numpy().tobytes() for it in of_torch]
+        return pickle.dumps((random.getstate(), np.random.get_state(legacy=False), generators, own))
+
+    before = states()
+    yield
+    if states() != before:
+        raise InputError(
+            "the backward pass runs the function again, and that draws other random numbers in Python. "
+            "Give them as an argument, or use `kw.random`"
+        )
 
 
 def stale(what: str) -> InputError:

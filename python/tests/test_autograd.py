@@ -69,3 +69,9 @@ def test_a_backward_pass_sees_into_arrays_from_outside():
         changed[0] = 5
         with pytest.raises(kw.InputError, match="changed"):
             result.backward()
+
+
+def test_a_backward_pass_refuses_to_draw_again():
+    result = kw.jit(lambda x: (x * torch.rand(3)).sum())(tensor(3))
+    with pytest.raises(kw.InputError, match="random"):
+        result.backward()

@@ -334,6 +334,15 @@ def test_a_pullback_sees_into_the_arrays_of_an_object(device):
         pullback(ones)
 
 
+def test_a_pullback_refuses_to_draw_again():
+    generator = np.random.default_rng(0)
+    for function in (lambda x: x * generator.random(4), lambda x: x * np.random.rand()):
+        with pytest.raises(kw.InputError, match="random"):
+            kw.vjp(function, X)[1](X)
+    pullback = kw.vjp(lambda x: x * np.random.default_rng(0).random(4), X)[1]
+    np.testing.assert_allclose(pullback(X)[0], X * np.random.default_rng(0).random(4))
+
+
 def test_surrogates():
     @kw.kernel
     def held(x, y, a):
