@@ -150,6 +150,7 @@ def test_functions(make):
         ("kw.norm(x)", 0, 0),
     ],
 )
+@pytest.mark.filterwarnings("ignore:this gradient is zero")
 def test_special_places(text, x, expected):
     found = kw.grad(eval(f"lambda x: ({text}).sum()"))(np.float64([x]))
     np.testing.assert_allclose(found, expected, rtol=1e-9)
