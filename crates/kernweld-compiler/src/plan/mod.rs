@@ -228,7 +228,13 @@ fn collect(steps: &[Step], one_iteration: bool) -> (Vec<&Launch>, Vec<usize>) {
                 let is_upkeep = |last: &&Launch| last.origins.iter().all(|origin| origin.kind == OriginKind::Control);
                 let is_left_over = body.len() % copies == 1 || body.len() <= copies;
                 let repeated = body.len() - usize::from(is_left_over && body.last().is_some_and(is_upkeep));
-                let kept = repeated.div_ceil(copies);
+                // Fusion across iterations may have left copies that do not line up. Each launch then stands for itself.
+                let share = repeated.div_ceil(copies);
+                let is_alike = |at: usize| {
+                    let (own, first) = (&body[at].origins, &body[at % share].origins);
+                    copies >= repeated || own.iter().any(|origin| first.iter().any(|other| other.name == origin.name))
+                };
+                let kept = if (share..repeated).all(is_alike) { share } else { repeated };
                 let position = |at: usize| launches.len() + if at < repeated { at % kept } else { kept };
                 positions.extend(in_body.into_iter().map(position));
                 launches.extend(body[..kept].iter().chain(&body[repeated..]));
