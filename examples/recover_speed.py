@@ -1,10 +1,12 @@
 """Recovers a map of wave speeds from recordings at its edge. Run it as `python recover_speed.py [picture.png]`."""
 
 import sys
+from typing import Any
 
 import numpy as np
 
 import kernweld as kw
+from kernweld import Array
 
 SIZE, STEPS, ROUNDS = 48, 160, 80
 #: Each shot is a wave from one of these cells.
@@ -12,7 +14,7 @@ SHOTS = [(y, x) for y in (2, SIZE // 2, SIZE - 3) for x in (2, SIZE // 2, SIZE -
 
 
 @kw.kernel
-def advance(before, now, speed, sources, time):
+def advance(before: Array, now: Array, speed: Array, sources: Array, time: int) -> None:
     """Stores the next field over the one before."""
     shot, y, x = kw.index()
     u = now[shot]
@@ -23,7 +25,7 @@ def advance(before, now, speed, sources, time):
 
 
 @kw.jit
-def record(speed, sources):
+def record(speed: Array, sources: Array) -> Any:
     before, now = kw.zeros_like(sources), kw.zeros_like(sources)
     recordings = kw.zeros((STEPS, 2, len(SHOTS), SIZE))
     for time in kw.repeat(STEPS):
@@ -33,7 +35,7 @@ def record(speed, sources):
     return recordings
 
 
-def misfit(speed, sources, recordings):
+def misfit(speed: Array, sources: Array, recordings: Array) -> Any:
     roughness = kw.sum(kw.diff(speed, axis=0) ** 2) + kw.sum(kw.diff(speed, axis=1) ** 2)
     return kw.sum((record(speed, sources) - recordings) ** 2) + 5 * roughness
 

@@ -2,10 +2,12 @@
 
 import math
 import sys
+from typing import Any
 
 import numpy as np
 
 import kernweld as kw
+from kernweld import Array
 
 SIZE, STEPS, ROUNDS = 64, 24, 300
 #: The flow is a sum of waves, with up to this many periods along each axis.
@@ -13,7 +15,7 @@ PERIODS = 4
 
 
 @kw.kernel
-def advect(smoke, moved, stream):
+def advect(smoke: Array, moved: Array, stream: Array) -> None:
     """The velocity is the curl of a stream function, so the flow is incompressible."""
     y, x = kw.index()
     from_y = y + stream[y, (x + 1) % SIZE] - stream[y, x - 1]
@@ -21,14 +23,14 @@ def advect(smoke, moved, stream):
     top, left = math.floor(from_y), math.floor(from_x)
     down, right = from_y - top, from_x - left
 
-    def along(row):
+    def along(row: int) -> Any:
         return (1 - right) * smoke[row % SIZE, left % SIZE] + right * smoke[row % SIZE, (left + 1) % SIZE]
 
     moved[y, x] = (1 - down) * along(top) + down * along(top + 1)
 
 
 @kw.jit
-def simulate(controls, waves, start):
+def simulate(controls: Array, waves: Array, start: Array) -> Any:
     smoke, spare, history = start.copy(), kw.empty_like(start), kw.empty((STEPS, SIZE, SIZE))
     for step in kw.repeat(STEPS):
         advect[smoke.shape](smoke, spare, waves.T @ controls[step] @ waves)
@@ -37,7 +39,7 @@ def simulate(controls, waves, start):
     return history
 
 
-def miss(controls, waves, start, target):
+def miss(controls: Array, waves: Array, start: Array, target: Array) -> Any:
     return kw.sum((simulate(controls, waves, start)[-1] - target) ** 2) + 0.05 * kw.sum(controls**2)
 
 
@@ -47,7 +49,7 @@ def main() -> None:
     outside = np.maximum(abs(np.hypot(y, x) - 0.24) - 0.055, np.minimum(x, 0.1 - abs(y)))
     target = np.float32(1 / (1 + np.exp(outside * 100)))
     angles = 2 * np.pi * np.arange(1, PERIODS + 1)[:, None] * x[0]
-    waves = np.float32([np.ones(SIZE), *np.sin(angles), *np.cos(angles)])
+    waves = np.array([np.ones(SIZE), *np.sin(angles), *np.cos(angles)], np.float32)
 
     controls, mean, square = np.zeros((STEPS, len(waves), len(waves)), np.float32), 0, 0
     for count in range(1, ROUNDS + 1):
