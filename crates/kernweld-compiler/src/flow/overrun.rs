@@ -35,8 +35,6 @@ pub struct Demand {
 pub struct Stretch {
     /// Its ends as they were written, as `I64`s that count units.
     pub ends: [Slot; 2],
-    /// Whether its start follows params too. It is then a window, which may be meant to be cut where it passes the end.
-    pub is_window: bool,
     /// The bytes in a unit, in an element, and in the array that it is cut from.
     pub bytes: [u64; 3],
     pub name: Arc<str>,
@@ -48,7 +46,7 @@ const CURE: &str = "make the buffer larger, or limit the length with `min`";
 impl Stretch {
     pub(super) fn check(&self, bits: &Arena<Slot, u64>) -> Result<()> {
         let ([start, end], [unit, element, room]) = (self.ends.map(|slot| i128::from(bits[slot] as i64)), self.bytes);
-        let units = if self.is_window { end - start } else { end - start.min(0) };
+        let units = end - start.min(0);
         let [needed, room] = [units * i128::from(unit), room.into()].map(|bytes| bytes / i128::from(element));
         if needed <= room {
             return Ok(());

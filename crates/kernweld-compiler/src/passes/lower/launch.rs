@@ -8,7 +8,7 @@ use crate::diagnostic::Result;
 use crate::flow::{Body, Count, Demand, Extent, Extents, Item, Origin, OriginKind, Stretch, Task, Word, slot_of};
 use crate::graph::{
     Argument, Binding, BindingKind, BufferId, Element, Field, Formula, Function, Grid, Launch, Motion, Operator, Slice,
-    View, Vouched, store,
+    Term, View, Vouched, store,
 };
 use crate::ir::{StmtKind, any_stmt};
 
@@ -93,17 +93,20 @@ impl Lowering<'_, '_> {
         Ok(())
     }
 
-    /// The same for a range whose length follows params.
+    /// The same for a range from a fixed start to a product of params. Any other is a window that may be meant to be cut.
     fn require_room_for_range(&mut self, view: &View, origin: &Origin) {
-        let is_length = |motion: &&Motion| !motion.ends.iter().any(Formula::needs_device);
+        let is_length = |motion: &&Motion| {
+            let [start, end] = &motion.ends;
+            let is_product = end.terms().iter().all(|term| matches!(term, Term::Leaf(_) | Term::Apply(Operator::Mul)));
+            start.fixed().is_some() && is_product && !end.needs_device()
+        };
         let Some(motion) = view.stretching().filter(|motion| view.is_elastic() && is_length(motion)) else {
             return;
         };
         if !self.context.options.allows_overruns {
             let ends = motion.ends.each_ref().map(|end| self.host_slot(end, Element::I64, origin.span));
             let bytes = [motion.unit, view.element.size(), view.frame_bytes()];
-            let is_window = motion.ends[0].fixed().is_none();
-            let stretch = Stretch { ends, is_window, bytes, name: view.name.clone(), span: origin.span };
+            let stretch = Stretch { ends, bytes, name: view.name.clone(), span: origin.span };
             let known = &mut self.flow.params.stretches;
             known.extend((!known.contains(&stretch)).then_some(stretch));
         }
